@@ -1,0 +1,14 @@
+/* Appends records to this process's journal. The format is in docs/design.md. */
+#pragma once
+
+#include "kernel.h"
+#include "text.h"
+
+/* Returns false when this process was not started by importdiag. */
+bool journal_locate(char **environment);
+const char *journal_folder(void);
+
+void record_begin(struct text *record, const char *kind, struct moment moment);
+void record_string(struct text *record, const char *string);
+void record_number(struct text *record, int64_t number);
+void record_write(struct text *record);

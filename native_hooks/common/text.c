@@ -1,0 +1,56 @@
+#include "text.h"
+
+#include <fcntl.h>
+
+#include "kernel.h"
+
+void text_char(struct text *text, char character) {
+    /* The last byte is kept for the terminator. */
+    if (text->length + 1 < text->capacity) text->data[text->length++] = character;
+}
+
+void text_string(struct text *text, const char *string) {
+    for (; string && *string; string++)
+        text_char(text, *string >= NEXT_PART && *string <= NEXT_FIELD ? '?' : *string);
+}
+
+void text_number(struct text *text, int64_t number) {
+    char digits[20];
+    int count = 0;
+    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    if (number < 0) text_char(text, '-');
+    do digits[count++] = (char)('0' + rest % 10);
+    while (rest /= 10);
+    while (count) text_char(text, digits[--count]);
+}
+
+const char *text_terminate(struct text *text) {
+    text->data[text->length] = '\0';
+    return text->data;
+}
+
+static void text_descriptor_path(struct text *text, int descriptor) {
+    char link_buffer[40], target[PATH_SIZE];
+    struct text link = TEXT_IN(link_buffer);
+    text_string(&link, descriptor == AT_FDCWD ? "/proc/self/cwd" : "/proc/self/fd/");
+    if (descriptor != AT_FDCWD) text_number(&link, descriptor);
+    long length = kernel_call(SYS_readlinkat, AT_FDCWD, (long)text_terminate(&link), (long)target,
+                              sizeof target - 1);
+    target[length > 0 ? length : 0] = '\0';
+    text_string(text, target);
+}
+
+void text_path_at(struct text *text, int descriptor, const char *path) {
+    size_t start = text->length;
+    if (*path != '/') text_descriptor_path(text, descriptor);
+    while (path[0] == '.' && (path[1] == '/' || !path[1])) path += path[1] ? 2 : 1;
+    if (*path && text->length > start && text->data[text->length - 1] != '/') text_char(text, '/');
+    text_string(text, path);
+    while (text->length > start + 1 && text->data[text->length - 1] == '/') text->length--;
+}
+
+const char *after_prefix(const char *string, const char *prefix) {
+    while (*prefix)
+        if (*string++ != *prefix++) return NULL;
+    return string;
+}

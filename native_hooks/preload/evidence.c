@@ -1,0 +1,74 @@
+#include "evidence.h"
+
+#include "../stacks/python_stack.h"
+
+/* Bounds the journal of a program that runs for hours. */
+enum { MAX_CALLS = 20000 };
+
+static struct workspace workspaces[4];
+static int calls;
+
+struct workspace *workspace_take(void) {
+    for (size_t index = 0; index < COUNT(workspaces); index++) {
+        struct workspace *workspace = &workspaces[index];
+        if (__atomic_test_and_set(&workspace->taken, __ATOMIC_ACQUIRE)) continue;
+        workspace->record = TEXT_IN(workspace->buffer);
+        memory_reset(&workspace->memory, process_id());
+        return workspace;
+    }
+    return NULL;
+}
+
+void workspace_release(struct workspace *workspace) {
+    __atomic_clear(&workspace->taken, __ATOMIC_RELEASE);
+}
+
+uintptr_t record_stacks(struct workspace *workspace, struct registers registers) {
+    struct memory *memory = &workspace->memory;
+    uintptr_t state = python_thread_state(memory, &process_map, thread_id());
+    text_char(&workspace->record, NEXT_FIELD);
+    write_python_stack(&workspace->record, memory, &process_map, state, TO_MODULE_BODY);
+    text_char(&workspace->record, NEXT_FIELD);
+    write_native_stack(&workspace->record, memory, &process_map, true, registers);
+    return state;
+}
+
+__attribute__((noinline)) void record_own_stacks(struct workspace *workspace) {
+    struct registers here = {0};
+#if defined(__x86_64__)
+    __asm__ volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"
+                     : "=a"(here.pc), "=c"(here.sp), "=d"(here.fp));
+#else
+    __asm__ volatile("mov %2, x29; mov %1, sp; adr %0, ."
+                     : "=r"(here.pc), "=r"(here.sp), "=r"(here.fp));
+#endif
+    record_stacks(workspace, here);
+    __asm__ volatile(""); /* Prevents a tail call, which would pop the frame being unwound. */
+}
+
+void record_call(const char *kind, const char *subject, int64_t number) {
+    if (!observing || calls >= MAX_CALLS) return;
+    __atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED);
+    struct workspace *workspace = workspace_take();
+    if (!workspace) return;
+    record_begin(&workspace->record, "call", now());
+    record_string(&workspace->record, kind);
+    record_string(&workspace->record, subject);
+    record_number(&workspace->record, number);
+    record_own_stacks(workspace);
+    record_write(&workspace->record);
+    workspace_release(workspace);
+}
+
+void record_return(void) {
+    if (!observing || calls >= MAX_CALLS) return;
+    char buffer[128];
+    struct text record = TEXT_IN(buffer);
+    record_begin(&record, "return", now());
+    record_write(&record);
+}
+
+void evidence_after_fork(void) {
+    calls = 0;
+    for (size_t index = 0; index < COUNT(workspaces); index++) workspaces[index].taken = false;
+}

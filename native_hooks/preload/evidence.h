@@ -1,0 +1,28 @@
+/* Writes records that carry the calling thread's stacks. */
+#pragma once
+
+#include "../stacks/native_stack.h"
+#include "process.h"
+
+/* Too large for a thread's stack, so a few are shared. */
+struct workspace {
+    bool taken;
+    struct memory memory;
+    struct text record;
+    char buffer[32768];
+};
+
+/* Returns NULL when all are in use: the record is then dropped rather than waited for. */
+struct workspace *workspace_take(void);
+void workspace_release(struct workspace *workspace);
+
+/* Adds the Python and the native stack to the workspace's record, and returns the thread state. */
+uintptr_t record_stacks(struct workspace *workspace, struct registers registers);
+void record_own_stacks(struct workspace *workspace);
+
+/* Records that the thread is about to act on `subject`. */
+void record_call(const char *kind, const char *subject, int64_t number);
+/* Records that the last such call has returned. */
+void record_return(void);
+
+void evidence_after_fork(void);

@@ -1,0 +1,168 @@
+/* libc's entry points for listing folders. Its walkers call the others internally, where no hook
+ * can see it, so each has its own. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <ftw.h>
+#include <glob.h>
+#include <string.h>
+
+#include "interpose.h"
+#include "listings.h"
+#include "paths.h"
+
+static bool is_dot_entry(const char *name) {
+    return name[0] == '.' && (!name[1] || (name[1] == '.' && !name[2]));
+}
+
+HOOK(DIR *, opendir, const char *path) {
+    DIR *folder = REAL(opendir)(path);
+    if (folder && observing) listings_note_folder(AT_FDCWD, path);
+    return folder;
+}
+
+HOOK(DIR *, fdopendir, int descriptor) {
+    DIR *folder = REAL(fdopendir)(descriptor);
+    if (folder && observing) listings_note_folder(descriptor, "");
+    return folder;
+}
+
+HOOK(int, closedir, DIR *folder) {
+    if (observing) listings_note_progress();
+    return REAL(closedir)(folder);
+}
+
+#define HOOK_READDIR(name)                                                                         \
+    HOOK(struct dirent *, name, DIR *folder) {                                                     \
+        struct dirent *entry = REAL(name)(folder);                                                 \
+        if (entry && observing && !is_dot_entry(entry->d_name)) listings_note_entries(1);          \
+        return entry;                                                                              \
+    }
+HOOK_READDIR(readdir)
+HOOK_READDIR(readdir64)
+
+/* A folder is recognised by its "." entry, which comes once. */
+static void note_raw_entries(int descriptor, const char *buffer, long size) {
+    long count = 0;
+    for (long at = 0; at < size;) {
+        unsigned short length;
+        memcpy(&length, buffer + at + offsetof(struct dirent64, d_reclen), sizeof length);
+        const char *name = buffer + at + offsetof(struct dirent64, d_name);
+        if (!strcmp(name, ".")) listings_note_folder(descriptor, "");
+        count += !is_dot_entry(name);
+        at += length;
+    }
+    if (size > 0) listings_note_entries(count);
+    else listings_note_progress();
+}
+
+HOOK(long, getdents64, int descriptor, char *buffer, size_t capacity) {
+    long size = REAL(getdents64)(descriptor, buffer, capacity);
+    if (observing) note_raw_entries(descriptor, buffer, size);
+    return size;
+}
+
+HOOK(long, syscall, long number, ANY_PARAMETERS) {
+    if (number != SYS_getdents64) return REAL(syscall)(number, ANY_ARGUMENTS);
+    long size = REAL(syscall)(number, ANY_ARGUMENTS);
+    if (observing) note_raw_entries((int)a, (const char *)b, size);
+    return size;
+}
+
+#define HOOK_SCANDIR(name)                                                                         \
+    HOOK(int, name, const char *path, void *list, void *filter, void *compare) {                   \
+        if (!observing) return REAL(name)(path, list, filter, compare);                            \
+        listings_note_folder(AT_FDCWD, path);                                                      \
+        int count = REAL(name)(path, list, filter, compare);                                       \
+        if (count > 0) listings_note_entries(count);                                               \
+        listings_note_progress();                                                                  \
+        return count;                                                                              \
+    }
+HOOK_SCANDIR(scandir)
+HOOK_SCANDIR(scandir64)
+
+/* The visitor of ftw takes one argument less than that of nftw, and ignores the fourth. */
+typedef int visitor(const char *path, const void *status, int type, void *position);
+
+struct tree_walk {
+    visitor *visit;
+    const char *root; /* Absolute, as the walk may change folder. */
+    size_t given_length;
+};
+
+static THREAD_LOCAL const struct tree_walk *tree_walk;
+
+static int count_and_visit(const char *path, const void *status, int type, void *position) {
+    const struct tree_walk *walk = tree_walk;
+    const char *rest = path + strnlen(path, walk->given_length);
+    if (*rest && (type == FTW_D || type == FTW_DP)) {
+        char buffer[PATH_SIZE];
+        struct text folder = TEXT_IN(buffer);
+        text_string(&folder, walk->root);
+        if (*rest != '/' && walk->root[1]) text_char(&folder, '/');
+        text_string(&folder, rest);
+        listings_note_folder(AT_FDCWD, text_terminate(&folder));
+    }
+    if (*rest) listings_note_entries(1);
+    return walk->visit(path, status, type, position);
+}
+
+static int walk_tree(int (*real)(const char *, visitor *, int, int), const char *path,
+                     visitor *visit, int descriptors, int flags) {
+    if (!listings_are_wanted() || !path) return real(path, visit, descriptors, flags);
+    char buffer[PATH_SIZE];
+    struct text root = TEXT_IN(buffer);
+    text_path_at(&root, AT_FDCWD, path);
+    const struct tree_walk walk = {visit, text_terminate(&root), strlen(path)}, *outer = tree_walk;
+    tree_walk = &walk;
+    listings_note_folder(AT_FDCWD, walk.root);
+    int result = real(path, count_and_visit, descriptors, flags);
+    listings_note_progress();
+    listings_flush();
+    tree_walk = outer;
+    return result;
+}
+
+#define HOOK_TREE_WALK(name)                                                                       \
+    HOOK_VERSION("GLIBC_2.3.3", int, name, const char *path, visitor *visit, int limit, int flags) { \
+        return walk_tree(REAL(name), path, visit, limit, flags);                                   \
+    }
+HOOK_TREE_WALK(ftw)
+HOOK_TREE_WALK(ftw64)
+HOOK_TREE_WALK(nftw)
+HOOK_TREE_WALK(nftw64)
+
+static FTSENT *note_fts_entry(FTSENT *entry) {
+    if (!observing) return entry;
+    if (!entry) listings_note_progress();
+    else if (entry->fts_info == FTS_D) listings_note_folder(AT_FDCWD, entry->fts_accpath);
+    if (entry && entry->fts_info != FTS_DP && entry->fts_level > 0) listings_note_entries(1);
+    return entry;
+}
+
+HOOK(FTSENT *, fts_read, FTS *tree) { return note_fts_entry(REAL(fts_read)(tree)); }
+HOOK(FTSENT *, fts64_read, FTS *tree) { return note_fts_entry(REAL(fts64_read)(tree)); }
+
+/* glob can be told which functions to list with, so it is given the hooks above. */
+static int glob_through_hooks(int (*real)(const char *, int, void *, glob_t *), const char *pattern,
+                              int flags, void *on_error, glob_t *result) {
+    if (!listings_are_wanted() || !result || flags & GLOB_ALTDIRFUNC)
+        return real(pattern, flags, on_error, result);
+    result->gl_opendir = (void *)hook_opendir;
+    result->gl_readdir = (void *)hook_readdir;
+    result->gl_closedir = (void *)hook_closedir;
+    result->gl_stat = (void *)paths_stat;
+    result->gl_lstat = (void *)paths_lstat;
+    int status = real(pattern, flags | GLOB_ALTDIRFUNC, on_error, result);
+    result->gl_flags &= ~GLOB_ALTDIRFUNC;
+    listings_flush();
+    return status;
+}
+
+#define HOOK_GLOB(name)                                                                            \
+    HOOK_VERSION("GLIBC_2.27", int, name, const char *pattern, int flags, void *on_error,          \
+                 glob_t *result) {                                                                 \
+        return glob_through_hooks(REAL(name), pattern, flags, on_error, result);                   \
+    }
+HOOK_GLOB(glob)
+HOOK_GLOB(glob64)

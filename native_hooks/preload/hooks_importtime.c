@@ -1,0 +1,56 @@
+/* Diverts the rows of `-X importtime` to the journal, so that the target's standard error stays
+ * the real one and carries only what the target itself writes. */
+#undef _FORTIFY_SOURCE
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "interpose.h"
+#include "interpreter.h"
+
+int __vfprintf_chk(FILE *stream, int flag, const char *format, va_list arguments);
+
+static bool is_row(FILE *stream, const char *text) {
+    return stream == stderr && diverting_importtime && after_prefix(text, "import time: ");
+}
+
+static int divert(const char *format, va_list arguments) {
+    char row[PATH_SIZE], buffer[PATH_SIZE + 128];
+    struct moment end = now();
+    int length = vsnprintf(row, sizeof row, format, arguments);
+    struct text record = TEXT_IN(buffer);
+    record_begin(&record, "importtime", end);
+    record_string(&record, row);
+    record_write(&record);
+    return length;
+}
+
+EXPORT int fprintf(FILE *stream, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = is_row(stream, format) ? divert(format, arguments)
+                                        : vfprintf(stream, format, arguments);
+    va_end(arguments);
+    return length;
+}
+
+EXPORT int __fprintf_chk(FILE *stream, int flag, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = is_row(stream, format) ? divert(format, arguments)
+                                        : __vfprintf_chk(stream, flag, format, arguments);
+    va_end(arguments);
+    return length;
+}
+
+/* The header is a constant, which compilers print with either of these. */
+static const char header[] = "import time: self [us] | cumulative | imported package\n";
+
+HOOK(int, fputs, const char *text, FILE *stream) {
+    return is_row(stream, text) && !strcmp(text, header) ? 1 : REAL(fputs)(text, stream);
+}
+
+HOOK(size_t, fwrite, const char *data, size_t size, size_t count, FILE *stream) {
+    if (size * count == sizeof header - 1 && is_row(stream, data)) return count;
+    return REAL(fwrite)(data, size, count, stream);
+}

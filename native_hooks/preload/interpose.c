@@ -1,0 +1,34 @@
+#include "interpose.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+
+#if defined(__x86_64__)
+#define OLDEST_VERSION "GLIBC_2.2.5"
+#else
+#define OLDEST_VERSION "GLIBC_2.17"
+#endif
+
+#define HIDDEN __attribute__((visibility("hidden")))
+extern struct interposed __start_interposed[] HIDDEN, __stop_interposed[] HIDDEN;
+
+void *interpose_resolve(struct interposed *entry) {
+    int saved_errno = errno;
+    void *address = dlsym(RTLD_NEXT, entry->name);
+    /* An unversioned answer from another interposer is kept; only libc's own is exchanged. */
+    if (entry->version && address == dlvsym(RTLD_NEXT, entry->name, OLDEST_VERSION)) {
+        void *preferred = dlvsym(RTLD_NEXT, entry->name, entry->version);
+        if (preferred) address = preferred;
+    }
+    /* Some names are only kept for old binaries, and dlsym does not see those. */
+    if (!address) address = dlvsym(RTLD_NEXT, entry->name, OLDEST_VERSION);
+    if (!address) address = dlvsym(RTLD_NEXT, entry->name, "GLIBC_2.4");
+    dlerror();
+    errno = saved_errno;
+    return entry->address = address;
+}
+
+void interpose_resolve_all(void) {
+    for (struct interposed *entry = __start_interposed; entry < __stop_interposed; entry++)
+        interpose_resolve(entry);
+}

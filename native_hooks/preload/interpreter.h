@@ -1,0 +1,11 @@
+/* The only calls into CPython. They are looked up by name, so one build serves every version. */
+#pragma once
+
+#include <stdbool.h>
+
+/* True in the process that importdiag itself started with `-X importtime`, and its forks. */
+extern bool diverting_importtime;
+
+/* Returns false if this process is not CPython 3.8 or later. */
+bool interpreter_attach(void);
+void interpreter_after_fork(void);

@@ -1,0 +1,17 @@
+/* Counts the folders and entries that a thread lists, in batches, so that a walk of a million
+ * entries takes a few hundred records. */
+#pragma once
+
+#include <stdbool.h>
+
+void listings_note_folder(int descriptor, const char *path);
+void listings_note_entries(long count);
+/* Marks that the listing of a folder has ended. */
+void listings_note_progress(void);
+
+/* Says whether the thread's next listing is the import system's own search, which is no walk. */
+void listings_expect_import_search(bool is_import_search);
+bool listings_are_wanted(void);
+
+void listings_flush(void);
+void listings_after_fork(void);

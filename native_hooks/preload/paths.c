@@ -1,0 +1,90 @@
+#include "paths.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "interpose.h"
+
+static bool last_was_missing;
+
+const char *paths_last_missing(void) {
+    return is_main_thread && last_was_missing ? process_map.last_asked.path : "";
+}
+
+static void remember(long descriptor, long path_address, bool failed) {
+    const char *path = (const char *)path_address;
+    if (!is_main_thread || !path || (failed && errno == EFAULT) || !*path) return;
+    size_t length = strnlen(path, sizeof process_map.last_asked.path - 1);
+    memcpy(process_map.last_asked.path, path, length);
+    process_map.last_asked.path[length] = '\0';
+    process_map.last_asked.descriptor = (int)descriptor;
+    process_map.last_asked.paths_asked++;
+    last_was_missing = failed && errno == ENOENT;
+}
+
+#define HOOK_PATH(name, descriptor, path)                                                          \
+    HOOK(int, name, ANY_PARAMETERS) {                                                              \
+        int result = REAL(name)(ANY_ARGUMENTS);                                                    \
+        remember(descriptor, path, result < 0);                                                    \
+        return result;                                                                             \
+    }
+HOOK_PATH(open, AT_FDCWD, a)
+HOOK_PATH(open64, AT_FDCWD, a)
+HOOK_PATH(__open_2, AT_FDCWD, a)
+HOOK_PATH(__open64_2, AT_FDCWD, a)
+HOOK_PATH(openat, a, b)
+HOOK_PATH(openat64, a, b)
+HOOK_PATH(access, AT_FDCWD, a)
+HOOK_PATH(faccessat, a, b)
+HOOK_PATH(mkdir, AT_FDCWD, a)
+HOOK_PATH(stat, AT_FDCWD, a)
+HOOK_PATH(stat64, AT_FDCWD, a)
+HOOK_PATH(lstat, AT_FDCWD, a)
+HOOK_PATH(lstat64, AT_FDCWD, a)
+/* What stat and lstat are compiled to for glibc before 2.33, as in most wheels. */
+HOOK_PATH(__xstat, AT_FDCWD, b)
+HOOK_PATH(__xstat64, AT_FDCWD, b)
+HOOK_PATH(__lxstat, AT_FDCWD, b)
+HOOK_PATH(__lxstat64, AT_FDCWD, b)
+
+#define HOOK_FOPEN(name)                                                                           \
+    HOOK(void *, name, const char *path, const char *mode) {                                       \
+        void *file = REAL(name)(path, mode);                                                       \
+        remember(AT_FDCWD, (long)path, !file);                                                     \
+        return file;                                                                               \
+    }
+HOOK_FOPEN(fopen)
+HOOK_FOPEN(fopen64)
+
+/* A lock on a file that is already open is polled by its descriptor. */
+HOOK(int, flock, int descriptor, int operation) {
+    int result = REAL(flock)(descriptor, operation);
+    if (result < 0 && is_main_thread) {
+        char buffer[sizeof process_map.last_asked.path];
+        struct text path = TEXT_IN(buffer);
+        text_path_at(&path, descriptor, "");
+        remember(AT_FDCWD, (long)text_terminate(&path), false);
+    }
+    return result;
+}
+
+/* Waiting for a child with a time limit is a loop of this call and a sleep. */
+HOOK(pid_t, waitpid, pid_t child, int *status, int options) {
+    pid_t result = REAL(waitpid)(child, status, options);
+    if (is_main_thread && result == 0) process_map.last_asked.children_polled++;
+    return result;
+}
+
+static int status_of(const char *path, struct stat *status, int flags) {
+    long result = kernel_call(SYS_newfstatat, AT_FDCWD, (long)path, (long)status, flags);
+    if (result < 0) errno = (int)-result;
+    return result < 0 ? -1 : 0;
+}
+
+int paths_stat(const char *path, struct stat *status) { return status_of(path, status, 0); }
+
+int paths_lstat(const char *path, struct stat *status) {
+    return status_of(path, status, AT_SYMLINK_NOFOLLOW);
+}

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "memory.h"
+#include "process_map.h"
+
+/* 0 stands for a register whose value is not known. */
+struct registers {
+    uintptr_t pc, sp, fp, link;
+};
+
+/* Appends the native calls made from the innermost Python frame, innermost first. */
+void write_native_stack(struct text *text, struct memory *memory, const struct process_map *map,
+                        bool is_own_process, struct registers registers);
+
+/* Appends one frame: the object's name and the offset of `pc` in it. */
+void write_native_frame(struct text *text, struct memory *memory, const struct process_map *map,
+                        uintptr_t pc);

@@ -1,0 +1,39 @@
+/* What it takes to read a process's stacks. The preloaded library keeps it up to date, and the
+ * reader library copies it out of the target. Addresses in it are only ever read through
+ * `struct memory`, so a half-updated map gives a wrong frame at worst. */
+#pragma once
+
+#include "../common/text.h"
+
+enum { MAX_OBJECTS = 1024 };
+
+struct loaded_object {
+    uintptr_t code_start, code_end, load_bias, name;
+    uintptr_t frame_index; /* The .eh_frame_hdr section. */
+    /* The segment that holds the unwind tables, for an object that can never be unloaded. */
+    uintptr_t lasting_start, lasting_end;
+};
+
+struct process_map {
+    int python_minor; /* 0 when Python's frames cannot be read. */
+    int pthread_tid_offset;
+    uintptr_t main_thread_state, code_type;
+    uintptr_t evaluator; /* _PyEval_EvalFrameDefault, where a native stack ends. */
+
+    /* What the main thread asked about last: it names what a sleeping loop polls. */
+    struct {
+        int64_t paths_asked, children_polled;
+        int descriptor;
+        char path[PATH_SIZE / 2];
+    } last_asked;
+
+    size_t object_count;
+    struct loaded_object objects[MAX_OBJECTS];
+};
+
+static inline const struct loaded_object *object_at(const struct process_map *map, uintptr_t pc) {
+    for (size_t index = 0; index < map->object_count && index < MAX_OBJECTS; index++)
+        if (pc >= map->objects[index].code_start && pc < map->objects[index].code_end)
+            return &map->objects[index];
+    return NULL;
+}
