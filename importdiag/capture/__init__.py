@@ -1,0 +1,1 @@
+"""Launches the target and reads what the collectors recorded."""

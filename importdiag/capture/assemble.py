@@ -1,0 +1,101 @@
+"""Puts together the recording of a run that has ended."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from importdiag.capture.importtime import merge_rows
+from importdiag.capture.machine import cpu_count, cpu_quota
+from importdiag.capture.monitor import Followed, Monitor
+from importdiag.model.recording import ImporttimeRow, ProcessRecording, Recording
+from importdiag.model.report import Status, TargetError
+from importdiag.model.target import Settings, Target
+
+
+class Outcome(NamedTuple):
+    launched: int
+    end: int
+    # Set if importdiag ended the run.
+    stopped_as: Status | None
+    exit_code: int
+    throttled: int
+
+
+def assemble(
+    target: Target,
+    settings: Settings,
+    monitor: Monitor,
+    outcome: Outcome,
+    relayed_rows: Sequence[ImporttimeRow],
+) -> Recording:
+    root = monitor.followed[monitor.family.root]
+    for each in monitor.followed.values():
+        _set_lifetime(each, outcome, is_root=each is root)
+    followed = sorted(monitor.followed.values(), key=lambda each: each.records.process.start)
+    pythons = (each for each in followed if each.records.process.is_python)
+    main = next(pythons, root)
+    process = main.records.process
+    process.importtime += relayed_rows
+    merge_rows(process, main.records.row_times, main.records.times_imports)
+
+    status = outcome.stopped_as or _status_of(outcome.exit_code)
+    if status == "crashed":
+        process.error = _signal_error(-outcome.exit_code)
+    recording = Recording(
+        target=target,
+        status=status,
+        exit_code=None if outcome.stopped_as else outcome.exit_code,
+        processes=[process, *(each.records.process for each in followed if each is not main)],
+        machine=monitor.machine,
+        launched=outcome.launched,
+        cpu_count=cpu_count(),
+        cpu_quota=cpu_quota(),
+        throttled=outcome.throttled,
+        sees_blocked_calls=bool(main.watcher and main.watcher.sees_calls),
+    )
+    if (settings.until_text or settings.until_port) and not outcome.stopped_as:
+        recording.notes.append("The target exited before it was ready, so --until never applied.")
+    if not main.records.times_imports:
+        recording.notes.append(
+            "This interpreter's import system is new to importdiag, so modules were timed by "
+            "-X importtime alone."
+        )
+    if error := monitor.listener_error:
+        recording.notes.append(f"The on_event listener raised {error!r} and was not called again.")
+    return recording
+
+
+def _status_of(exit_code: int) -> Status:
+    return "ok" if exit_code == 0 else "crashed" if exit_code < 0 else "failed"
+
+
+def _signal_error(number: int) -> TargetError:
+    try:
+        return TargetError(signal.Signals(number).name, signal.strsignal(number) or "")
+    except ValueError:
+        return TargetError(f"signal {number}")
+
+
+def _set_lifetime(each: Followed, outcome: Outcome, is_root: bool) -> None:
+    records, process = each.records, each.records.process
+    clock = process.cpu_clocks[process.main_thread]
+    if is_root and records.programs_run <= 1:
+        process.start = outcome.launched
+        clock.append((process.start, 0))
+    elif clock and not (records.programs_run or process.was_forked):
+        # Without the auditor its first record comes late, but it has mostly been running so far.
+        first_time, first_cpu = min(clock)
+        process.start = max(outcome.launched, first_time - first_cpu)
+        clock.append((process.start, 0))
+    process.start = process.start or records.first_seen or outcome.end
+    process.end = max(process.start, min(each.ended or outcome.end, outcome.end))
+    _close_spans(process)
+
+
+def _close_spans(process: ProcessRecording) -> None:
+    process.spans = [span for span in process.spans if span.start <= process.end]
+    for span in process.spans:
+        if not span.ended or span.end > process.end:
+            span.end, span.ended = process.end, False

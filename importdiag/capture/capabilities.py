@@ -1,0 +1,59 @@
+"""What this machine can do. Every Linux-only import and call is behind a check made here."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+LIBRARY_FOLDER = Path(__file__).parent.parent / "lib"
+
+
+def native_library(name: str) -> Path:
+    return LIBRARY_FOLDER / f"libimportdiag_{name}.so"
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """Each `no_` field is None, or says why that collector is missing and how to get it."""
+
+    has_proc: bool
+    no_native_hooks: str | None
+    no_strace: str | None
+
+
+def _is_glibc() -> bool:
+    try:
+        return (os.confstr("CS_GNU_LIBC_VERSION") or "").startswith("glibc")
+    except (AttributeError, ValueError, OSError):
+        return False
+
+
+def _why_no_native_hooks(is_linux: bool) -> str | None:
+    if not (is_linux and _is_glibc() and platform.machine() in ("x86_64", "aarch64")):
+        return "they need Linux with glibc, on x86-64 or aarch64"
+    if not all(native_library(name).exists() for name in ("audit", "preload", "reader")):
+        return "importdiag was built without a C compiler; install one, then reinstall importdiag"
+    return None
+
+
+def _why_no_strace(is_linux: bool) -> str | None:
+    if not is_linux:
+        return "strace needs Linux"
+    return (
+        None if shutil.which("strace") else "strace was not found; install it (apt install strace)"
+    )
+
+
+@cache
+def capabilities() -> Capabilities:
+    is_linux = platform.system() == "Linux" and sys.maxsize > 2**32
+    return Capabilities(
+        has_proc=is_linux and os.path.exists("/proc/self/task"),
+        no_native_hooks=_why_no_native_hooks(is_linux),
+        no_strace=_why_no_strace(is_linux),
+    )

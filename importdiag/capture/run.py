@@ -1,0 +1,201 @@
+"""Runs a target once under the collectors."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from importdiag.capture.assemble import Outcome, assemble
+from importdiag.capture.launch import WITHOUT_HOOKS, Launch, plan_launch
+from importdiag.capture.machine import throttled_ns
+from importdiag.capture.monitor import Monitor
+from importdiag.capture.readiness import is_listening
+from importdiag.capture.signals import CaughtSignals, catching_signals, terminal_signals_our_group
+from importdiag.capture.streams import Echo, TargetStreams
+from importdiag.capture.tracing import Burst
+from importdiag.model.errors import UsageError
+from importdiag.model.progress import Listener
+from importdiag.model.recording import MILLISECOND, Recording
+from importdiag.model.report import Status
+from importdiag.model.target import Settings, Target
+
+# How long a command may take to clean up after being asked to stop.
+GRACE_AFTER_STOP_S = 3
+GRACE_AFTER_INTERRUPT_S = 10
+PORT_INTERVAL = 10 * MILLISECOND
+LOADER_FAILED = 127
+
+
+@dataclass(frozen=True)
+class Audience:
+    """Who is told of progress, and who puts the target's output on the terminal."""
+
+    listener: Listener | None = None
+    echo: Echo | None = None
+
+
+def record(
+    target: Target,
+    settings: Settings,
+    folder: Path,
+    audience: Audience,
+    wrapper: Sequence[str] = (),
+) -> Recording:
+    """`wrapper` is a command to run the target under, such as strace."""
+    launch = plan_launch(target, settings, folder)
+    recording = _Run(target, settings, launch, folder, audience, wrapper).record()
+    if launch.has_hooks and not wrapper and _failed_to_load(recording):
+        for journal in folder.glob("*.journal"):
+            journal.unlink()
+        launch = plan_launch(target, replace(settings, native=False), folder)
+        note = f"The target could not start with the native hooks, so {WITHOUT_HOOKS}."
+        launch = replace(launch, notes=[note])
+        recording = _Run(target, settings, launch, folder, audience, wrapper).record()
+    return recording
+
+
+def _failed_to_load(recording: Recording) -> bool:
+    """True only if none of the target's code has run, so that a second try repeats nothing."""
+    (first, *others) = recording.processes
+    ran_code = first.has_hooks or any(span.kind == "constructors" for span in first.spans)
+    is_loaders_exit = recording.exit_code == LOADER_FAILED and bool(first.libraries)
+    return is_loaders_exit and not (ran_code or others)
+
+
+class _Run:
+    def __init__(
+        self,
+        target: Target,
+        settings: Settings,
+        launch: Launch,
+        folder: Path,
+        audience: Audience,
+        wrapper: Sequence[str],
+    ) -> None:
+        self.target, self.settings, self.launch, self.folder = target, settings, launch, folder
+        self.listener, self.wrapper = audience.listener, wrapper
+        # A command keeps the terminal. Any other target gets a session of its own, so that Ctrl-C
+        # reaches only us and its stacks can be read before it unwinds.
+        self.shares_terminal = bool(target.command) and settings.streams != "discard"
+        self.streams = TargetStreams(
+            settings.streams,
+            filter_rows=launch.filters_rows,
+            until_text=settings.until_text,
+            echo=None if target.command else audience.echo,
+        )
+        self._next_port_check = 0
+
+    def record(self) -> Recording:
+        throttled = throttled_ns()
+        with catching_signals() as caught:
+            launched = time.perf_counter_ns()
+            child = self._start()
+            monitor = Monitor(self.folder, child.pid, launched, self.listener)
+            burst = Burst(
+                self.folder, is_allowed=self.settings.syscalls != "off" and not self.wrapper
+            )
+            try:
+                stopped_as, end = self._follow(child, monitor, burst, caught, launched)
+                burst.stop()
+                if stopped_as in ("timeout", "interrupted"):
+                    monitor.take_snapshots()
+                if stopped_as:
+                    monitor.cut_off(end)
+                monitor.finish(end)
+                if stopped_as:
+                    self._stop(child, monitor, caught)
+            except BaseException:
+                burst.stop()
+                monitor.family.kill()
+                raise
+            finally:
+                child.wait()
+                self.streams.drain()
+
+        rows = self.streams.row_filter.rows if self.streams.row_filter else []
+        outcome = Outcome(launched, end, stopped_as, child.returncode, throttled_ns() - throttled)
+        recording = assemble(self.target, self.settings, monitor, outcome, rows)
+        recording.notes[:0] = self.launch.notes
+        burst.mark(recording)
+        return recording
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        try:
+            return subprocess.Popen(
+                [*self.wrapper, *self.launch.arguments],
+                env=self.launch.environment,
+                cwd=self.settings.folder,
+                stdin=subprocess.DEVNULL if self.settings.streams == "discard" else None,
+                stdout=self.streams.stdout,
+                stderr=self.streams.stderr,
+                start_new_session=not self.shares_terminal,
+                # Descriptors that were handed to us are the target's, as in `3<file`.
+                close_fds=os.name == "nt",
+            )
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise UsageError(f"cannot start {self.launch.arguments[0]}: {reason}") from None
+        finally:
+            self.streams.hand_over()
+
+    def _follow(
+        self,
+        child: subprocess.Popen[bytes],
+        monitor: Monitor,
+        burst: Burst,
+        caught: CaughtSignals,
+        launched: int,
+    ) -> tuple[Status | None, int]:
+        """Returns the status if we end the run ourselves, and when it ended."""
+        root = monitor.followed[child.pid]
+        while True:
+            monitor.step()
+            now = time.perf_counter_ns()
+            if root.exit_descriptor is None and root.ended is None and child.poll() is not None:
+                monitor.note_exit(root, now)
+            if caught.interrupts:
+                if self.shares_terminal:
+                    monitor.cut_off(caught.interrupts[0])
+                return "interrupted", caught.interrupts[0]
+            if root.ended is not None:
+                return None, root.ended
+            while caught.to_pass_on:
+                child.send_signal(caught.to_pass_on.pop(0))
+            if ready_at := self._ready_at(monitor, now):
+                return "ok", ready_at
+            if self.settings.timeout is not None and now - launched >= self.settings.timeout * 1e9:
+                return "timeout", now
+            burst.step(monitor, now)
+
+    def _ready_at(self, monitor: Monitor, now: int) -> int | None:
+        port = self.settings.until_port
+        if port and now >= self._next_port_check:
+            if is_listening(list(monitor.family.members.values()), port):
+                return now
+            # Reading the socket tables is slow on a busy host.
+            self._next_port_check = now + max(PORT_INTERVAL, 10 * (time.perf_counter_ns() - now))
+        return self.streams.ready_at
+
+    def _stop(
+        self, child: subprocess.Popen[bytes], monitor: Monitor, caught: CaughtSignals
+    ) -> None:
+        monitor.family.refresh()
+        if self.target.command:
+            presses = len(caught.interrupts)
+            with suppress(OSError, ValueError):
+                if not presses:
+                    child.terminate()
+                elif not (self.shares_terminal and terminal_signals_our_group()):
+                    child.send_signal(signal.SIGINT)
+            limit = time.monotonic() + (GRACE_AFTER_INTERRUPT_S if presses else GRACE_AFTER_STOP_S)
+            while child.poll() is None and time.monotonic() < limit:
+                if len(caught.interrupts) > presses:
+                    break
+                time.sleep(0.01)
+        monitor.family.kill()

@@ -1,0 +1,51 @@
+"""Catches Ctrl-C while a target runs, and passes other signals on to it."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+PASSED_ON = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+
+
+@dataclass
+class CaughtSignals:
+    # When each Ctrl-C came.
+    interrupts: list[int] = field(default_factory=list)
+    to_pass_on: list[int] = field(default_factory=list)
+
+
+@contextmanager
+def catching_signals() -> Iterator[CaughtSignals]:
+    caught = CaughtSignals()
+
+    def catch(number: int, frame: object) -> None:
+        if number == signal.SIGINT:
+            caught.interrupts.append(time.perf_counter_ns())
+        else:
+            caught.to_pass_on.append(number)
+
+    previous = {}
+    if threading.current_thread() is threading.main_thread():
+        for name in ("SIGINT", *PASSED_ON):
+            number = getattr(signal, name, None)
+            # One that is ignored, as under nohup, must stay so for the target to inherit that.
+            if number and signal.getsignal(number) not in (signal.SIG_IGN, None):
+                previous[number] = signal.signal(number, catch)
+    try:
+        yield caught
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def terminal_signals_our_group() -> bool:
+    """Whether a key pressed on the terminal has reached a target in our process group too."""
+    with suppress(OSError, AttributeError), open("/dev/tty", "rb", 0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return os.name == "nt"

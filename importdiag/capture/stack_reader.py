@@ -1,0 +1,78 @@
+"""Reads a target thread's stacks from outside, through the reader library."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from functools import cache
+from typing import NamedTuple
+
+from importdiag.capture.capabilities import native_library
+from importdiag.capture.journal import NEXT_FIELD
+from importdiag.capture.process_records import ProcessRecords
+from importdiag.model.stack import NO_STACK, Stack
+
+CURRENT_FOLDER = -100  # AT_FDCWD
+
+
+class ThreadReading(NamedTuple):
+    stack: Stack = NO_STACK
+    last_path: str | None = None
+    paths_asked: int = 0
+    children_polled: int = 0
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    library = ctypes.CDLL(str(native_library("reader")))
+    pointer, integer, size = ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t
+    library.importdiag_reader_size.restype = library.importdiag_read_thread.restype = size
+    library.importdiag_read_thread.argtypes = [
+        pointer, integer, integer, size, size, size, ctypes.c_bool, pointer, size
+    ]  # fmt: skip
+    return library
+
+
+def path_at(pid: int, descriptor: int, path: str = "") -> str | None:
+    """Resolves `path` as the process would, relative to one of its descriptors."""
+    if not path.startswith("/"):
+        link = "cwd" if descriptor == CURRENT_FOLDER else f"fd/{descriptor}"
+        try:
+            base = os.readlink(f"/proc/{pid}/{link}")
+        except OSError:
+            return None
+        path = f"{base}/{path}" if path else base
+    return os.path.normpath(path)
+
+
+def signal_thread(pid: int, thread: int, signal: int) -> None:
+    _library().importdiag_signal_thread(pid, thread, signal)
+
+
+class StackReader:
+    def __init__(self) -> None:
+        self._state: ctypes.Array[ctypes.c_char] | None = None
+        self._output = ctypes.create_string_buffer(1 << 17)
+
+    def read(
+        self, records: ProcessRecords, thread: int, pc: int = 0, sp: int = 0, whole: bool = False
+    ) -> ThreadReading:
+        """Without `pc` and `sp`, which the kernel shows only for a blocked thread, there is no
+        native stack."""
+        if records.map_address is None:
+            return ThreadReading()
+        if self._state is None:
+            self._state = ctypes.create_string_buffer(_library().importdiag_reader_size())
+        pid, output = records.process.pid, self._output
+        length = _library().importdiag_read_thread(
+            self._state, pid, thread, records.map_address, pc, sp, whole, output, len(output)
+        )
+        match os.fsdecode(ctypes.string_at(output, length)).split(NEXT_FIELD):
+            case [python, native, paths_asked, children_polled, descriptor, path]:
+                return ThreadReading(
+                    records.decoder.stack(python, native),
+                    path_at(pid, int(descriptor), path) if path else None,
+                    int(paths_asked),
+                    int(children_polled),
+                )
+        return ThreadReading()

@@ -1,0 +1,137 @@
+"""Watches one Python process from outside: is its main thread running, queued or blocked?"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+from importdiag.capture.blocked_calls import BlockedCalls, KernelCall
+from importdiag.capture.process_records import ProcessRecords
+from importdiag.capture.stack_reader import StackReader
+from importdiag.model.recording import MILLISECOND, Blocked, Poll, ThreadState
+
+# A wait on a lock that lasts this long is worth asking the other threads about.
+LONG_LOCK_WAIT = 10 * MILLISECOND
+MAX_OTHER_THREADS = 16
+
+
+def read_proc(path: str) -> bytes:
+    try:
+        with open(path, "rb", 0) as file:
+            return file.read(4096)
+    except OSError:
+        return b""
+
+
+def _state_letter(stat: bytes) -> bytes:
+    return stat.rpartition(b")")[2][1:2]
+
+
+class Watcher:
+    def __init__(
+        self, records: ProcessRecords, reader: StackReader, catch_up: Callable[[], None]
+    ) -> None:
+        """`catch_up` reads the journal, which says where the stacks and libraries are."""
+        self.records = records
+        self.process = records.process
+        self.blocked: Blocked | None = None
+        self.blocked_since = 0
+        self.sees_calls = False
+        self._reader = reader
+        self._catch_up = catch_up
+        self._calls = BlockedCalls(self.process.pid)
+        self._task = f"/proc/{self.process.pid}/task/{self.process.pid}"
+        self._episode: tuple[bytes, int] | None = None
+        self._next_look_at_others = 0
+        self._latest_by_pc: dict[int, Blocked] = {}
+
+    def poll(self) -> None:
+        text = read_proc(f"{self._task}/syscall")
+        now = time.perf_counter_ns()
+        cpu, queued, switches = self._counters()
+        self.sees_calls |= bool(text)
+        if not text:  # The kernel lacks that file, or ptrace is restricted.
+            state = _state_letter(read_proc(f"{self._task}/stat"))
+            if not state:
+                return
+            text = state if state in (b"S", b"D") else b"running"
+
+        if text.startswith(b"running"):
+            self.blocked = self._episode = None
+        elif (text, switches) != self._episode:
+            self._episode, self.blocked_since = (text, switches), now
+            self._next_look_at_others = now + LONG_LOCK_WAIT
+            self.blocked = self._explain(text)
+        elif self.blocked and self.blocked.kind == "lock" and now >= self._next_look_at_others:
+            self._next_look_at_others = now + (now - self.blocked_since) // 2
+            self.blocked.other_threads += self._other_threads()
+        self.process.polls.append(Poll(now, cpu, queued, switches, self.blocked))
+
+    def poll_at_exit(self, end: int) -> None:
+        """The counters of a process that has exited stay readable until it is reaped."""
+        cpu, queued, switches = self._counters()
+        if cpu >= 0:
+            self.process.polls.append(Poll(end, cpu, queued, switches, None))
+
+    def _counters(self) -> tuple[int, int, int]:
+        match read_proc(f"{self._task}/schedstat").split():
+            case [cpu, queued, switches] if int(switches):
+                return int(cpu), int(queued), int(switches)
+        return -1, -1, -1
+
+    def _explain(self, text: bytes) -> Blocked | None:
+        call = KernelCall.parse(text)
+        if call is None:
+            return Blocked("file" if text == b"D" else "other")
+        if not call.pc or call.name in ("exit", "exit_group"):
+            return None
+        if self.records.map_address is None:
+            self._catch_up()
+        blocked = self._calls.explain(call)
+        reading = self._reader.read(self.records, self.process.pid, call.pc, call.sp)
+        if read_proc(f"{self._task}/syscall") != text:
+            # It moved on while it was being read, so the stack may be that of other work.
+            blocked.stack = self._latest_by_pc.get(call.pc, blocked).stack
+            return blocked
+        blocked.stack, blocked.last_path, blocked.paths_asked, blocked.children_polled = reading
+        if call.name is None and _state_letter(read_proc(f"{self._task}/stat")) in (b"T", b"t"):
+            blocked.kind = "other"  # Stopped, not paging.
+        self._latest_by_pc[call.pc] = blocked
+        return blocked
+
+    def thread_ids(self) -> list[int]:
+        with suppress(OSError):
+            return sorted(map(int, os.listdir(f"/proc/{self.process.pid}/task")))
+        return []
+
+    def thread_state(self, thread: int, whole_stack: bool = False) -> ThreadState:
+        task = f"/proc/{self.process.pid}/task/{thread}"
+        call = KernelCall.parse(read_proc(f"{task}/syscall"))
+        pc, sp = (call.pc, call.sp) if call else (0, 0)
+        stack = self._reader.read(self.records, thread, pc, sp, whole_stack).stack
+        blocked = self._calls.explain(call) if call else None
+        if blocked:
+            blocked.stack = stack
+        return ThreadState(thread, os.fsdecode(read_proc(f"{task}/comm")).strip(), stack, blocked)
+
+    def _other_threads(self) -> list[ThreadState]:
+        newest = [each for each in self.thread_ids() if each != self.process.pid]
+        return [self.thread_state(thread) for thread in newest[-MAX_OTHER_THREADS:]]
+
+
+def read_usage(records: ProcessRecords, handle: psutil.Process) -> None:
+    """Memory, threads and disk reads. This works on every platform that psutil does."""
+    process = records.process
+    with suppress(psutil.Error, OSError):
+        if resident := handle.memory_info().rss:
+            process.memory.append((time.perf_counter_ns(), resident))
+        process.most_threads = max(process.most_threads, handle.num_threads())
+        process.kernel_cpu = int(handle.cpu_times().system * 1e9)
+        if hasattr(handle, "io_counters"):
+            process.bytes_read = max(process.bytes_read, handle.io_counters().read_bytes)
+    if fields := read_proc(f"/proc/{process.pid}/stat").rpartition(b")")[2].split():
+        process.major_faults = int(fields[9])

@@ -1,0 +1,13 @@
+"""The errors that importdiag raises on purpose. Their message is one line, fit for a user."""
+
+
+class ImportdiagError(Exception):
+    """The base of the others."""
+
+
+class UsageError(ImportdiagError):
+    """A wrong option, interpreter, command or configuration."""
+
+
+class InputError(ImportdiagError):
+    """A file that cannot be read as what it should be."""

@@ -1,0 +1,37 @@
+"""Questions about a list of imports."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from importdiag.model.report import Import, ImportStep
+
+
+def package_of(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def chain_to(imports: Sequence[Import], index: int | None) -> list[ImportStep]:
+    """The lines that pulled an import in, outermost first."""
+    steps = []
+    while index is not None:
+        row = imports[index]
+        steps.append(ImportStep(row.name, row.file, row.line))
+        index = row.parent_index
+    return steps[::-1]
+
+
+def children_by_parent(imports: Sequence[Import]) -> dict[int | None, list[int]]:
+    children: dict[int | None, list[int]] = defaultdict(list)
+    for index, row in enumerate(imports):
+        children[row.parent_index].append(index)
+    return children
+
+
+def self_ms_by_package(imports: Sequence[Import]) -> dict[str, float]:
+    """Costliest first."""
+    totals: dict[str, float] = defaultdict(float)
+    for row in imports:
+        totals[package_of(row.name)] += row.self_ms
+    return dict(sorted(totals.items(), key=lambda item: -item[1]))

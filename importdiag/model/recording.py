@@ -1,0 +1,277 @@
+"""What the collectors saw in one run. Times are nanoseconds on one monotonic clock."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+from importdiag.model.report import Status, TargetError
+from importdiag.model.stack import NO_STACK, Address, Frame, Stack
+from importdiag.model.system_call import SystemCall
+from importdiag.model.target import Target
+
+MILLISECOND = 1_000_000
+
+SpanKind = Literal[
+    "import", "find", "finder", "bytecode", "compile", "extension-load", "extension-init",
+    "search", "map", "relocate", "constructors", "gc", "resolve", "site-hook", "phase",
+    "observer", "traced", "start-up",
+]  # fmt: skip
+
+
+@dataclass(slots=True, eq=False)
+class Span:
+    """A stretch of one thread's time. One that never ended lasts until the process did."""
+
+    kind: SpanKind
+    name: str
+    thread: int
+    start: int
+    end: int
+    ended: bool = True
+
+
+@dataclass(slots=True, eq=False)
+class ImportSpan(Span):
+    # The line that asked for it, then the line of a module's body that led there, if another.
+    asked_by: tuple[Frame, ...] = ()
+    origin: str | None = None
+    error: str | None = None
+    # The cumulative time in the `-X importtime` row for the same import.
+    importtime: int | None = None
+    seen_by_probe: bool = True
+
+
+@dataclass(slots=True, eq=False)
+class FindSpan(Span):
+    origin: str | None = None
+    by_finder: tuple[tuple[str, int], ...] = ()
+    # `sys.path` as it was then; empty for a submodule, which is looked up in its package.
+    search_path: tuple[str, ...] = ()
+
+
+@dataclass(slots=True, eq=False)
+class CompileSpan(Span):
+    cache: str = ""
+    cache_was_stale: bool = False
+    may_write_cache: bool = True
+
+
+@dataclass(slots=True, eq=False)
+class LoadedLibrary:
+    path: str
+    thread: int
+    start: int
+    load_address: int = 0
+    loaded_by: Stack = NO_STACK
+    tries_in_library_path: int = 0
+    relocation_weight: int = 0
+    shares_relocation: bool = False
+    constructor_count: int = 0
+    # The constructors slow enough to be worth a name, with their durations.
+    constructors: list[tuple[Address, int]] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class LibrarySpan(Span):
+    library: LoadedLibrary | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Sample:
+    """Where the thread was when its CPU timer fired."""
+
+    time: int
+    stack: Stack
+    # The system call that had just returned; "?" if its number could not be read.
+    system_call: str | None = None
+    path: str | None = None
+    in_callback: bool = False
+    hook: Address | None = None
+
+
+BlockKind = Literal[
+    "sleep", "lock", "file-lock", "file", "page-fault", "socket", "listening", "pipe", "child",
+    "device", "input", "other",
+]  # fmt: skip
+
+
+@dataclass(slots=True, eq=False)
+class Blocked:
+    """One blocking call, as seen from outside."""
+
+    kind: BlockKind
+    call: str | None = None
+    subject: str | None = None
+    inode: int | None = None
+    stack: Stack = NO_STACK
+    # The children that could end the wait.
+    children: tuple[int, ...] = ()
+    last_path: str | None = None
+    paths_asked: int = 0
+    children_polled: int = 0
+    # What other threads were doing during a long wait on a lock.
+    other_threads: list[ThreadState] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class ThreadState:
+    thread: int
+    name: str
+    stack: Stack
+    blocked: Blocked | None
+
+
+class Poll(NamedTuple):
+    """The main thread's counters, read from outside. They are -1 where the kernel has none."""
+
+    time: int
+    cpu: int
+    queued: int
+    switches: int
+    blocked: Blocked | None
+
+
+CallKind = Literal["spawn", "connect", "resolve", "sleep", "dlopen", "hook", "list"]
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    kind: CallKind
+    thread: int
+    time: int
+    subject: str
+    inode: int
+    stack: Stack
+
+
+@dataclass(slots=True, eq=False)
+class Listing:
+    """A batch of folders listed under one root."""
+
+    thread: int
+    start: int
+    end: int
+    root: str
+    stack: Stack
+    folders: int = 0
+    entries: int = 0
+    # A file that was looked for just before, and not found.
+    missing: str | None = None
+
+
+class ImporttimeRow(NamedTuple):
+    name: str
+    depth: int
+    self_us: int
+    cumulative_us: int
+
+
+class Worker(NamedTuple):
+    name: str
+    function: str
+    number: int | None
+
+
+@dataclass(eq=False)
+class ProcessRecording:
+    pid: int
+    start: int = 0
+    end: int = 0
+    parent_pid: int | None = None
+    command: list[str] = field(default_factory=list)
+    is_python: bool = False
+    has_probe: bool = False
+    has_hooks: bool = False
+    has_stacks: bool = False
+    was_forked: bool = False
+    python_version: str | None = None
+    executable: str | None = None
+    folder: str | None = None
+    rank: int | None = None
+    worker: Worker | None = None
+    preloaded: list[str] = field(default_factory=list)
+    # When the program's own first statement ran, and when its last had.
+    main_start: int | None = None
+    finished: int | None = None
+    error: TargetError | None = None
+
+    main_thread: int = 0
+    spans: list[Span] = field(default_factory=list)
+    # By thread: pairs of a time and the CPU time used by then.
+    cpu_clocks: dict[int, list[tuple[int, int]]] = field(default_factory=lambda: defaultdict(list))
+    libraries: list[LoadedLibrary] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    listings: list[Listing] = field(default_factory=list)
+    importtime: list[ImporttimeRow] = field(default_factory=list)
+    sampling_cost: int = 0
+    record_count: int = 0
+
+    polls: list[Poll] = field(default_factory=list)
+    memory: list[tuple[int, int]] = field(default_factory=list)
+    most_threads: int = 1
+    major_faults: int = 0
+    kernel_cpu: int = 0
+    bytes_read: int = 0
+    # Every thread, at the moment when the target was stopped.
+    threads_at_stop: list[ThreadState] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Trace:
+    """One process's system calls, with the recording that they are to be lined up with."""
+
+    process: ProcessRecording
+    # Read from the log as they are asked for, so only once, and only during the run's session.
+    calls: Iterator[SystemCall]
+    # What to subtract from the log's times, in nanoseconds, to get the recording's.
+    clock_offset: int
+    is_complete: bool
+
+
+class Mount(NamedTuple):
+    point: str
+    type: str
+
+
+class BytecodeFacts(NamedTuple):
+    is_cached_now: bool
+    is_writable: bool
+    installer: str | None
+
+
+class Machine(Protocol):
+    """Questions about the machine that the analysis only asks when a finding needs them."""
+
+    def symbol(self, address: Address) -> str:
+        """The function's name, or `library+0xoffset`."""
+
+    def mount_of(self, path: str) -> Mount | None: ...
+
+    def file_contains(self, path: str, text: str) -> bool: ...
+
+    def folder_holding(self, name: str, near: str) -> str | None:
+        """Looks for a data file where a library's package or the system would keep it."""
+
+    def bytecode_facts(self, source: str, cache: str) -> BytecodeFacts: ...
+
+
+@dataclass(eq=False)
+class Recording:
+    target: Target
+    status: Status
+    exit_code: int | None
+    # The main process comes first. Those that are not Python are here too.
+    processes: list[ProcessRecording]
+    machine: Machine
+    launched: int
+    notes: list[str] = field(default_factory=list)
+    cpu_count: int = 1
+    cpu_quota: float | None = None
+    throttled: int = 0
+    sees_blocked_calls: bool = False
+    # System calls that were traced for a moment during the run.
+    burst: Trace | None = None

@@ -1,0 +1,313 @@
+"""The report. Field names are those of the JSON form, and are never renamed or dropped."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from importdiag.model.stack import Frame
+from importdiag.model.target import Target
+
+SCHEMA = 1
+
+Status = Literal["ok", "failed", "crashed", "timeout", "interrupted", "incomplete"]
+Side = Literal["python", "native", "system"]
+
+CAUSES = (
+    "interpreter", "find", "bytecode", "compile", "code", "gc", "link", "constructor",
+    "filesystem", "subprocess", "network", "wait", "scheduler", "shutdown", "observer",
+    "unattributed",
+)  # fmt: skip
+
+FINDING_KINDS = (
+    "hang", "trace-hook", "site-hook", "search-path", "no-bytecode", "fs-walk", "subprocess",
+    "network", "slow-filesystem", "cold-cache", "wait", "cpu-contention", "gc",
+    "native-constructor", "link", "native-call", "python-hotspot", "shutdown", "heavy-import",
+    "repeated-import",
+)  # fmt: skip
+
+
+@dataclass(slots=True)
+class LedgerRow:
+    side: Side
+    cause: str
+    ms: float
+
+
+@dataclass(slots=True)
+class ImportStep:
+    """`module` was imported by this line."""
+
+    module: str
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass
+class Finding:
+    kind: str
+    side: Side
+    ms: float
+    title: str
+    module: str | None = None
+    file: str | None = None
+    line: int | None = None
+    library: str | None = None
+    symbol: str | None = None
+    subject: str | None = None
+    count: int | None = None
+    advice: str = ""
+    # The imports that led to `module`, outermost first.
+    import_chain: list[ImportStep] = field(default_factory=list)
+    # The calls from that line down to the work, Python then native.
+    call_path: list[str] = field(default_factory=list)
+    evidence: list[str] = field(default_factory=list)
+    # Everything that was acted on, costliest first, where `subject` is one of several.
+    subjects: list[str] = field(default_factory=list)
+    # Environment variables that the advice suggests setting.
+    switches: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Import:
+    name: str
+    parent: str | None
+    self_ms: float
+    total_ms: float
+    # Names repeat, so this is the parent's position in the same list.
+    parent_index: int | None = None
+    start_ms: float | None = None
+    thread: int | None = None
+    # The line that asked for it. `function` is None when that line is in a module's body.
+    file: str | None = None
+    line: int | None = None
+    function: str | None = None
+    origin: str | None = None
+    # The exception's class, or "unfinished" if the process ended first.
+    error: str | None = None
+    # Imported by the interpreter or a site hook, before the program's first statement.
+    at_start_up: bool = False
+    # Splits `self_ms` by cause.
+    ledger: list[LedgerRow] = field(default_factory=list)
+    finder_ms: dict[str, float] = field(default_factory=dict)
+    # What `-X importtime` gave for the same stretch as `total_ms`.
+    importtime_ms: float | None = None
+
+
+@dataclass(slots=True)
+class Constructor:
+    symbol: str
+    ms: float
+
+
+@dataclass(slots=True)
+class Library:
+    path: str
+    link_ms: float
+    # ELF constructors and `init_ms`.
+    constructor_ms: float
+    search_ms: float = 0.0
+    map_ms: float = 0.0
+    relocate_ms: float = 0.0
+    # The loader relocates the libraries of one call in one go; that time is then shared out by
+    # their numbers of relocations.
+    relocate_is_estimate: bool = False
+    # An extension module's own init function.
+    init_ms: float = 0.0
+    constructor_count: int = 0
+    constructors: list[Constructor] = field(default_factory=list)
+    module: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass(slots=True)
+class Event:
+    """Something on the timeline other than an import."""
+
+    name: str
+    cause: str
+    start_ms: float
+    ms: float
+    thread: int | None = None
+    evidence: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Thread:
+    """A thread at the moment when the target was stopped. Stacks are innermost first."""
+
+    id: int
+    name: str
+    state: str
+    python: list[Frame] = field(default_factory=list)
+    native: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class MemoryReading:
+    at_ms: float
+    resident_mb: float
+
+
+@dataclass
+class Process:
+    pid: int | None
+    role: str
+    wall_ms: float
+    imports: list[Import] = field(default_factory=list)
+    libraries: list[Library] = field(default_factory=list)
+    ledger: list[LedgerRow] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    # Walks, children, connections, waits and the like that were too short to be shown.
+    minor_findings: list[Finding] = field(default_factory=list)
+    parent_pid: int | None = None
+    command: list[str] = field(default_factory=list)
+    instrumented: bool = True
+    # Every `start_ms` and `at_ms` counts from the launch of the main process.
+    start_ms: float = 0.0
+    # From its launch to the program's first statement, and from there to the end of its last.
+    start_up_ms: float | None = None
+    program_ms: float | None = None
+    events: list[Event] = field(default_factory=list)
+    memory: list[MemoryReading] = field(default_factory=list)
+    threads: list[Thread] = field(default_factory=list)
+
+
+@dataclass
+class TargetError:
+    """The exception or signal that ended the target."""
+
+    type: str
+    message: str = ""
+    file: str | None = None
+    line: int | None = None
+    module: str | None = None
+
+
+@dataclass
+class Run:
+    wall_ms: float
+    status: Status = "ok"
+    program_ms: float | None = None
+    # True for the run that the report describes.
+    described: bool = False
+
+
+@dataclass
+class FirstRun:
+    """A first run that was much slower than the median one."""
+
+    wall_ms: float
+    ledger: list[LedgerRow] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class CallTotal:
+    name: str
+    calls: int
+    failures: int
+    ms: float
+
+
+@dataclass(slots=True)
+class SlowCall:
+    text: str
+    ms: float
+
+
+@dataclass
+class CallGroup:
+    """The system calls of one module or one library."""
+
+    name: str
+    calls: int
+    failures: int
+    ms: float
+    by_call: list[CallTotal] = field(default_factory=list)
+    slowest: list[SlowCall] = field(default_factory=list)
+
+
+@dataclass
+class Syscalls:
+    # "rerun" is a separate, traced run; "burst" is a short trace of the measured one.
+    source: Literal["rerun", "burst", "log"]
+    complete: bool
+    by_module: list[CallGroup] = field(default_factory=list)
+    by_library: list[CallGroup] = field(default_factory=list)
+
+
+@dataclass
+class Interpreter:
+    path: str | None = None
+    version: str | None = None
+
+
+@dataclass
+class Collectors:
+    """Which collectors worked in the main process."""
+
+    probe: bool = False
+    importtime: bool = False
+    native_hooks: bool = False
+    stacks: bool = False
+    blocked_calls: bool = False
+
+
+@dataclass(slots=True)
+class Rank:
+    """One rank of a job. Only durations are compared, as hosts' clocks differ."""
+
+    name: str
+    host: str | None
+    status: Status
+    wall_ms: float
+    import_ms: float
+
+
+@dataclass
+class Straggler:
+    rank: Rank
+    # How much slower than the median rank it was, and the cause that grew most.
+    excess_ms: float
+    cause: str | None = None
+    finding: Finding | None = None
+
+
+@dataclass
+class Job:
+    """The ranks of a folder of reports."""
+
+    ranks: list[Rank]
+    stragglers: list[Straggler] = field(default_factory=list)
+
+
+@dataclass
+class Report:
+    status: Status
+    wall_ms: float
+    ledger: list[LedgerRow]
+    findings: list[Finding]
+    processes: list[Process]
+    notes: list[str] = field(default_factory=list)
+    schema: int = SCHEMA
+    target: Target | None = None
+    python: Interpreter = field(default_factory=Interpreter)
+    exit_code: int | None = None
+    error: TargetError | None = None
+    runs: list[Run] = field(default_factory=list)
+    first_run: FirstRun | None = None
+    syscalls: Syscalls | None = None
+    collectors: Collectors = field(default_factory=Collectors)
+    # An estimate of how much observing added to `wall_ms`.
+    observer_ms: float | None = None
+    importtime_log: list[str] = field(default_factory=list)
+    tool_version: str | None = None
+    host: str | None = None
+    rank: int | None = None
+    job: Job | None = None
+
+    @property
+    def main(self) -> Process:
+        return self.processes[0]

@@ -1,0 +1,69 @@
+"""The report's versioned JSON form."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from importdiag.model.codec import ShapeError, decode, fields_of
+from importdiag.model.errors import InputError
+from importdiag.model.report import SCHEMA, Process, Report
+
+
+def to_json(report: Report) -> str:
+    document = {"schema": report.schema, **fields_of(report)}
+    return json.dumps(document, default=fields_of, separators=(",", ":")) + "\n"
+
+
+def parse_json(text: str | bytes) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"damaged JSON: {error.msg} at {place}") from None
+    except RecursionError:
+        raise InputError("the JSON is nested too deeply to be a report") from None
+    except ValueError as error:
+        raise InputError(f"damaged JSON: {error}") from None
+
+
+def from_json(text: str | bytes) -> Report:
+    return from_document(parse_json(text))
+
+
+def outline_from_json(text: str | bytes) -> Report:
+    """A report with only its outermost imports and no timeline, which is ten times quicker."""
+    document = parse_json(text)
+    processes = document.get("processes") if isinstance(document, dict) else None
+    for process in processes if isinstance(processes, list) else ():
+        if isinstance(process, dict) and isinstance(rows := process.get("imports"), list):
+            outermost = [row for row in rows if not isinstance(row, dict) or not row.get("parent")]
+            process.update(imports=outermost, libraries=[], events=[], memory=[])
+            document["importtime_log"] = []
+    return from_document(document)
+
+
+def from_document(document: Any) -> Report:
+    schema = document.get("schema") if isinstance(document, dict) else None
+    if type(schema) is not int or schema < 1:
+        raise InputError("not an importdiag report: it has no 'schema' number")
+    if schema > SCHEMA:
+        raise InputError(
+            f"the report has schema {schema}, and this importdiag reads up to {SCHEMA}: upgrade it"
+        )
+    try:
+        report = decode(Report, document)
+    except ShapeError as error:
+        raise InputError(f"damaged report: {error}") from None
+    if not report.processes:
+        raise InputError("damaged report: it lists no process")
+    for process in report.processes:
+        _check_nesting(process)
+    return report
+
+
+def _check_nesting(process: Process) -> None:
+    """A parent comes before its children, which rules out cycles."""
+    for index, row in enumerate(process.imports):
+        if row.parent_index is not None and not 0 <= row.parent_index < index:
+            raise InputError(f"damaged report: the import of {row.name!r} has an impossible parent")

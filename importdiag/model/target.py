@@ -1,0 +1,79 @@
+"""What to measure, and how."""
+
+from __future__ import annotations
+
+import math
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from importdiag.model.errors import UsageError
+
+SyscallMode = Literal["auto", "on", "off"]
+# Where the target's output goes. "stderr" keeps standard output free for a report.
+Streams = Literal["inherit", "stderr", "discard"]
+
+
+@dataclass(frozen=True)
+class Target:
+    """Exactly one of: modules to import, a statement to run, or a command."""
+
+    modules: list[str] = field(default_factory=list)
+    code: str | None = None
+    command: list[str] = field(default_factory=list)
+
+    def validate(self) -> None:
+        if [bool(self.modules), self.code is not None, bool(self.command)].count(True) != 1:
+            raise UsageError("give exactly one target: modules, code or a command")
+        for name in self.modules:
+            if not all(part.isidentifier() for part in name.split(".")):
+                is_script = name.endswith(".py") or "/" in name
+                hint = f"; to run a script, use: -- python {name}" if is_script else ""
+                raise UsageError(f"{name!r} is not a module name{hint}")
+
+    @property
+    def statement(self) -> str | None:
+        """What `python -c` is given; None for a command."""
+        return f"import {', '.join(self.modules)}" if self.modules else self.code
+
+    def __str__(self) -> str:
+        return shlex.join(self.command) if self.command else self.statement or ""
+
+
+@dataclass(frozen=True)
+class Settings:
+    python: str | None = None
+    runs: int = 1
+    timeout: float | None = None
+    native: bool = True
+    syscalls: SyscallMode = "auto"
+    cold: bool = False
+    until_text: str | None = None
+    until_port: int | None = None
+    streams: Streams = "inherit"
+    # The target's working folder, and changes to its environment: None removes a variable.
+    folder: str | None = None
+    environment: Mapping[str, str | None] = field(default_factory=dict)
+
+    def validate(self, target: Target) -> None:
+        problems = {
+            "--runs must be 1 or more": self.runs < 1,
+            "--timeout must be a positive number of seconds": (
+                self.timeout is not None and not 0 < self.timeout < math.inf
+            ),
+            "--syscalls must be auto, on or off": self.syscalls not in get_args(SyscallMode),
+            "output must be inherit, stderr or discard": self.streams not in get_args(Streams),
+            "--until needs some text to wait for": self.until_text == "",
+            "--until-port must be from 1 to 65535": (
+                self.until_port is not None and not 0 < self.until_port < 65536
+            ),
+            "--python does not apply to a command: name the interpreter in the command itself": (
+                bool(target.command) and self.python is not None
+            ),
+            f"{self.folder}: no such folder": bool(self.folder and not os.path.isdir(self.folder)),
+        }
+        for problem, applies in problems.items():
+            if applies:
+                raise UsageError(problem)

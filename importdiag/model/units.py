@@ -1,0 +1,26 @@
+"""Quantities as a person would say them."""
+
+from __future__ import annotations
+
+
+def duration(ms: float) -> str:
+    if abs(ms) >= 59_950:
+        minutes, seconds = divmod(round(abs(ms) / 1000), 60)
+        return f"{'-' if ms < 0 else ''}{minutes}m {seconds:02}s"
+    if abs(ms) >= 999.5:
+        return f"{ms / 1000:.2f} s" if abs(ms) < 9995 else f"{ms / 1000:.1f} s"
+    return f"{ms:.0f} ms" if abs(ms) >= 9.95 else f"{ms:.1f} ms"
+
+
+def share(part: float, whole: float) -> str:
+    percent = 100 * part / whole if whole > 0 else 0
+    return "<1%" if 0 < percent < 0.5 else f"{percent:.0f}%"
+
+
+def counted(number: int, singular: str, plural: str | None = None) -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def shortened(text: str, limit: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,0 +1,122 @@
+"""Records what the target does besides importing, from audit events and the collector."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .journal import (
+        add,
+        clean,
+        cpu_clock,
+        current_frame,
+        journal,
+        pending,
+        python_stack,
+        system,
+        wall_clock,
+        write,
+    )
+
+    Handler = Callable[[tuple[Any, ...]], None]
+
+# By the name of the audit event. The native hooks read this too.
+handlers: "dict[str, Handler]" = {}
+
+
+def record_calls(event: str, kind: str, describe: "Callable[..., str]", limit: int = 5000) -> None:
+    """`describe` takes the event's arguments and gives the subject and a number."""
+    count = 0
+
+    def handler(arguments: "tuple[Any, ...]") -> None:
+        nonlocal count
+        count += 1
+        if count == limit:
+            handlers.pop(event, None)
+        write("call", f"{kind}\x1f{describe(*arguments)}\x1f{python_stack(current_frame(1))}\x1f")
+
+    handlers[event] = handler
+
+
+def decoded(value: "Any") -> str:
+    if hasattr(value, "__fspath__"):
+        value = value.__fspath__()
+    return clean(value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else value)
+
+
+def describe_command(program: "Any", words: "Any" = None, *rest: "Any") -> str:
+    words = words if isinstance(words, (list, tuple)) else [words or program]
+    return " ".join([decoded(word) for word in words])[:2000] + "\x1f0"
+
+
+def describe_peer(socket: "Any", address: "Any") -> str:
+    if isinstance(address, tuple):
+        host = decoded(address[0])
+        peer = f"[{host}]:{address[1]}" if ":" in host else f"{host}:{address[1]}"
+    else:
+        peer = "unix:" + decoded(address)
+    try:
+        return f"{peer}\x1f{system.fstat(socket.fileno()).st_ino}"
+    except OSError:
+        return f"{peer}\x1f0"
+
+
+def describe_first(subject: "Any", *rest: "Any") -> str:
+    return f"{decoded(subject or '')}\x1f0"
+
+
+def describe_folder(path: "Any") -> str:
+    folder = "" if isinstance(path, int) else decoded(path or ".")
+    is_absolute = folder[:1] in ("", "/", "\\") or folder[1:2] == ":"
+    return f"{folder if is_absolute else clean(system.getcwd()) + '/' + folder}\x1f0"
+
+
+def record_own_phase(arguments: "tuple[Any, ...]") -> None:
+    starts, name = arguments
+    write("begin" if starts else "end", f"phase\x1f{clean(name)}")
+
+
+def watch_activity(has_native_hooks: bool) -> None:
+    handlers["importdiag.span"] = record_own_phase
+    record_calls("subprocess.Popen", "spawn", describe_command)
+    for name in ("settrace", "setprofile", "monitoring.register_callback"):
+        record_calls(f"sys.{name}", "hook", lambda *_, name=name: f"sys.{name}\x1f0", limit=64)
+    if has_native_hooks:
+        return  # They see the rest in libc, whoever calls it.
+    record_calls("os.system", "spawn", describe_command)
+    record_calls("os.posix_spawn", "spawn", describe_command)
+    record_calls("socket.connect", "connect", describe_peer)
+    for name in ("getaddrinfo", "gethostbyname", "gethostbyaddr"):
+        record_calls(f"socket.{name}", "resolve", describe_first)
+    record_calls("ctypes.dlopen", "dlopen", describe_first)
+    record_calls("time.sleep", "sleep", lambda *_: "\x1f0", limit=64)
+    record_calls("os.scandir", "list", describe_folder, limit=20000)
+
+
+def dispatch(event: str, arguments: "tuple[Any, ...]") -> None:
+    """The audit hook of a process without native hooks."""
+    if event in handlers:
+        try:  # noqa: SIM105 (contextlib is not loaded)
+            handlers[event](arguments)
+        except Exception:
+            pass  # It would otherwise make the audited call fail.
+
+
+class CollectionTimer:
+    """The collector's callback in a process without native hooks."""
+
+    def __init__(self) -> None:
+        self.start = self.cpu = self.recorded = self.threshold = 0
+
+    def __call__(self, phase: str, details: "dict[str, int]") -> None:
+        if phase == "start":
+            self.start, self.cpu = wall_clock(), cpu_clock()
+            return
+        duration = wall_clock() - self.start
+        if self.start and duration >= self.threshold:
+            add("gc", f"{self.start}\x1f{self.cpu}\x1f{details['generation']}")
+            self.recorded += 1
+            if self.recorded % 20_000 == 0:  # Bounds the journal of a long run.
+                self.threshold = 4 * self.threshold + 250_000
+            if duration > 500_000 or len(pending) > 32:
+                journal.flush()

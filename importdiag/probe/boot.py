@@ -1,0 +1,42 @@
+"""Loads the probe. This file is compiled in every process, so it is kept short."""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+PARTS = ("journal", "imports", "loaders", "activity", "lifetime", "process")
+# Warnings and tracebacks skip frames with this file name, as they do the import system's own.
+FILE_NAME = "<frozen importlib._bootstrap>"
+
+
+def builtin(name: str) -> "Any":
+    """Returns a built-in module without leaving it in `sys.modules`."""
+    if name in sys.modules:
+        return sys.modules[name]
+    importer = sys.modules["_frozen_importlib"].BuiltinImporter
+    module = importer.create_module(importer.find_spec(name))
+    importer.exec_module(module)
+    sys.modules.pop(name, None)
+    return module
+
+
+def start(folder: str, began: str = "", *from_native_hooks: "Any") -> "Any":
+    clock, marshal, file_type = builtin("time"), builtin("marshal"), builtin("_io").FileIO
+    started = clock.perf_counter_ns(), getattr(clock, "thread_time_ns", clock.process_time_ns)()
+    cache = f"{folder}/probe/{sys.hexversion}.code"
+    try:
+        with file_type(cache) as file:
+            parts = marshal.loads(file.read())
+    except (OSError, EOFError, ValueError):
+        parts = []
+        for name in PARTS:
+            with file_type(f"{folder}/probe/{name}.py") as file:
+                parts.append(compile(file.read(), FILE_NAME, "exec"))
+        with file_type(cache, "w") as file:
+            file.write(marshal.dumps(parts))
+    names: dict[str, Any] = {"__name__": "importdiag.probe", "builtin": builtin}
+    for part in parts:
+        exec(part, names)
+    return names["observe"](folder, began, started, *from_native_hooks)

@@ -1,0 +1,94 @@
+"""Records when each import begins and ends, and which line asked for it.
+
+Every import, by statement or by `importlib.import_module`, runs inside a `with` block that holds
+the module's lock. Timing that block's entry and exit leaves no frame of ours on the stack while
+the module runs, so tracebacks, `stacklevel` and the recursion limit are as they were.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+    from typing import Any
+
+    from .journal import clean, current_frame, write
+
+# A program may retry a failing import for ever.
+MAX_IMPORTS = 200_000
+imports_seen = 0
+starting_up = [True]
+
+# What to do once a module has been imported, by its name.
+after_import: "dict[str, Callable[[Any], None]]" = {}
+
+
+def is_site(frame: "FrameType") -> bool:
+    return frame.f_globals.get("__name__") == "site"
+
+
+def note_site_hook(frame: "FrameType | None") -> None:
+    """Marks which .pth or .start file `site` is running, if it is running one."""
+    while frame is not None and frame.f_code.co_name != "_load_unlocked":
+        for name in ("fullname", "filename") if is_site(frame) else ():
+            path = frame.f_locals.get(name)
+            if isinstance(path, str) and path.endswith((".pth", ".start")):
+                write("site-hook", clean(path))
+                return
+        frame = frame.f_back
+
+
+def asking_lines(frame: "FrameType | None") -> str:
+    """The line that asked for the import, then the line of a module's body that led to it."""
+    lines = ""
+    while frame is not None:
+        code = frame.f_code
+        file, function = code.co_filename, code.co_name
+        if function == "<module>":
+            return f"{lines}{clean(file)}\x1c{frame.f_lineno or 0}\x1c{function}"
+        if not (lines or file.startswith("<frozen importlib") or function == "import_module"):
+            lines = f"{clean(file)}\x1c{frame.f_lineno or 0}\x1c{function}\x1d"
+        frame = frame.f_back
+    return lines[:-1]
+
+
+def time_lock_block(manager: "Any") -> None:
+    enter, leave = manager.__enter__, manager.__exit__
+
+    def timed_enter(self: "Any") -> "Any":
+        global imports_seen
+        name = self._name
+        self._timed = name not in sys.modules and imports_seen < MAX_IMPORTS
+        if self._timed:
+            imports_seen += 1
+            if starting_up:
+                note_site_hook(current_frame(1))
+            write("import", f"{clean(name)}\x1f{asking_lines(current_frame(1))}")
+        try:
+            return enter(self)
+        except BaseException as error:
+            if self._timed:
+                write("import-end", f"{clean(name)}\x1f{type(error).__name__}")
+            raise
+
+    def timed_exit(self: "Any", kind: "Any" = None, *details: "Any") -> "Any":
+        result = leave(self, kind, *details)
+        if getattr(self, "_timed", False):
+            name = self._name
+            write("import-end", f"{clean(name)}\x1f{kind.__name__ if kind else ''}")
+            if name in after_import and kind is None and name in sys.modules:
+                after_import[name](sys.modules[name])
+        return result
+
+    manager.__enter__, manager.__exit__ = timed_enter, timed_exit
+
+
+def time_imports(bootstrap: "Any") -> bool:
+    """Returns False if this interpreter's import system is not one that we know."""
+    if not hasattr(bootstrap, "_ModuleLockManager"):
+        return False
+    time_lock_block(bootstrap._ModuleLockManager)
+    if hasattr(bootstrap, "_HierarchicalLockManager"):  # From 3.15, for dotted names.
+        time_lock_block(bootstrap._HierarchicalLockManager)
+    return True

@@ -1,0 +1,121 @@
+"""Appends records to this process's journal as they happen. The format is in docs/design.md."""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from types import FrameType
+
+    from .boot import builtin
+
+system = builtin("nt" if sys.platform == "win32" else "posix")
+# On Linux this is CLOCK_MONOTONIC, as in the native hooks. Elsewhere it is the finest clock.
+wall_clock = builtin("time").perf_counter_ns
+cpu_clock = getattr(builtin("time"), "thread_time_ns", builtin("time").process_time_ns)
+thread_id = getattr(builtin("_thread"), "get_native_id", builtin("_thread").get_ident)
+current_frame = sys._getframe
+
+# Records that are not written yet. Threads and the collector's callback add to it without a lock.
+pending: "list[str]" = []
+
+
+def clean(value: object) -> str:
+    text = str(value)
+    if text.isprintable():
+        return text
+    return text.translate({0x1C: "?", 0x1D: "?", 0x1E: "?", 0x1F: "?"})
+
+
+def items(values: "Iterable[object]") -> str:
+    return "\x1d".join([clean(value) for value in values])
+
+
+def add(kind: str, fields: str = "") -> None:
+    pending.append(f"{kind}\x1f{wall_clock()}\x1f{cpu_clock()}\x1f{thread_id()}\x1f{fields}\x1e")
+
+
+def python_stack(frame: "FrameType | None") -> str:
+    """The frames from `frame` out to the body of the module that is being imported."""
+    frames: list[str] = []
+    passed_a_body = False
+    while frame is not None:
+        code = frame.f_code
+        if passed_a_body and code.co_name == "_load_unlocked":
+            break
+        is_body = code.co_name == "<module>"
+        if (is_body or len(frames) < 24) and not code.co_filename.startswith(
+            "<frozen importlib._b"
+        ):
+            passed_a_body = passed_a_body or is_body
+            frames.append(f"{clean(code.co_filename)}\x1c{frame.f_lineno or 0}\x1c{code.co_name}")
+        frame = frame.f_back
+    return "\x1d".join(frames)
+
+
+class Journal:
+    # Far above the descriptors that a program is given, so that it gets the same ones as ever.
+    PREFERRED_DESCRIPTORS = (1000, 999, 998, 250, 249)
+
+    def __init__(self) -> None:
+        self.folder = ""
+        self.descriptor = -1
+        self.identity: object = None
+        # Kept, because targets replace functions of `os`: gevent and pyfakefs do.
+        self.fstat, self.write = system.fstat, system.write
+
+    def open_file(self, suffix: str) -> int:
+        flags = system.O_WRONLY | system.O_APPEND | system.O_CREAT | getattr(system, "O_BINARY", 0)
+        low: int = system.open(f"{self.folder}/{system.getpid()}.{suffix}", flags, 0o600)
+        for high in self.PREFERRED_DESCRIPTORS:
+            if self.identity_of(high) is None:
+                try:
+                    system.dup2(low, high, False)
+                except OSError:
+                    continue
+                system.close(low)
+                return high
+        return low
+
+    def identity_of(self, descriptor: int) -> object:
+        try:
+            return self.fstat(descriptor)[1:3]
+        except OSError:
+            return None
+
+    def is_ours(self) -> bool:
+        """The target may have closed the descriptor, and opened a file of its own on it."""
+        return self.identity is not None and self.identity_of(self.descriptor) == self.identity
+
+    def forget_parent(self) -> None:
+        if self.is_ours():
+            system.close(self.descriptor)
+        self.identity = None
+        pending.clear()
+
+    def flush(self) -> None:
+        text = ""
+        try:
+            while pending:
+                text += pending.pop(0)
+        except IndexError:
+            pass  # Another thread took the last one.
+        try:
+            if not self.is_ours():
+                self.descriptor = self.open_file("journal")
+                self.identity = self.identity_of(self.descriptor)
+            try:
+                data = text.encode("utf-8", "surrogateescape")
+            except UnicodeError:
+                data = text.encode("utf-8", "replace")
+            self.write(self.descriptor, data)
+        except OSError:
+            pass  # A full disk costs the records, not the target.
+
+
+journal = Journal()
+
+
+def write(kind: str, fields: str = "") -> None:
+    add(kind, fields)
+    journal.flush()

@@ -1,0 +1,64 @@
+"""Marks where the interpreter's start-up ends, and where the program's last statement does."""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .activity import handlers
+    from .boot import builtin
+    from .imports import note_site_hook, starting_up
+    from .journal import clean, current_frame, python_stack, write
+
+WAYS_TO_RUN = ("command", "file", "module", "stdin", "interactivehook")
+references: "list[object]" = []
+
+
+def mark_finished(*_: object) -> None:
+    write("finished")
+
+
+def on_exec_during_start_up(arguments: "tuple[Any, ...]") -> None:
+    note_site_hook(current_frame())
+
+
+def on_exec_of_program(arguments: "tuple[Any, ...]") -> None:
+    """An atexit handler of ours would run after all the target's. But the program's code object is
+    released right after its last statement, and a weak reference tells us when."""
+    callers = python_stack(current_frame())
+    if not callers or "runpy" in callers.partition("\x1c")[0] and "_run_code" in callers:
+        del handlers["exec"]
+        references.append(builtin("_weakref").ref(arguments[0], mark_finished))
+
+
+def on_run(arguments: "tuple[Any, ...]") -> None:
+    for way in WAYS_TO_RUN:
+        handlers.pop(f"cpython.run_{way}", None)
+    starting_up.clear()
+    handlers["exec"] = on_exec_of_program
+    if sys.version_info >= (3, 10):  # noqa: UP036
+        # For when a debugger keeps the code alive. Older versions cannot load atexit twice.
+        builtin("atexit").register(mark_finished)
+    write("main")
+
+
+def on_uncaught_exception(arguments: "tuple[Any, ...]") -> None:
+    _, kind, error, traceback = arguments
+    if python_stack(current_frame()):
+        return  # The program called the hook itself, and goes on.
+    place = ""
+    while traceback is not None:
+        code = traceback.tb_frame.f_code
+        if not code.co_filename.startswith("<frozen importlib"):
+            place = f"{clean(code.co_filename)}\x1c{traceback.tb_lineno or 0}\x1c{code.co_name}"
+        traceback = traceback.tb_next
+    mark_finished()
+    write("error", f"{kind.__name__}\x1f{clean(error)[:2000]}\x1f{place}")
+
+
+def watch_lifetime() -> None:
+    handlers["exec"] = on_exec_during_start_up
+    handlers["sys.excepthook"] = on_uncaught_exception
+    for way in WAYS_TO_RUN:
+        handlers[f"cpython.run_{way}"] = on_run

@@ -1,0 +1,176 @@
+"""Times the phases of an import: finding, reading bytecode, compiling and loading an extension.
+
+Methods are wrapped on their classes, so every finder, loader and spec stays the object it was.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .imports import MAX_IMPORTS, imports_seen
+    from .journal import add, clean, cpu_clock, items, system, thread_id, wall_clock, write
+
+# By thread: when each finder was asked during the search in progress.
+finder_starts: "dict[int, list[int]]" = {}
+last_path: "list[str]" = []
+
+
+def replace(owner: "Any", name: str, wrap: "Callable[[Any], Any]") -> None:
+    original = getattr(owner, name, None)
+    if original is not None:
+        wrapper = wrap(original)
+        for attribute in ("__name__", "__qualname__", "__module__", "__doc__"):
+            setattr(wrapper, attribute, getattr(original, attribute))
+        wrapper.__wrapped__ = original
+        setattr(owner, name, wrapper)
+
+
+def finder_name(finder: object) -> str:
+    kind = finder if isinstance(finder, type) else type(finder)
+    return f"{kind.__module__}.{kind.__name__}"
+
+
+def note_search_path() -> None:
+    path = getattr(sys, "path", None)
+    if isinstance(path, list) and path != last_path:
+        last_path[:] = path
+        add("path", items(path))
+
+
+def add_find(name: str, spec: "Any", start: int, cpu: int, finders: str) -> None:
+    origin = "" if spec is None else clean(getattr(spec, "origin", None) or "namespace")
+    add("find", f"{start}\x1f{cpu}\x1f{clean(name)}\x1f{origin}\x1f{finders}")
+
+
+def timed_find_spec(original: "Any") -> "Any":
+    last_finders: list[object] = []
+
+    def find_spec(name: str, path: "Any", target: "Any" = None) -> "Any":
+        if imports_seen >= MAX_IMPORTS:
+            return original(name, path, target)
+        if path is None:
+            note_search_path()
+        if sys.meta_path and sys.meta_path != last_finders:
+            last_finders[:] = sys.meta_path
+            add("finders", items(map(finder_name, last_finders)))
+        thread, spec = thread_id(), None
+        outer = finder_starts.get(thread)
+        starts = finder_starts[thread] = []
+        start, cpu = wall_clock(), cpu_clock()
+        try:
+            spec = original(name, path, target)
+            return spec
+        finally:
+            if outer is None:
+                del finder_starts[thread]
+            else:
+                finder_starts[thread] = outer
+            add_find(name, spec, start, cpu, "\x1d".join(map(str, starts)))
+
+    return find_spec
+
+
+def marking_each_finder(original: "Any") -> "Any":
+    """The import system enters this context once for each finder that it asks."""
+
+    def enter(self: "Any") -> "Any":
+        starts = finder_starts.get(thread_id())
+        if starts is not None:
+            starts.append(wall_clock())
+        return original(self)
+
+    return enter
+
+
+def timed_get_code(original: "Any") -> "Any":
+    def get_code(self: "Any", *arguments: "Any", **options: "Any") -> "Any":
+        start, cpu = wall_clock(), cpu_clock()
+        try:
+            return original(self, *arguments, **options)
+        finally:
+            write("bytecode", f"{start}\x1f{cpu}")
+
+    return get_code
+
+
+def cache_state(source: "Any") -> str:
+    """Why `source` has to be compiled. Afterwards the cache may have been rewritten."""
+    external = sys.modules["_frozen_importlib_external"]
+    try:
+        cache = external.cache_from_source(source)
+    except (NotImplementedError, TypeError, ValueError):
+        return "\x1f"
+    try:
+        system.stat(cache)
+    except (OSError, ValueError):
+        return f"{clean(cache)}\x1fmissing"
+    return f"{clean(cache)}\x1fstale"
+
+
+def timed_compile(original: "Any") -> "Any":
+    def source_to_code(
+        self: "Any", data: "Any", path: "Any", *rest: "Any", **options: "Any"
+    ) -> "Any":
+        writes = int(not sys.dont_write_bytecode)
+        write("begin", f"compile\x1f{clean(path)}\x1f{cache_state(path)}\x1f{writes}")
+        try:
+            return original(self, data, path, *rest, **options)
+        finally:
+            add("end", "compile")
+
+    return source_to_code
+
+
+def timed_extension(step: str) -> "Callable[[Any], Any]":
+    def wrap(original: "Any") -> "Any":
+        def load(self: "Any", *arguments: "Any", **options: "Any") -> "Any":
+            write("begin", f"{step}\x1f{clean(getattr(self, 'path', ''))}")
+            try:
+                return original(self, *arguments, **options)
+            finally:
+                write("end", step)
+
+        return load
+
+    return wrap
+
+
+def time_zip_imports(zipimport: "Any") -> None:
+    replace(zipimport, "_get_module_code", timed_get_code)
+
+
+class TimingFinder:
+    """For an import system whose private names we do not know: times the finders after it."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        start, cpu = wall_clock(), cpu_clock()
+        finders = [finder for finder in sys.meta_path if finder is not cls]
+        starts, spec = [], None
+        for finder in finders:
+            starts.append(wall_clock())
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is not None:
+                break
+        write("finders", items(map(finder_name, finders)))
+        add_find(name, spec, start, cpu, items(starts))
+        return spec
+
+
+def time_phases(bootstrap: "Any", external: "Any") -> None:
+    if hasattr(bootstrap, "_find_spec") and hasattr(bootstrap, "_ImportLockContext"):
+        replace(bootstrap, "_find_spec", timed_find_spec)
+        replace(bootstrap._ImportLockContext, "__enter__", marking_each_finder)
+    else:
+        sys.meta_path.insert(0, TimingFinder)
+    for loader, method, wrap in (
+        ("SourceLoader", "get_code", timed_get_code),
+        ("SourcelessFileLoader", "get_code", timed_get_code),
+        ("SourceLoader", "source_to_code", timed_compile),
+        ("ExtensionFileLoader", "create_module", timed_extension("extension-load")),
+        ("ExtensionFileLoader", "exec_module", timed_extension("extension-init")),
+    ):
+        replace(getattr(external, loader, None), method, wrap)

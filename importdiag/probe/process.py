@@ -1,0 +1,141 @@
+"""Starts the probe, describes the process, and follows it through fork."""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .activity import CollectionTimer, dispatch, handlers, watch_activity
+    from .boot import builtin
+    from .imports import after_import, time_imports
+    from .journal import (
+        clean,
+        current_frame,
+        items,
+        journal,
+        pending,
+        system,
+        thread_id,
+        write,
+    )
+    from .lifetime import watch_lifetime
+    from .loaders import last_path, replace, time_phases, time_zip_imports
+
+RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
+WORKER_NUMBERS = ("worker_id", "rank", "local_rank", "i")
+
+
+def variable(name: str) -> str:
+    value = system.environ.get(name if sys.platform == "win32" else name.encode(), "")
+    return clean(value.decode("utf-8", "replace") if isinstance(value, bytes) else value)
+
+
+def describe_process(kind: str, abilities: "list[str]") -> None:
+    try:
+        folder = system.getcwd()
+    except OSError:
+        folder = ""
+    fields = [
+        str(system.getppid()),
+        clean(sys.version.split()[0]),
+        clean(sys.executable),
+        items(getattr(sys, "orig_argv", None) or [sys.executable, *getattr(sys, "argv", [])]),
+        clean(folder),
+        items(abilities),
+        next(filter(None, map(variable, RANK_VARIABLES)), ""),
+        variable("LD_PRELOAD"),
+    ]
+    write(kind, "\x1f".join(fields))
+
+
+def describe_worker(process: "Any") -> None:
+    """Names a multiprocessing worker by its function, and by the argument that numbers it."""
+    target = getattr(process, "_target", None)
+    code = getattr(target, "__code__", None)
+    arguments = dict(zip(code.co_varnames, process._args)) if code else {}  # noqa: B905
+    numbers = [arguments[name] for name in WORKER_NUMBERS if type(arguments.get(name)) is int]
+    function = f"{target.__module__}.{code.co_name}" if code else ""
+    write("worker", f"{clean(process.name)}\x1f{clean(function)}\x1f{items(numbers[:1])}")
+
+
+def announcing_worker(original: "Any") -> "Any":
+    """Whatever the start method, a worker calls this once, just before its function."""
+
+    def close_stdin() -> "Any":
+        try:  # noqa: SIM105 (contextlib is not loaded)
+            describe_worker(current_frame(1).f_locals["self"])
+        except Exception:
+            pass
+        return original()
+
+    return close_stdin
+
+
+def hide_own_settings(folder: str) -> None:
+    entry = folder + ("\\site" if sys.platform == "win32" else "/site")
+    if entry in sys.path:
+        sys.path.remove(entry)
+    sys.path_importer_cache.pop(entry, None)
+    # multiprocessing hands -X options on, and the rows would land in its children's output.
+    if sys._xoptions.pop("importdiag", None):
+        sys._xoptions.pop("importtime", None)
+        arguments = getattr(sys, "orig_argv", [])
+        if arguments[1:5] == ["-X", "importtime", "-X", "importdiag"]:
+            del arguments[1:5]
+
+
+def dump_stacks_on_request(abilities: "list[str]") -> None:
+    """Where stacks cannot be read from outside, faulthandler writes them, even in a deadlock."""
+    faulthandler = builtin("faulthandler")
+    if hasattr(faulthandler, "register"):
+        urgent = builtin("_signal").SIGURG
+        faulthandler.register(urgent, journal.open_file("stacks"), all_threads=True)
+        abilities.append("dumps")
+
+
+def observe(
+    folder: str,
+    began: str,
+    started: "tuple[int, int]",
+    reads_stacks: bool = False,
+    on_fork: "Callable[[], None] | None" = None,
+    on_collection: "Any" = None,
+) -> object:
+    """The last three arguments come from the native hooks. Returns the audit events' handlers."""
+    journal.folder = folder
+    pending.append((began or f"observer\x1f{started[0]}\x1f{started[1]}\x1f{thread_id()}") + "\x1e")
+    hide_own_settings(folder)
+
+    abilities = ["stacks"] if reads_stacks else []
+    bootstrap = sys.modules["_frozen_importlib"]
+    if time_imports(bootstrap):
+        abilities.append("imports")
+    time_phases(bootstrap, sys.modules["_frozen_importlib_external"])
+    after_import["zipimport"] = time_zip_imports
+    after_import["multiprocessing.util"] = lambda util: replace(
+        util, "_close_stdin", announcing_worker
+    )
+    for name, action in after_import.items():
+        if name in sys.modules:
+            action(sys.modules[name])
+    builtin("gc").callbacks.append(on_collection or CollectionTimer())
+    watch_activity(has_native_hooks=on_fork is not None)
+    watch_lifetime()
+    if on_fork is None:
+        sys.addaudithook(dispatch)
+    if not reads_stacks:
+        dump_stacks_on_request(abilities)
+
+    def in_forked_child() -> None:
+        journal.forget_parent()
+        last_path.clear()
+        describe_process("forked", [ability for ability in abilities if ability != "dumps"])
+        if on_fork:
+            on_fork()
+
+    if hasattr(system, "register_at_fork"):
+        system.register_at_fork(after_in_child=in_forked_child)
+    describe_process("python", abilities)
+    return handlers
