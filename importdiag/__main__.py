@@ -1,0 +1,5 @@
+import sys
+
+from importdiag.cli.main import main
+
+sys.exit(main())

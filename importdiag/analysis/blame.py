@@ -1,0 +1,133 @@
+"""Finds the module, the line and the native function that some slices of time belong to."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.model.recording import Call, ImportSpan
+from importdiag.model.report import Finding, ImportStep
+from importdiag.model.stack import NO_STACK, Address, Frame, Stack
+
+
+@dataclass
+class Site:
+    """An import, and a stack within it."""
+
+    owner: ImportSpan | None = None
+    stack: Stack = NO_STACK
+
+    @property
+    def module(self) -> str:
+        return self.owner.name if self.owner else "__main__"
+
+    @property
+    def caller(self) -> Address | None:
+        return next(iter(self.stack.foreign), None)
+
+    @property
+    def actor(self) -> str:
+        """Who a title says did it."""
+        if self.caller:
+            return os.path.basename(self.caller.library)
+        return self.module if self.owner else "the program"
+
+
+def site_of_call(case: Case, call: Call) -> Site:
+    return Site(case.imports.running_at(call.thread, call.time), call.stack)
+
+
+def site_of(slices: Sequence[Slice]) -> Site:
+    """The costliest line of the costliest module, and the calls that most of its time shares."""
+    with_stack = [each for each in slices if each.stack is not NO_STACK]
+    by_owner = grouped(with_stack or slices, lambda each: (each.stack_owner,))
+    (owner,), own = next(iter(by_owner.items()), ((None,), []))
+    body = heaviest(own, lambda each: each.stack.body)
+    on_line = [each for each in own if each.stack.body == body]
+    python = _hot_python_path(on_line, body) if body else ()
+    return Site(owner, Stack(python, _hot_native_path(on_line)))
+
+
+def _hot_python_path(slices: Sequence[Slice], body: Frame) -> tuple[Frame, ...]:
+    half, path = total_ms(slices) / 2, [body]
+    while True:
+
+        def callee(each: Slice, depth: int = len(path)) -> tuple[str, str] | None:
+            inner = each.stack.python[: each.stack.python.index(body)][::-1]
+            return (
+                (inner[depth - 1].file, inner[depth - 1].function) if depth <= len(inner) else None
+            )
+
+        slices = next(iter(grouped(slices, callee).values()), [])
+        if total_ms(slices) <= half:
+            return tuple(reversed(path))
+        python = slices[0].stack.python
+        path.append(python[python.index(body) - len(path)])
+
+
+def _hot_native_path(slices: Sequence[Slice]) -> tuple[Address, ...]:
+    half = total_ms(slices) / 2
+    path: list[Address] = []
+    while True:
+
+        def callee(each: Slice, depth: int = len(path)) -> Address | None:
+            calls = [address for address in each.stack.native if address.role != "interpreter"]
+            # The frames outside the first library are the loader's, or an empty trampoline.
+            while calls and calls[-1].role == "runtime":
+                calls.pop()
+            return calls[-1 - depth] if depth < len(calls) else None
+
+        address, slices = next(iter(grouped(slices, callee).items()), (None, []))
+        if address is None or total_ms(slices) <= half:
+            return tuple(reversed(path))
+        path.append(address)
+
+
+def call_path(case: Case, stack: Stack) -> list[str]:
+    """From the line's first call down to the runtime function that the native code called."""
+    inner = stack.python[: stack.python.index(stack.body)] if stack.body else ()
+    names = [frame.function for frame in reversed(inner) if not frame.function.startswith("<")]
+    if foreign := stack.foreign:
+        entry = stack.native[: stack.native.index(foreign[0])][-1:]
+        calls = [*foreign[::-1], *(address for address in entry if address.role == "runtime")]
+        names += [case.recording.machine.symbol(address) for address in calls]
+    return [name for index, name in enumerate(names) if name not in names[:index]]
+
+
+def claim(
+    case: Case,
+    kind: str,
+    slices: Sequence[Slice],
+    site: Site | None,
+    *,
+    title: str,
+    advice: str,
+    subject: str | None = None,
+    count: int | None = None,
+    evidence: Sequence[str] = (),
+) -> Claim:
+    """`site` is None for a finding that no one module is to blame for."""
+    sides = (side for side in grouped(slices, lambda each: each.side) if side != "system")
+    default = "native" if site and site.caller else "python"
+    finding = Finding(kind, next(sides, default), round(total_ms(slices), 3), title)  # type: ignore[arg-type]
+    finding.subject, finding.count = subject, count
+    finding.advice, finding.evidence = advice, list(evidence)
+    if site:
+        finding.module = site.module
+        finding.import_chain = [import_step(span) for span in case.imports.chain(site.owner)]
+        finding.call_path = call_path(case, site.stack)
+        if body := site.stack.body:
+            finding.file, finding.line = body.file, body.line
+        elif site.owner and site.owner.origin and os.path.isabs(site.owner.origin):
+            finding.file = site.owner.origin
+        if caller := site.caller:
+            finding.library, finding.symbol = caller.library, case.recording.machine.symbol(caller)
+    return Claim(finding, slices)
+
+
+def import_step(span: ImportSpan) -> ImportStep:
+    asker = span.asked_by[0] if span.asked_by else None
+    return ImportStep(span.name, asker.file, asker.line) if asker else ImportStep(span.name)

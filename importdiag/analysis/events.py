@@ -1,0 +1,91 @@
+"""The report's timeline of everything but imports: loads, collections, waits, walks and phases."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from importdiag.analysis.case import Case
+from importdiag.analysis.import_tree import to_ms
+from importdiag.analysis.timeline import PHASES, Slice
+from importdiag.model.blocking import describe_blocked
+from importdiag.model.recording import MILLISECOND, LibrarySpan, Span
+from importdiag.model.report import Event
+
+SHORTEST = MILLISECOND // 5
+MOST_EVENTS = 5000
+VERBS = {
+    "search": "search for",
+    "map": "map",
+    "relocate": "relocate",
+    "constructors": "constructors of",
+    "extension-load": "load",
+    "extension-init": "initialise",
+    "compile": "compile",
+    "resolve": "resolve",
+    "site-hook": "run",
+    "finder": "ask",
+}
+
+
+def timeline_events(case: Case, origin: int) -> list[Event]:
+    def event(
+        name: str, cause: str, start: int, end: int, thread: int, **evidence: object
+    ) -> Event:
+        known = {key: str(value) for key, value in evidence.items() if value}
+        return Event(name, cause, to_ms(start - origin), to_ms(end - start), thread, known)
+
+    process, main = case.process, case.process.main_thread
+    events = [
+        event(*_describe(span), span.start, span.end, span.thread, **_evidence(span))
+        for span in process.spans
+        if span.kind in ("phase", "traced")
+        or (span.kind in (*VERBS, "gc", "observer") and span.end - span.start >= SHORTEST)
+    ]
+    for first, last in _waits(case.timeline):
+        if first.blocked and last.end - first.start >= SHORTEST:
+            body = first.stack.body
+            name, line = describe_blocked(first.blocked), body and f"{body.file}:{body.line}"
+            events.append(
+                event(
+                    name, first.cause, first.start, last.end, main, subject=first.subject, line=line
+                )
+            )
+    for walk in case.walks:
+        if walk.slices:
+            start, end = walk.slices[0].start, walk.slices[-1].end
+            events.append(
+                event(f"walk {walk.root}", "filesystem", start, end, main, entries=walk.entries)
+            )
+    if process.finished:
+        events.append(event("interpreter exit", "shutdown", process.finished, process.end, main))
+    kept = sorted(events, key=lambda each: (each.cause != "phase", -each.ms))[:MOST_EVENTS]
+    return sorted(kept, key=lambda each: (each.start_ms, -each.ms))
+
+
+def _describe(span: Span) -> tuple[str, str]:
+    if span.kind == "phase":
+        return span.name, "phase"
+    if span.kind in ("traced", "observer"):
+        return f"importdiag: {span.name}", "observer"
+    if span.kind == "gc":
+        return f"collect generation {span.name}", "gc"
+    cause = "code" if span.kind == "site-hook" else PHASES[span.kind][1]
+    return f"{VERBS[span.kind]} {os.path.basename(span.name)}", cause
+
+
+def _evidence(span: Span) -> dict[str, object]:
+    evidence: dict[str, object] = {"path": span.name if os.path.isabs(span.name) else None}
+    if isinstance(span, LibrarySpan) and span.library and span.kind == "constructors":
+        evidence["constructors"] = span.library.constructor_count
+    return evidence
+
+
+def _waits(timeline: Iterable[Slice]) -> Iterator[tuple[Slice, Slice]]:
+    """The first and last slice of each blocking call."""
+    relevant = (each for each in timeline if each.blocked or each.length >= SHORTEST)
+    for (blocked, _), run in groupby(relevant, key=lambda each: (each.blocked, each.owner)):
+        if blocked:
+            slices = list(run)
+            yield slices[0], slices[-1]

@@ -1,0 +1,111 @@
+"""Compares the ranks of a job, and names the stragglers and their cause."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import median_low
+from typing import NamedTuple
+
+from importdiag.model.report import Finding, Job, Process, Rank, Report, Straggler
+
+# A straggler is slower than the median by all of these.
+SLOWER_BY_SHARE, SLOWER_BY_MS, SLOWER_BY_DEVIATIONS = 0.15, 50, 5
+
+
+class _Member(NamedTuple):
+    source: str
+    rank: Rank
+    ms_by_cause: dict[str, float]
+    findings: list[Finding]
+
+
+class JobSummary:
+    """Keeps a few figures of each report, so that thousands fit in memory."""
+
+    def __init__(self) -> None:
+        self._members: list[_Member] = []
+
+    def add(self, source: str, report: Report) -> None:
+        """A report of a whole node has its ranks as child processes."""
+        ranks = [process for process in report.processes if process.role.startswith("rank ")]
+        own_name = source.rpartition("/")[2] if report.rank is None else f"rank {report.rank}"
+        for process in ranks or [report.main]:
+            name = process.role if ranks else own_name
+            rank = Rank(name, report.host, report.status, process.wall_ms, _import_ms(process))
+            by_cause: dict[str, float] = defaultdict(float)
+            for row in process.ledger if ranks else report.ledger:
+                by_cause[row.cause] += row.ms
+            findings = process.findings if ranks else report.findings
+            self._members.append(_Member(source, rank, by_cause, findings))
+
+    def remove(self, source: str) -> None:
+        self._members = [member for member in self._members if member.source != source]
+
+    def sources_slowest_first(self) -> list[str]:
+        excess = self._excesses()
+        members = sorted(
+            zip(excess, self._members, strict=True), key=lambda p: (-p[0], -p[1].rank.wall_ms)
+        )
+        return list(dict.fromkeys(member.source for _, member in members))
+
+    def job(self) -> Job:
+        pairs = zip(self._excesses(), self._members, strict=True)
+        slow = [(ms, member) for ms, member in pairs if ms or member.rank.status != "ok"]
+        usual_causes = self._usual([member.ms_by_cause for member in self._members])
+        usual_findings = self._usual(
+            [{_identity(each): each.ms for each in member.findings} for member in self._members]
+        )
+        stragglers = []
+        for excess, member in sorted(slow, key=lambda pair: -pair[0]):
+            growth = {cause: ms - usual_causes[cause] for cause, ms in member.ms_by_cause.items()}
+            grown = [(each.ms - usual_findings[_identity(each)], each) for each in member.findings]
+            by, finding = max(grown, key=lambda pair: pair[0], default=(0, None))
+            cause = max(growth, key=growth.__getitem__, default=None)
+            # A finding that accounts for little of the difference is not its cause.
+            stragglers.append(
+                Straggler(
+                    member.rank, round(excess, 3), cause, finding if by > excess / 4 else None
+                )
+            )
+        ranks = sorted(
+            (member.rank for member in self._members), key=lambda r: (len(r.name), r.name)
+        )
+        return Job(ranks, stragglers)
+
+    def _excesses(self) -> list[float]:
+        """Ranks that wait for one another end together, so their imports are compared too."""
+        by_wall = _outliers([member.rank.wall_ms for member in self._members])
+        by_imports = _outliers([member.rank.import_ms for member in self._members])
+        return list(map(max, by_wall, by_imports))
+
+    @staticmethod
+    def _usual(rows: Sequence[dict[str, float]]) -> dict[str, float]:
+        seen: dict[str, list[float]] = defaultdict(list)
+        for row in rows:
+            for key, ms in row.items():
+                seen[key].append(ms)
+        return {
+            key: median_low(values + [0.0] * (len(rows) - len(values)))
+            if 2 * len(values) > len(rows)
+            else 0.0
+            for key, values in seen.items()
+        }
+
+
+def _identity(finding: Finding) -> str:
+    return f"{finding.kind} {finding.module}"
+
+
+def _import_ms(process: Process) -> float:
+    return round(sum(row.total_ms for row in process.imports if row.parent is None), 3)
+
+
+def _outliers(values: Sequence[float]) -> list[float]:
+    """How far each value is above the median, or 0 if that is within the usual spread."""
+    if not values:
+        return []
+    middle = median_low(values)
+    deviation = median_low([abs(value - middle) for value in values])
+    limit = max(SLOWER_BY_SHARE * middle, SLOWER_BY_MS, SLOWER_BY_DEVIATIONS * deviation)
+    return [value - middle if value - middle > limit else 0.0 for value in values]

@@ -1,0 +1,50 @@
+"""What a reader must know about the limits of one run's evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from importdiag.analysis.case import is_worth_showing
+from importdiag.model.recording import MILLISECOND, Recording
+from importdiag.model.report import Process
+from importdiag.model.units import counted, duration
+
+
+def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str]:
+    main, described = recording.processes[0], processes[0]
+    if not main.is_python:
+        yield "The command never started Python, so there were no imports to measure."
+        return
+    if silent := [process for process in processes if not process.instrumented]:
+        pids = ", ".join(str(process.pid) for process in silent[:5])
+        yield (
+            f"{counted(len(silent), 'Python process', 'Python processes')} could not be instrumented "
+            f"(pid {pids}). That happens below CPython 3.8, with a cleared environment, and under "
+            "-I, -E or -S without the native hooks."
+        )
+    if main.has_hooks and main.has_probe and not main.has_stacks:
+        yield (
+            "Python's stacks could not be read, so findings have no line. Use a regular build of "
+            "CPython 3.8 to 3.15, and allow process_vm_readv in the container's seccomp profile."
+        )
+    if main.has_probe and not recording.sees_blocked_calls:
+        yield (
+            "Blocked time is shown without what it waited for. That needs Linux's "
+            "/proc/PID/syscall, and kernel.yama.ptrace_scope no higher than 1."
+        )
+    if recording.burst:
+        yield "strace was attached for a moment. That time is in the ledger as observer."
+    wrapper_ms = (main.start - recording.launched) / MILLISECOND
+    if is_worth_showing(wrapper_ms, described.wall_ms):
+        yield f"The command took {duration(wrapper_ms)} more, before it started Python."
+    compared = [row for row in described.imports if row.importtime_ms is not None]
+    apart = [row for row in compared if _differs(row.total_ms, row.importtime_ms or 0)]
+    if len(apart) > max(3, len(compared) / 20):
+        yield (
+            f"-X importtime disagrees with the probe on {len(apart)} of {len(compared)} imports, "
+            "so single modules' times are less sure than usual. Threads or a busy machine do that."
+        )
+
+
+def _differs(ours: float, theirs: float) -> bool:
+    return abs(ours - theirs) > max(1, 0.02 * theirs)

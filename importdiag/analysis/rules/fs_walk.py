@@ -1,0 +1,84 @@
+"""A walk of a folder tree."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from importdiag.analysis.blame import Site, claim, site_of
+from importdiag.analysis.case import Case, Claim
+from importdiag.analysis.rules.slow_filesystem import is_remote
+from importdiag.analysis.walks import Walk
+from importdiag.model.recording import (
+    Mount,
+)
+from importdiag.model.report import Finding
+from importdiag.model.units import counted
+
+GPU_NAME_TABLE = "amdgpu.ids"
+TABLE_VARIABLE = "AMDGPU_ASIC_ID_TABLE_PATHS"
+
+
+def find(case: Case) -> Iterator[Claim]:
+    unclaimed = set(case.unclaimed) if case.walks else set()
+    for walk in case.walks:
+        slices = [each for each in walk.slices if each in unclaimed]
+        site = Site(walk.owner, walk.stack) if walk.listings else site_of(slices)
+        library = site.caller.library if site.caller else walk.library
+        mount = case.recording.machine.mount_of(walk.root)
+        size = counted(walk.entries, "entry", "entries") if walk.entries else (
+            counted(walk.folders, "folder") if walk.folders else None
+        )  # fmt: skip
+        details = ", ".join(filter(None, [size, mount and f"on {mount.type}"]))
+        actor = os.path.basename(library) if library else site.actor
+        result = claim(
+            case, "fs-walk", slices, site, subject=walk.root, count=walk.entries or None,
+            title=f"{actor} walks {walk.root}" + (f" ({details})" if details else ""),
+            advice=_advice(walk, bool(library), mount), evidence=list(_evidence(walk, mount)),
+        )  # fmt: skip
+        result.finding.library = library
+        if library and case.recording.machine.file_contains(library, GPU_NAME_TABLE):
+            _advise_on_gpu_name_table(case, result.finding, library, walk.missing)
+        yield result
+
+
+def _evidence(walk: Walk, mount: Mount | None) -> Iterator[str]:
+    if walk.folders and walk.entries:
+        yield f"{counted(walk.folders, 'folder')} and {counted(walk.entries, 'entry', 'entries')}."
+    elif not walk.folders:
+        yield "Seen in samples of its system calls, so the tree may be larger and was not counted."
+    if mount:
+        yield f"The filesystem is {mount.type}, mounted at {mount.point}."
+    if walk.missing and walk.stack.is_native:
+        yield f"Just before, it failed to find {walk.missing}."
+
+
+def _advice(walk: Walk, is_native: bool, mount: Mount | None) -> str:
+    advice = "Walk it on first use, narrow the folder, or cache the result."
+    if is_native and walk.missing:
+        advice = f"It first looked for {walk.missing}: providing that file may stop the walk."
+    elif is_native:
+        advice = "Look for a setting that names what it is searching for, or keep that tree small."
+    if mount and is_remote(mount):
+        advice += f" On {mount.type} every entry is a round trip, so a local copy helps too."
+    return advice
+
+
+def _advise_on_gpu_name_table(
+    case: Case, finding: Finding, library: str, missing: str | None
+) -> None:
+    """The libdrm in PyTorch's ROCm wheels searches for a table of marketing names. Its builds are
+    told apart by what they do and hold (pytorch/builder issue 1410 and pull request 1412)."""
+    searching = f"It is looking for {GPU_NAME_TABLE}."
+    default = missing if missing and os.path.basename(missing) == GPU_NAME_TABLE else None
+    if case.recording.machine.file_contains(library, TABLE_VARIABLE):
+        finding.advice = f"{searching} Set {TABLE_VARIABLE} to the folder that holds that file."
+        if folder := case.recording.machine.folder_holding(GPU_NAME_TABLE, near=library):
+            finding.advice = f"{searching} Set {TABLE_VARIABLE}={folder}."
+            finding.switches[TABLE_VARIABLE] = folder
+    elif default:
+        finding.advice = f"{searching} Put that file, or a link to it, at {default}."
+    else:
+        finding.advice = (
+            f"{searching} This build walks even if the file exists: upgrade to torch 2.1 or later."
+        )

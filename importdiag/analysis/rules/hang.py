@@ -1,0 +1,102 @@
+"""Where the target was when a timeout or Ctrl-C stopped it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+from importdiag.analysis.blame import claim, site_of
+from importdiag.analysis.case import Case, heaviest
+from importdiag.analysis.libraries import library_of
+from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.model.blocking import describe_blocked
+from importdiag.model.report import Finding, Thread
+from importdiag.model.stack import Stack
+
+
+def stuck_slices(case: Case) -> list[Slice]:
+    """The end of the timeline, for as long as it has been on the same line of the same module."""
+    if case.recording.status not in ("timeout", "interrupted") or not case.timeline:
+        return []
+    if case.process.end < case.recording.processes[0].end:
+        return []  # It had already exited.
+    owner = case.timeline[-1].owner
+    stuck: list[Slice] = []
+    line = None
+    for each in reversed(case.timeline):
+        line = line or each.stack.body
+        if each.owner is not owner or each.stack.body not in (None, line):
+            break
+        if stuck and each.stage != stuck[-1].stage:
+            break
+        stuck.append(each)
+    return stuck[::-1]
+
+
+def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Finding:
+    site = site_of(stuck)
+    site.owner = stuck[-1].owner
+    if not site.stack.python and case.process.threads_at_stop:
+        frames = case.process.threads_at_stop[0].stack.python
+        body = next((at for at, frame in enumerate(frames) if frame.is_body), len(frames))
+        site.stack = Stack(frames[: body + 1], site.stack.native)
+    blocked = heaviest(stuck, lambda each: (each.blocked,))
+    state = describe_blocked(blocked[0]) if blocked and blocked[0] else "running"
+    where = f"importing {site.module}" if site.owner else "in the program"
+    finding = claim(
+        case, "hang", stuck, site, title=f"stopped while {where}, {state}",
+        advice="It was still at work. Run it again with a longer --timeout to see the whole start.",
+    ).finding  # fmt: skip
+
+    if _is_deadlocked(case, stuck):
+        loading = next(filter(None, map(library_of, reversed(stuck))), None)
+        place = f"a constructor of {os.path.basename(loading)}" if loading else site.actor
+        finding.title = f"{place} waits on a lock that no thread is going to release"
+        finding.subject = "futex"
+        finding.advice = "This looks like a deadlock. Send the threads' stacks to its authors."
+        if loading:
+            finding.advice += (
+                " A constructor holds the loader's lock, so it must not wait for threads."
+            )
+    elif cause:
+        finding = replace(
+            cause, kind="hang", ms=finding.ms, title=f"stopped while {cause.title}",
+            evidence=[f"Had it finished, this would be a finding of the kind {cause.kind}.", *cause.evidence],
+            module=finding.module, import_chain=finding.import_chain,
+            file=finding.file or cause.file, line=finding.line or cause.line,
+            library=cause.library or finding.library, symbol=cause.symbol or finding.symbol,
+            call_path=cause.call_path or finding.call_path,
+        )  # fmt: skip
+    return finding
+
+
+def _is_deadlocked(case: Case, stuck: list[Slice]) -> bool:
+    """Every thread waits on a lock, and the main thread has been in that one call throughout."""
+    threads, last = case.process.threads_at_stop, stuck[-1].blocked
+    in_last = total_ms(each for each in stuck if each.blocked is last)
+    all_wait = all(thread.blocked and thread.blocked.kind == "lock" for thread in threads)
+    is_for_children = stuck[-1].cause == "subprocess"
+    return bool(threads and last) and all_wait and in_last > 500 and not is_for_children
+
+
+def thread_rows(case: Case) -> list[Thread]:
+    symbol = case.recording.machine.symbol
+    return [
+        Thread(
+            thread.thread,
+            thread.name,
+            describe_blocked(thread.blocked)
+            if thread.blocked
+            else "running"
+            if thread.thread
+            else "unknown",
+            list(thread.stack.python),
+            [
+                name
+                if "+0x" in (name := symbol(address))
+                else f"{name} ({os.path.basename(address.library)})"
+                for address in thread.stack.native
+            ],
+        )
+        for thread in case.process.threads_at_stop
+    ]

@@ -1,0 +1,67 @@
+"""A dependency that is slow for no one reason, and the line that first pulls it in."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from importdiag.analysis.blame import Site, claim, import_step
+from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.model.imports import package_of
+from importdiag.model.recording import (
+    ImportSpan,
+)
+from importdiag.model.stack import Stack
+from importdiag.model.units import counted, duration
+
+LAUNCHER_FOLDERS = ("bin", "Scripts")
+
+
+def find(case: Case) -> Iterator[Claim]:
+    entry_of = _dependency_entries(case)
+
+    def dependency(each: Slice) -> str | None:
+        entry = entry_of.get(each.owner) if each.owner and each.cause != "scheduler" else None
+        return package_of(entry.name) if entry else None
+
+    everything = grouped(case.timeline, dependency)
+    for package, slices in grouped(case.unclaimed, dependency).items():
+        whole = total_ms(everything[package])
+        if not case.is_worth_showing(slices) or total_ms(slices) < whole / 2:
+            continue
+        entries = [entry for entry in dict.fromkeys(entry_of.values()) if entry]
+        first = next(entry for entry in entries if package_of(entry.name) == package)
+        site = Site(case.imports.parents[first], Stack(first.asked_by))
+        modules = len({each.owner for each in everything[package]})
+        result = claim(
+            case, "heavy-import", slices, site, subject=package, count=modules,
+            title=f"{site.actor} imports {package} ({counted(modules, 'module')})",
+            advice=f"If not every run needs {package}, import it inside the functions that use it.",
+            evidence=[f"With what other findings cover, it takes {duration(whole)}."],
+        )  # fmt: skip
+        result.finding.import_chain.append(import_step(first))
+        yield result
+
+
+def _dependency_entries(case: Case) -> dict[ImportSpan, ImportSpan | None]:
+    """For each import, the one by which control left the target's own packages, if it has."""
+    begun = case.process.main_start or 0
+    spans = [span for span in case.imports.spans if span.start >= begun]
+    own = {package_of(span.name) for span in spans if _is_the_target(case, span)}
+    entries: dict[ImportSpan, ImportSpan | None] = {}
+    for span in spans:
+        parent = case.imports.parents[span]
+        inherited = entries.get(parent) if parent else None
+        entries[span] = inherited or (None if package_of(span.name) in own else span)
+    return entries
+
+
+def _is_the_target(case: Case, span: ImportSpan) -> bool:
+    """What a statement, `python -m` or a console script names. A script's imports are dependencies."""
+    if case.imports.parents[span] is not None:
+        return False
+    file = span.asked_by[0].file if span.asked_by else "<string>"
+    is_launcher = os.path.basename(os.path.dirname(file)) in LAUNCHER_FOLDERS
+    return file == "<string>" or is_launcher or standard_module(file) == "runpy"

@@ -1,0 +1,42 @@
+"""The dynamic loader's own work: searching for, mapping and relocating libraries."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from importdiag.analysis.blame import Site, claim
+from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.libraries import library_of
+from importdiag.analysis.timeline import total_ms
+from importdiag.model.recording import (
+    LibrarySpan,
+)
+from importdiag.model.stack import Stack
+from importdiag.model.units import counted, duration
+
+
+def find(case: Case) -> Iterator[Claim]:
+    slices = case.with_cause("link")
+    if not case.is_worth_showing(slices):
+        return
+    by_library = grouped(slices, library_of)
+    path, its_slices = next(iter(by_library.items()))
+    span = its_slices[0].phase
+    loaded_by = (
+        span.library.loaded_by if isinstance(span, LibrarySpan) and span.library else Stack()
+    )
+    steps = grouped(slices, lambda each: each.phase_kind)
+    libraries = counted(len(by_library), "library", "libraries")
+    result = claim(
+        case, "link", slices, Site(its_slices[0].owner, Stack(loaded_by.python)),
+        subject=path, count=len(by_library),
+        title=f"linking {libraries}, {os.path.basename(path)} above all",
+        advice="Load fewer libraries at start. Their authors could export fewer symbols.",
+        evidence=[
+            ", ".join(f"{step} {duration(total_ms(its))}" for step, its in steps.items()),
+            *(f"{duration(total_ms(its))}: {name}" for name, its in list(by_library.items())[:5]),
+        ],
+    )  # fmt: skip
+    result.finding.library = path
+    yield result

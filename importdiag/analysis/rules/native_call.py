@@ -1,0 +1,45 @@
+"""CPU time in a native library that Python code called."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from importdiag.analysis.blame import claim, site_of
+from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.timeline import total_ms
+from importdiag.model.units import share
+
+
+def find(case: Case) -> Iterator[Claim]:
+    work = [each for each in case.with_cause("code", "filesystem") if each.state == "running"]
+    by_library = grouped(work, lambda each: next((a.library for a in each.stack.foreign), None))
+    machine = case.recording.machine
+    for library, slices in by_library.items():
+        if not case.is_worth_showing(slices):
+            continue
+        site, name = site_of(slices), os.path.basename(library)
+        by_function = grouped(slices, lambda each: each.stack.foreign[0])
+        by_entry = grouped(slices, lambda each: each.stack.foreign[-1])
+        entry, its_slices = next(iter(by_entry.items()))
+        on_path = [machine.symbol(address) for address in site.stack.foreign[::-1]]
+        named = next((symbol for symbol in on_path if "+0x" not in symbol), None)
+        is_one_call = total_ms(its_slices) > total_ms(slices) / 2
+        called = f"{named or machine.symbol(entry)} in {name}" if is_one_call else f"into {name}"
+        modules = grouped(slices, lambda each: (each.stack_owner,))
+        is_one_module = total_ms(next(iter(modules.values()))) > total_ms(slices) / 2
+        caller = site.module if site.owner else "the program"
+        result = claim(
+            case, "native-call", slices, site, subject=library,
+            title=f"{caller} calls {called}" if is_one_module else f"{len(modules)} modules call {called}",
+            advice="Make the call on first use rather than at start, or cache its result.",
+            evidence=[
+                f"{share(total_ms(its), total_ms(slices))} in {machine.symbol(address)}"
+                for address, its in list(by_function.items())[:3]
+            ],
+        )  # fmt: skip
+        innermost = next(
+            (a for a in site.stack.foreign if a.library == library), next(iter(by_function))
+        )
+        result.finding.library, result.finding.symbol = library, machine.symbol(innermost)
+        yield result

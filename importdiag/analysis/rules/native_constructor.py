@@ -1,0 +1,60 @@
+"""A library's ELF constructors, or an extension module's init function."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from importdiag.analysis.blame import Site, call_path, claim, site_of
+from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.libraries import library_of, slowest_constructors
+from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.model.stack import Stack
+from importdiag.model.units import counted, duration
+
+
+def find(case: Case) -> Iterator[Claim]:
+    def initialised(each: Slice) -> str | None:
+        return library_of(each) if each.phase_kind not in ("search", "map", "relocate") else None
+
+    work = [each for each in case.with_cause("constructor", "filesystem") if each.side == "native"]
+    for path, slices in grouped(work, initialised).items():
+        if case.is_worth_showing(slices):
+            is_elf = heaviest(slices, lambda each: each.phase_kind) == "constructors"
+            result = (_elf_constructors if is_elf else _extension_init)(case, path, slices)
+            result.finding.library = result.finding.subject = path
+            yield result
+
+
+def _elf_constructors(case: Case, path: str, slices: list[Slice]) -> Claim:
+    library = next(each for each in case.process.libraries if os.path.normpath(each.path) == path)
+    slowest = slowest_constructors(library, case.recording.machine)
+    name, count = os.path.basename(path), library.constructor_count
+    is_one = bool(slowest) and slowest[0].ms > total_ms(slices) / 2
+    owner = case.imports.running_at(library.thread, library.start)
+    result = claim(
+        case, "native-constructor", slices, Site(owner, Stack(library.loaded_by.python)), count=count,
+        title=f"{name} runs the constructor {slowest[0].symbol}" if is_one else (
+            f"{name} runs {counted(count, 'constructor')} as it loads"
+        ),
+        advice="Load the library only when it is needed, or use a build with less in it.",
+        evidence=[f"{duration(each.ms)}: {each.symbol}" for each in slowest[:5]],
+    )  # fmt: skip
+    result.finding.symbol = slowest[0].symbol if slowest else None
+    result.finding.call_path += call_path(case, Stack((), site_of(slices).stack.native))
+    return result
+
+
+def _extension_init(case: Case, path: str, slices: list[Slice]) -> Claim:
+    owner = heaviest(slices, lambda each: each.owner)
+    stack = site_of(slices).stack
+    site = Site(owner, Stack(stack.python or (owner.asked_by if owner else ()), stack.native))
+    what = "initialises" if case.process.has_hooks else "loads and initialises"
+    result = claim(
+        case, "native-constructor", slices, site,
+        title=f"the extension {owner.name if owner else os.path.basename(path)} {what}",
+        advice="Import it where it is used. Its authors could move the work to first use.",
+    )  # fmt: skip
+    own = [address for address in stack.foreign if os.path.normpath(address.library) == path]
+    result.finding.symbol = case.recording.machine.symbol(own[0]) if own else None
+    return result

@@ -1,0 +1,99 @@
+"""Name look-ups, connections, and waiting for an answer."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from importdiag.analysis.blame import claim, site_of, site_of_call
+from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.model.recording import (
+    Call,
+    ImportSpan,
+)
+from importdiag.model.units import duration
+
+STEPS = {"connect": "connecting", "sendto": "sending", "sendmsg": "sending", "write": "sending"}
+
+
+def find(case: Case) -> Iterator[Claim]:
+    calls = [call for call in case.process.calls if call.kind in ("connect", "resolve")]
+    names = _names_of_peers(calls)
+
+    def peer(each: Slice) -> str:
+        return names.get(each.subject or "", each.subject or "a socket")
+
+    waits = grouped(case.with_cause("network"), peer)
+    attempts: dict[str, list[Call]] = defaultdict(list)
+    for call in calls:
+        # Looking up an address that is already numeric asks no one.
+        if call.kind == "connect" or not _is_numeric(call.subject):
+            attempts[names.get(call.subject, call.subject)].append(call)
+
+    # One module's requests make one finding, though each alone may be too quick to show.
+    by_module: dict[ImportSpan | None, list[str]] = defaultdict(list)
+    for name in {**waits, **attempts}:
+        site = site_of(waits[name]) if name in waits else site_of_call(case, attempts[name][0])
+        by_module[site.owner].append(name)
+    for peers in by_module.values():
+        slices = [each for name in peers for each in waits.get(name, [])]
+        yield _describe(case, peers, slices, [call for name in peers for call in attempts[name]])
+
+
+def _is_numeric(host: str) -> bool:
+    try:
+        return bool(ipaddress.ip_address(host))
+    except ValueError:
+        return False
+
+
+def _names_of_peers(calls: Sequence[Call]) -> dict[str, str]:
+    """Joins a look-up with the connection that follows it on the same line, as `host:port`."""
+    names: dict[str, str] = {}
+    lookups: dict[int, Call] = {}
+    for call in calls:
+        lookup = lookups.get(call.thread)
+        if call.kind == "resolve":
+            lookups[call.thread] = call
+        elif (
+            lookup and lookup.stack.body == call.stack.body and not call.subject.startswith("unix:")
+        ):
+            is_address = _is_numeric(lookup.subject) or lookup.subject == "localhost"
+            name = (
+                call.subject
+                if is_address
+                else f"{lookup.subject}:{call.subject.rpartition(':')[2]}"
+            )
+            names[lookup.subject] = names[call.subject] = name
+    return names
+
+
+def _step(each: Slice) -> str:
+    if each.phase_kind == "resolve":
+        return "resolving"
+    return STEPS.get(each.blocked.call or "", "waiting") if each.blocked else "waiting"
+
+
+def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Call]) -> Claim:
+    site = site_of(slices)
+    if calls and not site.stack.python:
+        site = site_of_call(case, calls[0])
+    steps = grouped(slices, _step)
+    connections = sum(call.kind == "connect" for call in calls)
+    is_lookup = next(iter(steps), "waiting" if connections else "resolving") == "resolving"
+    others = f" and {len(peers) - 1} more" if len(peers) > 1 else ""
+    verb = "looks up" if is_lookup else "waits for" if slices else "connects to"
+    advice = "Make the request on first use, or look for the package's offline switch."
+    if is_lookup:
+        advice = (
+            f"The name look-up is slow: add the host to /etc/hosts, or fix the resolver. {advice}"
+        )
+    result = claim(
+        case, "network", slices, site, subject=peers[0], count=connections or len(calls) or None,
+        title=f"{site.actor} {verb} {peers[0]}{others}", advice=advice,
+        evidence=[", ".join(f"{step} {duration(total_ms(its))}" for step, its in steps.items())] if steps else [],
+    )  # fmt: skip
+    result.finding.subjects = peers
+    return result

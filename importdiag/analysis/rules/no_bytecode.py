@@ -1,0 +1,69 @@
+"""Source that had to be compiled, and why its bytecode was not in the cache."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from importdiag.analysis.blame import Site, claim
+from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.timeline import total_ms
+from importdiag.model.imports import package_of
+from importdiag.model.recording import (
+    CompileSpan,
+    ImportSpan,
+)
+from importdiag.model.units import counted, duration
+
+
+def find(case: Case) -> Iterator[Claim]:
+    compiles = [
+        span for span in grouped(case.unclaimed, lambda each: each.phase)
+        if isinstance(span, CompileSpan) and span.cache
+    ]  # fmt: skip
+    if not compiles:
+        return
+    # Reading the source and writing the cache are part of the cost.
+    owners = {each.owner for each in case.unclaimed if each.phase_kind == "compile"} - {None}
+    slices = [
+        each for each in case.unclaimed
+        if each.phase_kind == "compile" or (each.phase_kind == "bytecode" and each.owner in owners)
+    ]  # fmt: skip
+    by_package = grouped(slices, lambda each: package_of(each.owner.name) if each.owner else None)
+    package = next(iter(by_package), None)
+    worst = heaviest(by_package[package] if package else slices, lambda each: each.owner)
+    example = next((span for span in compiles if worst and span.name == worst.origin), compiles[0])
+    reason, advice = _why_missing(case, example, _folder_to_compile(example.name, worst))
+    result = claim(
+        case, "no-bytecode", slices, Site(worst), subject=package, count=len(compiles),
+        title=f"{counted(len(compiles), 'module')} compiled from source: {reason}", advice=advice,
+        evidence=[", ".join(f"{name} {duration(total_ms(its))}" for name, its in list(by_package.items())[:4])],
+    )  # fmt: skip
+    result.finding.subjects = list(by_package)
+    yield result
+
+
+def _folder_to_compile(source: str, module: ImportSpan | None) -> str:
+    """The entry of sys.path that the module is under."""
+    depth = module.name.count(".") + (os.path.basename(source) == "__init__.py") if module else 0
+    for _ in range(depth + 1):
+        source = os.path.dirname(source)
+    return source or "."
+
+
+def _why_missing(case: Case, span: CompileSpan, folder: str) -> tuple[str, str]:
+    facts = case.recording.machine.bytecode_facts(span.name, span.cache)
+    advice = f"Compile once, at install or image build time: python -m compileall -q {folder}"
+    if facts.installer == "uv":
+        advice = f"uv compiles nothing unless UV_COMPILE_BYTECODE=1 is set. {advice}"
+    state = "the cache is stale" if span.cache_was_stale else "no cache"
+    if span.cache_was_stale and not (span.may_write_cache and facts.is_writable):
+        advice += " (add --invalidation-mode unchecked-hash if copying changes file times)"
+    if not span.may_write_cache:
+        return f"{state}, and PYTHONDONTWRITEBYTECODE or -B is set", advice
+    if not (facts.is_writable and facts.is_cached_now):
+        return f"{state}, and it cannot be written", advice
+    return (
+        f"{state} until now",
+        f"The next start here will be quicker, but no fresh copy's. {advice}",
+    )

@@ -1,0 +1,122 @@
+"""Time lost looking in the wrong places: a long sys.path or LD_LIBRARY_PATH, or a slow finder."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from importdiag.analysis.blame import Site, claim
+from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.timeline import Slice
+from importdiag.model.recording import (
+    FindSpan,
+    ImportSpan,
+    LibrarySpan,
+)
+from importdiag.model.stack import Frame, Stack
+from importdiag.model.units import counted
+
+# A fresh virtual environment already has five entries.
+ORDINARY_MISSES = 8
+
+
+def find(case: Case) -> Iterator[Claim]:
+    yield from _long_sys_path(case)
+    yield from _slow_finders(case)
+    yield from _long_library_path(case)
+
+
+def _missed_entries(search: FindSpan, folder: str | None) -> Sequence[str]:
+    if not search.by_finder or not search.by_finder[-1][0].endswith("PathFinder"):
+        return search.search_path if search.origin is None else ()
+    package = os.path.dirname(search.origin or "")
+    homes = {package, os.path.dirname(package)}
+    for position, entry in enumerate(search.search_path):
+        if (entry if os.path.isabs(entry) else os.path.join(folder or "", entry)).rstrip(
+            "/"
+        ) in homes:
+            return search.search_path[:position]
+    return search.search_path
+
+
+def _long_sys_path(case: Case) -> Iterator[Claim]:
+    by_search = grouped(
+        case.unclaimed, lambda each: each.phase if isinstance(each.phase, FindSpan) else None
+    )
+    slices: list[Slice] = []
+    misses: Counter[str] = Counter()
+    longest = 0
+    for search, its_slices in by_search.items():
+        if len(search.search_path) > ORDINARY_MISSES:
+            missed = _missed_entries(search, case.process.folder)
+            if len(missed) > ORDINARY_MISSES:
+                slices += its_slices
+                misses.update(missed)
+                longest = max(longest, len(search.search_path))
+    if not slices:
+        return
+    matched = {_entry_that_matched(search, case) for search in by_search}
+    idle = [entry for entry in misses if entry not in matched]
+    result = claim(
+        case, "search-path", slices, _asker(case, slices), subject="sys.path", count=misses.total(),
+        title=f"sys.path has {longest:,} entries, and imports missed in them {misses.total():,} times",
+        advice=f"Drop the {len(idle):,} entries that never matched, or put those that do first.",
+        evidence=[f"{entry or '.'}: {counted(n, 'miss', 'misses')}" for entry, n in misses.most_common(3)],
+    )  # fmt: skip
+    result.finding.subjects = idle
+    yield result
+
+
+def _entry_that_matched(search: FindSpan, case: Case) -> str | None:
+    position = len(_missed_entries(search, case.process.folder))
+    was_on_path = search.by_finder and search.by_finder[-1][0].endswith("PathFinder")
+    return (
+        search.search_path[position] if was_on_path and position < len(search.search_path) else None
+    )
+
+
+def _asker(case: Case, slices: Sequence[Slice]) -> Site:
+    """The line whose imports were searched for longest."""
+
+    def asking(each: Slice) -> tuple[ImportSpan | None, tuple[Frame, ...]] | None:
+        return (case.imports.parents[each.owner], each.owner.asked_by) if each.owner else None
+
+    parent, frames = heaviest(slices, asking) or (None, ())
+    return Site(parent, Stack(frames))
+
+
+def _slow_finders(case: Case) -> Iterator[Claim]:
+    by_finder = grouped(
+        case.unclaimed,
+        lambda each: each.phase.name if each.phase and each.phase_kind == "finder" else None,
+    )
+    for finder, slices in by_finder.items():
+        if case.is_worth_showing(slices):
+            asked = len({each.phase for each in slices})
+            fix = "Install that package without -e" if "editable" in finder.lower() else (
+                "Have it return early for names that are not its own, or take it off sys.meta_path"
+            )  # fmt: skip
+            yield claim(
+                case, "search-path", slices, _asker(case, slices), subject=finder, count=asked,
+                title=f"the finder {finder} slows {counted(asked, 'import')}", advice=f"{fix}.",
+            )  # fmt: skip
+
+
+def _long_library_path(case: Case) -> Iterator[Claim]:
+    def tries(each: Slice) -> int:
+        is_search = isinstance(each.phase, LibrarySpan) and each.phase.kind == "search"
+        library = each.phase.library if isinstance(each.phase, LibrarySpan) and is_search else None
+        return library.tries_in_library_path if library else 0
+
+    # The loader tries several subfolders of each entry until it learns that they do not exist.
+    slices = [each for each in case.unclaimed if tries(each) > 2 * ORDINARY_MISSES]
+    if case.is_worth_showing(slices):
+        misses = sum({each.phase: tries(each) for each in slices}.values())
+        result = claim(
+            case, "search-path", slices, Site(heaviest(slices, lambda each: each.owner)),
+            subject="LD_LIBRARY_PATH", count=misses,
+            title=f"the loader missed {misses:,} times in LD_LIBRARY_PATH",
+            advice="Shorten LD_LIBRARY_PATH to the folders that hold libraries this program needs.",
+        )  # fmt: skip
+        yield result

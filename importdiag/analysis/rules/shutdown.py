@@ -1,0 +1,57 @@
+"""The time from the program's last statement to the process's exit."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from importdiag.analysis.blame import claim
+from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.model.units import duration
+
+
+def find(case: Case) -> Iterator[Claim]:
+    slices = case.with_cause("shutdown")
+    if not case.is_worth_showing(slices):
+        return
+    parts = grouped(slices, _part)
+    in_handlers = parts.get("exit handlers", [])
+    result = claim(
+        case, "shutdown", slices, None,
+        title="the interpreter takes this long to exit",
+        advice="Call gc.freeze() after the imports, so that exit does not sweep their objects.",
+        evidence=[", ".join(f"{part} {duration(total_ms(its))}" for part, its in parts.items())],
+    )  # fmt: skip
+    finding, mostly = result.finding, next(iter(parts))
+    if mostly == "exit handlers" and (handler := heaviest(in_handlers, _handler)):
+        frame = next(each.stack.python[-1] for each in in_handlers if _handler(each) == handler)
+        finding.module, finding.file, finding.line = (
+            case.modules.of(frame.file),
+            frame.file,
+            frame.line,
+        )
+        finding.subject = f"{finding.module}.{frame.function}"
+        finding.title = f"{finding.subject} runs at exit"
+        finding.advice = (
+            "Make that exit handler quicker, or register it only when it has work to do."
+        )
+    elif mostly == "native destructors" and (
+        caller := heaviest(parts[mostly], lambda s: s.stack.foreign[-1])
+    ):
+        finding.library, finding.symbol = caller.library, case.recording.machine.symbol(caller)
+        finding.title = f"{os.path.basename(caller.library)} cleans up at exit"
+        finding.advice = (
+            "Load it only when needed. A short-lived program can flush and call os._exit()."
+        )
+    yield result
+
+
+def _part(each: Slice) -> str:
+    if each.stack.python:
+        return "exit handlers"
+    return "native destructors" if each.stack.is_native else "freeing objects"
+
+
+def _handler(each: Slice) -> tuple[str, str]:
+    return each.stack.python[-1].file, each.stack.python[-1].function

@@ -1,0 +1,39 @@
+"""A .pth file, sitecustomize or usercustomize that runs at every start of the interpreter."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from importdiag.analysis.blame import claim, site_of
+from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.timeline import total_ms
+from importdiag.model.recording import (
+    ImportSpan,
+)
+from importdiag.model.units import duration
+
+
+def find(case: Case) -> Iterator[Claim]:
+    by_file = grouped(case.unclaimed, lambda each: each.site_hook.name if each.site_hook else None)
+    for path, slices in by_file.items():
+        slices = [each for each in slices if each.cause != "observer"]
+        owners = (span for span in grouped(slices, lambda each: each.owner) if span.name != "site")
+        modules = list(dict.fromkeys(_first_below_site(case, span) for span in owners))
+        causes = list(grouped(slices, lambda each: each.cause).items())[:3]
+        site = site_of(slices)
+        result = claim(
+            case, "site-hook", slices, site if site.module != "site" else None, subject=path,
+            title=f"{os.path.basename(path)} runs at every start of this interpreter",
+            advice=f"Remove {path} or the package that installed it, or make it import lazily.",
+            evidence=[
+                *([f"It imports {', '.join(modules[:4])}."] if modules else []),
+                ", ".join(f"{cause} {duration(total_ms(its))}" for cause, its in causes),
+            ],
+        )  # fmt: skip
+        result.finding.file = result.finding.file or path
+        yield result
+
+
+def _first_below_site(case: Case, span: ImportSpan) -> str:
+    return next(each.name for each in case.imports.chain(span) if each.name != "site")

@@ -1,0 +1,74 @@
+"""Waiting for a network or FUSE filesystem, or for writes to reach a disk."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+from importdiag.analysis.blame import claim, site_of
+from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.libraries import library_of
+from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.model.recording import (
+    Mount,
+)
+from importdiag.model.units import counted, duration
+
+REMOTE_TYPES = (
+    "nfs", "lustre", "fuse", "cifs", "smb", "9p", "gpfs", "ceph", "beegfs", "wekafs", "virtiofs",
+    "afs", "glusterfs", "panfs", "vboxsf", "drvfs", "fakeowner",
+)  # fmt: skip
+WRITES = ("write", "writev", "pwrite64", "fsync", "fdatasync", "sync", "msync")
+
+
+def is_remote(mount: Mount) -> bool:
+    return mount.type.startswith(REMOTE_TYPES)
+
+
+def file_waited_for(each: Slice) -> str | None:
+    """The kernel names no file for a page fault, but it is nearly always the code being run."""
+    running = each.stack.native[0].library if each.stack.native else None
+    return (
+        each.subject or library_of(each) or running or (each.owner.origin if each.owner else None)
+    )
+
+
+def file_waits(case: Case) -> list[Slice]:
+    return [each for each in case.with_cause("filesystem") if each.state == "blocked"]
+
+
+def find(case: Case) -> Iterator[Claim]:
+    def slow_mount(each: Slice) -> Mount | None:
+        mount = case.recording.machine.mount_of(file_waited_for(each) or "")
+        is_write = each.blocked is not None and each.blocked.call in WRITES
+        read_from_disk = case.process.bytes_read or case.process.major_faults
+        return mount if mount and (is_remote(mount) or is_write or not read_from_disk) else None
+
+    for mount, slices in grouped(file_waits(case), slow_mount).items():
+        trips = _round_trips(case, slices)
+        pace = (
+            f": {counted(trips, 'wait')} of {duration(total_ms(slices) / trips)}" if trips else ""
+        )
+        by_call = grouped(
+            slices, lambda each: each.blocked.call or "page faults" if each.blocked else None
+        )
+        is_writing = next(iter(by_call), None) in WRITES
+        yield claim(
+            case, "slow-filesystem", slices, site_of(slices), subject=mount.point, count=trips or None,
+            title=f"{mount.point} ({mount.type}) is slow to {'write' if is_writing else 'answer'}{pace}",
+            advice="Write later, or to a faster disk." if is_writing else (
+                "Copy these files to a local disk, or ship them as one image or archive."
+            ),
+            evidence=[
+                ", ".join(f"{call} {duration(total_ms(its))}" for call, its in list(by_call.items())[:4]),
+                f"Longest at {heaviest(slices, file_waited_for)}.",
+            ],
+        )  # fmt: skip
+
+
+def _round_trips(case: Case, slices: Sequence[Slice]) -> int:
+    """Most short waits fall between two polls, but the kernel counts each time the thread wakes."""
+    polls = case.process.polls
+    after = {bisect_left(polls, each.end, key=lambda poll: poll.time) for each in slices}
+    counted_in = (index for index in after if 0 < index < len(polls) and polls[index].switches >= 0)
+    return sum(polls[index].switches - polls[index - 1].switches for index in counted_in)

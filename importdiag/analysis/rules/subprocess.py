@@ -1,0 +1,135 @@
+"""Waiting for child processes."""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from importdiag.analysis.blame import Site, claim, site_of, site_of_call
+from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.roles import HELPERS, role_of, short_command
+from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.model.recording import (
+    MILLISECOND,
+    Call,
+    ProcessRecording,
+)
+from importdiag.model.report import Process
+from importdiag.model.stack import Stack
+from importdiag.model.units import counted, duration, shortened
+
+# A spawn that Python announced shows up again in libc this soon after.
+SAME_SPAWN = 100 * MILLISECOND
+
+
+def find(case: Case) -> Iterator[Claim]:
+    spawns = _spawns(case)
+    commands = {
+        each: _command_waited_for(case, each, spawns) for each in case.with_cause("subprocess")
+    }
+    # One module's commands make one finding, and so do several modules that run the same program.
+    program_of_module = {
+        owner: _program(heaviest(slices, commands.get) or "")
+        for (owner,), slices in grouped(commands, lambda each: (each.owner,)).items()
+    }
+    waits = grouped(commands, lambda each: program_of_module[each.owner])
+    started: dict[str, list[Call]] = defaultdict(list)
+    for call in spawns:
+        owner = site_of_call(case, call).owner
+        started[program_of_module.get(owner, _program(call.subject))].append(call)
+    for program in {**waits, **started}:
+        yield _describe(case, waits.get(program, []), started[program], commands)
+
+
+def _program(command: str) -> str:
+    return os.path.basename(command.partition(" ")[0])
+
+
+def _spawns(case: Case) -> list[Call]:
+    """Each child once, with its command."""
+    children = [each for each in case.recording.processes if each.parent_pid == case.process.pid]
+    spawns: list[Call] = []
+    announced: Call | None = None
+    for call in (call for call in case.process.calls if call.kind == "spawn"):
+        is_from_libc = bool(call.stack.native)
+        if is_from_libc and announced and call.time - announced.time < SAME_SPAWN:
+            announced = None
+            continue
+        announced = None if is_from_libc else call
+        child = next((each for each in children if 0 <= each.start - call.time < SAME_SPAWN), None)
+        if child:
+            children.remove(child)
+        command = call.subject or (_label(case, child) if child else "a fork of itself")
+        spawns.append(replace(call, subject=command))
+    # multiprocessing starts its workers in a way that neither Python nor libc announces.
+    thread = case.process.main_thread
+    spawns += [
+        Call("spawn", thread, each.start, _label(case, each), 0, Stack()) for each in children
+    ]
+    return sorted(spawns, key=lambda call: call.time)
+
+
+def _label(case: Case, child: ProcessRecording) -> str:
+    """A worker's command line is multiprocessing's, and says nothing."""
+    described = case.others.get(child.pid)
+    is_worker = child.worker or child.was_forked or "multiprocessing." in " ".join(child.command)
+    return described.role if described and is_worker else " ".join(child.command)
+
+
+def _child_waited_for(case: Case, each: Slice) -> ProcessRecording | None:
+    """Of several, the one that ends last holds the parent up. Helpers outlive it, and never do."""
+    pids = each.blocked.children if each.blocked else ()
+    children = [child for child in case.recording.processes if child.pid in pids]
+    workers = [child for child in children if role_of(child, None) not in HELPERS.values()]
+    return max(workers or children, key=lambda child: child.end, default=None)
+
+
+def _command_waited_for(case: Case, each: Slice, spawns: Sequence[Call]) -> str:
+    child = _child_waited_for(case, each)
+    if child and child.command:
+        return _label(case, child)
+    earlier = bisect_right(spawns, each.end, key=lambda call: call.time)
+    return spawns[earlier - 1].subject if earlier else each.subject or "a child process"
+
+
+def _describe(
+    case: Case, slices: Sequence[Slice], spawns: Sequence[Call], commands: dict[Slice, str]
+) -> Claim:
+    by_command = grouped(slices, commands.get)
+    names = list(dict.fromkeys([*by_command, *(call.subject for call in spawns)]))
+    site = site_of(slices)
+    if spawns and not site.stack.python:
+        site = site_of_call(case, next((c for c in spawns if c.subject == names[0]), spawns[0]))
+    count = max(len(spawns), len(names))
+    others = f" and {counted(count - 1, 'other child', 'other children')}" if count > 1 else ""
+
+    evidence = []
+    child = heaviest(by_command.get(names[0], []), lambda each: _child_waited_for(case, each))
+    described = case.others.get(child.pid) if child else None
+    if described and described.findings:
+        cause = described.findings[0]
+        evidence.append(f"In that child: {cause.title} ({cause.kind}, {duration(cause.ms)}).")
+    if len(by_command) > 1:
+        evidence += [
+            f"{duration(total_ms(its))}: {short_command(name, 100)}"
+            for name, its in list(by_command.items())[:5]
+        ]
+    verb = "waits for" if slices else "starts"
+    result = claim(
+        case, "subprocess", slices, site, subject=shortened(names[0], 500), count=count,
+        title=f"{site.actor} {verb} `{short_command(names[0], 48)}`{others}",
+        advice=_advice(site, described), evidence=evidence,
+    )  # fmt: skip
+    result.finding.subjects = [shortened(name, 500) for name in names[:50]]
+    return result
+
+
+def _advice(site: Site, child: Process | None) -> str:
+    if any(frame.function == "find_library" for frame in site.stack.python):
+        return 'ctypes.util.find_library runs programs. Name the library directly: CDLL("libfoo.so.1").'
+    if site.owner is None and child and child.findings:
+        return f"The time goes in the child. {child.findings[0].advice}"
+    return "Run it on first use rather than at start, or cache its answer."

@@ -1,0 +1,89 @@
+"""A debugger, profiler or coverage tool that runs a callback on every call or line."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+
+from importdiag.analysis.blame import claim, site_of_call
+from importdiag.analysis.case import Case, Claim, heaviest
+from importdiag.analysis.timeline import Slice
+from importdiag.model.imports import package_of
+from importdiag.model.recording import (
+    Call,
+)
+
+
+def find(case: Case) -> Iterator[Claim]:
+    yield from _callbacks(case)
+    yield from _preloaded_libraries(case)
+
+
+def _callbacks(case: Case) -> Iterator[Claim]:
+    installs = [call for call in case.process.calls if call.kind == "hook"]
+    own = [call for call in installs if call.thread == case.process.main_thread] or installs
+    sampled = [each for each in case.unclaimed if each.sample and each.cause != "observer"]
+    # An audit hook of the target's sets the same flag, so a trace hook must be known too.
+    slices = [
+        each
+        for each in sampled
+        if each.sample and each.sample.in_callback
+        if each.sample.hook or (own and each.end > own[0].time)
+    ]
+    if not (slices or own):
+        return
+    before = [call for call in own if not slices or call.time < slices[0].end]
+    install = before[-1] if slices and before else own[0] if own else None
+    site = site_of_call(case, install) if install else None
+    owner = _owner(case, install, slices)
+    api = install.subject.removesuffix(".register_callback") if install else "trace"
+
+    evidence = []
+    if install and install.stack.python:
+        frame = install.stack.python[0]
+        evidence.append(f"Installed at {frame.file}:{frame.line}.")
+    if case.process.has_stacks:
+        evidence.append("This is the time inside the callback. The traced code runs slower too.")
+    result = claim(
+        case, "trace-hook", slices, site, subject=owner,
+        title=f"{owner}'s {api} hook runs during the imports",
+        advice="Start the tool after the imports, or have it leave library code untraced.",
+        evidence=evidence,
+    )  # fmt: skip
+    hook = heaviest(slices, lambda each: each.sample.hook if each.sample else None)
+    if hook and hook.role == "library":
+        result.finding.library = hook.library
+        result.finding.symbol = case.recording.machine.symbol(hook)
+    yield result
+
+
+def _owner(case: Case, install: Call | None, slices: Sequence[Slice]) -> str:
+    """Frames of the standard library are skipped, unless the tool itself is in it, as cProfile is."""
+    frames = install.stack.python if install else ()
+    modules = [case.modules.of(frame.file) for frame in frames]
+    if owner := next((name for name in modules if name not in ("threading", "bdb")), None):
+        return package_of(owner)
+    hook = heaviest(slices, lambda each: each.sample.hook if each.sample else None)
+    return os.path.basename(hook.library) if hook and hook.role == "library" else "an unknown tool"
+
+
+def _preloaded_libraries(case: Case) -> Iterator[Claim]:
+    for name in map(os.path.basename, case.process.preloaded):
+        slices = [each for each in case.unclaimed if _is_inside(each, name)]
+        if not case.is_worth_showing(slices):
+            continue
+        result = claim(
+            case, "trace-hook", slices, None, subject=name,
+            title=f"the preloaded {name} intercepts calls during the imports",
+            advice="Take it out of LD_PRELOAD, and compare: libc would need some of this time too.",
+        )  # fmt: skip
+        if caller := heaviest(slices, lambda each: each.stack.foreign[0]):
+            result.finding.library = caller.library
+            result.finding.symbol = case.recording.machine.symbol(caller)
+        yield result
+
+
+def _is_inside(each: Slice, library_name: str) -> bool:
+    is_in_callback = each.sample and each.sample.in_callback
+    foreign = each.stack.foreign if each.state == "running" and not is_in_callback else []
+    return bool(foreign) and os.path.basename(foreign[0].library) == library_name

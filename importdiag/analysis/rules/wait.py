@@ -1,0 +1,122 @@
+"""Sleeps, locks, other threads and devices."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from importdiag.analysis.blame import Site, claim, site_of, site_of_call
+from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.timeline import Slice
+from importdiag.analysis.walks import system_call_of
+from importdiag.model.blocking import describe_blocked
+from importdiag.model.recording import (
+    ImportSpan,
+)
+
+
+def find(case: Case) -> Iterator[Claim]:
+    def reason(each: Slice) -> tuple[str, str | None, ImportSpan | None]:
+        kind = each.blocked.kind if each.blocked else "device" if each.sample else "other"
+        # A driver has several device files, and one start-up goes through them all.
+        return kind, None if kind == "device" else each.subject, each.owner
+
+    groups = grouped(case.with_cause("wait"), reason)
+    for (kind, _, _), slices in groups.items():
+        # Any program stops for a lock now and then. That is no finding, however small.
+        if kind in ("sleep", "file-lock") or case.is_worth_showing(slices):
+            yield _describe(case, kind, slices)
+
+    # A sleep that was too short to be caught from outside.
+    sleeps = (site_of_call(case, call) for call in case.process.calls if call.kind == "sleep")
+    for site in {site.owner: site for site in sleeps}.values():
+        if not any(each.owner is site.owner and each.blocked for each in case.timeline):
+            yield claim(case, "wait", [], site, title=f"{site.actor} sleeps", advice=NO_SLEEP)
+
+
+NO_SLEEP = "Remove the sleep, or move it to first use."
+
+
+def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
+    site, subject = site_of(slices), heaviest(slices, lambda each: each.subject)
+    call = heaviest(slices, system_call_of)
+    turns = len({each.blocked for each in slices if each.blocked})
+    evidence = [f"In {call}."] if call else []
+
+    if kind == "lock" and not subject:
+        doing = other_threads_doing(case, slices)
+        title, advice = f"{site.actor} waits for another thread", (
+            "Do not wait for that thread at start; join it when its result is first needed."
+        )  # fmt: skip
+        if doing:
+            title, evidence = (
+                f"{title}, {doing[0]}",
+                [*evidence, *(f"A thread was {d}." for d in doing)],
+            )
+        elif case.process.most_threads == 1:
+            title, advice = f"{site.actor} waits on a lock or an event", (
+                "No other thread was there to release it. Remove the wait, or shorten its timeout."
+            )  # fmt: skip
+    elif kind == "device":
+        title = f"{site.actor} waits for the device {subject or 'driver'}"
+        advice = "Open the device on first use."
+        if "nvidia" in (subject or ""):
+            advice += (
+                " Persistence mode (nvidia-smi -pm 1) keeps the driver ready between programs."
+            )
+    elif kind == "listening":
+        title = f"{site.actor} is idle, listening on {subject}"
+        advice = "Start-up was over by then. End the measurement there with --until-port."
+    elif kind == "file-lock" or (subject and kind in ("sleep", "lock")):
+        title = f"{site.actor} waits for {'the lock on ' if kind == 'file-lock' else ''}{subject}"
+        advice = (
+            f"Find the process that holds it: fuser -v {subject}" if kind == "file-lock" else
+            "It keeps checking that path. If it is a lock left by a killed process, delete it."
+        )  # fmt: skip
+    elif kind == "sleep":
+        title, advice = f"{site.actor} sleeps" + (f" {turns} times" if turns > 1 else ""), NO_SLEEP
+        if peers := _retried_connections(case, site):
+            title, subject = f"{site.actor} sleeps between attempts to reach {peers[0]}", peers[0]
+            advice = "Start that service first, or make the connection on first use."
+    elif blocked := heaviest(slices, lambda each: each.blocked if kind != "other" else None):
+        title = f"{site.actor} is {describe_blocked(blocked)}"
+        advice = "Find what should write to it, or give the program its input."
+    else:
+        title = f"{site.actor} is blocked" + (
+            f" in {call}" if call else ", on something that was not seen"
+        )
+        advice = "The evidence is too thin to say why. On Linux, --syscalls on shows the calls."
+    return claim(
+        case, "wait", slices, site, subject=subject or call, count=turns or None,
+        title=title, advice=advice, evidence=evidence,
+    )  # fmt: skip
+
+
+def _retried_connections(case: Case, site: Site) -> list[str]:
+    on_line = (
+        c for c in case.process.calls if c.kind == "connect" and c.stack.body == site.stack.body
+    )
+    return [peer for peer, tries in Counter(call.subject for call in on_line).items() if tries > 1]
+
+
+def other_threads_doing(case: Case, slices: Sequence[Slice]) -> list[str]:
+    """Most often seen first. Threads that wait on a lock themselves are idle, and left out."""
+    seen: Counter[str] = Counter()
+    for blocked in {each.blocked for each in slices if each.blocked}:
+        for thread in blocked.other_threads:
+            if thread.blocked and thread.blocked.kind == "lock":
+                continue
+            frames = [frame for frame in thread.stack.python if not standard_module(frame.file)]
+            if frames:
+                place = f"{frames[0].function} ({os.path.basename(frames[0].file)})"
+            elif thread.stack.foreign:
+                place = case.recording.machine.symbol(thread.stack.foreign[0])
+            else:
+                place = f"thread {thread.name!r}"
+            # A pool's threads spin for a while after their start, with no stack to be seen.
+            weight = 10 if thread.stack.python or thread.blocked else 1
+            state = describe_blocked(thread.blocked) if thread.blocked else "running"
+            seen[f"{state} in {place}"] += weight
+    return [doing for doing, _ in seen.most_common(3)]

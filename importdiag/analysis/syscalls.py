@@ -1,0 +1,145 @@
+"""Lines traced system calls up with imports and libraries, and decides when to trace."""
+
+from __future__ import annotations
+
+import heapq
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from importdiag.analysis.nesting import Place, segments, with_packages_first
+from importdiag.analysis.timeline import OVERLAYS, Slice, total_ms
+from importdiag.analysis.traced_walks import TracedWalks
+from importdiag.analysis.walks import Walk, system_call_of
+from importdiag.model.recording import MILLISECOND, LibrarySpan, ProcessRecording, Trace
+from importdiag.model.report import CallGroup, CallTotal, SlowCall, Syscalls
+from importdiag.model.system_call import SystemCall
+from importdiag.model.units import shortened
+
+GROUPS_KEPT, CALLS_KEPT, SLOWEST_KEPT = 30, 8, 3
+RUNTIME_NAMES = ("/libc.so", "/libc-", "/libpthread", "/libpython", "/ld-linux")
+
+
+class TraceSummary(NamedTuple):
+    syscalls: Syscalls
+    walks: list[Walk]
+
+
+class Tally:
+    """The calls of one module or one library."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0.0])
+        self._slowest: list[tuple[float, str, str, str]] = []
+
+    def add(self, call: SystemCall) -> None:
+        totals, seconds = self._by_name[call.name], call.duration or 0.0
+        totals[0] += 1
+        totals[1] += call.error is not None
+        totals[2] += seconds
+        if call.duration and (len(self._slowest) < SLOWEST_KEPT or seconds > self._slowest[0][0]):
+            heapq.heappush(
+                self._slowest, (seconds, call.name, call.arguments, call.error or call.result)
+            )
+            if len(self._slowest) > SLOWEST_KEPT:
+                heapq.heappop(self._slowest)
+
+    def group(self, name: str) -> CallGroup:
+        totals = [
+            CallTotal(call, int(calls), int(failures), round(1000 * seconds, 3))
+            for call, (calls, failures, seconds) in self._by_name.items()
+        ]
+        totals.sort(key=lambda total: (-total.ms, -total.calls))
+        slowest = [
+            SlowCall(
+                f"{call}({shortened(arguments, 200)}) = {shortened(result, 80)}",
+                round(1000 * seconds, 3),
+            )
+            for seconds, call, arguments, result in sorted(self._slowest, reverse=True)
+        ]
+        return CallGroup(
+            name,
+            calls=sum(total.calls for total in totals),
+            failures=sum(total.failures for total in totals),
+            ms=round(sum(total.ms for total in totals), 3),
+            by_call=totals[:CALLS_KEPT],
+            slowest=slowest,
+        )
+
+
+def ranked(tallies: dict[str, Tally]) -> list[CallGroup]:
+    groups = (tally.group(name) for name, tally in tallies.items())
+    return sorted(groups, key=lambda group: (-group.ms, -group.calls))[:GROUPS_KEPT]
+
+
+class _Locator:
+    def __init__(self, process: ProcessRecording) -> None:
+        self._places: dict[int, list[tuple[int, Place]]] = {}
+        for thread in {process.main_thread, *(span.thread for span in process.spans)}:
+            spans = [s for s in process.spans if s.thread == thread and s.kind not in OVERLAYS]
+            self._places[thread] = list(segments(with_packages_first(spans), 0, 2**63))
+        self._libraries = sorted((each.load_address, each.path) for each in process.libraries)
+        # The hooks' stacks name the library behind a call that went through libc.
+        self._samples = process.samples
+
+    def place(self, thread: int, time: int) -> Place | None:
+        """None for a thread of another process, or one that never imported."""
+        places = self._places.get(thread)
+        return places[bisect_right(places, time, key=lambda pair: pair[0])][1] if places else None
+
+    def maker(self, instruction: int | None) -> str | None:
+        """The library that executed the call itself, without libc."""
+        index = bisect_right(self._libraries, instruction or 0, key=lambda pair: pair[0]) - 1
+        path = self._libraries[index][1] if index >= 0 else None
+        is_loader = index == len(self._libraries) - 1
+        return None if not path or is_loader or any(n in path for n in RUNTIME_NAMES) else path
+
+    def sampled_caller(self, time: int) -> str | None:
+        """The library that the samples on both sides of this moment were in."""
+        index = bisect_right(self._samples, time, key=lambda sample: sample.time)
+        near = [sample.stack.foreign for sample in self._samples[max(0, index - 1) : index + 1]]
+        libraries = {foreign[0].library if foreign else None for foreign in near}
+        return libraries.pop() if len(near) == 2 and len(libraries) == 1 else None
+
+
+def summarise_trace(trace: Trace, source: Literal["rerun", "burst"]) -> TraceSummary:
+    locator, walks = _Locator(trace.process), TracedWalks()
+    by_module: dict[str, Tally] = defaultdict(Tally)
+    by_library: dict[str, Tally] = defaultdict(Tally)
+    for call in trace.calls:
+        time = max(0, int((call.time or 0) * 1e9) - trace.clock_offset)
+        place = locator.place(call.thread or trace.process.main_thread, time)
+        if place is None:
+            by_module["(other threads and processes)"].add(call)
+            continue
+        module = place.owner.name if place.owner else "__main__"
+        maker = locator.maker(call.instruction)
+        loading = place.phase.name if isinstance(place.phase, LibrarySpan) else None
+        by_module[module].add(call)
+        if library := loading or maker or locator.sampled_caller(time):
+            by_library[library].add(call)
+        if not (place.phase and place.phase.kind in ("find", "finder")):
+            walks.add(call, module, maker)
+    syscalls = Syscalls(source, trace.is_complete, ranked(by_module), ranked(by_library))
+    return TraceSummary(syscalls, walks.walks)
+
+
+def unexplained_kernel_ms(
+    process: ProcessRecording, timeline: Iterable[Slice], walks: Iterable[Walk]
+) -> float:
+    """Time in the kernel, or blocked, that a trace could tell us more about."""
+    if not process.has_hooks:
+        # With no samples only the total is known, and any import spends some on page faults.
+        wall = process.end - process.start
+        return process.kernel_cpu / MILLISECOND if process.kernel_cpu > 0.4 * wall else 0
+    counted = {each for walk in walks if walk.entries for each in walk.slices}
+
+    def is_unexplained(each: Slice) -> bool:
+        if each in counted or each.stage != "program" or each.cause == "observer":
+            return False
+        if each.blocked and each.blocked.kind == "other":
+            return True
+        return each.stack.is_native and system_call_of(each) in ("?", "getdents", "getdents64")
+
+    return total_ms(filter(is_unexplained, timeline))

@@ -1,0 +1,50 @@
+"""Say which collectors work on this machine, and how to enable the rest."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from importdiag.cli import exit_codes
+
+# Sleeps so that a blocked call can be caught.
+TRIAL = "import time; time.sleep(0.05)"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--python", metavar="PATH", help="the interpreter to try them on")
+
+
+def execute(options: argparse.Namespace) -> int:
+    from importdiag.capture.capabilities import capabilities
+    from importdiag.capture.tracing import why_strace_cannot_run
+    from importdiag.measuring import profile
+    from importdiag.output.screen import Screen, line, wrapped
+
+    report = profile(code=TRIAL, python=options.python, syscalls="off", output="discard")
+    worked, no_strace = report.collectors, why_strace_cannot_run()
+    no_hooks = capabilities().no_native_hooks or "this interpreter could not load them"
+    no_stacks = (
+        "use a regular build of CPython 3.8 to 3.15, and allow process_vm_readv"
+        if worked.native_hooks
+        else "they need the native hooks"
+    )
+    rows = (
+        ("import timer", worked.probe, "phases of each import", "it needs CPython 3.8 or later"),
+        ("-X importtime", worked.importtime, "start-up, and a cross-check", "unset PYTHONPROFILEIMPORTTIME"),
+        ("native hooks", worked.native_hooks, "libraries, constructors, walks", no_hooks),
+        ("stack samples", worked.stacks, "Python lines and native functions", no_stacks),
+        ("blocked calls", worked.blocked_calls, "what each wait is for",
+         "they need Linux's /proc, and kernel.yama.ptrace_scope no higher than 1"),
+        ("strace", not no_strace, "raw system calls", no_strace),
+    )  # fmt: skip
+
+    screen = Screen(sys.stdout)
+    lines = [line((f"Tried on {report.python.path} {report.python.version}", "bold"))]
+    for name, works, gives, fix in rows:
+        lines.append(
+            line(("works  ", "green") if works else ("missing", "red"), f"  {name:<15}{gives}")
+        )
+        lines += [] if works else wrapped(fix or "", screen.width, " " * 9, "yellow")
+    screen.show(lines)
+    return exit_codes.DONE

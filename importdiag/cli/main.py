@@ -1,0 +1,66 @@
+"""Picks the command, and turns every error into one line and an exit code."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from importdiag import __version__
+from importdiag.cli import exit_codes
+from importdiag.cli.parser import Parser
+from importdiag.model.errors import ImportdiagError
+
+# Each is a module here with `add_arguments(parser)` and `execute(options) -> int`. Only the one in
+# use is imported, and it puts off its heavy imports until it executes, to keep --help quick.
+COMMANDS = {
+    "run": "measure a target and explain it (the default)",
+    "show": "explain a saved report, or a folder of them",
+    "doctor": "say which collectors work here, and how to enable the rest",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        code = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+        return code
+    except ImportdiagError as error:
+        return _fail(str(error), exit_codes.WRONG_USAGE)
+    except KeyboardInterrupt:
+        return _fail("interrupted", exit_codes.INTERRUPTED)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return exit_codes.DONE
+    except Exception as error:
+        if os.environ.get("IMPORTDIAG_TRACEBACK"):
+            raise
+        message = (
+            f"internal error: {error!r}. Please report it; IMPORTDIAG_TRACEBACK=1 shows where."
+        )
+        return _fail(message, exit_codes.OWN_FAULT)
+
+
+def _fail(message: str, code: int) -> int:
+    shown = "".join(character if character.isprintable() else "?" for character in message)
+    print(f"importdiag: {shown}", file=sys.stderr)
+    return code
+
+
+def _dispatch(words: list[str]) -> int:
+    is_named = bool(words) and words[0] in COMMANDS
+    name = words.pop(0) if is_named else "run"
+    command = importlib.import_module(f"importdiag.cli.{name}")
+    parser = Parser(
+        prog=f"importdiag {name}" if is_named else "importdiag", description=command.__doc__
+    )
+    if not is_named:
+        listed = "\n".join(f"  {each:<8}{job}" for each, job in COMMANDS.items())
+        parser.epilog = (
+            f"commands:\n{listed}\n\nWrite `run` before a module that has a command's name."
+        )
+    parser.add_argument("--version", action="version", version=f"importdiag {__version__}")
+    command.add_arguments(parser)
+    code: int = command.execute(parser.parse_words(words))
+    return code

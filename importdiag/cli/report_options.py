@@ -1,0 +1,81 @@
+"""The options that say how to present a report, and the code that does so."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+
+from importdiag.model.errors import UsageError
+from importdiag.output.files import require_writable, write_whole
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importdiag.model.report import Report
+
+# The option, the function that renders a report, and the help.
+FORMATS = {
+    "json": ("importdiag.model.report_json:to_json", "the whole report"),
+    "trace": ("importdiag.output.chrome_trace:render", "a timeline for Perfetto"),
+    "speedscope": ("importdiag.output.speedscope:render", "a profile for speedscope"),
+}
+
+
+def add_views(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("on the terminal")
+    group.add_argument("--all", action="store_true", help="every finding, with its evidence")
+    group.add_argument("--tree", action="store_true", help="the import tree")
+    group.add_argument(
+        "--min-ms", type=float, metavar="MS", help="the quickest import in the tree (default: 1%%)"
+    )
+    group.add_argument(
+        "--why", action="append", metavar="MODULE", help="the chain of lines that imported it"
+    )
+
+
+def add_formats(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("also write (- is standard output)")
+    for name, (_, description) in FORMATS.items():
+        group.add_argument(f"--{name}", metavar="FILE", help=description)
+
+
+def requested_files(options: argparse.Namespace) -> dict[str, str]:
+    return {name: path for name in FORMATS if (path := getattr(options, name, None)) is not None}
+
+
+def check_destinations(options: argparse.Namespace) -> None:
+    paths = list(requested_files(options).values())
+    for path in paths:
+        if paths.count(path) > 1:
+            place = "standard output" if path == "-" else path
+            raise UsageError(f"two formats cannot both be written to {place}")
+        require_writable(path)
+
+
+def uses_standard_output(options: argparse.Namespace) -> bool:
+    return "-" in requested_files(options).values()
+
+
+def present(report: Report, options: argparse.Namespace, on_terminal: bool = True) -> None:
+    """Files come first, as a closed pipe must not lose them. The screen follows in any case."""
+    try:
+        for name, path in requested_files(options).items():
+            module, _, function = FORMATS[name][0].partition(":")
+            write_whole(path, getattr(importlib.import_module(module), function)(report))
+    finally:
+        if on_terminal:
+            _show_on_terminal(report, options)
+
+
+def _show_on_terminal(report: Report, options: argparse.Namespace) -> None:
+    from importdiag.output.screen import Screen, line
+    from importdiag.output.terminal import report_lines
+    from importdiag.output.terminal_imports import tree_lines, why_lines
+
+    screen = Screen(sys.stderr if uses_standard_output(options) else sys.stdout)
+    lines = report_lines(report, screen.width, options.all)
+    if options.tree or options.min_ms is not None:
+        lines += [line(), *tree_lines(report.main, screen.width, options.min_ms)]
+    for module in options.why or ():
+        lines += [line(), *why_lines(report, module, screen.width)]
+    screen.show(lines)

@@ -1,0 +1,61 @@
+"""Explain why an import, or a program's start, is slow."""
+
+from __future__ import annotations
+
+import argparse
+import os
+
+from importdiag.cli import exit_codes, report_options, target_options
+from importdiag.model.errors import UsageError
+from importdiag.output.files import require_writable, write_whole
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importdiag.model.report import Report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    target_options.add_target(parser)
+    target_options.add_collectors(parser)
+    report_options.add_views(parser)
+    report_options.add_formats(parser)
+    parser.add_argument_group("many machines").add_argument(
+        "--output-dir", metavar="DIR", help="save the report there, named by rank and host"
+    )
+
+
+def execute(options: argparse.Namespace) -> int:
+    target = target_options.target_from(options)
+    report_options.check_destinations(options)
+    if options.output_dir is not None:
+        _prepare_folder(options.output_dir)
+    is_stdout_taken = report_options.uses_standard_output(options)
+    settings = target_options.settings_from(options, "stderr" if is_stdout_taken else "inherit")
+
+    report = target_options.measure_with_status(target, settings)
+    try:
+        if options.output_dir is not None:
+            _save_in_folder(report, options.output_dir)
+    finally:
+        # A thousand ranks must not each print a screen into the job's log.
+        is_quiet = options.output_dir is not None and report.rank not in (None, 0)
+        report_options.present(report, options, on_terminal=not is_quiet)
+    return exit_codes.for_status(report.status)
+
+
+def _prepare_folder(folder: str) -> None:
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot make the folder {folder}: {error.strerror}") from None
+    # Other hosts share the folder, and may have a process with our id.
+    require_writable(os.path.join(folder, os.urandom(8).hex()))
+
+
+def _save_in_folder(report: Report, folder: str) -> None:
+    from importdiag.model.report_json import to_json
+
+    rank = "" if report.rank is None else f"rank{report.rank}-"
+    write_whole(
+        os.path.join(folder, f"{rank}{report.host}-{report.main.pid}.json"), to_json(report)
+    )

@@ -1,0 +1,55 @@
+"""Writes output files whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+
+from importdiag.model.errors import UsageError
+
+
+def _is_special(path: str) -> bool:
+    """A device or a pipe, such as /dev/null, is written to and never replaced."""
+    return os.path.exists(path) and not os.path.isfile(path) or path.startswith("/dev/std")
+
+
+def _temporary_beside(path: str) -> str:
+    folder, name = os.path.split(os.path.realpath(path))
+    return os.path.join(folder, f".{name[:100]}.{os.getpid()}.tmp")
+
+
+def require_writable(path: str) -> None:
+    """Called before the target runs, so that a long run is not lost to a typing mistake."""
+    if not path or os.path.isdir(path) or path.endswith(os.sep):
+        raise UsageError(f"cannot write {path!r}: not a file name")
+    if path == "-" or _is_special(path):
+        return
+    if os.path.exists(path) and not os.access(path, os.W_OK):
+        raise UsageError(f"cannot write {path}: it is read-only")
+    try:
+        with open(_temporary_beside(path), "wb"):
+            os.unlink(_temporary_beside(path))
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def write_whole(path: str, content: str | bytes) -> None:
+    """`-` is standard output."""
+    data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+    if path == "-":
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+        return
+    destination = path if _is_special(path) else _temporary_beside(path)
+    try:
+        with open(destination, "wb") as file:
+            file.write(data)
+        if destination != path:
+            os.replace(destination, os.path.realpath(path))
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if destination != path:
+            with suppress(OSError):
+                os.unlink(destination)

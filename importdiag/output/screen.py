@@ -1,0 +1,84 @@
+"""Builds and prints lines of styled text. Nothing from a report is ever read as markup."""
+
+from __future__ import annotations
+
+import codecs
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from importdiag.output.text import printable
+
+NARROWEST, WIDEST, WHEN_PIPED = 60, 120, 80
+SIDE_STYLES = {"python": "blue", "native": "magenta", "system": "yellow"}
+# The sides can be told apart without colour too.
+SIDE_BLOCKS = {"python": "█", "native": "▒", "system": "░"}
+ASCII = str.maketrans({"█": "#", "▒": "=", "░": ".", "→": ">", "…": "~", "─": "-", "│": "|"})
+
+Part = str | tuple[str, str] | Text
+
+
+def line(*parts: Part) -> Text:
+    """A part is plain text, or text with its style."""
+    text = Text(no_wrap=True)
+    for part in parts:
+        if isinstance(part, Text):
+            text.append_text(part)
+        else:
+            words, style = (part, None) if isinstance(part, str) else part
+            text.append(printable(words), style)
+    return text
+
+
+def fitted(text: Text, width: int) -> Text:
+    """Exactly that wide: padded, or cut with an ellipsis."""
+    text = text.copy()
+    text.truncate(max(1, width), overflow="ellipsis", pad=True)
+    return text
+
+
+def wrapped(text: str, width: int, indent: str = "", style: str = "") -> list[Text]:
+    """A long path stays in one piece, so that it can be copied."""
+    rows = textwrap.wrap(
+        printable(text),
+        max(10, width - len(indent)),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return [line(indent, (row, style)) for row in rows]
+
+
+def arrows(steps: Sequence[str], width: int) -> str:
+    """Joins the steps, leaving out middle ones until they fit."""
+    kept, hidden = list(steps), 0
+    while True:
+        middle = (len(kept) + 1) // 2
+        text = " → ".join([*kept[:middle], *["…"] * bool(hidden), *kept[middle:]])
+        if len(text) <= width or len(kept) <= 1:
+            return text if len(text) <= width else "…" + kept[0][1 - width :]
+        del kept[max(1, (len(kept) - 1) // 2)]
+        hidden += 1
+
+
+class Screen:
+    def __init__(self, stream: TextIO) -> None:
+        self._console = Console(file=stream, highlight=False, soft_wrap=True)
+        if self._console.no_color:
+            self._console = Console(file=stream, highlight=False, soft_wrap=True, color_system=None)
+        self._encoding = codecs.lookup(self._console.encoding).name
+        measured = self._console.width if stream.isatty() else WHEN_PIPED
+        self.width = max(NARROWEST, min(WIDEST, measured))
+
+    def show(self, lines: Iterable[Text]) -> None:
+        rows = []
+        for text in lines:
+            text = text.copy()
+            text.rstrip()
+            if not self._encoding.startswith("utf"):
+                narrow = text.plain.translate(ASCII).encode(self._encoding, "replace")
+                text.plain = narrow.decode(self._encoding)
+            rows.append(text)
+        self._console.print(Text("\n").join(rows))

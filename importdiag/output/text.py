@@ -1,0 +1,77 @@
+"""Wording that several outputs share. Reports may come from strangers, so their text is data."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from importdiag.model.report import Finding, LedgerRow, Report
+
+# Control characters, the marks that reorder text, and the stand-ins for undecodable bytes.
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+INSTALLED = re.compile(r".*[/\\](?:(?:site|dist)-packages|lib(?:64)?/python3\.\d+t?)[/\\]")
+STATUS_WORDS = {
+    "failed": "failed",
+    "crashed": "crashed",
+    "timeout": "timed out",
+    "interrupted": "interrupted",
+    "incomplete": "incomplete",
+}
+
+
+def printable(text: str) -> str:
+    return UNPRINTABLE.sub(lambda match: " " if match[0] in "\n\t" else "?", text)
+
+
+def short_path(path: str) -> str:
+    """Relative to its package's folder or to the current one, where it is under either."""
+    inside = INSTALLED.sub("", path, count=1)
+    try:
+        return inside if inside != path else path.removeprefix(os.getcwd().rstrip(os.sep) + os.sep)
+    except OSError:
+        return path
+
+
+def place(file: str | None, line: int | None) -> str:
+    return "" if not file else short_path(file) + (f":{line}" if line else "")
+
+
+def trail(finding: Finding) -> list[str]:
+    """The line that started the work, then the calls that led from it."""
+    start = place(finding.file, finding.line) if finding.line else None
+    return [*filter(None, [start]), *finding.call_path]
+
+
+def headline_of(report: Report) -> str:
+    return str(report.target) if report.target else "a saved log"
+
+
+def error_line(report: Report) -> str | None:
+    """Why the target did not succeed, in its own words where it had some."""
+    error = report.error
+    if error is None:
+        is_plain_exit = report.status == "failed" and report.exit_code is not None
+        return f"The target exited with code {report.exit_code}." if is_plain_exit else None
+    where = [
+        *([f"while importing {error.module}"] if error.module else []),
+        *([f"at {place(error.file, error.line)}"] if error.file else []),
+    ]
+    text = ": ".join(filter(None, [error.type, error.message]))
+    return f"{text} ({', '.join(where)})" if where else text
+
+
+def ms_by_side(ledger: Sequence[LedgerRow]) -> dict[str, float]:
+    totals = {"python": 0.0, "native": 0.0, "system": 0.0}
+    for row in ledger:
+        totals[row.side] += row.ms
+    return totals
+
+
+def ms_by_cause(ledger: Sequence[LedgerRow]) -> dict[str, dict[str, float]]:
+    """For each cause, costliest first, its time by side."""
+    causes: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for row in ledger:
+        causes[row.cause][row.side] += row.ms
+    return dict(sorted(causes.items(), key=lambda item: -sum(item[1].values())))
