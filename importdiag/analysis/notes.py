@@ -18,9 +18,9 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
     if silent := [process for process in processes if not process.instrumented]:
         pids = ", ".join(str(process.pid) for process in silent[:5])
         yield (
-            f"{counted(len(silent), 'Python process', 'Python processes')} could not be instrumented "
-            f"(pid {pids}). That happens below CPython 3.8, with a cleared environment, and under "
-            "-I, -E or -S without the native hooks."
+            f"{counted(len(silent), 'Python process', 'Python processes')} could not be "
+            f"instrumented (pid {pids}). That happens below CPython 3.8, with a cleared "
+            "environment, and under -I, -E or -S without the native hooks."
         )
     if main.has_hooks and main.has_probe and not main.has_stacks:
         yield (

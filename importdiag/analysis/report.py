@@ -68,7 +68,10 @@ def analyse(recording: Recording, trace: TraceSummary | None = None) -> Analysis
         runs=[Run(first.wall_ms, recording.status, first.program_ms, described=True)],
         syscalls=trace.syscalls if trace else None,
         collectors=Collectors(
-            main.has_probe, bool(main.importtime), main.has_hooks, main.has_stacks,
+            main.has_probe,
+            bool(main.importtime),
+            main.has_hooks,
+            main.has_stacks,
             recording.sees_blocked_calls,
         ),
         observer_ms=_observer_ms(main, first),
@@ -77,7 +80,7 @@ def analyse(recording: Recording, trace: TraceSummary | None = None) -> Analysis
             for row in main.importtime
         ],
         rank=main.rank,
-    )  # fmt: skip
+    )
     return Analysis(report, unexplained_kernel_ms(main, case.timeline, case.walks))
 
 

@@ -65,7 +65,7 @@ class Slice:
     subject: str | None = None
     stack: Stack = NO_STACK
     sample: Sample | None = None
-    # The import that `stack` was taken in. A module too quick to be sampled borrows the next sample.
+    # The import that `stack` was taken in. A module too quick to be sampled borrows one.
     stack_owner: ImportSpan | None = None
 
     @property

@@ -45,10 +45,10 @@ class Walk:
         if is_under(folder, self.root):
             return True
         parent = os.path.dirname(self.root)
-        if parent != os.path.dirname(parent) and parent in (folder, os.path.dirname(folder)):
-            if self.folders < FEWEST_FOLDERS or folder == parent:
-                self.root = parent
-                return True
+        is_beside = os.path.dirname(folder) == parent and self.folders < FEWEST_FOLDERS
+        if parent != os.path.dirname(parent) and (is_beside or folder == parent):
+            self.root = parent
+            return True
         return False
 
 

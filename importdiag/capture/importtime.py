@@ -76,7 +76,7 @@ def _lay_out_start_up(
     process: ProcessRecording, probe_start: int
 ) -> tuple[list[tuple[ImporttimeRow, int]], Sequence[ImporttimeRow]]:
     """Rows that came through standard error have no times. The probe then arrived as the
-    `sitecustomize` under `site`, so the rows before that one are laid end to end up to its start."""
+    `sitecustomize` under `site`, so the rows before it are laid end to end up to its start."""
     rows = process.importtime
     site = next((at for at, row in enumerate(rows) if row[:2] == ("site", 0)), None)
     own = next((at for at, row in enumerate(rows) if row[:2] == ("sitecustomize", 1)), None)

@@ -52,9 +52,11 @@ class LocalMachine:
 
     def file_contains(self, path: str, text: str) -> bool:
         try:
-            with open(path, "rb") as file:
-                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                    return data.find(text.encode()) >= 0
+            with (
+                open(path, "rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+            ):
+                return data.find(text.encode()) >= 0
         except (OSError, ValueError):
             return False
 

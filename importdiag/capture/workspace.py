@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from importdiag.capture.capabilities import native_library
 from importdiag.model.errors import UsageError
+from importdiag.probe import boot
 
 PROBE_SOURCES = Path(__file__).parent.parent / "probe"
 # With an auditor loaded, glibc sets thread-local storage aside before it has seen the program's
@@ -20,6 +22,10 @@ STATIC_TLS_RESERVE = 4096
 TLS_TUNABLE = "glibc.rtld.optional_static_tls"
 LIST_SEPARATORS = re.compile(r"[:\s]")
 
+# Compiling the probe costs a target some 15 ms. So it is done here for our own version of Python,
+# and for any other it is kept from one run to the next.
+_compiled_probes: dict[str, bytes] = {}
+
 
 @contextmanager
 def workspace() -> Iterator[Path]:
@@ -27,6 +33,10 @@ def workspace() -> Iterator[Path]:
     try:
         yield folder
     finally:
+        with suppress(OSError):
+            _compiled_probes.update(
+                {path.name: path.read_bytes() for path in folder.glob("probe/*.code")}
+            )
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -54,6 +64,11 @@ def _install_probe(folder: Path) -> None:
     for source in PROBE_SOURCES.glob("*.py"):
         place = "site" if source.stem == "sitecustomize" else "probe"
         shutil.copyfile(source, folder / place / source.name)
+    own = f"{sys.hexversion}.code"
+    if own not in _compiled_probes:
+        _compiled_probes[own] = boot.compile_parts(str(PROBE_SOURCES))
+    for name, code in _compiled_probes.items():
+        (folder / "probe" / name).write_bytes(code)
 
 
 def plain_environment(changes: Mapping[str, str | None]) -> dict[str, str]:

@@ -31,13 +31,22 @@ def execute(options: argparse.Namespace) -> int:
     )
     rows = (
         ("import timer", worked.probe, "phases of each import", "it needs CPython 3.8 or later"),
-        ("-X importtime", worked.importtime, "start-up, and a cross-check", "unset PYTHONPROFILEIMPORTTIME"),
+        (
+            "-X importtime",
+            worked.importtime,
+            "start-up, and a cross-check",
+            "unset PYTHONPROFILEIMPORTTIME",
+        ),
         ("native hooks", worked.native_hooks, "libraries, constructors, walks", no_hooks),
         ("stack samples", worked.stacks, "Python lines and native functions", no_stacks),
-        ("blocked calls", worked.blocked_calls, "what each wait is for",
-         "they need Linux's /proc, and kernel.yama.ptrace_scope no higher than 1"),
+        (
+            "blocked calls",
+            worked.blocked_calls,
+            "what each wait is for",
+            "they need Linux's /proc, and kernel.yama.ptrace_scope no higher than 1",
+        ),
         ("strace", not no_strace, "raw system calls", no_strace),
-    )  # fmt: skip
+    )
 
     screen = Screen(sys.stdout)
     lines = [line((f"Tried on {report.python.path} {report.python.version}", "bold"))]

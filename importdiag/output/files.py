@@ -11,7 +11,7 @@ from importdiag.model.errors import UsageError
 
 def _is_special(path: str) -> bool:
     """A device or a pipe, such as /dev/null, is written to and never replaced."""
-    return os.path.exists(path) and not os.path.isfile(path) or path.startswith("/dev/std")
+    return (os.path.exists(path) and not os.path.isfile(path)) or path.startswith("/dev/std")
 
 
 def _temporary_beside(path: str) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
-from statistics import median_low
 
 from rich.text import Text
 
@@ -72,8 +71,8 @@ def _headline(report: Report, width: int) -> Iterator[Text]:
     if len(report.runs) > 1:
         later = [run.wall_ms for run in report.runs[1:]]
         yield line(
-            f"Median of {len(report.runs)} runs. First {duration(report.runs[0].wall_ms)}; the rest "
-            f"{duration(min(later))} to {duration(max(later))}, median {duration(median_low(later))}."
+            f"The median of {len(report.runs)} runs. First: {duration(report.runs[0].wall_ms)}. "
+            f"The rest: {duration(min(later))} to {duration(max(later))}."
         )
     if error := error_line(report):
         yield from wrapped(shortened(error, 600), width, style="red")
@@ -100,9 +99,17 @@ def _findings(report: Report, explained: int, width: int, with_evidence: bool) -
     for number, finding in enumerate(report.findings[:explained], 1):
         lines += finding_lines(str(number), finding, report.wall_ms, width, with_evidence)
     if rest := report.findings[explained:]:
-        brief = ", ".join(f"{finding.kind} {duration(finding.ms)}" for finding in rest)
-        lines.append(fitted(line((f"{INDENT}Also: {brief}", "dim")), width))
+        lines.append(line(INDENT, (_in_brief(rest, width - len(INDENT)), "dim")))
     return [*lines, BLANK]
+
+
+def _in_brief(findings: Sequence[Finding], width: int) -> str:
+    for named in range(len(findings), 0, -1):
+        text = "Also: " + ", ".join(f"{each.kind} {duration(each.ms)}" for each in findings[:named])
+        text += f", {len(findings) - named} more" if named < len(findings) else ""
+        if len(text) <= width:
+            break
+    return text
 
 
 def finding_lines(

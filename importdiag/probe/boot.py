@@ -22,6 +22,14 @@ def builtin(name: str) -> "Any":
     return module
 
 
+def compile_parts(folder: str) -> "Any":
+    parts = []
+    for name in PARTS:
+        with builtin("_io").FileIO(f"{folder}/{name}.py") as file:
+            parts.append(compile(file.read(), FILE_NAME, "exec"))
+    return builtin("marshal").dumps(parts)
+
+
 def start(folder: str, began: str = "", *from_native_hooks: "Any") -> "Any":
     clock, marshal, file_type = builtin("time"), builtin("marshal"), builtin("_io").FileIO
     started = clock.perf_counter_ns(), getattr(clock, "thread_time_ns", clock.process_time_ns)()
@@ -30,12 +38,10 @@ def start(folder: str, began: str = "", *from_native_hooks: "Any") -> "Any":
         with file_type(cache) as file:
             parts = marshal.loads(file.read())
     except (OSError, EOFError, ValueError):
-        parts = []
-        for name in PARTS:
-            with file_type(f"{folder}/probe/{name}.py") as file:
-                parts.append(compile(file.read(), FILE_NAME, "exec"))
+        compiled = compile_parts(f"{folder}/probe")
+        parts = marshal.loads(compiled)
         with file_type(cache, "w") as file:
-            file.write(marshal.dumps(parts))
+            file.write(compiled)
     names: dict[str, Any] = {"__name__": "importdiag.probe", "builtin": builtin}
     for part in parts:
         exec(part, names)

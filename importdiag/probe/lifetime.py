@@ -27,7 +27,7 @@ def on_exec_of_program(arguments: "tuple[Any, ...]") -> None:
     """An atexit handler of ours would run after all the target's. But the program's code object is
     released right after its last statement, and a weak reference tells us when."""
     callers = python_stack(current_frame())
-    if not callers or "runpy" in callers.partition("\x1c")[0] and "_run_code" in callers:
+    if not callers or ("runpy" in callers.partition("\x1c")[0] and "_run_code" in callers):
         del handlers["exec"]
         references.append(builtin("_weakref").ref(arguments[0], mark_finished))
 
@@ -37,7 +37,7 @@ def on_run(arguments: "tuple[Any, ...]") -> None:
         handlers.pop(f"cpython.run_{way}", None)
     starting_up.clear()
     handlers["exec"] = on_exec_of_program
-    if sys.version_info >= (3, 10):  # noqa: UP036
+    if sys.version_info >= (3, 10):
         # For when a debugger keeps the code alive. Older versions cannot load atexit twice.
         builtin("atexit").register(mark_finished)
     write("main")

@@ -54,7 +54,7 @@ def describe_worker(process: "Any") -> None:
     """Names a multiprocessing worker by its function, and by the argument that numbers it."""
     target = getattr(process, "_target", None)
     code = getattr(target, "__code__", None)
-    arguments = dict(zip(code.co_varnames, process._args)) if code else {}  # noqa: B905
+    arguments = dict(zip(code.co_varnames, process._args)) if code else {}
     numbers = [arguments[name] for name in WORKER_NUMBERS if type(arguments.get(name)) is int]
     function = f"{target.__module__}.{code.co_name}" if code else ""
     write("worker", f"{clean(process.name)}\x1f{clean(function)}\x1f{items(numbers[:1])}")

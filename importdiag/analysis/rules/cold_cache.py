@@ -18,11 +18,15 @@ def find(case: Case) -> Iterator[Claim]:
     by_file = grouped(slices, file_waited_for)
     amount = f"{process.bytes_read / 1e6:,.0f} MB, " if process.bytes_read >= 1e6 else ""
     result = claim(
-        case, "cold-cache", slices, site_of(next(iter(by_file.values()), slices)),
-        subject=next(iter(by_file), None), count=process.major_faults,
+        case,
+        "cold-cache",
+        slices,
+        site_of(next(iter(by_file.values()), slices)),
+        subject=next(iter(by_file), None),
+        count=process.major_faults,
         title=f"files were read from disk ({amount}{counted(process.major_faults, 'major fault')})",
-        advice="A second start is quicker. For the first, prefetch these files or ship smaller ones.",
+        advice="A second start is quicker. For the first, prefetch or shrink these files.",
         evidence=[f"{duration(total_ms(its))}: {path}" for path, its in list(by_file.items())[:5]],
-    )  # fmt: skip
+    )
     result.finding.subjects = list(by_file)[:50]
     yield result

@@ -40,12 +40,18 @@ def find(case: Case) -> Iterator[Claim]:
     if has_too_many_threads:
         advice += f" Size thread pools to fit: OMP_NUM_THREADS={cpus}."
     result = claim(
-        case, "cpu-contention", slices, None, title=title, advice=advice, count=threads,
+        case,
+        "cpu-contention",
+        slices,
+        None,
+        title=title,
+        advice=advice,
+        count=threads,
         evidence=[
             f"In the run queue {duration(total_ms(slices) - stolen_ms)}, taken by the host "
             f"{duration(stolen_ms)}, control group throttled {duration(throttled_ms)}."
         ],
-    )  # fmt: skip
+    )
     result.finding.side = "system"
     if has_too_many_threads:
         result.finding.switches = dict.fromkeys(THREAD_COUNT_VARIABLES, str(cpus))

@@ -26,16 +26,24 @@ def find(case: Case) -> Iterator[Claim]:
         site = Site(walk.owner, walk.stack) if walk.listings else site_of(slices)
         library = site.caller.library if site.caller else walk.library
         mount = case.recording.machine.mount_of(walk.root)
-        size = counted(walk.entries, "entry", "entries") if walk.entries else (
-            counted(walk.folders, "folder") if walk.folders else None
-        )  # fmt: skip
+        size = (
+            counted(walk.entries, "entry", "entries")
+            if walk.entries
+            else (counted(walk.folders, "folder") if walk.folders else None)
+        )
         details = ", ".join(filter(None, [size, mount and f"on {mount.type}"]))
         actor = os.path.basename(library) if library else site.actor
         result = claim(
-            case, "fs-walk", slices, site, subject=walk.root, count=walk.entries or None,
+            case,
+            "fs-walk",
+            slices,
+            site,
+            subject=walk.root,
+            count=walk.entries or None,
             title=f"{actor} walks {walk.root}" + (f" ({details})" if details else ""),
-            advice=_advice(walk, bool(library), mount), evidence=list(_evidence(walk, mount)),
-        )  # fmt: skip
+            advice=_advice(walk, bool(library), mount),
+            evidence=list(_evidence(walk, mount)),
+        )
         result.finding.library = library
         if library and case.recording.machine.file_contains(library, GPU_NAME_TABLE):
             _advise_on_gpu_name_table(case, result.finding, library, walk.missing)

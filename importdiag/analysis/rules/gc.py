@@ -21,13 +21,17 @@ def find(case: Case) -> Iterator[Claim]:
     outermost = {owner: case.imports.chain(owner)[0] for owner in by_owner}
     culprit = heaviest(slices, lambda each: (outermost[each.owner] if each.owner else None,))
     yield claim(
-        case, "gc", slices, Site(culprit[0] if culprit else None), count=count,
+        case,
+        "gc",
+        slices,
+        Site(culprit[0] if culprit else None),
+        count=count,
         title=f"garbage collection ran {counted(count, 'time')}",
-        advice="Call gc.disable() before the imports, then gc.freeze() and gc.enable() after.",
+        advice="Call gc.disable() before the imports; gc.freeze() and gc.enable() after.",
         evidence=[
             ", ".join(
-                f"generation {name}: {len({each.phase for each in its}):,} in {duration(total_ms(its))}"
+                f"generation {name}: {duration(total_ms(its))}"
                 for name, its in by_generation.items()
             )
         ],
-    )  # fmt: skip
+    )

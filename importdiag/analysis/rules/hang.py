@@ -44,9 +44,13 @@ def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Finding:
     state = describe_blocked(blocked[0]) if blocked and blocked[0] else "running"
     where = f"importing {site.module}" if site.owner else "in the program"
     finding = claim(
-        case, "hang", stuck, site, title=f"stopped while {where}, {state}",
+        case,
+        "hang",
+        stuck,
+        site,
+        title=f"stopped while {where}, {state}",
         advice="It was still at work. Run it again with a longer --timeout to see the whole start.",
-    ).finding  # fmt: skip
+    ).finding
 
     if _is_deadlocked(case, stuck):
         loading = next(filter(None, map(library_of, reversed(stuck))), None)
@@ -60,13 +64,19 @@ def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Finding:
             )
     elif cause:
         finding = replace(
-            cause, kind="hang", ms=finding.ms, title=f"stopped while {cause.title}",
-            evidence=[f"Had it finished, this would be a finding of the kind {cause.kind}.", *cause.evidence],
-            module=finding.module, import_chain=finding.import_chain,
-            file=finding.file or cause.file, line=finding.line or cause.line,
-            library=cause.library or finding.library, symbol=cause.symbol or finding.symbol,
+            cause,
+            kind="hang",
+            ms=finding.ms,
+            title=f"stopped while {cause.title}",
+            evidence=[f"The time is of the kind {cause.kind}.", *cause.evidence],
+            module=finding.module,
+            import_chain=finding.import_chain,
+            file=finding.file or cause.file,
+            line=finding.line or cause.line,
+            library=cause.library or finding.library,
+            symbol=cause.symbol or finding.symbol,
             call_path=cause.call_path or finding.call_path,
-        )  # fmt: skip
+        )
     return finding
 
 

@@ -36,11 +36,16 @@ def find(case: Case) -> Iterator[Claim]:
         site = Site(case.imports.parents[first], Stack(first.asked_by))
         modules = len({each.owner for each in everything[package]})
         result = claim(
-            case, "heavy-import", slices, site, subject=package, count=modules,
+            case,
+            "heavy-import",
+            slices,
+            site,
+            subject=package,
+            count=modules,
             title=f"{site.actor} imports {package} ({counted(modules, 'module')})",
             advice=f"If not every run needs {package}, import it inside the functions that use it.",
             evidence=[f"With what other findings cover, it takes {duration(whole)}."],
-        )  # fmt: skip
+        )
         result.finding.import_chain.append(import_step(first))
         yield result
 
@@ -59,7 +64,7 @@ def _dependency_entries(case: Case) -> dict[ImportSpan, ImportSpan | None]:
 
 
 def _is_the_target(case: Case, span: ImportSpan) -> bool:
-    """What a statement, `python -m` or a console script names. A script's imports are dependencies."""
+    """What a statement, `python -m` or a console script names; not what a script imports."""
     if case.imports.parents[span] is not None:
         return False
     file = span.asked_by[0].file if span.asked_by else "<string>"

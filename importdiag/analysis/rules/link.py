@@ -29,14 +29,18 @@ def find(case: Case) -> Iterator[Claim]:
     steps = grouped(slices, lambda each: each.phase_kind)
     libraries = counted(len(by_library), "library", "libraries")
     result = claim(
-        case, "link", slices, Site(its_slices[0].owner, Stack(loaded_by.python)),
-        subject=path, count=len(by_library),
+        case,
+        "link",
+        slices,
+        Site(its_slices[0].owner, Stack(loaded_by.python)),
+        subject=path,
+        count=len(by_library),
         title=f"linking {libraries}, {os.path.basename(path)} above all",
         advice="Load fewer libraries at start. Their authors could export fewer symbols.",
         evidence=[
             ", ".join(f"{step} {duration(total_ms(its))}" for step, its in steps.items()),
             *(f"{duration(total_ms(its))}: {name}" for name, its in list(by_library.items())[:5]),
         ],
-    )  # fmt: skip
+    )
     result.finding.library = path
     yield result

@@ -30,14 +30,20 @@ def find(case: Case) -> Iterator[Claim]:
         is_one_module = total_ms(next(iter(modules.values()))) > total_ms(slices) / 2
         caller = site.module if site.owner else "the program"
         result = claim(
-            case, "native-call", slices, site, subject=library,
-            title=f"{caller} calls {called}" if is_one_module else f"{len(modules)} modules call {called}",
+            case,
+            "native-call",
+            slices,
+            site,
+            subject=library,
+            title=f"{caller} calls {called}"
+            if is_one_module
+            else f"{len(modules)} modules call {called}",
             advice="Make the call on first use rather than at start, or cache its result.",
             evidence=[
                 f"{share(total_ms(its), total_ms(slices))} in {machine.symbol(address)}"
                 for address, its in list(by_function.items())[:3]
             ],
-        )  # fmt: skip
+        )
         innermost = next(
             (a for a in site.stack.foreign if a.library == library), next(iter(by_function))
         )

@@ -33,13 +33,17 @@ def _elf_constructors(case: Case, path: str, slices: list[Slice]) -> Claim:
     is_one = bool(slowest) and slowest[0].ms > total_ms(slices) / 2
     owner = case.imports.running_at(library.thread, library.start)
     result = claim(
-        case, "native-constructor", slices, Site(owner, Stack(library.loaded_by.python)), count=count,
-        title=f"{name} runs the constructor {slowest[0].symbol}" if is_one else (
-            f"{name} runs {counted(count, 'constructor')} as it loads"
-        ),
+        case,
+        "native-constructor",
+        slices,
+        Site(owner, Stack(library.loaded_by.python)),
+        count=count,
+        title=f"{name} runs the constructor {slowest[0].symbol}"
+        if is_one
+        else (f"{name} runs {counted(count, 'constructor')}"),
         advice="Load the library only when it is needed, or use a build with less in it.",
         evidence=[f"{duration(each.ms)}: {each.symbol}" for each in slowest[:5]],
-    )  # fmt: skip
+    )
     result.finding.symbol = slowest[0].symbol if slowest else None
     result.finding.call_path += call_path(case, Stack((), site_of(slices).stack.native))
     return result
@@ -51,10 +55,13 @@ def _extension_init(case: Case, path: str, slices: list[Slice]) -> Claim:
     site = Site(owner, Stack(stack.python or (owner.asked_by if owner else ()), stack.native))
     what = "initialises" if case.process.has_hooks else "loads and initialises"
     result = claim(
-        case, "native-constructor", slices, site,
+        case,
+        "native-constructor",
+        slices,
+        site,
         title=f"the extension {owner.name if owner else os.path.basename(path)} {what}",
         advice="Import it where it is used. Its authors could move the work to first use.",
-    )  # fmt: skip
+    )
     own = [address for address in stack.foreign if os.path.normpath(address.library) == path]
     result.finding.symbol = case.recording.machine.symbol(own[0]) if own else None
     return result

@@ -91,9 +91,17 @@ def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Cal
             f"The name look-up is slow: add the host to /etc/hosts, or fix the resolver. {advice}"
         )
     result = claim(
-        case, "network", slices, site, subject=peers[0], count=connections or len(calls) or None,
-        title=f"{site.actor} {verb} {peers[0]}{others}", advice=advice,
-        evidence=[", ".join(f"{step} {duration(total_ms(its))}" for step, its in steps.items())] if steps else [],
-    )  # fmt: skip
+        case,
+        "network",
+        slices,
+        site,
+        subject=peers[0],
+        count=connections or len(calls) or None,
+        title=f"{site.actor} {verb} {peers[0]}{others}",
+        advice=advice,
+        evidence=[", ".join(f"{step} {duration(total_ms(its))}" for step, its in steps.items())]
+        if steps
+        else [],
+    )
     result.finding.subjects = peers
     return result

@@ -18,27 +18,39 @@ from importdiag.model.units import counted, duration
 
 def find(case: Case) -> Iterator[Claim]:
     compiles = [
-        span for span in grouped(case.unclaimed, lambda each: each.phase)
+        span
+        for span in grouped(case.unclaimed, lambda each: each.phase)
         if isinstance(span, CompileSpan) and span.cache
-    ]  # fmt: skip
+    ]
     if not compiles:
         return
     # Reading the source and writing the cache are part of the cost.
     owners = {each.owner for each in case.unclaimed if each.phase_kind == "compile"} - {None}
     slices = [
-        each for each in case.unclaimed
+        each
+        for each in case.unclaimed
         if each.phase_kind == "compile" or (each.phase_kind == "bytecode" and each.owner in owners)
-    ]  # fmt: skip
+    ]
     by_package = grouped(slices, lambda each: package_of(each.owner.name) if each.owner else None)
     package = next(iter(by_package), None)
     worst = heaviest(by_package[package] if package else slices, lambda each: each.owner)
     example = next((span for span in compiles if worst and span.name == worst.origin), compiles[0])
     reason, advice = _why_missing(case, example, _folder_to_compile(example.name, worst))
     result = claim(
-        case, "no-bytecode", slices, Site(worst), subject=package, count=len(compiles),
-        title=f"{counted(len(compiles), 'module')} compiled from source: {reason}", advice=advice,
-        evidence=[", ".join(f"{name} {duration(total_ms(its))}" for name, its in list(by_package.items())[:4])],
-    )  # fmt: skip
+        case,
+        "no-bytecode",
+        slices,
+        Site(worst),
+        subject=package,
+        count=len(compiles),
+        title=f"{counted(len(compiles), 'module')} compiled from source: {reason}",
+        advice=advice,
+        evidence=[
+            ", ".join(
+                f"{name} {duration(total_ms(its))}" for name, its in list(by_package.items())[:4]
+            )
+        ],
+    )
     result.finding.subjects = list(by_package)
     yield result
 

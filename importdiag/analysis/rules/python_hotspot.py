@@ -94,6 +94,13 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
         title = f"{caller} is busy in its own code, or in a call that it makes"
         evidence = ["Without stack samples, Python code and native calls look the same."]
     return claim(
-        case, "python-hotspot", slices, site, subject=subject, count=len(by_module),
-        title=title, advice=ADVICE_BY_MECHANISM.get(subject, ADVICE), evidence=evidence,
-    )  # fmt: skip
+        case,
+        "python-hotspot",
+        slices,
+        site,
+        subject=subject,
+        count=len(by_module),
+        title=title,
+        advice=ADVICE_BY_MECHANISM.get(subject, ADVICE),
+        evidence=evidence,
+    )

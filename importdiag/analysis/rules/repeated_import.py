@@ -51,21 +51,28 @@ def _describe(package: str, first: Process, payers: list[tuple[Process, float]])
         )
     elif any(role.startswith("worker") for role in roles):
         advice = (
-            f'Start the workers by forkserver, with multiprocessing.set_forkserver_preload(["{package}"]), '
-            "or import it only where it is needed."
+            "Start the workers by forkserver, with "
+            f'multiprocessing.set_forkserver_preload(["{package}"]), or import it only where needed.'
         )
     else:
         advice = (
             "Each process pays it again. Keep them alive longer, or import it only where needed."
         )
     return Finding(
-        "repeated-import", "python", round(total, 3),
+        "repeated-import",
+        "python",
+        round(total, 3),
         f"{package} is imported again by {counted(len(payers), 'process', 'processes')}, "
         f"{duration(total / len(payers))} each",
-        module=row.parent or "__main__", file=row.file, line=row.line, subject=package,
-        count=len(payers), advice=advice, import_chain=chain_to(first.imports, index),
+        module=row.parent or "__main__",
+        file=row.file,
+        line=row.line,
+        subject=package,
+        count=len(payers),
+        advice=advice,
+        import_chain=chain_to(first.imports, index),
         evidence=[
             "The time is summed over processes, which may have run side by side.",
             *(f"{duration(ms)}: {process.role} (pid {process.pid})" for process, ms in payers[:16]),
         ],
-    )  # fmt: skip
+    )

@@ -30,14 +30,18 @@ def find(case: Case) -> Iterator[Claim]:
 def _missed_entries(search: FindSpan, folder: str | None) -> Sequence[str]:
     if not search.by_finder or not search.by_finder[-1][0].endswith("PathFinder"):
         return search.search_path if search.origin is None else ()
-    package = os.path.dirname(search.origin or "")
-    homes = {package, os.path.dirname(package)}
+    home, name = os.path.split(search.origin or "")
+    home = os.path.dirname(home) if name.startswith("__init__.") else home
     for position, entry in enumerate(search.search_path):
         if (entry if os.path.isabs(entry) else os.path.join(folder or "", entry)).rstrip(
             "/"
         ) in homes:
             return search.search_path[:position]
     return search.search_path
+
+
+def _absolute(path: str, folder: str | None) -> str:
+    return os.path.normpath(os.path.join(folder or "", path))
 
 
 def _long_sys_path(case: Case) -> Iterator[Claim]:
@@ -59,11 +63,18 @@ def _long_sys_path(case: Case) -> Iterator[Claim]:
     matched = {_entry_that_matched(search, case) for search in by_search}
     idle = [entry for entry in misses if entry not in matched]
     result = claim(
-        case, "search-path", slices, _asker(case, slices), subject="sys.path", count=misses.total(),
-        title=f"sys.path has {longest:,} entries, and imports missed in them {misses.total():,} times",
+        case,
+        "search-path",
+        slices,
+        _asker(case, slices),
+        subject="sys.path",
+        count=misses.total(),
+        title=f"sys.path has {longest:,} entries, which gave {misses.total():,} misses",
         advice=f"Drop the {len(idle):,} entries that never matched, or put those that do first.",
-        evidence=[f"{entry or '.'}: {counted(n, 'miss', 'misses')}" for entry, n in misses.most_common(3)],
-    )  # fmt: skip
+        evidence=[
+            f"{entry or '.'}: {counted(n, 'miss', 'misses')}" for entry, n in misses.most_common(3)
+        ],
+    )
     result.finding.subjects = idle
     yield result
 
@@ -94,13 +105,23 @@ def _slow_finders(case: Case) -> Iterator[Claim]:
     for finder, slices in by_finder.items():
         if case.is_worth_showing(slices):
             asked = len({each.phase for each in slices})
-            fix = "Install that package without -e" if "editable" in finder.lower() else (
-                "Have it return early for names that are not its own, or take it off sys.meta_path"
-            )  # fmt: skip
+            fix = (
+                "Install that package without -e"
+                if "editable" in finder.lower()
+                else (
+                    "Have it return early for names that are not its own, or take it off sys.meta_path"
+                )
+            )
             yield claim(
-                case, "search-path", slices, _asker(case, slices), subject=finder, count=asked,
-                title=f"the finder {finder} slows {counted(asked, 'import')}", advice=f"{fix}.",
-            )  # fmt: skip
+                case,
+                "search-path",
+                slices,
+                _asker(case, slices),
+                subject=finder,
+                count=asked,
+                title=f"the finder {finder} slows {counted(asked, 'import')}",
+                advice=f"{fix}.",
+            )
 
 
 def _long_library_path(case: Case) -> Iterator[Claim]:
@@ -114,9 +135,13 @@ def _long_library_path(case: Case) -> Iterator[Claim]:
     if case.is_worth_showing(slices):
         misses = sum({each.phase: tries(each) for each in slices}.values())
         result = claim(
-            case, "search-path", slices, Site(heaviest(slices, lambda each: each.owner)),
-            subject="LD_LIBRARY_PATH", count=misses,
+            case,
+            "search-path",
+            slices,
+            Site(heaviest(slices, lambda each: each.owner)),
+            subject="LD_LIBRARY_PATH",
+            count=misses,
             title=f"the loader missed {misses:,} times in LD_LIBRARY_PATH",
             advice="Shorten LD_LIBRARY_PATH to the folders that hold libraries this program needs.",
-        )  # fmt: skip
+        )
         yield result

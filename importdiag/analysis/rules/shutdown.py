@@ -18,11 +18,14 @@ def find(case: Case) -> Iterator[Claim]:
     parts = grouped(slices, _part)
     in_handlers = parts.get("exit handlers", [])
     result = claim(
-        case, "shutdown", slices, None,
-        title="the interpreter takes this long to exit",
-        advice="Call gc.freeze() after the imports, so that exit does not sweep their objects.",
+        case,
+        "shutdown",
+        slices,
+        None,
+        title="the interpreter is slow to exit",
+        advice="Call gc.freeze() after the imports, so that exit skips their objects.",
         evidence=[", ".join(f"{part} {duration(total_ms(its))}" for part, its in parts.items())],
-    )  # fmt: skip
+    )
     finding, mostly = result.finding, next(iter(parts))
     if mostly == "exit handlers" and (handler := heaviest(in_handlers, _handler)):
         frame = next(each.stack.python[-1] for each in in_handlers if _handler(each) == handler)

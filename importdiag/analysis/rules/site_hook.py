@@ -23,14 +23,18 @@ def find(case: Case) -> Iterator[Claim]:
         causes = list(grouped(slices, lambda each: each.cause).items())[:3]
         site = site_of(slices)
         result = claim(
-            case, "site-hook", slices, site if site.module != "site" else None, subject=path,
+            case,
+            "site-hook",
+            slices,
+            site if site.module != "site" else None,
+            subject=path,
             title=f"{os.path.basename(path)} runs at every start of this interpreter",
             advice=f"Remove {path} or the package that installed it, or make it import lazily.",
             evidence=[
                 *([f"It imports {', '.join(modules[:4])}."] if modules else []),
                 ", ".join(f"{cause} {duration(total_ms(its))}" for cause, its in causes),
             ],
-        )  # fmt: skip
+        )
         result.finding.file = result.finding.file or path
         yield result
 

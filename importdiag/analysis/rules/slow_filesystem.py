@@ -15,9 +15,24 @@ from importdiag.model.recording import (
 from importdiag.model.units import counted, duration
 
 REMOTE_TYPES = (
-    "nfs", "lustre", "fuse", "cifs", "smb", "9p", "gpfs", "ceph", "beegfs", "wekafs", "virtiofs",
-    "afs", "glusterfs", "panfs", "vboxsf", "drvfs", "fakeowner",
-)  # fmt: skip
+    "nfs",
+    "lustre",
+    "fuse",
+    "cifs",
+    "smb",
+    "9p",
+    "gpfs",
+    "ceph",
+    "beegfs",
+    "wekafs",
+    "virtiofs",
+    "afs",
+    "glusterfs",
+    "panfs",
+    "vboxsf",
+    "drvfs",
+    "fakeowner",
+)
 WRITES = ("write", "writev", "pwrite64", "fsync", "fdatasync", "sync", "msync")
 
 
@@ -54,16 +69,23 @@ def find(case: Case) -> Iterator[Claim]:
         )
         is_writing = next(iter(by_call), None) in WRITES
         yield claim(
-            case, "slow-filesystem", slices, site_of(slices), subject=mount.point, count=trips or None,
+            case,
+            "slow-filesystem",
+            slices,
+            site_of(slices),
+            subject=mount.point,
+            count=trips or None,
             title=f"{mount.point} ({mount.type}) is slow to {'write' if is_writing else 'answer'}{pace}",
-            advice="Write later, or to a faster disk." if is_writing else (
-                "Copy these files to a local disk, or ship them as one image or archive."
-            ),
+            advice="Write later, or to a faster disk."
+            if is_writing
+            else ("Copy these files to a local disk, or ship them as one image or archive."),
             evidence=[
-                ", ".join(f"{call} {duration(total_ms(its))}" for call, its in list(by_call.items())[:4]),
+                ", ".join(
+                    f"{call} {duration(total_ms(its))}" for call, its in list(by_call.items())[:4]
+                ),
                 f"Longest at {heaviest(slices, file_waited_for)}.",
             ],
-        )  # fmt: skip
+        )
 
 
 def _round_trips(case: Case, slices: Sequence[Slice]) -> int:

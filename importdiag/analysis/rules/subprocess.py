@@ -119,17 +119,23 @@ def _describe(
         ]
     verb = "waits for" if slices else "starts"
     result = claim(
-        case, "subprocess", slices, site, subject=shortened(names[0], 500), count=count,
+        case,
+        "subprocess",
+        slices,
+        site,
+        subject=shortened(names[0], 500),
+        count=count,
         title=f"{site.actor} {verb} `{short_command(names[0], 48)}`{others}",
-        advice=_advice(site, described), evidence=evidence,
-    )  # fmt: skip
+        advice=_advice(site, described),
+        evidence=evidence,
+    )
     result.finding.subjects = [shortened(name, 500) for name in names[:50]]
     return result
 
 
 def _advice(site: Site, child: Process | None) -> str:
     if any(frame.function == "find_library" for frame in site.stack.python):
-        return 'ctypes.util.find_library runs programs. Name the library directly: CDLL("libfoo.so.1").'
+        return 'find_library runs programs. Name the library directly: CDLL("libfoo.so.1").'
     if site.owner is None and child and child.findings:
         return f"The time goes in the child. {child.findings[0].advice}"
     return "Run it on first use rather than at start, or cache its answer."

@@ -45,11 +45,15 @@ def _callbacks(case: Case) -> Iterator[Claim]:
     if case.process.has_stacks:
         evidence.append("This is the time inside the callback. The traced code runs slower too.")
     result = claim(
-        case, "trace-hook", slices, site, subject=owner,
+        case,
+        "trace-hook",
+        slices,
+        site,
+        subject=owner,
         title=f"{owner}'s {api} hook runs during the imports",
         advice="Start the tool after the imports, or have it leave library code untraced.",
         evidence=evidence,
-    )  # fmt: skip
+    )
     hook = heaviest(slices, lambda each: each.sample.hook if each.sample else None)
     if hook and hook.role == "library":
         result.finding.library = hook.library
@@ -58,7 +62,7 @@ def _callbacks(case: Case) -> Iterator[Claim]:
 
 
 def _owner(case: Case, install: Call | None, slices: Sequence[Slice]) -> str:
-    """Frames of the standard library are skipped, unless the tool itself is in it, as cProfile is."""
+    """The package that installed it, or failing that the library that it is in."""
     frames = install.stack.python if install else ()
     modules = [case.modules.of(frame.file) for frame in frames]
     if owner := next((name for name in modules if name not in ("threading", "bdb")), None):
@@ -73,10 +77,14 @@ def _preloaded_libraries(case: Case) -> Iterator[Claim]:
         if not case.is_worth_showing(slices):
             continue
         result = claim(
-            case, "trace-hook", slices, None, subject=name,
+            case,
+            "trace-hook",
+            slices,
+            None,
+            subject=name,
             title=f"the preloaded {name} intercepts calls during the imports",
             advice="Take it out of LD_PRELOAD, and compare: libc would need some of this time too.",
-        )  # fmt: skip
+        )
         if caller := heaviest(slices, lambda each: each.stack.foreign[0]):
             result.finding.library = caller.library
             result.finding.symbol = case.recording.machine.symbol(caller)

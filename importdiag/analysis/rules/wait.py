@@ -47,18 +47,22 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
 
     if kind == "lock" and not subject:
         doing = other_threads_doing(case, slices)
-        title, advice = f"{site.actor} waits for another thread", (
-            "Do not wait for that thread at start; join it when its result is first needed."
-        )  # fmt: skip
+        title, advice = (
+            f"{site.actor} waits for another thread",
+            ("Do not wait for that thread at start; join it when its result is first needed."),
+        )
         if doing:
             title, evidence = (
                 f"{title}, {doing[0]}",
                 [*evidence, *(f"A thread was {d}." for d in doing)],
             )
         elif case.process.most_threads == 1:
-            title, advice = f"{site.actor} waits on a lock or an event", (
-                "No other thread was there to release it. Remove the wait, or shorten its timeout."
-            )  # fmt: skip
+            title, advice = (
+                f"{site.actor} waits on a lock or an event",
+                (
+                    "No other thread was there to release it. Remove the wait, or shorten its timeout."
+                ),
+            )
     elif kind == "device":
         title = f"{site.actor} waits for the device {subject or 'driver'}"
         advice = "Open the device on first use."
@@ -72,9 +76,10 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
     elif kind == "file-lock" or (subject and kind in ("sleep", "lock")):
         title = f"{site.actor} waits for {'the lock on ' if kind == 'file-lock' else ''}{subject}"
         advice = (
-            f"Find the process that holds it: fuser -v {subject}" if kind == "file-lock" else
-            "It keeps checking that path. If it is a lock left by a killed process, delete it."
-        )  # fmt: skip
+            f"Find the process that holds it: fuser -v {subject}"
+            if kind == "file-lock"
+            else "It keeps checking that path. If it is a lock left by a killed process, delete it."
+        )
     elif kind == "sleep":
         title, advice = f"{site.actor} sleeps" + (f" {turns} times" if turns > 1 else ""), NO_SLEEP
         if peers := _retried_connections(case, site):
@@ -89,9 +94,16 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
         )
         advice = "The evidence is too thin to say why. On Linux, --syscalls on shows the calls."
     return claim(
-        case, "wait", slices, site, subject=subject or call, count=turns or None,
-        title=title, advice=advice, evidence=evidence,
-    )  # fmt: skip
+        case,
+        "wait",
+        slices,
+        site,
+        subject=subject or call,
+        count=turns or None,
+        title=title,
+        advice=advice,
+        evidence=evidence,
+    )
 
 
 def _retried_connections(case: Case, site: Site) -> list[str]:

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+HOOKS := importdiag/lib/libimportdiag_preload.so
+
+.PHONY: demo test lint bench install
+
+demo: install
+	$(BIN)/importdiag --python $(BIN)/python torch
+
+test: install
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python native_hooks/compile_libraries.py build/strict -Werror
+
+install: .venv/installed $(HOOKS)
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+# The leading dash: without a compiler, importdiag still works and says what it cannot see.
+$(HOOKS): $(wildcard native_hooks/*/*.[ch]) | .venv/installed
+	-$(BIN)/python native_hooks/compile_libraries.py importdiag/lib

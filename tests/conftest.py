@@ -1,0 +1,56 @@
+import subprocess
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+from interpreters import interpreters
+from stage import Stage
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def make_environment(folder, base=sys.executable):
+    subprocess.run([base, "-m", "venv", "--without-pip", folder], check=True)
+    return folder / "bin" / "python"
+
+
+@pytest.fixture(scope="session")
+def bare_python(tmp_path_factory):
+    return make_environment(tmp_path_factory.mktemp("bare"))
+
+
+@pytest.fixture
+def stage(tmp_path, bare_python):
+    return Stage(tmp_path, bare_python)
+
+
+@pytest.fixture
+def own_stage(tmp_path):
+    """A stage whose environment the test may change."""
+    return Stage(tmp_path, make_environment(tmp_path / "venv"))
+
+
+@pytest.fixture(params=list(interpreters()))
+def any_stage(request, tmp_path):
+    """A stage for each version of Python on this machine."""
+    return Stage(tmp_path, make_environment(tmp_path / "venv", interpreters()[request.param]))
+
+
+@pytest.fixture(scope="session")
+def tree(tmp_path_factory):
+    """1,640 folders and 49,640 entries."""
+    root = tmp_path_factory.mktemp("data") / "tree"
+    for number in range(1600):
+        folder = root / f"group{number % 40}" / f"item{number}"
+        folder.mkdir(parents=True)
+        for index in range(30):
+            (folder / f"{index}.dat").touch()
+    return root

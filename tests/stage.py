@@ -1,0 +1,127 @@
+"""Writes a program, runs the real command on it, and hands back the report."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import importdiag
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "fixtures"
+TOOL = [sys.executable, "-m", "importdiag"]
+MARK = "# culprit"
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+    report: importdiag.Report | None
+
+    def findings(self, kind):
+        return [finding for finding in self.report.findings if finding.kind == kind]
+
+    def finding(self, kind):
+        assert self.findings(kind), f"no {kind} finding in:\n{self.out}{self.err}"
+        return self.findings(kind)[0]
+
+    def kinds(self):
+        """A busy machine may add contention to any run."""
+        return [each.kind for each in self.report.findings if each.kind != "cpu-contention"]
+
+    def ms(self, cause, side=None):
+        rows = (row for row in self.report.ledger if side in (None, row.side))
+        return sum(row.ms for row in rows if row.cause == cause)
+
+    def imported(self, name, process=0):
+        return next(row for row in self.report.processes[process].imports if row.name == name)
+
+
+class Stage:
+    """A folder to run in, with an interpreter that has nothing installed."""
+
+    def __init__(self, folder, python):
+        self.folder, self.python = folder / "work", str(python)
+        self.temporary, self._notes = folder / "tmp", folder / "stopwatch"
+        self.temporary.mkdir()
+        self.folder.mkdir()
+        inherited = ("PYTHON", "VIRTUAL_ENV", "CONDA_", "GITHUB_", "COVERAGE_", "NO_COLOR")
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(inherited)}
+        self.env |= {"STOPWATCH": str(self._notes), "TMPDIR": str(self.temporary)}
+        for name in ("stopwatch.py", "burner.py"):
+            self.write(name, (FIXTURES / "planted" / name).read_text())
+
+    def write(self, name, text=""):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    def compile(self, source, *flags, output=None):
+        """Builds a shared library from the stage, or from fixtures/libraries."""
+        path = self.folder / source
+        path = path if path.exists() else FIXTURES / "libraries" / source
+        library = self.folder / (output or f"lib{path.stem}.so")
+        command = [
+            *("c++" if path.suffix == ".cpp" else "cc", "-shared", "-fPIC", "-O1", "-D_GNU_SOURCE"),
+            *("-fno-inline", "-fno-optimize-sibling-calls", f"-I{FIXTURES / 'libraries'}"),
+            *(f"-I{sysconfig.get_path('include')}", path, "-o", library, *flags),
+        ]
+        subprocess.run(command, check=True, cwd=self.folder)
+        return library
+
+    def start(self, *words, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+        options.setdefault("stdin", subprocess.DEVNULL)
+        return subprocess.Popen([*TOOL, *map(str, words)], cwd=self.folder, env=self.env, **options)
+
+    def tool(self, *words, input=None):
+        """Runs importdiag with exactly these arguments."""
+        with self.start(*words, stdin=subprocess.PIPE, errors="replace") as process:
+            try:
+                out, err = process.communicate(input, timeout=240)
+            finally:
+                process.kill()
+        assert "internal error" not in err
+        return Result(process.returncode, out, err, None)
+
+    def run(self, *words, bytecode=True):
+        """Measures a target. Every report must balance, and no temporary file may be left."""
+        if bytecode:
+            self.plain("-m", "compileall", "-q", "-x", "/tree/|/mnt/", ".")
+        saved = self.folder.parent / "report.json"
+        saved.unlink(missing_ok=True)
+        python = [] if "--" in words or "--python" in words else ["--python", self.python]
+        result = self.tool("run", "--json", saved, *python, *words)
+        assert saved.exists(), result.err
+        result.report = importdiag.load(saved)
+        for process in result.report.processes:
+            assert abs(sum(row.ms for row in process.ledger) - process.wall_ms) < 0.05
+        assert not list(self.temporary.glob("importdiag-*"))
+        return result
+
+    def plain(self, *arguments):
+        command = [self.python, *arguments]
+        return subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True)
+
+    @property
+    def planted_ms(self):
+        return float(self._notes.read_text().split()[0])
+
+    def assert_planted(self, measured_ms, result):
+        """The planted code measured wall time, some of which may rightly go to the scheduler."""
+        slack = 0.15 * self.planted_ms + 20
+        assert measured_ms <= self.planted_ms + slack, result.out
+        assert measured_ms >= self.planted_ms - slack - result.ms("scheduler"), result.out
+
+    def assert_blames(self, finding, name):
+        """The finding must name the line of that file that ends in the mark."""
+        lines = (self.folder / name).read_text().splitlines()
+        (marked,) = (number for number, text in enumerate(lines, 1) if text.endswith(MARK))
+        assert (Path(finding.file).name, finding.line) == (Path(name).name, marked)
+        assert finding.advice

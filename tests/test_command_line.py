@@ -1,0 +1,186 @@
+"""Options, exit codes and bad input."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+from stage import FIXTURES
+
+import importdiag
+
+
+def wait_for(path):
+    deadline = time.monotonic() + 60
+    while not (path.exists() and path.read_text()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return path.read_text()
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_missing_module_gives_the_targets_own_error(stage):
+    result = stage.run("absent")
+    assert (result.code, result.report.status) == (3, "failed")
+    assert result.err == stage.plain("-c", "import absent").stderr
+    assert "No module named 'absent'" in result.out
+
+
+def test_an_exception_keeps_the_imports_so_far(stage):
+    stage.write("outer.py", "import colorsys, inner")
+    stage.write("inner.py", "try:\n import absent\nexcept ImportError:\n raise OSError('no GPU')")
+    result = stage.run("outer")
+    error = result.report.error
+    assert (error.type, error.message, error.module, error.line) == ("OSError", "no GPU", "inner", 4)
+    assert (result.imported("colorsys").error, result.imported("outer").error) == (None, "OSError")
+
+
+def test_a_crash_names_the_signal_and_the_import(stage):
+    stage.write("fragile.py", "import ctypes\nctypes.string_at(0)")
+    result = stage.run("fragile")
+    assert (result.code, result.report.status) == (3, "crashed")
+    assert (result.report.error.type, result.report.error.module) == ("SIGSEGV", "fragile")
+    assert result.imported("fragile").error == "unfinished"
+
+
+STUCK = """
+    import os, subprocess, time
+    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    print(os.getpid(), child.pid, file=open("pids", "w"), flush=True)
+    time.sleep(600)  # culprit
+"""
+
+
+def test_a_timeout_stops_every_process(stage):
+    stage.write("stuck.py", STUCK)
+    result = stage.run("--timeout", "1.5", "stuck")
+    assert (result.code, result.report.status) == (3, "timeout")
+    stage.assert_blames(result.finding("hang"), "stuck.py")
+    assert all(is_gone(int(pid)) for pid in wait_for(stage.folder / "pids").split())
+
+
+@pytest.mark.parametrize("as_command", [False, True])
+def test_ctrl_c_reports_what_was_seen(stage, as_command):
+    stage.write("stuck.py", STUCK)
+    target = ["--", stage.python, "-c", "import stuck"] if as_command else ["stuck"]
+    tool = stage.start("--json", "report.json", *target, start_new_session=True)
+    pids = wait_for(stage.folder / "pids").split()
+    time.sleep(0.5)
+    os.killpg(tool.pid, signal.SIGINT)
+    _, err = tool.communicate(timeout=60)
+    report = importdiag.load(stage.folder / "report.json")
+    assert (tool.returncode, report.status) == (130, "interrupted")
+    stage.assert_blames(next(each for each in report.findings if each.kind == "hang"), "stuck.py")
+    assert "importdiag" not in err
+    assert all(is_gone(int(pid)) for pid in pids)
+    assert not list(stage.temporary.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ([], "nothing to measure"),
+        (["--python", "/no/such/python", "os"], "no such interpreter"),
+        (["--python", "/bin/ls", "os"], "not CPython 3.8 or later"),
+        (["--python", "burner.py", "os"], "not executable"),
+        (["--python", "python3", "--", "true"], "--python does not apply"),
+        (["--jsn", "out", "os"], "did you mean --json?"),
+        (["--runs", "0", "os"], "--runs must be 1 or more"),
+        (["--runs", "many", "os"], "--runs"),
+        (["--timeout", "nan", "os"], "--timeout must be"),
+        (["os", "-c", "pass"], "exactly one target"),
+        (["train.py/x"], "use: -- python train.py/x"),
+        (["burner.py"], "use: -- python burner.py"),
+        (["--"], "no command follows"),
+        (["--", "no-such-program"], "no-such-program: command not found"),
+        (["--json", "missing/out.json", "-c", "open('ran', 'w')"], "cannot write missing/out.json"),
+        (["--json", "-", "--trace", "-", "os"], "standard output"),
+        (["show", "absent.json"], "absent.json: No such file"),
+        (["show", "burner.py"], "burner.py: "),
+    ],
+)
+def test_wrong_usage_is_one_line(stage, words, complaint):
+    result = stage.tool(*words)
+    assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
+    assert complaint in result.err
+    assert not (stage.folder / "ran").exists()
+
+
+@pytest.mark.parametrize("hooks", [(), ("--no-native",)])
+def test_json_on_standard_output_has_it_to_itself(stage, hooks):
+    result = stage.tool(*hooks, "--json", "-", "-c", "print('from the target')")
+    assert json.loads(result.out)["schema"] == 1
+    assert "from the target" in result.err
+    assert "import time" not in result.err
+
+
+def test_runs_describe_the_median_and_explain_a_slow_first_one(stage):
+    stage.write(
+        "warms.py",
+        """
+        import os, time
+        if not os.path.exists("warm"):
+            os.mkdir("warm")
+            time.sleep(0.8)  # culprit
+        """,
+    )
+    result = stage.run("--runs", "3", "warms")
+    report = result.report
+    (described,) = (run for run in report.runs if run.described)
+    assert described.wall_ms == report.wall_ms == sorted(run.wall_ms for run in report.runs)[1]
+    stage.assert_blames(report.first_run.findings[0], "warms.py")
+    assert "The first run took" in result.out
+
+
+def test_show_gives_what_run_gave(stage):
+    ran = stage.run("-c", "import time; time.sleep(0.1)")
+    saved = stage.folder.parent / "report.json"
+    shown = stage.tool("show", saved, "--json", "again.json")
+    assert (shown.code, shown.out) == (0, ran.out)
+    assert (stage.folder / "again.json").read_text() == saved.read_text()
+    assert stage.tool("show", "-", input=saved.read_text()).out == ran.out
+
+
+def test_the_first_formats_sample_opens_whole(stage):
+    sample = FIXTURES / "reports" / "schema-1.json"
+    again = json.loads(stage.tool("show", sample, "--json", "-").out)
+    assert json.loads(sample.read_text()).items() <= again.items()
+
+
+def test_the_activated_environment_is_the_default_interpreter(stage):
+    stage.env["VIRTUAL_ENV"] = os.path.dirname(os.path.dirname(stage.python))
+    assert json.loads(stage.tool("--json", "-", "os").out)["python"]["path"] == stage.python
+
+
+def test_our_own_interpreter_is_used_only_if_it_finds_the_module(stage):
+    stage.env["PATH"] = os.path.dirname(stage.python) + os.pathsep + stage.env["PATH"]
+    found = json.loads(stage.tool("--json", "-", "psutil").out)
+    assert found["python"]["path"] == sys.executable
+    absent = json.loads(stage.tool("--json", "-", "absent").out)
+    assert absent["python"]["path"] == stage.python + "3"
+
+
+def test_doctor_says_how_to_get_a_missing_collector(stage):
+    assert "missing" not in stage.tool("doctor").out
+    stage.env["PATH"] = str(stage.folder)
+    result = stage.tool("doctor")
+    assert result.code == 0
+    assert "missing  strace" in result.out
+    assert "apt install strace" in result.out
+
+
+def test_version_and_help_load_nothing_heavy(stage):
+    assert stage.tool("--version").out == f"importdiag {importdiag.__version__}\n"
+    command = [sys.executable, "-X", "importtime", "-m", "importdiag", "--help"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert not [name for name in ("rich", "psutil", "elftools", "dataclasses") if name in loaded]

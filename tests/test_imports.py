@@ -1,0 +1,75 @@
+"""The rows of `imports`: who asked for what, on every version of Python."""
+
+import pytest
+
+
+@pytest.mark.parametrize("hooks", [(), ("--no-native",)], ids=["hooks", "no-native"])
+def test_every_kind_of_import_has_its_row(any_stage, hooks):
+    for name in ("pack/__init__.py", "pack/sub/__init__.py", "pack/sub/leaf.py", "plug.py", "late.py"):
+        any_stage.write(name)
+    any_stage.write("threaded.py", "import in_thread")
+    any_stage.write("in_thread.py")
+    any_stage.write(
+        "host.py",
+        """
+        import importlib, threading
+        import pack.sub.leaf
+        importlib.import_module("plug")
+        for attempt in range(2):
+            try:
+                import absent
+            except ImportError:
+                pass
+        def on_demand():
+            import late
+        on_demand()
+        worker = threading.Thread(target=lambda: __import__("threaded"))
+        worker.start()
+        worker.join()
+        """,
+    )
+    result = any_stage.run(*hooks, "host")
+    assert result.err == ""
+    row = result.imported
+    for name in ("pack", "pack.sub", "pack.sub.leaf"):
+        assert (row(name).parent, row(name).line) == ("host", 2)
+    assert (row("plug").parent, row("plug").line, row("plug").importtime_ms) == ("host", 3, None)
+    failures = [each.error for each in result.report.main.imports if each.name == "absent"]
+    assert failures == ["ModuleNotFoundError"] * 2
+    assert (row("late").function, row("late").line) == ("on_demand", 10)
+    assert (row("threaded").parent, row("in_thread").parent) == (None, "threaded")
+    assert row("threaded").thread != row("host").thread
+    assert row("host").parent is None
+    assert "PathFinder" in row("host").finder_ms
+    assert row("host").importtime_ms == pytest.approx(row("host").total_ms, abs=30)
+    # Before the probe, -X importtime is the only witness.
+    assert row("encodings").at_start_up
+    assert row("encodings.aliases").parent == "encodings"
+    assert row("os").parent == "site"
+    assert result.report.collectors.stacks == (not hooks)
+
+
+def test_a_package_that_imports_its_own_submodule_has_one_row_for_it(stage):
+    stage.write("pack/__init__.py", "import pack.core")
+    stage.write("pack/core.py")
+    rows = [row for row in stage.run("pack.core").report.main.imports if "pack" in row.name]
+    assert [(row.name, row.parent) for row in rows] == [("pack", None), ("pack.core", "pack")]
+
+
+def test_lazy_imports_are_shown_with_the_line_that_used_them(any_stage):
+    if any_stage.plain("-c", "lazy import json").returncode:
+        pytest.skip("lazy imports need Python 3.15")
+    any_stage.write("deferred.py", "VALUE = 1")
+    any_stage.write("app.py", "lazy import deferred\ndef use():\n    return deferred.VALUE\nuse()")
+    row = any_stage.run("app").imported("deferred")
+    assert (row.function, row.line) == ("use", 3)
+
+
+def test_tree_and_why_show_the_chain(stage):
+    stage.write("top.py", "\nimport middle")
+    stage.write("middle.py", "def load():\n    import bottom\nload()")
+    stage.write("bottom.py", "import time\ntime.sleep(0.05)")
+    out = stage.run("top", "--tree", "--why", "bottom", "--why", "botom").out
+    assert "│ │ bottom  in load(), middle.py:2" in out
+    assert "   top.py:2 imports middle\n   middle.py:2 imports bottom\n" in out
+    assert "botom was not imported. Did you mean bottom?" in out
