@@ -14,6 +14,7 @@ from importdiag.analysis.report import analyse
 from importdiag.analysis.runs import median_position, with_runs
 from importdiag.analysis.syscalls import TraceSummary, summarise_trace
 from importdiag.capture import page_cache, tracing
+from importdiag.capture.environment import describe_environment
 from importdiag.capture.run import Audience, record
 from importdiag.capture.workspace import workspace
 from importdiag.model.errors import UsageError
@@ -101,6 +102,7 @@ class _Measurement:
             report = analyse(to_trace[position], trace).report
         report = with_runs(report, reports[0], runs, position)
         report.notes += self.notes
+        report.environment = describe_environment(report, self.settings)
         report.tool_version, report.host = __version__, platform.node()
         return report
 

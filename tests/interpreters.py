@@ -17,5 +17,7 @@ def interpreters():
         question = [path, "-c", "import sys; print(sys.version_info[1])"]
         minor = int(subprocess.run(question, capture_output=True, check=True).stdout)
         if minor >= 8:
-            found.setdefault(f"3.{minor}" + ("-system" if path.startswith("/usr/bin") else ""), path)
+            found.setdefault(
+                f"3.{minor}" + ("-system" if path.startswith("/usr/bin") else ""), path
+            )
     return found

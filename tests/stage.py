@@ -107,7 +107,9 @@ class Stage:
 
     def plain(self, *arguments):
         command = [self.python, *arguments]
-        return subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True)
+        return subprocess.run(
+            command, cwd=self.folder, env=self.env, capture_output=True, text=True
+        )
 
     @property
     def planted_ms(self):

@@ -41,7 +41,12 @@ def test_an_exception_keeps_the_imports_so_far(stage):
     stage.write("inner.py", "try:\n import absent\nexcept ImportError:\n raise OSError('no GPU')")
     result = stage.run("outer")
     error = result.report.error
-    assert (error.type, error.message, error.module, error.line) == ("OSError", "no GPU", "inner", 4)
+    assert (error.type, error.message, error.module, error.line) == (
+        "OSError",
+        "no GPU",
+        "inner",
+        4,
+    )
     assert (result.imported("colorsys").error, result.imported("outer").error) == (None, "OSError")
 
 

@@ -5,7 +5,13 @@ import pytest
 
 @pytest.mark.parametrize("hooks", [(), ("--no-native",)], ids=["hooks", "no-native"])
 def test_every_kind_of_import_has_its_row(any_stage, hooks):
-    for name in ("pack/__init__.py", "pack/sub/__init__.py", "pack/sub/leaf.py", "plug.py", "late.py"):
+    for name in (
+        "pack/__init__.py",
+        "pack/sub/__init__.py",
+        "pack/sub/leaf.py",
+        "plug.py",
+        "late.py",
+    ):
         any_stage.write(name)
     any_stage.write("threaded.py", "import in_thread")
     any_stage.write("in_thread.py")
@@ -66,10 +72,10 @@ def test_lazy_imports_are_shown_with_the_line_that_used_them(any_stage):
 
 
 def test_tree_and_why_show_the_chain(stage):
-    stage.write("top.py", "\nimport middle")
+    stage.write("top.py", "import middle")
     stage.write("middle.py", "def load():\n    import bottom\nload()")
     stage.write("bottom.py", "import time\ntime.sleep(0.05)")
     out = stage.run("top", "--tree", "--why", "bottom", "--why", "botom").out
     assert "│ │ bottom  in load(), middle.py:2" in out
-    assert "   top.py:2 imports middle\n   middle.py:2 imports bottom\n" in out
+    assert "   top.py:1 imports middle\n   middle.py:2 imports bottom\n" in out
     assert "botom was not imported. Did you mean bottom?" in out

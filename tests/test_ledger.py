@@ -38,7 +38,9 @@ def test_each_modules_ledger_adds_up_to_its_own_time(stage):
 
 def test_a_constructor_is_named_with_the_line_that_loaded_its_library(stage):
     stage.compile("registry.c")
-    stage.write("front.c", "int constructor_order(void); int ask(void) {return constructor_order();}")
+    stage.write(
+        "front.c", "int constructor_order(void); int ask(void) {return constructor_order();}"
+    )
     stage.compile("front.c", "-L.", "-lregistry", "-Wl,-rpath,$ORIGIN")
     stage.write(
         "loads.py",
@@ -52,7 +54,10 @@ def test_a_constructor_is_named_with_the_line_that_loaded_its_library(stage):
     result = stage.run("loads")
     assert result.out.startswith("123\n")
     finding = result.finding("native-constructor")
-    assert (finding.library, finding.symbol) == (str(stage.folder / "libregistry.so"), "fill_registry")
+    assert (finding.library, finding.symbol) == (
+        str(stage.folder / "libregistry.so"),
+        "fill_registry",
+    )
     stage.assert_blames(finding, "loads.py")
     stage.assert_planted(result.ms("constructor", "native"), result)
     library = result.report.main.libraries[0]
@@ -120,7 +125,9 @@ def test_making_objects_with_the_collector_off_is_not_gc(stage):
     assert not stage.run("hoard").findings("gc")
 
 
-LONG_SOURCE = "".join(f"def f{n}(x):\n    return {{k: x for k in range({n})}}\n" for n in range(3000))
+LONG_SOURCE = "".join(
+    f"def f{n}(x):\n    return {{k: x for k in range({n})}}\n" for n in range(3000)
+)
 
 
 def test_missing_bytecode_is_explained_by_the_setting(stage):
@@ -200,7 +207,9 @@ def test_torch_is_explained(stage):
 
     compared = [row for row in report.main.imports if row.importtime_ms is not None]
     agreeing = [
-        row for row in compared if abs(row.total_ms - row.importtime_ms) <= max(1, row.total_ms / 50)
+        row
+        for row in compared
+        if abs(row.total_ms - row.importtime_ms) <= max(1, row.total_ms / 50)
     ]
     assert len(compared) > 900
     # A preemption between the two timers' readings parts them.

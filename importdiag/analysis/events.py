@@ -26,6 +26,9 @@ VERBS = {
     "resolve": "resolve",
     "site-hook": "run",
     "finder": "ask",
+    "gc": "collect generation",
+    "observer": "importdiag:",
+    "traced": "importdiag:",
 }
 
 
@@ -38,10 +41,10 @@ def timeline_events(case: Case, origin: int) -> list[Event]:
 
     process, main = case.process, case.process.main_thread
     events = [
-        event(*_describe(span), span.start, span.end, span.thread, **_evidence(span))
+        event(_name(span), _cause(span), span.start, span.end, span.thread, **_evidence(span))
         for span in process.spans
         if span.kind in ("phase", "traced")
-        or (span.kind in (*VERBS, "gc", "observer") and span.end - span.start >= SHORTEST)
+        or (span.kind in VERBS and span.end - span.start >= SHORTEST)
     ]
     for first, last in _waits(case.timeline):
         if first.blocked and last.end - first.start >= SHORTEST:
@@ -64,19 +67,21 @@ def timeline_events(case: Case, origin: int) -> list[Event]:
     return sorted(kept, key=lambda each: (each.start_ms, -each.ms))
 
 
-def _describe(span: Span) -> tuple[str, str]:
+def _name(span: Span) -> str:
     if span.kind == "phase":
-        return span.name, "phase"
-    if span.kind in ("traced", "observer"):
-        return f"importdiag: {span.name}", "observer"
-    if span.kind == "gc":
-        return f"collect generation {span.name}", "gc"
-    cause = "code" if span.kind == "site-hook" else PHASES[span.kind][1]
-    return f"{VERBS[span.kind]} {os.path.basename(span.name)}", cause
+        return span.name
+    return f"{VERBS[span.kind]} {os.path.basename(span.name)}"
+
+
+def _cause(span: Span) -> str:
+    special = {"phase": "phase", "traced": "observer", "site-hook": "code"}
+    return special.get(span.kind) or PHASES[span.kind][1]
 
 
 def _evidence(span: Span) -> dict[str, object]:
-    evidence: dict[str, object] = {"path": span.name if os.path.isabs(span.name) else None}
+    evidence: dict[str, object] = {}
+    if os.path.isabs(span.name) and span.kind != "observer":
+        evidence["path"] = span.name
     if isinstance(span, LibrarySpan) and span.library and span.kind == "constructors":
         evidence["constructors"] = span.library.constructor_count
     return evidence

@@ -124,6 +124,8 @@ def _describe(case: Case) -> Process:
         parent_pid=process.parent_pid,
         command=process.command,
         instrumented=process.has_probe,
+        folder=process.folder,
+        search_path=list(process.search_path),
         start_ms=to_ms(process.start - origin),
         start_up_ms=to_ms(begun - process.start) if process.has_probe else None,
         program_ms=to_ms((process.finished or process.end) - begun) if process.has_probe else None,

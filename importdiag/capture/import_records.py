@@ -31,7 +31,6 @@ class ImportRecords:
         self.process = process
         self.decoder = decoder
         self._open: dict[int, list[Span]] = defaultdict(list)
-        self._search_path: tuple[str, ...] = ()
         self._finders: list[str] = []
         self._site_hook: Span | None = None
 
@@ -80,7 +79,7 @@ class ImportRecords:
             self.process.spans.append(Span("site-hook", span.origin, thread, span.start, time))
 
     def on_path(self, time: int, thread: int, entries: str) -> None:
-        self._search_path = tuple(map(sys.intern, entries.split("\x1d")))
+        self.process.search_path = tuple(map(sys.intern, entries.split("\x1d")))
 
     def on_finders(self, time: int, thread: int, names: str) -> None:
         self._finders = split_items(names)
@@ -93,7 +92,7 @@ class ImportRecords:
         )
         span = FindSpan("find", name, thread, int(start), time, origin=origin or None)
         span.by_finder = tuple((finder, end - begin) for finder, (begin, end) in turns)
-        span.search_path = () if "." in name else self._search_path
+        span.search_path = () if "." in name else self.process.search_path
         self.process.cpu_clocks[thread].append((span.start, int(cpu)))
         self.process.spans.append(span)
         for finder, (begin, end) in turns:

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from importdiag.model.recording import ImportSpan, ImporttimeRow, ProcessRecording
+from importdiag.model.recording import ImportSpan, ImporttimeRow, ProcessRecording, Span
 
 HEADER = "import time: self [us] | cumulative | imported package"
 ROW = re.compile(r"import time:\s*(-?\d+) \|\s*(\d+) \| ( *)(\S.*?)\s*$")
@@ -24,14 +24,18 @@ def merge_rows(
     process: ProcessRecording, row_times: Sequence[int], probe_times_imports: bool
 ) -> None:
     """Adds the imports that the probe could not see, and notes the row for each that it did."""
-    probe_start = next((span.start for span in process.spans if span.kind == "observer"), None)
+
+    def is_probe(span: Span) -> bool:
+        return (span.kind, span.name) == ("observer", "probe")
+
+    probe_start = next((span.start for span in process.spans if is_probe(span)), None)
     if not process.importtime or probe_start is None:
         return
     if row_times:
         timed = list(zip(process.importtime, row_times, strict=True))
-        unseen = [(row, end) for row, end in timed if end < probe_start or not probe_times_imports]
-        later = [(row, end) for row, end in timed if end >= probe_start]
-        _pair_by_time(process, later)
+        seen_from = probe_start if probe_times_imports else process.end
+        unseen = [(row, end) for row, end in timed if end - 1000 * row.cumulative_us < seen_from]
+        _pair_by_time(process, [(row, end) for row, end in timed if end >= seen_from])
     else:
         unseen, rest = _lay_out_start_up(process, probe_start)
         _pair_by_order(process, rest)

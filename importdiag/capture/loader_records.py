@@ -24,6 +24,8 @@ class LoaderRecords:
 
     def _add(self, kind: SpanKind, library: LoadedLibrary, start: int, end: int) -> LibrarySpan:
         span = LibrarySpan(kind, library.path, library.thread, start, end, library=library)
+        if "libimportdiag_" in library.path:
+            span.kind = "observer"
         self.process.spans.append(span)
         return span
 

@@ -30,10 +30,8 @@ NUMBERS = (
     ("faccessat2", 439, 439), ("epoll_pwait2", 441, 441),
 )  # fmt: skip
 
-_NAMES = {
-    "x86_64": {number: name for name, number, _ in NUMBERS},
-    "aarch64": {number: name for name, _, number in NUMBERS},
-}.get(platform.machine(), {})
+_IS_ARM = platform.machine() == "aarch64"
+_NAMES = {arm if _IS_ARM else x86: name for name, x86, arm in NUMBERS}
 
 
 def system_call_name(number: int) -> str:

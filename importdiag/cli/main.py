@@ -16,7 +16,11 @@ from importdiag.model.errors import ImportdiagError
 # use is imported, and it puts off its heavy imports until it executes, to keep --help quick.
 COMMANDS = {
     "run": "measure a target and explain it (the default)",
-    "show": "explain a saved report, or a folder of them",
+    "show": "explain a saved report, a bundle, a folder of reports or a log",
+    "whatif": "try fixes, and measure what each saves",
+    "check": "enforce the budgets in pyproject.toml",
+    "diff": "say what changed between two reports",
+    "bundle": "make a redacted bug report",
     "doctor": "say which collectors work here, and how to enable the rest",
 }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from contextlib import nullcontext
 
 from importdiag.model.errors import UsageError
 
@@ -83,5 +82,7 @@ def measure_with_status(target: Target, settings: Settings) -> Report:
     from importdiag.measuring import measure
     from importdiag.output.status_line import StatusLine, can_show_status
 
-    with StatusLine() if can_show_status() and not target.command else nullcontext() as status:
-        return measure(target, settings, status and Audience(status.on_progress, status.echo))
+    if target.command or not can_show_status():
+        return measure(target, settings)
+    with StatusLine() as status:
+        return measure(target, settings, Audience(status.on_progress, status.echo))

@@ -190,6 +190,7 @@ class ProcessRecording:
     python_version: str | None = None
     executable: str | None = None
     folder: str | None = None
+    search_path: tuple[str, ...] = ()
     rank: int | None = None
     worker: Worker | None = None
     preloaded: list[str] = field(default_factory=list)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from importdiag.model.environment import Environment
 from importdiag.model.stack import Frame
 from importdiag.model.target import Target
 
@@ -164,6 +165,9 @@ class Process:
     parent_pid: int | None = None
     command: list[str] = field(default_factory=list)
     instrumented: bool = True
+    # Its working folder at the start, and `sys.path` at its last search.
+    folder: str | None = None
+    search_path: list[str] = field(default_factory=list)
     # Every `start_ms` and `at_ms` counts from the launch of the main process.
     start_ms: float = 0.0
     # From its launch to the program's first statement, and from there to the end of its last.
@@ -284,6 +288,25 @@ class Job:
 
 
 @dataclass
+class Experiment:
+    """A change that `whatif` tried. The saving's interval runs from `low_ms` to `high_ms`."""
+
+    change: str
+    saved_ms: float | None
+    low_ms: float | None
+    high_ms: float | None
+    verdict: Literal["helps", "no-effect", "hurts", "inconclusive", "breaks"]
+    apply: str
+    pairs: int = 0
+    # The unchanged target's median time in the same pairs.
+    baseline_ms: float | None = None
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+    # True for the one that applies every change that helped.
+    combined: bool = False
+
+
+@dataclass
 class Report:
     status: Status
     wall_ms: float
@@ -307,6 +330,10 @@ class Report:
     host: str | None = None
     rank: int | None = None
     job: Job | None = None
+    environment: Environment | None = None
+    experiments: list[Experiment] = field(default_factory=list)
+    # How many fixes `whatif` could try.
+    candidates: int = 0
 
     @property
     def main(self) -> Process:

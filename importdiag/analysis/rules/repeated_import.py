@@ -52,7 +52,7 @@ def _describe(package: str, first: Process, payers: list[tuple[Process, float]])
     elif any(role.startswith("worker") for role in roles):
         advice = (
             "Start the workers by forkserver, with "
-            f'multiprocessing.set_forkserver_preload(["{package}"]), or import it only where needed.'
+            f'multiprocessing.set_forkserver_preload(["{package}"]), or import it on use.'
         )
     else:
         advice = (

@@ -33,9 +33,7 @@ def _missed_entries(search: FindSpan, folder: str | None) -> Sequence[str]:
     home, name = os.path.split(search.origin or "")
     home = os.path.dirname(home) if name.startswith("__init__.") else home
     for position, entry in enumerate(search.search_path):
-        if (entry if os.path.isabs(entry) else os.path.join(folder or "", entry)).rstrip(
-            "/"
-        ) in homes:
+        if search.origin and _absolute(entry, folder) == _absolute(home, folder):
             return search.search_path[:position]
     return search.search_path
 
@@ -108,9 +106,7 @@ def _slow_finders(case: Case) -> Iterator[Claim]:
             fix = (
                 "Install that package without -e"
                 if "editable" in finder.lower()
-                else (
-                    "Have it return early for names that are not its own, or take it off sys.meta_path"
-                )
+                else ("Have it return early for others' names, or take it off sys.meta_path")
             )
             yield claim(
                 case,

@@ -75,7 +75,7 @@ def find(case: Case) -> Iterator[Claim]:
             site_of(slices),
             subject=mount.point,
             count=trips or None,
-            title=f"{mount.point} ({mount.type}) is slow to {'write' if is_writing else 'answer'}{pace}",
+            title=f"{mount.point} ({mount.type}) is slow{' to write' * is_writing}{pace}",
             advice="Write later, or to a faster disk."
             if is_writing
             else ("Copy these files to a local disk, or ship them as one image or archive."),

@@ -59,9 +59,7 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
         elif case.process.most_threads == 1:
             title, advice = (
                 f"{site.actor} waits on a lock or an event",
-                (
-                    "No other thread was there to release it. Remove the wait, or shorten its timeout."
-                ),
+                ("No other thread could release it. Remove the wait, or shorten it."),
             )
     elif kind == "device":
         title = f"{site.actor} waits for the device {subject or 'driver'}"
