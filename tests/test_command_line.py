@@ -7,26 +7,11 @@ import subprocess
 import sys
 import time
 
-import psutil
 import pytest
+from processes import is_gone, wait_for
 from stage import FIXTURES
 
 import importdiag
-
-
-def wait_for(path):
-    deadline = time.monotonic() + 60
-    while not (path.exists() and path.read_text()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return path.read_text()
-
-
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_a_missing_module_gives_the_targets_own_error(stage):

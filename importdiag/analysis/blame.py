@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.recording import Call, ImportSpan
 from importdiag.model.report import Finding, ImportStep
@@ -89,12 +91,34 @@ def _hot_native_path(slices: Sequence[Slice]) -> tuple[Address, ...]:
 def call_path(case: Case, stack: Stack) -> list[str]:
     """From the line's first call down to the runtime function that the native code called."""
     inner = stack.python[: stack.python.index(stack.body)] if stack.body else ()
-    names = [frame.function for frame in reversed(inner) if not frame.function.startswith("<")]
+    names = []
+    for standard, frames in groupby(
+        reversed(inner), key=lambda frame: bool(standard_module(frame.file))
+    ):
+        named = [frame for frame in frames if not frame.function.startswith("<")]
+        # How the standard library goes about a call is rarely the point.
+        names += (
+            [_qualified(frame) for frame in named[:1]]
+            if standard
+            else [frame.function for frame in named]
+        )
     if foreign := stack.foreign:
         entry = stack.native[: stack.native.index(foreign[0])][-1:]
         calls = [*foreign[::-1], *(address for address in entry if address.role == "runtime")]
         names += [case.recording.machine.symbol(address) for address in calls]
-    return [name for index, name in enumerate(names) if name not in names[:index]]
+    return list(dict.fromkeys(names))
+
+
+def _qualified(frame: Frame) -> str:
+    module = standard_module(frame.file) or ""
+    return module if frame.function.startswith("_") else f"{module}.{frame.function}"
+
+
+def innermost_own(case: Case, addresses: Sequence[Address]) -> Address:
+    """Templates of the C++ library are compiled into their user, but they are the runtime still."""
+    symbol = case.recording.machine.symbol
+    own = (each for each in addresses if not symbol(each).startswith(("std::", "__gnu_cxx::")))
+    return next(own, addresses[0])
 
 
 def claim(
@@ -123,7 +147,8 @@ def claim(
             finding.file, finding.line = body.file, body.line
         elif site.owner and site.owner.origin and os.path.isabs(site.owner.origin):
             finding.file = site.owner.origin
-        if caller := site.caller:
+        if site.caller:
+            caller = innermost_own(case, site.stack.foreign)
             finding.library, finding.symbol = caller.library, case.recording.machine.symbol(caller)
     return Claim(finding, slices)
 

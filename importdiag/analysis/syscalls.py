@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from importdiag.analysis.nesting import Place, segments, with_packages_first
-from importdiag.analysis.timeline import OVERLAYS, Slice, total_ms
+from importdiag.analysis.timeline import FILE_CALLS, OVERLAYS, Slice, total_ms
 from importdiag.analysis.traced_walks import TracedWalks
-from importdiag.analysis.walks import Walk, system_call_of
+from importdiag.analysis.walks import MAY_LIST_A_FOLDER, Walk, system_call_of
 from importdiag.model.recording import MILLISECOND, LibrarySpan, ProcessRecording, Trace
 from importdiag.model.report import CallGroup, CallTotal, SlowCall, Syscalls
 from importdiag.model.system_call import SystemCall
@@ -140,6 +140,10 @@ def unexplained_kernel_ms(
             return False
         if each.blocked and each.blocked.kind == "other":
             return True
-        return each.stack.is_native and system_call_of(each) in ("?", "getdents", "getdents64")
+        call = system_call_of(each)
+        bypasses_libc = call in FILE_CALLS and each.stack.native[:1] == tuple(
+            each.stack.foreign[:1]
+        )
+        return each.stack.is_native and (call in MAY_LIST_A_FOLDER or bypasses_libc)
 
     return total_ms(filter(is_unexplained, timeline))

@@ -205,7 +205,7 @@ def _cause_in_kernel(sample: Sample | None) -> str | None:
         return None
     if path.startswith("/dev/") and not path.startswith(("/dev/shm/", "/dev/pts/", "/dev/null")):
         return "wait"  # A driver may spin in the kernel rather than sleep.
-    if call in FILE_CALLS or (call in ("read", "pread64", "write") and path.startswith("/")):
+    if call in FILE_CALLS or (call in ("read", "pread64", "write", "?") and path.startswith("/")):
         return "filesystem"
     return "subprocess" if call in ("fork", "vfork") else None
 

@@ -16,6 +16,7 @@ from importdiag.model.stack import NO_STACK, Stack
 FEWEST_FOLDERS, FEWEST_ENTRIES = 20, 500
 FEWEST_FOLDERS_WHEN_ENTRIES_UNKNOWN = 50
 FEWEST_SAMPLED_FOLDERS = 4
+MAY_LIST_A_FOLDER = ("getdents", "getdents64", "?")
 # What happens in a longer pause between two listings is other work, unless it is on files.
 LONGEST_PAUSE = 100 * MILLISECOND
 
@@ -86,7 +87,8 @@ def _listed_walks(
         if walk is None:
             walk = Walk(listing.root, missing=listing.missing, owner=owner, stack=listing.stack)
             candidates.append(walk)
-        walk.folders += listing.folders
+        is_root_again = walk.listings and (listing.root, listing.folders) == (walk.root, 1)
+        walk.folders += 0 if is_root_again else listing.folders
         walk.entries += listing.entries
         walk.listings.append(listing)
 
@@ -144,7 +146,7 @@ def _raw_walks(timeline: list[Slice], traced: Sequence[Walk], has_samples: bool)
             if w.module == module and (not library or w.library in (library, None))
         )
         walk = max(matches, key=lambda match: match.entries, default=None)
-        listed = {each.subject for each in seen if "getdents" in (system_call_of(each) or "")}
+        listed = {each.subject for each in seen if system_call_of(each) in MAY_LIST_A_FOLDER}
         folders = [folder for folder in listed if folder and os.path.isabs(folder)]
         if len(folders) >= FEWEST_SAMPLED_FOLDERS:
             root = os.path.commonpath(folders)

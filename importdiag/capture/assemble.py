@@ -9,6 +9,7 @@ from typing import NamedTuple
 from importdiag.capture.importtime import merge_rows
 from importdiag.capture.machine import cpu_count, cpu_quota
 from importdiag.capture.monitor import Followed, Monitor
+from importdiag.capture.pth_files import mark_site_hooks
 from importdiag.model.recording import ImporttimeRow, ProcessRecording, Recording
 from importdiag.model.report import Status, TargetError
 from importdiag.model.target import Settings, Target
@@ -39,6 +40,7 @@ def assemble(
     process = main.records.process
     process.importtime += relayed_rows
     merge_rows(process, main.records.row_times, main.records.times_imports)
+    mark_site_hooks(process)
 
     status = outcome.stopped_as or _status_of(outcome.exit_code)
     if status == "crashed":

@@ -108,8 +108,9 @@ class Burst:
 def _is_busy_in_kernel(process: ProcessRecording, since: int) -> bool:
     if process.start > since or (process.listings and process.listings[-1].end > since):
         return False
-    calls = [sample.system_call for sample in process.samples[-1000:] if sample.time > since]
+    samples = [sample for sample in process.samples[-1000:] if sample.time > since]
     # Attaching would cut a wait such as epoll_wait short, so the thread must be working.
     is_working = not any(poll.blocked for poll in process.polls[-20:])
-    unexplained = sum(call in ("?", "getdents64", "getdents") for call in calls)
-    return is_working and len(calls) >= 20 and unexplained >= len(calls) / 5
+    innermost = [sample.stack.native[:1] for sample in samples if sample.system_call]
+    past_libc = sum(address.role == "library" for frames in innermost for address in frames)
+    return is_working and len(samples) >= 20 and past_libc >= len(samples) / 5

@@ -4,6 +4,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import FrameType
     from typing import Any
 
     from .activity import handlers
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from .imports import note_site_hook, starting_up
     from .journal import clean, current_frame, python_stack, write
 
-WAYS_TO_RUN = ("command", "file", "module", "stdin", "interactivehook")
+WAYS_TO_RUN = ("command", "file", "module", "stdin")
 references: "list[object]" = []
 
 
@@ -26,8 +27,10 @@ def on_exec_during_start_up(arguments: "tuple[Any, ...]") -> None:
 def on_exec_of_program(arguments: "tuple[Any, ...]") -> None:
     """An atexit handler of ours would run after all the target's. But the program's code object is
     released right after its last statement, and a weak reference tells us when."""
-    callers = python_stack(current_frame())
-    if not callers or ("runpy" in callers.partition("\x1c")[0] and "_run_code" in callers):
+    caller: FrameType | None = current_frame()
+    while caller is not None and caller.f_globals is globals():
+        caller = caller.f_back
+    if caller is None or caller.f_code.co_name == "_run_code":  # That is runpy's, for -m.
         del handlers["exec"]
         references.append(builtin("_weakref").ref(arguments[0], mark_finished))
 
@@ -37,6 +40,8 @@ def on_run(arguments: "tuple[Any, ...]") -> None:
         handlers.pop(f"cpython.run_{way}", None)
     starting_up.clear()
     handlers["exec"] = on_exec_of_program
+    if not arguments or sys.flags.inspect:  # A prompt runs one code object after another.
+        del handlers["exec"]
     if sys.version_info >= (3, 10):
         # For when a debugger keeps the code alive. Older versions cannot load atexit twice.
         builtin("atexit").register(mark_finished)

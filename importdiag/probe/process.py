@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         write,
     )
     from .lifetime import watch_lifetime
-    from .loaders import last_path, replace, time_phases, time_zip_imports
+    from .loaders import last_path, note_search_path, replace, time_phases, time_zip_imports
 
 RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
 WORKER_NUMBERS = ("worker_id", "rank", "local_rank", "i")
@@ -137,5 +137,6 @@ def observe(
 
     if hasattr(system, "register_at_fork"):
         system.register_at_fork(after_in_child=in_forked_child)
+    note_search_path()
     describe_process("python", abilities)
     return handlers

@@ -115,10 +115,10 @@ static int walk_tree(int (*real)(const char *, visitor *, int, int), const char 
     text_path_at(&root, AT_FDCWD, path);
     const struct tree_walk walk = {visit, text_terminate(&root), strlen(path)}, *outer = tree_walk;
     tree_walk = &walk;
+    int64_t start = clock_ns(CLOCK_MONOTONIC);
     listings_note_folder(AT_FDCWD, walk.root);
     int result = real(path, count_and_visit, descriptors, flags);
-    listings_note_progress();
-    listings_flush();
+    listings_note_end_of_call(start);
     tree_walk = outer;
     return result;
 }
@@ -153,9 +153,10 @@ static int glob_through_hooks(int (*real)(const char *, int, void *, glob_t *), 
     result->gl_closedir = (void *)hook_closedir;
     result->gl_stat = (void *)paths_stat;
     result->gl_lstat = (void *)paths_lstat;
+    int64_t start = clock_ns(CLOCK_MONOTONIC);
     int status = real(pattern, flags | GLOB_ALTDIRFUNC, on_error, result);
     result->gl_flags &= ~GLOB_ALTDIRFUNC;
-    listings_flush();
+    listings_note_end_of_call(start);
     return status;
 }
 

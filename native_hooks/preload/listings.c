@@ -90,7 +90,8 @@ void listings_note_folder(int descriptor, const char *relative_path) {
     if (batch_is_due(time)) listings_flush();
     if (!state.batch_start) begin_batch(path, time);
     widen_to_hold(state.batch_root, path);
-    state.streak_folders++, state.folders++;
+    /* Listing one folder again and again is no walk. */
+    state.folders += !state.streak_folders++ || strcmp(path, state.streak_root);
     state.last_activity = time;
 }
 
@@ -110,6 +111,12 @@ void listings_note_progress(void) {
     /* Entries of a parent folder, read after its batch was written, are added to that batch. */
     if (!state.batch_start) state.batch_start = state.last_activity;
     if (batch_is_due(state.last_activity)) listings_flush();
+}
+
+void listings_note_end_of_call(int64_t call_start) {
+    if (state.last_activity < call_start) return;
+    state.batch_start = state.last_activity = clock_ns(CLOCK_MONOTONIC);
+    listings_flush();
 }
 
 void listings_after_fork(void) {

@@ -3,6 +3,7 @@
 #include "system_call.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "../common/journal.h"
 
@@ -17,7 +18,11 @@ struct call {
 static long number_loaded_before(const uint8_t *code, int size) {
     for (int at = size - 2; at >= 0; at--) {
         if (code[at] == 0x31 && code[at + 1] == 0xc0 && at >= size - 8) return 0; /* xor eax, eax */
-        if (code[at] == 0x0f && code[at + 1] == 0x05) break; /* An earlier call. */
+        bool is_earlier_call = code[at] == 0x0f && code[at + 1] == 0x05;
+        bool copies_register_to_eax = code[at] == 0x89 && (code[at + 1] & 0xc7) == 0xc0 &&
+                                      (at == 0 || (code[at - 1] & 0xf1) != 0x41);
+        bool is_return = code[at + 1] == 0xc3 && code[at] != 0x89;
+        if (is_earlier_call || copies_register_to_eax || is_return) break;
         bool is_move_to_eax = code[at] == 0xb8 && (at == 0 || code[at - 1] != 0x41);
         if (is_move_to_eax && at + 5 <= size && code[at + 2] < 2 && !code[at + 3] && !code[at + 4])
             return code[at + 1] | code[at + 2] << 8;
@@ -53,6 +58,12 @@ static void write_path(struct text *record, struct memory *memory, int descripto
     if (descriptor != NO_DESCRIPTOR || *path == '/') text_path_at(record, descriptor, path);
 }
 
+static bool is_folder(long descriptor) {
+    struct stat status = {0};
+    return descriptor >= 0 && descriptor <= INT32_MAX &&
+           kernel_call(SYS_fstat, descriptor, (long)&status, 0, 0) == 0 && S_ISDIR(status.st_mode);
+}
+
 void record_system_call(struct text *record, struct memory *memory, const mcontext_t *context) {
     struct call call = call_before(memory, context);
     record_number(record, call.number);
@@ -74,6 +85,9 @@ void record_system_call(struct text *record, struct memory *memory, const mconte
         write_path(record, memory, AT_FDCWD, call.first);
         break;
 #endif
+    case UNKNOWN_CALL:
+        if (is_folder(call.first)) text_path_at(record, (int)call.first, "");
+        break;
     case SYS_getdents64:
     case SYS_read:
     case SYS_pread64:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 
 from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, heaviest
@@ -11,7 +13,7 @@ from importdiag.analysis.libraries import library_of
 from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.report import Finding, Thread
-from importdiag.model.stack import Stack
+from importdiag.model.stack import Address, Stack
 
 
 def stuck_slices(case: Case) -> list[Slice]:
@@ -90,23 +92,23 @@ def _is_deadlocked(case: Case, stuck: list[Slice]) -> bool:
 
 
 def thread_rows(case: Case) -> list[Thread]:
-    symbol = case.recording.machine.symbol
-    return [
-        Thread(
-            thread.thread,
-            thread.name,
-            describe_blocked(thread.blocked)
-            if thread.blocked
-            else "running"
-            if thread.thread
-            else "unknown",
-            list(thread.stack.python),
-            [
-                name
-                if "+0x" in (name := symbol(address))
-                else f"{name} ({os.path.basename(address.library)})"
-                for address in thread.stack.native
-            ],
-        )
-        for thread in case.process.threads_at_stop
-    ]
+    rows = []
+    for thread in case.process.threads_at_stop:
+        # A stack that faulthandler wrote comes with no thread id, and so with no state.
+        state = "running" if thread.thread else "unknown"
+        state = describe_blocked(thread.blocked) if thread.blocked else state
+        native = [_frame_name(case, address) for address in _telling_frames(thread.stack)]
+        rows.append(Thread(thread.thread, thread.name, state, list(thread.stack.python), native))
+    return rows
+
+
+def _telling_frames(stack: Stack) -> Iterator[Address]:
+    """Of each run of frames in the interpreter or a runtime, the one that was called says enough."""
+    for role, run in groupby(stack.native, key=lambda address: address.role):
+        addresses = list(run)
+        yield from addresses if role == "library" else addresses[-1:]
+
+
+def _frame_name(case: Case, address: Address) -> str:
+    name = case.recording.machine.symbol(address)
+    return name if "+0x" in name else f"{name} ({os.path.basename(address.library)})"

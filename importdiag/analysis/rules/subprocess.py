@@ -62,7 +62,7 @@ def _spawns(case: Case) -> list[Call]:
         child = next((each for each in children if 0 <= each.start - call.time < SAME_SPAWN), None)
         if child:
             children.remove(child)
-        command = call.subject or (_label(case, child) if child else "a fork of itself")
+        command = (child and _label(case, child)) or call.subject or "a fork of itself"
         spawns.append(replace(call, subject=command))
     # multiprocessing starts its workers in a way that neither Python nor libc announces.
     thread = case.process.main_thread
@@ -103,7 +103,7 @@ def _describe(
     site = site_of(slices)
     if spawns and not site.stack.python:
         site = site_of_call(case, next((c for c in spawns if c.subject == names[0]), spawns[0]))
-    count = max(len(spawns), len(names))
+    count = len(spawns) or len(names)
     others = f" and {counted(count - 1, 'other child', 'other children')}" if count > 1 else ""
 
     evidence = []

@@ -1,0 +1,91 @@
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import importdiag
+
+
+def test_profile_and_load(stage):
+    stage.write("nap.py", "import time\ntime.sleep(0.3)")
+    report = importdiag.profile("nap", python=stage.python, cwd=stage.folder)
+    assert "wait" in [finding.kind for finding in report.findings]
+    assert importdiag.profile(code="raise SystemExit(2)").exit_code == 2
+    assert importdiag.profile(command=[stage.python, "-c", "pass"]).status == "ok"
+    with pytest.raises(importdiag.InputError, match="No such file"):
+        importdiag.load(stage.folder / "absent.json")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{}, {"command": "python x"}, {"code": "", "runs": 0}, {"code": "", "cwd": "/no/such"}],
+)
+def test_wrong_arguments(arguments):
+    with pytest.raises(importdiag.UsageError):
+        importdiag.profile(**arguments)
+
+
+def test_the_listener_hears_while_the_target_runs(stage):
+    stage.write(
+        "gated.py", "import os, time\nwhile not os.path.exists('go'):\n    time.sleep(0.05)"
+    )
+    heard = []
+
+    def listener(event):
+        heard.append((event.kind, event.name))
+        if event.kind == "stall":
+            stage.write("go")
+
+    report = importdiag.profile("gated", cwd=stage.folder, on_event=listener, timeout=60)
+    assert report.status == "ok"
+    stall = next(event for event in heard if event[0] == "stall")
+    assert stall[1].startswith("sleeping")
+    assert (
+        heard.index(("import", "gated")) < heard.index(stall) < heard.index(("imported", "gated"))
+    )
+
+
+def test_a_listener_that_raises_does_not_lose_the_report():
+    report = importdiag.profile("colorsys", on_event=lambda event: 1 / 0)
+    assert "colorsys" in [row.name for row in report.main.imports]
+    assert "ZeroDivisionError" in report.notes[0]
+
+
+def test_profile_works_off_the_main_thread():
+    reports = []
+    thread = threading.Thread(target=lambda: reports.append(importdiag.profile("colorsys")))
+    thread.start()
+    thread.join()
+    assert reports[0].status == "ok"
+
+
+def test_importing_the_package_loads_nothing_else():
+    code = (
+        "import sys; before = set(sys.modules); import importdiag; print(set(sys.modules) - before)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "{'importdiag'}\n"
+
+
+def test_a_span_does_nothing_outside_the_tool():
+    with pytest.raises(KeyError), importdiag.span("anything") as value:
+        raise KeyError
+    assert value is None
+
+
+@pytest.mark.parametrize("hooks", [(), ("--no-native",)], ids=["hooks", "no-native"])
+def test_a_span_is_a_phase_in_the_report(stage, hooks):
+    stage.write(
+        "app.py",
+        """
+        import importdiag, stopwatch, time
+        with importdiag.span("load model"), stopwatch.timed():
+            with importdiag.span("weights"):
+                time.sleep(0.2)
+        """,
+    )
+    result = stage.run(*hooks, "--python", sys.executable, "app")
+    phases = {event.name: event.ms for event in result.report.main.events if event.cause == "phase"}
+    assert list(phases) == ["load model", "weights"]
+    stage.assert_planted(phases["load model"], result)
+    assert "Phases: load model" in result.out

@@ -1,0 +1,79 @@
+"""What a timeout reports, with no help from the target."""
+
+import os
+
+
+def run_stuck(stage, *options):
+    result = stage.run("--timeout", "2", *options, "app")
+    assert (result.code, result.report.status) == (3, "timeout")
+    finding = result.finding("hang")
+    assert [step.module for step in finding.import_chain] == ["app", "driver"]
+    stage.assert_blames(finding, "driver.py")
+    return result, finding
+
+
+def write_driver(stage, text):
+    stage.write("app.py", "import driver")
+    stage.write("driver.py", text)
+
+
+def test_a_deadlock_in_a_constructor_shows_both_threads(stage):
+    stage.compile("blockers.c", "-DDEADLOCK", "-pthread")
+    write_driver(stage, "import ctypes\nctypes.CDLL('./libblockers.so')  # culprit")
+    result, finding = run_stuck(stage)
+    assert (finding.symbol, os.path.basename(finding.library)) == ("start_driver", "libblockers.so")
+    assert "deadlock" in finding.advice
+    main, other = result.report.main.threads
+    assert "futex" in main.state
+    assert [os.path.basename(frame.file) for frame in main.python][1:3] == ["driver.py", "app.py"]
+    assert "load_driver (libblockers.so)" in other.native
+    assert "load_driver" in result.out
+
+
+def test_spinning_in_c_with_the_gil_held(any_stage):
+    any_stage.compile("blockers.c")
+    write_driver(
+        any_stage,
+        """
+        import ctypes, threading, time
+        def idle():
+            time.sleep(60)
+        threading.Thread(target=idle).start()
+        time.sleep(0.05)
+        ctypes.PyDLL("./libblockers.so").spin_for_ever()  # culprit
+        """,
+    )
+    result, finding = run_stuck(any_stage)
+    assert finding.symbol == "spin_for_ever"
+    main, other = result.report.main.threads
+    assert (main.state, main.native[0]) == ("running", "spin_for_ever (libblockers.so)")
+    assert (other.python[0].function, other.python[0].line) == ("idle", 3)
+
+
+def test_a_hang_keeps_the_evidence_of_its_cause(stage):
+    stage.write("build/lock")
+    write_driver(
+        stage,
+        """
+        import os, time
+        def acquire():
+            while os.path.exists("build/lock"):
+                time.sleep(0.1)
+        acquire()  # culprit
+        """,
+    )
+    result, finding = run_stuck(stage)
+    assert finding.subject == str(stage.folder / "build/lock")
+    assert not result.findings("wait")
+
+
+def test_without_the_hooks_the_python_stack_is_still_shown(stage):
+    write_driver(
+        stage, "import _thread\nlock = _thread.allocate_lock()\nwith lock, lock: pass  # culprit"
+    )
+    result, _ = run_stuck(stage, "--no-native")
+    assert result.report.main.threads[0].python[0].line == 3
+
+
+def test_a_slow_run_that_ends_in_time_is_no_hang(stage):
+    assert stage.run("--timeout", "60", "-c", "import time; time.sleep(0.3)").kinds() == ["wait"]

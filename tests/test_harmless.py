@@ -1,0 +1,243 @@
+"""A target must behave under the tool as it does without."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from stage import TOOL
+
+import importdiag
+
+AWKWARD = {
+    "loaded modules": "import sys; print(sorted(sys.modules), sys.path, sys.meta_path, sys._xoptions)",
+    "traceback": "import raises",
+    "traceback of import_module": "import importlib; importlib.import_module('raises')",
+    "syntax error": "import misspelt",
+    "warning": "import warnings; warnings.simplefilter('always'); import deprecated",
+    "frames": "import callers",
+    "first descriptor": "import os; print(os.open('.', os.O_RDONLY))",
+    "reused descriptors": """
+        import os
+        os.closerange(3, 2048)
+        mine = os.open("mine", os.O_RDWR | os.O_CREAT | os.O_TRUNC)
+        for number in range(990, 1010):
+            os.dup2(mine, number)
+        import csv
+        print(os.fstat(mine).st_size)
+    """,
+    "new folder and environment": """
+        import os
+        os.chdir("/"); os.environ.clear()
+        import csv, decimal
+    """,
+    "fork from threads": """
+        import os, threading, warnings
+        warnings.simplefilter("ignore")
+        def fork():
+            if not (pid := os.fork()):
+                import colorsys; os._exit(3)
+            results.append(os.waitpid(pid, 0)[1])
+        results = []
+        threads = [threading.Thread(target=fork) for _ in range(4)]
+        for thread in threads:
+            thread.start(); thread.join()
+        print(results)
+    """,
+    "exec": "import burner, os; burner.burn(0.02); os.execlp('echo', 'echo', 'replaced')",
+    "daemon": "import os; os.fork() and os._exit(0); os.setsid(); os.closerange(0, 3); import csv",
+    "signal handlers and timers": """
+        import burner, signal
+        print({signal.getsignal(number) for number in (signal.SIGURG, signal.SIGRTMAX - 5)})
+        heard = []
+        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+            signal.signal(number, lambda number, frame: heard.append(number))
+            burner.burn(0.002)
+        signal.setitimer(signal.ITIMER_PROF, 0.02)
+        burner.burn(0.1)
+        print(heard)
+    """,
+    "blocked signals": """
+        import burner, signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        burner.burn(0.05)
+        print(signal.sigpending(), signal.sigtimedwait(signal.valid_signals(), 0.01))
+    """,
+    "deep imports": """
+        import sys
+        sys.setrecursionlimit(400)
+        try:
+            import chain.m0
+        except RecursionError:
+            print(sum(name.startswith("chain.m") for name in sys.modules))
+        import builtins; print(builtins.deepest // 2)
+    """,
+    "replaced meta_path": """
+        import sys
+        class Proxy:
+            def __init__(self, real): self.find_spec = real.find_spec
+        sys.meta_path = [Proxy(finder) for finder in sys.meta_path]
+        import csv
+        print(type(csv.__loader__).__name__, csv.__spec__.loader is csv.__loader__)
+    """,
+    "short waits": "import ctypes; print(ctypes.CDLL('./libblockers.so').count_interruptions())",
+}
+
+
+def write_supporting_files(stage):
+    stage.write("raises.py", "import inner_raises")
+    stage.write("inner_raises.py", "raise ValueError('broken')")
+    stage.write("misspelt.py", "def f(:")
+    stage.write("deprecated.py", "import warnings; warnings.warn('old', FutureWarning, 2)")
+    stage.write(
+        "callers.py", "import traceback; print([f.name for f in traceback.extract_stack()])"
+    )
+    for number in range(120):
+        text = f"import builtins; builtins.deepest = {number}\nimport chain.m{number + 1}"
+        stage.write(f"chain/m{number}.py", text)
+    stage.compile("blockers.c")
+
+
+def assert_unchanged(stage, name, *options):
+    stage.write("case.py", AWKWARD[name])
+    result = stage.run(*options, "case", bytecode=False)
+    plain = stage.plain("-c", "import case")
+    assert result.out.partition("import case  ")[0] == plain.stdout, name
+    assert (result.err, result.report.exit_code) == (plain.stderr, plain.returncode), name
+
+
+@pytest.mark.parametrize("hooks", [(), ("--no-native",)], ids=["hooks", "no-native"])
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_targets(stage, name, hooks):
+    stage.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    write_supporting_files(stage)
+    assert_unchanged(stage, name, *hooks)
+
+
+def test_what_a_program_can_see_on_every_version(any_stage):
+    any_stage.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    write_supporting_files(any_stage)
+    for name in ("loaded modules", "traceback", "syntax error", "warning", "frames"):
+        assert_unchanged(any_stage, name)
+    assert_unchanged(any_stage, "loaded modules", "--no-native")
+
+
+def test_a_signal_during_a_collection_still_raises(stage):
+    stage.write(
+        "app.py",
+        """
+        import gc, signal
+        kept = [[n] for n in range(500_000)]
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.003)
+            gc.collect()
+            signal.pause()
+        except KeyboardInterrupt:
+            print("raised")
+        """,
+    )
+    assert stage.run("--timeout", "20", "app").out.startswith("raised\n")
+
+
+LARGE_TLS = '__thread char room[300000] __attribute__((tls_model("initial-exec"))); char *at(void) {return room;}'
+
+
+def test_a_preloaded_library_with_large_static_tls(stage):
+    stage.write("tls.c", LARGE_TLS)
+    stage.env["LD_PRELOAD"] = str(stage.compile("tls.c"))
+    result = stage.run("colorsys")
+    assert (result.code, result.err, result.report.collectors.native_hooks) == (0, "", True)
+
+
+def test_a_target_that_cannot_start_with_the_hooks_runs_without(stage):
+    stage.write("tls.c", LARGE_TLS)
+    stage.env["LD_PRELOAD"] = str(stage.compile("tls.c"))
+    stage.env["GLIBC_TUNABLES"] = "glibc.rtld.optional_static_tls=512"
+    result = stage.run("-c", "print('ran')")
+    assert (result.code, result.out.count("ran\n")) == (0, 1)
+    if not result.report.collectors.native_hooks:  # Newer glibc sets the storage aside later.
+        assert "could not start with the native hooks" in result.report.notes[0]
+
+
+def test_threads_that_load_and_unload_libraries(stage):
+    stage.compile("blockers.c")
+    result = stage.run(
+        "--timeout",
+        "120",
+        "--",
+        stage.python,
+        os.path.dirname(__file__) + "/../fixtures/planted/loading_threads.py",
+    )
+    assert (result.code, result.err) == (0, "")
+
+
+def test_odd_bytes_in_paths(stage):
+    odd = os.fsdecode(b"a b:\xff\x1f[bold]")
+    stage.write(f"{odd}/nap.py", "import time\ntime.sleep(0.1)")
+    stage.env["TMPDIR"] = str(stage.folder / odd)
+    result = stage.run("-c", f"import sys; sys.path.insert(0, {odd!r}); import nap", bytecode=False)
+    assert result.finding("wait").file.endswith(odd.replace("\x1f", "?") + "/nap.py")
+    assert "a b:??[bold]/nap.py:2" in result.out
+
+
+def run_in_own_mounts(stage, script):
+    if os.geteuid() or subprocess.run(["unshare", "-m", "true"]).returncode:
+        pytest.skip("a mount namespace is needed")
+    command = [
+        "unshare",
+        "-m",
+        "sh",
+        "-ec",
+        script + ' && exec "$@"',
+        "sh",
+        *TOOL,
+        "--json",
+        "r.json",
+    ]
+    ran = subprocess.run(
+        [*command, "--python", stage.python, "-c", "import asyncio, unittest; print('ran')"],
+        cwd=stage.folder,
+        env=stage.env,
+        capture_output=True,
+        text=True,
+    )
+    assert (ran.returncode, ran.stderr, ran.stdout[:4]) == (0, "", "ran\n")
+    return importdiag.load(stage.folder / "r.json")
+
+
+def test_a_noexec_temporary_folder_and_a_read_only_home(stage):
+    script = 'mount -t tmpfs -o noexec none "$TMPDIR" && mkdir h && mount -t tmpfs -o ro none h && export HOME=$PWD/h'
+    assert run_in_own_mounts(stage, script).collectors.stacks
+
+
+def test_a_temporary_folder_that_is_full(stage):
+    assert run_in_own_mounts(stage, 'mount -t tmpfs -o size=4k none "$TMPDIR"').collectors.stacks
+
+
+def test_a_temporary_folder_that_fills_up(stage):
+    report = run_in_own_mounts(stage, 'mount -t tmpfs -o size=140k none "$TMPDIR"')
+    assert report.collectors.stacks
+    assert "unittest" in [row.name for row in report.main.imports] or "full" in report.notes[0]
+
+
+def test_with_ptrace_denied_the_rest_works(stage):
+    stage.compile("deny_ptrace.c")
+    stage.env["LD_PRELOAD"] = str(stage.folder / "libdeny_ptrace.so")
+    result = stage.run("--syscalls", "on", "-c", "import decimal, time; time.sleep(0.2)")
+    notes = " ".join(result.report.notes)
+    assert (result.code, result.err) == (0, "")
+    assert result.findings("wait")
+    assert "ptrace was refused" in notes
+    assert "process_vm_readv" in notes
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("setpriv"), reason="needs root to leave")
+def test_without_any_privilege(stage):
+    """The files stay root's, but no capability is left, as for any other user."""
+    drop = ["setpriv", "--bounding-set=-all", "--inh-caps=-all", sys.executable, "-m", "importdiag"]
+    code = "import time; time.sleep(0.2)"
+    subprocess.run([*drop, "--json", "r.json", "-c", code], cwd=stage.folder, check=True)
+    report = importdiag.load(stage.folder / "r.json")
+    assert next(each.line for each in report.findings if each.kind == "wait") == 1

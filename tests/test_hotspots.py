@@ -1,0 +1,133 @@
+"""python-hotspot, native-call, search-path and site-hook."""
+
+import glob
+import os
+
+import pytest
+
+
+def test_time_is_folded_by_the_package_that_burned_it(stage):
+    stage.write("schemas/__init__.py", "".join(f"from . import m{n}\n" for n in range(150)))
+    for number in range(150):
+        stage.write(f"schemas/m{number}.py", "import burner\nburner.burn(0.002)")
+    stage.write("app.py", "import stopwatch\nwith stopwatch.timed():\n    import schemas")
+    result = stage.run("app")
+    finding = result.finding("python-hotspot")
+    assert finding.subject == "burner"
+    assert finding.ms == pytest.approx(300, rel=0.25)
+    assert not result.findings("heavy-import")
+
+
+def test_the_line_is_right_on_every_version(any_stage):
+    padding = "".join(f"x{n} = (\n{n},\n\n\n[])\n" for n in range(200)) + "\n" * 300
+    any_stage.write(
+        "pâté_模块.py",
+        f"import re\n{padding}P = [re.compile('(a|b%d)+x' % n) for n in range(3000)]  # culprit\nY = 1",
+    )
+    finding = any_stage.run("pâté_模块").finding("python-hotspot")
+    assert finding.subject == "re"
+    any_stage.assert_blames(finding, "pâté_模块.py")
+
+
+def test_a_native_call_is_not_a_python_hotspot(any_stage):
+    any_stage.compile("blockers.c")
+    any_stage.write(
+        "tls.py", "import ctypes\nctypes.CDLL('./libblockers.so').parse_certificates()  # culprit"
+    )
+    result = any_stage.run("tls")
+    finding = result.finding("native-call")
+    assert (finding.side, finding.symbol) == ("native", "parse_certificates")
+    any_stage.assert_blames(finding, "tls.py")
+    any_stage.assert_planted(result.ms("code", "native"), result)
+    assert not result.findings("python-hotspot")
+
+
+def test_a_stripped_function_gets_an_offset_and_not_a_neighbours_name(stage):
+    stage.compile("blockers.c", "-s")
+    code = "import ctypes; ctypes.CDLL('./libblockers.so').call_unnamed()"
+    finding = stage.run("-c", code).finding("native-call")
+    assert finding.symbol.startswith("libblockers.so+0x")
+    assert "call_unnamed" in finding.title
+
+
+def test_the_standard_librarys_own_c_code_is_python(stage):
+    result = stage.run("-c", "import math; math.factorial(150_000)")
+    assert result.kinds() == ["python-hotspot"]
+
+
+def test_a_long_sys_path_lists_the_entries_that_never_matched(stage):
+    idle = [str(stage.write(f"idle/{number}/keep").parent) for number in range(300)]
+    for number in range(80):
+        stage.write(f"lib/m{number}.py")
+    stage.write("app.py", "import " + ", ".join(f"m{number}" for number in range(80)))
+    stage.env["PYTHONPATH"] = os.pathsep.join([*idle, "lib"])
+    finding = stage.run("app").finding("search-path")
+    assert set(idle) <= set(finding.subjects)
+    assert finding.count >= 300 * 80
+    stage.env["PYTHONPATH"] = os.pathsep.join(["lib", *idle[:3]])
+    assert not stage.run("app").findings("search-path")
+
+
+def test_a_slow_finder_is_named(stage):
+    stage.write(
+        "mapped.py",
+        """
+        import sys, burner
+        class Finder:
+            def find_spec(self, *arguments):
+                burner.burn(0.01)
+        sys.meta_path.insert(0, Finder())
+        import json, csv, decimal
+        """,
+    )
+    result = stage.run("mapped")
+    assert result.finding("search-path").subject == "mapped.Finder"
+    assert result.imported("csv").finder_ms["Finder"] >= 10
+
+
+def test_a_long_library_path(stage):
+    stage.write("empty.c", "int nothing;")
+    library = stage.compile("empty.c")
+    for number in range(60):
+        stage.write(f"libs/libcopy{number}.so").write_bytes(library.read_bytes())
+    idle = [os.path.relpath(stage.write(f"e/{n}/keep").parent, stage.folder) for n in range(1500)]
+    stage.env["LD_LIBRARY_PATH"] = os.pathsep.join([*idle, "libs"])
+    code = "import ctypes; [ctypes.CDLL(f'libcopy{n}.so') for n in range(60)]"
+    finding = stage.run("-c", code).finding("search-path")
+    assert (finding.subject, finding.side) == ("LD_LIBRARY_PATH", "native")
+
+
+def site_packages(stage):
+    (folder,) = glob.glob(f"{stage.folder.parent}/venv/lib/python3*/site-packages")
+    return os.path.relpath(folder, stage.folder)
+
+
+def test_the_slow_pth_file_is_named_among_quick_ones(any_stage):
+    site = site_packages(any_stage)
+    for name in ("a", "z"):
+        any_stage.write(f"{site}/{name}.pth", "import sys")
+    any_stage.write(f"{site}/monitor.pth", "import time; time.sleep(0.2)")
+    result = any_stage.run("keyword")
+    assert result.kinds() == ["site-hook"]
+    assert result.finding("site-hook").subject.endswith("/monitor.pth")
+
+
+def test_a_pth_file_is_named_without_the_hooks_too(own_stage):
+    site = site_packages(own_stage)
+    own_stage.write(f"{site}/agent.py", "import time; time.sleep(0.2)")
+    own_stage.write(f"{site}/monitor.pth", "import agent")
+    assert (
+        own_stage.run("--no-native", "keyword")
+        .finding("site-hook")
+        .subject.endswith("/monitor.pth")
+    )
+
+
+@pytest.mark.parametrize("hooks", [(), ("--no-native",)], ids=["hooks", "no-native"])
+def test_the_users_sitecustomize_still_runs_and_is_named(own_stage, hooks):
+    own_stage.write(
+        f"{site_packages(own_stage)}/sitecustomize.py", "import time; time.sleep(0.2); X = 7"
+    )
+    result = own_stage.run(*hooks, "-c", "import sitecustomize; print(sitecustomize.X)")
+    assert result.out.startswith("7\n")
+    assert result.finding("site-hook").subject.endswith("site-packages/sitecustomize.py")

@@ -1,0 +1,270 @@
+"""Whole programs: commands, their workers, and hooks."""
+
+import json
+import os
+import signal
+import sys
+
+import pytest
+from processes import free_port, is_gone, wait_for
+
+NAP = "import time\ntime.sleep(0.2)  # culprit"
+
+
+@pytest.mark.parametrize("flags", [["-I"], ["-E"], ["-S"], ["-I", "-S"]], ids="".join)
+def test_isolated_interpreters_are_seen(any_stage, flags):
+    any_stage.write("nap.py", NAP)
+    any_stage.write("job.py", "import sys\nsys.path.append('.')\nimport nap")
+    result = any_stage.run("--", any_stage.python, *flags, "job.py")
+    any_stage.assert_blames(result.finding("wait"), "nap.py")
+    assert result.err == ""
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["{python}", "-m", "job"],
+        ["./launcher"],
+        ["sh", "-c", "sleep 0.1; {python} job.py; true"],
+        ["{python}", "-c", "import os, sys; os.execv(sys.executable, [sys.executable, 'job.py'])"],
+    ],
+    ids=["module", "console-script", "wrapper", "exec"],
+)
+@pytest.mark.parametrize("hooks", [(), ("--no-native",)], ids=["hooks", "no-native"])
+def test_ways_to_start_a_program(stage, command, hooks):
+    stage.write("nap.py", NAP)
+    stage.write("job.py", "import nap")
+    stage.write("launcher", f"#!{stage.python}\nimport job").chmod(0o755)
+    result = stage.run(*hooks, "--", *(word.format(python=stage.python) for word in command))
+    assert result.finding("wait").module == "nap"
+    assert [process.role for process in result.report.processes] == ["main"]
+    assert not result.findings("shutdown")
+
+
+def test_arguments_streams_and_exit_code_pass_through(stage):
+    code = "import sys; print(sys.argv[1:], input()); print('err', file=sys.stderr); sys.exit(7)"
+    result = stage.tool("--", stage.python, "-c", code, "--json", "a b", "--", input="typed\n")
+    assert result.out.startswith("['--json', 'a b', '--'] typed\n")
+    assert (result.code, result.err) == (3, "err\n")
+    assert "exited with code 7" in result.out
+
+
+def test_signals_reach_the_command(stage):
+    stage.write(
+        "server.py",
+        """
+        import signal, sys, time
+        signal.signal(signal.SIGTERM, lambda *_: print("goodbye") or sys.exit(0))
+        print("up", file=open("up", "w"), flush=True)
+        time.sleep(60)
+        """,
+    )
+    tool = stage.start("--", stage.python, "server.py")
+    wait_for(stage.folder / "up")
+    tool.send_signal(signal.SIGTERM)
+    assert tool.communicate(timeout=60)[0].startswith("goodbye\n")
+    assert tool.returncode == 0
+
+
+@pytest.mark.parametrize("hooks", [(), ("--no-native",)], ids=["hooks", "no-native"])
+def test_no_importtime_row_reaches_a_child(stage, hooks):
+    stage.write(
+        "parent.py",
+        """
+        import subprocess, sys
+        flags = subprocess._args_from_interpreter_flags()
+        assert flags == []
+        def rows(*flags):
+            return subprocess.run([sys.executable, *flags, "-c", "import csv"], capture_output=True).stderr
+        assert rows() == b""
+        assert b"csv" in rows("-X", "importtime")
+        """,
+    )
+    result = stage.run(*hooks, "parent")
+    assert (result.code, result.err) == (0, "")
+
+
+SERVER = """
+    import os, socket, sys, time
+    time.sleep(0.2)
+    server = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+    print("ready as", os.getpid(), flush=True)
+    server.accept()
+    print("someone connected")
+"""
+
+
+@pytest.mark.parametrize("by_port", [False, True])
+def test_until_ends_the_measurement_and_stops_the_server(stage, by_port):
+    stage.write("server.py", SERVER)
+    port = free_port()
+    until = ["--until-port", port] if by_port else ["--until", "ready as"]
+    result = stage.run(*until, "--timeout", "60", "--", stage.python, "server.py", port)
+    assert (result.code, result.report.status) == (0, "ok")
+    assert result.finding("wait").line == 2
+    assert "someone connected" not in result.out
+    assert is_gone(result.report.main.pid)
+
+
+def test_a_command_that_never_starts_python_says_so(stage):
+    assert "never started Python" in stage.run("--", "true").out
+
+
+def test_a_process_that_could_not_be_instrumented_is_listed(stage):
+    stage.write(
+        "job.py",
+        "import subprocess, sys\nsubprocess.run([sys.executable, '-c', 'import time; time.sleep(0.6)'], env={})",
+    )
+    result = stage.run("--", stage.python, "job.py")
+    assert [process.instrumented for process in result.report.processes] == [True, False]
+    assert "not instrumented" in result.out
+
+
+WORKERS = """
+    import multiprocessing, os, signal, sys
+    def work(rank):
+        import heavy
+        if rank:
+            os.kill(os.getpid(), signal.SIGKILL)
+        os._exit(0)
+    if __name__ == "__main__":
+        context = multiprocessing.get_context(sys.argv[1])
+        workers = [context.Process(target=work, args=(rank,)) for rank in range(2)]
+        [worker.start() for worker in workers]
+        [worker.join() for worker in workers]
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_each_worker_has_its_own_ledger_however_it_ends(any_stage, method):
+    any_stage.write("heavy.py", "import burner\nburner.burn(0.15)")
+    any_stage.write("job.py", WORKERS)
+    result = any_stage.run("--", any_stage.python, "job.py", method)
+    workers = [each for each in result.report.processes if each.role in ("worker 0", "worker 1")]
+    assert len(workers) == 2
+    for worker in workers:
+        assert next(row for row in worker.imports if row.name == "heavy").total_ms >= 150
+        assert "burner" in [finding.subject for finding in worker.findings]
+    assert "heavy" in [finding.subject for finding in result.findings("repeated-import")]
+    assert result.findings("subprocess")
+
+
+def test_forked_workers_of_a_parent_that_has_imported_repeat_nothing(stage):
+    stage.write("heavy.py", "import burner\nburner.burn(0.15)")
+    stage.write("job.py", "    import heavy" + WORKERS)
+    assert not stage.run("--", stage.python, "job.py", "fork").findings("repeated-import")
+
+
+def test_a_parent_gives_its_childs_cause_as_evidence(stage):
+    stage.write("nap.py", NAP)
+    stage.write(
+        "asks.py", "import subprocess, sys\nsubprocess.run([sys.executable, '-c', 'import nap'])"
+    )
+    result = stage.run("asks")
+    assert "nap sleeps" in result.finding("subprocess").evidence[0]
+    assert not result.findings("wait")
+
+
+LIBRARY = "def step(n):\n    return n + 1\nfor number in range(400_000):\n    step(number)"
+
+
+@pytest.mark.parametrize(
+    "install",
+    [
+        "sys.settrace(on_event)",
+        "sys.setprofile(on_event)",
+        "m = sys.monitoring; m.use_tool_id(2, 'x'); m.set_events(2, m.events.LINE);"
+        " m.register_callback(2, m.events.LINE, on_event)",
+    ],
+    ids=["settrace", "setprofile", "monitoring"],
+)
+def test_a_python_hook_is_named_with_who_installed_it(any_stage, install):
+    if "monitoring" in install and any_stage.plain("-c", "import sys; sys.monitoring").returncode:
+        pytest.skip("sys.monitoring needs Python 3.12")
+    callback = "def on_event(*event):\n    sorted(range(20))\n    return on_event"
+    any_stage.write("spy.py", f"import sys\n{callback}\n{install}  # culprit")
+    any_stage.write("library.py", LIBRARY.replace("400_000", "60_000"))
+    result = any_stage.run("spy", "library")
+    assert result.kinds()[0] == "trace-hook"
+    assert result.finding("trace-hook").subject == "spy"
+    any_stage.assert_blames(result.finding("trace-hook"), "spy.py")
+
+
+@pytest.mark.parametrize(
+    ("tool", "owner"), [(["coverage", "run"], "coverage"), (["cProfile"], "cProfile")]
+)
+def test_real_tools_with_hooks_in_c(stage, tool, owner):
+    stage.write("library.py", LIBRARY.replace("400_000", "1_500_000"))
+    stage.write("job.py", "import library")
+    result = stage.run("--", sys.executable, "-m", *tool, "job.py")
+    assert result.code == 0
+    assert result.finding("trace-hook").subject == owner
+
+
+def test_a_hook_that_was_removed_or_an_audit_hook_is_no_trace_hook(stage):
+    stage.write(
+        "app.py",
+        """
+        import sys, burner
+        sys.settrace(lambda *event: None)
+        sys.settrace(None)
+        burner.burn(0.1)
+        sys.addaudithook(lambda event, arguments: event == "mine" and burner.burn(0.2))
+        sys.audit("mine")
+        """,
+    )
+    assert not stage.run("app").findings("trace-hook")
+
+
+def test_a_preloaded_allocator_is_a_trace_hook(stage):
+    library = stage.compile("slow_allocator.c")
+    code = "kept = [bytes(2000) for _ in range(40_000)]"
+    result = stage.run(
+        "--", "sh", "-c", f'LD_PRELOAD="{library}:$LD_PRELOAD" exec {stage.python} -c "{code}"'
+    )
+    finding = result.finding("trace-hook")
+    assert (finding.subject, finding.symbol) == ("libslow_allocator.so", "malloc")
+
+
+def test_the_traces_have_a_track_for_each_process_and_nest_properly(stage):
+    stage.write("heavy.py", "import decimal, gc, time\ngc.collect()\ntime.sleep(0.1)")
+    stage.write("job.py", WORKERS)
+    stage.run("--trace", "t.json", "--speedscope", "s.json", "--", stage.python, "job.py", "spawn")
+    events = json.loads((stage.folder / "t.json").read_text())["traceEvents"]
+    names = {event["args"]["name"] for event in events if event["name"] == "process_name"}
+    assert {"main", "worker 0", "worker 1"} <= names
+    assert {"import", "gc", "wait", "subprocess"} <= {event.get("cat") for event in events}
+    assert any(event["ph"] == "C" for event in events)
+    open_until = {}
+    for event in (event for event in events if event["ph"] == "X"):
+        ends = [end for end in open_until.get(event["tid"], []) if end > event["ts"]]
+        assert all(event["ts"] + event["dur"] <= end for end in ends)
+        open_until[event["tid"]] = [*ends, event["ts"] + event["dur"]]
+
+    for profile in json.loads((stage.folder / "s.json").read_text())["profiles"]:
+        stack, times = [], [event["at"] for event in profile["events"]]
+        assert times == sorted(times)
+        for event in profile["events"]:
+            if event["type"] == "O":
+                stack.append(event["frame"])
+            else:
+                assert stack.pop() == event["frame"]
+        assert not stack
+
+
+def test_ranks_are_compared_and_a_damaged_report_is_named(stage):
+    stage.write(
+        "job.py", "import os, time\ntime.sleep(1.0 if os.environ['SLURM_PROCID'] == '2' else 0)"
+    )
+    for rank in range(4):
+        stage.env["SLURM_PROCID"] = str(rank)
+        result = stage.tool("--output-dir", "out", "--python", stage.python, "job")
+        assert (result.code, bool(result.out)) == (0, rank == 0)
+    whole = next((stage.folder / "out").glob("rank1-*")).read_text()
+    stage.write("out/cut.json", whole[:500])
+    result = stage.tool("show", "out")
+    assert result.code == 0
+    assert "4 ranks on 1 host" in result.out
+    assert f"rank 2 on {os.uname().nodename}" in result.out
+    assert "behind: job sleeps (wait)" in result.out
+    assert "Skipped out/cut.json: damaged JSON" in result.out

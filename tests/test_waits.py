@@ -1,0 +1,233 @@
+"""subprocess, network, wait, slow-filesystem, cold-cache and cpu-contention."""
+
+import fcntl
+import os
+import socket
+import subprocess
+import threading
+import time
+
+import pytest
+from stage import FIXTURES
+
+HOOKS = pytest.mark.parametrize("hooks", [(), ("--no-native",)], ids=["hooks", "no-native"])
+
+
+def plant(stage, statement, before=""):
+    stage.write(
+        "slow.py",
+        "import asyncio, ctypes, fcntl, os, socket, subprocess, threading, time, stopwatch\n"
+        f"{before}\nwith stopwatch.timed():\n    {statement}  # culprit\n",
+    )
+
+
+def check(stage, result, kind, side="python"):
+    finding = result.finding(kind)
+    assert (finding.side, finding.module) == (side, "slow")
+    stage.assert_planted(finding.ms, result)
+    stage.assert_planted(result.ms(kind, side), result)
+    stage.assert_blames(finding, "slow.py")
+    return finding
+
+
+def serve_slowly(listener):
+    def answer():
+        connection, _ = listener.accept()
+        with connection:
+            time.sleep(0.3)
+            connection.sendall(b"!")
+
+    threading.Thread(target=answer, daemon=True).start()
+
+
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        serve_slowly(listener)
+        yield listener.getsockname()[1]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "subprocess.check_output(['sleep', '0.3'])",
+        "subprocess.run(['sleep', '0.3'], timeout=30)",
+        "subprocess.run('sleep 0.3', shell=True, capture_output=True)",
+        "os.system('sleep 0.3')",
+    ],
+)
+@HOOKS
+def test_a_child(stage, statement, hooks):
+    if hooks and "timeout" in statement:
+        pytest.skip("without stacks, polling for a child looks like any other sleep")
+    plant(stage, statement)
+    finding = check(stage, stage.run(*hooks, "slow"), "subprocess")
+    assert "sleep 0.3" in finding.subject
+    assert finding.count == 1
+
+
+def test_many_short_children_add_up(stage):
+    plant(stage, "[subprocess.check_output(['sleep', '0.005']) for _ in range(40)]")
+    assert check(stage, stage.run("slow"), "subprocess").count == 40
+
+
+def test_sleeping_beside_a_child_is_not_waiting_for_it(stage):
+    plant(stage, "time.sleep(0.3)", "child = subprocess.Popen(['sleep', '0.6']); child.poll()")
+    result = stage.run("slow")
+    check(stage, result, "wait")
+    assert not result.findings("subprocess")
+    assert "subprocess" in [finding.kind for finding in result.report.main.minor_findings]
+
+
+@HOOKS
+def test_a_slow_server(stage, port, hooks):
+    plant(stage, f"socket.create_connection(('localhost', {port}), timeout=30).recv(1)")
+    finding = check(stage, stage.run(*hooks, "slow"), "network")
+    assert finding.subject == f"127.0.0.1:{port}"
+
+
+def test_a_slow_server_under_asyncio(stage, port):
+    ask = f"async def ask():\n reader, w = await asyncio.open_connection('127.0.0.1', {port})\n await reader.read(1)"
+    plant(stage, "asyncio.run(ask())", ask)
+    assert check(stage, stage.run("slow"), "network").subject == f"127.0.0.1:{port}"
+
+
+def test_a_unix_socket(stage, monkeypatch):
+    monkeypatch.chdir(stage.folder)
+    with socket.create_server("bus", family=socket.AF_UNIX) as listener:
+        serve_slowly(listener)
+        plant(stage, "bus.connect('bus'), bus.recv(1)", "bus = socket.socket(socket.AF_UNIX)")
+        assert check(stage, stage.run("slow"), "network").subject == "unix:bus"
+
+
+def test_a_socket_pair_between_threads_is_not_the_network(stage):
+    before = "a, b = socket.socketpair(); threading.Timer(0.3, b.send, [b'!']).start()"
+    plant(stage, "a.recv(1)", before)
+    result = stage.run("slow")
+    check(stage, result, "wait")
+    assert not result.findings("network")
+
+
+@pytest.mark.parametrize("optimisation", ["-O0", "-O2"])
+@pytest.mark.parametrize(
+    ("function", "kind"),
+    [("settle", "wait"), ("ask_metadata", "network"), ("ask_tool", "subprocess")],
+)
+def test_native_code_that_waits(stage, port, function, kind, optimisation):
+    stage.compile("blockers.c", optimisation)
+    stage.write(
+        "slow.py", f"import ctypes\nctypes.CDLL('./libblockers.so').{function}({port})  # culprit"
+    )
+    finding = check(stage, stage.run("slow"), kind, "native")
+    assert (os.path.basename(finding.library), finding.symbol) == ("libblockers.so", function)
+
+
+def test_a_polled_lock_file_is_named(any_stage):
+    any_stage.write("job.busy")
+    plant(any_stage, "[os.path.exists('job.busy') and time.sleep(0.03) for _ in range(10)]")
+    finding = check(any_stage, any_stage.run("slow"), "wait")
+    assert finding.subject == str(any_stage.folder / "job.busy")
+
+
+def test_a_held_file_lock_is_named(stage):
+    plant(stage, "fcntl.flock(open('cache.db'), fcntl.LOCK_EX)", "open('waiting', 'w')")
+    with stage.write("cache.db").open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+
+        def release():
+            while not (stage.folder / "waiting").exists():
+                time.sleep(0.01)
+            time.sleep(0.3)
+            fcntl.flock(held, fcntl.LOCK_UN)
+
+        threading.Thread(target=release, daemon=True).start()
+        assert check(stage, stage.run("slow"), "wait").subject == str(stage.folder / "cache.db")
+
+
+def test_a_join_says_what_the_thread_was_doing(stage, port):
+    fetch = f"def fetch():\n socket.create_connection(('127.0.0.1', {port})).recv(1)"
+    plant(
+        stage, "thread.start(), thread.join()", fetch + "\nthread = threading.Thread(target=fetch)"
+    )
+    title = check(stage, stage.run("slow"), "wait").title
+    assert f"127.0.0.1:{port}" in title
+    assert "fetch (slow.py)" in title
+
+
+def test_a_busy_loop_is_not_a_wait(stage):
+    plant(stage, "burner.burn(0.3)", "import burner")
+    assert not stage.run("slow").findings("wait")
+
+
+def write_many_modules(stage, folder):
+    stage.write(f"{folder}/many/__init__.py", "".join(f"from . import m{n}\n" for n in range(40)))
+    for number in range(40):
+        stage.write(f"{folder}/many/m{number}.py", f"DATA = {'x' * 300_000!r}")
+
+
+@pytest.fixture
+def slow_mount(stage):
+    mirror, mount = stage.folder.parent / "mirror", stage.folder / "mnt"
+    mount.mkdir()
+    source = FIXTURES / "libraries" / "slow_mirror.c"
+    built = subprocess.run(["cc", source, "-o", mirror, "-lfuse3"], capture_output=True)
+    if built.returncode or not os.access("/dev/fuse", os.R_OK | os.W_OK):
+        pytest.skip("FUSE and its headers are needed")
+    environment = os.environ | {"MIRRORED": str(stage.folder / "local")}
+    write_many_modules(stage, "local")
+    with subprocess.Popen([mirror, "-f", "-s", mount], env=environment) as server:
+        try:
+            while not os.path.ismount(mount):
+                assert server.poll() is None
+                time.sleep(0.01)
+            yield mount
+        finally:
+            server.terminate()
+
+
+def test_a_slow_mount_is_named_and_the_same_files_on_disk_are_not(stage, slow_mount):
+    plant(stage, "import many")
+    stage.env["PYTHONPATH"] = str(slow_mount)
+    result = stage.run("slow")
+    finding = result.finding("slow-filesystem")
+    assert finding.subject == str(slow_mount)
+    assert "fuse" in finding.title
+    assert finding.ms > 0.6 * (stage.planted_ms - result.ms("scheduler"))
+    assert finding.count >= 80
+    stage.env["PYTHONPATH"] = str(stage.folder / "local")
+    assert not {"slow-filesystem", "cold-cache"} & set(stage.run("slow").kinds())
+
+
+def test_cold_evicts_the_targets_files(stage):
+    stage.write("many/__init__.py", "".join(f"from . import m{n}\n" for n in range(600)))
+    for number in range(600):
+        stage.write(f"many/m{number}.py", f"DATA = {'x' * 200_000!r}")
+    assert not stage.run("many").findings("cold-cache")
+    result = stage.run("--cold", "many")
+    if "tmpfs" in subprocess.getoutput(f"stat -f -c %T {stage.folder}"):
+        pytest.skip("files in memory cannot be evicted")
+    assert "/many/" in result.finding("cold-cache").subject
+
+
+def test_competition_for_the_cpu_is_the_schedulers(stage):
+    stage.write(
+        "crowded.py",
+        """
+        import os, subprocess, time, burner, stopwatch
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        rival = subprocess.Popen(["sh", "-c", "while :; do :; done"])
+        wall, cpu = time.perf_counter(), time.thread_time()
+        burner.burn(0.3)
+        stopwatch.note(time.perf_counter() - wall - (time.thread_time() - cpu))
+        rival.kill()
+        """,
+    )
+    result = stage.run("crowded")
+    assert result.finding("cpu-contention").ms >= 0.85 * stage.planted_ms
+    assert result.ms("code") == pytest.approx(300, abs=80)
+    assert not result.findings("wait")
+
+
+def test_a_sleep_is_not_contention(stage):
+    result = stage.run("-c", "import time; time.sleep(1.5)")
+    assert result.ms("scheduler") < result.ms("wait") / 4

@@ -1,0 +1,163 @@
+"""fs-walk, whoever walks and however."""
+
+import os
+
+import pytest
+
+ENTRIES = 49_640
+
+
+def call_walker(stage, function, root, repeats=1):
+    stage.write(
+        "scan.py",
+        f"""
+        import ctypes
+        walk = ctypes.CDLL("./libwalkers.so").{function}
+        print([walk(b"{root}") for _ in range({repeats})][0])  # culprit
+        """,
+    )
+
+
+@pytest.mark.parametrize(
+    "function", ["with_nftw", "with_fts", "with_glob", "with_syscall_function"]
+)
+def test_a_walk_through_libc_is_counted_in_the_first_run(stage, tree, function):
+    stage.compile("walkers.c")
+    call_walker(stage, function, tree)
+    result = stage.run("--syscalls", "off", "scan")
+    finding = result.finding("fs-walk")
+    assert result.out.startswith(f"{ENTRIES}\n")
+    assert (finding.side, finding.subject, finding.count) == ("native", str(tree), ENTRIES)
+    assert finding.library.endswith("libwalkers.so")
+    assert function in finding.call_path
+    stage.assert_blames(finding, "scan.py")
+    stage.assert_planted(finding.ms, result)
+    stage.assert_planted(result.ms("filesystem", "native"), result)
+
+
+def test_raw_calls_in_a_stripped_library_are_counted_by_strace(stage, tree):
+    stage.compile("walkers.c", "-s")
+    call_walker(stage, "with_no_libc", tree)
+    result = stage.run("--syscalls", "on", "scan")
+    finding = result.finding("fs-walk")
+    assert (finding.subject, finding.count) == (str(tree), ENTRIES)
+    assert finding.symbol.startswith("libwalkers.so+0x")
+    stage.assert_planted(finding.ms, result)
+    syscalls = result.report.syscalls
+    assert (syscalls.source, syscalls.by_module[0].name) == ("rerun", "scan")
+    assert syscalls.by_library[0].name == finding.library
+    assert syscalls.by_library[0].calls > ENTRIES
+    assert any(group.failures for group in syscalls.by_module)
+    assert result.out.count(f"{ENTRIES}\n") == 1
+
+
+def test_auto_traces_only_what_is_unexplained(stage, tree):
+    stage.compile("walkers.c")
+    call_walker(stage, "with_no_libc", tree)
+    assert stage.run("scan").finding("fs-walk").subject == str(tree)
+    call_walker(stage, "with_nftw", tree)
+    assert stage.run("scan", bytecode=False).report.syscalls is None
+
+
+def test_without_strace_a_note_gives_the_fix(stage, tree):
+    stage.compile("walkers.c")
+    call_walker(stage, "with_no_libc", tree)
+    stage.env["PATH"] = str(stage.folder)
+    result = stage.run("scan")
+    assert "apt install strace" in " ".join(result.report.notes)
+    assert (
+        result.report.findings[0].library.endswith("libwalkers.so") or result.ms("scheduler") > 20
+    )
+
+
+def test_a_command_is_traced_in_a_burst_and_never_run_twice(stage, tree):
+    stage.compile("walkers.c")
+    stage.write(
+        "scan.py",
+        f"""
+        import ctypes, time
+        print("ran", file=open("runs", "a"))
+        walk = ctypes.CDLL("./libwalkers.so").with_no_libc
+        deadline = time.monotonic() + 3.5
+        while time.monotonic() < deadline:
+            walk(b"{tree}")
+        """,
+    )
+    result = stage.run("--", stage.python, "scan.py")
+    assert (stage.folder / "runs").read_text() == "ran\n"
+    assert result.report.syscalls.source == "burst"
+    assert result.ms("observer") >= 140
+    assert result.finding("fs-walk").subject.startswith(str(tree))
+
+
+def test_a_cpp_walk_inside_a_constructor_is_a_walk(stage, tree):
+    stage.compile("iterator.cpp", "-std=c++17", "-O0")
+    stage.env["TREE"] = str(tree)
+    stage.write("scan.py", "import ctypes\nctypes.CDLL('./libiterator.so')  # culprit")
+    result = stage.run("scan")
+    finding = result.finding("fs-walk")
+    assert (finding.symbol, finding.subject, finding.count) == ("plugins::scan", str(tree), ENTRIES)
+    stage.assert_blames(finding, "scan.py")
+    stage.assert_planted(result.ms("filesystem", "native"), result)
+    assert not result.findings("native-constructor")
+
+
+@pytest.mark.parametrize("hooks", [(), ("--no-native",)], ids=["hooks", "no-native"])
+@pytest.mark.parametrize(
+    "walk",
+    ["list(os.walk(ROOT))", "list(pathlib.Path(ROOT).rglob('*.x'))", "glob.glob(ROOT + '/*/*/*')"],
+)
+def test_a_python_walk(stage, tree, walk, hooks):
+    stage.write(
+        "scan.py",
+        f"""
+        import glob, os, pathlib, stopwatch
+        ROOT = {os.path.relpath(tree, stage.folder)!r}
+        os.listdir("/")
+        with stopwatch.timed():
+            {walk}  # culprit
+        """,
+    )
+    result = stage.run("--syscalls", "off", *hooks, "scan")
+    finding = result.finding("fs-walk")
+    assert (finding.side, finding.subject) == ("python", str(tree))
+    stage.assert_blames(finding, "scan.py")
+    stage.assert_planted(finding.ms, result)
+
+
+@pytest.mark.parametrize(
+    ("generation", "advice"),
+    [
+        (1, "upgrade to torch 2.1"),
+        (2, "at /nonexistent/share/libdrm/amdgpu.ids"),
+        (3, "Set AMDGPU_ASIC_ID_TABLE_PATHS"),
+    ],
+)
+def test_the_rocm_advice_follows_what_the_library_does(stage, tree, generation, advice):
+    stage.compile("name_table.c", f"-DGENERATION={generation}")
+    code = f"import ctypes; ctypes.CDLL('./libname_table.so').find_names(b'{tree}')"
+    assert advice in stage.run("-c", code).finding("fs-walk").advice
+
+
+def test_a_short_walk_is_kept_for_budgets(stage, tree):
+    result = stage.run("-c", f"import os; list(os.walk('{tree}/group1'))")
+    findings = result.report.findings + result.report.main.minor_findings
+    assert [each.count for each in findings if each.kind == "fs-walk"] == [1240]
+
+
+def test_importing_many_packages_or_listing_one_folder_often_is_no_walk(stage, tree):
+    for number in range(60):
+        for name in ("__init__", *(f"m{index}" for index in range(12))):
+            stage.write(f"wide/p{number}/{name}.py")
+    stage.write(
+        "app.py",
+        f"""
+        import os
+        for number in range(60):
+            __import__(f"wide.p{{number}}.m1")
+        for turn in range(3000):
+            os.listdir("{tree}")
+        """,
+    )
+    report = stage.run("app").report
+    assert "fs-walk" not in [each.kind for each in report.findings + report.main.minor_findings]
