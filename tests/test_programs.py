@@ -218,7 +218,7 @@ def test_a_hook_that_was_removed_or_an_audit_hook_is_no_trace_hook(stage):
 
 def test_a_preloaded_allocator_is_a_trace_hook(stage):
     library = stage.compile("slow_allocator.c")
-    code = "kept = [bytes(2000) for _ in range(40_000)]"
+    code = "kept = [bytearray(2000) for _ in range(40_000)]"
     result = stage.run(
         "--", "sh", "-c", f'LD_PRELOAD="{library}:$LD_PRELOAD" exec {stage.python} -c "{code}"'
     )

@@ -37,7 +37,17 @@ def workspace() -> Iterator[Path]:
             _compiled_probes.update(
                 {path.name: path.read_bytes() for path in folder.glob("probe/*.code")}
             )
+        # A helper that outlives the target may still add a journal, but not under another name.
+        with suppress(OSError):
+            folder = folder.rename(f"{folder}.done")
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def is_full(folder: Path) -> bool:
+    try:
+        return shutil.disk_usage(folder).free == 0
+    except OSError:
+        return False
 
 
 def _make_folder() -> Path:

@@ -123,6 +123,33 @@ HOOK(sighandler_t, signal, int number, sighandler_t handler) {
     return REAL(signal)(number, handler);
 }
 
+/* While the thread blocks the signal the timer is stopped, or sigpending and sigwait would see it. */
+static int change_mask(int (*real)(int, const sigset_t *, sigset_t *), int how, const sigset_t *set,
+                       sigset_t *old) {
+    static struct itimerspec remaining;
+    if (set && is_main_thread && timer >= 0) {
+        bool is_named = sigismember(set, sample_signal) == 1;
+        bool is_paused = remaining.it_value.tv_sec || remaining.it_value.tv_nsec;
+        bool blocks = is_named && how != SIG_UNBLOCK;
+        bool unblocks = how == (is_named ? SIG_UNBLOCK : SIG_SETMASK);
+        const struct itimerspec stopped = {0};
+        if (blocks && !is_paused && process_id() == sampled_process) {
+            kernel_call(SYS_timer_settime, timer, 0, (long)&stopped, (long)&remaining);
+        } else if (unblocks && is_paused && process_id() == sampled_process) {
+            kernel_call(SYS_timer_settime, timer, 0, (long)&remaining, 0);
+            remaining = stopped;
+        }
+    }
+    return real(how, set, old);
+}
+
+#define HOOK_MASK(name)                                                                            \
+    HOOK(int, name, int how, const sigset_t *set, sigset_t *old) {                                 \
+        return change_mask(REAL(name), how, set, old);                                             \
+    }
+HOOK_MASK(sigprocmask)
+HOOK_MASK(pthread_sigmask)
+
 static int real_sigaction(int number, const struct sigaction *action, struct sigaction *old) {
     return REAL(sigaction)(number, action, old);
 }

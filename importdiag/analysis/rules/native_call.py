@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from importdiag.analysis.blame import claim, site_of
+from importdiag.analysis.blame import claim, innermost_own, site_of
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.timeline import total_ms
 from importdiag.model.units import share
@@ -44,8 +44,7 @@ def find(case: Case) -> Iterator[Claim]:
                 for address, its in list(by_function.items())[:3]
             ],
         )
-        innermost = next(
-            (a for a in site.stack.foreign if a.library == library), next(iter(by_function))
-        )
+        in_library = [address for address in site.stack.foreign if address.library == library]
+        innermost = innermost_own(case, in_library or list(by_function))
         result.finding.library, result.finding.symbol = library, machine.symbol(innermost)
         yield result

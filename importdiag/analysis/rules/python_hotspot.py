@@ -62,7 +62,7 @@ def _burner(case: Case, stack: Stack, owner: ImportSpan | None) -> str:
 def _entry_function(case: Case, each: Slice, subject: str) -> str | None:
     for frame in reversed(each.stack.python):
         module = case.modules.of(frame.file)
-        if not frame.is_body and subject in (module, package_of(module)):
+        if not frame.function.startswith("<") and subject in (module, package_of(module)):
             return frame.function
     return None
 

@@ -22,13 +22,14 @@ def find(case: Case) -> Iterator[Claim]:
 def _callbacks(case: Case) -> Iterator[Claim]:
     installs = [call for call in case.process.calls if call.kind == "hook"]
     own = [call for call in installs if call.thread == case.process.main_thread] or installs
+    monitors = [call for call in installs if "monitoring" in call.subject]
     sampled = [each for each in case.unclaimed if each.sample and each.cause != "observer"]
     # An audit hook of the target's sets the same flag, so a trace hook must be known too.
     slices = [
         each
         for each in sampled
         if each.sample and each.sample.in_callback
-        if each.sample.hook or (own and each.end > own[0].time)
+        if each.sample.hook or any(call.time < each.end for call in monitors)
     ]
     if not (slices or own):
         return
