@@ -6,12 +6,15 @@ import subprocess
 import sys
 
 import pytest
-from stage import TOOL
+from stage import FIXTURES, TOOL
 
 import importdiag
 
 AWKWARD = {
-    "loaded modules": "import sys; print(sorted(sys.modules), sys.path, sys.meta_path, sys._xoptions)",
+    "loaded modules": """
+        import sys
+        print(sorted(sys.modules), sys.path, sys.meta_path, sys._xoptions)
+    """,
     "traceback": "import raises",
     "traceback of import_module": "import importlib; importlib.import_module('raises')",
     "syntax error": "import misspelt",
@@ -141,7 +144,10 @@ def test_a_signal_during_a_collection_still_raises(stage):
     assert stage.run("--timeout", "20", "app").out.startswith("raised\n")
 
 
-LARGE_TLS = '__thread char room[300000] __attribute__((tls_model("initial-exec"))); char *at(void) {return room;}'
+LARGE_TLS = """
+    __thread char room[300000] __attribute__((tls_model("initial-exec")));
+    char *at(void) { return room; }
+"""
 
 
 def test_a_preloaded_library_with_large_static_tls(stage):
@@ -168,7 +174,7 @@ def test_threads_that_load_and_unload_libraries(stage):
         "120",
         "--",
         stage.python,
-        os.path.dirname(__file__) + "/../fixtures/planted/loading_threads.py",
+        FIXTURES / "planted" / "loading_threads.py",
     )
     assert (result.code, result.err) == (0, "")
 
@@ -208,7 +214,8 @@ def run_in_own_mounts(stage, script):
 
 
 def test_a_noexec_temporary_folder_and_a_read_only_home(stage):
-    script = 'mount -t tmpfs -o noexec none "$TMPDIR" && mkdir h && mount -t tmpfs -o ro none h && export HOME=$PWD/h'
+    stage.env["HOME"] = str(stage.write("home/keep").parent)
+    script = 'mount -t tmpfs -o noexec none "$TMPDIR" && mount -t tmpfs -o ro none "$HOME"'
     assert run_in_own_mounts(stage, script).collectors.stacks
 
 

@@ -22,7 +22,7 @@ def test_the_line_is_right_on_every_version(any_stage):
     padding = "".join(f"x{n} = (\n{n},\n\n\n[])\n" for n in range(200)) + "\n" * 300
     any_stage.write(
         "pâté_模块.py",
-        f"import re\n{padding}P = [re.compile('(a|b%d)+x' % n) for n in range(3000)]  # culprit\nY = 1",
+        f"import re\n{padding}P = [re.compile('(a|b%d)+x' % n) for n in range(3000)]  # culprit",
     )
     finding = any_stage.run("pâté_模块").finding("python-hotspot")
     assert finding.subject == "re"

@@ -75,7 +75,8 @@ def test_no_importtime_row_reaches_a_child(stage, hooks):
         flags = subprocess._args_from_interpreter_flags()
         assert flags == []
         def rows(*flags):
-            return subprocess.run([sys.executable, *flags, "-c", "import csv"], capture_output=True).stderr
+            command = [sys.executable, *flags, "-c", "import csv"]
+            return subprocess.run(command, capture_output=True).stderr
         assert rows() == b""
         assert b"csv" in rows("-X", "importtime")
         """,
@@ -113,7 +114,10 @@ def test_a_command_that_never_starts_python_says_so(stage):
 def test_a_process_that_could_not_be_instrumented_is_listed(stage):
     stage.write(
         "job.py",
-        "import subprocess, sys\nsubprocess.run([sys.executable, '-c', 'import time; time.sleep(0.6)'], env={})",
+        """
+        import subprocess, sys
+        subprocess.run([sys.executable, "-c", "import time; time.sleep(0.6)"], env={})
+        """,
     )
     result = stage.run("--", stage.python, "job.py")
     assert [process.instrumented for process in result.report.processes] == [True, False]

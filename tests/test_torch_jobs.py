@@ -69,7 +69,9 @@ def test_time_to_the_first_batch(job):
         """
         import importdiag, torch
         if __name__ == "__main__":
-            loader = torch.utils.data.DataLoader(range(8), num_workers=2, multiprocessing_context="spawn")
+            loader = torch.utils.data.DataLoader(
+                range(8), num_workers=2, multiprocessing_context="spawn"
+            )
             with importdiag.span("first batch"):
                 batches = iter(loader)
                 next(batches)

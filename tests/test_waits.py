@@ -87,7 +87,11 @@ def test_a_slow_server(stage, port, hooks):
 
 
 def test_a_slow_server_under_asyncio(stage, port):
-    ask = f"async def ask():\n reader, w = await asyncio.open_connection('127.0.0.1', {port})\n await reader.read(1)"
+    ask = (
+        "async def ask():\n"
+        f" reader, writer = await asyncio.open_connection('127.0.0.1', {port})\n"
+        " await reader.read(1)"
+    )
     plant(stage, "asyncio.run(ask())", ask)
     assert check(stage, stage.run("slow"), "network").subject == f"127.0.0.1:{port}"
 

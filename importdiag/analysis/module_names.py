@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from functools import lru_cache
 
@@ -26,13 +27,16 @@ class ModuleNames:
     def __init__(self, process: ProcessRecording) -> None:
         finds = [span for span in process.spans if isinstance(span, FindSpan)]
         self._names = {span.origin: span.name for span in finds}
+        self._command = {os.path.basename(word) for word in process.command}
 
     def of(self, file: str) -> str:
-        """A file that no finder gave, and that is not installed, is the program's own."""
         if file not in self._names:
-            path = file.replace("\\", "/")
-            installed = re.split(r"/(?:site|dist)-packages/", path)[1:]
-            self._names[file] = standard_module(file) or (
-                _dotted(installed[-1]) if installed else "__main__"
-            )
+            self._names[file] = standard_module(file) or self._guess(file.replace("\\", "/"))
         return self._names[file]
+
+    def _guess(self, path: str) -> str:
+        """For a file that no finder gave: the program itself, or one that was loaded by hand."""
+        name = path.rpartition("/")[2]
+        if installed := re.split(r"/(?:site|dist)-packages/", path)[1:]:
+            return _dotted(installed[-1])
+        return "__main__" if name in self._command or name.startswith("<") else _dotted(name)

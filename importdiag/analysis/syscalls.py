@@ -141,9 +141,7 @@ def unexplained_kernel_ms(
         if each.blocked and each.blocked.kind == "other":
             return True
         call = system_call_of(each)
-        bypasses_libc = call in FILE_CALLS and each.stack.native[:1] == tuple(
-            each.stack.foreign[:1]
-        )
+        bypasses_libc = call in FILE_CALLS and each.stack.native[:1] == each.stack.foreign[:1]
         return each.stack.is_native and (call in MAY_LIST_A_FOLDER or bypasses_libc)
 
     return total_ms(filter(is_unexplained, timeline))

@@ -78,7 +78,7 @@ class Slice:
 
 
 def total_ms(slices: Iterable[Slice]) -> float:
-    return sum(each.end - each.start for each in slices) / MILLISECOND
+    return sum([each.end - each.start for each in slices]) / MILLISECOND
 
 
 def ledger_of(slices: Iterable[Slice]) -> list[LedgerRow]:

@@ -30,7 +30,7 @@ def explain_waits(process: ProcessRecording) -> dict[Blocked, Wait]:
     loops: dict[object, list[Blocked]] = defaultdict(list)
     for blocked, wait in waits.items():
         if wait == ("wait", None) and blocked.kind != "input":
-            loops[blocked.stack.python, tuple(blocked.stack.foreign)].append(blocked)
+            loops[blocked.stack.python, blocked.stack.foreign].append(blocked)
     for turns in loops.values():
         if polled := _what_is_polled(turns):
             waits.update(dict.fromkeys(turns, polled))

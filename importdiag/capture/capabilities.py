@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import platform
 import shutil
@@ -15,6 +16,17 @@ LIBRARY_FOLDER = Path(__file__).parent.parent / "lib"
 
 def native_library(name: str) -> Path:
     return LIBRARY_FOLDER / f"libimportdiag_{name}.so"
+
+
+@cache
+def reader_library() -> ctypes.CDLL:
+    library = ctypes.CDLL(str(native_library("reader")))
+    pointer, integer, size = ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t
+    library.importdiag_reader_size.restype = library.importdiag_read_thread.restype = size
+    library.importdiag_read_thread.argtypes = [
+        pointer, integer, integer, size, size, size, ctypes.c_bool, pointer, size
+    ]  # fmt: skip
+    return library
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import os
-from functools import cache
 from typing import NamedTuple
 
-from importdiag.capture.capabilities import native_library
+from importdiag.capture.capabilities import reader_library
 from importdiag.capture.journal import NEXT_FIELD
 from importdiag.capture.process_records import ProcessRecords
 from importdiag.model.stack import NO_STACK, Stack
@@ -20,17 +19,6 @@ class ThreadReading(NamedTuple):
     last_path: str | None = None
     paths_asked: int = 0
     children_polled: int = 0
-
-
-@cache
-def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(str(native_library("reader")))
-    pointer, integer, size = ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t
-    library.importdiag_reader_size.restype = library.importdiag_read_thread.restype = size
-    library.importdiag_read_thread.argtypes = [
-        pointer, integer, integer, size, size, size, ctypes.c_bool, pointer, size
-    ]  # fmt: skip
-    return library
 
 
 def path_at(pid: int, descriptor: int, path: str = "") -> str | None:
@@ -46,7 +34,7 @@ def path_at(pid: int, descriptor: int, path: str = "") -> str | None:
 
 
 def signal_thread(pid: int, thread: int, signal: int) -> None:
-    _library().importdiag_signal_thread(pid, thread, signal)
+    reader_library().importdiag_signal_thread(pid, thread, signal)
 
 
 class StackReader:
@@ -62,9 +50,9 @@ class StackReader:
         if records.map_address is None:
             return ThreadReading()
         if self._state is None:
-            self._state = ctypes.create_string_buffer(_library().importdiag_reader_size())
+            self._state = ctypes.create_string_buffer(reader_library().importdiag_reader_size())
         pid, output = records.process.pid, self._output
-        length = _library().importdiag_read_thread(
+        length = reader_library().importdiag_read_thread(
             self._state, pid, thread, records.map_address, pc, sp, whole, output, len(output)
         )
         match os.fsdecode(ctypes.string_at(output, length)).split(NEXT_FIELD):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import mmap
-from bisect import bisect_left
+import re
 from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any
@@ -12,56 +12,50 @@ from typing import Any
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-FUNCTION_TYPES = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
-WORDS_PER_SYMBOL = 3
-PAGE_BITS = 14
+from importdiag.capture.capabilities import reader_library
+
+SYMBOL_SIZE = 24
+# The brackets in an operator's name open and close nothing.
+NAME_TOKEN = re.compile(r"operator(?:\(\)|[-<>=*]+)|.")
 
 
 def function_names(path: str, offsets: Collection[int]) -> dict[int, str]:
     """Names the offsets that lie inside a function; a neighbour's name is never given."""
     names: dict[int, str] = {}
     try:
-        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        # A private mapping, because ctypes takes the address of writable buffers only.
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as data:
             elf: Any = ELFFile(file)
-            headers = [elf._get_section_header(index) for index in range(elf.num_sections())]
             for kind in ("SHT_SYMTAB", "SHT_DYNSYM") if elf.elfclass == 64 else ():
-                for table in (header for header in headers if header.sh_type == kind):
+                for table in elf.iter_sections(kind):
                     wanted = sorted(set(offsets) - names.keys())
-                    names |= _scan(data, table, headers[table.sh_link].sh_offset, wanted)
-    except (OSError, ValueError, IndexError, TypeError, ELFError):
+                    names |= _scan(data, table.header, table.stringtable.header, wanted)
+    except (OSError, ValueError, ELFError):
         pass  # Deleted or damaged: its functions keep their offsets as names.
     return names
 
 
-def _scan(data: mmap.mmap, table: Any, strings: int, wanted: list[int]) -> dict[int, str]:
-    """pyelftools would take half a minute over libtorch_cpu.so's 530,000 symbols."""
-    if not wanted:
+def _scan(data: mmap.mmap, table: Any, strings: Any, wanted: list[int]) -> dict[int, str]:
+    if not wanted or any(each.sh_offset + each.sh_size > len(data) for each in (table, strings)):
         return {}
-    words = memoryview(data[table.sh_offset : table.sh_offset + table.sh_size]).cast("Q")
-    starts, sizes = words[1::WORDS_PER_SYMBOL], words[2::WORDS_PER_SYMBOL]
-    pages = {(offset >> PAGE_BITS) - back for offset in wanted for back in (0, 1)}
-    near = [index for index, start in enumerate(starts) if start >> PAGE_BITS in pages]
-    names = _match(data, words, strings, wanted, near)
-    if rest := [offset for offset in wanted if offset not in names]:
-        large = [index for index, size in enumerate(sizes) if size >> PAGE_BITS]
-        names |= _match(data, words, strings, rest, large)
-    return names
-
-
-def _match(
-    data: mmap.mmap, words: memoryview, strings: int, wanted: list[int], candidates: list[int]
-) -> dict[int, str]:
-    names: dict[int, str] = {}
-    for index in candidates:
-        head, start, size = words[index * WORDS_PER_SYMBOL : (index + 1) * WORDS_PER_SYMBOL]
-        is_defined_function = head >> 32 & 0xF in FUNCTION_TYPES and head >> 48
-        inside = wanted[bisect_left(wanted, start) : bisect_left(wanted, start + max(size, 1))]
-        for offset in inside if is_defined_function else ():
-            at = strings + (head & 0xFFFFFFFF)
-            name = data[at : data.find(b"\0", at)].decode("utf-8", "replace").partition("@")[0]
-            # Of aliases such as __nanosleep and nanosleep, the public one is the shortest.
-            names[offset] = min(name, names.get(offset, name), key=len)
-    return names
+    base = ctypes.addressof(ctypes.c_char.from_buffer(data))
+    found = (ctypes.c_uint32 * len(wanted))()
+    reader_library().importdiag_find_functions(
+        ctypes.c_void_p(base + table.sh_offset),
+        ctypes.c_size_t(table.sh_size // SYMBOL_SIZE),
+        ctypes.c_void_p(base + strings.sh_offset),
+        ctypes.c_size_t(strings.sh_size),
+        (ctypes.c_uint64 * len(wanted))(*wanted),
+        found,
+        ctypes.c_size_t(len(wanted)),
+    )
+    starts = {
+        offset: strings.sh_offset + at for offset, at in zip(wanted, found, strict=True) if at
+    }
+    return {
+        offset: data[start : data.find(b"\0", start)].decode("utf-8", "replace").partition("@")[0]
+        for offset, start in starts.items()
+    }
 
 
 @cache
@@ -87,14 +81,11 @@ def readable(name: str) -> str:
     if text is None:
         return name
     kept, depth = "", 0
-    for character in text.replace("(anonymous namespace)::", "").partition(" [clone")[0]:
-        is_operator = kept.rstrip("<>-(").endswith("operator") and not depth
-        if character in "<(" and not is_operator:
-            depth += 1
-        elif character in ">)" and depth:
-            depth -= 1
-        elif not depth:
-            kept += character
+    for token in NAME_TOKEN.findall(
+        text.replace("(anonymous namespace)::", "").partition(" [clone")[0]
+    ):
+        depth += (token in "<(") - (token in ">)")
+        kept += token if depth == 0 and token not in ">)" else ""
     kept = kept.removesuffix(" const").replace(" const::", "::")
     # A template function's name begins with its return type.
     return kept if "operator " in kept else kept.rpartition(" ")[2]

@@ -28,7 +28,6 @@ class Address(NamedTuple):
     role: Role = "library"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class Stack:
     """Both parts are innermost first.
 
@@ -36,23 +35,16 @@ class Stack:
     innermost Python frame.
     """
 
-    python: tuple[Frame, ...] = ()
-    native: tuple[Address, ...] = ()
+    __slots__ = ("body", "foreign", "is_native", "native", "python")
 
-    @property
-    def body(self) -> Frame | None:
-        """The line of a module's body that started the work."""
-        bodies = (frame for frame in reversed(self.python) if frame.is_body)
-        return next(bodies, self.python[-1] if self.python else None)
-
-    @property
-    def foreign(self) -> list[Address]:
-        """The frames outside the interpreter and the runtimes."""
-        return [address for address in self.native if address.role == "library"]
-
-    @property
-    def is_native(self) -> bool:
-        return any(address.role == "library" for address in self.native)
+    def __init__(self, python: tuple[Frame, ...] = (), native: tuple[Address, ...] = ()) -> None:
+        self.python, self.native = python, native
+        # The line of a module's body that started the work.
+        bodies = (frame for frame in reversed(python) if frame.is_body)
+        self.body = next(bodies, python[-1] if python else None)
+        # The frames outside the interpreter and the runtimes.
+        self.foreign = tuple(address for address in native if address.role == "library")
+        self.is_native = bool(self.foreign)
 
 
 NO_STACK = Stack()

@@ -103,7 +103,7 @@ def thread_rows(case: Case) -> list[Thread]:
 
 
 def _telling_frames(stack: Stack) -> Iterator[Address]:
-    """Of each run of frames in the interpreter or a runtime, the one that was called says enough."""
+    """Of a run of frames in the interpreter or a runtime, the one that was called is enough."""
     for role, run in groupby(stack.native, key=lambda address: address.role):
         addresses = list(run)
         yield from addresses if role == "library" else addresses[-1:]

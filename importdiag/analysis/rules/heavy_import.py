@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, claim, import_step
-from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.imports import package_of
@@ -24,7 +24,7 @@ def find(case: Case) -> Iterator[Claim]:
 
     def dependency(each: Slice) -> str | None:
         entry = entry_of.get(each.owner) if each.owner and each.cause != "scheduler" else None
-        return package_of(entry.name) if entry else None
+        return _dependency_name(entry) if entry else None
 
     everything = grouped(case.timeline, dependency)
     for package, slices in grouped(case.unclaimed, dependency).items():
@@ -32,7 +32,14 @@ def find(case: Case) -> Iterator[Claim]:
         if not case.is_worth_showing(slices) or total_ms(slices) < whole / 2:
             continue
         entries = [entry for entry in dict.fromkeys(entry_of.values()) if entry]
-        first = next(entry for entry in entries if package_of(entry.name) == package)
+        first = next(entry for entry in entries if _dependency_name(entry) == package)
+        evidence = [f"With what other findings cover, it takes {duration(whole)}."]
+        costliest = heaviest(slices, lambda each: each.owner and entry_of[each.owner])
+        if costliest and costliest.asked_by and costliest.asked_by != first.asked_by:
+            line = costliest.asked_by[0]
+            evidence.append(
+                f"Its costliest part is {costliest.name}, from {line.file}:{line.line}."
+            )
         site = Site(case.imports.parents[first], Stack(first.asked_by))
         modules = len({each.owner for each in everything[package]})
         result = claim(
@@ -44,10 +51,15 @@ def find(case: Case) -> Iterator[Claim]:
             count=modules,
             title=f"{site.actor} imports {package} ({counted(modules, 'module')})",
             advice=f"If not every run needs {package}, import it inside the functions that use it.",
-            evidence=[f"With what other findings cover, it takes {duration(whole)}."],
+            evidence=evidence,
         )
         result.finding.import_chain.append(import_step(first))
         yield result
+
+
+def _dependency_name(entry: ImportSpan) -> str:
+    """A package of the standard library, such as importlib, is a bag of unrelated modules."""
+    return entry.name if standard_module(entry.origin or "") else package_of(entry.name)
 
 
 def _dependency_entries(case: Case) -> dict[ImportSpan, ImportSpan | None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from importdiag.analysis.blame import claim, site_of
@@ -16,11 +17,14 @@ from importdiag.model.stack import Stack
 from importdiag.model.units import share
 
 ADVICE = "Do this work on first use, or cache its result."
+# By the standard library's module that the time went in, and the function that it was entered by.
 ADVICE_BY_MECHANISM = {
-    "re": "Compile the patterns on first use.",
-    "inspect": "Avoid inspect.stack() and getsource() at import; sys._getframe() is far cheaper.",
-    "importlib": "Read package metadata on first use, and only once.",
-    "dataclasses": "Each class compiles its methods. Define rarely used ones on first use.",
+    r"re\..*": "Compile the patterns on first use.",
+    r"inspect\.(stack|getframeinfo|getouterframes)": "Use sys._getframe(): it reads no source.",
+    r"importlib\.(version|metadata|entry_points|\w*distributions?)": (
+        "Read package metadata on first use, and only once."
+    ),
+    r"dataclasses\..*": "Each class compiles its methods. Define rarely used ones on first use.",
 }
 
 
@@ -78,11 +82,12 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
     is_one_module = total_ms(by_module[site.module]) > whole / 2
     caller = site.module if site.owner else "the program"
 
-    work = f"{subject}.{function}" if is_one_function else subject
+    entry = f"{subject}.{function}"
+    advice = (text for sign, text in ADVICE_BY_MECHANISM.items() if re.fullmatch(sign, entry))
     if not is_one_module:
-        title = f"{len(by_module)} modules keep {work} busy"
+        title = f"{len(by_module)} modules keep {subject} busy"
     elif subject != site.module:
-        title = f"{caller} keeps {work} busy"
+        title = f"{caller} keeps {subject} busy"
     else:
         title = f"{caller} is busy in its own {f'{function}()' if is_one_function else 'code'}"
     evidence = [
@@ -101,6 +106,6 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
         subject=subject,
         count=len(by_module),
         title=title,
-        advice=ADVICE_BY_MECHANISM.get(subject, ADVICE),
+        advice=next(advice, ADVICE),
         evidence=evidence,
     )

@@ -94,5 +94,5 @@ def _preloaded_libraries(case: Case) -> Iterator[Claim]:
 
 def _is_inside(each: Slice, library_name: str) -> bool:
     is_in_callback = each.sample and each.sample.in_callback
-    foreign = each.stack.foreign if each.state == "running" and not is_in_callback else []
+    foreign = each.stack.foreign if each.state == "running" and not is_in_callback else ()
     return bool(foreign) and os.path.basename(foreign[0].library) == library_name

@@ -1,0 +1,176 @@
+"""The ledger and the parsers, on made-up records: however odd, they must balance and not raise."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from stage import FIXTURES
+
+from importdiag.analysis.report import analyse
+from importdiag.analysis.thread_states import thread_states
+from importdiag.capture.importtime import HEADER, parse_row
+from importdiag.capture.machine import LocalMachine
+from importdiag.capture.process_records import ProcessRecords
+from importdiag.capture.streams import RowFilter
+from importdiag.model.errors import InputError
+from importdiag.model.recording import (
+    MILLISECOND,
+    Blocked,
+    ImportSpan,
+    Poll,
+    ProcessRecording,
+    Recording,
+    Sample,
+    Span,
+)
+from importdiag.model.report import CAUSES
+from importdiag.model.report_json import from_document, from_json, to_json
+from importdiag.model.stack import Address, Frame, Stack
+from importdiag.model.target import Target
+from importdiag.output.terminal import report_lines
+
+END = 1000 * MILLISECOND
+times = st.integers(0, 1000).map(lambda ms: ms * MILLISECOND)
+stacks = st.builds(
+    Stack,
+    st.sampled_from([(), (Frame("a.py", 1, "<module>"),), (Frame("b.py", 2, "f"),)]),
+    st.sampled_from([(), (Address("/none/libx.so", 16),)]),
+)
+blocked_calls = st.builds(
+    Blocked,
+    st.sampled_from(["sleep", "lock", "file", "socket", "child", "pipe", "other"]),
+    stack=stacks,
+)
+
+
+@st.composite
+def spans(draw):
+    start, end = sorted(draw(st.tuples(times, times)))
+    kind = draw(st.sampled_from(["import", "find", "gc", "extension-init", "phase", "site-hook"]))
+    name, thread = draw(st.sampled_from(["a", "a.b", "c"])), draw(st.sampled_from([1, 1, 2]))
+    return (ImportSpan if kind == "import" else Span)(kind, name, thread, start, end)
+
+
+@st.composite
+def recordings(draw):
+    process = ProcessRecording(1, 0, END, main_thread=1, is_python=True, has_probe=True)
+    process.spans = draw(st.lists(spans(), max_size=12))
+    process.main_start, process.finished = sorted(draw(st.tuples(times, times)))
+    process.cpu_clocks[1] = draw(st.lists(st.tuples(times, times), max_size=12))
+    process.samples = [Sample(time, draw(stacks)) for time, _ in sorted(process.cpu_clocks[1])]
+    polls = st.builds(Poll, times, times, times, st.integers(-1, 9), st.none() | blocked_calls)
+    process.polls = sorted(draw(st.lists(polls, max_size=12)), key=lambda poll: poll.time)
+    status = draw(st.sampled_from(["ok", "timeout"]))
+    return Recording(Target(["a"]), status, 0, [process], LocalMachine(), 0)
+
+
+@given(recordings())
+def test_every_moment_is_in_one_row_and_in_one_finding_at_most(recording):
+    report = analyse(recording).report
+    assert sum(row.ms for row in report.ledger) == pytest.approx(1000, abs=0.05)
+    assert all(row.ms > 0 and row.cause in CAUSES for row in report.ledger)
+    assert sum(finding.ms for finding in report.findings) <= 1000.05
+    assert all(finding.advice for finding in report.findings)
+    assert from_json(to_json(report)) == report
+    assert report_lines(report, 80, everything=True)
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["running", "queued", "blocked"]), st.integers(1, 20)),
+        min_size=1,
+        max_size=15,
+    )
+)
+def test_a_simulated_threads_states_are_recovered(script):
+    """Polls come every millisecond, and a record at each change, as the kernel would give them."""
+    time = cpu = queued = switches = 0
+    clock, polls = [(0, 0)], [Poll(0, 0, 0, 1, None)]
+    for state, length in script:
+        call = Blocked("sleep") if state == "blocked" else None
+        for tick in range(length):
+            polls.append(Poll(time + tick * MILLISECOND + 500_000, cpu, queued, switches, call))
+        time += length * MILLISECOND
+        cpu += length * MILLISECOND * (state == "running")
+        queued += length * MILLISECOND * (state == "queued")
+        switches += state != "running"
+        clock.append((time, cpu))
+    polls.append(Poll(time, cpu, queued, switches, None))
+
+    stretches = list(thread_states(0, time, clock, polls))
+    for state in ("running", "queued", "blocked"):
+        found = sum(each.end - each.start for each in stretches if each.state == state)
+        assert found == MILLISECOND * sum(length for name, length in script if name == state)
+
+
+RECORD_KINDS = sorted(ProcessRecords(1, LocalMachine())._handlers)
+fields = st.sampled_from(
+    ["", "0", "7", "-3", "a.b", "compile", "spawn", "a\x1c1\x1c<module>", "x\x1dy"]
+)
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(RECORD_KINDS), st.lists(fields, max_size=12)), max_size=30)
+)
+def test_damaged_records_are_skipped(records):
+    reader = ProcessRecords(1, LocalMachine())
+    reader.read([kind, str(at + 1), "0", "1", *rest] for at, (kind, rest) in enumerate(records))
+    reader.read([["import", "99", "0", "1", "survivor", ""], ["import", "cut off"]])
+    assert reader.process.spans[-1].name == "survivor"
+
+
+rows = st.builds(
+    "import time: {:9} | {:10} | {}\n".format,
+    st.integers(0, 10**10),
+    st.integers(0, 10**11),
+    st.sampled_from(["a", "  a.b", "      模块"]),
+)
+own_output = st.sampled_from(["warning\n", "no end of line", "import ", "time: 5\n", "\r50%"])
+
+
+@given(st.lists(rows | own_output.map(lambda text: (text,)), max_size=12), st.integers(1, 60))
+def test_rows_leave_a_stream_wherever_it_is_cut(pieces, chunk_size):
+    own = "".join("." + piece[0] for piece in pieces if isinstance(piece, tuple))
+    text = "".join("." + piece[0] if isinstance(piece, tuple) else piece for piece in pieces)
+    data, filtered = f"{HEADER}\n{text}".encode(), RowFilter()
+    passed = b"".join(
+        filtered.feed(data[at : at + chunk_size]) for at in range(0, len(data), chunk_size)
+    )
+    assert (passed + filtered.held).decode() == own
+    assert filtered.rows == [parse_row(piece) for piece in pieces if isinstance(piece, str)]
+
+
+SAMPLE = (FIXTURES / "reports" / "schema-1.json").read_text()
+
+
+@given(st.data(), st.sampled_from([None, -1, 1e308, float("nan"), "\x1b[2J", [], {}, True, 10**30]))
+def test_a_damaged_report_is_refused_or_shown(data, value):
+    document = holder = json.loads(SAMPLE)
+    while True:
+        key = data.draw(
+            st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder)))
+        )
+        if not (
+            holder[key] and isinstance(holder[key], (dict, list)) and data.draw(st.integers(0, 4))
+        ):
+            break
+        holder = holder[key]
+    holder[key] = value
+    try:
+        report = from_document(document)
+    except InputError as error:
+        assert "\n" not in str(error)
+    else:
+        assert "\x1b" not in "".join(
+            line.plain for line in report_lines(report, 80, everything=True)
+        )
+
+
+def test_a_wrong_field_is_named_and_a_newer_schema_asks_for_an_upgrade():
+    document = json.loads(SAMPLE)
+    document["processes"][0]["imports"][2]["self_ms"] = "fast"
+    with pytest.raises(InputError, match=r"processes\[0\].imports\[2\].self_ms should be a number"):
+        from_document(document)
+    with pytest.raises(InputError, match=r"schema 2.*upgrade"):
+        from_document(document | {"schema": 2})

@@ -1,0 +1,65 @@
+"""What the C code assumes of CPython and of the compilers, and its conduct under sanitizers."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from stage import FIXTURES, ROOT
+
+from importdiag.capture.symbols import readable
+
+COMPILE = [sys.executable, ROOT / "native_hooks" / "compile_libraries.py"]
+
+
+def test_the_layout_table_matches_each_interpreters_headers(any_stage):
+    include = any_stage.plain("-c", "import sysconfig; print(sysconfig.get_path('include'))")
+    headers = include.stdout.strip()
+    if not os.path.exists(f"{headers}/Python.h"):
+        pytest.skip("this interpreter has no headers")
+    program, source = any_stage.folder / "check", FIXTURES / "libraries" / "check_layout.c"
+    subprocess.run(
+        ["cc", f"-I{headers}", f"-I{ROOT}/native_hooks", source, "-o", program], check=True
+    )
+    assert subprocess.run([program], capture_output=True, text=True).stdout == "checked\n"
+
+
+@pytest.mark.skipif(not shutil.which("aarch64-linux-gnu-gcc"), reason="no cross-compiler")
+def test_it_compiles_for_aarch64_without_a_warning(tmp_path):
+    environment = os.environ | {"CC": "aarch64-linux-gnu-gcc"}
+    subprocess.run([*COMPILE, tmp_path, "-Werror"], check=True, env=environment)
+    assert len(list(tmp_path.glob("*.so"))) == 3
+
+
+def test_no_undefined_behaviour_on_a_real_import(stage, tree):
+    copy = stage.folder.parent / "sanitized" / "importdiag"
+    shutil.copytree(ROOT / "importdiag", copy, ignore=shutil.ignore_patterns("lib"))
+    # Trapping needs no runtime library, which the auditor could not have.
+    sanitize = ["-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"]
+    subprocess.run([*COMPILE, copy / "lib", *sanitize], check=True)
+    stage.env["PYTHONPATH"] = str(copy.parent)
+    code = (
+        "import numpy, os, ssl, subprocess, time; ssl.create_default_context(); time.sleep(0.1);"
+        f"list(os.walk('{tree}')); subprocess.run('true'); print(os.environ['LD_PRELOAD'])"
+    )
+    result = stage.run("--python", sys.executable, "-c", code)
+    assert (result.code, result.report.collectors.stacks) == (0, True)
+    assert result.out.startswith(str(copy))
+
+
+@pytest.mark.parametrize(
+    ("mangled", "name"),
+    [
+        ("_ZN3c1010Dispatcher9singletonEv", "c10::Dispatcher::singleton"),
+        ("_ZN2at12_GLOBAL__N_14initIiEEvT_", "at::init"),
+        ("_ZNKSt6vectorIiSaIiEEixEm", "std::vector::operator[]"),
+        ("_ZN1AltERKS_", "A::operator<"),
+        ("_ZN1AclEv", "A::operator()"),
+        ("_Znwm", "operator new"),
+        ("_Znot_mangled", "_Znot_mangled"),
+        ("nftw", "nftw"),
+    ],
+)
+def test_cpp_names_are_made_readable(mangled, name):
+    assert readable(mangled) == name
