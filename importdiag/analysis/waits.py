@@ -42,7 +42,7 @@ def _by_itself(blocked: Blocked, peers: dict[int, str]) -> Wait:
         return Wait("network", blocked.subject or peers[blocked.inode])
     files = (frame.file.replace("\\", "/") for frame in blocked.stack.python[:6])
     is_workers_wait = any(part in file for file in files for part in WAITS_FOR_WORKERS)
-    if is_workers_wait and (blocked.children or blocked.kind == "pipe"):
+    if is_workers_wait and blocked.children:
         return Wait("subprocess", blocked.subject)
     return Wait(CAUSE_BY_KIND.get(blocked.kind, "wait"), blocked.subject)
 

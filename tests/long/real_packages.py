@@ -24,7 +24,7 @@ MODULES = """
 """
 SPECIAL = {
     "gevent patched": "import gevent.monkey; gevent.monkey.patch_all(); import ssl, requests",
-    "wrapt hook": "import wrapt; wrapt.register_post_import_hook(lambda m: print('hook'), 'csv'); import csv",
+    "wrapt hook": "import wrapt; wrapt.register_post_import_hook(print, 'csv'); import csv",
     "zip": "import sys; sys.path.insert(0, 'lib.zip'); import zipped; print(zipped.__loader__)",
     "namespace": "import sys; sys.path += ['a', 'b']; import space.one, space.two",
     "traceback": "import numpy; numpy.load('absent.npy')",
