@@ -1,0 +1,1 @@
+"""Works out the changes that `whatif` tries, and the text that applies each."""

@@ -1,0 +1,135 @@
+"""Works out what putting off an import would save, and every line that has to change."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from importdiag.analysis.case import is_worth_showing
+from importdiag.analysis.fixes.import_graph import ImportGraph, asks_for
+from importdiag.analysis.fixes.lazy_edits import LazyFile, Obstacle
+from importdiag.analysis.fixes.source import Sources
+from importdiag.model.change import Change, Request
+from importdiag.model.imports import package_of
+from importdiag.model.report import Report
+
+# Limits on what is suggested unasked.
+MOST_TRIED, MOST_EXPLAINED, MOST_FILES = 4, 3, 10
+INSTALLED = re.compile(r"[/\\]((site|dist)-packages|lib(64)?/python3\.\d+t?)[/\\]")
+
+
+def heavy_modules(report: Report) -> list[str]:
+    """Slow imports that a line of some file asks for, costliest first."""
+    rows = [
+        row
+        for row in report.main.imports
+        if is_worth_showing(row.total_ms, report.wall_ms)
+        and not (row.at_start_up or row.error or row.function)
+        and row.file
+        and not row.file.startswith("<")
+    ]
+    rows.sort(key=lambda row: -row.total_ms)
+    # Another package is put off as a whole; a package's own modules, one by one.
+    names = (
+        row.name if package_of(row.name) == package_of(row.parent or "") else package_of(row.name)
+        for row in rows
+    )
+    return list(dict.fromkeys(names))
+
+
+def still_imported(change: Change, requests: Sequence[Request]) -> str | None:
+    """Reading the source cannot tell which functions are called; a run with the edits can."""
+    for request in requests:
+        if asks_for(request, change.deferred):
+            return f"the target uses it anyway, which imports it in {request.file or request.owner}"
+    return None
+
+
+class Deferrals:
+    def __init__(self, report: Report, requests: Sequence[Request], sources: Sources) -> None:
+        self.report, self.sources = report, sources
+        self.graph = ImportGraph(report.main.imports, requests)
+        self.version = tuple(map(int, re.findall(r"\d+", report.python.version or "")[:2]))
+
+    def suggestions(self) -> Iterator[Change]:
+        tried: list[set[str]] = []
+        explained = 0
+        for module in heavy_modules(self.report):
+            avoided = self.graph.avoided_without([module])
+            # What comes only with a module that is put off already is part of that saving.
+            rest = avoided.difference(*tried)
+            if not is_worth_showing(self.graph.ms_of(rest), self.report.wall_ms):
+                continue
+            change = self.of([module], is_asked_for=False)
+            if not change.obstacle and len(tried) < MOST_TRIED:
+                tried.append(avoided)
+                yield change
+            elif change.obstacle and "." not in module and explained < MOST_EXPLAINED:
+                explained += 1
+                yield change
+
+    def of(self, modules: Sequence[str], is_asked_for: bool = True) -> Change:
+        change = Change(
+            f"defer the import of {', '.join(modules)}",
+            self.graph.ms_of(self.graph.avoided_without(modules)),
+            deferred=list(modules),
+        )
+        try:
+            files = self._files(modules, is_asked_for)
+            for file in files:
+                taken = (each.names for each in self.graph.requests if each.module == file.module)
+                change.edits += file.edits({name for names in taken for name in names})
+            change.warnings = list(self._warnings(modules, files, is_asked_for))
+        except Obstacle as obstacle:
+            return Change(change.title, change.expected_ms, obstacle=str(obstacle))
+        return change
+
+    def _files(self, modules: Sequence[str], is_asked_for: bool) -> list[LazyFile]:
+        if self.graph.at_start_up.intersection(modules):
+            raise Obstacle("the interpreter or a site hook imports it before the program starts")
+        if not self.graph.requests:
+            raise Obstacle("the target's imports cannot be listed, as under -I, -E or -S")
+        by_file: dict[str, list[Request]] = {}
+        for request in self.graph.ways_into(modules):
+            if request.file == "<string>" and request.owner == "__main__":
+                raise Obstacle("the target's own statement imports it")
+            if not request.is_in_body:
+                place = f"{request.file}:{request.line}" if request.file else request.owner
+                raise Obstacle(f"{place} imports it anyway, in a call that the target makes")
+            by_file.setdefault(request.file, []).append(request)
+        if not by_file:
+            raise Obstacle("no import statement of the target's asks for it")
+        if len(by_file) > MOST_FILES and not is_asked_for:
+            raise Obstacle(f"{len(by_file)} files import it; --defer {modules[0]} tries anyway")
+        files = []
+        for file, requests in by_file.items():
+            if not (source := self.sources.get(file)):
+                raise Obstacle(f"{file} imports it, and importdiag's Python cannot parse that file")
+            files.append(LazyFile(source, requests, modules, self.version, self.graph.self_ms))
+        return files
+
+    def _warnings(
+        self, modules: Sequence[str], files: Sequence[LazyFile], is_asked_for: bool
+    ) -> Iterator[str]:
+        yield (
+            f"The side effects of importing {', '.join(modules)} move to its first use, and so "
+            "does any ImportError. Run your tests."
+        )
+        for file in files:
+            for site in file.unused_sites():
+                place = f"{file.source.file}:{site.node.lineno}"
+                is_marked = "noqa" in file.source.lines[site.node.lineno - 1]
+                if not is_asked_for and (is_marked or all(n.startswith("_") for n in site.bound)):
+                    raise Obstacle(
+                        f"{place} seems to import it for its side effects; "
+                        f"--defer {modules[0]} tries anyway"
+                    )
+                yield f"{place} imports a name that its file never uses, maybe for side effects."
+            bound = {name for site in file.sites for name in site.bound}
+            if not file.is_native and (names := bound & file.uses.in_annotations):
+                yield (
+                    f"Annotations in {file.source.file} name {', '.join(sorted(names))}: import "
+                    "that under `if TYPE_CHECKING:` too."
+                )
+        if any(INSTALLED.search(file.source.file) for file in files):
+            yield "This edits an installed package, so an upgrade undoes it. Offer it upstream."

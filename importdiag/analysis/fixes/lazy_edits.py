@@ -1,0 +1,167 @@
+"""Edits one file so that some of its imports happen on first use."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from importdiag.analysis.fixes.import_graph import is_under
+from importdiag.analysis.fixes.name_uses import Function, NameUses
+from importdiag.analysis.fixes.source import Source, first_line, last_line
+from importdiag.model.change import Edit, Request
+
+Statement = ast.Import | ast.ImportFrom
+
+
+class Obstacle(Exception):
+    """Why an import cannot be put off."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """An import statement, and those of its names that are put off."""
+
+    node: Statement
+    request: Request
+    aliases: list[ast.alias]
+
+    @property
+    def bound(self) -> list[str]:
+        return [alias.asname or alias.name.partition(".")[0] for alias in self.aliases]
+
+
+def _text(node: Statement, aliases: Sequence[ast.alias]) -> str:
+    if isinstance(node, ast.Import):
+        return ast.unparse(ast.Import(list(aliases)))
+    return ast.unparse(ast.ImportFrom(node.module, list(aliases), node.level))
+
+
+def _statements(body: Sequence[ast.stmt], within_if: bool) -> Iterator[Statement]:
+    for node in body:
+        if isinstance(node, Statement):
+            yield node
+        elif isinstance(node, ast.If) and within_if:
+            yield from _statements([*node.body, *node.orelse], within_if)
+
+
+class LazyFile:
+    def __init__(
+        self,
+        source: Source,
+        requests: Sequence[Request],
+        modules: Sequence[str],
+        version: tuple[int, ...],
+        loaded: Collection[str],
+    ) -> None:
+        self.source, self.module, self.loaded = source, requests[0].owner, loaded
+        self.is_native = version >= (3, 15)
+        self.uses = NameUses(source.tree, evaluates_annotations=version < (3, 14))
+        self.sites = list({each.line: self._site(each, modules) for each in requests}.values())
+
+    def _obstacle(self, line: int, problem: str) -> Obstacle:
+        return Obstacle(f"{self.source.file}:{line} {problem}")
+
+    def _site(self, request: Request, modules: Sequence[str]) -> Site:
+        statements = _statements(self.source.tree.body, within_if=self.is_native)
+        node = next((n for n in statements if n.lineno <= request.line <= last_line(n)), None)
+        if node is None or not self.source.has_own_lines(node):
+            problem = "imports it conditionally, or not by a statement on a line of its own"
+            raise self._obstacle(request.line, problem)
+        prefix = "" if isinstance(node, ast.Import) else f"{request.module}."
+        site = Site(node, request, [a for a in node.names if is_under(prefix + a.name, modules)])
+        for alias, name in zip(site.aliases, site.bound, strict=True):
+            if name == "*":
+                raise self._obstacle(node.lineno, "imports * from it")
+            if name in self.uses.in_body:
+                problem = f"uses {name} while the module loads"
+                raise self._obstacle(self.uses.in_body[name], problem)
+            if self.is_native:
+                continue
+            if name in self.uses.in_lambda:
+                raise self._obstacle(self.uses.in_lambda[name], f"uses {name} in a lambda")
+            if name in self.uses.rebound:
+                raise self._obstacle(self.uses.rebound[name], f"gives {name} another value")
+            submodule = f"{self.module}.{name}"
+            if submodule in self.loaded and submodule != prefix + alias.name:
+                raise self._obstacle(node.lineno, f"hides the submodule {name} behind that name")
+        return site
+
+    def unused_sites(self) -> list[Site]:
+        used = {*self.uses.in_functions, *self.uses.in_lambda, *self.uses.in_annotations}
+        return [site for site in self.sites if used.isdisjoint(site.bound)]
+
+    def edits(self, taken_by_others: Collection[str]) -> Iterator[Edit]:
+        """`taken_by_others` are the names that other modules import from this one."""
+        exported = [site for site in self.sites if self._is_exported(site, taken_by_others)]
+        getter = None if self.is_native else self._own_getter()
+        for site in self.sites:
+            node = site.node
+            kept = [alias for alias in node.names if alias not in site.aliases]
+            added = [_text(node, kept)] if kept else []
+            if self.is_native:
+                added.append(f"lazy {_text(node, site.aliases)}")
+            elif exported and not getter and site is exported[0]:
+                added += [
+                    "def __getattr__(name):",
+                    *(f"    {text}" for text in self._lookups(exported, "name")),
+                    '    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")',
+                ]
+            indented = tuple(self.source.indent_of(node) + text for text in added)
+            yield Edit(self.source.file, node.lineno, last_line(node) - node.lineno + 1, indented)
+        if self.is_native:
+            return
+        if exported and getter:
+            parameter = [*getter.args.posonlyargs, *getter.args.args][0].arg
+            yield self._opening(getter, list(self._lookups(exported, parameter)))
+        elif exported and "__getattr__" in self.uses.rebound:
+            raise self._obstacle(self.uses.rebound["__getattr__"], "sets its own __getattr__")
+        for site in self.sites:
+            needed: dict[Function, list[ast.alias]] = {}
+            for alias, name in zip(site.aliases, site.bound, strict=True):
+                for function in self.uses.in_functions.get(name, ()):
+                    needed.setdefault(function, []).append(alias)
+            for function, aliases in needed.items():
+                yield self._opening(function, self._imports(site, aliases))
+
+    def _is_exported(self, site: Site, taken_by_others: Collection[str]) -> bool:
+        is_package = os.path.basename(self.source.file) == "__init__.py"
+        listed = {
+            each.value
+            for node in self.source.tree.body
+            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__"
+            for each in ast.walk(node.value)
+            if isinstance(each, ast.Constant)
+        }
+        is_offered = is_package and (
+            site in self.unused_sites() or is_under(site.request.module, [self.module])
+        )
+        return is_offered or any(n in listed or n in taken_by_others for n in site.bound)
+
+    def _own_getter(self) -> Function | None:
+        functions = (node for node in self.source.tree.body if isinstance(node, ast.FunctionDef))
+        return next((each for each in functions if each.name == "__getattr__"), None)
+
+    def _imports(self, site: Site, aliases: Sequence[ast.alias]) -> list[str]:
+        if isinstance(site.node, ast.ImportFrom) and site.request.module == self.module:
+            # `from . import sub` asks the package's __getattr__ first, which would recurse.
+            return [f"import {self.module}.{a.name} as {a.asname or a.name}" for a in aliases]
+        return [_text(site.node, aliases)]
+
+    def _lookups(self, sites: Sequence[Site], parameter: str) -> Iterator[str]:
+        by_names: dict[tuple[str, ...], list[str]] = {}
+        for site in sites:
+            by_names.setdefault(tuple(site.bound), []).extend(self._imports(site, site.aliases))
+        for names, imports in by_names.items():
+            yield f"if {parameter} in {names!r}:"
+            yield from (f"    {text}" for text in [*imports, f"return locals()[{parameter}]"])
+
+    def _opening(self, function: Function, added: Sequence[str]) -> Edit:
+        """Puts lines first in a function, after its docstring."""
+        has_more_than_docstring = ast.get_docstring(function) is not None and function.body[1:]
+        first = function.body[1 if has_more_than_docstring else 0]
+        indent = self.source.indent_of(first)
+        if len(indent) != first.col_offset:
+            raise self._obstacle(first.lineno, "uses it in a function written on one line")
+        return Edit(self.source.file, first_line(first), 0, tuple(indent + text for text in added))

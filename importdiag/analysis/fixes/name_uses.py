@@ -1,0 +1,95 @@
+"""Where a module uses the names that it imports."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class NameUses(ast.NodeVisitor):
+    def __init__(self, tree: ast.Module, evaluates_annotations: bool) -> None:
+        # The first line that reads a name while the module loads, and the first that rebinds it.
+        self.in_body: dict[str, int] = {}
+        self.rebound: dict[str, int] = {}
+        # A lambda has no room for an import statement.
+        self.in_lambda: dict[str, int] = {}
+        self.in_functions: dict[str, list[Function]] = defaultdict(list)
+        self.in_annotations: set[str] = set()
+        self._evaluates_annotations = evaluates_annotations and not any(
+            isinstance(node, ast.ImportFrom)
+            and node.module == "__future__"
+            and any(alias.name == "annotations" for alias in node.names)
+            for node in tree.body
+        )
+        self._reads = self.in_body
+        self._class_depth = 0
+        self.visit(tree)
+
+    def visit_Name(self, node: ast.Name) -> None:
+        if isinstance(node.ctx, ast.Load):
+            self._reads.setdefault(node.id, node.lineno)
+        elif not self._class_depth:
+            self.rebound.setdefault(node.id, node.lineno)
+
+    def visit_If(self, node: ast.If) -> None:
+        is_for_checkers = ast.unparse(node.test).endswith("TYPE_CHECKING")
+        self._visit_all(node.orelse if is_for_checkers else [node.test, *node.body, *node.orelse])
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> None:
+        if not self._class_depth:
+            self.rebound.setdefault(node.name, node.lineno)
+        self._class_depth += 1
+        self.generic_visit(node)
+        self._class_depth -= 1
+
+    def visit_Lambda(self, node: ast.Lambda) -> None:
+        self._visit_all([*node.args.defaults, *node.args.kw_defaults])
+        outer, self._reads = self._reads, self.in_lambda
+        self.visit(node.body)
+        self._reads = outer
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        self._visit_annotations([node.annotation])
+        self._visit_all([node.target, node.value])
+
+    def visit_FunctionDef(self, node: Function) -> None:
+        if not self._class_depth:
+            self.rebound.setdefault(node.name, node.lineno)
+        self._visit_all([*node.decorator_list, *node.args.defaults, *node.args.kw_defaults])
+        parameters = [each for each in ast.walk(node.args) if isinstance(each, ast.arg)]
+        self._visit_annotations([node.returns, *(each.annotation for each in parameters)])
+        inside = [each for statement in node.body for each in ast.walk(statement)]
+        for each in inside:
+            for name in each.names if isinstance(each, ast.Global) else ():
+                self.rebound.setdefault(name, node.lineno)
+        read = {each.id for each in inside if isinstance(each, ast.Name)}
+        for name in read - {each.arg for each in parameters} - _assigned_in(node.body):
+            self.in_functions[name].append(node)
+
+    def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> None:
+        self.visit_FunctionDef(node)
+
+    def _visit_annotations(self, annotations: Iterable[ast.expr | None]) -> None:
+        for annotation in filter(None, annotations):
+            names = (each for each in ast.walk(annotation) if isinstance(each, ast.Name))
+            self.in_annotations.update(each.id for each in names)
+            if self._evaluates_annotations:
+                self.visit(annotation)
+
+    def _visit_all(self, nodes: Iterable[ast.AST | None]) -> None:
+        for node in filter(None, nodes):
+            self.visit(node)
+
+
+def _assigned_in(nodes: Iterable[ast.AST]) -> set[str]:
+    """The locals of one function, without those of the scopes inside it."""
+    names = set()
+    for node in nodes:
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif not isinstance(node, Function | ast.Lambda | ast.ClassDef | ast.comprehension):
+            names |= _assigned_in(ast.iter_child_nodes(node))
+    return names

@@ -1,0 +1,130 @@
+"""Try fixes for a slow start, and measure what each saves. Nothing of yours is changed."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import re
+import sys
+
+from importdiag.cli import exit_codes, report_options, target_options
+from importdiag.model.errors import UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importdiag.experimenting import Wishes
+    from importdiag.model.report import Report
+    from importdiag.model.target import Settings, Target
+
+DEFAULT_BUDGET_S = 120
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    target_options.add_target(parser)
+    group = parser.add_argument_group("what to try (each may be repeated)")
+    for option, metavar, description in (
+        ("--defer", "MODULE", "import this on first use"),
+        ("--env", "NAME=VALUE", "set this variable"),
+        ("--other-python", "PATH", "run with this interpreter or environment"),
+    ):
+        group.add_argument(option, action="append", default=[], metavar=metavar, help=description)
+    group = parser.add_argument_group("measuring")
+    group.add_argument(
+        "--only", action="store_true", help="try only those, and none of importdiag's suggestions"
+    )
+    group.add_argument(
+        "--budget",
+        type=float,
+        default=DEFAULT_BUDGET_S,
+        metavar="SECONDS",
+        help="the most time to spend in all (default: %(default)s)",
+    )
+    group.add_argument(
+        "--no-native", action="store_true", help="load no native hooks for the diagnosis"
+    )
+    parser.add_argument_group("on the terminal").add_argument(
+        "--all", action="store_true", help="the whole text to paste, for every change"
+    )
+    report_options.add_formats(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    from importdiag.model.target import Settings
+
+    target = target_options.target_from(options)
+    settings = Settings(
+        python=options.python,
+        timeout=options.timeout,
+        native=not options.no_native,
+        until_text=options.until,
+        until_port=options.until_port,
+    )
+    settings.validate(target)
+    wishes = _wishes_from(options, target)
+    report_options.check_destinations(options)
+
+    report = _experiment_with_status(target, settings, wishes)
+    try:
+        report_options.present(report, options, on_terminal=False)
+    finally:
+        _show(report, options)
+    return exit_codes.for_status(report.status)
+
+
+def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
+    from importdiag.capture.interpreter import choose_interpreter
+    from importdiag.capture.variant import is_python
+    from importdiag.experimenting import Wishes
+
+    if not 0 < options.budget < math.inf:
+        raise UsageError("--budget must be a positive number of seconds")
+    if options.only and not (options.defer or options.env or options.other_python):
+        raise UsageError("--only needs something to try: --defer, --env or --other-python")
+    for module in options.defer:
+        if not all(part.isidentifier() for part in module.split(".")):
+            raise UsageError(f"--defer {module}: not a module name")
+    for setting in options.env:
+        if not re.match(r"[A-Za-z_]\w*=", setting, re.ASCII):
+            raise UsageError(f"--env {setting}: write it as NAME=VALUE")
+    if options.other_python and target.command and not is_python(target.command[0]):
+        raise UsageError("--other-python needs a command that starts with python")
+    try:
+        pythons = [choose_interpreter(target, path) for path in options.other_python]
+    except UsageError as error:
+        raise UsageError(str(error).replace("--python", "--other-python", 1)) from None
+    if options.python is not None:
+        choose_interpreter(target, options.python)
+    return Wishes(
+        budget_s=options.budget,
+        deferred=list(dict.fromkeys(options.defer)),
+        variables=[setting.partition("=")[::2] for setting in dict.fromkeys(options.env)],
+        pythons=list(dict.fromkeys(pythons)),
+        suggests=not options.only,
+    )
+
+
+def _experiment_with_status(target: Target, settings: Settings, wishes: Wishes) -> Report:
+    from importdiag.experimenting import experiment
+    from importdiag.output.experiment_progress import ExperimentProgress
+
+    with ExperimentProgress(wishes.budget_s) as progress:
+        return experiment(target, settings, wishes, progress.update)
+
+
+def _show(report: Report, options: argparse.Namespace) -> None:
+    from importdiag.output.screen import Screen, line, wrapped
+    from importdiag.output.terminal import report_lines
+    from importdiag.output.terminal_experiments import experiment_lines
+    from importdiag.output.text import headline_of
+
+    screen = Screen(sys.stderr if report_options.uses_standard_output(options) else sys.stdout)
+    if not report.experiments:
+        screen.show(report_lines(report, screen.width, options.all))
+        return
+    lines = [
+        line((headline_of(report), "bold"), "  ", (f"Python {report.python.version}", "dim")),
+        *experiment_lines(report, screen.width, options.all),
+    ]
+    for note in report.notes:
+        lines += wrapped(f"Note: {note}", screen.width, style="yellow")
+    screen.show(lines if report.notes else lines[:-1])

@@ -1,0 +1,2 @@
+"""The code that `whatif` runs inside the target. It is copied beside a plan, and never imported
+from here."""

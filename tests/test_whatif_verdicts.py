@@ -1,0 +1,61 @@
+"""Verdicts and their display, on made-up times."""
+
+import random
+
+import pytest
+
+from importdiag.analysis.fixes.trial import Trial, next_trial, trials_of
+from importdiag.analysis.paired import fewest_pairs
+from importdiag.model.change import Change
+from importdiag.model.report import Experiment, Report
+from importdiag.model.target import Target
+from importdiag.output.terminal_experiments import experiment_lines, pointer_lines
+
+
+def race(savings, noise_ms, pairs, seed=0):
+    noise = random.Random(seed)
+    trials = trials_of([Change(str(saving), saving) for saving in savings], pairs)
+    while pairs and (trial := next_trial(trials)):
+        pairs -= 1
+        trial.add(
+            noise.gauss(1000, noise_ms), noise.gauss(1000 - trial.change.expected_ms, noise_ms)
+        )
+    return trials
+
+
+def test_noise_never_helps_however_many_changes_are_tried():
+    verdicts = {trial.verdict for seed in range(50) for trial in race([0] * 8, 100, 400, seed)}
+    assert "helps" not in verdicts
+
+
+@pytest.mark.parametrize(("saving", "verdict"), [(200, "helps"), (8, "no-effect"), (-200, "hurts")])
+def test_a_clear_answer_takes_few_pairs(saving, verdict):
+    (trial,) = race([saving], 3, 100)
+    assert trial.verdict == verdict and trial.pairs == fewest_pairs(trial.error)
+    assert trial.low_ms < saving < trial.high_ms
+
+
+def test_a_short_budget_goes_to_the_most_promising_change():
+    assert [trial.verdict for trial in race([60, 300, 50], 20, 9)][1] == "helps"
+
+
+def test_too_few_pairs_give_no_interval():
+    trial = Trial(Change("x"))
+    trial.add(1000, 100)
+    experiment = trial.experiment("")
+    assert (experiment.verdict, experiment.low_ms) == ("inconclusive", None)
+
+
+def test_the_terminal_gives_the_saving_and_the_text_to_paste():
+    report = Report("ok", 3000, [], [], [], target=Target(["app"]), candidates=2)
+    assert pointer_lines(report, 80)[0].plain == "Try up to 2 fixes: importdiag whatif app"
+    report.experiments = [
+        Experiment("pause", 520, 430, 610, "helps", "import gc\n\tx\x1b[2J", 9, 3000),
+        Experiment("slow", -90, -100, -80, "hurts", "export A=1", 9, 3000),
+    ]
+    rows = [row.plain for row in experiment_lines(report, 80)]
+    assert rows[0] == "The best change saves 520 ms of 3.00 s (17%)."
+    assert "   Saves 520 ms (430 ms to 610 ms), 17% of 3.00 s, in 9 pairs of runs." in rows
+    assert "   Costs 90 ms (80 ms to 100 ms), 3% of 3.00 s, in 9 pairs of runs." in rows
+    assert {"import gc", "\tx?[2J"} <= set(rows) and "export A=1" not in rows
+    assert not pointer_lines(report, 80)
