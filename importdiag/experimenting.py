@@ -61,6 +61,13 @@ def experiment(
         hint = " Raise --budget, or use --until for a server." if is_budget else ""
         report.notes.append(f"Nothing was tried, as the unchanged target did not succeed.{hint}")
         return report
+    may_write = not plain_environment(settings.environment).get(NO_WRITING)
+    if may_write and any(finding.kind == "no-bytecode" for finding in report.findings):
+        report.notes.append(
+            f"whatif sets {NO_WRITING} to leave your caches alone, so every run compiled the "
+            "modules that have no bytecode yet. For the times of a later start, run the target "
+            "once first."
+        )
     with catching_signals() as caught, workspace() as folder:
         arguments = plain_arguments(runnable, settings)
         bench = _Bench(report, arguments, settings, folder, caught, deadline, tell)

@@ -134,6 +134,18 @@ def test_what_cannot_be_moved_safely_is_not_suggested(stage, app, obstacle):
     stage.write("app.py", app)
     change = Bench(stage, "-c", "import app").deferrals().of(["heavy"], is_asked_for=False)
     assert obstacle in change.obstacle
+    assert change.is_futile == ("app.py:2" in obstacle)
+
+
+def test_a_script_is_patched_in_a_folder_with_a_space_and_without_a_last_newline(stage):
+    stage.write("my app/heavy.py", "VALUE = 7")
+    stage.write("my app/near.py")
+    script = stage.write("my app/main.py", "import near\ndef f():\n  return heavy.X\nimport heavy")
+    bench = Bench(stage, "my app/main.py")
+    change = bench.deferrals().of(["heavy"])
+    assert bench.stderr_with(change) == ""
+    bench.paste(change)
+    assert script.read_text() == "import near\ndef f():\n  import heavy\n  return heavy.X\n"
 
 
 def test_a_dependency_that_another_module_needs_is_left_out_of_the_saving(stage):
@@ -181,6 +193,15 @@ def test_unused_search_entries_go_and_switches_are_tried(own_stage):
     switch, shorter = bench.around(finding)
     assert bench.paste(switch) == "export A='b c'"
     assert set(bench.stderr_with(shorter).split()) & {*finding.subjects} == {used, str(packages)}
+
+
+def test_sitecustomize_still_runs_unless_it_is_the_hook_to_skip(stage):
+    hook = stage.write("hooks/sitecustomize.py", "import sys; print('ran', file=sys.stderr)")
+    stage.env["PYTHONPATH"] = str(hook.parent)
+    bench = Bench(stage, "-c", "pass")
+    assert bench.stderr_with(Change()) == "ran"
+    assert bench.stderr_with(Change(skipped_hooks=[str(hook)])) == ""
+    assert not list(stage.folder.rglob("*.pyc"))
 
 
 def test_a_change_that_never_reaches_the_target_is_noticed(stage):

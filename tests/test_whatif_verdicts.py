@@ -50,12 +50,12 @@ def test_the_terminal_gives_the_saving_and_the_text_to_paste():
     report = Report("ok", 3000, [], [], [], target=Target(["app"]), candidates=2)
     assert pointer_lines(report, 80)[0].plain == "Try up to 2 fixes: importdiag whatif app"
     report.experiments = [
-        Experiment("pause", 520, 430, 610, "helps", "import gc\n\tx\x1b[2J", 9, 3000),
+        Experiment("pause", 520, 430, 610, "helps", "import gc\n  x\x1b[2J", 9, 3000),
         Experiment("slow", -90, -100, -80, "hurts", "export A=1", 9, 3000),
     ]
     rows = [row.plain for row in experiment_lines(report, 80)]
     assert rows[0] == "The best change saves 520 ms of 3.00 s (17%)."
     assert "   Saves 520 ms (430 ms to 610 ms), 17% of 3.00 s, in 9 pairs of runs." in rows
     assert "   Costs 90 ms (80 ms to 100 ms), 3% of 3.00 s, in 9 pairs of runs." in rows
-    assert {"import gc", "\tx?[2J"} <= set(rows) and "export A=1" not in rows
+    assert {"import gc", "  x?[2J"} <= set(rows) and "export A=1" not in rows
     assert not pointer_lines(report, 80)

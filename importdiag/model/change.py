@@ -24,8 +24,9 @@ class Change:
     # A guess from the diagnosis, which only decides what is tried first.
     expected_ms: float = 0.0
     warnings: list[str] = field(default_factory=list)
-    # Why it cannot save anything, where that is known without timing it.
+    # Why it is not timed, and whether that is because it cannot save anything.
     obstacle: str | None = None
+    is_futile: bool = False
 
     python: str | None = None
     statement: str | None = None

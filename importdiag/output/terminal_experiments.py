@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterator
 
 from rich.text import Text
@@ -36,12 +37,20 @@ def pointer_lines(report: Report, width: int) -> list[Text]:
         return []
     target = report.target
     words = ["--", *target.command] if target.command else target.modules
-    typed = shlex.join(words or ["-c", target.code or ""])
+    python = report.python.path
+    is_usual = target.command or not python or _is_default(python)
+    options = [] if is_usual else ["--python", short_path(python or "")]
+    typed = shlex.join([*options, *(words or ["-c", target.code or ""])])
     lead = f"Try up to {counted(report.candidates, 'fix', 'fixes')}: "
     command = f"importdiag whatif {typed}"
     if len(lead + command) > width or "\n" in command:
-        command = "importdiag whatif, with the same target"
+        command = "importdiag whatif, with the same arguments"
     return [line(lead, (command, "bold"))]
+
+
+def _is_default(python: str) -> bool:
+    activated = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    return python.startswith(activated + os.sep) if activated else python == sys.executable
 
 
 def _verdict(report: Report) -> str:
@@ -74,19 +83,16 @@ def _experiment(experiment: Experiment, width: int, everything: bool) -> Iterato
     # The combination's text repeats that of its parts.
     if experiment.apply and (everything or (is_detailed and not experiment.combined)):
         rows = experiment.apply.split("\n")
-        if len(rows) > APPLY_ROWS and not everything:
-            files = [short_path(row[4:]) for row in rows if row.startswith("+++ ")]
+        if "\t" in experiment.apply:
+            yield from wrapped("The text to paste has tabs: take it from --json.", width, INDENT)
+        elif len(rows) > APPLY_ROWS and not everything:
+            files = [short_path(row[4:].strip('"')) for row in rows if row.startswith("+++ ")]
             where = f", for {', '.join(files)}" if files else ""
             text = f"--all and --json have the {len(rows)} lines to paste{where}."
             yield from wrapped(text, width, INDENT)
         else:
             # Neither indented nor wrapped, so that it can be pasted.
-            yield from (_pasteable(row) for row in rows)
-
-
-def _pasteable(row: str) -> Text:
-    """A patch needs its tabs, which `line` would turn into spaces."""
-    return Text("\t").join(line((piece, "cyan")) for piece in row.split("\t"))
+            yield from (line((row, "cyan")) for row in rows)
 
 
 def _figures(experiment: Experiment, saved_ms: float) -> str:

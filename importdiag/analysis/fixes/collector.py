@@ -11,13 +11,17 @@ from importdiag.analysis.fixes.source import Source, Sources, first_line, last_l
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.rules.heavy_import import LAUNCHER_FOLDERS
 from importdiag.model.change import Change, Edit
-from importdiag.model.report import Import, Report
+from importdiag.model.report import Report
 
 TITLE = "pause garbage collection, then freeze"
 BEFORE, AFTER = ("import gc", "gc.disable()"), ("gc.freeze()", "gc.enable()")
 WARNING = (
     "Cycles among the objects made so far are never freed, and their __del__ methods do not run at "
     "exit. This suits a program's entry point, not a library."
+)
+REGENERATED = (
+    "If an installer wrote this script, it will write it again. To keep the saving, point the "
+    "entry point at a small module that does the same."
 )
 
 
@@ -34,7 +38,8 @@ def pause_collector(report: Report, sources: Sources) -> Iterator[Change]:
         if statement := _around_statement(report.target.statement):
             yield Change(TITLE, ms, [WARNING], statement=statement)
     elif edits := _around_slowest_import(report, sources):
-        yield Change(TITLE, ms, [WARNING], edits=edits)
+        is_installed = os.path.basename(os.path.dirname(edits[0].file)) in LAUNCHER_FOLDERS
+        yield Change(TITLE, ms, [WARNING, *[REGENERATED] * is_installed], edits=edits)
 
 
 def _is_import(node: ast.stmt) -> bool:
@@ -59,7 +64,7 @@ def _around_statement(statement: str) -> str | None:
 
 
 def _around_slowest_import(report: Report, sources: Sources) -> list[Edit]:
-    """In the outermost file that is the program's own, and not a generated launcher."""
+    """In the outermost file that is the program's own."""
     imports = report.main.imports
     parent: int | None = None
     while rows := [
@@ -70,15 +75,10 @@ def _around_slowest_import(report: Report, sources: Sources) -> list[Edit]:
         parent = max(rows, key=lambda index: imports[index].total_ms)
         row = imports[parent]
         file = os.path.abspath(os.path.join(report.main.folder or "", row.file or ""))
-        source = None if _is_launched(row) else sources.get(file)
+        source = None if standard_module(row.file or "") == "runpy" else sources.get(file)
         if source and (edits := _around_line(source, source.tree.body, row.line or 0)):
             return edits
     return []
-
-
-def _is_launched(row: Import) -> bool:
-    folder = os.path.basename(os.path.dirname(row.file or ""))
-    return folder in LAUNCHER_FOLDERS or standard_module(row.file or "") == "runpy"
 
 
 def _around_line(source: Source, body: Sequence[ast.stmt], line: int) -> list[Edit]:

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.case import is_worth_showing
 from importdiag.analysis.fixes.import_graph import ImportGraph, asks_for
-from importdiag.analysis.fixes.lazy_edits import LazyFile, Obstacle
+from importdiag.analysis.fixes.lazy_edits import LazyFile, Needed, Obstacle
 from importdiag.analysis.fixes.source import Sources
+from importdiag.analysis.module_names import standard_module
 from importdiag.model.change import Change, Request
 from importdiag.model.imports import package_of
 from importdiag.model.report import Report
@@ -19,14 +20,14 @@ INSTALLED = re.compile(r"[/\\]((site|dist)-packages|lib(64)?/python3\.\d+t?)[/\\
 
 
 def heavy_modules(report: Report) -> list[str]:
-    """Slow imports that a line of some file asks for, costliest first."""
+    """Slow imports that a file outside the standard library asks for, costliest first."""
     rows = [
         row
         for row in report.main.imports
         if is_worth_showing(row.total_ms, report.wall_ms)
         and not (row.at_start_up or row.error or row.function)
         and row.file
-        and not row.file.startswith("<")
+        and not (row.file.startswith("<") or standard_module(row.file))
     ]
     rows.sort(key=lambda row: -row.total_ms)
     # Another package is put off as a whole; a package's own modules, one by one.
@@ -81,31 +82,39 @@ class Deferrals:
                 change.edits += file.edits({name for names in taken for name in names})
             change.warnings = list(self._warnings(modules, files, is_asked_for))
         except Obstacle as obstacle:
-            return Change(change.title, change.expected_ms, obstacle=str(obstacle))
+            is_futile = isinstance(obstacle, Needed)
+            return Change(change.title, obstacle=str(obstacle), is_futile=is_futile)
         return change
 
     def _files(self, modules: Sequence[str], is_asked_for: bool) -> list[LazyFile]:
         if self.graph.at_start_up.intersection(modules):
-            raise Obstacle("the interpreter or a site hook imports it before the program starts")
+            raise Needed("the interpreter or a site hook imports it before the program starts")
         if not self.graph.requests:
             raise Obstacle("the target's imports cannot be listed, as under -I, -E or -S")
         by_file: dict[str, list[Request]] = {}
         for request in self.graph.ways_into(modules):
             if request.file == "<string>" and request.owner == "__main__":
-                raise Obstacle("the target's own statement imports it")
+                raise Needed("the target's own statement imports it")
             if not request.is_in_body:
                 place = f"{request.file}:{request.line}" if request.file else request.owner
-                raise Obstacle(f"{place} imports it anyway, in a call that the target makes")
+                raise Needed(f"{place} imports it anyway, in a call that the target makes")
             by_file.setdefault(request.file, []).append(request)
         if not by_file:
-            raise Obstacle("no import statement of the target's asks for it")
-        if len(by_file) > MOST_FILES and not is_asked_for:
+            raise Needed("no import statement of the target's asks for it")
+        files, obstacles = [], []
+        for file, requests in list(by_file.items())[: None if is_asked_for else MOST_FILES]:
+            try:
+                if not (source := self.sources.get(file)):
+                    raise Obstacle(f"{file} imports it, and importdiag cannot parse that file")
+                files.append(LazyFile(source, requests, modules, self.version, self.graph.self_ms))
+            except Needed:
+                raise
+            except Obstacle as obstacle:  # A later file may show that it is needed anyway.
+                obstacles.append(obstacle)
+        if obstacles:
+            raise obstacles[0]
+        if len(files) < len(by_file):
             raise Obstacle(f"{len(by_file)} files import it; --defer {modules[0]} tries anyway")
-        files = []
-        for file, requests in by_file.items():
-            if not (source := self.sources.get(file)):
-                raise Obstacle(f"{file} imports it, and importdiag's Python cannot parse that file")
-            files.append(LazyFile(source, requests, modules, self.version, self.graph.self_ms))
         return files
 
     def _warnings(

@@ -16,7 +16,11 @@ Statement = ast.Import | ast.ImportFrom
 
 
 class Obstacle(Exception):
-    """Why an import cannot be put off."""
+    """Why we cannot put an import off, though a person might."""
+
+
+class Needed(Obstacle):
+    """Why putting an import off would save nothing."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +79,8 @@ class LazyFile:
             if name == "*":
                 raise self._obstacle(node.lineno, "imports * from it")
             if name in self.uses.in_body:
-                problem = f"uses {name} while the module loads"
-                raise self._obstacle(self.uses.in_body[name], problem)
+                place = f"{self.source.file}:{self.uses.in_body[name]}"
+                raise Needed(f"{place} uses {name} while the module loads")
             if self.is_native:
                 continue
             if name in self.uses.in_lambda:
@@ -112,6 +116,9 @@ class LazyFile:
             yield Edit(self.source.file, node.lineno, last_line(node) - node.lineno + 1, indented)
         if self.is_native:
             return
+        if "*" in taken_by_others and "__all__" not in self.uses.rebound:
+            line = self.sites[0].node.lineno
+            raise self._obstacle(line, "hands it on to a module that imports * from this one")
         if exported and getter:
             parameter = [*getter.args.posonlyargs, *getter.args.args][0].arg
             yield self._opening(getter, list(self._lookups(exported, parameter)))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import json
+import os
 import re
 import tokenize
 import warnings
@@ -78,13 +80,19 @@ class Sources:
     def diff(self, edits: Sequence[Edit]) -> list[str]:
         rows = []
         for source, its_edits in self._by_file(edits):
-            rows += [f"--- {source.file}", f"+++ {source.file}"]
+            # patch refuses a symbolic link, and ends an unquoted name at a space.
+            name = os.path.realpath(source.file)
+            name = json.dumps(name, ensure_ascii=False) if re.search(r"\s", name) else name
+            rows += [f"--- {name}", f"+++ {name}"]
             shift = 0
             for edit in its_edits:
                 old = source.lines[edit.line - 1 : edit.line - 1 + edit.removed]
                 ranges = _range(edit.line, len(old)), _range(edit.line + shift, len(edit.added))
                 rows.append("@@ -{} +{} @@".format(*ranges))
-                rows += [*(f"-{text}" for text in old), *(f"+{text}" for text in edit.added)]
+                rows += (f"-{text}" for text in old)
+                if old and edit.line + edit.removed > len(source.lines):
+                    rows.append("\\ No newline at end of file")
+                rows += (f"+{text}" for text in edit.added)
                 shift += len(edit.added) - len(old)
         return rows
 

@@ -37,7 +37,8 @@ class Trial:
 
     def __post_init__(self) -> None:
         if self.change.obstacle:
-            self.settled = "no-effect", f"Not timed: {self.change.obstacle}."
+            verdict: Verdict = "no-effect" if self.change.is_futile else "inconclusive"
+            self.settled = verdict, f"Not timed: {self.change.obstacle}."
 
     @property
     def pairs(self) -> int:
