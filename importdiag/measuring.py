@@ -10,13 +10,14 @@ from dataclasses import replace
 
 from importdiag import __version__
 from importdiag.analysis.case import is_worth_showing
+from importdiag.analysis.fixes.candidates import count_candidates
 from importdiag.analysis.report import analyse
 from importdiag.analysis.runs import median_position, with_runs
 from importdiag.analysis.syscalls import TraceSummary, summarise_trace
 from importdiag.capture import page_cache, tracing
 from importdiag.capture.environment import describe_environment
 from importdiag.capture.run import Audience, record
-from importdiag.capture.workspace import workspace
+from importdiag.capture.workspace import plain_environment, workspace
 from importdiag.model.errors import UsageError
 from importdiag.model.progress import Listener, Progress
 from importdiag.model.recording import Recording
@@ -102,6 +103,7 @@ class _Measurement:
             report = analyse(to_trace[position], trace).report
         report = with_runs(report, reports[0], runs, position)
         report.notes += self.notes
+        report.candidates = count_candidates(report, plain_environment(self.settings.environment))
         report.environment = describe_environment(report, self.settings)
         report.tool_version, report.host = __version__, platform.node()
         return report

@@ -89,3 +89,8 @@ def test_a_span_is_a_phase_in_the_report(stage, hooks):
     assert list(phases) == ["load model", "weights"]
     stage.assert_planted(phases["load model"], result)
     assert "Phases: load model" in result.out
+
+
+def test_a_span_left_in_a_loop_does_not_grow_the_report(stage):
+    code = "import importdiag\nfor _ in range(200_000):\n    with importdiag.span('step'): pass"
+    assert len(importdiag.profile(code=code).main.events) <= 5000

@@ -141,10 +141,22 @@ def test_show_gives_what_run_gave(stage):
     assert stage.tool("show", "-", input=saved.read_text()).out == ran.out
 
 
+def assert_holds(new, old):
+    """Later releases may add fields, and nothing else."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_holds(new[key], value)
+    elif isinstance(old, list):
+        for pair in zip(new, old, strict=True):
+            assert_holds(*pair)
+    else:
+        assert new == old
+
+
 def test_the_first_formats_sample_opens_whole(stage):
     sample = FIXTURES / "reports" / "schema-1.json"
     again = json.loads(stage.tool("show", sample, "--json", "-").out)
-    assert json.loads(sample.read_text()).items() <= again.items()
+    assert_holds(again, json.loads(sample.read_text()))
 
 
 def test_the_activated_environment_is_the_default_interpreter(stage):

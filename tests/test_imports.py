@@ -79,3 +79,18 @@ def test_tree_and_why_show_the_chain(stage):
     assert "│ │ bottom  in load(), middle.py:2" in out
     assert "   top.py:1 imports middle\n   middle.py:2 imports bottom\n" in out
     assert "botom was not imported. Did you mean bottom?" in out
+
+
+def test_an_unknown_import_system_falls_back_to_a_plain_finder(own_stage):
+    (site,) = own_stage.folder.parent.glob("venv/lib/python3*/site-packages")
+    (site / "disguise.pth").write_text(
+        "import sys; real = sys.modules['_frozen_importlib']; fake = type(sys)('fake');"
+        "fake.BuiltinImporter = real.BuiltinImporter; sys.modules['_frozen_importlib'] = fake\n"
+    )
+    own_stage.write("outer.py", "import inner")
+    own_stage.write("inner.py", "import stopwatch, time\nwith stopwatch.timed():\n time.sleep(0.2)")
+    result = own_stage.run("--no-native", "outer")
+    assert result.imported("inner").parent == "outer"
+    own_stage.assert_planted(result.imported("inner").self_ms, result)
+    assert result.ms("find") > 0
+    assert "-X importtime alone" in " ".join(result.report.notes)

@@ -272,3 +272,11 @@ def test_ranks_are_compared_and_a_damaged_report_is_named(stage):
     assert f"rank 2 on {os.uname().nodename}" in result.out
     assert "behind: job sleeps (wait)" in result.out
     assert "Skipped out/cut.json: damaged JSON" in result.out
+
+
+def test_a_hook_set_from_c_belongs_to_its_extension(stage):
+    stage.compile("c_tracer.c", output="c_tracer.so")
+    stage.write("app.py", "import c_tracer\nimport library")
+    stage.write("library.py", LIBRARY.replace("400_000", "20_000"))
+    finding = stage.run("app").finding("trace-hook")
+    assert (finding.subject, finding.side, finding.symbol) == ("c_tracer", "native", "on_event")

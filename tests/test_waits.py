@@ -235,3 +235,10 @@ def test_competition_for_the_cpu_is_the_schedulers(stage):
 def test_a_sleep_is_not_contention(stage):
     result = stage.run("-c", "import time; time.sleep(1.5)")
     assert result.ms("scheduler") < result.ms("wait") / 4
+
+
+def test_short_sleeps_in_many_modules_add_up(stage):
+    for number in range(30):
+        stage.write(f"driver{number}.py", "import time\ntime.sleep(0.01)")
+    plant(stage, "import " + ", ".join(f"driver{number}" for number in range(30)))
+    assert stage.run("slow").finding("wait").ms >= 280

@@ -9,6 +9,9 @@ from importdiag.model.recording import MILLISECOND, Recording
 from importdiag.model.report import Process
 from importdiag.model.units import counted, duration
 
+# The probe's limit.
+MOST_IMPORTS = 200_000
+
 
 def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str]:
     main, described = recording.processes[0], processes[0]
@@ -32,6 +35,8 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
             "Blocked time is shown without what it waited for. That needs Linux's "
             "/proc/PID/syscall, and kernel.yama.ptrace_scope no higher than 1."
         )
+    if len(described.imports) >= MOST_IMPORTS:
+        yield f"Only the first {MOST_IMPORTS:,} imports were timed."
     if recording.burst:
         yield "strace was attached for a moment. That time is in the ledger as observer."
     wrapper_ms = (main.start - recording.launched) / MILLISECOND

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import accumulate, dropwhile
 
 from importdiag.model.recording import ImportSpan, ImporttimeRow, ProcessRecording, Span
 
@@ -36,11 +37,26 @@ def merge_rows(
         seen_from = probe_start if probe_times_imports else process.end
         unseen = [(row, end) for row, end in timed if end - 1000 * row.cumulative_us < seen_from]
         _pair_by_time(process, [(row, end) for row, end in timed if end >= seen_from])
+    elif process.has_hooks:
+        unseen = []
+        _pair_by_order(process, process.importtime)
     else:
         unseen, rest = _lay_out_start_up(process, probe_start)
         _pair_by_order(process, rest)
-    for row, end in unseen:
-        start = max(process.start, end - 1000 * row.cumulative_us)
+        if not probe_times_imports:
+            after_site = list(dropwhile(lambda row: row[:2] != ("site", 0), rest))[1:]
+            ends = accumulate(1000 * row.self_us for row in after_site)
+            begun = process.main_start or probe_start
+            unseen += [
+                (row, min(process.end, begun + end))
+                for row, end in zip(after_site, ends, strict=True)
+            ]
+    first_start_at_depth: dict[int, int] = {}
+    for row, end in sorted(unseen, key=lambda pair: (pair[1], -pair[0].depth)):
+        # Rows are rounded, so a parent's own figure may not quite reach back over its children.
+        start = min(end - 1000 * row.cumulative_us, first_start_at_depth.pop(row.depth + 1, end))
+        start = max(process.start, start)
+        first_start_at_depth.setdefault(row.depth, start)
         span = ImportSpan("import", row.name, process.main_thread, start, max(start, end))
         span.importtime, span.seen_by_probe = 1000 * row.cumulative_us, False
         process.spans.append(span)

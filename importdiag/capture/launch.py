@@ -54,7 +54,9 @@ def plan_launch(target: Target, settings: Settings, folder: Path) -> Launch:
     if not has_hooks:
         reason = obstacle if settings.native else "run without --no-native to see them"
         notes.append(f"No native hooks, so {WITHOUT_HOOKS}: {reason}.")
-    return Launch(arguments, environment, has_hooks, wants_rows and not has_hooks, notes)
+    # A sanitizer that is preloaded before our hooks keeps fprintf to itself.
+    diverts_rows = has_hooks and "san.so" not in plain.get("LD_PRELOAD", "")
+    return Launch(arguments, environment, has_hooks, wants_rows and not diverts_rows, notes)
 
 
 def _find_program(name: str, environment: dict[str, str], folder: str | None) -> str:

@@ -104,6 +104,9 @@ class Monitor:
             each.watcher.poll_at_exit(now)
         self._release(each)
         self._read(each)
+        # A job that starts children for hours would otherwise fill the folder.
+        with suppress(OSError):
+            each.journal.path.unlink()
 
     def _release(self, each: Followed) -> None:
         self._live = [other for other in self._live if other is not each]

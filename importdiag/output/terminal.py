@@ -13,6 +13,7 @@ from importdiag.model.report import Finding, Process, Report
 from importdiag.model.units import counted, duration, share, shortened
 from importdiag.output.screen import SIDE_BLOCKS, SIDE_STYLES, arrows, fitted, line, wrapped
 from importdiag.output.terminal_details import job_lines, process_lines, stack_lines, syscall_lines
+from importdiag.output.terminal_experiments import experiment_lines, pointer_lines
 from importdiag.output.text import (
     STATUS_WORDS,
     error_line,
@@ -30,15 +31,16 @@ BLANK = Text()
 
 
 def report_lines(report: Report, width: int, everything: bool = False) -> list[Text]:
-    """Explains as many findings as fit the screen, and at least one. Stacks of a hang, traced calls
-    and the ranks of a job come on top of that."""
+    """Explains as many findings as fit the screen, and at least one. Stacks of a hang, traced
+    calls, experiments and the ranks of a job come on top of that."""
     opening = [*_headline(report, width), BLANK]
     closing = [
         *_first_run(report, width),
         *_tables(report, width, None if everything else TABLE_ROWS),
-        *process_lines(report, width, None if everything else 4),
+        *process_lines(report, width, None if everything else 3),
         *(row for note in report.notes for row in wrapped(f"Note: {note}", width, style="yellow")),
         *_footer(report, width, everything),
+        *pointer_lines(report, width),
     ]
     for explained in range(len(report.findings), -1, -1):
         findings = _findings(report, explained, width, everything)
@@ -47,6 +49,7 @@ def report_lines(report: Report, width: int, everything: bool = False) -> list[T
     extras = [
         *stack_lines(report.main, width, everything),
         *syscall_lines(report.syscalls, width, everything),
+        *experiment_lines(report, width, everything),
     ]
     return [*job_lines(report.job, width), *opening, *findings, *extras, *closing]
 

@@ -71,8 +71,15 @@ def describe_folder(path: "Any") -> str:
     return f"{folder if is_absolute else clean(system.getcwd()) + '/' + folder}\x1f0"
 
 
+# A span may have been left in a training loop.
+phases_left = iter(range(40_000))
+
+
 def record_own_phase(arguments: "tuple[Any, ...]") -> None:
     starts, name = arguments
+    if next(phases_left, None) is None and starts:
+        del handlers["importdiag.span"]
+        return
     write("begin" if starts else "end", f"phase\x1f{clean(name)}")
 
 

@@ -16,8 +16,11 @@ static bool is_row(FILE *stream, const char *text) {
 
 static int divert(const char *format, va_list arguments) {
     char row[PATH_SIZE], buffer[PATH_SIZE + 128];
+    static int rows; /* Bounded, as a program may retry a failing import for ever. */
     struct moment end = now();
     int length = vsnprintf(row, sizeof row, format, arguments);
+    if (rows == 200000) return length;
+    rows++;
     struct text record = TEXT_IN(buffer);
     record_begin(&record, "importtime", end);
     record_string(&record, row);

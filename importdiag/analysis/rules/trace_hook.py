@@ -63,13 +63,14 @@ def _callbacks(case: Case) -> Iterator[Claim]:
 
 
 def _owner(case: Case, install: Call | None, slices: Sequence[Slice]) -> str:
-    """The package that installed it, or failing that the library that it is in."""
-    frames = install.stack.python if install else ()
-    modules = [case.modules.of(frame.file) for frame in frames]
-    if owner := next((name for name in modules if name not in ("threading", "bdb")), None):
-        return package_of(owner)
+    """The package whose extension the hook is in, or else the one that installed it."""
     hook = heaviest(slices, lambda each: each.sample.hook if each.sample else None)
-    return os.path.basename(hook.library) if hook and hook.role == "library" else "an unknown tool"
+    library = os.path.normpath(hook.library) if hook and hook.role == "library" else None
+    extensions = (span.name for span in case.imports.spans if library and span.origin == library)
+    frames = install.stack.python if install else ()
+    installers = (case.modules.of(frame.file) for frame in frames)
+    modules = [*extensions, *(name for name in installers if name not in ("threading", "bdb"))]
+    return package_of(modules[0]) if modules else os.path.basename(library or "an unknown tool")
 
 
 def _preloaded_libraries(case: Case) -> Iterator[Claim]:

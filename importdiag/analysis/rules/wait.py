@@ -24,6 +24,13 @@ def find(case: Case) -> Iterator[Claim]:
         return kind, None if kind == "device" else each.subject, each.owner
 
     groups = grouped(case.with_cause("wait"), reason)
+    # The same short wait in many modules is one finding.
+    small = [each for its in groups.values() if not case.is_worth_showing(its) for each in its]
+    for (kind, subject), slices in grouped(small, lambda each: reason(each)[:2]).items():
+        if case.is_worth_showing(slices):
+            for each in slices:
+                groups.pop(reason(each), None)
+            groups[kind, subject, slices[0].owner] = slices
     for (kind, _, _), slices in groups.items():
         # Any program stops for a lock now and then. That is no finding, however small.
         if kind in ("sleep", "file-lock") or case.is_worth_showing(slices):
