@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 HOOKS := importdiag/lib/libimportdiag_preload.so
 
-.PHONY: demo test lint bench install
+.PHONY: demo test lint budget bench install
 
 demo: install
 	$(BIN)/importdiag --python $(BIN)/python torch
@@ -16,6 +16,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python native_hooks/compile_libraries.py build/strict -Werror
+
+budget: install
+	$(BIN)/importdiag check --python $(BIN)/python --strict
 
 install: .venv/installed $(HOOKS)
 

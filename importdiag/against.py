@@ -1,0 +1,136 @@
+"""Sets a target up in a copy of a commit and of the working tree, each importing its own code."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from importdiag.analysis.problems import is_installed, is_within
+from importdiag.capture.git_trees import Repository
+from importdiag.capture.workspace import plain_environment
+from importdiag.model.errors import UsageError
+from importdiag.model.imports import package_of
+from importdiag.model.report import Import, Report
+from importdiag.model.report_json import from_json, to_json
+from importdiag.model.target import Settings, Target
+
+
+@dataclass(frozen=True)
+class Trees:
+    ref: str
+    commit: str
+    repository: Repository
+    old: str
+    new: str
+
+
+@contextmanager
+def copied_trees(folder: str, ref: str) -> Iterator[Trees]:
+    """Both sides are copies, so that they have the same filesystem and length of path."""
+    repository = Repository(folder)
+    commit = repository.commit_of(ref)
+    with tempfile.TemporaryDirectory(prefix="importdiag-", ignore_cleanup_errors=True) as parent:
+        old, new = (Path(parent).resolve() / name for name in ("old", "new"))
+        try:
+            repository.copy_commit(commit, old)
+            repository.copy_working_tree(new)
+        except OSError as error:
+            raise UsageError(f"cannot copy the repository to {parent}: {error}") from None
+        yield Trees(ref, commit, repository, str(old), str(new))
+
+
+class OwnCode:
+    """The part of a target's code that is the repository's, as a run in place showed it."""
+
+    def __init__(self, repository: Repository, project: str, report: Report) -> None:
+        self.repository, self.root = repository, repository.root
+        here = os.path.relpath(project, self.root)
+        self._usual = [here, os.path.normpath(os.path.join(here, "src"))]
+        # Each module's entry on the search path, relative to the root.
+        self.modules: dict[str, str] = {}
+        for row in _with_files(report):
+            if name := self._tracked(row.origin or ""):
+                self.modules[row.name] = _search_entry(row.name, name)
+            elif is_installed(row.origin or ""):
+                # After `pip install .`, the code that runs is a copy of the repository's.
+                homes = (it for it in self._usual if _has_module(self.root, it, row.name))
+                if home := next(homes, None):
+                    self.modules[row.name] = home
+        words = report.target.command if report.target else []
+        self.scripts = [word for word in words if self._tracked(os.path.join(project, word))]
+
+    def _tracked(self, path: str) -> str | None:
+        name = os.path.relpath(os.path.realpath(path), self.root)
+        return name if name in self.repository.files else None
+
+    def moved_to(self, tree: str, target: Target, settings: Settings) -> tuple[Target, Settings]:
+        def moved(path: str) -> str:
+            is_ours = os.path.isabs(path) and is_within(path, self.root) and not is_installed(path)
+            return tree + path[len(self.root) :] if is_ours else path
+
+        entries = list(self.modules.values())
+        # The layout may have changed since the ref.
+        for package, entry in {package_of(name): it for name, it in self.modules.items()}.items():
+            if not _has_module(tree, entry, package):
+                entries += [each for each in self._usual if _has_module(tree, each, package)]
+        given = plain_environment(settings.environment).get("PYTHONPATH", "").split(os.pathsep)
+        search_path = [os.path.normpath(os.path.join(tree, entry)) for entry in entries]
+        environment = {
+            **settings.environment,
+            "PYTHONPATH": os.pathsep.join(
+                dict.fromkeys([*search_path, *map(moved, filter(None, given))])
+            ),
+            # The first run of each copy writes its bytecode.
+            "PYTHONDONTWRITEBYTECODE": None,
+        }
+        folder = moved(settings.folder or self.root)
+        command = [moved(word) if word in self.scripts else word for word in target.command]
+        return replace(target, command=command), replace(
+            settings, folder=folder, environment=environment
+        )
+
+    def stray_import(self, tree: str, report: Report) -> Import | None:
+        """The first of the repository's modules that came from anywhere but that tree."""
+        for row in _with_files(report):
+            origin = row.origin or ""
+            is_ours = row.name in self.modules or self._tracked(origin)
+            if is_ours and not is_within(os.path.realpath(origin), tree):
+                return row
+        return None
+
+    def is_in(self, tree: str, module: str) -> bool:
+        entries = {*self.modules.values(), *self._usual}
+        return any(_has_module(tree, entry, module) for entry in entries)
+
+    def shared_files(self, tree: str, report: Report) -> list[str]:
+        """What was loaded through a link to a file that git ignores."""
+        paths = [row.origin or "" for row in _with_files(report)]
+        paths += [library.path for library in report.main.libraries]
+        linked = (it for it in paths if is_within(it, tree) and not is_installed(it))
+        shared = (it for it in linked if not is_within(os.path.realpath(it), tree))
+        return sorted({os.path.relpath(path, tree) for path in shared})
+
+    def as_if_in_place(self, tree: str, report: Report) -> Report:
+        """The report with the user's own paths, as the copy will soon be gone."""
+        copy, original = (json.dumps(path)[1:-1] for path in (tree, self.root))
+        return from_json(to_json(report).replace(copy, original))
+
+
+def _with_files(report: Report) -> Iterator[Import]:
+    for process in report.processes:
+        yield from (row for row in process.imports if os.path.isabs(row.origin or ""))
+
+
+def _search_entry(module: str, file: str) -> str:
+    depth = module.count(".") + 1 + os.path.basename(file).startswith("__init__.")
+    return os.path.join(".", *Path(file).parts[:-depth])
+
+
+def _has_module(tree: str, entry: str, module: str) -> bool:
+    path = os.path.join(tree, entry, *module.split("."))
+    return os.path.isfile(f"{path}.py") or os.path.isfile(os.path.join(path, "__init__.py"))

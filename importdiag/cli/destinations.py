@@ -1,0 +1,26 @@
+"""The files that `check` and `diff` are asked to write."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Mapping
+
+from importdiag.model.errors import UsageError
+from importdiag.output.files import require_writable
+
+
+def add_formats(parser: argparse.ArgumentParser, formats: Mapping[str, str]) -> None:
+    group = parser.add_argument_group("also write (- is standard output)")
+    for name, description in formats.items():
+        group.add_argument(f"--{name}", metavar="FILE", help=description)
+
+
+def requested(options: argparse.Namespace, formats: Mapping[str, str]) -> dict[str, str]:
+    """The path for each format that was asked for, once it is known to be writable."""
+    files = {name: path for name in formats if (path := getattr(options, name)) is not None}
+    for path in files.values():
+        if list(files.values()).count(path) > 1:
+            place = "standard output" if path == "-" else path
+            raise UsageError(f"two formats cannot both be written to {place}")
+        require_writable(path)
+    return files

@@ -1,0 +1,40 @@
+"""Say what changed between two reports, by cause, package, module and library."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from importdiag.cli import destinations, exit_codes
+from importdiag.model.errors import UsageError
+from importdiag.output.files import write_whole
+
+FORMATS = {"json": "every row", "markdown": "a comment for a pull request"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", metavar="OLD", help="a report, a bundle or a log")
+    parser.add_argument("new", metavar="NEW", help="another")
+    parser.add_argument("--all", action="store_true", help="every row, noise included")
+    destinations.add_formats(parser, FORMATS)
+
+
+def execute(options: argparse.Namespace) -> int:
+    from importdiag.analysis.comparison import compare
+    from importdiag.loading import load
+    from importdiag.output import diff_markdown
+    from importdiag.output.check_text import to_json
+    from importdiag.output.diff_terminal import comparison_lines
+    from importdiag.output.screen import Screen
+
+    if options.old == options.new == "-":
+        raise UsageError("only one of the reports can come from standard input")
+    files = destinations.requested(options, FORMATS)
+    comparison = compare(load(options.old), load(options.new))
+    if "json" in files:
+        write_whole(files["json"], to_json(comparison))
+    if "markdown" in files:
+        write_whole(files["markdown"], diff_markdown.render(comparison, options.all))
+    screen = Screen(sys.stderr if "-" in files.values() else sys.stdout)
+    screen.show(comparison_lines(comparison, screen.width, options.all))
+    return exit_codes.DONE

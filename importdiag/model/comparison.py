@@ -1,0 +1,59 @@
+"""What changed between two reports. Field names are those of `diff --json`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from importdiag.model.report import Finding, ImportStep
+
+SCHEMA = 1
+
+
+@dataclass
+class Change:
+    name: str
+    # None on the side that does not have it.
+    old_ms: float | None
+    new_ms: float | None
+    change_ms: float
+    is_noise: bool
+
+
+@dataclass
+class ImportedModules:
+    """The modules that only one report has, and that one line pulled in."""
+
+    name: str
+    modules: list[str]
+    ms: float
+    import_chain: list[ImportStep]
+
+
+@dataclass
+class Difference:
+    name: str
+    old: str | None
+    new: str | None
+
+
+@dataclass
+class Comparison:
+    verdict: Literal["slower", "faster", "noise"]
+    total: Change
+    # A change counts from this share of the smaller time, and from `noise_ms`.
+    noise_share: float
+    noise_ms: float
+    # How much longer the typical module took in the new report: the machine's part in the change.
+    drift: float
+    causes: list[Change]
+    packages: list[Change]
+    modules: list[Change]
+    libraries: list[Change]
+    new_imports: list[ImportedModules]
+    removed_imports: list[ImportedModules]
+    new_findings: list[Finding]
+    removed_findings: list[Finding]
+    environment: list[Difference]
+    notes: list[str]
+    schema: int = SCHEMA

@@ -1,0 +1,104 @@
+"""Budgets as pytest's tests. The plugin imports this only when it is used."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from importdiag.against import copied_trees
+from importdiag.budget_files import LOCK_NAME, find_configuration, read_budgets, read_lock
+from importdiag.checking import BudgetCheck, CheckSettings
+from importdiag.model.budget import Budget, budget_from
+from importdiag.model.check_result import BudgetResult
+from importdiag.model.errors import ImportdiagError
+from importdiag.model.lock import LockEntry
+from importdiag.output.check_text import budget_text
+
+
+class BudgetWarning(UserWarning):
+    """A rule was inconclusive, or could not be checked."""
+
+
+def _check(
+    budget: Budget,
+    project: Path,
+    against: str | None,
+    python: str = sys.executable,
+    lock: Sequence[LockEntry] | None = None,
+) -> BudgetResult:
+    """Fails the test if the budget is broken."""
+    ref = None if budget.max_regression is None else against
+    with nullcontext() if ref is None else copied_trees(str(project), ref) as trees:
+        settings = CheckSettings(str(project), python, trees=trees, lock=lock)
+        result = BudgetCheck(budget, settings).run()
+    if result.verdict in ("fail", "error"):
+        pytest.fail(budget_text(result), pytrace=False)
+    return result
+
+
+class BudgetFixture:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+
+    def __call__(
+        self,
+        *modules: str,
+        against: str | None = None,
+        python: str | os.PathLike[str] = sys.executable,
+        cwd: str | os.PathLike[str] | None = None,
+        **keys: Any,
+    ) -> BudgetResult:
+        """Takes the keys of a budget. The target runs in `cwd`, or else in pytest's rootdir."""
+        budget = budget_from({"module": list(modules), **keys} if modules else keys)
+        against = against or self._config.getoption("importdiag_against")
+        result = _check(budget, Path(cwd or self._config.rootpath), against, os.fspath(python))
+        if result.verdict != "pass":
+            warnings.warn(BudgetWarning(budget_text(result)), stacklevel=2)
+        return result
+
+
+class BudgetItem(pytest.Item):
+    def __init__(self, *, budget: Budget, lock: Sequence[LockEntry] | None, **rest: Any) -> None:
+        super().__init__(**rest)
+        self.budget, self.lock = budget, lock
+
+    def runtest(self) -> None:
+        against = self.config.getoption("importdiag_against")
+        result = _check(self.budget, self.path.parent, against, lock=self.lock)
+        if result.verdict != "pass":
+            pytest.skip(budget_text(result))
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, ImportdiagError | pytest.fail.Exception):
+            return str(excinfo.value)
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"import budget {self.name}"
+
+
+class BudgetsFile(pytest.File):
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.budgets = read_budgets(self.path)
+        self.lock = read_lock(self.path.with_name(LOCK_NAME))
+
+    def collect(self) -> Iterator[BudgetItem]:
+        for budget in self.budgets:
+            name = f"importdiag[{budget.name}]"
+            yield BudgetItem.from_parent(self, name=name, budget=budget, lock=self.lock)
+
+
+def collect_budgets(session: pytest.Session) -> list[pytest.Item]:
+    try:
+        path = find_configuration(session.config.rootpath)
+        return list(session.genitems(BudgetsFile.from_parent(session, path=path)))
+    except ImportdiagError as error:
+        raise pytest.UsageError(f"--importdiag: {error}") from None
