@@ -15,11 +15,14 @@ from statistics import median
 from importdiag.against import OwnCode, Trees
 from importdiag.analysis import timed_rules
 from importdiag.analysis.exact_rules import check_exact_rules
+from importdiag.analysis.exact_subjects import keep_exact_subjects
 from importdiag.analysis.footprint import Footprint, Machine, check_lock
 from importdiag.analysis.problems import Explainer
+from importdiag.analysis.report import analyse
 from importdiag.capture.interpreter import choose_interpreter
+from importdiag.capture.run import Audience, record
 from importdiag.capture.stopwatch import RunFailed, Stopwatch
-from importdiag.measuring import measure
+from importdiag.capture.workspace import workspace
 from importdiag.model.budget import Budget
 from importdiag.model.check_result import BudgetResult, Problem, RuleResult, worst
 from importdiag.model.errors import UsageError
@@ -72,6 +75,7 @@ class BudgetCheck:
         self.lock_entry: LockEntry | None = None
 
     def run(self) -> BudgetResult:
+        """Raises UsageError if the budget cannot be checked as it is written."""
         start, rules = time.monotonic(), []
         side = self.in_place
         if self.settings.trees:
@@ -88,7 +92,7 @@ class BudgetCheck:
                 for rule in self._rules(report):
                     rules.append(rule)
             except RunFailed as error:
-                rules.append(RuleResult("target", "error", f"a later run failed: {error}"))
+                rules.append(RuleResult("target", "error", f"failed {error}"))
         return BudgetResult(
             name=self.budget.name,
             target=str(self.budget.target),
@@ -128,12 +132,26 @@ class BudgetCheck:
             else:
                 yield check_lock(footprint, self.settings.lock or ())
 
-        trees, allowance = self.settings.trees, self.budget.max_regression
-        if trees and allowance is not None:
-            yield from self._compared_rules(report, trees, allowance)
-            return
-        if self.budget.max_ms is not None:
-            yield self._max_ms(self.budget.max_ms, self.in_place, report, _observe)
+        yield from self._timed_rules(report)
+
+    def _timed_rules(self, report: Report) -> Iterator[RuleResult]:
+        trees, limit, allowance = (
+            self.settings.trees,
+            self.budget.max_ms,
+            self.budget.max_regression,
+        )
+        if trees and (limit is not None or allowance is not None):
+            own = OwnCode(trees.repository, self.explainer.project, report)
+            if own.modules or own.scripts:
+                yield from self._timed_in_copies(own, trees, report)
+                return
+            if allowance is not None:
+                raise UsageError(
+                    f"budget {self.budget.name!r} imports nothing from {own.root}, "
+                    "so --against would compare the same code with itself"
+                )
+        if limit is not None:
+            yield self._max_ms(limit, self.in_place, report, _observe)
         if allowance is not None:
             yield RuleResult("max_regression", "skipped", "needs --against GIT_REF")
 
@@ -182,15 +200,7 @@ class BudgetCheck:
             result.problems = self.explainer.costliest(observe(side)) or [self._unexplained()]
         return result
 
-    def _compared_rules(
-        self, report: Report, trees: Trees, allowance: float
-    ) -> Iterator[RuleResult]:
-        own = OwnCode(trees.repository, self.explainer.project, report)
-        if not (own.modules or own.scripts):
-            raise UsageError(
-                f"budget {self.budget.name!r} imports nothing from {own.root}, "
-                "so --against would compare the same code with itself"
-            )
+    def _timed_in_copies(self, own: OwnCode, trees: Trees, report: Report) -> Iterator[RuleResult]:
         old, new = (
             _Side(*own.moved_to(tree, self.budget.target, self.in_place.settings), tree)
             for tree in (trees.old, trees.new)
@@ -199,24 +209,25 @@ class BudgetCheck:
         def observe(side: _Side) -> Report:
             return own.as_if_in_place(side.tree, _observe(side))
 
-        count = self._prove(own, new, "the working tree")
-        try:
-            count_at_ref = self._prove_ref(own, old, trees.ref)
-            result = self._max_regression(allowance, trees.ref, old, new, report)
-        except _NothingToCompare as error:
-            result = RuleResult("max_regression", "unchecked", f"nothing to compare with: {error}")
-        else:
-            self.notes.append(
-                f"Each side imported its own code: {counted(count_at_ref, 'module')} at "
-                f"{trees.commit[:10]}, {count} in the working tree."
-            )
-        if result.verdict == "fail":
+        count, result = self._prove(own, new, "the working tree"), None
+        if (allowance := self.budget.max_regression) is not None:
+            try:
+                count_at_ref = self._prove_ref(own, old, trees.ref)
+                result = self._max_regression(allowance, trees.ref, old, new, report)
+                self.notes.append(
+                    f"Each side imported its own code: {counted(count_at_ref, 'module')} at "
+                    f"{trees.commit[:10]}, {count} in the working tree."
+                )
+            except _NothingToCompare as error:
+                result = RuleResult("max_regression", "unchecked", f"no baseline: {error}")
+        if result and result.verdict == "fail":
             grown_ms = median(result.runs_ms) - median(result.baseline_ms)
             causes = self.explainer.growth(observe(old), observe(new), grown_ms)
             result.problems = causes or [self._unexplained()]
-        if self.budget.max_ms is not None:
-            yield self._max_ms(self.budget.max_ms, new, report, observe, result.runs_ms)
-        yield result
+        if (limit := self.budget.max_ms) is not None:
+            yield self._max_ms(limit, new, report, observe, result.runs_ms if result else ())
+        if result:
+            yield result
 
     def _prove_ref(self, own: OwnCode, side: _Side, ref: str) -> int:
         folder = side.settings.folder or ""
@@ -226,14 +237,14 @@ class BudgetCheck:
         try:
             return self._prove(own, side, ref)
         except RunFailed as error:
-            raise _NothingToCompare(str(error)) from None
+            raise _NothingToCompare(f"it fails {error}") from None
 
     def _prove(self, own: OwnCode, side: _Side, label: str) -> int:
         """Counts the side's own modules. This run also writes its bytecode."""
         report = _observe(side)
         if stray := own.stray_import(side.tree, report):
             if not own.is_in(side.tree, stray.name):
-                raise RunFailed(f"{label} has no module {stray.name}")
+                raise RunFailed(f"in {label}: there is no module {stray.name}")
             raise UsageError(
                 f"cannot compare: the copy of {label} imported {stray.name} from {stray.origin}. "
                 "An import hook, a change to sys.path or python -I overrides PYTHONPATH"
@@ -263,7 +274,7 @@ class BudgetCheck:
                 except RunFailed as error:
                     if stopwatch is after:
                         raise
-                    raise _NothingToCompare(f"at {ref}, {error}") from None
+                    raise _NothingToCompare(f"at {ref}, it failed {error}") from None
             return timed_rules.judge_regression(times[before], times[after], allowance, ref)
 
         return self._sample(once_more)
@@ -274,9 +285,13 @@ class BudgetCheck:
 
 
 def _observe(side: _Side) -> Report:
-    report = measure(side.target, side.settings)
-    if report.status == "interrupted":
+    with workspace() as folder:
+        recording = record(side.target, side.settings, folder, Audience())
+    if recording.status == "interrupted":
         raise KeyboardInterrupt
+    report = analyse(recording).report
+    keep_exact_subjects(report, recording)
+    report.host = platform.node()
     return report
 
 

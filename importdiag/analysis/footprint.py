@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from importdiag.analysis.comparison import library_name
 from importdiag.analysis.exact_rules import NO_HOOKS, findings_of_any_length
@@ -17,10 +19,11 @@ from importdiag.model.lock import SECTIONS, LockEntry
 from importdiag.model.report import Import, ImportStep, Process, Report
 from importdiag.model.units import counted
 
-UPDATE = "`importdiag check --update`"
+UPDATE = "importdiag check --update"
 INSTALLED = re.compile(r".*/(?:site|dist)-packages(?=/|$)")
 STANDARD_LIBRARY = re.compile(r".*/lib(?:64)?/python3\.\d+t?(?=/|$)")
 PYTHON_PROGRAM = re.compile(r"python[\d.]*t?")
+THROUGH_SHELL = re.compile(r"^(?:\S*/)?(?:ba|da)?sh -c +(?:\w+=\S* +)*")
 # The kernel picks such a port anew for each run.
 LOCAL_PORT = re.compile(r"^(127\.0\.0\.1|\[::1\]|localhost):(?:3[2-9]|[4-6]\d)\d{3}$")
 SECTION_OF_KIND = {"subprocess": "children", "network": "connections", "fs-walk": "walks"}
@@ -85,7 +88,7 @@ class Footprint:
     def _add_findings(self) -> None:
         for finding in findings_of_any_length(self._report):
             if section := SECTION_OF_KIND.get(finding.kind):
-                for subject in finding.subjects or [finding.subject or finding.title]:
+                for subject in [finding.subject or ""] if section == "walks" else finding.subjects:
                     item = self._portable(section, subject)
                     self._add(section, item, self._explainer.of_finding(finding))
 
@@ -94,6 +97,7 @@ class Footprint:
             return self._portable_path(subject)
         if section == "children":
             # Arguments hold temporary names, and sometimes secrets.
+            subject = THROUGH_SHELL.sub("", subject)
             interpreter = self._report.python.path or "python"
             first = "python" if subject.startswith(interpreter) else subject.partition(" ")[0]
             program = os.path.basename(first)
@@ -145,7 +149,7 @@ def check_lock(footprint: Footprint, entries: Sequence[LockEntry]) -> RuleResult
     added = list(_additions(footprint.items, locked, sections))
     if added:
         summary = f"{counted(len(added), 'addition')}; if intended, run {UPDATE}"
-        return RuleResult("lock", "fail", summary, added)
+        return RuleResult("lock", "fail", summary, list(_by_line(added)))
     if not now.native_hooks:
         return RuleResult("lock", "unchecked", f"no new package, but {NO_HOOKS}")
     if not is_alike:
@@ -166,11 +170,28 @@ def _label(entry: LockEntry) -> str:
     return f"Python {entry.python} on {entry.platform}"
 
 
+class _Addition(NamedTuple):
+    section: str
+    item: str
+    problem: Problem
+
+
 def _additions(
     items: Mapping[str, Mapping[str, Problem]], locked: LockEntry, sections: Sequence[str]
-) -> Iterator[Problem]:
+) -> Iterator[_Addition]:
     for section in sections:
         allowed = {*getattr(locked, section), *(locked.preloaded if section == "packages" else ())}
         for item, problem in items[section].items():
             if item not in allowed:
-                yield replace(problem, cause=f"new {SECTIONS[section]}: {item}")
+                yield _Addition(section, item, problem)
+
+
+def _by_line(additions: Sequence[_Addition]) -> Iterator[Problem]:
+    """One new dependency brings dozens of others, and one edit removes them all."""
+    groups: dict[object, list[_Addition]] = defaultdict(list)
+    for each in additions:
+        groups[each.section, each.problem.file, each.problem.line].append(each)
+    for group in groups.values():
+        noun = SECTIONS[group[0].section][len(group) > 1]
+        items = ", ".join(each.item for each in group)
+        yield replace(group[0].problem, cause=f"new {noun}: {items}")

@@ -134,7 +134,7 @@ class Explainer:
                 what = f"takes {duration(change.change_ms)} longer"
                 problem = self._of_module(what, new, first[change.name])
                 if finding := _finding_in(new, change.name, change.change_ms):
-                    cause = f"{problem.cause}: {finding.title} ({finding.kind})"
+                    cause = f"{finding.title} ({finding.kind}, {duration(change.change_ms)} more)"
                     problem = self.of_finding(finding, cause)
                 causes.append((change.change_ms, problem))
         causes += [

@@ -18,7 +18,7 @@ SLOWDOWN_ERROR = 0.01
 # Less than this is never a regression, however quick the import.
 LEAST_REGRESSION_MS = 2.0
 # Enough for a verdict despite one stray run.
-ENOUGH_RUNS = 14
+ENOUGH_RUNS = 15
 
 
 def judge_time(runs_ms: Sequence[float], limit: float) -> RuleResult:

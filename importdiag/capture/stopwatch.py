@@ -42,7 +42,7 @@ def _timed(statement, path):
 
 
 class RunFailed(Exception):
-    """The message says how the target ended."""
+    """The message follows the word "failed", and says how."""
 
 
 class Stopwatch:
@@ -85,7 +85,7 @@ class Stopwatch:
                     start_new_session=True,
                 )
             except OSError as error:
-                raise RunFailed(f"{arguments[0]}: {error.strerror}") from None
+                raise RunFailed(f"to start {arguments[0]}: {error.strerror}") from None
             limit = self._settings.timeout or threading.TIMEOUT_MAX
             # Waiting with a timeout polls, which would blur the reading.
             alarm = threading.Timer(limit, _kill, [child])
@@ -100,11 +100,11 @@ class Stopwatch:
                 alarm.cancel()
                 code = child.wait()
             if code and elapsed_s >= limit:
-                raise RunFailed(f"it timed out after {limit:g} s")
+                raise RunFailed(f"in a timed run: no end after {limit:g} s")
             if code:
                 errors.seek(max(0, errors.seek(0, os.SEEK_END) - 500))
                 last = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-                raise RunFailed(f"it exited with code {code}" + (f": {last}" if last else ""))
+                raise RunFailed(f"in a timed run: {last or f'exit code {code}'}")
         return (elapsed_s - queued_s) * 1000
 
 

@@ -7,18 +7,20 @@ import math
 import os
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
+
+from rich.text import Text
 
 from importdiag.against import copied_trees
 from importdiag.budget_files import LOCK_NAME, find_configuration, read_budgets, read_lock
 from importdiag.checking import BudgetCheck, CheckSettings
 from importdiag.cli import exit_codes
 from importdiag.model.budget import RULE_KEYS, Budget, budget_from, unknown
-from importdiag.model.check_result import CheckResult, Verdict, worst
+from importdiag.model.check_result import BudgetResult, CheckResult, RuleResult, Verdict, worst
 from importdiag.model.errors import InputError, UsageError
 from importdiag.model.lock import LockEntry, to_toml
 from importdiag.output import check_markdown, junit
@@ -28,6 +30,12 @@ from importdiag.output.files import require_writable, write_whole
 from importdiag.output.github_annotations import workflow_commands
 from importdiag.output.screen import Screen, line
 from importdiag.output.text import printable, short_path
+
+RENDERERS: dict[str, Callable[[CheckResult], str]] = {
+    "junit": junit.render,
+    "markdown": check_markdown.render,
+    "json": to_json,
+}
 
 
 def run_job(options: argparse.Namespace, files: Mapping[str, str]) -> int:
@@ -116,7 +124,7 @@ def _check(options: argparse.Namespace, files: Mapping[str, str]) -> Verdict:
     # The project's lock says nothing about a budget that is given as options.
     is_locked = options.lock or any(entry.budget == budgets[0].name for entry in lock or ())
     stream = sys.stderr if "-" in files.values() else sys.stdout
-    screen, results = Screen(stream), []
+    screen = Screen(stream)
 
     against = options.against
     with nullcontext() if against is None else copied_trees(str(project), against) as trees:
@@ -132,27 +140,48 @@ def _check(options: argparse.Namespace, files: Mapping[str, str]) -> Verdict:
             updates_lock=options.update,
         )
         checks = [BudgetCheck(budget, settings) for budget in budgets]
-        for check in checks:
-            results.append(check.run())
-            # A reader that has gone must not turn a broken budget into exit code 0.
-            with suppress(BrokenPipeError):
-                screen.show(budget_lines(results[-1], screen.width))
+        results = _run_all(checks, screen)
+    was_interrupted = len(results) < len(checks)
+    stopped = [RuleResult("target", "error", "interrupted")]
+    results += [
+        BudgetResult(budget.name, str(budget.target), "error", stopped)
+        for budget in budgets[len(results) :]
+    ]
     result = CheckResult(worst([budget.verdict for budget in results]), results)
 
     closing = [tally_line(result)]
     if options.update and result.verdict == "error":
-        closing.append(line(f"{lock_path} was left as it is, since a target failed."))
+        closing.append(line(f"{lock_path} was left as it is, since a target did not finish."))
     elif options.update:
         is_whole = not (options.only or _has_target(options))
         write_whole(str(lock_path), to_toml(_updated(lock or (), checks, is_whole)))
         closing.append(line(f"Wrote {lock_path}."))
-    renderers = {"junit": junit.render, "markdown": check_markdown.render, "json": to_json}
-    for name, path_given in files.items():
-        write_whole(path_given, renderers[name](result))
+    for name, path in files.items():
+        write_whole(path, RENDERERS[name](result))
     if os.environ.get("GITHUB_ACTIONS") == "true":
         _tell_github(result, stream)
-    screen.show(closing)
+    _show(screen, closing)
+    if was_interrupted:
+        raise KeyboardInterrupt
     return result.verdict
+
+
+def _run_all(checks: Sequence[BudgetCheck], screen: Screen) -> list[BudgetResult]:
+    """After Ctrl-C, gives the results so far."""
+    results = []
+    with suppress(KeyboardInterrupt):
+        for check in checks:
+            results.append(check.run())
+            _show(screen, budget_lines(results[-1], screen.width))
+    return results
+
+
+def _show(screen: Screen, lines: Iterable[Text]) -> None:
+    """A reader that has gone, such as `head`, must not change the verdict. rich would exit."""
+    try:
+        screen.show(lines)
+    except (BrokenPipeError, SystemExit):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _updated(

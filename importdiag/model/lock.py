@@ -13,13 +13,13 @@ from importdiag.model.errors import InputError
 
 FORMAT = 1
 HEADER = "# What each import-time budget's target does. Written by `importdiag check --update`."
-# Each list, and what one item in it is.
+# Each list, and what its items are called.
 SECTIONS = {
-    "packages": "package",
-    "libraries": "native library",
-    "children": "child process",
-    "connections": "connection",
-    "walks": "folder walked",
+    "packages": ("package", "packages"),
+    "libraries": ("native library", "native libraries"),
+    "children": ("child process", "child processes"),
+    "connections": ("connection", "connections"),
+    "walks": ("folder walked", "folders walked"),
 }
 
 

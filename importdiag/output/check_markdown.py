@@ -35,7 +35,7 @@ def render(result: CheckResult) -> str:
             if rule.problems:
                 details += ["", f"#### {escaped(budget.name)}: `{rule.rule}`", ""]
             for problem in rule.problems[:MOST_PROBLEMS]:
-                rest = (escaped(text) for text in (trail_of(problem), problem.advice) if text)
+                rest = (escaped(text) for text in (*trail_of(problem), problem.advice) if text)
                 details.append("<br>".join([f"- **{escaped(problem.cause.strip())}**", *rest]))
             details += [f"- {text}" for text in left_out(rule)]
         for note in budget.notes:

@@ -30,7 +30,7 @@ def budget_lines(budget: BudgetResult, width: int) -> Iterator[Text]:
         yield line("  ", label, f"  {rule.rule:<{names}}  {rule.summary}")
         for problem in rule.problems[:MOST_PROBLEMS]:
             yield from wrapped(problem.cause, width, " " * 6, "bold")
-            yield from wrapped(trail_of(problem), width, " " * 8, "cyan")
+            yield from (line(" " * 8, (step, "cyan")) for step in trail_of(problem))
             yield from wrapped(problem.advice, width, " " * 8)
         yield from (line(" " * 6, text) for text in left_out(rule))
     for note in budget.notes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from importdiag.model.check_result import (
     WORST_FIRST,
@@ -47,23 +47,26 @@ def tally(result: CheckResult) -> str:
     return f"{counted(len(result.budgets), 'budget')}: {', '.join(parts)}"
 
 
-def chain_text(chain: Sequence[ImportStep]) -> str:
-    """Each line, and the module that it imports. The target's own statement needs no mention."""
-    steps = []
-    for step in chain:
-        is_in_a_file = step.file and not step.file.startswith("<")
-        steps.append(f"{place(step.file, step.line)} imports " * bool(is_in_a_file) + step.module)
-    return " → ".join(steps)
+def step_text(step: ImportStep) -> str:
+    is_in_a_file = step.file and not step.file.startswith("<")
+    return f"{place(step.file, step.line)} imports " * bool(is_in_a_file) + step.module
 
 
-def trail_of(problem: Problem) -> str:
-    """The chain, which ends on the offending line if that is not an import."""
-    chain, where = chain_text(problem.import_chain), place(problem.file, problem.line)
-    return chain if f"{where} " in chain else " → ".join(filter(None, [chain, where]))
+def trail_of(problem: Problem) -> list[str]:
+    """The chain of lines, which ends on the offending one if that is not an import."""
+    # The target's own statement is on no line that anyone could look up.
+    steps = [step for step in problem.import_chain if step.file != "<string>"]
+    trail = list(map(step_text, steps))
+    if problem.file and not any(
+        step.file and problem.file.endswith(step.file) and step.line == problem.line
+        for step in steps
+    ):
+        trail.append(place(problem.file, problem.line))
+    return trail
 
 
 def problem_lines(problem: Problem) -> list[str]:
-    return [printable(text) for text in (problem.cause, trail_of(problem), problem.advice) if text]
+    return [printable(text) for text in (problem.cause, *trail_of(problem), problem.advice) if text]
 
 
 def rule_text(rule: RuleResult) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from importdiag.model.comparison import Change, Comparison, ImportedModules
 from importdiag.model.report import Finding
 from importdiag.model.units import counted, duration
-from importdiag.output.check_text import chain_text
+from importdiag.output.check_text import step_text
 from importdiag.output.text import place
 
 MOST_ROWS = 8
@@ -81,9 +81,10 @@ def _changes(
             hidden.append(each.change_ms)
             continue
         old, new = ("-" if ms is None else duration(ms) for ms in (each.old_ms, each.new_ms))
-        name = f"{each.name} (noise)" if each.is_noise and not is_exact else each.name
+        is_in_both = None not in (each.old_ms, each.new_ms)
+        name = f"{each.name} (noise)" if each.is_noise and is_in_both else each.name
         rows.append([name, old, new, signed(each.change_ms)])
-    footer = f"only noise: {counted(len(hidden), 'other')}, {signed(sum(hidden))} in all"
+    footer = f"within noise: {counted(len(hidden), 'other')}, {signed(sum(hidden))} in all"
     return Section([title, "old", "new", "change"], rows, 1, footer if hidden else "")
 
 
@@ -91,15 +92,15 @@ def _imports(title: str, groups: Sequence[ImportedModules]) -> Section:
     rows = [
         [
             it.name,
-            counted(len(it.modules), "module"),
+            f"{len(it.modules):,}",
             duration(it.ms),
-            chain_text(it.import_chain[-1:]),
+            step_text(it.import_chain[-1]),
         ]
         for it in groups
     ]
-    return Section([title, "", "", ""], rows)
+    return Section([title, "modules", "time", "asked for by"], rows)
 
 
 def _findings(title: str, findings: Sequence[Finding]) -> Section:
-    rows = [[it.title, it.kind, duration(it.ms), place(it.file, it.line)] for it in findings]
-    return Section([title, "", "", ""], rows)
+    rows = [[it.kind, duration(it.ms), it.title, place(it.file, it.line)] for it in findings]
+    return Section([title, "time", "what", "where"], rows)

@@ -1,0 +1,175 @@
+"""--against and --bisect, on real repositories."""
+
+import random
+from pathlib import Path
+
+import pytest
+from budget_project import check, commit, configure, git, site_packages
+from stage import TOOL
+
+from importdiag.analysis.timed_rules import judge_regression, judge_time
+
+SLOW = "import time\ntime.sleep(0.06)\n"
+BUDGET = 'module = "app"\nmax_regression = "10%"'
+# A busy machine then takes longer, and still gets an answer.
+AGAINST = ("--against", "main", "--max-seconds", "100")
+FINDER = """
+import sys
+from importlib.machinery import PathFinder
+class Finder:
+    def find_spec(name, path=None, target=None):
+        return PathFinder.find_spec(name, [{folder!r}]) if name == "app" else None
+sys.meta_path.insert({position}, Finder)
+"""
+
+
+def install_finder(stage, folder, position):
+    Path(site_packages(stage), "finder.py").write_text(
+        FINDER.format(folder=str(stage.folder / folder), position=position)
+    )
+    Path(site_packages(stage), "app.pth").write_text("import finder\n")
+
+
+def snapshot(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
+
+
+@pytest.mark.parametrize("layout", ["flat", "pth", "finder", "installed"])
+def test_each_side_imports_its_own_code_and_the_repository_is_untouched(own_stage, layout):
+    stage, home = own_stage, {"flat": ".", "finder": "lib/python"}.get(layout, "src")
+    stage.write(f"{home}/app/__init__.py", "from . import core")
+    stage.write(f"{home}/app/core.py")
+    configure(stage, BUDGET)
+    commit(stage)
+    stage.write(f"{home}/app/core.py", "from . import untracked")
+    stage.write(f"{home}/app/untracked.py", SLOW)
+    if layout == "pth":
+        Path(site_packages(stage), "app.pth").write_text(f"{stage.folder / home}\n")
+    elif layout == "finder":
+        install_finder(stage, home, 99)
+    elif layout == "installed":
+        Path(site_packages(stage), "app.py").touch()
+    before = snapshot(stage.folder)
+
+    result = check(stage, *AGAINST)
+    assert result.code == 1, result.text
+    assert "own code: 2 modules at" in result.text and "3 in the working tree" in result.text
+    problem = result.rules["max_regression"]["problems"][0]
+    assert "app.untracked" in problem["cause"]
+    assert (problem["file"], problem["line"]) == (str(stage.folder / home / "app/core.py"), 1)
+    assert snapshot(stage.folder) == before
+
+
+def test_both_sides_have_bytecode_and_ignored_files(stage):
+    stage.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    log = stage.folder.parent / "log"
+    stage.write(".gitignore", "version.py")
+    stage.write("version.py")
+    source = (
+        f"import os, version\nprint(os.path.exists(__spec__.cached), file=open('{log}', 'a'))\n"
+    )
+    stage.write("app.py", source + SLOW)
+    configure(stage, f"{BUDGET}\nmax_ms = 60000")
+    commit(stage)
+    stage.write("app.py", source)
+    result = check(stage, *AGAINST)
+    assert [rule["verdict"] for rule in result.rules.values()] == ["pass", "pass"]
+    assert "Both sides use the working tree's version.py" in result.text
+    in_place, *in_copies = log.read_text().split()
+    assert (in_place, set(in_copies)) == ("False", {"True"})
+
+
+def test_a_script_is_compared_too(stage):
+    stage.write("tool.py")
+    commit(stage)
+    stage.write("tool.py", SLOW)
+    result = check(stage, *AGAINST, "--max-regression", "10%", "--", "python", "tool.py")
+    assert result.code == 1, result.text
+    assert "tool.py:2" in result.text
+
+
+def test_a_hook_that_defeats_the_copies_is_an_error(own_stage):
+    own_stage.write("src/app.py")
+    configure(own_stage, BUDGET)
+    commit(own_stage)
+    install_finder(own_stage, "src", 0)
+    result = check(own_stage, *AGAINST)
+    assert result.code == 2 and f"imported app from {own_stage.folder}/src/app.py" in result.err
+
+
+def test_a_module_that_the_ref_lacks_is_not_compared_with_itself(own_stage):
+    commit(own_stage)
+    own_stage.write("src/app.py")
+    Path(site_packages(own_stage), "app.pth").write_text(f"{own_stage.folder / 'src'}\n")
+    result = check(own_stage, "app", "--max-regression", "10%", *AGAINST)
+    assert (result.code, result.rules["max_regression"]["verdict"]) == (0, "unchecked")
+    assert "no module app" in result.text
+
+
+def test_what_cannot_be_compared_is_refused(stage):
+    def complaint(*words):
+        result = check(stage, "json", *words)
+        assert result.code == 2 and result.err.count("\n") == 1
+        return result.err
+
+    allowance = ("--max-regression", "10%")
+    stage.env["GIT_CEILING_DIRECTORIES"] = str(stage.folder.parent)
+    assert "needs a git repository" in complaint(*allowance, *AGAINST)
+    commit(stage)
+    assert "did you mean 'main'?" in complaint(*allowance, "--against", "mian")
+    assert "imports nothing from" in complaint(*allowance, *AGAINST)
+    assert "needs --against" in complaint(*allowance)
+    assert "needs max_regression" in complaint("--max-ms", "5", *AGAINST)
+
+
+def test_bisect_finds_the_slow_commit_past_one_that_is_broken(stage):
+    commits = []
+    for source in ("", "broken(", "", SLOW.replace("06", "15"), SLOW.replace("06", "16")):
+        stage.write("app.py", source)
+        commits.append(commit(stage))
+    git(stage, "bisect", "start", commits[-1], commits[0])
+    git(stage, "checkout", "-q", commits[1])
+    words = ("--python", stage.python, "app", "--max-ms", "50", "--max-seconds", "100")
+    output = git(stage, "bisect", "run", *TOOL, "check", "--bisect", *words)
+    assert f"{commits[3]} is the first bad commit" in output
+    assert f"git bisect skip {commits[1]}" in git(stage, "bisect", "log")
+
+
+def test_bisect_skips_a_commit_without_budgets(stage):
+    stage.write("pyproject.toml")
+    assert check(stage, "--bisect").code == 125
+
+
+def simulated_verdicts(slowdown, spread, trials=300):
+    """Runs vary by `spread`, and one in twenty stalls."""
+    generator, verdicts = random.Random(5), []
+
+    def run(ms):
+        stall = 3 if generator.random() < 0.05 else 1
+        return ms * stall * generator.lognormvariate(0, spread)
+
+    for _ in range(trials):
+        old, new, verdict = [], [], "inconclusive"
+        while verdict == "inconclusive" and len(old) < 40:
+            old.append(run(100))
+            new.append(run(100 * slowdown))
+            verdict = judge_regression(old, new, 0.1, "main").verdict
+        verdicts.append(verdict)
+    return verdicts
+
+
+@pytest.mark.parametrize("spread", [0.02, 0.1, 0.3])
+def test_simulated_unchanged_code_does_not_fail(spread):
+    assert "fail" not in simulated_verdicts(1.0, spread)
+
+
+def test_a_simulated_regression_is_caught():
+    verdicts = simulated_verdicts(1.25, 0.05)
+    assert verdicts.count("fail") >= 0.98 * len(verdicts) and "pass" not in verdicts
+
+
+def test_a_tiny_slowdown_and_a_single_stall_break_nothing():
+    assert judge_regression([1.0] * 20, [2.5] * 20, 0.1, "main").verdict == "pass"
+    assert judge_time([900.0, *[90.0] * 14], 100).verdict == "pass"
+    assert judge_time([90.0, 110.0] * 20, 100).verdict == "inconclusive"

@@ -1,0 +1,62 @@
+import json
+
+import junitparser
+from budget_project import configure
+
+from importdiag.model.check_result import BudgetResult, CheckResult, Problem, RuleResult
+from importdiag.output import check_markdown, junit
+from importdiag.output.github_annotations import workflow_commands
+
+AWKWARD = "<b>|[x](http://y) @z 5%,\n::error::\x1b[31m\ufffe\udc80"
+
+
+def awkward_result():
+    rule = RuleResult("forbid", "fail", AWKWARD, [Problem(AWKWARD, AWKWARD, [], "/w/a,b:c.py", 3)])
+    return CheckResult("fail", [BudgetResult(AWKWARD, AWKWARD, "fail", [rule], notes=[AWKWARD])])
+
+
+def test_every_format_of_one_job(stage):
+    stage.write("app.py", "import os\nimport json")
+    configure(
+        stage,
+        'module = "app"\nforbid = ["json"]\nmax_modules = 900\nmax_regression = "5%"',
+        'module = "absent"\nmax_modules = 5',
+    )
+    summary = stage.write("summary.md", "Earlier.\n")
+    stage.env |= {
+        "GITHUB_ACTIONS": "true",
+        "GITHUB_WORKSPACE": str(stage.folder.parent),
+        "GITHUB_STEP_SUMMARY": str(summary),
+    }
+    formats = ("--junit", "j.xml", "--markdown", "c.md", "--json", "-")
+    result = stage.tool("check", "--python", stage.python, *formats)
+    assert (result.code, json.loads(result.out)["verdict"]) == (3, "error")
+    assert "\n::error file=work/app.py,line=2,title=Import budget app (forbid)::" in result.err
+
+    markdown = (stage.folder / "c.md").read_text()
+    assert "| app | `forbid` | **FAIL** | imports json |" in markdown
+    assert summary.read_text() == f"Earlier.\n\n{markdown}"
+
+    suites = junitparser.JUnitXml.fromfile(str(stage.folder / "j.xml"))
+    assert (suites.tests, suites.failures, suites.errors, suites.skipped) == (4, 1, 1, 1)
+    cases = {case.name: case for suite in suites for case in suite}
+    assert cases["max_modules"].is_passed and cases["max_regression"].is_skipped
+    assert "app.py:2 imports json" in cases["forbid"].result[0].text
+    assert "ModuleNotFoundError" in cases["target"].result[0].text
+
+
+def test_text_stays_text_in_xml():
+    (suite,) = junitparser.JUnitXml.fromstring(junit.render(awkward_result()).encode())
+    assert suite.name == "<b>|[x](http://y) @z 5%, ::error::?[31m??"
+
+
+def test_text_stays_text_in_markdown():
+    markdown = check_markdown.render(awkward_result())
+    assert r"\<b\>\|\[x\]" in markdown
+    assert not any(markup in markdown for markup in ("<b>", "://", "@z", "\x1b", "\n::"))
+
+
+def test_text_stays_text_in_an_annotation():
+    (command,) = workflow_commands(awkward_result(), "/w")
+    assert command.startswith("::error file=a%2Cb%3Ac.py,line=3,title=")
+    assert "5%25" in command and "\n" not in command and "\x1b" not in command

@@ -1,0 +1,72 @@
+import json
+
+from importdiag.analysis.comparison import compare, library_name
+from importdiag.model.report import Import, Interpreter, LedgerRow, Library, Process, Report, Run
+
+MODULES = {f"pkg.m{number}": 20.0 for number in range(10)}
+
+
+def made_up(modules, queued_ms=0.0, libraries=(), version="3.11.7", runs=()):
+    imports = [Import(name, None, ms, ms) for name, ms in modules.items()]
+    code_ms = sum(modules.values())
+    ledger = [LedgerRow("python", "code", code_ms), LedgerRow("system", "scheduler", queued_ms)]
+    wall_ms = code_ms + queued_ms
+    process = Process(1, "main", wall_ms, imports, list(libraries))
+    python, runs = Interpreter("python", version), [Run(ms) for ms in runs]
+    return Report("ok", wall_ms, ledger, [], [process], python=python, runs=runs)
+
+
+def real(changes):
+    return {change.name: change.change_ms for change in changes if not change.is_noise}
+
+
+def test_a_slower_or_busier_machine_is_noise():
+    slower = {name: 1.7 * ms for name, ms in MODULES.items()}
+    comparison = compare(made_up(MODULES), made_up(slower, queued_ms=500))
+    assert (comparison.verdict, comparison.drift) == ("noise", 1.7)
+    assert not real(comparison.causes + comparison.packages + comparison.modules)
+
+
+def test_one_module_stands_out_from_a_slower_machine():
+    slower = {name: 1.5 * ms for name, ms in MODULES.items()} | {"pkg.m3": 320.0}
+    comparison = compare(made_up(MODULES), made_up(slower))
+    assert (comparison.verdict, real(comparison.modules)) == ("slower", {"pkg.m3": 300})
+    assert compare(made_up(slower), made_up(MODULES)).verdict == "faster"
+
+
+def test_a_new_package_counts_though_the_total_hardly_moves():
+    assert compare(made_up(MODULES), made_up(MODULES | {"extra": 30.0})).verdict == "slower"
+
+
+def test_steady_runs_lower_the_noise():
+    new = MODULES | {f"pkg.m{number}": 25.0 for number in range(4)}
+    assert compare(made_up(MODULES), made_up(new)).verdict == "noise"
+    steady = compare(made_up(MODULES, runs=[200] * 5), made_up(new, runs=[220] * 5))
+    assert steady.verdict == "slower"
+
+
+def test_libraries_are_matched_across_versions_and_environments_are_compared():
+    old = made_up(MODULES, libraries=[Library("/a/libblas-0a1b2c3d.so.3", 5, 5)])
+    new = made_up(MODULES, libraries=[Library("/b/libblas-99ffee00.so.4.1", 5, 95)], version="3.13")
+    comparison = compare(old, new)
+    assert real(comparison.libraries) == {"libblas.so": 90}
+    assert [(each.old, each.new) for each in comparison.environment] == [("3.11.7", "3.13")]
+    assert library_name("/x/_C.cpython-311-x86_64-linux-gnu.so") == "_C.so"
+
+
+def test_the_command_explains_a_real_change(stage):
+    stage.write("gone.py")
+    stage.write("slow.py", "import time\ntime.sleep(0.6)")
+    for name, source in (("old", "import gone"), ("new", "import os\nimport slow")):
+        stage.write("app.py", source)
+        stage.tool("app", "--python", stage.python, "--json", f"{name}.json")
+    result = stage.tool("diff", "old.json", "new.json", "--json", "-", "--markdown", "d.md")
+    comparison = json.loads(result.out)
+    assert (result.code, comparison["verdict"]) == (0, "slower")
+    assert [each["name"] for each in comparison["removed_imports"]] == ["gone"]
+    assert comparison["causes"][0]["name"] == comparison["new_findings"][0]["kind"] == "wait"
+    assert "app.py:2 imports slow" in result.err
+    assert "| By package | old | new | change |" in (stage.folder / "d.md").read_text()
+    assert stage.tool("diff", "old.json", "old.json").out.startswith("Within noise")
+    missing = stage.tool("diff", "old.json", "none.json")
+    assert missing.code == 2 and "none.json" in missing.err
