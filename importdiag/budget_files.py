@@ -61,6 +61,8 @@ def read_lock(path: Path) -> list[lock.LockEntry] | None:
     """None if there is no such file. Raises InputError."""
     if not path.exists():
         return None
+    if path.is_dir():
+        raise InputError(f"{path}: a folder, not a lock file")
     try:
         return lock.from_document(_read_toml(path))
     except InputError as error:

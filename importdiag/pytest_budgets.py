@@ -14,7 +14,8 @@ import pytest
 
 from importdiag.against import copied_trees
 from importdiag.budget_files import LOCK_NAME, find_configuration, read_budgets, read_lock
-from importdiag.checking import BudgetCheck, CheckSettings
+from importdiag.check_runs import CheckSettings
+from importdiag.checking import BudgetCheck
 from importdiag.model.budget import Budget, budget_from
 from importdiag.model.check_result import BudgetResult
 from importdiag.model.errors import ImportdiagError

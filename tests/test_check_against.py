@@ -107,6 +107,15 @@ def test_a_module_that_the_ref_lacks_is_not_compared_with_itself(own_stage):
     assert "no module app" in result.text
 
 
+def test_a_fix_for_a_broken_ref_does_not_fail(stage):
+    stage.write("app.py", "raise KeyError")
+    commit(stage)
+    stage.write("app.py")
+    result = check(stage, "app", "--max-regression", "10%", *AGAINST)
+    assert (result.code, result.rules["max_regression"]["verdict"]) == (0, "unchecked")
+    assert "KeyError" in result.text
+
+
 def test_what_cannot_be_compared_is_refused(stage):
     def complaint(*words):
         result = check(stage, "json", *words)

@@ -9,7 +9,6 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
-from statistics import median
 
 from importdiag.capture.launch import plain_arguments
 from importdiag.capture.workspace import plain_environment
@@ -68,7 +67,8 @@ class Stopwatch:
     def _start_up_ms(self) -> float:
         if self.bare_ms is None:
             bare = [self._interpreter or "", "-c", "pass"]
-            self.bare_ms = median(self._run(bare) for _ in range(BARE_RUNS)) if bare[0] else 0.0
+            # The least, as too much would hide a part of the target's own time.
+            self.bare_ms = min(self._run(bare) for _ in range(BARE_RUNS)) if bare[0] else 0.0
         return self.bare_ms
 
     def _run(self, arguments: list[str]) -> float:
