@@ -132,6 +132,16 @@ def test_what_cannot_be_compared_is_refused(stage):
     assert "needs max_regression" in complaint("--max-ms", "5", *AGAINST)
 
 
+def test_a_shallow_clone_is_told_to_fetch(stage):
+    stage.write("app.py")
+    commit(stage)
+    commit(stage)
+    git(stage, "clone", "-q", "--depth", "1", stage.folder.as_uri(), "../clone")
+    stage.folder = stage.folder.parent / "clone"
+    result = check(stage, "app", "--max-regression", "10%", "--against", "HEAD^")
+    assert result.code == 2 and "shallow" in result.err and "did you mean" not in result.err
+
+
 def test_bisect_finds_the_slow_commit_past_one_that_is_broken(stage):
     commits = []
     for source in ("", "broken(", "", SLOW.replace("06", "15"), SLOW.replace("06", "16")):

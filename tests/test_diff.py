@@ -1,4 +1,5 @@
 import json
+import re
 
 from importdiag.analysis.comparison import compare, library_name
 from importdiag.model.report import Import, Interpreter, LedgerRow, Library, Process, Report, Run
@@ -65,7 +66,7 @@ def test_the_command_explains_a_real_change(stage):
     assert (result.code, comparison["verdict"]) == (0, "slower")
     assert [each["name"] for each in comparison["removed_imports"]] == ["gone"]
     assert comparison["causes"][0]["name"] == comparison["new_findings"][0]["kind"] == "wait"
-    assert "app.py:2 imports slow" in result.err
+    assert re.search(r"imported at\n +slow .* app.py:2", result.err)
     assert "| By package | old | new | change |" in (stage.folder / "d.md").read_text()
     assert stage.tool("diff", "old.json", "old.json").out.startswith("Within noise")
     missing = stage.tool("diff", "old.json", "none.json")

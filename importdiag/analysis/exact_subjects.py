@@ -7,37 +7,48 @@ script became. That is seen only if the wait is long, so a lock file must not ho
 from __future__ import annotations
 
 import ipaddress
+from collections.abc import Collection, Sequence
 
-from importdiag.model.recording import Recording
-from importdiag.model.report import Report
-from importdiag.model.units import shortened
-
-LONGEST_SUBJECT = 500
+from importdiag.model.recording import Call, Recording
+from importdiag.model.report import Finding, Report
 
 
 def keep_exact_subjects(report: Report, recording: Recording) -> None:
-    calls = [call for process in recording.processes for call in process.calls]
-    commands = {shortened(it.subject, LONGEST_SUBJECT) for it in calls if it.kind == "spawn"}
+    calls = {process.pid: process.calls for process in recording.processes}
     workers = {process.role for process in report.processes[1:] if process.instrumented}
-    peers = {it.subject for it in calls if it.kind == "connect"}
-    hosts = {it.subject for it in calls if it.kind == "resolve" and not _is_address(it.subject)}
     for process in report.processes:
-        for finding in (*process.findings, *process.minor_findings):
-            if finding.kind == "subprocess":
-                finding.subjects = [
-                    name if name in commands else "python"
-                    for name in finding.subjects
-                    if name in commands or name in workers
-                ]
-            elif finding.kind == "network":
-                finding.subjects = [
-                    name
-                    for name in finding.subjects
-                    if name in peers or name in hosts or name.rpartition(":")[0] in hosts
-                ]
+        findings, made = [*process.findings, *process.minor_findings], calls[process.pid or 0]
+        _name_children([each for each in findings if each.kind == "subprocess"], made, workers)
+        _name_peers([each for each in findings if each.kind == "network"], made)
         # Looking up an address that is already numeric asks no one.
         process.minor_findings = [
             each for each in process.minor_findings if each.kind != "network" or each.subjects
+        ]
+
+
+def _name_children(
+    findings: Sequence[Finding], calls: Sequence[Call], workers: Collection[str]
+) -> None:
+    """Each command as the target gave it goes to the finding that is nearest to its line."""
+    for finding in findings:
+        # A fork or a worker has no command of its own.
+        finding.subjects = ["python" for name in finding.subjects if name in workers]
+    for call in calls:
+        if call.kind == "spawn" and call.subject and findings:
+            body = call.stack.body
+            file, line = (body.file, body.line) if body else (None, None)
+            nearest = max(findings, key=lambda each: (each.file == file, each.line == line))
+            nearest.subjects.append(call.subject)
+
+
+def _name_peers(findings: Sequence[Finding], calls: Sequence[Call]) -> None:
+    peers = {it.subject for it in calls if it.kind == "connect"}
+    hosts = {it.subject for it in calls if it.kind == "resolve" and not _is_address(it.subject)}
+    for finding in findings:
+        finding.subjects = [
+            name
+            for name in finding.subjects
+            if name in peers or name in hosts or name.rpartition(":")[0] in hosts
         ]
 
 

@@ -27,10 +27,12 @@ class Repository:
         except UsageError:
             names = ["HEAD", *self._git("for-each-ref", "--format=%(refname:short)").split()]
         near = [name for name in names if name.endswith(f"/{ref}")]
-        near += difflib.get_close_matches(ref, names, 1, cutoff=0.5)
+        # The nearest name to HEAD^ is HEAD, which is no substitute.
+        if not set(ref) & set("^~"):
+            near += difflib.get_close_matches(ref, names, 1, cutoff=0.5)
         hint = f"; did you mean {near[0]!r}?" if near else ""
-        if not hint and self._git("rev-parse", "--is-shallow-repository").strip() == "true":
-            hint = "; this clone is shallow, so fetch it first"
+        if self._git("rev-parse", "--is-shallow-repository").strip() == "true":
+            hint = f"; this clone is shallow, so it may need a fetch{hint}"
         raise UsageError(f"--against {ref!r}: no such commit{hint}")
 
     @cached_property

@@ -78,7 +78,9 @@ def rule_text(rule: RuleResult) -> str:
 
 
 def budget_text(budget: BudgetResult) -> str:
-    return "\n".join([*map(rule_text, budget.rules), *map(printable, budget.notes)])
+    """The worst rule comes first, as pytest's summary shows only one line."""
+    rules = sorted(budget.rules, key=lambda rule: WORST_FIRST.index(rule.verdict))
+    return "\n".join([*map(rule_text, rules), *map(printable, budget.notes)])
 
 
 def left_out(rule: RuleResult) -> Iterator[str]:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from importdiag.model.comparison import Change, Comparison, ImportedModules
 from importdiag.model.report import Finding
 from importdiag.model.units import counted, duration
-from importdiag.output.check_text import step_text
 from importdiag.output.text import place
 
 MOST_ROWS = 8
@@ -94,11 +93,11 @@ def _imports(title: str, groups: Sequence[ImportedModules]) -> Section:
             it.name,
             f"{len(it.modules):,}",
             duration(it.ms),
-            step_text(it.import_chain[-1]),
+            place(it.import_chain[-1].file, it.import_chain[-1].line),
         ]
         for it in groups
     ]
-    return Section([title, "modules", "time", "asked for by"], rows)
+    return Section([title, "modules", "time", "imported at"], rows)
 
 
 def _findings(title: str, findings: Sequence[Finding]) -> Section:
