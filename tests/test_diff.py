@@ -48,7 +48,9 @@ def test_steady_runs_lower_the_noise():
 
 def test_libraries_are_matched_across_versions_and_environments_are_compared():
     old = made_up(MODULES, libraries=[Library("/a/libblas-0a1b2c3d.so.3", 5, 5)])
-    new = made_up(MODULES, libraries=[Library("/b/libblas-99ffee00.so.4.1", 5, 95)], version="3.13")
+    new = made_up(
+        MODULES, libraries=[Library("/b/libblas-99ffee00-0352e75f.so.4.1", 5, 95)], version="3.13"
+    )
     comparison = compare(old, new)
     assert real(comparison.libraries) == {"libblas.so": 90}
     assert [(each.old, each.new) for each in comparison.environment] == [("3.11.7", "3.13")]

@@ -20,7 +20,7 @@ MOST_DRIFT = 2.0
 FEWEST_MODULES_FOR_DRIFT, SHORTEST_MODULE_MS = 8, 0.1
 # These depend on the machine's other work, and on importdiag.
 NOT_THE_TARGETS = ("scheduler", "observer")
-LIBRARY_VERSION = re.compile(r"-[0-9a-f]{8}(?=\.)|\.cpython-[^.]+|\.abi3|(?<=\.so)(\.\w+)+$")
+LIBRARY_VERSION = re.compile(r"(?:-[0-9a-f]{8})+(?=\.)|\.cpython-[^.]+|\.abi3|(?<=\.so)(\.\w+)+$")
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,9 @@ class Explainer:
         ]
         name = (own or chain)[-1].module
         advice = f"Import {name} inside the function that uses it, or under TYPE_CHECKING."
-        if imports[index].function:
+        if len(chain) == 1 and not own:
+            advice = f"The target imports it itself. `importdiag {name} --tree` shows its parts."
+        elif imports[index].function:
             advice = f"It is imported by {imports[index].function}(): call that later, if at all."
         return self.problem(cause, advice, chain)
 
