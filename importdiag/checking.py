@@ -1,0 +1,125 @@
+"""Connects capture to analysis for budgets: runs a target, and applies each rule."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from importdiag.analysis.exact_rules import check_exact_rules
+from importdiag.analysis.footprint import Footprint, Machine, check_lock
+from importdiag.analysis.problems import Explainer
+from importdiag.capture.interpreter import choose_interpreter
+from importdiag.capture.stopwatch import RunFailed
+from importdiag.check_runs import CheckSettings, Side, observe_once
+from importdiag.check_timing import TimedCheck
+from importdiag.model.budget import Budget
+from importdiag.model.check_result import BudgetResult, RuleResult, worst
+from importdiag.model.errors import UsageError
+from importdiag.model.imports import chain_to
+from importdiag.model.lock import LockEntry
+from importdiag.model.report import ImportStep, Report
+from importdiag.model.target import Settings
+from importdiag.model.units import counted
+from importdiag.output.text import STATUS_WORDS, error_line
+
+
+class BudgetCheck:
+    def __init__(self, budget: Budget, settings: CheckSettings) -> None:
+        if not (budget.rules or settings.updates_lock or settings.lock is not None):
+            raise UsageError(
+                f"budget {budget.name!r} has no rule: set max_ms, max_modules, forbid, "
+                "forbid_findings or max_regression, or lock it with --update"
+            )
+        self.budget, self.settings = budget, settings
+        self.explainer = Explainer(os.path.realpath(settings.project))
+        self.in_place = Side(budget.target, self._run_settings(), self.explainer.project)
+        self.notes: list[str] = []
+        # What `--update` would record. It is set once the target has run.
+        self.lock_entry: LockEntry | None = None
+
+    def run(self) -> BudgetResult:
+        """Raises UsageError if the budget cannot be checked as it is written."""
+        start, rules = time.monotonic(), []
+        side = self.in_place
+        if self.settings.trees:
+            untouched = {**side.settings.environment, "PYTHONDONTWRITEBYTECODE": "1"}
+            side = replace(side, settings=replace(side.settings, environment=untouched))
+        report = observe_once(side)
+        if report.status != "ok":
+            rules.append(self._failure_of(report))
+        elif not report.collectors.probe:
+            reason = " ".join(report.notes) or "importdiag could not see into its Python."
+            raise UsageError(f"budget {self.budget.name!r} cannot be checked: {reason}")
+        else:
+            try:
+                for rule in self._rules(report):
+                    rules.append(rule)
+            except RunFailed as error:
+                rules.append(RuleResult("target", "error", f"failed {error}"))
+        return BudgetResult(
+            name=self.budget.name,
+            target=str(self.budget.target),
+            verdict=worst([rule.verdict for rule in rules]),
+            rules=rules,
+            python=report.python.path,
+            seconds=round(time.monotonic() - start, 3),
+            notes=self.notes,
+        )
+
+    def _run_settings(self) -> Settings:
+        target, given = self.budget.target, self.settings.python
+        settings = Settings(
+            timeout=self.budget.timeout,
+            native=self.settings.native,
+            syscalls="off",
+            streams="discard",
+            folder=self.explainer.project,
+        )
+        if target.command and given is None:
+            return settings
+        python = choose_interpreter(target, given, settings.folder)
+        if not target.command:
+            return replace(settings, python=python)
+        # A command is looked up in that interpreter's environment first.
+        path = os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", os.defpath)])
+        return replace(settings, environment={"PATH": path})
+
+    def _rules(self, report: Report) -> Iterator[RuleResult]:
+        yield from check_exact_rules(self.budget, report, self.explainer)
+        if self.settings.updates_lock or self.settings.lock is not None:
+            footprint = Footprint(self.budget.name, report, self.explainer, _this_machine())
+            self.lock_entry = footprint.entry
+            if self.settings.updates_lock:
+                size = counted(len(footprint.entry.packages), "package")
+                yield RuleResult("lock", "pass", f"recorded, with {size}")
+            else:
+                yield check_lock(footprint, self.settings.lock or ())
+
+        timing = TimedCheck(self.budget, self.settings, self.in_place, self.notes)
+        yield from timing.rules(report)
+
+    def _failure_of(self, report: Report) -> RuleResult:
+        error, imports = report.error, report.main.imports
+        culprit = next(iter(report.findings), None) if report.status == "timeout" else None
+        if culprit:
+            problem = self.explainer.of_finding(culprit)
+        else:
+            failed = [at for at, row in enumerate(imports) if error and row.name == error.module]
+            problem = self.explainer.problem(
+                error_line(report) or f"It did not finish in {self.budget.timeout:g} s.",
+                f"Make it run with {report.python.path or 'Python'}, or change --python.",
+                chain_to(imports, failed[-1] if failed else None),
+                ImportStep("", error.file, error.line) if error else None,
+            )
+        summary = f"{STATUS_WORDS[report.status]}, so no rule was checked"
+        return RuleResult("target", "error", summary, [problem])
+
+
+def _this_machine() -> Machine:
+    home, temporary = map(os.path.realpath, (os.path.expanduser("~"), tempfile.gettempdir()))
+    return Machine(f"{sys.platform}-{platform.machine()}", home, temporary)
