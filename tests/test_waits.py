@@ -242,3 +242,13 @@ def test_short_sleeps_in_many_modules_add_up(stage):
         stage.write(f"driver{number}.py", "import time\ntime.sleep(0.01)")
     plant(stage, "import " + ", ".join(f"driver{number}" for number in range(30)))
     assert stage.run("slow").finding("wait").ms >= 280
+
+
+def test_only_a_look_up_that_asks_someone_is_the_network(stage):
+    def peers(code):
+        report = stage.run("-c", f"import socket; {code}").report
+        findings = report.findings + report.main.minor_findings
+        return [finding.subject for finding in findings if finding.kind == "network"]
+
+    assert peers("socket.getaddrinfo('127.0.0.1', 80)") == []
+    assert peers("socket.getaddrinfo('localhost', 80)") == ["localhost"]

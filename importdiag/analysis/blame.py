@@ -110,8 +110,7 @@ def call_path(case: Case, stack: Stack) -> list[str]:
 
 
 def _qualified(frame: Frame) -> str:
-    module = standard_module(frame.file) or ""
-    return module if frame.function.startswith("_") else f"{module}.{frame.function}"
+    return f"{standard_module(frame.file)}.{frame.function}"
 
 
 def innermost_own(case: Case, addresses: Sequence[Address]) -> Address:

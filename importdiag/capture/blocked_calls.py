@@ -134,6 +134,8 @@ class BlockedCalls:
 
     def _on_children(self, children: Sequence[int]) -> Blocked:
         command = " ".join(command_of(children[0])) if children else ""
+        if command == " ".join(command_of(self.pid)):
+            command = ""  # Until a child has called exec, it shows its parent's command.
         return Blocked("child", subject=command or None, children=tuple(children))
 
     def _on_path(self, path: str | None) -> Blocked:

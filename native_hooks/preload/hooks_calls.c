@@ -58,18 +58,27 @@ static const char *address_asked_for(long address, long family, char buffer[ADDR
     return inet_ntop((int)family, (const void *)address, buffer, ADDRESS_SIZE);
 }
 
+/* An address that is already numeric is answered without asking anyone. */
+static const char *unless_numeric(long name) {
+    struct in6_addr unused;
+    const char *host = (const char *)name;
+    bool is_numeric = inet_pton(AF_INET, host, &unused) == 1 || inet_pton(AF_INET6, host, &unused) == 1;
+    return is_numeric ? NULL : host;
+}
+
 #define HOOK_RESOLVER(name, subject)                                                               \
     HOOK(long, name, ANY_PARAMETERS, long g, long h) {                                             \
         char buffer[ADDRESS_SIZE] __attribute__((unused));                                         \
-        if (!observing || !a) return REAL(name)(ANY_ARGUMENTS, g, h);                              \
-        record_call("resolve", subject, 0);                                                        \
+        const char *host = observing && a ? subject : NULL;                                        \
+        if (!host) return REAL(name)(ANY_ARGUMENTS, g, h);                                         \
+        record_call("resolve", host, 0);                                                           \
         long result = REAL(name)(ANY_ARGUMENTS, g, h);                                             \
         record_return();                                                                           \
         return result;                                                                             \
     }
-HOOK_RESOLVER(getaddrinfo, (const char *)a)
-HOOK_RESOLVER(gethostbyname, (const char *)a)
-HOOK_RESOLVER(gethostbyname_r, (const char *)a)
+HOOK_RESOLVER(getaddrinfo, unless_numeric(a))
+HOOK_RESOLVER(gethostbyname, unless_numeric(a))
+HOOK_RESOLVER(gethostbyname_r, unless_numeric(a))
 HOOK_RESOLVER(gethostbyaddr, address_asked_for(a, c, buffer))
 HOOK_RESOLVER(gethostbyaddr_r, address_asked_for(a, c, buffer))
 HOOK_RESOLVER(getnameinfo, describe_address((const void *)a, (socklen_t)b, TEXT_IN(buffer)))

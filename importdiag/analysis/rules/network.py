@@ -82,11 +82,12 @@ def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Cal
         site = site_of_call(case, calls[0])
     steps = grouped(slices, _step)
     connections = sum(call.kind == "connect" for call in calls)
-    is_lookup = next(iter(steps), "waiting" if connections else "resolving") == "resolving"
+    is_slow = case.is_worth_showing(slices)
+    is_lookup = next(iter(steps)) == "resolving" if is_slow else not connections
     others = f" and {len(peers) - 1} more" if len(peers) > 1 else ""
-    verb = "looks up" if is_lookup else "waits for" if slices else "connects to"
+    verb = "looks up" if is_lookup else "waits for" if is_slow else "connects to"
     advice = "Make the request on first use, or look for the package's offline switch."
-    if is_lookup:
+    if is_lookup and is_slow:
         advice = (
             f"The name look-up is slow: add the host to /etc/hosts, or fix the resolver. {advice}"
         )
