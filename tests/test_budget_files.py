@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stage import FIXTURES
 
-from importdiag.budget_files import read_budgets, read_lock, tomllib
+from importdiag.budgets.files import read_budgets, read_lock, tomllib
 from importdiag.model.errors import InputError
 from importdiag.model.lock import LockEntry, from_document, to_toml
 

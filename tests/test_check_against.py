@@ -7,7 +7,7 @@ import pytest
 from budget_project import check, commit, configure, git, site_packages
 from stage import TOOL
 
-from importdiag.analysis.timed_rules import judge_regression, judge_time
+from importdiag.analysis.budgets.timed_rules import judge_regression, judge_time
 
 SLOW = "import time\ntime.sleep(0.06)\n"
 BUDGET = 'module = "app"\nmax_regression = "10%"'

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import signal
-import subprocess
+import math
 import tempfile
-import threading
-import time
-from contextlib import suppress
+from pathlib import Path
 
 from importdiag.capture.launch import plain_arguments
+from importdiag.capture.signals import CaughtSignals
+from importdiag.capture.timed_run import time_run
 from importdiag.capture.workspace import plain_environment
 from importdiag.model.target import Settings, Target
 
@@ -72,56 +70,16 @@ class Stopwatch:
         return self.bare_ms
 
     def _run(self, arguments: list[str]) -> float:
-        with tempfile.TemporaryFile() as errors:
-            start = time.perf_counter()
-            try:
-                child = subprocess.Popen(
-                    arguments,
-                    cwd=self._settings.folder,
-                    env=self._environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    stderr=errors,
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise RunFailed(f"to start {arguments[0]}: {error.strerror}") from None
-            limit = self._settings.timeout or threading.TIMEOUT_MAX
-            # Waiting with a timeout polls, which would blur the reading.
-            alarm = threading.Timer(limit, _kill, [child])
-            alarm.start()
-            try:
-                queued_s = _wait(child)
-                elapsed_s = time.perf_counter() - start
-            except BaseException:
-                _kill(child)
-                raise
-            finally:
-                alarm.cancel()
-                code = child.wait()
-            if code and elapsed_s >= limit:
-                raise RunFailed(f"in a timed run: no end after {limit:g} s")
-            if code:
-                errors.seek(max(0, errors.seek(0, os.SEEK_END) - 500))
-                last = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-                raise RunFailed(f"in a timed run: {last or f'exit code {code}'}")
-        return (elapsed_s - queued_s) * 1000
-
-
-def _wait(child: subprocess.Popen[bytes]) -> float:
-    """Gives its seconds in the run queue, which can be read only before it is reaped."""
-    if not hasattr(os, "waitid"):
-        child.wait()
-        return 0.0
-    os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
-    with suppress(OSError), open(f"/proc/{child.pid}/schedstat", "rb") as file:
-        return int(file.read().split()[1]) / 1e9
-    return 0.0
-
-
-def _kill(child: subprocess.Popen[bytes]) -> None:
-    with suppress(OSError):
-        if hasattr(os, "killpg"):
-            os.killpg(child.pid, signal.SIGKILL)
-        else:
-            child.kill()
+        limit_s = self._settings.timeout or math.inf
+        with tempfile.NamedTemporaryFile(prefix="importdiag-") as log:
+            timing = time_run(
+                arguments,
+                self._environment,
+                self._settings,
+                Path(log.name),
+                limit_s,
+                CaughtSignals(),
+            )
+        if timing.status != "ok":
+            raise RunFailed(f"in a timed run: {timing.error}")
+        return timing.ms - timing.queued_ms

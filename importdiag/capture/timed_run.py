@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from importdiag.capture.capabilities import capabilities
 from importdiag.capture.family import Family
 from importdiag.capture.readiness import is_listening
 from importdiag.capture.signals import CaughtSignals
@@ -51,10 +52,11 @@ def time_run(
         except (OSError, ValueError) as error:
             return Timing(0, "failed", f"cannot start {arguments[0]}: {error}")
         ended: list[float] = []
+        queued_ms: list[float] = []
 
         def wait() -> None:
             # Popen.wait with a timeout polls, which would round the time up by as much as 50 ms.
-            child.wait()
+            queued_ms.append(_wait_and_read_queued_ms(child))
             ended.append(time.perf_counter())
 
         family, waiter = Family(child.pid), threading.Thread(target=wait, daemon=True)
@@ -71,7 +73,9 @@ def time_run(
                 if ended:
                     code = child.returncode
                     ms = 1000 * (ended[0] - began)
-                    return Timing(ms, "failed", _failure(code, written)) if code else Timing(ms)
+                    if code:
+                        return Timing(ms, "failed", _failure(code, written))
+                    return Timing(ms, queued_ms=queued_ms[0])
                 if ms > 1000 * limit_s:
                     return Timing(ms, "timeout", f"still running after {duration(ms)}")
                 family.refresh()
@@ -80,6 +84,17 @@ def time_run(
             with suppress(OSError, AttributeError):
                 os.killpg(child.pid, signal.SIGKILL)
             waiter.join()
+
+
+def _wait_and_read_queued_ms(child: subprocess.Popen[bytes]) -> float:
+    """Its time in the run queue can be read only before it is reaped."""
+    queued_ms = 0.0
+    if capabilities().has_proc:
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        with suppress(OSError), open(f"/proc/{child.pid}/schedstat", "rb") as file:
+            queued_ms = int(file.read().split()[1]) / 1e6
+    child.wait()
+    return queued_ms
 
 
 class _Readiness:

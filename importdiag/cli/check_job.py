@@ -15,10 +15,10 @@ from typing import TextIO
 
 from rich.text import Text
 
-from importdiag.against import copied_trees
-from importdiag.budget_files import LOCK_NAME, find_configuration, read_budgets, read_lock
-from importdiag.check_runs import CheckSettings
-from importdiag.checking import BudgetCheck
+from importdiag.budgets.against import copied_trees
+from importdiag.budgets.checking import BudgetCheck
+from importdiag.budgets.files import LOCK_NAME, find_configuration, read_budgets, read_lock
+from importdiag.budgets.runs import CheckSettings
 from importdiag.cli import exit_codes
 from importdiag.model.budget import RULE_KEYS, Budget, budget_from, unknown
 from importdiag.model.check_result import BudgetResult, CheckResult, RuleResult, Verdict, worst

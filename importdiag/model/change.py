@@ -58,3 +58,5 @@ class Timing:
     ms: float
     status: Literal["ok", "failed", "timeout", "interrupted"] = "ok"
     error: str | None = None
+    # The part of `ms` that its main thread spent waiting for a CPU.
+    queued_ms: float = 0.0

@@ -10,9 +10,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from importdiag.analysis.budgets.exact_rules import NO_HOOKS, findings_of_any_length
+from importdiag.analysis.budgets.problems import (
+    Explainer,
+    is_installed,
+    is_within,
+    programs_imports,
+)
 from importdiag.analysis.comparison import library_name
-from importdiag.analysis.exact_rules import NO_HOOKS, findings_of_any_length
-from importdiag.analysis.problems import Explainer, is_installed, is_within, programs_imports
 from importdiag.model.check_result import Problem, RuleResult
 from importdiag.model.imports import chain_to, package_of
 from importdiag.model.lock import SECTIONS, LockEntry

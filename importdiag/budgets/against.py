@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from importdiag.analysis.problems import is_installed, is_within
+from importdiag.analysis.budgets.problems import is_installed, is_within
 from importdiag.capture.git_trees import Repository
 from importdiag.capture.workspace import plain_environment
 from importdiag.model.errors import UsageError

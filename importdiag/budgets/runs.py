@@ -6,9 +6,9 @@ import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from importdiag.against import Trees
-from importdiag.analysis.exact_subjects import keep_exact_subjects
+from importdiag.analysis.budgets.exact_subjects import keep_exact_subjects
 from importdiag.analysis.report import analyse
+from importdiag.budgets.against import Trees
 from importdiag.capture.run import Audience, record
 from importdiag.capture.workspace import workspace
 from importdiag.model.lock import LockEntry

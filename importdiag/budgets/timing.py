@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
-from importdiag.against import OwnCode, Trees
-from importdiag.analysis import timed_rules
-from importdiag.analysis.problems import Explainer
+from importdiag.analysis.budgets import timed_rules
+from importdiag.analysis.budgets.problems import Explainer
+from importdiag.budgets.against import OwnCode, Trees
+from importdiag.budgets.runs import CheckSettings, Side, observe_once
 from importdiag.capture.stopwatch import RunFailed, Stopwatch
-from importdiag.check_runs import CheckSettings, Side, observe_once
 from importdiag.model.budget import Budget
 from importdiag.model.check_result import Problem, RuleResult
 from importdiag.model.errors import UsageError

@@ -10,13 +10,13 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from importdiag.analysis.exact_rules import check_exact_rules
-from importdiag.analysis.footprint import Footprint, Machine, check_lock
-from importdiag.analysis.problems import Explainer
+from importdiag.analysis.budgets.exact_rules import check_exact_rules
+from importdiag.analysis.budgets.footprint import Footprint, Machine, check_lock
+from importdiag.analysis.budgets.problems import Explainer
+from importdiag.budgets.runs import CheckSettings, Side, observe_once
+from importdiag.budgets.timing import TimedCheck
 from importdiag.capture.interpreter import choose_interpreter
 from importdiag.capture.stopwatch import RunFailed
-from importdiag.check_runs import CheckSettings, Side, observe_once
-from importdiag.check_timing import TimedCheck
 from importdiag.model.budget import Budget
 from importdiag.model.check_result import BudgetResult, RuleResult, worst
 from importdiag.model.errors import UsageError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from importdiag.analysis.problems import Explainer, programs_imports
+from importdiag.analysis.budgets.problems import Explainer, programs_imports
 from importdiag.model.budget import Budget
 from importdiag.model.check_result import RuleResult
 from importdiag.model.report import Finding, Report

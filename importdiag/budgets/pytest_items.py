@@ -12,10 +12,10 @@ from typing import Any
 
 import pytest
 
-from importdiag.against import copied_trees
-from importdiag.budget_files import LOCK_NAME, find_configuration, read_budgets, read_lock
-from importdiag.check_runs import CheckSettings
-from importdiag.checking import BudgetCheck
+from importdiag.budgets.against import copied_trees
+from importdiag.budgets.checking import BudgetCheck
+from importdiag.budgets.files import LOCK_NAME, find_configuration, read_budgets, read_lock
+from importdiag.budgets.runs import CheckSettings
 from importdiag.model.budget import Budget, budget_from
 from importdiag.model.check_result import BudgetResult
 from importdiag.model.errors import ImportdiagError

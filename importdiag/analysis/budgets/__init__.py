@@ -1,0 +1,1 @@
+"""The rules of a budget, and what they say when it is broken."""

@@ -1,0 +1,1 @@
+"""Connects capture to analysis for `check` and the pytest plugin."""
