@@ -1,17 +1,19 @@
-"""Parses strace's output as a stream, whichever of -f, -t, -tt, -ttt, -r, -T, -y and -i made it."""
+"""Parses strace's output as a stream: with any of -f, -t, -tt, -ttt, -r, -T, -y, -i, -k and -c."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
 
+from importdiag.model.logs import NativeFrame
+from importdiag.model.report import CallTotal
 from importdiag.model.system_call import SystemCall
 
 START = re.compile(
-    r" *(?:\[pid +(\d{1,10})(?:<[^>]*>)?\] +|(\d{1,9})(?:<[^>]*>)? +)?"
+    r" {0,20}(?:\[pid +(\d{1,10})(?:<[^>]*>)?\] +|(\d{1,9})(?:<[^>]*>)? +)?"
     r"(?:(?:(\d\d):(\d\d):)?(\d{1,12}(?:\.\d{1,9})?) +)?(?:\(\+ *[\d.]+\) +)?"
-    r"(?:\[([0-9a-f?]{8,16})\] +)?"
-    r"(?:(\w+)\(|<\.\.\. (\w+) resumed> ?)",
+    r"(?:\[ *\d{1,4}\] +)?(?:\[([0-9a-f?]{8,16})\] +)?"
+    r"(?:(\w+)\(|<\.\.\. (\w+) resumed> ?|--- |\+\+\+ )",
     re.ASCII,
 )
 UNFINISHED = (" <unfinished ...>", " <detached ...>")
@@ -20,19 +22,55 @@ RESULT = re.compile(
     r"(.*)\) += ((?:-?\d+|0x[0-9a-f]+|\?)(?:<.*>(?:\(deleted\))?)?)(?: (.*))?$", re.ASCII
 )
 DURATION = re.compile(r"\d{1,9}\.\d{1,9}>$", re.ASCII)
+ATTACHED = re.compile(r"(?:/\S{0,200}/)?strace: Process \d+ attached$")
+FRAME = re.compile(r" > ([^(]+)\((.*?)(?:\+0x[0-9a-f]+)?\) \[(0x[0-9a-f]+)\]")
+TABLE_HEADER = re.compile(r"% time +seconds +usecs/call +calls +errors +syscall")
+TABLE_ROW = re.compile(
+    r" {0,20}\d+[.,]\d+ +(\d{1,9}[.,]\d+) +\d+ +(\d{1,15}) +(?:(\d{1,15}) +)?(\w+) *$", re.ASCII
+)
+DAY = 86_400
+# -ttt counts from 1970, and -r from the line before. No gap between lines is this long.
+EARLIEST_DATE = 10**8
+
+
+def is_strace_line(line: str) -> bool:
+    """Stricter than the parser, as source code has lines that start like a call."""
+    if start := START.match(line):
+        rest = line[start.end() :].rstrip()
+        return rest.endswith(UNFINISHED) or (") " in rest and bool(RESULT.match(rest)))
+    return bool(TABLE_HEADER.search(line))
 
 
 def parse_strace(lines: Iterable[str]) -> Iterator[SystemCall]:
     """Joins unfinished calls with their ends, and skips signals, exits, stacks and other text.
 
     A call comes when it has ended. Those that never did come last, with the result "?".
+    The gaps of -r are summed, and a time of day runs on past midnight.
     """
     unfinished: dict[int | None, SystemCall] = {}
+    clock = 0.0
+    # On standard error, the program's output and strace's own messages land inside a line.
+    broken: re.Match[str] | None = None
     for line in lines:
         start = START.match(line)
+        is_continued = False
         if not start:
-            continue
+            if not broken or not (RESULT.match(line) or line.rstrip().endswith(UNFINISHED)):
+                continue
+            start, is_continued = broken, True
+            line = ATTACHED.sub("", broken.string.rstrip()) + line
+        broken = None
         bracketed, bare, hours, minutes, seconds, pointer, name, resumed = start.groups()
+        time = float(seconds) if seconds else None
+        if time is not None and time < EARLIEST_DATE:
+            if hours:
+                time += 3600 * int(hours) + 60 * int(minutes)
+                clock = time + DAY * max(0, round((clock - time) / DAY))
+            elif not is_continued:
+                clock += time
+            time = clock
+        if not (name or resumed):
+            continue
         thread = int(bracketed or bare) if bracketed or bare else None
         rest = line[start.end() :].rstrip()
         if resumed:
@@ -44,9 +82,6 @@ def parse_strace(lines: Iterable[str]) -> Iterator[SystemCall]:
             thread, time, name, instruction = begun.thread, begun.time, resumed, begun.instruction
             rest = begun.arguments + (" " if begun.arguments.endswith(",") else "") + rest
         else:
-            time = float(seconds) if seconds else None
-            if hours and time is not None:
-                time += 3600 * int(hours) + 60 * int(minutes)
             instruction = int(pointer, 16) if pointer and "?" not in pointer else None
 
         if rest.endswith(UNFINISHED):
@@ -63,4 +98,40 @@ def parse_strace(lines: Iterable[str]) -> Iterator[SystemCall]:
             arguments, result, remark = ended.groups()
             error = remark.partition(" ")[0] if remark and remark[0] == "E" else None
             yield SystemCall(thread, time, name, arguments, result, error, duration, instruction)
+        elif not resumed:
+            broken = start
     yield from unfinished.values()
+
+
+def parse_with_stacks(lines: Iterable[str]) -> Iterator[tuple[SystemCall, list[str]]]:
+    """Each call with the lines that -k printed under it. Few are needed, so they stay text."""
+    stack: list[str] = []
+
+    def without_stacks() -> Iterator[str]:
+        for line in lines:
+            if line.startswith(" > "):
+                stack.append(line)
+            else:
+                yield line
+
+    held = None
+    for call in parse_strace(without_stacks()):
+        if held:
+            yield held, stack
+        held, stack = call, []
+    if held:
+        yield held, stack
+
+
+def parse_frames(stack: Iterable[str]) -> list[NativeFrame]:
+    """Innermost first."""
+    return [NativeFrame(*frame.groups()) for frame in map(FRAME.match, stack) if frame]
+
+
+def parse_table(lines: Iterable[str]) -> list[CallTotal]:
+    """The rows of -c, whose decimal mark is the locale's."""
+    return [
+        CallTotal(row[4], int(row[2]), int(row[3] or 0), 1000 * float(row[1].replace(",", ".")))
+        for row in map(TABLE_ROW.match, lines)
+        if row and row[4] != "total"
+    ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import os
 import sys
 
 from importdiag.model.errors import UsageError
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 # The option, the function that renders a report, and the help.
 FORMATS = {
     "json": ("importdiag.model.report_json:to_json", "the whole report"),
+    "html": ("importdiag.output.html_page:render", "one self-contained page to explore"),
+    "markdown": ("importdiag.output.markdown:render", "a summary for an issue"),
     "trace": ("importdiag.output.chrome_trace:render", "a timeline for Perfetto"),
     "speedscope": ("importdiag.output.speedscope:render", "a profile for speedscope"),
 }
@@ -37,6 +40,9 @@ def add_formats(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("also write (- is standard output)")
     for name, (_, description) in FORMATS.items():
         group.add_argument(f"--{name}", metavar="FILE", help=description)
+    group.add_argument(
+        "--redact", action="store_true", help="mask names, home folders and secrets in every output"
+    )
 
 
 def requested_files(options: argparse.Namespace) -> dict[str, str]:
@@ -45,8 +51,9 @@ def requested_files(options: argparse.Namespace) -> dict[str, str]:
 
 def check_destinations(options: argparse.Namespace) -> None:
     paths = list(requested_files(options).values())
-    for path in paths:
-        if paths.count(path) > 1:
+    places = [path if path == "-" else os.path.realpath(path) for path in paths]
+    for path, real in zip(paths, places, strict=True):
+        if places.count(real) > 1:
             place = "standard output" if path == "-" else path
             raise UsageError(f"two formats cannot both be written to {place}")
         require_writable(path)
@@ -56,8 +63,19 @@ def uses_standard_output(options: argparse.Namespace) -> bool:
     return "-" in requested_files(options).values()
 
 
+def redacted_if_asked(report: Report, options: argparse.Namespace) -> Report:
+    if not getattr(options, "redact", False):
+        return report
+    from importdiag.output.redaction import masking_summary, redact
+
+    report, masked = redact(report)
+    report.notes.append(masking_summary(masked))
+    return report
+
+
 def present(report: Report, options: argparse.Namespace, on_terminal: bool = True) -> None:
     """Files come first, as a closed pipe must not lose them. The screen follows in any case."""
+    report = redacted_if_asked(report, options)
     try:
         for name, path in requested_files(options).items():
             module, _, function = FORMATS[name][0].partition(":")

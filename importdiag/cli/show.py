@@ -1,4 +1,4 @@
-"""Explain a saved report, or compare the ranks in a folder of reports."""
+"""Explain a saved report, a bundle, a folder of reports, an importtime log or an strace log."""
 
 from __future__ import annotations
 

@@ -2,11 +2,68 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Distribution:
+    name: str
+    version: str
+    installer: str | None = None
+    # Other installations of the same name, which a search could find instead or mix in.
+    duplicates: list[str] = field(default_factory=list)
+
+
+@dataclass
+class TorchBuild:
+    version: str
+    # "CPU", or the toolkit and its version.
+    build: str
+    drivers: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
 class Environment:
+    python: str | None = None
+    # A virtual environment, a conda environment or neither.
+    installation: str | None = None
+    system: str | None = None
+    kernel: str | None = None
+    libc: str | None = None
+    cpus: int | None = None
+    cpu_quota: float | None = None
+    container: str | None = None
+    bytecode: str | None = None
+    # The filesystem type under each entry of `sys.path`, in its order.
+    filesystems: dict[str, str] = field(default_factory=dict)
+    # Only those that were imported.
+    distributions: list[Distribution] = field(default_factory=list)
+    torch: TorchBuild | None = None
+    variables: dict[str, str] = field(default_factory=dict)
+
     def facts(self) -> dict[str, str]:
         """Every fact under a readable name, for display and for comparison."""
-        return {}
+        installers = sorted({each.installer for each in self.distributions if each.installer})
+        quota = "none" if self.cpu_quota is None else f"{self.cpu_quota:g} CPUs"
+        facts = {
+            "Python": self.python,
+            "Installation": self.installation,
+            "System": self.system,
+            "Kernel": self.kernel,
+            "libc": self.libc,
+            "CPUs": str(self.cpus) if self.cpus else None,
+            "CPU quota": quota if self.cpus else None,
+            "Container": self.container,
+            "Bytecode": self.bytecode,
+            "Installer": ", ".join(installers),
+        }
+        if self.torch:
+            facts["torch build"] = f"{self.torch.build} ({self.torch.version})"
+            facts |= self.torch.drivers
+        for each in self.distributions:
+            facts[f"{each.name} version"] = each.version
+            if each.duplicates:
+                facts[f"{each.name} is also installed as"] = "; ".join(each.duplicates)
+        facts |= {f"Filesystem of {path}": kind for path, kind in self.filesystems.items()}
+        facts |= {f"${name}": value or "(empty)" for name, value in self.variables.items()}
+        return {name: value for name, value in facts.items() if value}

@@ -1,0 +1,80 @@
+"""Says what a call in someone's strace log was for, from the calls that came before it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from importdiag.analysis.traced_walks import OPENS, QUOTED, unescape
+from importdiag.model.logs import NativeFrame
+from importdiag.model.system_call import SystemCall
+
+ON_FILES = re.compile(
+    r"open.*|.*stat.*|getdents.*|.*access.*|readlink.*|.*xattr|lseek|close|f?chdir|f.*sync|mkdir.*"
+)
+SLEEPS = ("nanosleep", "clock_nanosleep", "pause")
+POLLS = ("poll", "ppoll", "select", "pselect6", "epoll_wait", "epoll_pwait")
+LOCKS = ("futex", "flock", "fcntl", "ioctl", "getrandom")
+TRANSFERS = re.compile(r"p?(?:read|write)(?:v|64)?|recv.*|send.*|connect")
+STARTS = ("clone", "clone3", "fork", "vfork")
+FIRST_DESCRIPTOR = re.compile(r"(?:\[\{fd=|\d+(?:<[^>]*>)?, \[(?=\d))?(\d+)(?:<([^>]*)>)?")
+PORT = re.compile(r"sin6?_port=htons\((\d+)\)")
+RUNTIME = re.compile(
+    r".*/(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|python[\d.]*\w?|ffi)[.-][^/]*|ld-[^/]*"
+    r"|python[\d.]*\w?|lib-dynload/[^/]*)$"
+)
+
+
+def caller_in(frames: Sequence[NativeFrame]) -> NativeFrame | None:
+    """The innermost frame outside the runtimes, among those under the innermost Python frame."""
+    for frame in frames:
+        if frame.symbol.startswith("_PyEval_EvalFrame"):
+            break
+        if not RUNTIME.match(frame.library):
+            return frame
+    return None
+
+
+class CallMeanings:
+    def __init__(self) -> None:
+        # By thread and descriptor: the cause of time spent on it, and what it is.
+        self._descriptors: dict[tuple[int | None, str], tuple[str, str]] = {}
+
+    def of(self, call: SystemCall) -> tuple[str, str] | None:
+        """The cause in the ledger, and the thing acted on."""
+        name = call.name
+        if ON_FILES.fullmatch(name):
+            if name == "close" or name in OPENS:
+                self._note_file(call)
+            return "filesystem", ""
+        if name in ("wait4", "waitid"):
+            return "subprocess", call.result
+        if name in SLEEPS or (name in POLLS and call.arguments.startswith(("0,", "NULL", "[]"))):
+            return "wait", "a sleep"
+        if name == "connect":
+            self._note_peer(call)
+        if name in POLLS or TRANSFERS.fullmatch(name):
+            return self._descriptor(call) or ("wait", name)
+        return ("wait", name) if name in LOCKS else None
+
+    def _descriptor(self, call: SystemCall) -> tuple[str, str] | None:
+        if not (match := FIRST_DESCRIPTOR.match(call.arguments)):
+            return None
+        known = self._descriptors.get((call.thread, match[1]))
+        shown = match[2] or ""
+        if not known and shown.startswith("/") and not shown.startswith("/dev/"):
+            return "filesystem", ""
+        return known
+
+    def _note_file(self, call: SystemCall) -> None:
+        if call.name == "close":
+            self._descriptors.pop((call.thread, call.arguments.partition("<")[0]), None)
+        elif not call.error and '"/dev/' not in call.arguments:
+            self._descriptors[call.thread, call.result.partition("<")[0]] = "filesystem", ""
+
+    def _note_peer(self, call: SystemCall) -> None:
+        descriptor, address = FIRST_DESCRIPTOR.match(call.arguments), QUOTED.search(call.arguments)
+        if descriptor and address:
+            port = PORT.search(call.arguments)
+            peer = unescape(address[1]) + (f":{port[1]}" if port else "")
+            self._descriptors[call.thread, descriptor[1]] = "network", peer

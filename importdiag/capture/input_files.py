@@ -1,0 +1,93 @@
+"""Opens a file from anywhere, within limits, and turns it into clean lines."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import os
+import re
+import stat
+import sys
+import zlib
+from collections.abc import Iterator
+from typing import IO
+
+from importdiag.model.errors import InputError
+
+MIB = 2**20
+# A log on disk is streamed. Anything else is held in memory.
+LARGEST_FILE, LARGEST_IN_MEMORY = 4096 * MIB, 512 * MIB
+LONGEST_LINE = 16 * MIB
+# The mark of UTF-32 starts with that of UTF-16, so it comes first.
+BYTE_ORDER_MARKS = (
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+)
+COLOUR = re.compile(r"(?:\x1b|\ufffd|␛|\^\[|\\u001b|#033)\[[0-9;?]*[A-Za-z]")
+
+
+def too_large(what: str, limit: int) -> InputError:
+    return InputError(f"{what} is larger than the limit of {limit // MIB:,} MiB")
+
+
+def read_bounded(file: IO[bytes] | gzip.GzipFile, what: str) -> bytes:
+    data = io.BytesIO()
+    while chunk := file.read(MIB):
+        if data.tell() + len(chunk) > LARGEST_IN_MEMORY:
+            raise too_large(what, LARGEST_IN_MEMORY)
+        data.write(chunk)
+    return data.getvalue()
+
+
+def open_input(name: str) -> IO[bytes]:
+    """A file that can be read twice, unpacked if it was gzipped. `-` is standard input."""
+    file: IO[bytes]
+    if name == "-":
+        file = io.BytesIO(read_bounded(sys.stdin.buffer, "the input"))
+    elif not stat.S_ISREG((status := os.stat(name)).st_mode):
+        with open(name, "rb") as pipe:
+            file = io.BytesIO(read_bounded(pipe, "the input"))
+    elif status.st_size > LARGEST_FILE:
+        raise too_large("the file", LARGEST_FILE)
+    else:
+        file = open(name, "rb")  # noqa: SIM115
+    if not head_of(file).startswith(b"\x1f\x8b"):
+        return file
+    try:
+        with file, gzip.GzipFile(fileobj=file) as packed:
+            return io.BytesIO(read_bounded(packed, "the unpacked file"))
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"damaged gzip file: {error}") from None
+
+
+def head_of(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    head = file.read(4096)
+    file.seek(0)
+    return head
+
+
+def encoding_of(head: bytes) -> str:
+    for marks, encoding in BYTE_ORDER_MARKS:
+        if head.startswith(marks):
+            return encoding
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if abs(even - odd) > len(head) / 4:  # `tail` leaves UTF-16 without its mark.
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return "utf-8-sig"
+
+
+def lines_of(file: IO[bytes]) -> Iterator[str]:
+    """From the file's start, without line ends or colour codes."""
+    text = io.TextIOWrapper(file, encoding_of(head_of(file)), errors="replace")
+    try:
+        while line := text.readline(LONGEST_LINE):
+            if len(line) == LONGEST_LINE:
+                raise too_large("a line", LONGEST_LINE)
+            if not (line.isascii() and line[:-1].isprintable()) or "[0m" in line:
+                line = COLOUR.sub("", line).replace("\xa0", " ").replace("\ufeff", "")
+            yield line.rstrip("\n")
+    finally:
+        if not file.closed:
+            text.detach()

@@ -1,0 +1,61 @@
+"""Measure a target, and pack a bug report that is safe to post into one zip."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from importdiag.cli import exit_codes, target_options
+from importdiag.model.errors import UsageError
+from importdiag.output.files import require_writable, write_whole
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    target_options.add_target(parser)
+    target_options.add_collectors(parser)
+    group = parser.add_argument_group("the bundle")
+    group.add_argument(
+        "-o",
+        "--output",
+        default="importdiag-bundle.zip",
+        metavar="FILE",
+        help="where to write it (default: %(default)s; - is standard output)",
+    )
+    group.add_argument(
+        "--redact",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="mask names, home folders and secrets",
+    )
+
+
+def execute(options: argparse.Namespace) -> int:
+    from importdiag.output import bundle
+    from importdiag.output.redaction import masking_summary, redact
+    from importdiag.output.screen import Screen, line, wrapped
+    from importdiag.output.terminal import report_lines
+
+    target = target_options.target_from(options)
+    require_writable(options.output)
+    is_piped = options.output == "-"
+    if is_piped and sys.stdout.isatty():
+        raise UsageError("a zip is not for a terminal: give -o FILE.zip")
+    settings = target_options.settings_from(options, "stderr" if is_piped else "inherit")
+
+    measured = target_options.measure_with_status(target, settings)
+    report, masked = redact(measured) if options.redact else (measured, None)
+    members = bundle.members_of(report, masked)
+    write_whole(options.output, bundle.zipped(members))
+
+    screen = Screen(sys.stderr if is_piped else sys.stdout)
+    lines = [*report_lines(report, screen.width), line()]
+    lines.append(line((f"Wrote {'the bundle' if is_piped else options.output}:", "bold")))
+    for member in members:
+        size = f"{-(-len(member.content) // 1000):,} kB"
+        lines.append(line(f"  {member.name:<15}{size:>9}  ", (member.description, "dim")))
+    lines += wrapped(masking_summary(masked), screen.width, style="yellow" * (masked is None))
+    if masked is not None:
+        left_out = "Left out: the target's output, source files, memory and buffers."
+        lines += wrapped(f"{left_out} Read summary.md before you post it.", screen.width)
+    screen.show(lines)
+    return exit_codes.for_status(report.status)

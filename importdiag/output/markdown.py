@@ -1,0 +1,117 @@
+"""The report as Markdown for an issue or a pull request: verdict first, details folded."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Iterator
+
+from importdiag.model.report import Finding, Report
+from importdiag.model.units import counted, duration, share, shortened
+from importdiag.output import sections
+from importdiag.output.text import (
+    STATUS_WORDS,
+    error_line,
+    headline_of,
+    ms_by_side,
+    printable,
+    trail,
+)
+
+# GitHub takes 65,536 characters, and the reporter has something to say too.
+LONGEST = 30_000
+MOST_FINDINGS, MOST_NOTES, LONGEST_TEXT = 8, 10, 400
+# What Markdown or GitHub would act on: markup, mentions, references and links.
+ACTIVE = re.compile(r"[\\`*\[\]<>&@#$~|]|://|www\.|(?<![^\W_])_|_(?![^\W_])|^:\w+:|^[-+=]+$")
+QUOTED_OR_WORD = re.compile(r"`([^`]+)`|\S+")
+
+
+def code(text: str) -> str:
+    text = shortened(printable(text), LONGEST_TEXT)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " if "`" in text else ""
+    return f"{fence}{padding}{text}{padding}{fence}" if text else ""
+
+
+def prose(text: str) -> str:
+    """Words that could be taken for markup become code, which stays readable unrendered too."""
+    pieces = QUOTED_OR_WORD.finditer(shortened(printable(text), LONGEST_TEXT))
+    out, end = "", 0
+    for piece in pieces:
+        word = code(piece[1] or piece[0]) if piece[1] or ACTIVE.search(piece[0]) else piece[0]
+        # Two spans that touch would run their fences together.
+        out += " " * (bool(out) and (piece.start() > end or word.startswith("`"))) + word
+        end = piece.end()
+    return out
+
+
+def render(report: Report) -> str:
+    """Tables lose rows, and then findings their details, until the whole fits."""
+    for most_rows in (80, 30, 10, 3, 1):
+        text = "\n".join(_lines(report, most_rows))
+        if len(text) <= LONGEST:
+            return text
+    return text[: text.rindex("\n\n", 0, LONGEST)] + "\n\nThe rest is left out.\n"
+
+
+def _lines(report: Report, most_rows: int) -> Iterator[str]:
+    status = f", {STATUS_WORDS[report.status]}" if report.status != "ok" else ""
+    yield f"### {code(headline_of(report))}: {duration(report.wall_ms)}{status}\n"
+    if error := error_line(report):
+        yield f"**Error:** {prose(error)}\n"
+    shown = report.findings[: min(MOST_FINDINGS, most_rows)]
+    for number, finding in enumerate(shown, 1):
+        yield from _finding(number, finding, report.wall_ms)
+    if rest := report.findings[len(shown) :]:
+        yield f"And {counted(len(rest), 'smaller finding')}.\n"
+    if not report.findings:
+        yield f"{sections.verdict_without_findings(report)}\n"
+    for note in report.notes[:MOST_NOTES]:
+        yield f"> Note: {prose(note)}\n"
+
+    ledger = sections.ledger_table(report)
+    sides = (
+        f"{side} {share(ms, report.wall_ms)}" for side, ms in ms_by_side(report.ledger).items()
+    )
+    ledger.caption = f"By side: {', '.join(sides)}."
+    tables = [sections.package_table(report), *sections.detail_tables(report), ledger]
+    for table in sorted(tables, key=lambda each: not each.is_essential):
+        if table.rows:
+            yield from _table(table, most_rows)
+
+
+def _finding(number: int, finding: Finding, wall_ms: float) -> Iterator[str]:
+    figures = f"{duration(finding.ms)} ({share(finding.ms, wall_ms)})"
+    yield f"{number}. **{figures}** {prose(finding.title)} ({code(finding.kind)})"
+    for label, steps in (("Where", trail(finding)), ("Imports", sections.import_chain(finding))):
+        if steps:
+            kept = steps if len(steps) <= 8 else [*steps[:3], "…", *steps[-4:]]
+            yield f"   - {label}: {code(' → '.join(shortened(step, 80) for step in kept))}"
+    if finding.evidence:
+        yield f"   - Evidence: {' '.join(map(prose, finding.evidence[:4]))}"
+    if finding.advice:
+        yield f"   - **Fix:** {prose(finding.advice)}"
+    yield ""
+
+
+def _cell(column: str, text: str) -> str:
+    if column.startswith("`"):
+        return "<br>".join(map(code, text.split("\n")[:16])).replace("|", "\\|")
+    return (text if text == "<1%" else prose(text)).replace("|", "\\|")
+
+
+def _table(table: sections.Table, most_rows: int) -> Iterator[str]:
+    if table.is_essential:
+        yield f"#### {prose(table.title)}\n"
+    else:
+        title = html.escape(shortened(printable(table.title), 200))
+        yield f"<details><summary>{title}</summary>\n"
+    if table.caption:
+        yield f"{prose(table.caption)}\n"
+    yield f"| {' | '.join(column.lstrip('>`') for column in table.columns)} |"
+    yield f"|{'|'.join('--:' if column[0] == '>' else '---' for column in table.columns)}|"
+    for row in table.rows[:most_rows]:
+        yield f"| {' | '.join(map(_cell, table.columns, row))} |"
+    if len(table.rows) > most_rows:
+        yield f"\nAnd {len(table.rows) - most_rows:,} more."
+    yield "" if table.is_essential else "\n</details>\n"

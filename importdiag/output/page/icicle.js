@@ -1,0 +1,138 @@
+
+const icicle = {
+  canvas: byId("icicle"),
+  focus: null,
+  cells: [],
+  deepest: 120,
+
+  zoom(node) {
+    this.focus = node;
+    const chain = [];
+    for (let each = node; each; each = each.parent) chain.unshift(each);
+    const crumbs = (chain.length > 14 ? [chain[0], null, ...chain.slice(-12)] : chain).map((each) => {
+      if (!each) return "…";
+      const button = element("button", "link", each.name);
+      button.onclick = () => this.zoom(each);
+      return button;
+    });
+    const asker = node.asker ? `, imported by ${node.asker}` : "";
+    byId("crumbs").replaceChildren(
+      ...crumbs.flatMap((crumb, index) => (index ? [" › ", crumb] : [crumb])),
+      ` ${duration(node.total)}${asker}`,
+    );
+    this.canvas.parentNode.scrollTop = 0;
+    this.draw();
+  },
+
+  // Only what is a pixel wide is visited, so the cost depends on the screen and not on the tree.
+  layOut() {
+    const scale = this.canvas.clientWidth / (this.focus.size || 1);
+    const cells = [];
+    const queue = [{ node: this.focus, x: 0, y: 0, width: this.canvas.clientWidth }];
+    for (const cell of queue) {
+      cells.push(cell);
+      const { node } = cell;
+      const y = cell.y + ROW;
+      if (y >= ROW * this.deepest) continue;
+      let x = cell.x;
+      const own = node.causes.length ? node.causes : [[null, node.self]];
+      for (const [cause, ms] of own) {
+        if (ms * scale >= 0.7) cells.push({ node, x, y, width: ms * scale, cause, ms, isSelf: true });
+        x += ms * scale;
+      }
+      let drawn = 0;
+      for (const child of node.children) {
+        if (child.size * scale < 3) break;
+        queue.push({ node: child, x, y, width: child.size * scale });
+        x += child.size * scale;
+        drawn += 1;
+      }
+      const width = cell.x + cell.width - x;
+      const small = node.children.length - drawn;
+      if (small && width >= 1) cells.push({ node, x, y, width, small, ms: width / scale });
+    }
+    return cells;
+  },
+
+  draw() {
+    this.cells = this.layOut();
+    const height = this.cells.reduce((lowest, cell) => Math.max(lowest, cell.y), 0) + ROW;
+    const context = contextOf(this.canvas, height);
+    for (const cell of this.cells) {
+      if (cell.isSelf) this.drawSelf(context, cell);
+      else if (cell.small) this.drawSmall(context, cell);
+      else this.drawImport(context, cell);
+    }
+    const causes = this.focus.mix.map(([cause, ms]) => element("span", "", swatch(cause), `${cause} ${duration(ms)}`));
+    byId("legend").replaceChildren(...causes.slice(0, 10));
+  },
+
+  drawSelf(context, cell) {
+    const { node, cause } = cell;
+    const isPicked = matches(node.name) && (!state.cause || state.cause === cause);
+    fill(context, cell, cause ? colourOf(cause) : packageColour(node.name), isPicked ? 1 : 0.15);
+    const time = duration(cell.ms);
+    const names = cause ? [`${cause} ${time}`, cause] : [`self ${time}`, "self"];
+    if (cause && node.parent) names.unshift(`self: ${cause} ${time}`);
+    label(context, cell, colourOf(isPicked ? "on-colour" : "quiet"), names);
+  },
+
+  drawSmall(context, cell) {
+    fill(context, cell, colourOf("line"), 0.7);
+    const count = cell.small.toLocaleString("en");
+    label(context, cell, colourOf("quiet"), [`${count} smaller, ${duration(cell.ms)}`, `+${count}`]);
+  },
+
+  // Tinted by the main cause under it, and underlined with all of them.
+  drawImport(context, cell) {
+    const { node } = cell;
+    const isPicked = matches(node.name);
+    const tint = node.mix.length ? colourOf(node.mix[0][0]) : packageColour(node.name);
+    fill(context, cell, tint, isPicked ? 0.3 : 0.08);
+    let x = cell.x;
+    for (const [cause, ms] of isPicked ? node.mix : []) {
+      const width = ((cell.width - 1) * ms) / (node.size || 1);
+      context.globalAlpha = !state.cause || state.cause === cause ? 1 : 0.15;
+      context.fillStyle = colourOf(cause);
+      context.fillRect(x, cell.y + ROW - 4, width, 3);
+      x += width;
+    }
+    context.globalAlpha = 1;
+    if (state.query && isPicked) {
+      context.strokeStyle = colourOf("accent");
+      context.strokeRect(cell.x + 0.5, cell.y + 0.5, cell.width - 2, ROW - 2);
+    }
+    const last = node.name.split(".").at(-1);
+    const names = [`${node.name}  ${duration(node.size)}`, node.name, last];
+    label(context, cell, colourOf(node.error ? "bad" : isPicked ? "ink" : "quiet"), names);
+  },
+
+  describe(event) {
+    const cell = cellAt(this.cells, event);
+    if (!cell) return showTip(event);
+    const { node } = cell;
+    if (cell.small) {
+      return showTip(event, `${counted(cell.small, "smaller import")} of ${node.name}`, duration(cell.ms));
+    }
+    const causes = cell.isSelf ? node.causes : node.mix;
+    showTip(
+      event,
+      cell.isSelf ? `${node.name}: ${node.parent ? "self time" : "outside any import"}` : node.name,
+      `total ${duration(node.total)}, self ${duration(node.self)}`,
+      node.asker && `imported by ${node.asker}`,
+      node.error && `ended with: ${node.error}`,
+      ...causes.slice(0, 6).map(([cause, ms]) => [swatch(cause), `${cause} ${duration(ms)}`]),
+    );
+  },
+
+  click(event) {
+    const node = cellAt(this.cells, event)?.node;
+    if (node) this.zoom(node === this.focus && event.offsetY < ROW ? node.parent || node : node);
+    showTip(event);
+  },
+
+  reveal(node) {
+    this.zoom(node);
+    byId("imports").scrollIntoView({ block: "nearest" });
+  },
+};

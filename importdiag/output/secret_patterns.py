@@ -1,0 +1,85 @@
+"""Recognises secrets by their form, or by the name that they are given."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+MASK = "REDACTED"
+# A short word counts only on its own: `--key` and `DB_PASS`, but not `monkey` or `bypass`.
+SECRET_WORD = (
+    r"(?:token(?!iz)|secret|passw(?:or)?d|passphrase|credential|(?:api|access|private)-?key|cookie"
+    r"|authorization|signature|(?<![a-z])(?:key|pass|pw|auth|pat|dsn|sig|session|webhook)(?![a-z]))"
+)
+SECRET_NAME = re.compile(SECRET_WORD + "|.pwd", re.I)
+NAME = rf"(?:{SECRET_WORD}|(?<=[\w;-])pwd)[\w.-]{{0,40}}"
+VALUE = r"""(?P<secret>"[^"]*"?|'[^']*'?|[^\s`'"]+)"""
+SCHEME = r"(?:bearer|basic|token) +"
+LITERAL = re.compile(r"""(?s)('''|\"\"\"|'|")(?:\\.|(?!\1)[^\\])*(?:\1|\\?$)|#[^\n]*""")
+SHORT_OPTIONS = {"mysql": "-p", "sshpass": "-p", "login": "-p", "redis-cli": "-a", "curl": "-u"}
+KNOWN_TOKEN = (
+    r"(?<![A-Za-z0-9])(?P<secret>(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-|[sr]k_live_|AIza"
+    r"|pypi-Ag)[\w-]{8,}|(?:hf|npm)_[A-Za-z0-9]{20,}|A[KS]IA[A-Z0-9]{12,}|eyJ[\w-]{8,}[\w.-]*"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]*)"
+)
+# What each masks is its group `secret`. Titles cut long commands short, with an ellipsis.
+PATTERNS = [
+    (kind, re.compile(pattern))
+    for kind, pattern in (
+        ("URL credentials", r"://(?P<secret>[^\s/]*(?=@)|[^\s/:]*:[^\s@]*(?=@)|[^\s/]*(?=…))"),
+        ("URL queries", r"://[^\s?#]{0,2000}[?#](?P<secret>[^\s`'\"]+)"),
+        ("URL credentials", r"(?:hooks\.slack\.com|/api/webhooks)/(?P<secret>[^\s`'\"]+)"),
+        ("secret values", rf"(?i){NAME}['\"]?(?: *= *|: +|(?<=['\"]):)(?:{SCHEME})?{VALUE}"),
+        ("secret values", rf"(?i)(?<![\w-])--?[\w-]{{0,40}}?{NAME} +(?!--)(?:{SCHEME})?{VALUE}"),
+        (
+            "secret values",
+            rf"(?i)(?:\bbearer +|authorization:(?! )|(?:api-key|token):(?! )){VALUE}",
+        ),
+        ("secret values", r"(?<!\S)(?:-u|--user)[ =]?(?P<secret>[^\s:]+:[^\s`]+)"),
+        *(
+            ("secret values", rf"\b{program}\b.{{0,200}}? {option} ?{VALUE}")
+            for program, option in SHORT_OPTIONS.items()
+        ),
+        ("tokens", KNOWN_TOKEN),
+        ("e-mail addresses", r"(?<![\w.+-])(?P<secret>[\w.+-]{1,64})@[\w-]+(?:\.[A-Za-z]\w+)+"),
+    )
+]
+LONG_WORD = re.compile(r"(?<![A-Za-z0-9+])(?<!_)[A-Za-z0-9+]{16,}|(?<=_)(?!Z)[A-Za-z0-9+]{20,}")
+HEXADECIMAL = re.compile(r"[0-9a-fA-F]{32,}")
+
+
+def looks_random(word: str) -> bool:
+    """A name changes between letters and digits, or between cases, far less often than a key."""
+    if HEXADECIMAL.fullmatch(word):
+        return True
+    kinds = [0 if each.isdigit() else 1 if each.islower() else 2 for each in word]
+    changes = sum(
+        first != second and (first, second) != (2, 1) for first, second in pairwise(kinds)
+    )
+    return changes >= len(word) / 3 and (len(set(kinds)) == 3 or len(word) >= 24)
+
+
+def secrets_in(text: str) -> Iterator[str]:
+    for kind, pattern in PATTERNS:
+        for match in pattern.finditer(text):
+            secret = match["secret"].strip("'\"")
+            if kind == "URL credentials":
+                yield secret.rpartition(":")[2]
+            elif kind != "e-mail addresses":
+                yield secret
+
+
+def secret_arguments(command: Sequence[str]) -> Iterator[str]:
+    """Whole arguments, which may hold spaces that the patterns would stop at."""
+    for before, word in pairwise(["", *command]):
+        name, equals, value = word.partition("=")
+        if equals and " " not in name and SECRET_NAME.search(name):
+            yield value
+        elif is_secret_option(before) and not word.startswith("--"):
+            yield word
+    yield from secrets_in(" ".join(command))
+
+
+def is_secret_option(word: str) -> bool:
+    return word.startswith("-") and "=" not in word and bool(SECRET_NAME.search(word))

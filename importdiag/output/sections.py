@@ -1,0 +1,205 @@
+"""The parts of a report that are tables, as plain text for HTML and Markdown to dress."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from importdiag.model.imports import self_ms_by_package
+from importdiag.model.report import Finding, Report
+from importdiag.model.units import counted, duration, share
+from importdiag.output.text import STATUS_WORDS, ms_by_cause, place
+
+MOST_ROWS = 200
+
+
+@dataclass
+class Table:
+    title: str
+    # A column's name starts with `>` for figures, or with a backtick for paths and commands.
+    columns: list[str]
+    rows: list[list[str]] = field(default_factory=list)
+    caption: str = ""
+    # True for what is part of the verdict, and so is never folded away.
+    is_essential: bool = False
+
+
+def verdict_without_findings(report: Report) -> str:
+    if report.status == "ok" and report.main.instrumented:
+        return "Nothing stands out: no one cause is both 20 ms and 3% of the time."
+    return "No cause could be named from what was recorded."
+
+
+def import_chain(finding: Finding) -> list[str]:
+    return [step.module for step in finding.import_chain] if len(finding.import_chain) > 1 else []
+
+
+def ledger_table(report: Report) -> Table:
+    rows = [
+        [cause, duration(ms := sum(sides.values())), share(ms, report.wall_ms), ", ".join(sides)]
+        for cause, sides in ms_by_cause(report.ledger).items()
+    ]
+    return Table("Where the time went", ["Cause", ">Time", ">Share", "Side"], rows, "", True)
+
+
+def package_table(report: Report) -> Table:
+    costliest = list(self_ms_by_package(report.main.imports).items())[:10]
+    rows = [[name, duration(ms), share(ms, report.wall_ms)] for name, ms in costliest]
+    return Table("Slowest packages", ["`Package", ">Self time", ">Share"], rows)
+
+
+def detail_tables(report: Report) -> list[Table]:
+    """Those that this report has rows for."""
+    tables = [
+        *_job(report), _experiments(report), *_threads(report), *_first_run(report),
+        _phases(report), _libraries(report), _processes(report), *_syscalls(report), _runs(report),
+        _environment(report),
+    ]  # fmt: skip
+    for table in tables:
+        if len(table.rows) > MOST_ROWS:
+            table.caption += f" The first {MOST_ROWS} of {len(table.rows):,} rows."
+            del table.rows[MOST_ROWS:]
+    return [table for table in tables if table.rows]
+
+
+def _job(report: Report) -> Iterator[Table]:
+    if not (job := report.job):
+        return
+    stragglers = [
+        [
+            each.rank.name,
+            each.rank.host or "",
+            STATUS_WORDS.get(each.rank.status) or duration(each.excess_ms),
+            each.finding.title if each.finding else f"more time in {each.cause}",
+        ]
+        for each in job.stragglers
+    ]
+    yield Table("Stragglers", ["Rank", "Host", ">Behind by", "Cause"], stragglers, "", True)
+    ranks = [
+        [each.name, each.host or "", each.status, duration(each.wall_ms), duration(each.import_ms)]
+        for each in sorted(job.ranks, key=lambda rank: -rank.wall_ms)
+    ]
+    caption = f"{counted(len(ranks), 'rank')}. The rest of this report describes the slowest."
+    yield Table("Ranks", ["Rank", "Host", "Status", ">Whole run", ">Imports"], ranks, caption)
+
+
+def _experiments(report: Report) -> Table:
+    columns = ["Change", "Verdict", ">Saves", ">Interval", "`To apply it", "Remarks"]
+    table = Table("Experiments", columns, is_essential=True)
+    for each in report.experiments:
+        saved = "" if each.saved_ms is None else duration(each.saved_ms)
+        ends = [duration(ms) for ms in (each.low_ms, each.high_ms) if ms is not None]
+        remarks = " ".join(filter(None, [each.error, *each.warnings]))
+        table.rows.append(
+            [each.change, each.verdict, saved, " to ".join(ends), each.apply, remarks]
+        )
+    return table
+
+
+def _threads(report: Report) -> Iterator[Table]:
+    for process in report.processes[:20]:
+        # A pool's idle threads all look the same.
+        alike: dict[tuple[str, str], list[str]] = {}
+        for thread in process.threads:
+            python = (f"{each.function} ({place(each.file, each.line)})" for each in thread.python)
+            stack = "\n".join([*thread.native[:20], *python][:50])
+            alike.setdefault((thread.state, stack), []).append(f"{thread.id} ({thread.name})")
+        rows = [
+            [first + (f" and {len(twins)} like it" if twins else ""), state, stack]
+            for (state, stack), (first, *twins) in alike.items()
+        ]
+        chain = " → ".join(row.name for row in process.imports if row.error == "unfinished")
+        yield Table(
+            f"Threads of {process.role} when it was stopped",
+            ["Thread", "State", "`Stack, innermost first"],
+            rows,
+            f"It was importing {chain}." if chain else "",
+            is_essential=process is report.main,
+        )
+
+
+def _first_run(report: Report) -> Iterator[Table]:
+    if first := report.first_run:
+        rows = [[duration(each.ms), each.kind, each.title, each.advice] for each in first.findings]
+        rows = rows or [[duration(row.ms), row.cause, "", ""] for row in first.ledger]
+        title = f"The first run took {duration(first.wall_ms)}"
+        yield Table(title, [">Time", "Kind", "Finding", "Advice"], rows, "", True)
+
+
+def _phases(report: Report) -> Table:
+    totals: dict[str, float] = Counter()
+    for event in report.main.events:
+        if event.cause == "phase":
+            totals[event.name] += event.ms
+    return Table(
+        "Phases", ["Phase", ">Time"], [[name, duration(ms)] for name, ms in totals.items()]
+    )
+
+
+def _libraries(report: Report) -> Table:
+    costliest = sorted(report.main.libraries, key=lambda each: -each.link_ms - each.constructor_ms)
+    rows = [
+        [
+            os.path.basename(each.path),
+            duration(each.link_ms),
+            duration(each.constructor_ms),
+            each.module or "",
+            each.constructors[0].symbol if each.constructors else "",
+        ]
+        for each in costliest[:10]
+    ]
+    columns = ["`Library", ">Link", ">Constructors", "`Loaded by", "`Slowest constructor"]
+    return Table("Slowest libraries", columns, rows)
+
+
+def _processes(report: Report) -> Table:
+    rows = [
+        [
+            each.role,
+            duration(each.wall_ms),
+            f"{len(each.imports):,}" if each.instrumented else "not seen",
+            each.findings[0].title if each.findings else "",
+        ]
+        for each in report.processes[1:]
+    ]
+    return Table("Other Python processes", ["`Process", ">Lived", ">Imports", "Top finding"], rows)
+
+
+def _syscalls(report: Report) -> Iterator[Table]:
+    if not (syscalls := report.syscalls):
+        return
+    maker = "" if syscalls.source == "log" else " by module"
+    for title, groups in ((maker, syscalls.by_module), (" by library", syscalls.by_library)):
+        rows = [
+            [
+                os.path.basename(each.name),
+                f"{each.calls:,}",
+                f"{each.failures:,}",
+                duration(each.ms),
+                ", ".join(f"{call.name} ×{call.calls:,}" for call in each.by_call[:3]),
+                each.slowest[0].text if each.slowest else "",
+            ]
+            for each in groups
+        ]
+        columns = ["`Name", ">Calls", ">Failed", ">Time", "Mostly", "`Slowest call"]
+        caption = "" if syscalls.complete else "The trace is partial, so these are lower bounds."
+        yield Table(f"System calls{title}", columns, rows, caption)
+
+
+def _runs(report: Report) -> Table:
+    rows = [
+        [str(number), duration(run.wall_ms), run.status + (", described here" * run.described)]
+        for number, run in enumerate(report.runs, 1)
+    ]
+    return Table("Runs", [">Run", ">Time", "Status"], rows if len(rows) > 1 else [])
+
+
+def _environment(report: Report) -> Table:
+    facts = {
+        "Interpreter": report.python.path,
+        **(report.environment.facts() if report.environment else {}),
+        "importdiag": report.tool_version,
+    }
+    return Table("Environment", ["Fact", "`Value"], [[k, v] for k, v in facts.items() if v])
