@@ -74,7 +74,7 @@ def parse_importtime(lines: Iterable[str]) -> ImporttimeLog:
 
 
 def _plain(lines: Iterable[str]) -> list[str]:
-    kept = []
+    kept: list[str] = []
     for line in lines:
         if len(kept) == MOST_LINES:
             raise InputError(f"the log has more than the limit of {MOST_LINES:,} lines")
@@ -86,7 +86,8 @@ def _plain(lines: Iterable[str]) -> list[str]:
 
 def _is_unfinished(line: str) -> bool:
     start = line.rfind(MARK)
-    if start < 0 or ROW.match(line, start):
+    # PowerShell's error block quotes the first line, in brackets.
+    if start < 0 or line[:start].endswith("(") or ROW.match(line, start):
         return False
     return bool(UNFINISHED_ROW.match(" ".join(line[start:].split())))
 
@@ -115,10 +116,12 @@ def _wrapping_width(lines: list[str]) -> int | None:
     marked = [(line, after) for line, after in pairwise(lines) if MARK in line]
     width = max((len(line) for line, _ in marked if not HEADER.search(line)), default=0)
     split_rows = sum(_is_unfinished(line) and MARK not in after for line, after in marked)
+    if split_rows:  # A name that is wider than the screen starts a line of its own.
+        return max([width, *(len(line) for line in lines if REST_OF_NAME.fullmatch(line))])
     split_names = sum(
         len(line) == width and bool(REST_OF_NAME.fullmatch(after)) for line, after in marked
     )
-    return width if split_rows or split_names > 1 or width in TERMINAL_WIDTHS else None
+    return width if split_names > 1 or width in TERMINAL_WIDTHS else None
 
 
 def _final_error(lines: list[str]) -> TargetError | None:

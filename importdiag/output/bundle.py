@@ -94,6 +94,7 @@ def _call_evidence(report: Report) -> Iterator[str]:
         yield ""
         yield f"{shortened(group.name, 200)}: {group.calls:,} calls, {duration(group.ms)}"
         for total in group.by_call:
-            yield f"{duration(total.ms):>9} {total.name} x{total.calls:,}, {total.failures:,} failed"
+            calls = f"{total.name} x{total.calls:,}, {total.failures:,} failed"
+            yield f"{duration(total.ms):>9} {calls}"
         for call in group.slowest:
             yield f"{duration(call.ms):>9} {call.text}"

@@ -26,8 +26,12 @@ ACTIVE = re.compile(r"[\\`*\[\]<>&@#$~|]|://|www\.|(?<![^\W_])_|_(?![^\W_])|^:\w
 QUOTED_OR_WORD = re.compile(r"`([^`]+)`|\S+")
 
 
+def _clipped(text: str) -> str:
+    return shortened(printable(text[: 4 * LONGEST_TEXT]), LONGEST_TEXT)
+
+
 def code(text: str) -> str:
-    text = shortened(printable(text), LONGEST_TEXT)
+    text = _clipped(text)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{text}{padding}{fence}" if text else ""
@@ -35,7 +39,7 @@ def code(text: str) -> str:
 
 def prose(text: str) -> str:
     """Words that could be taken for markup become code, which stays readable unrendered too."""
-    pieces = QUOTED_OR_WORD.finditer(shortened(printable(text), LONGEST_TEXT))
+    pieces = QUOTED_OR_WORD.finditer(_clipped(text))
     out, end = "", 0
     for piece in pieces:
         word = code(piece[1] or piece[0]) if piece[1] or ACTIVE.search(piece[0]) else piece[0]
@@ -87,8 +91,8 @@ def _finding(number: int, finding: Finding, wall_ms: float) -> Iterator[str]:
         if steps:
             kept = steps if len(steps) <= 8 else [*steps[:3], "…", *steps[-4:]]
             yield f"   - {label}: {code(' → '.join(shortened(step, 80) for step in kept))}"
-    if finding.evidence:
-        yield f"   - Evidence: {' '.join(map(prose, finding.evidence[:4]))}"
+    if evidence := [prose(each).removesuffix(".") for each in finding.evidence[:4]]:
+        yield f"   - Evidence: {'; '.join(evidence)}"
     if finding.advice:
         yield f"   - **Fix:** {prose(finding.advice)}"
     yield ""
@@ -97,7 +101,7 @@ def _finding(number: int, finding: Finding, wall_ms: float) -> Iterator[str]:
 def _cell(column: str, text: str) -> str:
     if column.startswith("`"):
         return "<br>".join(map(code, text.split("\n")[:16])).replace("|", "\\|")
-    return (text if text == "<1%" else prose(text)).replace("|", "\\|")
+    return prose(text.replace("<1%", "under 1%")).replace("|", "\\|")
 
 
 def _table(table: sections.Table, most_rows: int) -> Iterator[str]:

@@ -153,10 +153,10 @@ class _Redactor:
 
     def _command(self, words: list[str]) -> list[str]:
         masked = []
+        short_options = {patterns.SHORT_OPTIONS.get(os.path.basename(each)) for each in words[:2]}
         for before, word in pairwise(["", *words]):
-            if (patterns.is_secret_option(before) and not word.startswith("--")) or word in self._secrets or any(
-                patterns.SHORT_OPTIONS.get(os.path.basename(each)) == before for each in words[:2]
-            ):
+            is_value = patterns.is_secret_option(before) and not word.startswith("--")
+            if is_value or before in short_options or word in self._secrets:
                 word = self._mask("secret values", word)
             masked.append(self._text(self._code(word) if before == "-c" else word))
         return masked

@@ -27,7 +27,7 @@ KNOWN_TOKEN = (
 PATTERNS = [
     (kind, re.compile(pattern))
     for kind, pattern in (
-        ("URL credentials", r"://(?P<secret>[^\s/]*(?=@)|[^\s/:]*:[^\s@]*(?=@)|[^\s/]*(?=…))"),
+        ("URL credentials", r"://(?P<secret>[^\s/:]*:(?!\d+/)\S*(?=@)|[^\s/]*(?=@)|[^\s/]*(?=…))"),
         ("URL queries", r"://[^\s?#]{0,2000}[?#](?P<secret>[^\s`'\"]+)"),
         ("URL credentials", r"(?:hooks\.slack\.com|/api/webhooks)/(?P<secret>[^\s`'\"]+)"),
         ("secret values", rf"(?i){NAME}['\"]?(?: *= *|: +|(?<=['\"]):)(?:{SCHEME})?{VALUE}"),

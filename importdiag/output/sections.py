@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -129,7 +129,7 @@ def _first_run(report: Report) -> Iterator[Table]:
 
 
 def _phases(report: Report) -> Table:
-    totals: dict[str, float] = Counter()
+    totals: dict[str, float] = defaultdict(float)
     for event in report.main.events:
         if event.cause == "phase":
             totals[event.name] += event.ms

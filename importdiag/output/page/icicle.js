@@ -35,11 +35,6 @@ const icicle = {
       const y = cell.y + ROW;
       if (y >= ROW * this.deepest) continue;
       let x = cell.x;
-      const own = node.causes.length ? node.causes : [[null, node.self]];
-      for (const [cause, ms] of own) {
-        if (ms * scale >= 0.7) cells.push({ node, x, y, width: ms * scale, cause, ms, isSelf: true });
-        x += ms * scale;
-      }
       let drawn = 0;
       for (const child of node.children) {
         if (child.size * scale < 3) break;
@@ -47,9 +42,14 @@ const icicle = {
         x += child.size * scale;
         drawn += 1;
       }
-      const width = cell.x + cell.width - x;
+      const width = cell.x + cell.width - node.self * scale - x;
       const small = node.children.length - drawn;
       if (small && width >= 1) cells.push({ node, x, y, width, small, ms: width / scale });
+      x += width;
+      for (const [cause, ms] of node.causes.length ? node.causes : [[null, node.self]]) {
+        if (ms * scale >= 0.7) cells.push({ node, x, y, width: ms * scale, cause, ms, isSelf: true });
+        x += ms * scale;
+      }
     }
     return cells;
   },
@@ -88,7 +88,7 @@ const icicle = {
     const { node } = cell;
     const isPicked = matches(node.name);
     const tint = node.mix.length ? colourOf(node.mix[0][0]) : packageColour(node.name);
-    fill(context, cell, tint, isPicked ? 0.3 : 0.08);
+    fill(context, cell, tint, isPicked ? 0.36 : 0.08);
     let x = cell.x;
     for (const [cause, ms] of isPicked ? node.mix : []) {
       const width = ((cell.width - 1) * ms) / (node.size || 1);
@@ -103,7 +103,7 @@ const icicle = {
       context.strokeRect(cell.x + 0.5, cell.y + 0.5, cell.width - 2, ROW - 2);
     }
     const last = node.name.split(".").at(-1);
-    const names = [`${node.name}  ${duration(node.size)}`, node.name, last];
+    const names = [`${node.name}  ${duration(node.size)}`, node.name, `${last}  ${duration(node.size)}`, last];
     label(context, cell, colourOf(node.error ? "bad" : isPicked ? "ink" : "quiet"), names);
   },
 

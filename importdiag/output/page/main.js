@@ -50,7 +50,9 @@ function openExplorer() {
 
   const search = byId("search");
   search.oninput = () => filter({ query: search.value.trim().toLowerCase() });
-  search.onkeydown = (event) => event.key === "Enter" && revealCostliest((node) => matches(node.name));
+  search.onkeydown = (event) => {
+    if (event.key === "Enter") revealCostliest((node) => matches(node.name));
+  };
   byId("process").onchange = (event) => chooseProcess(Number(event.target.value));
   byId("by-package").onchange = () => table.draw();
   byId("more").onclick = () => {

@@ -6,7 +6,8 @@ const timeline = {
   mostTracks: 200,
   tracks: processes.flatMap((process) =>
     process.tracks.map((track, index) => ({
-      name: index ? `  ${track.name}` : process.role,
+      process,
+      name: index ? `  ${track.name.replace(/.*, overlapping/, "meanwhile")}` : process.role,
       bars: track.bars.filter((bar) => bar[1] !== "process" || processes.length > 1),
     })),
   ),
@@ -22,7 +23,7 @@ const timeline = {
 
   show(from, to) {
     Object.assign(this, { from, to });
-    byId("range").textContent = `${duration(from / 1000)} to ${duration(to / 1000)}`;
+    byId("range").textContent = `${from ? duration(from / 1000) : 0} to ${duration(to / 1000)}`;
     this.draw();
   },
 
@@ -31,20 +32,20 @@ const timeline = {
     return this.from + Math.max(0, Math.min(1, share)) * (this.to - this.from);
   },
 
-  // Imports nest from the top. Under them, one row has what the thread was doing or waiting for.
+  // Imports nest from the top. Under them is what the thread was doing or waiting for.
   layOut() {
     const scale = (this.canvas.clientWidth - this.gutter) / (this.to - this.from);
-    const importRows = this.tracks.length > 8 ? 2 : this.tracks.length > 2 ? 4 : 7;
+    const importRows = this.tracks.length > 8 ? 2 : this.tracks.length > 2 ? 3 : 5;
     const [cells, headings] = [[], []];
     let top = ROW + 2;
     for (const track of this.tracks.slice(0, this.mostTracks)) {
       const [enclosing, events] = [[], []];
-      let rows = 0;
+      let [rows, lanes] = [0, 0];
       for (const [name, cause, start, end] of track.bars) {
         const x = this.gutter + (Math.max(start, this.from) - this.from) * scale;
         const width = this.gutter + (Math.min(end, this.to) - this.from) * scale - x;
         if (width < 0.6) continue;
-        const cell = { name, cause, start, end, x, width };
+        const cell = { name, cause, start, end, x, width, process: track.process };
         if (!["import", "process", "phase"].includes(cause)) {
           events.push(cell);
           continue;
@@ -60,9 +61,17 @@ const timeline = {
         }
         enclosing.push(cell);
       }
-      for (const cell of events) cells.push(Object.assign(cell, { y: top + ROW * rows, isEvent: true }));
+      const laneEnds = [];
+      for (const cell of events) {
+        while (laneEnds.length && laneEnds.at(-1) <= cell.start) laneEnds.pop();
+        const lane = Math.min(laneEnds.length, 2);
+        laneEnds.push(cell.end);
+        cells.push(Object.assign(cell, { y: top + ROW * (rows + lane), isEvent: true }));
+        lanes = Math.max(lanes, lane + 1);
+      }
+      if (!rows && !lanes && track.name !== track.process.role) continue;
       headings.push({ name: track.name, x: -4, y: top, width: this.gutter });
-      top += ROW * Math.max(1, rows + Math.sign(events.length)) + 8;
+      top += ROW * Math.max(1, rows + lanes) + 8;
     }
     if (this.tracks.length > this.mostTracks) {
       const name = `${this.tracks.length - this.mostTracks} more`;
@@ -80,12 +89,19 @@ const timeline = {
     for (const heading of headings) label(context, heading, colourOf("ink"), [heading.name]);
     for (const cell of cells) {
       const isPicked = matches(cell.name) && (!state.cause || state.cause === cell.cause);
-      const colour = colourOf(cell.isEvent ? cell.cause : "interpreter");
+      const colour = colourOf(cell.isEvent ? cell.cause : this.mainCause(cell));
+      const names = cell.cause === "import" ? [cell.name, cell.name.split(".").at(-1)] : [cell.name];
       fill(context, cell, colourOf("card"), 1);
       fill(context, cell, colour, !isPicked ? 0.12 : cell.isEvent ? 1 : 0.35);
-      label(context, cell, colourOf(!isPicked ? "quiet" : cell.isEvent ? "on-colour" : "ink"), [cell.name]);
+      label(context, cell, colourOf(!isPicked ? "quiet" : cell.isEvent ? "on-colour" : "ink"), names);
     }
     return context;
+  },
+
+  mainCause({ process, name }) {
+    process.tree ??= treeOf(process);
+    process.mainCauses ??= new Map(process.tree.nodes.map((node) => [node.name, node.mix[0]?.[0]]));
+    return process.mainCauses.get(name) ?? "interpreter";
   },
 
   drawAxis(context, height, scale) {
@@ -100,7 +116,7 @@ const timeline = {
       context.fillStyle = colourOf("line");
       context.fillRect(x, 4, 1, height);
       context.fillStyle = colourOf("quiet");
-      context.fillText(`${+(time / size).toFixed(3)} ${unit}`, x + 4, ROW / 2);
+      if (x < this.canvas.clientWidth - 40) context.fillText(`${+(time / size).toFixed(3)} ${unit}`, x + 4, ROW / 2);
     }
   },
 

@@ -1,0 +1,98 @@
+"""Reports of any size and with every part, for the tests and benchmarks of the outputs."""
+
+import dataclasses
+import random
+
+from importdiag.model.environment import Distribution, Environment
+from importdiag.model.report import (
+    CallGroup,
+    CallTotal,
+    Event,
+    Experiment,
+    Finding,
+    FirstRun,
+    Import,
+    Job,
+    LedgerRow,
+    Process,
+    Rank,
+    Report,
+    SlowCall,
+    Straggler,
+    Syscalls,
+    TargetError,
+    Thread,
+)
+from importdiag.model.stack import Frame
+from importdiag.model.target import Target
+
+PARTS = (
+    "walks /data", "no GPU", "a note", "pause the collector", "rank 7", "builds a font cache",
+    "getdents64(3)", "in flock", "acquire", "numpy version", "worker 0",
+)  # fmt: skip
+
+
+def large_report(modules):
+    chance, imports, open_rows, now = random.Random(1), [], [], 0.0
+    for index in range(modules):
+        del open_rows[min(25, chance.randint(max(0, len(open_rows) - 3), len(open_rows) + 2)) :]
+        parent, ms = open_rows[-1] if open_rows else None, round(chance.expovariate(2), 3)
+        row = Import(f"package{index // 200}.module{index}", None, ms, 0, parent, now)
+        row.parent = None if parent is None else imports[parent].name
+        row.ledger = [LedgerRow("python", "code", ms * 0.75), LedgerRow("python", "find", ms / 4)]
+        imports.append(row)
+        open_rows.append(index)
+        for each in open_rows:
+            imports[each].total_ms += ms
+        now += ms
+    ledger = [LedgerRow("python", "code", now * 0.75), LedgerRow("python", "find", now / 4)]
+    return Report("ok", now, ledger, [], [Process(1, "main", now, imports, ledger=ledger)])
+
+
+def full_report():
+    """`app` takes 1000 ms: 600 in `app.native`, 300 in `helper` and 100 of its own."""
+    rows = [
+        LedgerRow("python", "code", 100),
+        LedgerRow("native", "filesystem", 600),
+        LedgerRow("python", "gc", 300),
+    ]
+    imports = [
+        Import("app", None, 100, 1000, None, 0, ledger=rows[:1]),
+        Import("app.native", "app", 600, 600, 0, 0, file="app.py", line=2, ledger=rows[1:2]),
+        Import("helper", "app", 300, 300, 0, 600, file="app.py", line=3, ledger=rows[2:]),
+    ]
+    finding = Finding("fs-walk", "native", 600, "libx.so walks /data", "app.native", "n.py", 4)
+    finding.advice, finding.evidence, finding.call_path = "Stop it.", ["9 folders."], ["nftw"]
+    main = Process(1, "main", 1000, imports, ledger=rows)
+    main.events = [Event("walk /data", "filesystem", 0, 600)]
+    main.threads = [Thread(1, "python", "in flock", [Frame("lock.py", 9, "acquire")], ["flock"])]
+    child = Process(2, "worker 0", 50, [Import("in_child", None, 40, 40, None, 905)], start_ms=900)
+    rank = Rank("rank 7", "node", "ok", 1000, 1000)
+    calls = CallGroup("app", 9, 0, 5, [CallTotal("x", 9, 0, 5)], [SlowCall("getdents64(3)", 1)])
+    return Report(
+        "failed",
+        1000,
+        rows,
+        [finding],
+        [main, child],
+        notes=["a note"],
+        target=Target(code="import app"),
+        error=TargetError("OSError", "no GPU"),
+        first_run=FirstRun(9000, rows, [Finding("wait", "python", 8000, "builds a font cache")]),
+        syscalls=Syscalls("rerun", True, [calls]),
+        job=Job([rank], [Straggler(rank, 500, "filesystem", finding)]),
+        environment=Environment(distributions=[Distribution("numpy", "2.0")]),
+        experiments=[Experiment("pause the collector", 90, 70, 110, "helps", "gc.disable()")],
+    )
+
+
+def with_every_text(value, suffix, name=""):
+    """Adds to each piece of text that a stranger's report could hold."""
+    if isinstance(value, str):
+        return value if name in ("status", "side", "verdict", "source") else value + suffix
+    if isinstance(value, list):
+        return [with_every_text(each, suffix) for each in value]
+    if dataclasses.is_dataclass(value):
+        names = [field.name for field in dataclasses.fields(value)]
+        return type(value)(**{n: with_every_text(getattr(value, n), suffix, n) for n in names})
+    return value

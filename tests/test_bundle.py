@@ -1,0 +1,190 @@
+"""Bundles: what they hold, what they must not, and what a stranger's cannot do."""
+
+import gzip
+import io
+import json
+import platform
+import zipfile
+
+import pytest
+from stage import FIXTURES
+from tuna._import_profile import read_import_profile
+
+import importdiag
+from importdiag.capture import input_files
+
+MEMBERS = {"summary.md", "report.json", "report.html", "importtime.log", "syscalls.txt"}
+SECRETS = {
+    "variable": "plum-in-a-variable",
+    "argument": "pear-in-an-argument",
+    "spaced": "damson with spaces",
+    "child": "quince-for-a-child",
+    "password": "medlar-in-a-url",
+    "query": "sloe-in-a-query",
+    "source": "apricot-in-the-source",
+    "inline": "cherry-in-inline-code",
+    "output": "lychee-in-the-output",
+    "raised": "guava-in-an-exception",
+    "buffer": "mango-in-a-buffer",
+    "token": "ghp_" + "aB3x" * 9,
+    "user": "wilhelmina",
+}
+
+
+def contents(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name).decode() for name in archive.namelist()}
+
+
+def plant(stage):
+    s = SECRETS
+    home = stage.folder / "people" / s["user"]
+    url = f"https://bot:{s['password']}@example.invalid/x?id={s['query']}"
+    script = stage.write(
+        f"people/{s['user']}/{s['variable']}/{s['token']}/main.py", "import leaky"
+    )
+    stage.write(
+        script.parent / "leaky.py",
+        f"""
+        import os, subprocess, sys, time
+        KEY = "{s["source"]}"; time.sleep(0.1)
+        print("{s["output"]}")
+        os.write(os.open(os.devnull, os.O_WRONLY), b"{s["buffer"]}")
+        subprocess.run(["sh", "-c", "sleep 0.1", "{url}"])
+        subprocess.run("sleep 0.1; true --api-key {s["child"]}", shell=True)
+        subprocess.run([sys.executable, "-c", "x = '{s["inline"]}'; import time; time.sleep(0.1)"])
+        raise RuntimeError("{s["raised"]}")
+        """,
+    )
+    stage.env |= {
+        "HOME": str(home),
+        "USER": s["user"],
+        "SERVICE_TOKEN": s["variable"],
+        "PYTHONPATH": f"{home}/lib:/srv/{s['user']}-env",
+    }
+    arguments = [f"--password={s['argument']}", "--secret", s["spaced"]]
+    return ["--syscalls", "on", "--", stage.python, script, *arguments]
+
+
+def leaks(text):
+    return {name for name, secret in SECRETS.items() if secret[:6] in text or secret[-11:] in text}
+
+
+def test_no_planted_secret_is_in_any_file(stage):
+    result = stage.tool("bundle", "-o", "bug.zip", *plant(stage))
+    files = contents(stage.folder / "bug.zip")
+    assert (result.code, files.keys()) == (3, MEMBERS)
+    assert {name: leaks(text) for name, text in files.items()} == dict.fromkeys(MEMBERS, set())
+    report = importdiag.load(stage.folder / "bug.zip")
+    assert report.host in ("HOST", "localhost", "ubuntu")
+    assert (report.error.type, report.error.module) == ("RuntimeError", "leaky")
+    assert "subprocess" in [finding.kind for finding in report.findings]
+    assert report.environment.variables["PYTHONPATH"] == "~/lib:/srv/USER-env"
+    for said in (*MEMBERS, "home folders", "URL credentials", "secret values"):
+        assert said in " ".join(result.out.split())
+
+
+def test_no_redact_keeps_them_and_show_can_still_mask_them(stage):
+    result = stage.tool("bundle", "--no-redact", "-o", "raw.zip", *plant(stage))
+    raw = contents(stage.folder / "raw.zip")
+    assert leaks("".join(raw.values())) == SECRETS.keys() - {"source", "output", "buffer"}
+    assert "Not redacted" in result.out
+    assert json.loads(raw["report.json"])["host"] == platform.node()
+    formats = ("json", "html", "markdown", "trace", "speedscope")
+    options = [word for name in formats for word in (f"--{name}", f"out.{name}")]
+    shown = stage.tool("show", "raw.zip", "--redact", "--all", *options)
+    written = [(stage.folder / f"out.{name}").read_text() for name in formats]
+    assert leaks(shown.out + "".join(written)) == set()
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "said"),
+    [
+        ("", "ok", "Environment"),
+        ("import absent", "failed", "No module named 'absent'"),
+        ("import ctypes; ctypes.string_at(0)", "crashed", "SIGSEGV"),
+        ("import time; time.sleep(600)", "timeout", "Threads of main"),
+    ],
+)
+def test_a_bundle_is_made_however_the_target_ends(stage, body, status, said):
+    stage.write("subject.py", f"import json\n{body}")
+    limit = "2" if status == "timeout" else "200"
+    made = stage.tool("bundle", "--python", stage.python, "--timeout", limit, "subject")
+    bundle = stage.folder / "importdiag-bundle.zip"
+    assert (made.code, importdiag.load(bundle).status) == (0 if status == "ok" else 3, status)
+    files = contents(bundle)
+    assert said in files["summary.md"]
+    log = stage.write("importtime.log", files["importtime.log"])
+    assert "subject" in json.dumps(read_import_profile(log))
+    parents = {row.name: row.parent for row in importdiag.load(log).main.imports}
+    assert parents["json"] == "subject"
+
+
+def test_an_unwritable_path_is_refused_before_the_target_runs(stage):
+    result = stage.tool("bundle", "-o", "missing/bug.zip", "-c", "open('ran', 'w')")
+    assert (result.code, result.err.count("\n")) == (2, 1)
+    assert not (stage.folder / "ran").exists()
+
+
+def test_the_sample_bundle_opens(stage):
+    result = stage.tool("show", FIXTURES / "reports" / "bundle-schema-1.zip", "--all")
+    assert result.code == 0
+    assert "libregistry.so runs" in result.out
+    assert "fill_registry" in result.out
+
+
+def zip_of(members, method=zipfile.ZIP_DEFLATED):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", method) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+SAMPLE = (FIXTURES / "reports" / "schema-1.json").read_bytes()
+WHOLE = zip_of({"report.json": SAMPLE})
+BAD_INPUT = {
+    "empty": b"",
+    "not a report, a bundle": b"def main():\n    print(1)\n",
+    "or an strace log": bytes(range(256)) * 9,
+    "was it cut off": WHOLE[: len(WHOLE) // 2],
+    "damaged zip": WHOLE[:200] + bytes(50) + WHOLE[250:],
+    "no report.json": zip_of({"notes.txt": "x"}),
+    "1,000 members": zip_of({str(number): "" for number in range(1001)}),
+    "not deflated": zip_of({"report.json": SAMPLE}, zipfile.ZIP_BZIP2),
+    "schema 2": zip_of({"report.json": '{"schema": 2}'}),
+    "nested too deeply": b'{"a":' * 200_000,
+    "damaged gzip": gzip.compress(SAMPLE)[:300],
+    "no whole row": b"import time: self [us] | cumulative | imported package\n",
+    "nested deeper than": b"import time: 1 | 1 | " + b" " * 30_000 + b"a\n",
+}
+
+
+@pytest.mark.parametrize("reason", BAD_INPUT)
+def test_bad_input_is_refused_in_one_line(stage, reason):
+    (stage.folder / "input").write_bytes(BAD_INPUT[reason])
+    result = stage.tool("show", "input", "--html", "out.html")
+    assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
+    assert reason in result.err
+    assert not (stage.folder / "out.html").exists()
+
+
+def test_sizes_are_limited(tmp_path, monkeypatch):
+    path = tmp_path / "input"
+    with path.open("wb") as sparse:
+        sparse.truncate(input_files.LARGEST_FILE + 1)
+    with pytest.raises(importdiag.InputError, match="larger than the limit"):
+        importdiag.load(path)
+    monkeypatch.setattr(input_files, "LARGEST_IN_MEMORY", 2**20)
+    for packed in (zip_of({"report.json": bytes(2**21)}), gzip.compress(bytes(2**21))):
+        path.write_bytes(packed)
+        with pytest.raises(importdiag.InputError, match="larger than the limit of 1 MiB"):
+            importdiag.load(path)
+
+
+def test_nothing_in_a_bundle_is_extracted(stage):
+    packed = zip_of({"../escaped": "x", "sitecustomize.py": "x", "bug/report.json": SAMPLE})
+    (stage.folder / "bug.zip").write_bytes(packed)
+    before = set(stage.folder.parent.rglob("*"))
+    assert stage.tool("show", "bug.zip").code == 0
+    assert set(stage.folder.parent.rglob("*")) == before

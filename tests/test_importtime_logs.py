@@ -1,0 +1,236 @@
+"""`-X importtime` logs, in the forms in which people hand them over."""
+
+import gzip
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import importdiag
+
+HEADER = "import time: self [us] | cumulative | imported package"
+trees = st.recursive(
+    st.tuples(st.integers(20, 900_000), st.just([])),
+    lambda inner: st.tuples(st.integers(20, 900_000), st.lists(inner, max_size=4)),
+    max_leaves=25,
+)
+forests = st.lists(trees, min_size=1, max_size=4)
+
+
+def log_of(forest, package="pkg"):
+    """The rows, and for each name its parent, self time and total time."""
+    rows, truth, numbers = [], {}, iter(range(10**6))
+
+    def visit(tree, depth, parent):
+        number = next(numbers)
+        name = f"{package}._module_{number}" + ".with_a_long_name" * (number % 3)
+        total = tree[0] + sum(visit(child, depth + 1, name) for child in tree[1])
+        rows.append(f"import time: {tree[0]:9} | {total:10} | {'  ' * depth}{name}")
+        truth[name] = (parent, tree[0] / 1000, total / 1000)
+        return total
+
+    for tree in forest:
+        visit(tree, 0, None)
+    return rows, truth
+
+
+def load(content):
+    if isinstance(content, list):
+        content = "\n".join(content) + "\n"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "log")
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return importdiag.load(path)
+
+
+def answer(process):
+    return {row.name: (row.parent, row.self_ms, row.total_ms) for row in process.imports}
+
+
+def wrap(lines, width):
+    return [line[at : at + width] for line in lines for at in range(0, len(line), width)]
+
+
+def powershell(lines, width):
+    """It wraps between words where it can, and reports the first line as an error."""
+    block = [
+        f"python : {lines[0]}",
+        "At line:1 char:1",
+        "    + CategoryInfo          : NotSpecified: (import time: se...mported package:String) []",
+        " ",
+    ]
+    wrapped = []
+    for line in block + lines[1:]:
+        while len(line) > width:
+            cut = line.rfind(" ", 0, width) + 1 or width
+            wrapped.append(line[:cut])
+            line = line[cut:]
+        wrapped.append(line)
+    return "\r\n".join([*wrapped, ""]).encode("utf-16")
+
+
+def between(lines, extra):
+    return [each for line in lines for each in (line, extra)]
+
+
+FORMS = {
+    "clean": lambda lines: lines,
+    "crlf": lambda lines: "\r\n".join(lines),
+    "utf-8 mark": lambda lines: "\n".join(lines).encode("utf-8-sig"),
+    "utf-16 unmarked": lambda lines: "\n".join(lines).encode("utf-16-be"),
+    "gzip": lambda lines: gzip.compress("\n".join(lines).encode()),
+    "powershell": lambda lines: powershell(lines, 120),
+    "narrow powershell": lambda lines: powershell(lines, 32),
+    "terminal": lambda lines: wrap(lines, 80),
+    "ci": lambda lines: [f"2025-03-01T10:00:{n % 60:02}.1234567Z {x}" for n, x in enumerate(lines)],
+    "compose": lambda lines: [f"\x1b[36mweb-1  |\x1b[0m {line}" for line in lines],
+    "docker json": lambda lines: [f'{{"log":"{line}\\n","stream":"stderr"}}' for line in lines],
+    "colour": lambda lines: [f"\x1b[31m{line}\x1b[0m" for line in lines],
+    "markdown": lambda lines: ["Slow:", "```", *(x.replace("_", "\\_") for x in lines), "```"],
+    "quoted": lambda lines: [f"> {line}" for line in lines],
+    "warnings": lambda lines: between(lines, "x.py:1: UserWarning: 1 | 2\n  warn(message)"),
+    "mid-line": lambda lines: [f"loading 50%... {line}" for line in lines],
+    "cached": lambda lines: between(lines, "import time: cached    | cached     |       os"),
+    "first column cut": lambda lines: [line.removeprefix("import time:") for line in lines],
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@settings(max_examples=25)
+@given(forests)
+def test_every_form_gives_the_answer_of_the_clean_log(form, forest):
+    rows, truth = log_of(forest)
+    report = load(FORMS[form]([HEADER, *rows]))
+    assert answer(report.main) == truth
+    assert (report.status, len(report.processes)) == ("ok", 1)
+    outermost = sum(total for parent, _, total in truth.values() if parent is None)
+    assert report.wall_ms == report.ledger[0].ms == pytest.approx(outermost)
+    assert "could not be read" not in " ".join(report.notes)
+
+
+@given(forests, st.data())
+def test_a_tail_keeps_its_tree(forest, data):
+    rows, truth = log_of(forest)
+    kept = rows[data.draw(st.integers(0, len(rows) - 1)) :]
+    report = load(kept)
+    assert len(report.main.imports) == len(kept)
+    found = answer(report.main)
+    if "no tree" not in report.notes[0]:
+        assert found.items() <= truth.items()
+    lost_a_child = any(truth[name][0] in found for name in truth.keys() - found.keys())
+    assert (report.status == "incomplete") == lost_a_child
+
+
+@given(forests, st.data())
+def test_a_cut_off_log_says_so(forest, data):
+    rows, truth = log_of(forest)
+    report = load([HEADER, *rows[: data.draw(st.integers(1, len(rows)))]])
+    found = answer(report.main)
+    is_inside = any(truth[name][0] and truth[name][0] not in found for name in found)
+    assert (report.status == "incomplete") == is_inside
+    assert all(parent in (None, truth[name][0]) for name, (parent, _, _) in found.items())
+
+
+@given(forests, st.data())
+def test_no_parent_is_invented_for_sorted_or_trimmed_rows(forest, data):
+    # Equal times could add up by chance, which no reader could tell from the truth.
+    rows, truth = log_of(distinct(forest, iter(range(200))))
+    column = data.draw(st.sampled_from([0, 1, 2, None]))
+    if column is None:
+        rows = [row for row in rows if data.draw(st.booleans())] or rows
+    else:
+        rows.sort(key=lambda row: row.split("|")[column], reverse=data.draw(st.booleans()))
+    found = answer(load([HEADER, *rows]).main)
+    assert len(found) == len(rows)
+    for name, (parent, own, total) in found.items():
+        assert parent in (None, truth[name][0])
+        assert (own, total) == truth[name][1:]
+
+
+def distinct(forest, numbers):
+    return [
+        (1000 + 97 * (next(numbers) + 3) ** 4, distinct(children, numbers)) for _, children in forest
+    ]
+
+
+@given(forests, forests, st.randoms())
+def test_labelled_processes_are_told_apart(first, second, random):
+    logs = {"web-1  | ": log_of(first, "web"), "[rank1]:": log_of(second, "worker")}
+    queues = [[label + row for row in [HEADER, *rows]] for label, (rows, _) in logs.items()]
+    lines = [queues[0].pop(0)]
+    while queues := [queue for queue in queues if queue]:
+        lines.append(random.choice(queues).pop(0))
+    assert list(map(answer, load(lines).processes)) == [truth for _, truth in logs.values()]
+
+
+@given(st.lists(st.text(max_size=12) | st.sampled_from(["import time:", " | ", "7", "\n", "x"])))
+def test_any_text_gives_a_report_or_a_reason(pieces):
+    try:
+        assert load("".join(pieces)).main.imports
+    except importdiag.InputError as error:
+        assert "\n" not in str(error)
+
+
+def real_log(python, code, folder=None):
+    command = [python, "-X", "importtime", "-c", code]
+    return subprocess.run(command, capture_output=True, text=True, cwd=folder).stderr
+
+
+def test_each_interpreters_log_is_a_whole_tree(any_stage):
+    log = real_log(any_stage.python, "import json, email.message")
+    result = any_stage.tool("show", "-", "--why", "json.decoder", input=log)
+    report = load(log)
+    assert (result.code, report.status, len(report.notes)) == (0, "ok", 1)
+    assert len(report.main.imports) == log.count("\n") - 1
+    assert answer(report.main)["json.scanner"][0] == "json.decoder"
+
+
+def test_a_child_in_the_middle_of_an_import_does_not_break_its_parents_tree(stage):
+    stage.write(
+        "outer.py",
+        """
+        import subprocess, sys
+        subprocess.run([sys.executable, "-X", "importtime", "-c", "import csv"])
+        import colorsys
+        """,
+    )
+    main, child = load(real_log(stage.python, "import outer", stage.folder)).processes
+    assert answer(main)["subprocess"][0] == answer(main)["colorsys"][0] == "outer"
+    assert "csv" in answer(child).keys() - answer(main).keys()
+
+
+def test_a_traceback_at_the_end_is_the_error():
+    report = load(real_log(sys.executable, "import json, absent"))
+    assert (report.status, report.error.type) == ("failed", "ModuleNotFoundError")
+
+
+def test_a_sorted_or_collapsed_real_log_has_no_tree():
+    log = real_log(sys.executable, "import asyncio")
+    rows, whole = log.splitlines()[1:], load(log)
+    for damaged in (sorted(rows, key=lambda row: row.split("|")[1]), re.sub(" +", " ", log)):
+        report = load(damaged)
+        assert not any(row.parent for row in report.main.imports)
+        assert "no tree" in report.notes[0]
+        assert report.wall_ms == pytest.approx(whole.wall_ms, rel=0.05)
+
+
+def test_a_heavy_dependency_is_blamed_on_its_importer():
+    rows = [
+        "import time:     90000 |      90000 |       big.core",
+        "import time:       100 |      90100 |     big",
+        "import time:       100 |      90200 |   app.plot",
+        "import time:     50000 |     140200 | app",
+    ]
+    (finding,) = load([HEADER, *rows]).findings
+    assert (finding.kind, finding.module, finding.subject) == ("heavy-import", "app.plot", "big")
+    assert (finding.ms, finding.count) == (90.1, 2)
+
+
+def test_a_row_that_is_cut_in_two_ends_the_log():
+    report = load([HEADER, "import time:        10 |         10 | a", "import time:    12 |  "])
+    assert (report.status, len(report.main.imports)) == ("incomplete", 1)

@@ -1,0 +1,91 @@
+"""What is masked, and what must survive for a report to be of use."""
+
+import pytest
+
+from importdiag.model.report import (
+    CallGroup,
+    Finding,
+    Job,
+    Process,
+    Rank,
+    Report,
+    SlowCall,
+    Syscalls,
+)
+from importdiag.model.target import Target
+from importdiag.output.redaction import Identity, redact
+
+ME = Identity(["/data/u17"], ["ada"], "lab-7.corp.example", {"DB_PASS": "open-sesame", "PWD": "/srv/app"})
+
+
+def masked(identity=ME, findings=(), **fields):
+    report = Report("ok", 1, [], list(findings), [Process(1, "main", 1)], **fields)
+    return redact(report, identity)[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("/data/u17/x.py:/data/u170", "~/x.py:/data/u170"),
+        ("/home/grace/env and grace", "~/env and USER"),
+        (r"C:\Users\Grace\env", r"~\env"),
+        ("/tmp/pytest-of-ada/adapter", "/tmp/pytest-of-USER/adapter"),
+        ("lab-7:29500 lab-7.corp.example", "HOST:29500 HOST"),
+        ("postgres://me:p@ss/w@db/x", "postgres://REDACTED@db/x"),
+        ("https://h/p?a=1&b=2 next", "https://h/p?REDACTED next"),
+        ("`curl https://me:hunt…`", "`curl https://REDACTED…`"),
+        ("run --hf-token abc --fast", "run --hf-token REDACTED --fast"),
+        ("AWS_SECRET_ACCESS_KEY='a b' run", "AWS_SECRET_ACCESS_KEY='REDACTED' run"),
+        ('{"apiKey":"abc"}', '{"apiKey":"REDACTED"}'),
+        ("-H Authorization: Bearer abc", "-H Authorization: Bearer REDACTED"),
+        ("mysql -u me -pabc", "mysql -u me -pREDACTED"),
+        ("/cache/open-sesame/a", "/cache/REDACTED/a"),
+        ("`tool open-ses…`", "`tool REDACTED…`"),
+        ("/run/x9Kq2LmP0aZ7vB4nR8tY/a", "/run/REDACTED/a"),
+        ("mail bob@example.org", "mail REDACTED@example.org"),
+        ("python -c go('abc') # def", "python -c go('REDACTED') # REDACTED"),
+    ],
+)
+def test_private_text_is_masked_once_and_for_all(text, expected):
+    assert masked(notes=[text]).notes == [expected]
+    assert masked(notes=[expected]).notes == [expected]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tokenize imports token, secrets and keyword from /srv/app",
+        "run --tokenizer bert --monkey patch",
+        "_GLOBAL__sub_I_RegisterCompositeImplicitAutograd_0.cpp",
+        "_ZN3c104impl21OperatorEntry14registerKernelERKNS_10DispatcherE",
+        "libscipy_openblas64_-32a4b2a6.so THPVariable_initModule AdaptiveAvgPool2dBackward0",
+        "torch/_C.cpython-311-x86_64-linux-gnu.so connects to pypi.org:443",
+        "memcpy@GLIBC_2.14",
+    ],
+)
+def test_evidence_is_kept(text):
+    assert masked(notes=[text]).notes == [text]
+
+
+def test_code_keeps_its_calls_and_loses_its_strings():
+    target = masked(target=Target(code="import torch; torch.load('private')")).target
+    assert target.code == "import torch; torch.load('REDACTED')"
+
+
+def test_a_user_named_like_a_field_value_does_not_damage_the_report():
+    finding = Finding("wait", "native", 1, "native waits")
+    (after,) = masked(ME._replace(users=["native"]), [finding]).findings
+    assert (after.side, after.title) == ("native", "USER waits")
+
+
+def test_hosts_of_a_job_stay_distinct():
+    ranks = [Rank(f"rank {n}", host, "ok", 1, 1) for n, host in enumerate(["gpu-a", "gpu-b"] * 2)]
+    assert [rank.host for rank in masked(job=Job(ranks)).job.ranks] == ["HOST1", "HOST2"] * 2
+
+
+def test_a_traced_call_keeps_only_its_path():
+    texts = ['read(3, "private \\" te…) = 9', 'execve("/bin/x", ["x", "private"]) = 0']
+    group = CallGroup("m", 2, 0, 1, slowest=[SlowCall(text, 1) for text in texts])
+    read, execve = masked(syscalls=Syscalls("log", True, [group])).syscalls.by_module[0].slowest
+    assert read.text == 'read(3, "REDACTED"'
+    assert execve.text == 'execve("/bin/x", ["REDACTED", "REDACTED"]) = 0'
