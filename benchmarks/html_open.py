@@ -57,7 +57,9 @@ def main() -> None:
                 start = time.perf_counter()
                 path.write_text(html_page.render(report), encoding="utf-8")
                 writes.append(1000 * (time.perf_counter() - start))
-            opens, searches = zip(*(open_and_search(browser, path) for _ in range(runs)), strict=True)
+            opens, searches = zip(
+                *(open_and_search(browser, path) for _ in range(runs)), strict=True
+            )
             write, opened, search = map(statistics.median, (writes, opens, searches))
             size = f"{len(report.main.imports):>9,}{path.stat().st_size // 1000:>8,}"
             print(f"{name:<10}{size}{write:>10.0f}{opened:>9.0f}{search:>11.0f}")

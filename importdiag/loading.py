@@ -76,8 +76,10 @@ def _kind_of(file: IO[bytes]) -> Kind:
     text = head.decode(encoding_of(head), "replace").lstrip()
     if not text and len(head) < 4096:
         raise InputError("it is empty; note that -X importtime and strace write to standard error")
-    # Docker's log files are JSON too, an object on each line.
-    if text.startswith("{") and not text.startswith('{"log":'):
+    # A log may start with a line of JSON too, as Docker's do.
+    first, _, rest = text.partition("\n")
+    is_json_line = first.rstrip().endswith("}") and rest.strip() and '"schema"' not in first
+    if text.startswith("{") and not is_json_line:
         return "report"
     # Each can hold lines of the other: strace shows rows being written, on the same stream.
     seen: dict[Kind, int] = {"importtime": 0, "strace": 0}

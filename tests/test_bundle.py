@@ -40,9 +40,7 @@ def plant(stage):
     s = SECRETS
     home = stage.folder / "people" / s["user"]
     url = f"https://bot:{s['password']}@example.invalid/x?id={s['query']}"
-    script = stage.write(
-        f"people/{s['user']}/{s['variable']}/{s['token']}/main.py", "import leaky"
-    )
+    script = stage.write(f"people/{s['user']}/{s['variable']}/{s['token']}/main.py", "import leaky")
     stage.write(
         script.parent / "leaky.py",
         f"""

@@ -154,7 +154,8 @@ def test_no_parent_is_invented_for_sorted_or_trimmed_rows(forest, data):
 
 def distinct(forest, numbers):
     return [
-        (1000 + 97 * (next(numbers) + 3) ** 4, distinct(children, numbers)) for _, children in forest
+        (1000 + 97 * (next(numbers) + 3) ** 4, distinct(children, numbers))
+        for _, children in forest
     ]
 
 

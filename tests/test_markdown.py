@@ -17,7 +17,9 @@ MARKUP = [
 
 
 def rendered(report):
-    return MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(markdown.render(report))
+    return (
+        MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(markdown.render(report))
+    )
 
 
 def test_every_part_is_shown_and_the_verdict_is_first():

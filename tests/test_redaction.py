@@ -15,7 +15,9 @@ from importdiag.model.report import (
 from importdiag.model.target import Target
 from importdiag.output.redaction import Identity, redact
 
-ME = Identity(["/data/u17"], ["ada"], "lab-7.corp.example", {"DB_PASS": "open-sesame", "PWD": "/srv/app"})
+ME = Identity(
+    ["/data/u17"], ["ada"], "lab-7.corp.example", {"DB_PASS": "open-sesame", "PWD": "/srv/app"}
+)
 
 
 def masked(identity=ME, findings=(), **fields):

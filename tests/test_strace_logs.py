@@ -66,7 +66,18 @@ def test_what_is_printed_is_read_back(made, clock, pid_form, has_durations):
         assert elapsed == pytest.approx([time - times[0] for time in times], abs=1e-5)
 
 
-PIECES = ["[pid 1] ", "12:00:01 ", "0.5 ", "read(", "<... read resumed>", ")", " = ", "-1", " <", ">"]
+PIECES = [
+    "[pid 1] ",
+    "12:00:01 ",
+    "0.5 ",
+    "read(",
+    "<... read resumed>",
+    ")",
+    " = ",
+    "-1",
+    " <",
+    ">",
+]
 
 
 @given(st.lists(st.lists(st.sampled_from(PIECES) | st.text(max_size=3)).map("".join)))
@@ -75,7 +86,12 @@ def test_any_text_gives_at_most_a_call_a_line(lines):
 
 
 def test_a_line_broken_by_other_output_is_mended():
-    lines = ['write(1, "hi\\n", 3hi', ") = 3", "vfork(strace: Process 7 attached", " <unfinished ...>"]
+    lines = [
+        'write(1, "hi\\n", 3hi',
+        ") = 3",
+        "vfork(strace: Process 7 attached",
+        " <unfinished ...>",
+    ]
     lines.append("[pid     6] <... vfork resumed>) = 7")
     assert [(c.name, c.result) for c in parse_strace(lines)] == [("write", "3"), ("vfork", "7")]
 

@@ -31,7 +31,7 @@ def report_of_importtime(log: ImporttimeLog) -> Report:
         main.ledger,
         main.findings,
         processes,
-        notes=[*dict.fromkeys(_notes(log, forests)), LIMITS],
+        notes=[*dict.fromkeys(_notes(log, forests)), f"{_slowest_import(main)} {LIMITS}"],
         error=log.error,
         collectors=Collectors(importtime=True),
         importtime_log=[
@@ -39,6 +39,11 @@ def report_of_importtime(log: ImporttimeLog) -> Report:
             for row in (node.row for node in forests[0].nodes)
         ],
     )
+
+
+def _slowest_import(process: Process) -> str:
+    row = max(process.imports, key=lambda each: each.total_ms)
+    return f"The slowest import is {row.name}, at {duration(row.total_ms)}."
 
 
 def _listed_and_outermost_us(forest: Forest) -> tuple[int, int]:

@@ -19,7 +19,8 @@ START = re.compile(
 UNFINISHED = (" <unfinished ...>", " <detached ...>")
 # The last `) = ` that a result follows. A path printed after the result may hold that text too.
 RESULT = re.compile(
-    r"(.*)\) += ((?:-?\d+|0x[0-9a-f]+|\?)(?:<.*>(?:\(deleted\))?)?)(?: (.*))?$", re.ASCII
+    r"(.*)\) += ((?:-?\d+|0x[0-9a-f]+|\?)(?:<[^<]*(?:<[^<]*)?>(?:\(deleted\))?)?)(?: (.*))?$",
+    re.ASCII,
 )
 DURATION = re.compile(r"\d{1,9}\.\d{1,9}>$", re.ASCII)
 ATTACHED = re.compile(r"(?:/\S{0,200}/)?strace: Process \d+ attached$")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from importdiag.model.report import LedgerRow, Process, Report
 from importdiag.output.text import place, printable
-from importdiag.output.tracks import tracks_of
+from importdiag.output.tracks import Bar, tracks_of
 
 
 def chart_data(report: Report) -> list[dict[str, object]]:
@@ -34,6 +34,23 @@ def _outside_imports(process: Process) -> dict[str, float]:
     return _by_cause([*process.ledger, *inside])
 
 
+def _threads(process: Process) -> list[dict[str, object]]:
+    """The page stacks bars itself, so a thread's overlapping tracks become one again."""
+    by_thread: dict[str, list[Bar]] = defaultdict(list)
+    for track in tracks_of(process):
+        by_thread[track.name.partition(",")[0]] += track.bars
+    return [
+        {
+            "name": name,
+            "bars": [
+                [printable(bar.name), printable(bar.cause), bar.start_us, bar.end_us]
+                for bar in sorted(bars, key=lambda bar: (bar.start_us, -bar.end_us))
+            ],
+        }
+        for name, bars in by_thread.items()
+    ]
+
+
 def _process(process: Process) -> dict[str, object]:
     places = {(row.file, row.line) for row in process.imports}
     askers = {each: printable(place(*each)) for each in places}
@@ -51,21 +68,11 @@ def _process(process: Process) -> dict[str, object]:
     ]
     # A log does not say when an import began.
     has_clock = process.events or any(row.start_ms is not None for row in process.imports)
-    tracks = [
-        {
-            "name": track.name,
-            "bars": [
-                [printable(bar.name), printable(bar.cause), bar.start_us, bar.end_us, bar.depth]
-                for bar in track.bars
-            ],
-        }
-        for track in (tracks_of(process) if has_clock else ())
-    ]
     return {
         "role": printable(process.role),
         "pid": process.pid,
         "wall": process.wall_ms,
         "outside": _outside_imports(process),
         "imports": imports,
-        "tracks": tracks,
+        "tracks": _threads(process) if has_clock else [],
     }

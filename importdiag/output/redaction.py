@@ -26,6 +26,8 @@ SHORTEST_SECRET, SHORTEST_NAME = 5, 2
 HOME = re.compile(
     r"(?:(?<![\w.])/(?:var/|export/)?home|/Users|\b[A-Za-z]:[\\/]+Users)[\\/]+([\w.@-]+)"
 )
+# Masked after a name such as `--max-tokens`, but not wherever else they occur.
+ORDINARY_VALUE = re.compile(rf"(?i)false|\d{{1,6}}|{MASK}")
 INLINE_CODE = re.compile(r"(?s)(?<= -c ).*")
 PATH_CALL = re.compile(
     r"(?:open|\w*stat|\w*access|readlink|execve|chdir|connect|mkdir|unlink)\w*\("
@@ -97,7 +99,7 @@ class _Redactor:
             secret
             for each in _known_secrets(report, identity.variables)
             for secret in (each, " ".join(each.split()))
-            if len(secret) >= SHORTEST_SECRET and secret.lower() not in ("false", MASK.lower())
+            if len(secret) >= SHORTEST_SECRET and not ORDINARY_VALUE.fullmatch(secret)
         }
         self._secret = re.compile(_any_of(self._secrets))
         homes = {home.rstrip("/") for home in identity.homes if len(home) > 1}

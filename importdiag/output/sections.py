@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import compress
 
 from importdiag.model.imports import self_ms_by_package
 from importdiag.model.report import Finding, Report
@@ -61,7 +62,14 @@ def detail_tables(report: Report) -> list[Table]:
         if len(table.rows) > MOST_ROWS:
             table.caption += f" The first {MOST_ROWS} of {len(table.rows):,} rows."
             del table.rows[MOST_ROWS:]
-    return [table for table in tables if table.rows]
+    return [_without_empty_columns(table) for table in tables if table.rows]
+
+
+def _without_empty_columns(table: Table) -> Table:
+    used = [any(cells) for cells in zip(*table.rows, strict=True)]
+    table.columns = list(compress(table.columns, used))
+    table.rows = [list(compress(row, used)) for row in table.rows]
+    return table
 
 
 def _job(report: Report) -> Iterator[Table]:

@@ -87,7 +87,7 @@ const icicle = {
   drawImport(context, cell) {
     const { node } = cell;
     const isPicked = matches(node.name);
-    const tint = node.mix.length ? colourOf(node.mix[0][0]) : packageColour(node.name);
+    const tint = node.mainCause ? colourOf(node.mainCause) : packageColour(node.name);
     fill(context, cell, tint, isPicked ? 0.36 : 0.08);
     let x = cell.x;
     for (const [cause, ms] of isPicked ? node.mix : []) {

@@ -74,6 +74,8 @@ function treeOf(process) {
     const mix = new Map(each.causes);
     for (const child of each.children) addCauses(mix, child.mix);
     each.mix = costliestFirst(mix);
+    // Waiting for a CPU says nothing about the module, and on a busy machine would tint them all.
+    each.mainCause = (each.mix.find(([cause]) => cause !== "scheduler") ?? each.mix[0])?.[0];
     if (each.parent) each.parent.size += each.size;
   }
   return { root, nodes, hasCauses: root.mix.length > 0 };

@@ -7,7 +7,7 @@ const timeline = {
   tracks: processes.flatMap((process) =>
     process.tracks.map((track, index) => ({
       process,
-      name: index ? `  ${track.name.replace(/.*, overlapping/, "meanwhile")}` : process.role,
+      name: index ? `  ${track.name}` : process.role,
       bars: track.bars.filter((bar) => bar[1] !== "process" || processes.length > 1),
     })),
   ),
@@ -100,7 +100,7 @@ const timeline = {
 
   mainCause({ process, name }) {
     process.tree ??= treeOf(process);
-    process.mainCauses ??= new Map(process.tree.nodes.map((node) => [node.name, node.mix[0]?.[0]]));
+    process.mainCauses ??= new Map(process.tree.nodes.map((node) => [node.name, node.mainCause]));
     return process.mainCauses.get(name) ?? "interpreter";
   },
 
