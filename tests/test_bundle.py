@@ -72,7 +72,7 @@ def test_no_planted_secret_is_in_any_file(stage):
     result = stage.tool("bundle", "-o", "bug.zip", *plant(stage))
     files = contents(stage.folder / "bug.zip")
     assert (result.code, files.keys()) == (3, MEMBERS)
-    assert {name: leaks(text) for name, text in files.items()} == dict.fromkeys(MEMBERS, set())
+    assert {name: leaks(text) for name, text in files.items()} == {n: set() for n in MEMBERS}
     report = importdiag.load(stage.folder / "bug.zip")
     assert report.host in ("HOST", "localhost", "ubuntu")
     assert (report.error.type, report.error.module) == ("RuntimeError", "leaky")

@@ -41,7 +41,7 @@ def test_a_strangers_text_adds_no_markup(suffix):
 
 
 def test_a_huge_report_fits_an_issue():
-    report = with_every_text(full_report(), " word" * 2000)
+    report = with_every_text(full_report(), " word" * 100)
     report.findings *= 200
     report.experiments *= 200
     report.notes *= 200

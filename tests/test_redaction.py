@@ -74,6 +74,12 @@ def test_code_keeps_its_calls_and_loses_its_strings():
     assert target.code == "import torch; torch.load('REDACTED')"
 
 
+def test_a_command_loses_only_its_secret_arguments():
+    words = ["sshpass", "-p", "x", "my-secret-42", "--key", "y", "--max-tokens", "10000", "10000"]
+    command = masked(target=Target(command=words)).target.command
+    assert [at for at, word in enumerate(command) if word != words[at]] == [2, 3, 5, 7]
+
+
 def test_a_user_named_like_a_field_value_does_not_damage_the_report():
     finding = Finding("wait", "native", 1, "native waits")
     (after,) = masked(ME._replace(users=["native"]), [finding]).findings

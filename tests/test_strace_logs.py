@@ -131,7 +131,7 @@ def test_a_walk_is_found_in_every_form(stage, small_tree, options):
     assert walk.subject == str(small_tree)
     assert walk.count == (None if "trace=file" in options else 660)
     assert sum(row.ms for row in report.ledger) == pytest.approx(report.wall_ms)
-    assert walk.ms <= report.wall_ms
+    assert (report.status, walk.ms <= report.wall_ms) == ("ok", True)
     if re.search("-tt|-r|-T", options):
         assert walk.ms > 0
 
@@ -197,6 +197,13 @@ def test_another_parser_agrees(stage):
             assert (ours.error or "") in theirs["result"]
             compared += 1
     assert compared > 50
+
+
+@needs_strace
+def test_a_cut_off_log_says_so(stage):
+    log = traced(stage, "-o trace", "import json")
+    log.write_bytes(log.read_bytes()[:-500])
+    assert importdiag.load(log).status == "incomplete"
 
 
 def load_text(tmp_path, text):

@@ -23,7 +23,8 @@ def report_of_importtime(log: ImporttimeLog) -> Report:
     processes = [_process(forest, number) for number, forest in enumerate(forests)]
     main = processes[0]
     status: Status = "failed" if log.error else "ok"
-    if log.ends_inside_a_row or any(map(_lacks_rows, forests)):
+    is_cut_off = log.ends_inside_a_row or any(forest.unfinished for forest in forests)
+    if is_cut_off or forests[0].lacks_start or _missing_us(forests[0]):
         status = "incomplete"
     return Report(
         status,
@@ -54,10 +55,14 @@ def _listed_and_outermost_us(forest: Forest) -> tuple[int, int]:
     return listed, sum(node.row.cumulative_us for node in outermost)
 
 
-def _lacks_rows(forest: Forest) -> bool:
+def _missing_us(forest: Forest) -> int:
+    """How much of the outermost imports no row accounts for. Threads spoil this sum, and show
+    themselves by a negative self time."""
     listed, outermost = _listed_and_outermost_us(forest)
-    has_gaps = bool(forest.failed) and abs(outermost - listed) > 2 * len(forest.nodes)
-    return bool(forest.unfinished) or forest.lacks_start or has_gaps
+    has_threads = any(node.row.self_us < 0 for node in forest.nodes)
+    is_rounding = abs(outermost - listed) <= 2 * len(forest.nodes)
+    is_damaged = forest.failed or forest.lacks_start
+    return outermost - listed if is_damaged and not (has_threads or is_rounding) else 0
 
 
 def _process(forest: Forest, number: int) -> Process:
@@ -126,22 +131,24 @@ def _site_hooks(imports: Sequence[Import]) -> Iterator[Finding]:
 
 
 def _notes(log: ImporttimeLog, forests: Sequence[Forest]) -> Iterator[str]:
+    if (count := max(len(forests), log.headers)) > 1:
+        mixed = " Some wrote at once, and could not be told apart." * (count > len(forests))
+        yield f"The log holds {count} processes. The first is taken as the main one.{mixed}"
     for forest in forests:
-        listed, outermost = _listed_and_outermost_us(forest)
-        if forest.is_reordered:
+        if forest.is_reordered and forest is forests[0]:
             yield (
                 "The rows are sorted, filtered, interleaved or have lost their indentation, so "
                 "there is no tree: each import stands alone, with its own times."
             )
         elif forest.failed:
             yield (
-                f"The times do not add up in {counted(forest.failed, 'place')}: rows are missing, "
-                "or threads or processes wrote at once. Imports there have no parent."
+                "In places the times do not add up: rows are missing, or threads or processes "
+                "wrote at once. Imports there have no parent."
             )
         if forest.lacks_start:
             yield "The start of the log is missing, so the first imports lack some children."
-        if (forest.lacks_start or forest.failed) and outermost - listed > 2 * len(forest.nodes):
-            yield f"The missing rows took {duration((outermost - listed) / 1000)}."
+        if forest is forests[0] and (missing := _missing_us(forest)) > 0:
+            yield f"No row accounts for {duration(missing / 1000)} of the imports."
         if forest.unfinished:
             yield (
                 f"The log is cut off inside an import, after {forest.nodes[-1].row.name}. The "
@@ -153,7 +160,5 @@ def _notes(log: ImporttimeLog, forests: Sequence[Forest]) -> Iterator[str]:
         yield "The log is cut off in the middle of a row."
     if unreadable := log.unreadable_rows - log.ends_inside_a_row:
         yield f"{counted(unreadable, 'row')} could not be read."
-    if len(forests) > 1:
-        yield f"The log holds {len(forests)} processes. The first is taken as the main one."
     if log.cached_rows:
         yield f"Left out {counted(log.cached_rows, 'cached row')}, which took no time."

@@ -30,6 +30,7 @@ LIMITS = (
     "An strace log has no Python lines, and tracing slows each call. For modules and true times, "
     "run the same target under importdiag."
 )
+IN_EVERY_WHOLE_TRACE = ("mmap", "close", "rt_sigaction")
 WORDING = {
     "wait": ("waits in {}", "Find what it is waiting for, and do that on first use."),
     "network": ("waits for {}", "Look for an offline switch, or connect on first use."),
@@ -49,6 +50,7 @@ class _Thread:
     first: float | None = None
     last: float = 0.0
     modules_loaded: int = 0
+    exited: bool = False
     # Without -T: a blocking call, which lasted at most until the thread's next.
     blocked: tuple[tuple[str, str], float] | None = None
 
@@ -95,6 +97,8 @@ class StraceSummary:
             thread.program = os.path.basename(unescape(path[1]))
         elif call.name in OPENS and '.pyc"' in call.arguments:
             thread.modules_loaded += 1
+        elif call.name == "exit_group":
+            thread.exited = True
 
         walk = self._listed.add(call, None, library)
         if not self._lists_folders:  # As with -e trace=file: an opened folder is taken as listed.
@@ -189,7 +193,12 @@ class StraceSummary:
         tallies = {_thread_name(key, each): each.tally for key, each in self._threads.items()}
         syscalls = Syscalls("log", True, ranked(tallies), ranked(self._libraries))
         notes = [*self._notes(bool(starts), bool(walks)), LIMITS]
-        return _report(ids[-1], wall_ms, ledger, findings, syscalls, notes)
+        report = _report(ids[-1], wall_ms, ledger, findings, syscalls, notes)
+        # A log of only some calls would not show the exit either.
+        if self._names.issuperset(IN_EVERY_WHOLE_TRACE) and not any(each.exited for each in main):
+            report.status, syscalls.complete = "incomplete", False
+            notes.insert(0, "The log ends before the process exits: it was cut off, or killed.")
+        return report
 
     def _child(self, pid: str) -> str:
         child = self._threads.get(int(pid)) if pid.isdigit() and len(pid) < 11 else None
@@ -236,7 +245,7 @@ def _side(walk: Walk, time: _WalkTime) -> Side:
 
 
 def _thread_name(key: int | None, thread: _Thread) -> str:
-    return f"({thread.program or 'process'}{'' if key is None else f' {key}'})"
+    return f"({thread.program or 'thread'}{'' if key is None else f' {key}'})"
 
 
 def _walk_finding(walk: Walk, time: _WalkTime, program: str) -> Finding:

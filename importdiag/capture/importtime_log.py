@@ -52,6 +52,7 @@ def parse_importtime(lines: Iterable[str]) -> ImporttimeLog:
         prefix = line.partition(MARK)[0] if MARK in line else ""
         if HEADER.search(line):
             process_of(prefix, is_new=True)
+            log.headers += 1
         elif not rows:
             since_last_row.append(line)
             if _is_unfinished(line):

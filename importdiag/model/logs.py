@@ -22,6 +22,7 @@ class LoggedProcess:
 @dataclass
 class ImporttimeLog:
     processes: list[LoggedProcess] = field(default_factory=list)
+    headers: int = 0
     cached_rows: int = 0
     unreadable_rows: int = 0
     ends_inside_a_row: bool = False

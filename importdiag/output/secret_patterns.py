@@ -13,6 +13,8 @@ SECRET_WORD = (
     r"|authorization|signature|(?<![a-z])(?:key|pass|pw|auth|pat|dsn|sig|session|webhook)(?![a-z]))"
 )
 SECRET_NAME = re.compile(SECRET_WORD + "|.pwd", re.I)
+# An argument such as `my-secret-42`: not a file, an option or a module.
+SELF_DESCRIBED = re.compile(rf"(?=.*\d)(?=.*{SECRET_WORD})\w[\w-]{{7,200}}", re.I)
 NAME = rf"(?:{SECRET_WORD}|(?<=[\w;-])pwd)[\w.-]{{0,40}}"
 VALUE = r"""(?P<secret>"[^"]*"?|'[^']*'?|[^\s`'"]+)"""
 SCHEME = r"(?:bearer|basic|token) +"
@@ -76,7 +78,7 @@ def secret_arguments(command: Sequence[str]) -> Iterator[str]:
         name, equals, value = word.partition("=")
         if equals and " " not in name and SECRET_NAME.search(name):
             yield value
-        elif is_secret_option(before) and not word.startswith("--"):
+        elif (is_secret_option(before) and word[:2] != "--") or SELF_DESCRIBED.fullmatch(word):
             yield word
     yield from secrets_in(" ".join(command))
 

@@ -64,7 +64,7 @@ const icicle = {
       else this.drawImport(context, cell);
     }
     const causes = this.focus.mix.map(([cause, ms]) => element("span", "", swatch(cause), `${cause} ${duration(ms)}`));
-    byId("legend").replaceChildren(...causes.slice(0, 10));
+    byId("legend").replaceChildren(...causes.slice(0, 8));
   },
 
   drawSelf(context, cell) {
@@ -104,6 +104,7 @@ const icicle = {
     }
     const last = node.name.split(".").at(-1);
     const names = [`${node.name}  ${duration(node.size)}`, node.name, `${last}  ${duration(node.size)}`, last];
+    if (!node.parent && node.size > 1.02 * node.total) names.unshift(`${names[0]} over all threads`);
     label(context, cell, colourOf(node.error ? "bad" : isPicked ? "ink" : "quiet"), names);
   },
 
