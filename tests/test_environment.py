@@ -38,6 +38,8 @@ def test_the_installation_is_described_from_its_files(own_stage):
     assert "compiled from source" in facts["Bytecode"]
     assert (facts["$OMP_NUM_THREADS"], facts["CPUs"]) == ("3", str(len(os.sched_getaffinity(0))))
     assert len(report.environment.filesystems) == len(report.main.search_path)
+    assert facts["Filesystem of the standard library"] in report.environment.filesystems.values()
+    assert not [name for name in facts if "/" in name]
     assert not [fact for fact in facts.items() if "unused" in fact[0] or "private" in fact[1]]
     assert (stage.folder / "runs").read_text() == "ran\n"
 

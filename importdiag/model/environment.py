@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from dataclasses import dataclass, field
+
+STANDARD_LIBRARY = re.compile(r"/python3[\d.]+t?(?:zip|/lib-dynload)?$")
 
 
 @dataclass
@@ -64,6 +68,16 @@ class Environment:
             facts[f"{each.name} version"] = each.version
             if each.duplicates:
                 facts[f"{each.name} is also installed as"] = "; ".join(each.duplicates)
-        facts |= {f"Filesystem of {path}": kind for path, kind in self.filesystems.items()}
+        # By role, as the paths themselves differ between machines and checkouts.
+        kinds: dict[str, set[str]] = defaultdict(set)
+        for path, kind in self.filesystems.items():
+            kinds[f"Filesystem of {_role_of(path)}"].add(kind)
+        facts |= {name: ", ".join(sorted(each)) for name, each in kinds.items()}
         facts |= {f"${name}": value or "(empty)" for name, value in self.variables.items()}
         return {name: value for name, value in facts.items() if value}
+
+
+def _role_of(path: str) -> str:
+    if path.endswith(("site-packages", "dist-packages")):
+        return "site-packages"
+    return "the standard library" if STANDARD_LIBRARY.search(path) else "other sys.path entries"

@@ -56,7 +56,7 @@ def detail_tables(report: Report) -> list[Table]:
     tables = [
         *_job(report), _experiments(report), *_threads(report), *_first_run(report),
         _phases(report), _libraries(report), _processes(report), *_syscalls(report), _runs(report),
-        _environment(report),
+        _environment(report), _search_path(report),
     ]  # fmt: skip
     for table in tables:
         if len(table.rows) > MOST_ROWS:
@@ -202,6 +202,11 @@ def _runs(report: Report) -> Table:
         for number, run in enumerate(report.runs, 1)
     ]
     return Table("Runs", [">Run", ">Time", "Status"], rows if len(rows) > 1 else [])
+
+
+def _search_path(report: Report) -> Table:
+    filesystems = report.environment.filesystems if report.environment else {}
+    return Table("sys.path", ["`Entry", "Filesystem"], list(map(list, filesystems.items())))
 
 
 def _environment(report: Report) -> Table:
