@@ -20,6 +20,12 @@ lint: install
 budget: install
 	$(BIN)/importdiag check --python $(BIN)/python --strict
 
+bench: install
+	$(BIN)/python -m pip install --quiet --editable '.[dev,bench]'
+	mkdir -p build/bench
+	$(BIN)/python benchmarks/overhead.py --output build/bench/overhead.json
+	$(BIN)/python benchmarks/scale.py --output build/bench/scale.json
+
 install: .venv/installed $(HOOKS)
 
 .venv/installed: pyproject.toml

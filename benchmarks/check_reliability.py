@@ -14,9 +14,11 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 MODULES = 20
 BODY = """\
@@ -35,7 +37,7 @@ CPU_TIME = (
 )
 
 
-def write_package(project, rounds, modules):
+def write_package(project: Path, rounds: int, modules: int) -> None:
     package = project / "src" / "subject"
     package.mkdir(parents=True, exist_ok=True)
     names = [f"part{number}" for number in range(modules)]
@@ -44,13 +46,13 @@ def write_package(project, rounds, modules):
     (package / "__init__.py").write_text(f"from . import {', '.join(names)}\n")
 
 
-def import_ms(project):
+def import_ms(project: Path) -> float:
     command = [sys.executable, "-B", "-c", CPU_TIME]
     runs = (subprocess.check_output(command, cwd=project / "src") for _ in range(7))
     return 1000 * statistics.median(map(float, runs))
 
 
-def calibrated_rounds(project, wanted_ms):
+def calibrated_rounds(project: Path, wanted_ms: float) -> int:
     rounds = 20_000
     for _ in range(2):
         write_package(project, rounds, MODULES)
@@ -58,7 +60,7 @@ def calibrated_rounds(project, wanted_ms):
     return rounds
 
 
-def make_project(project, rounds, extra_modules, allowance):
+def make_project(project: Path, rounds: int, extra_modules: int, allowance: float) -> None:
     write_package(project, rounds, MODULES)
     (project / "pyproject.toml").write_text(BUDGET.format(allowance=allowance))
     git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.invalid"]
@@ -68,7 +70,7 @@ def make_project(project, rounds, extra_modules, allowance):
 
 
 @contextmanager
-def busy_processes(count):
+def busy_processes(count: int) -> Iterator[None]:
     # Each ends by itself if this process is killed.
     spin = f"import os\nwhile os.getppid() == {os.getpid()}: sum(range(100_000))"
     burners = [subprocess.Popen([sys.executable, "-c", spin]) for _ in range(count)]
@@ -80,7 +82,7 @@ def busy_processes(count):
             burner.wait()
 
 
-def check_once(project):
+def check_once(project: Path) -> dict[str, Any]:
     command = [sys.executable, "-m", "importdiag", "check", "--python", sys.executable]
     start = time.monotonic()
     done = subprocess.run(
@@ -102,7 +104,7 @@ def check_once(project):
     }
 
 
-def summarise(checks):
+def summarise(checks: list[dict[str, Any]]) -> dict[str, Any]:
     seconds = [check["seconds"] for check in checks]
     return {
         "verdicts": dict(Counter(check["verdict"] for check in checks)),
@@ -116,7 +118,7 @@ def summarise(checks):
     }
 
 
-def parse_options():
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--checks", type=int, default=100, help="for each condition and change")
@@ -130,9 +132,9 @@ def parse_options():
     return parser.parse_args()
 
 
-def main():
+def main() -> None:
     options = parse_options()
-    results = {
+    results: dict[str, Any] = {
         "python": platform.python_version(),
         "platform": platform.platform(),
         "cpus": os.cpu_count(),

@@ -97,3 +97,12 @@ def test_a_traced_call_keeps_only_its_path():
     read, execve = masked(syscalls=Syscalls("log", True, [group])).syscalls.by_module[0].slowest
     assert read.text == 'read(3, "REDACTED"'
     assert execve.text == 'execve("/bin/x", ["REDACTED", "REDACTED"]) = 0'
+
+
+def test_a_report_saved_in_a_folder_is_redacted_too(stage):
+    stage.tool(
+        "--redact", "--output-dir", "out", "--", stage.python, "-c", "", "--token=hunter2xyz"
+    )
+    (saved,) = (stage.folder / "out").iterdir()
+    assert "--token" in saved.read_text()
+    assert "hunter2xyz" not in saved.read_text()

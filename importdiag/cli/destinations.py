@@ -1,8 +1,9 @@
-"""The files that `check` and `diff` are asked to write."""
+"""The files that a command is asked to write."""
 
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Mapping
 
 from importdiag.model.errors import UsageError
@@ -15,11 +16,16 @@ def add_formats(parser: argparse.ArgumentParser, formats: Mapping[str, str]) -> 
         group.add_argument(f"--{name}", metavar="FILE", help=description)
 
 
+def given(options: argparse.Namespace, formats: Mapping[str, str]) -> dict[str, str]:
+    return {name: path for name in formats if (path := getattr(options, name, None)) is not None}
+
+
 def requested(options: argparse.Namespace, formats: Mapping[str, str]) -> dict[str, str]:
     """The path for each format that was asked for, once it is known to be writable."""
-    files = {name: path for name in formats if (path := getattr(options, name)) is not None}
-    for path in files.values():
-        if list(files.values()).count(path) > 1:
+    files = given(options, formats)
+    places = [path if path == "-" else os.path.realpath(path) for path in files.values()]
+    for path, real in zip(files.values(), places, strict=True):
+        if places.count(real) > 1:
             place = "standard output" if path == "-" else path
             raise UsageError(f"two formats cannot both be written to {place}")
         require_writable(path)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import os
 import sys
 
-from importdiag.model.errors import UsageError
-from importdiag.output.files import require_writable, write_whole
+from importdiag.cli import destinations
+from importdiag.output.files import write_whole
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +21,7 @@ FORMATS = {
     "trace": ("importdiag.output.chrome_trace:render", "a timeline for Perfetto"),
     "speedscope": ("importdiag.output.speedscope:render", "a profile for speedscope"),
 }
+DESCRIPTIONS = {name: description for name, (_, description) in FORMATS.items()}
 
 
 def add_views(parser: argparse.ArgumentParser) -> None:
@@ -37,30 +37,18 @@ def add_views(parser: argparse.ArgumentParser) -> None:
 
 
 def add_formats(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("also write (- is standard output)")
-    for name, (_, description) in FORMATS.items():
-        group.add_argument(f"--{name}", metavar="FILE", help=description)
-    group.add_argument(
+    destinations.add_formats(parser, DESCRIPTIONS)
+    parser.add_argument(
         "--redact", action="store_true", help="mask names, home folders and secrets in every output"
     )
 
 
-def requested_files(options: argparse.Namespace) -> dict[str, str]:
-    return {name: path for name in FORMATS if (path := getattr(options, name, None)) is not None}
-
-
 def check_destinations(options: argparse.Namespace) -> None:
-    paths = list(requested_files(options).values())
-    places = [path if path == "-" else os.path.realpath(path) for path in paths]
-    for path, real in zip(paths, places, strict=True):
-        if places.count(real) > 1:
-            place = "standard output" if path == "-" else path
-            raise UsageError(f"two formats cannot both be written to {place}")
-        require_writable(path)
+    destinations.requested(options, DESCRIPTIONS)
 
 
 def uses_standard_output(options: argparse.Namespace) -> bool:
-    return "-" in requested_files(options).values()
+    return "-" in destinations.given(options, DESCRIPTIONS).values()
 
 
 def redacted_if_asked(report: Report, options: argparse.Namespace) -> Report:
@@ -77,7 +65,7 @@ def present(report: Report, options: argparse.Namespace, on_terminal: bool = Tru
     """Files come first, as a closed pipe must not lose them. The screen follows in any case."""
     report = redacted_if_asked(report, options)
     try:
-        for name, path in requested_files(options).items():
+        for name, path in destinations.given(options, DESCRIPTIONS).items():
             module, _, function = FORMATS[name][0].partition(":")
             write_whole(path, getattr(importlib.import_module(module), function)(report))
     finally:

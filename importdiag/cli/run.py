@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     report_options.add_views(parser)
     report_options.add_formats(parser)
     parser.add_argument_group("many machines").add_argument(
-        "--output-dir", metavar="DIR", help="save the report there, named by rank and host"
+        "--output-dir", metavar="DIR", help="save the report there, named by its rank"
     )
 
 
@@ -35,7 +35,7 @@ def execute(options: argparse.Namespace) -> int:
     report = target_options.measure_with_status(target, settings)
     try:
         if options.output_dir is not None:
-            _save_in_folder(report, options.output_dir)
+            _save_in_folder(report_options.redacted_if_asked(report, options), options.output_dir)
     finally:
         # A thousand ranks must not each print a screen into the job's log.
         is_quiet = options.output_dir is not None and report.rank not in (None, 0)

@@ -67,7 +67,7 @@ def execute(options: argparse.Namespace) -> int:
     try:
         report_options.present(report, options, on_terminal=False)
     finally:
-        _show(report, options)
+        _show(report_options.redacted_if_asked(report, options), options)
     return exit_codes.for_status(report.status)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
@@ -25,7 +26,8 @@ from importdiag.output.text import (
 )
 
 SCREEN_HEIGHT = 23  # The prompt takes the last line of 24.
-TABLE_ROWS = 6
+# How many findings are explained, and how many rows the tables have, from roomy to tight.
+LAYOUTS: list[tuple[int, int | None]] = [(5, 6), (4, 6), (3, 6), (3, 5), (2, 6), (2, 4), (1, 4)]
 INDENT = "   "
 BLANK = Text()
 
@@ -34,24 +36,33 @@ def report_lines(report: Report, width: int, everything: bool = False) -> list[T
     """Explains as many findings as fit the screen, and at least one. Stacks of a hang, traced
     calls, experiments and the ranks of a job come on top of that."""
     opening = [*_headline(report, width), BLANK]
+    first_run = list(_first_run(report, width))
     closing = [
-        *_first_run(report, width),
-        *_tables(report, width, None if everything else TABLE_ROWS),
         *process_lines(report, width, None if everything else 3),
         *(row for note in report.notes for row in wrapped(f"Note: {note}", width, style="yellow")),
         *_footer(report, width, everything),
         *pointer_lines(report, width),
     ]
-    for explained in range(len(report.findings), -1, -1):
+    room = SCREEN_HEIGHT - len(opening + first_run + closing)
+    for explained, rows in [(len(report.findings), None)] if everything else LAYOUTS:
         findings = _findings(report, explained, width, everything)
-        if everything or explained <= 1 or len(opening + findings + closing) <= SCREEN_HEIGHT:
+        tables = _tables(report, width, rows)
+        if len(findings + tables) <= room:
             break
     extras = [
         *stack_lines(report.main, width, everything),
         *syscall_lines(report.syscalls, width, everything),
         *experiment_lines(report, width, everything),
     ]
-    return [*job_lines(report.job, width), *opening, *findings, *extras, *closing]
+    return [
+        *job_lines(report.job, width),
+        *opening,
+        *findings,
+        *extras,
+        *first_run,
+        *tables,
+        *closing,
+    ]
 
 
 def _headline(report: Report, width: int) -> Iterator[Text]:
@@ -60,7 +71,8 @@ def _headline(report: Report, width: int) -> Iterator[Text]:
     if report.status != "ok":
         figures = line(figures, "  ", (STATUS_WORDS[report.status], "bold red"))
     for side, ms in sides.items():
-        if ms > 0.05 * report.wall_ms or (side != "system" and sides["python"] + sides["native"]):
+        # A log tells nothing of the sides.
+        if sides["python"] + sides["native"] and (side != "system" or ms > 0.05 * report.wall_ms):
             label = f"{'Python' if side == 'python' else side} {share(ms, report.wall_ms)}"
             figures = line(figures, "  ", (label, SIDE_STYLES[side]))
     name = shortened(headline_of(report), width - len(figures))
@@ -107,9 +119,12 @@ def _findings(report: Report, explained: int, width: int, with_evidence: bool) -
 
 
 def _in_brief(findings: Sequence[Finding], width: int) -> str:
-    for named in range(len(findings), 0, -1):
-        text = "Also: " + ", ".join(f"{each.kind} {duration(each.ms)}" for each in findings[:named])
-        text += f", {len(findings) - named} more" if named < len(findings) else ""
+    by_kind: dict[str, float] = defaultdict(float)
+    for finding in findings:
+        by_kind[finding.kind] += finding.ms
+    kinds = [f"{kind} {duration(ms)}" for kind, ms in by_kind.items()]
+    for named in range(len(kinds), 0, -1):
+        text = "Also: " + ", ".join([*kinds[:named], *["…"] * (named < len(kinds))])
         if len(text) <= width:
             break
     return text
@@ -193,7 +208,7 @@ def _slowest(process: Process, width: int, rows: int | None) -> Iterator[Text]:
         for library in process.libraries
         if library.module
     ]
-    libraries = libraries[: 2 if rows else 10]
+    libraries = libraries[: rows // 3 if rows else 10]
     packages = list(by_package.items())[: (rows - len(libraries) - bool(libraries)) if rows else 10]
     for heading, entries in (("Slowest packages", packages), ("Slowest libraries", libraries)):
         if entries:
@@ -203,6 +218,8 @@ def _slowest(process: Process, width: int, rows: int | None) -> Iterator[Text]:
 
 
 def _footer(report: Report, width: int, everything: bool) -> Sequence[Text]:
+    if not report.main.imports:
+        return []
     facts = [counted(len(report.main.imports), "import")]
     if report.observer_ms is not None:
         facts.append(f"observing cost about {duration(report.observer_ms)}")

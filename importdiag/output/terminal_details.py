@@ -46,7 +46,7 @@ def process_lines(report: Report, width: int, most: int | None) -> Iterator[Text
 
 
 def _import_ms(process: Process) -> float:
-    return sum(row.total_ms for row in process.imports if row.parent is None)
+    return sum(row.self_ms for row in process.imports)
 
 
 def stack_lines(process: Process, width: int, everything: bool) -> Iterator[Text]:
@@ -83,7 +83,7 @@ def syscall_lines(syscalls: Syscalls | None, width: int, everything: bool) -> It
         return
     for heading, groups in (("module", syscalls.by_module), ("library", syscalls.by_library)):
         if groups:
-            title = f"System calls by {heading}"
+            title = "System calls" if syscalls.source == "log" else f"System calls by {heading}"
             yield line((f"{title:<30}{'calls':>9}{'failed':>8}{'time':>9}  slowest kind", "bold"))
         for group in groups[: 12 if everything else FEW_GROUPS]:
             top = group.by_call[0].name if group.by_call else ""

@@ -11,7 +11,7 @@ from importdiag.model.report import Finding, LedgerRow, Report
 
 # Control characters, the marks that reorder text, and the stand-ins for undecodable bytes.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-INSTALLED = re.compile(r".*[/\\](?:(?:site|dist)-packages|lib(?:64)?/python3\.\d+t?)[/\\]")
+INSTALLED = re.compile(r"^.*[/\\](?:(?:site|dist)-packages|lib(?:64)?/python3\.\d+t?)[/\\]")
 STATUS_WORDS = {
     "failed": "failed",
     "crashed": "crashed",
