@@ -226,7 +226,7 @@ def test_a_temporary_folder_that_is_full(stage):
 def test_a_temporary_folder_that_fills_up(stage):
     report = run_in_own_mounts(stage, 'mount -t tmpfs -o size=140k none "$TMPDIR"')
     assert report.collectors.stacks
-    assert "unittest" in [row.name for row in report.main.imports] or "full" in report.notes[0]
+    assert "folder is full" in " ".join(report.notes)
 
 
 def test_with_ptrace_denied_the_rest_works(stage):

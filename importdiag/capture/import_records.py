@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from importdiag.capture.journal import StackDecoder, split_items
 from importdiag.model.recording import (
@@ -15,6 +15,7 @@ from importdiag.model.recording import (
     Span,
     SpanKind,
 )
+from importdiag.model.stack import Frame
 
 STANDARD_FINDERS = ("_frozen_importlib", "importlib._bootstrap")
 # A quicker answer from a finder is the cost of asking it.
@@ -24,6 +25,10 @@ PLAIN_SPANS: dict[str, SpanKind] = {
     "extension-init": "extension-init",
     "phase": "phase",
 }
+
+
+def _is_import_function(frame: Frame) -> bool:
+    return frame.function == "import_module" and "importlib" in frame.file
 
 
 class ImportRecords:
@@ -64,7 +69,7 @@ class ImportRecords:
     def on_import(self, time: int, thread: int, name: str, asked_by: str) -> None:
         if name in ("sitecustomize", "usercustomize"):
             self.end_site_hook(time)
-        lines = self.decoder.frames(asked_by)
+        lines = tuple(dropwhile(_is_import_function, self.decoder.frames(asked_by)))
         self._begin(ImportSpan("import", name, thread, time, time, asked_by=lines))
 
     def on_import_end(self, time: int, thread: int, name: str, error: str) -> None:

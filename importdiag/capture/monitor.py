@@ -20,12 +20,14 @@ from importdiag.capture.process_records import ProcessRecords, is_python_program
 from importdiag.capture.snapshot import snapshot_threads
 from importdiag.capture.stack_reader import StackReader
 from importdiag.capture.watcher import Watcher, read_usage
+from importdiag.capture.workspace import is_full
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.progress import Listener, Progress, ProgressKind
 from importdiag.model.recording import MILLISECOND
 
 FIRST_POLL_INTERVAL = 2 * MILLISECOND
-READ_INTERVAL = 25 * MILLISECOND
+YOUNG = 150 * MILLISECOND
+READ_INTERVAL = 40 * MILLISECOND
 FAMILY_INTERVAL = 100 * MILLISECOND
 STALL = 500 * MILLISECOND
 
@@ -50,6 +52,7 @@ class Monitor:
         self.family = Family(root)
         self.followed: dict[int, Followed] = {}
         self.listener_error: Exception | None = None
+        self.ran_out_of_room = False
         self._folder = folder
         self._launched = launched
         self._listener = listener
@@ -79,7 +82,8 @@ class Monitor:
     def _poll_interval(self, each: Followed, now: int) -> int:
         """It grows with a process's age, which bounds memory, and with their number."""
         age = now - (each.records.process.start or self._launched)
-        return max(FIRST_POLL_INTERVAL * (1 + len(self._live) // 4), age // 1000)
+        shortest = FIRST_POLL_INTERVAL * (1 + (age > YOUNG) + len(self._live) // 4)
+        return max(shortest, age // 1000)
 
     def _sleep(self, nanoseconds: int) -> None:
         waited_for = {
@@ -104,6 +108,7 @@ class Monitor:
             each.watcher.poll_at_exit(now)
         self._release(each)
         self._read(each)
+        self.ran_out_of_room |= is_full(self._folder)
         # A job that starts children for hours would otherwise fill the folder.
         with suppress(OSError):
             each.journal.path.unlink()
@@ -217,6 +222,7 @@ class Monitor:
         self._until = moment
 
     def finish(self, end: int) -> None:
+        self.ran_out_of_room |= is_full(self._folder)
         self._discover()
         for each in self._live:
             self._read(each)

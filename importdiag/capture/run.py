@@ -19,7 +19,6 @@ from importdiag.capture.readiness import is_listening
 from importdiag.capture.signals import CaughtSignals, catching_signals, terminal_signals_our_group
 from importdiag.capture.streams import Echo, TargetStreams
 from importdiag.capture.tracing import Burst
-from importdiag.capture.workspace import is_full
 from importdiag.model.errors import UsageError
 from importdiag.model.progress import Listener
 from importdiag.model.recording import MILLISECOND, Recording
@@ -123,7 +122,7 @@ class _Run:
         outcome = Outcome(launched, end, stopped_as, child.returncode, throttled_ns() - throttled)
         recording = assemble(self.target, self.settings, monitor, outcome, rows)
         recording.notes[:0] = self.launch.notes
-        if is_full(self.folder):
+        if monitor.ran_out_of_room:
             recording.notes.append(
                 "The temporary folder is full, so records were lost. Set TMPDIR to one with room."
             )

@@ -56,6 +56,6 @@ def _save_in_folder(report: Report, folder: str) -> None:
     from importdiag.model.report_json import to_json
 
     rank = "" if report.rank is None else f"rank{report.rank}-"
-    write_whole(
-        os.path.join(folder, f"{rank}{report.host}-{report.main.pid}.json"), to_json(report)
-    )
+    # Process ids repeat across hosts and containers.
+    name = f"{rank}{report.main.pid}-{os.urandom(4).hex()}.json"
+    write_whole(os.path.join(folder, name), to_json(report))

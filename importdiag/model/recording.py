@@ -35,7 +35,7 @@ class Span:
 
 @dataclass(slots=True, eq=False)
 class ImportSpan(Span):
-    # The line that asked for it, then the line of a module's body that led there, if another.
+    # The line that asked for it, then its callers out to a module's body.
     asked_by: tuple[Frame, ...] = ()
     origin: str | None = None
     error: str | None = None

@@ -30,7 +30,7 @@ def compile_parts(folder: str) -> "Any":
     return builtin("marshal").dumps(parts)
 
 
-def start(folder: str, began: str = "", *from_native_hooks: "Any") -> "Any":
+def start(folder: str, began: str = "", native: "dict[str, Any] | None" = None) -> "Any":
     clock, marshal, file_type = builtin("time"), builtin("marshal"), builtin("_io").FileIO
     started = clock.perf_counter_ns(), getattr(clock, "thread_time_ns", clock.process_time_ns)()
     cache = f"{folder}/probe/{sys.hexversion}.code"
@@ -45,4 +45,4 @@ def start(folder: str, began: str = "", *from_native_hooks: "Any") -> "Any":
     names: dict[str, Any] = {"__name__": "importdiag.probe", "builtin": builtin}
     for part in parts:
         exec(part, names)
-    return names["observe"](folder, began, started, *from_native_hooks)
+    return names["observe"](folder, began, started, native or {})

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-    from .journal import clean, current_frame, write
+    from .journal import clean, current_frame, write, write_with_stack
 
 # A program may retry a failing import for ever.
 MAX_IMPORTS = 200_000
@@ -39,20 +39,6 @@ def note_site_hook(frame: "FrameType | None") -> None:
         frame = frame.f_back
 
 
-def asking_lines(frame: "FrameType | None") -> str:
-    """The line that asked for the import, then the line of a module's body that led to it."""
-    lines = ""
-    while frame is not None:
-        code = frame.f_code
-        file, function = code.co_filename, code.co_name
-        if function == "<module>":
-            return f"{lines}{clean(file)}\x1c{frame.f_lineno or 0}\x1c{function}"
-        if not (lines or file.startswith("<frozen importlib") or function == "import_module"):
-            lines = f"{clean(file)}\x1c{frame.f_lineno or 0}\x1c{function}\x1d"
-        frame = frame.f_back
-    return lines[:-1]
-
-
 def time_lock_block(manager: "Any") -> None:
     enter, leave = manager.__enter__, manager.__exit__
 
@@ -64,7 +50,7 @@ def time_lock_block(manager: "Any") -> None:
             imports_seen += 1
             if starting_up:
                 note_site_hook(current_frame(1))
-            write("import", f"{clean(name)}\x1f{asking_lines(current_frame(1))}")
+            write_with_stack("import", clean(name))
         try:
             return enter(self)
         except BaseException as error:

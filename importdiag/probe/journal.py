@@ -1,4 +1,7 @@
-"""Appends records to this process's journal as they happen. The format is in docs/design.md."""
+"""Appends records to this process's journal as they happen. The format is in docs/design.md.
+
+With the native hooks, their own `add`, `write` and `write_with_stack` take the place of these.
+"""
 
 import sys
 
@@ -31,7 +34,7 @@ def items(values: "Iterable[object]") -> str:
     return "\x1d".join([clean(value) for value in values])
 
 
-def add(kind: str, fields: str = "") -> None:
+def add(kind: str, fields: str) -> None:
     pending.append(f"{kind}\x1f{wall_clock()}\x1f{cpu_clock()}\x1f{thread_id()}\x1f{fields}\x1e")
 
 
@@ -87,11 +90,15 @@ class Journal:
         """The target may have closed the descriptor, and opened a file of its own on it."""
         return self.identity is not None and self.identity_of(self.descriptor) == self.identity
 
-    def forget_parent(self) -> None:
+    def close(self) -> None:
         if self.is_ours():
             system.close(self.descriptor)
         self.identity = None
         pending.clear()
+
+    def write_now(self, record: str) -> None:
+        pending.append(record + "\x1e")
+        self.flush()
 
     def flush(self) -> None:
         text = ""
@@ -116,6 +123,10 @@ class Journal:
 journal = Journal()
 
 
-def write(kind: str, fields: str = "") -> None:
+def write(kind: str, fields: str) -> None:
     add(kind, fields)
     journal.flush()
+
+
+def write_with_stack(kind: str, fields: str) -> None:
+    write(kind, f"{fields}\x1f{python_stack(current_frame(1))}")

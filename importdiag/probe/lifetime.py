@@ -17,7 +17,7 @@ references: "list[object]" = []
 
 
 def mark_finished(*_: object) -> None:
-    write("finished")
+    write("finished", "")
 
 
 def on_exec_during_start_up(arguments: "tuple[Any, ...]") -> None:
@@ -45,7 +45,7 @@ def on_run(arguments: "tuple[Any, ...]") -> None:
     if sys.version_info >= (3, 10):
         # For when a debugger keeps the code alive. Older versions cannot load atexit twice.
         builtin("atexit").register(mark_finished)
-    write("main")
+    write("main", "")
 
 
 def on_uncaught_exception(arguments: "tuple[Any, ...]") -> None:

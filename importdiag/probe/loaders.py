@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from .boot import builtin
     from .imports import MAX_IMPORTS, imports_seen
-    from .journal import add, clean, cpu_clock, items, system, thread_id, wall_clock, write
+    from .journal import add, clean, cpu_clock, items, system, wall_clock, write
 
 # By thread: when each finder was asked during the search in progress.
 finder_starts: "dict[int, list[int]]" = {}
+thread_key = builtin("_thread").get_ident
 last_path: "list[str]" = []
 
 
@@ -56,7 +58,7 @@ def timed_find_spec(original: "Any") -> "Any":
         if sys.meta_path and sys.meta_path != last_finders:
             last_finders[:] = sys.meta_path
             add("finders", items(map(finder_name, last_finders)))
-        thread, spec = thread_id(), None
+        thread, spec = thread_key(), None
         outer = finder_starts.get(thread)
         starts = finder_starts[thread] = []
         start, cpu = wall_clock(), cpu_clock()
@@ -77,7 +79,7 @@ def marking_each_finder(original: "Any") -> "Any":
     """The import system enters this context once for each finder that it asks."""
 
     def enter(self: "Any") -> "Any":
-        starts = finder_starts.get(thread_id())
+        starts = finder_starts.get(thread_key())
         if starts is not None:
             starts.append(wall_clock())
         return original(self)

@@ -4,7 +4,6 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
     from .activity import CollectionTimer, dispatch, handlers, watch_activity
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
         current_frame,
         items,
         journal,
-        pending,
         system,
         thread_id,
         write,
@@ -96,16 +94,16 @@ def dump_stacks_on_request(abilities: "list[str]") -> None:
 
 
 def observe(
-    folder: str,
-    began: str,
-    started: "tuple[int, int]",
-    reads_stacks: bool = False,
-    on_fork: "Callable[[], None] | None" = None,
-    on_collection: "Any" = None,
+    folder: str, began: str, started: "tuple[int, int]", native: "dict[str, Any]"
 ) -> object:
-    """The last three arguments come from the native hooks. Returns the audit events' handlers."""
+    """`native` holds what the native hooks provide, if any. Returns the audit events' handlers."""
+    reads_stacks, on_fork = native.get("reads_stacks"), native.get("on_fork")
     journal.folder = folder
-    pending.append((began or f"observer\x1f{started[0]}\x1f{started[1]}\x1f{thread_id()}") + "\x1e")
+    journal.write_now(began or f"observer\x1f{started[0]}\x1f{started[1]}\x1f{thread_id()}")
+    if native:
+        journal.close()  # The hooks have a descriptor of their own.
+        quicker = ("add", "write", "write_with_stack") if reads_stacks else ("add", "write")
+        globals().update({name: native[name] for name in quicker})
     hide_own_settings(folder)
 
     abilities = ["stacks"] if reads_stacks else []
@@ -120,7 +118,7 @@ def observe(
     for name, action in after_import.items():
         if name in sys.modules:
             action(sys.modules[name])
-    builtin("gc").callbacks.append(on_collection or CollectionTimer())
+    builtin("gc").callbacks.append(native.get("on_collection") or CollectionTimer())
     watch_activity(has_native_hooks=on_fork is not None)
     watch_lifetime()
     if on_fork is None:
@@ -129,7 +127,7 @@ def observe(
         dump_stacks_on_request(abilities)
 
     def in_forked_child() -> None:
-        journal.forget_parent()
+        journal.close()
         last_path.clear()
         describe_process("forked", [ability for ability in abilities if ability != "dumps"])
         if on_fork:

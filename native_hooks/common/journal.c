@@ -35,17 +35,21 @@ void record_number(struct text *record, int64_t number) {
     text_number(record, number);
 }
 
-/* The file is opened for each record, so no descriptor is left for the target to close or reuse,
- * and a forked child writes to its own file. */
-void record_write(struct text *record) {
+long journal_open(void) {
     char path_buffer[PATH_SIZE + 32];
     struct text path = TEXT_IN(path_buffer);
     text_string(&path, folder);
     text_char(&path, '/');
     text_number(&path, process_id());
     text_string(&path, ".journal");
-    long file = kernel_call(SYS_openat, AT_FDCWD, (long)text_terminate(&path),
-                            O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    return kernel_call(SYS_openat, AT_FDCWD, (long)text_terminate(&path),
+                       O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+}
+
+/* Opening the file for each record needs no state, so it is right in a signal handler, in any
+ * thread and after any kind of fork. */
+void record_write(struct text *record) {
+    long file = journal_open();
     if (file < 0) return;
     record->data[record->length] = END_OF_RECORD;
     kernel_call(SYS_write, file, (long)record->data, (long)record->length + 1, 0);

@@ -7,6 +7,8 @@
 /* Returns false when this process was not started by importdiag. */
 bool journal_locate(char **environment);
 const char *journal_folder(void);
+/* Returns a descriptor, or a negative error number. */
+long journal_open(void);
 
 void record_begin(struct text *record, const char *kind, struct moment moment);
 void record_string(struct text *record, const char *string);

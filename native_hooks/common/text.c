@@ -4,11 +4,6 @@
 
 #include "kernel.h"
 
-void text_char(struct text *text, char character) {
-    /* The last byte is kept for the terminator. */
-    if (text->length + 1 < text->capacity) text->data[text->length++] = character;
-}
-
 void text_string(struct text *text, const char *string) {
     for (; string && *string; string++)
         text_char(text, *string >= NEXT_PART && *string <= NEXT_FIELD ? '?' : *string);
@@ -47,10 +42,4 @@ void text_path_at(struct text *text, int descriptor, const char *path) {
     if (*path && text->length > start && text->data[text->length - 1] != '/') text_char(text, '/');
     text_string(text, path);
     while (text->length > start + 1 && text->data[text->length - 1] == '/') text->length--;
-}
-
-const char *after_prefix(const char *string, const char *prefix) {
-    while (*prefix)
-        if (*string++ != *prefix++) return NULL;
-    return string;
 }

@@ -17,7 +17,11 @@ struct text {
 
 #define TEXT_IN(buffer) ((struct text){(buffer), 0, sizeof(buffer)})
 
-void text_char(struct text *text, char character);
+static inline void text_char(struct text *text, char character) {
+    /* The last byte is kept for the terminator. */
+    if (text->length + 1 < text->capacity) text->data[text->length++] = character;
+}
+
 /* Appends a string, with any separator in it replaced. */
 void text_string(struct text *text, const char *string);
 void text_number(struct text *text, int64_t number);
@@ -27,4 +31,8 @@ const char *text_terminate(struct text *text);
 void text_path_at(struct text *text, int descriptor, const char *path);
 
 /* Returns what follows `prefix` in `string`, or NULL. */
-const char *after_prefix(const char *string, const char *prefix);
+static inline const char *after_prefix(const char *string, const char *prefix) {
+    while (*prefix)
+        if (*string++ != *prefix++) return NULL;
+    return string;
+}

@@ -1,12 +1,10 @@
 #include "collections.h"
 
-#include "process.h"
+#include "batch.h"
 
-enum { RECORD_SIZE = 128, RECORDS_PER_THRESHOLD = 20000 };
+enum { RECORDS_PER_THRESHOLD = 20000 };
 
 static struct moment start;
-static char buffer[32 * RECORD_SIZE];
-static size_t used;
 /* Collections shorter than this are left out, which bounds the journal of a long run. */
 static int64_t threshold, recorded;
 
@@ -17,20 +15,10 @@ void collection_ended(long generation) {
     if (!start.wall || end.wall - start.wall < threshold) return;
     if (++recorded % RECORDS_PER_THRESHOLD == 0) threshold = 4 * threshold + MILLISECOND / 4;
 
-    if (used) buffer[used++] = END_OF_RECORD;
-    struct text record = {buffer + used, 0, RECORD_SIZE};
-    record_begin(&record, "gc", end);
+    struct text record = batch_begin("gc", end);
     record_number(&record, start.wall);
     record_number(&record, start.cpu);
     record_number(&record, generation);
-    used += record.length;
-    if (used + RECORD_SIZE >= sizeof buffer || end.wall - start.wall > MILLISECOND / 2)
-        collections_flush();
+    batch_end(&record);
+    if (end.wall - start.wall > MILLISECOND) batch_flush();
 }
-
-void collections_flush(void) {
-    if (used) record_write(&(struct text){buffer, used, sizeof buffer});
-    used = 0;
-}
-
-void collections_after_fork(void) { used = 0; }

@@ -5,5 +5,3 @@
 /* The GIL guards these. */
 void collection_started(void);
 void collection_ended(long generation);
-void collections_flush(void);
-void collections_after_fork(void);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "batch.h"
 #include "interpose.h"
 #include "interpreter.h"
 
@@ -15,16 +16,18 @@ static bool is_row(FILE *stream, const char *text) {
 }
 
 static int divert(const char *format, va_list arguments) {
-    char row[PATH_SIZE], buffer[PATH_SIZE + 128];
+    char row[PATH_SIZE];
     static int rows; /* Bounded, as a program may retry a failing import for ever. */
     struct moment end = now();
     int length = vsnprintf(row, sizeof row, format, arguments);
     if (rows == 200000) return length;
     rows++;
-    struct text record = TEXT_IN(buffer);
-    record_begin(&record, "importtime", end);
+    struct text record = batch_begin("importtime", end);
     record_string(&record, row);
-    record_write(&record);
+    batch_end(&record);
+    /* The next import writes it. One that was asked for at the top level may have no next. */
+    const char *name = strrchr(row, '|');
+    if (!name || !after_prefix(name, "|  ")) batch_flush();
     return length;
 }
 

@@ -1,4 +1,3 @@
-/* The only calls into CPython. They are looked up by name, so one build serves every version. */
 #pragma once
 
 #include <stdbool.h>

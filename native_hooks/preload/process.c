@@ -8,7 +8,7 @@
 #include <sys/prctl.h>
 
 #include "../common/loader_event.h"
-#include "collections.h"
+#include "batch.h"
 #include "evidence.h"
 #include "interpose.h"
 #include "interpreter.h"
@@ -86,7 +86,7 @@ static void before_fork(void) { record_call("spawn", "", 0); }
 
 static void after_fork_in_child(void) {
     is_main_thread = true;
-    collections_after_fork();
+    batch_after_fork();
     evidence_after_fork();
     listings_after_fork();
     interpreter_after_fork();
@@ -116,7 +116,7 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
 __attribute__((destructor)) static void finish(void) {
     if (!observing) return;
     listings_flush();
-    collections_flush();
+    batch_flush();
     char buffer[128];
     struct text record = TEXT_IN(buffer);
     record_begin(&record, "exit", now());

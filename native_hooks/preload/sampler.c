@@ -91,7 +91,7 @@ void sampler_start(void) {
     sampled_thread = thread_id();
     sampled_process = process_id();
     interval = FIRST_INTERVAL;
-    samples_until_slower = 150;
+    samples_until_slower = 60;
     start_timer();
 }
 

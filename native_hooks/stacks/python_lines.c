@@ -1,27 +1,28 @@
 /* Decodes CPython's three generations of line tables. */
 #include "python_lines.h"
 
+#include <string.h>
+
 enum { MAX_TABLE_SIZE = 1 << 24 };
 
 struct table {
     struct memory *memory;
     uintptr_t at, end;
-    uintptr_t chunk_start;
-    uint8_t chunk[256];
+    uint8_t *chunk;
 };
 
+enum { CHUNK_SIZE = 256 };
+
+static void read_chunk(const struct table table) {
+    if (!memory_read(table.memory, table.at - table.at % CHUNK_SIZE, table.chunk, CHUNK_SIZE))
+        memset(table.chunk, 0, CHUNK_SIZE);
+}
+
 /* A generated module's table can run to megabytes, so it is read in chunks, not byte by byte. */
-static uint8_t next_byte(struct table *table) {
-    if (table->at >= table->end) return 0;
-    uintptr_t start = table->at - table->at % sizeof table->chunk;
-    if (start != table->chunk_start) {
-        table->chunk_start = start;
-        if (!memory_read(table->memory, start, table->chunk, sizeof table->chunk)) {
-            table->at = table->end;
-            return 0;
-        }
-    }
-    return table->chunk[table->at++ - start];
+static inline uint8_t next_byte(struct table *table) {
+    uint8_t byte = table->chunk[table->at++ % CHUNK_SIZE];
+    if (table->at % CHUNK_SIZE == 0 && table->at < table->end) read_chunk(*table);
+    return byte;
 }
 
 /* Up to 3.9: pairs of steps, in bytes and in lines, from one line's start to the next. */
@@ -51,7 +52,8 @@ static int64_t line_in_locations(struct table *table, int64_t line, int64_t offs
         if (!(head & 0x80)) continue;
         offset -= 2 * ((head & 7) + 1);
         int form = head >> 3 & 15;
-        if (form >= 10 && form <= 12) line += form - 10;
+        static const uint8_t line_steps[16] = {[11] = 1, [12] = 2};
+        line += line_steps[form];
         if (form == 13 || form == 14) {
             uint32_t value = 0, byte, shift = 0;
             do {
@@ -68,7 +70,9 @@ int python_line(struct memory *memory, const struct python_layout *layout, uintp
                 uintptr_t code) {
     uintptr_t bytes = memory_word(memory, code + layout->line_table);
     uintptr_t size = memory_word(memory, bytes + OBJECT_LENGTH) % MAX_TABLE_SIZE;
-    struct table table = {.memory = memory, .at = bytes + BYTES_DATA, .end = bytes + BYTES_DATA + size};
+    uint8_t chunk[CHUNK_SIZE];
+    struct table table = {memory, bytes + BYTES_DATA, bytes + BYTES_DATA + size, chunk};
+    read_chunk(table);
     int64_t first = memory_int32(memory, code + layout->first_line);
     int64_t index = memory_int32(memory, frame + layout->position);
     if (layout->minor <= 9) return (int)line_in_lnotab(&table, first, index);
