@@ -44,7 +44,11 @@ static inline int thread_id(void) { return (int)kernel_call(SYS_gettid, 0, 0, 0,
 
 static inline int64_t clock_ns(int clock) {
     struct timespec time = {0, 0};
+#if __STDC_HOSTED__
+    clock_gettime(clock, &time); /* The vDSO answers for the wall clock. */
+#else
     kernel_call(SYS_clock_gettime, clock, (long)&time, 0, 0);
+#endif
     return time.tv_sec * 1000 * MILLISECOND + time.tv_nsec;
 }
 
