@@ -122,7 +122,8 @@ def _in_brief(findings: Sequence[Finding], width: int) -> str:
     by_kind: dict[str, float] = defaultdict(float)
     for finding in findings:
         by_kind[finding.kind] += finding.ms
-    kinds = [f"{kind} {duration(ms)}" for kind, ms in by_kind.items()]
+    ranked = sorted(by_kind.items(), key=lambda item: -item[1])
+    kinds = [f"{kind} {duration(ms)}" for kind, ms in ranked]
     for named in range(len(kinds), 0, -1):
         text = "Also: " + ", ".join([*kinds[:named], *["…"] * (named < len(kinds))])
         if len(text) <= width:
