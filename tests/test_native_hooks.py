@@ -8,8 +8,6 @@ import sys
 import pytest
 from stage import FIXTURES, ROOT
 
-from importdiag.capture.symbols import readable
-
 COMPILE = [sys.executable, ROOT / "native_hooks" / "compile_libraries.py"]
 
 
@@ -46,20 +44,3 @@ def test_no_undefined_behaviour_on_a_real_import(stage, tree):
     result = stage.run("--python", sys.executable, "-c", code)
     assert (result.code, result.report.collectors.stacks) == (0, True)
     assert result.out.startswith(str(copy))
-
-
-@pytest.mark.parametrize(
-    ("mangled", "name"),
-    [
-        ("_ZN3c1010Dispatcher9singletonEv", "c10::Dispatcher::singleton"),
-        ("_ZN2at12_GLOBAL__N_14initIiEEvT_", "at::init"),
-        ("_ZNKSt6vectorIiSaIiEEixEm", "std::vector::operator[]"),
-        ("_ZN1AltERKS_", "A::operator<"),
-        ("_ZN1AclEv", "A::operator()"),
-        ("_Znwm", "operator new"),
-        ("_Znot_mangled", "_Znot_mangled"),
-        ("nftw", "nftw"),
-    ],
-)
-def test_cpp_names_are_made_readable(mangled, name):
-    assert readable(mangled) == name

@@ -7,13 +7,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from importdiag.analysis.nesting import import_parents
-from importdiag.analysis.timeline import Slice, ledger_of, program_start
-from importdiag.model.recording import MILLISECOND, FindSpan, ImportSpan, ProcessRecording, Span
+from importdiag.analysis.timeline import Slice, ledger_of, program_start, to_ms
+from importdiag.model.recording import FindSpan, ImportSpan, ProcessRecording, Span
 from importdiag.model.report import Import
-
-
-def to_ms(nanoseconds: float) -> float:
-    return round(nanoseconds / MILLISECOND, 3)
 
 
 class ImportTree:

@@ -6,8 +6,8 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 
-from importdiag.analysis.import_tree import ImportTree, to_ms
-from importdiag.analysis.timeline import Slice
+from importdiag.analysis.import_tree import ImportTree
+from importdiag.analysis.timeline import Slice, to_ms
 from importdiag.model.recording import MILLISECOND, LoadedLibrary, Machine, ProcessRecording
 from importdiag.model.report import Constructor, Library
 
@@ -38,7 +38,8 @@ def library_rows(
     """Times are wall times, less nested loads, imports and collections."""
     spent: dict[tuple[str | None, str | None], int] = defaultdict(int)
     for each in slices:
-        spent[library_of(each), each.phase_kind] += each.length
+        if library_path := library_of(each):
+            spent[library_path, each.phase_kind] += each.length
 
     rows = []
     for path, library in {os.path.normpath(each.path): each for each in process.libraries}.items():

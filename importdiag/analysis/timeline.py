@@ -77,6 +77,11 @@ class Slice:
         return self.phase.kind if self.phase else None
 
 
+def to_ms(nanoseconds: float) -> float:
+    """To the microsecond. Rounding to a number of digits is several times slower."""
+    return round(nanoseconds / 1000) / 1000
+
+
 def total_ms(slices: Iterable[Slice]) -> float:
     return sum([each.end - each.start for each in slices]) / MILLISECOND
 
@@ -86,7 +91,7 @@ def ledger_of(slices: Iterable[Slice]) -> list[LedgerRow]:
     for each in slices:
         totals[each.side, each.cause] += each.end - each.start
     ranked = sorted(totals.items(), key=lambda item: -item[1])
-    return [LedgerRow(side, cause, round(ns / MILLISECOND, 3)) for (side, cause), ns in ranked]
+    return [LedgerRow(side, cause, to_ms(ns)) for (side, cause), ns in ranked]
 
 
 def program_start(process: ProcessRecording) -> int:

@@ -45,9 +45,9 @@ class JournalFile:
                         yield record.split(NEXT_FIELD)
 
 
-def journals_in(folder: Path) -> dict[int, Path]:
+def pids_with_journals(folder: Path) -> set[int]:
     names = (name.partition(".") for name in os.listdir(folder))
-    return {int(pid): folder / f"{pid}.journal" for pid, _, suffix in names if suffix == "journal"}
+    return {int(pid) for pid, _, suffix in names if suffix == "journal"}
 
 
 def split_items(field: str) -> list[str]:

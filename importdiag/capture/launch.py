@@ -78,7 +78,7 @@ def _why_hooks_cannot_load(program: str) -> str | None:
     is_python = "python" in os.path.basename(program)
     if not (is_python and head.startswith(b"\x7fELF")) or b"/ld-linux-" in head:
         return None
-    from importdiag.capture.symbols import dynamic_loader_of
+    from importdiag.capture.program_headers import dynamic_loader_of
 
     if "/ld-linux-" in (dynamic_loader_of(program) or ""):
         return None

@@ -14,7 +14,7 @@ import psutil
 
 from importdiag.capture.capabilities import capabilities
 from importdiag.capture.family import Family, command_of, is_alive
-from importdiag.capture.journal import JournalFile, journals_in
+from importdiag.capture.journal import JournalFile, pids_with_journals
 from importdiag.capture.machine import LocalMachine
 from importdiag.capture.process_records import ProcessRecords, is_python_program
 from importdiag.capture.snapshot import snapshot_threads
@@ -26,6 +26,7 @@ from importdiag.model.progress import Listener, Progress, ProgressKind
 from importdiag.model.recording import MILLISECOND
 
 FIRST_POLL_INTERVAL = 2 * MILLISECOND
+POLL_INTERVAL_WHEN_BUSY = 10 * MILLISECOND
 YOUNG = 150 * MILLISECOND
 READ_INTERVAL = 40 * MILLISECOND
 FAMILY_INTERVAL = 100 * MILLISECOND
@@ -76,14 +77,18 @@ class Monitor:
         if now >= self._next_family:
             self._next_family = now + FAMILY_INTERVAL
             self._find_silent_pythons(now)
-        due = min([self._next_read, *(each.next_poll for each in self._live if each.watcher)])
+        polls_due = (each.next_poll for each in self._live if each.watcher)
+        due = min(polls_due, default=self._next_read)
+        due = min(due, now + READ_INTERVAL)
         self._sleep(max(0, due - time.perf_counter_ns()))
 
     def _poll_interval(self, each: Followed, now: int) -> int:
-        """It grows with a process's age, which bounds memory, and with their number."""
+        """It grows with a process's age, which bounds memory, and with their number. It also grows
+        while the process computes, as our own work then competes with it and finds nothing."""
         age = now - (each.records.process.start or self._launched)
+        busy_for = min(age, now - each.watcher.last_blocked) if each.watcher else 0
         shortest = FIRST_POLL_INTERVAL * (1 + (age > YOUNG) + len(self._live) // 4)
-        return max(shortest, age // 1000)
+        return max(shortest, age // 1000, min(busy_for // 25, POLL_INTERVAL_WHEN_BUSY))
 
     def _sleep(self, nanoseconds: int) -> None:
         waited_for = {
@@ -134,7 +139,7 @@ class Monitor:
             each.exit_descriptor = os.pidfd_open(each.records.process.pid)
 
     def _discover(self) -> None:
-        for pid in journals_in(self._folder).keys() - self.followed.keys():
+        for pid in pids_with_journals(self._folder) - self.followed.keys():
             self._read(self._follow(pid))
 
     def _read(self, each: Followed) -> None:
@@ -167,7 +172,7 @@ class Monitor:
                 is_root = each.records.process.pid == self.family.root
                 self.note_exit(each, now if is_root else each.records.last_time or now)
             elif handle and each.records.process.is_python and now >= each.next_usage:
-                each.next_usage = now + 5 * self._poll_interval(each, now)
+                each.next_usage = now + 8 * self._poll_interval(each, now)
                 read_usage(each.records, handle)
             self._report_stall(each, now)
 

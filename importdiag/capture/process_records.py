@@ -146,11 +146,11 @@ class ProcessRecords:
     def on_worker(self, time: int, thread: int, name: str, function: str, number: str) -> None:
         self.process.worker = Worker(name, function, int(number) if number else None)
 
-    def on_main(self, time: int, thread: int, _: str) -> None:
+    def on_main(self, time: int, thread: int) -> None:
         self._imports.end_site_hook(time)
         self.process.main_start = self.process.main_start or time
 
-    def on_finished(self, time: int, thread: int, _: str) -> None:
+    def on_finished(self, time: int, thread: int) -> None:
         self.process.finished = self.process.finished or time
 
     def on_exit(self, time: int, thread: int) -> None:

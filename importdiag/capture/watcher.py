@@ -21,8 +21,11 @@ MAX_OTHER_THREADS = 16
 
 def read_proc(path: str) -> bytes:
     try:
-        with open(path, "rb", 0) as file:
-            return file.read(4096)
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(descriptor, 4096)
+        finally:
+            os.close(descriptor)
     except OSError:
         return b""
 
@@ -39,7 +42,7 @@ class Watcher:
         self.records = records
         self.process = records.process
         self.blocked: Blocked | None = None
-        self.blocked_since = 0
+        self.blocked_since = self.last_blocked = 0
         self.sees_calls = False
         self._reader = reader
         self._catch_up = catch_up
@@ -69,6 +72,7 @@ class Watcher:
         elif self.blocked and self.blocked.kind == "lock" and now >= self._next_look_at_others:
             self._next_look_at_others = now + (now - self.blocked_since) // 2
             self.blocked.other_threads += self._other_threads()
+        self.last_blocked = now if self.blocked else self.last_blocked
         self.process.polls.append(Poll(now, cpu, queued, switches, self.blocked))
 
     def poll_at_exit(self, end: int) -> None:

@@ -119,6 +119,6 @@ def _preloaded_tls(variable: str) -> int:
     paths = [path for path in LIST_SEPARATORS.split(variable) if path]
     if not paths:
         return 0
-    from importdiag.capture.symbols import thread_local_size
+    from importdiag.capture.program_headers import thread_local_size
 
     return sum(thread_local_size(path) or STATIC_TLS_RESERVE for path in paths)

@@ -7,7 +7,6 @@ if TYPE_CHECKING:
 
     from .journal import (
         add,
-        clean,
         cpu_clock,
         current_frame,
         journal,
@@ -18,13 +17,16 @@ if TYPE_CHECKING:
         write,
     )
 
+    Subject = tuple[str, int]
     Handler = Callable[[tuple[Any, ...]], None]
 
 # By the name of the audit event. The native hooks read this too.
 handlers: "dict[str, Handler]" = {}
 
 
-def record_calls(event: str, kind: str, describe: "Callable[..., str]", limit: int = 5000) -> None:
+def record_calls(
+    event: str, kind: str, describe: "Callable[..., Subject]", limit: int = 5000
+) -> None:
     """`describe` takes the event's arguments and gives the subject and a number."""
     count = 0
 
@@ -33,7 +35,7 @@ def record_calls(event: str, kind: str, describe: "Callable[..., str]", limit: i
         count += 1
         if count == limit:
             handlers.pop(event, None)
-        write("call", f"{kind}\x1f{describe(*arguments)}\x1f{python_stack(current_frame(1))}\x1f")
+        write("call", kind, *describe(*arguments), python_stack(current_frame(1)), "")
 
     handlers[event] = handler
 
@@ -41,34 +43,34 @@ def record_calls(event: str, kind: str, describe: "Callable[..., str]", limit: i
 def decoded(value: "Any") -> str:
     if hasattr(value, "__fspath__"):
         value = value.__fspath__()
-    return clean(value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else value)
+    return value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else str(value)
 
 
-def describe_command(program: "Any", words: "Any" = None, *rest: "Any") -> str:
+def describe_command(program: "Any", words: "Any" = None, *rest: "Any") -> "Subject":
     words = words if isinstance(words, (list, tuple)) else [words or program]
-    return " ".join([decoded(word) for word in words])[:2000] + "\x1f0"
+    return " ".join([decoded(word) for word in words])[:2000], 0
 
 
-def describe_peer(socket: "Any", address: "Any") -> str:
+def describe_peer(socket: "Any", address: "Any") -> "Subject":
     if isinstance(address, tuple):
         host = decoded(address[0])
         peer = f"[{host}]:{address[1]}" if ":" in host else f"{host}:{address[1]}"
     else:
         peer = "unix:" + decoded(address)
     try:
-        return f"{peer}\x1f{system.fstat(socket.fileno()).st_ino}"
+        return peer, system.fstat(socket.fileno()).st_ino
     except OSError:
-        return f"{peer}\x1f0"
+        return peer, 0
 
 
-def describe_first(subject: "Any", *rest: "Any") -> str:
-    return f"{decoded(subject or '')}\x1f0"
+def describe_first(subject: "Any", *rest: "Any") -> "Subject":
+    return decoded(subject or ""), 0
 
 
-def describe_folder(path: "Any") -> str:
+def describe_folder(path: "Any") -> "Subject":
     folder = "" if isinstance(path, int) else decoded(path or ".")
     is_absolute = folder[:1] in ("", "/", "\\") or folder[1:2] == ":"
-    return f"{folder if is_absolute else clean(system.getcwd()) + '/' + folder}\x1f0"
+    return folder if is_absolute else f"{system.getcwd()}/{folder}", 0
 
 
 # A span may have been left in a training loop.
@@ -80,14 +82,14 @@ def record_own_phase(arguments: "tuple[Any, ...]") -> None:
     if next(phases_left, None) is None and starts:
         del handlers["importdiag.span"]
         return
-    write("begin" if starts else "end", f"phase\x1f{clean(name)}")
+    write("begin" if starts else "end", "phase", str(name))
 
 
 def watch_activity(has_native_hooks: bool) -> None:
     handlers["importdiag.span"] = record_own_phase
     record_calls("subprocess.Popen", "spawn", describe_command)
     for name in ("settrace", "setprofile", "monitoring.register_callback"):
-        record_calls(f"sys.{name}", "hook", lambda *_, name=name: f"sys.{name}\x1f0", limit=64)
+        record_calls(f"sys.{name}", "hook", lambda *_, name=name: (f"sys.{name}", 0), limit=64)
     if has_native_hooks:
         return  # They see the rest in libc, whoever calls it.
     record_calls("os.system", "spawn", describe_command)
@@ -96,7 +98,7 @@ def watch_activity(has_native_hooks: bool) -> None:
     for name in ("getaddrinfo", "gethostbyname", "gethostbyaddr"):
         record_calls(f"socket.{name}", "resolve", describe_first)
     record_calls("ctypes.dlopen", "dlopen", describe_first)
-    record_calls("time.sleep", "sleep", lambda *_: "\x1f0", limit=64)
+    record_calls("time.sleep", "sleep", lambda *_: ("", 0), limit=64)
     record_calls("os.scandir", "list", describe_folder, limit=20000)
 
 
@@ -121,7 +123,7 @@ class CollectionTimer:
             return
         duration = wall_clock() - self.start
         if self.start and duration >= self.threshold:
-            add("gc", f"{self.start}\x1f{self.cpu}\x1f{details['generation']}")
+            add("gc", self.start, self.cpu, details["generation"])
             self.recorded += 1
             if self.recorded % 20_000 == 0:  # Bounds the journal of a long run.
                 self.threshold = 4 * self.threshold + 250_000

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-    from .journal import clean, current_frame, write, write_with_stack
+    from .journal import current_frame, write, write_with_stack
 
 # A program may retry a failing import for ever.
 MAX_IMPORTS = 200_000
@@ -34,7 +34,7 @@ def note_site_hook(frame: "FrameType | None") -> None:
         for name in ("fullname", "filename") if is_site(frame) else ():
             path = frame.f_locals.get(name)
             if isinstance(path, str) and path.endswith((".pth", ".start")):
-                write("site-hook", clean(path))
+                write("site-hook", path)
                 return
         frame = frame.f_back
 
@@ -50,19 +50,19 @@ def time_lock_block(manager: "Any") -> None:
             imports_seen += 1
             if starting_up:
                 note_site_hook(current_frame(1))
-            write_with_stack("import", clean(name))
+            write_with_stack("import", name)
         try:
             return enter(self)
         except BaseException as error:
             if self._timed:
-                write("import-end", f"{clean(name)}\x1f{type(error).__name__}")
+                write("import-end", name, type(error).__name__)
             raise
 
     def timed_exit(self: "Any", kind: "Any" = None, *details: "Any") -> "Any":
         result = leave(self, kind, *details)
         if getattr(self, "_timed", False):
             name = self._name
-            write("import-end", f"{clean(name)}\x1f{kind.__name__ if kind else ''}")
+            write("import-end", name, kind.__name__ if kind else "")
             if name in after_import and kind is None and name in sys.modules:
                 after_import[name](sys.modules[name])
         return result

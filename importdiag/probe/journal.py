@@ -1,16 +1,19 @@
 """Appends records to this process's journal as they happen. The format is in docs/design.md.
 
-With the native hooks, their own `add`, `write` and `write_with_stack` take the place of these.
+With the native hooks, their own `add`, `write`, `write_with_stack` and `cpu_clock` take over.
 """
 
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Sequence
     from types import FrameType
+    from typing import Union
 
     from .boot import builtin
+
+    Field = Union[str, int, Sequence["Field"]]
 
 system = builtin("nt" if sys.platform == "win32" else "posix")
 # On Linux this is CLOCK_MONOTONIC, as in the native hooks. Elsewhere it is the finest clock.
@@ -18,29 +21,28 @@ wall_clock = builtin("time").perf_counter_ns
 cpu_clock = getattr(builtin("time"), "thread_time_ns", builtin("time").process_time_ns)
 thread_id = getattr(builtin("_thread"), "get_native_id", builtin("_thread").get_ident)
 current_frame = sys._getframe
+SEPARATORS = dict.fromkeys(range(0x1C, 0x20), "?")
 
 # Records that are not written yet. Threads and the collector's callback add to it without a lock.
 pending: "list[str]" = []
 
 
-def clean(value: object) -> str:
+def field(value: "Field") -> str:
+    """A list holds a field's items, and a tuple an item's parts."""
+    if isinstance(value, (list, tuple)):
+        return ("\x1d" if isinstance(value, list) else "\x1c").join(map(field, value))
     text = str(value)
-    if text.isprintable():
-        return text
-    return text.translate({0x1C: "?", 0x1D: "?", 0x1E: "?", 0x1F: "?"})
+    return text if text.isprintable() else text.translate(SEPARATORS)
 
 
-def items(values: "Iterable[object]") -> str:
-    return "\x1d".join([clean(value) for value in values])
+def add(kind: str, *fields: "Field") -> None:
+    head = f"{kind}\x1f{wall_clock()}\x1f{cpu_clock()}\x1f{thread_id()}"
+    pending.append("\x1f".join([head, *map(field, fields)]) + "\x1e")
 
 
-def add(kind: str, fields: str) -> None:
-    pending.append(f"{kind}\x1f{wall_clock()}\x1f{cpu_clock()}\x1f{thread_id()}\x1f{fields}\x1e")
-
-
-def python_stack(frame: "FrameType | None") -> str:
+def python_stack(frame: "FrameType | None") -> "list[Field]":
     """The frames from `frame` out to the body of the module that is being imported."""
-    frames: list[str] = []
+    frames: list[Field] = []
     passed_a_body = False
     while frame is not None:
         code = frame.f_code
@@ -51,9 +53,9 @@ def python_stack(frame: "FrameType | None") -> str:
             "<frozen importlib._b"
         ):
             passed_a_body = passed_a_body or is_body
-            frames.append(f"{clean(code.co_filename)}\x1c{frame.f_lineno or 0}\x1c{code.co_name}")
+            frames.append((code.co_filename, frame.f_lineno or 0, code.co_name))
         frame = frame.f_back
-    return "\x1d".join(frames)
+    return frames
 
 
 class Journal:
@@ -123,10 +125,10 @@ class Journal:
 journal = Journal()
 
 
-def write(kind: str, fields: str) -> None:
-    add(kind, fields)
+def write(kind: str, *fields: "Field") -> None:
+    add(kind, *fields)
     journal.flush()
 
 
-def write_with_stack(kind: str, fields: str) -> None:
-    write(kind, f"{fields}\x1f{python_stack(current_frame(1))}")
+def write_with_stack(kind: str, *fields: "Field") -> None:
+    write(kind, *fields, python_stack(current_frame(1)))

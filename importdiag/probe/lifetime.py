@@ -10,14 +10,14 @@ if TYPE_CHECKING:
     from .activity import handlers
     from .boot import builtin
     from .imports import note_site_hook, starting_up
-    from .journal import clean, current_frame, python_stack, write
+    from .journal import Field, current_frame, python_stack, write
 
 WAYS_TO_RUN = ("command", "file", "module", "stdin")
 references: "list[object]" = []
 
 
 def mark_finished(*_: object) -> None:
-    write("finished", "")
+    write("finished")
 
 
 def on_exec_during_start_up(arguments: "tuple[Any, ...]") -> None:
@@ -45,21 +45,21 @@ def on_run(arguments: "tuple[Any, ...]") -> None:
     if sys.version_info >= (3, 10):
         # For when a debugger keeps the code alive. Older versions cannot load atexit twice.
         builtin("atexit").register(mark_finished)
-    write("main", "")
+    write("main")
 
 
 def on_uncaught_exception(arguments: "tuple[Any, ...]") -> None:
     _, kind, error, traceback = arguments
     if python_stack(current_frame()):
         return  # The program called the hook itself, and goes on.
-    place = ""
+    place: Field = ""
     while traceback is not None:
         code = traceback.tb_frame.f_code
         if not code.co_filename.startswith("<frozen importlib"):
-            place = f"{clean(code.co_filename)}\x1c{traceback.tb_lineno or 0}\x1c{code.co_name}"
+            place = (code.co_filename, traceback.tb_lineno or 0, code.co_name)
         traceback = traceback.tb_next
     mark_finished()
-    write("error", f"{kind.__name__}\x1f{clean(error)[:2000]}\x1f{place}")
+    write("error", kind.__name__, str(error)[:2000], place)
 
 
 def watch_lifetime() -> None:

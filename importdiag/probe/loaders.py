@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from .boot import builtin
     from .imports import MAX_IMPORTS, imports_seen
-    from .journal import add, clean, cpu_clock, items, system, wall_clock, write
+    from .journal import add, cpu_clock, system, wall_clock, write
 
 # By thread: when each finder was asked during the search in progress.
 finder_starts: "dict[int, list[int]]" = {}
@@ -39,12 +39,12 @@ def note_search_path() -> None:
     path = getattr(sys, "path", None)
     if isinstance(path, list) and path != last_path:
         last_path[:] = path
-        add("path", items(path))
+        add("path", [str(entry) for entry in path])
 
 
-def add_find(name: str, spec: "Any", start: int, cpu: int, finders: str) -> None:
-    origin = "" if spec is None else clean(getattr(spec, "origin", None) or "namespace")
-    add("find", f"{start}\x1f{cpu}\x1f{clean(name)}\x1f{origin}\x1f{finders}")
+def add_find(name: str, spec: "Any", start: int, cpu: int, asked: "list[int]") -> None:
+    origin = "" if spec is None else str(getattr(spec, "origin", None) or "namespace")
+    add("find", start, cpu, name, origin, asked)
 
 
 def timed_find_spec(original: "Any") -> "Any":
@@ -57,7 +57,7 @@ def timed_find_spec(original: "Any") -> "Any":
             note_search_path()
         if sys.meta_path and sys.meta_path != last_finders:
             last_finders[:] = sys.meta_path
-            add("finders", items(map(finder_name, last_finders)))
+            add("finders", list(map(finder_name, last_finders)))
         thread, spec = thread_key(), None
         outer = finder_starts.get(thread)
         starts = finder_starts[thread] = []
@@ -70,7 +70,7 @@ def timed_find_spec(original: "Any") -> "Any":
                 del finder_starts[thread]
             else:
                 finder_starts[thread] = outer
-            add_find(name, spec, start, cpu, "\x1d".join(map(str, starts)))
+            add_find(name, spec, start, cpu, starts)
 
     return find_spec
 
@@ -93,23 +93,23 @@ def timed_get_code(original: "Any") -> "Any":
         try:
             return original(self, *arguments, **options)
         finally:
-            write("bytecode", f"{start}\x1f{cpu}")
+            write("bytecode", start, cpu)
 
     return get_code
 
 
-def cache_state(source: "Any") -> str:
-    """Why `source` has to be compiled. Afterwards the cache may have been rewritten."""
+def cache_state(source: "Any") -> "tuple[str, str]":
+    """The cache file, and why `source` has to be compiled. Afterwards it may be rewritten."""
     external = sys.modules["_frozen_importlib_external"]
     try:
         cache = external.cache_from_source(source)
     except (NotImplementedError, TypeError, ValueError):
-        return "\x1f"
+        return "", ""
     try:
         system.stat(cache)
     except (OSError, ValueError):
-        return f"{clean(cache)}\x1fmissing"
-    return f"{clean(cache)}\x1fstale"
+        return str(cache), "missing"
+    return str(cache), "stale"
 
 
 def timed_compile(original: "Any") -> "Any":
@@ -117,7 +117,7 @@ def timed_compile(original: "Any") -> "Any":
         self: "Any", data: "Any", path: "Any", *rest: "Any", **options: "Any"
     ) -> "Any":
         writes = int(not sys.dont_write_bytecode)
-        write("begin", f"compile\x1f{clean(path)}\x1f{cache_state(path)}\x1f{writes}")
+        write("begin", "compile", str(path), *cache_state(path), writes)
         try:
             return original(self, data, path, *rest, **options)
         finally:
@@ -129,7 +129,7 @@ def timed_compile(original: "Any") -> "Any":
 def timed_extension(step: str) -> "Callable[[Any], Any]":
     def wrap(original: "Any") -> "Any":
         def load(self: "Any", *arguments: "Any", **options: "Any") -> "Any":
-            write("begin", f"{step}\x1f{clean(getattr(self, 'path', ''))}")
+            write("begin", step, str(getattr(self, "path", "")))
             try:
                 return original(self, *arguments, **options)
             finally:
@@ -157,8 +157,8 @@ class TimingFinder:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec is not None:
                 break
-        write("finders", items(map(finder_name, finders)))
-        add_find(name, spec, start, cpu, items(starts))
+        write("finders", list(map(finder_name, finders)))
+        add_find(name, spec, start, cpu, starts)
         return spec
 
 

@@ -9,15 +9,7 @@ if TYPE_CHECKING:
     from .activity import CollectionTimer, dispatch, handlers, watch_activity
     from .boot import builtin
     from .imports import after_import, time_imports
-    from .journal import (
-        clean,
-        current_frame,
-        items,
-        journal,
-        system,
-        thread_id,
-        write,
-    )
+    from .journal import current_frame, journal, system, thread_id, write
     from .lifetime import watch_lifetime
     from .loaders import last_path, note_search_path, replace, time_phases, time_zip_imports
 
@@ -27,7 +19,7 @@ WORKER_NUMBERS = ("worker_id", "rank", "local_rank", "i")
 
 def variable(name: str) -> str:
     value = system.environ.get(name if sys.platform == "win32" else name.encode(), "")
-    return clean(value.decode("utf-8", "replace") if isinstance(value, bytes) else value)
+    return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)
 
 
 def describe_process(kind: str, abilities: "list[str]") -> None:
@@ -35,17 +27,18 @@ def describe_process(kind: str, abilities: "list[str]") -> None:
         folder = system.getcwd()
     except OSError:
         folder = ""
-    fields = [
-        str(system.getppid()),
-        clean(sys.version.split()[0]),
-        clean(sys.executable),
-        items(getattr(sys, "orig_argv", None) or [sys.executable, *getattr(sys, "argv", [])]),
-        clean(folder),
-        items(abilities),
+    command = getattr(sys, "orig_argv", None) or [sys.executable, *getattr(sys, "argv", [])]
+    write(
+        kind,
+        system.getppid(),
+        sys.version.split()[0],
+        str(sys.executable),
+        [str(word) for word in command],
+        folder,
+        abilities,
         next(filter(None, map(variable, RANK_VARIABLES)), ""),
         variable("LD_PRELOAD"),
-    ]
-    write(kind, "\x1f".join(fields))
+    )
 
 
 def describe_worker(process: "Any") -> None:
@@ -55,7 +48,7 @@ def describe_worker(process: "Any") -> None:
     arguments = dict(zip(code.co_varnames, process._args)) if code else {}
     numbers = [arguments[name] for name in WORKER_NUMBERS if type(arguments.get(name)) is int]
     function = f"{target.__module__}.{code.co_name}" if code else ""
-    write("worker", f"{clean(process.name)}\x1f{clean(function)}\x1f{items(numbers[:1])}")
+    write("worker", str(process.name), function, "".join(map(str, numbers[:1])))
 
 
 def announcing_worker(original: "Any") -> "Any":
@@ -102,7 +95,7 @@ def observe(
     journal.write_now(began or f"observer\x1f{started[0]}\x1f{started[1]}\x1f{thread_id()}")
     if native:
         journal.close()  # The hooks have a descriptor of their own.
-        quicker = ("add", "write", "write_with_stack") if reads_stacks else ("add", "write")
+        quicker = ["add", "write", "cpu_clock", *(["write_with_stack"] if reads_stacks else [])]
         globals().update({name: native[name] for name in quicker})
     hide_own_settings(folder)
 

@@ -46,12 +46,16 @@ long journal_open(void) {
                        O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
 }
 
+void record_write_to(struct text *record, long file) {
+    record->data[record->length] = END_OF_RECORD;
+    kernel_call(SYS_write, file, (long)record->data, (long)record->length + 1, 0);
+}
+
 /* Opening the file for each record needs no state, so it is right in a signal handler, in any
  * thread and after any kind of fork. */
 void record_write(struct text *record) {
     long file = journal_open();
     if (file < 0) return;
-    record->data[record->length] = END_OF_RECORD;
-    kernel_call(SYS_write, file, (long)record->data, (long)record->length + 1, 0);
+    record_write_to(record, file);
     kernel_call(SYS_close, file, 0, 0, 0);
 }

@@ -14,3 +14,4 @@ void record_begin(struct text *record, const char *kind, struct moment moment);
 void record_string(struct text *record, const char *string);
 void record_number(struct text *record, int64_t number);
 void record_write(struct text *record);
+void record_write_to(struct text *record, long file);

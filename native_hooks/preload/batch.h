@@ -1,11 +1,21 @@
 /* The fast way into the journal, for the probe's and the collector's many records. They are
- * gathered and written through a descriptor that stays open. The GIL guards all of it. */
+ * gathered and written through a descriptor that stays open. */
 #pragma once
 
 #include "../common/journal.h"
 
-/* Begins a record at this moment. It may be continued with the functions of journal.h. */
-struct text batch_begin(const char *kind, struct moment moment);
-void batch_end(const struct text *record);
+struct batched {
+    struct text record;
+    /* Used while another record is being built: by another thread, or by a collection inside it. */
+    char spare[4 * PATH_SIZE];
+};
+
+enum urgency { MAY_WAIT, WRITE_NOW };
+
+/* Begins a record and returns it, to be continued with the functions of journal.h. */
+struct text *batch_begin(struct batched *batched, const char *kind, struct moment moment);
+void batch_end(struct batched *batched, enum urgency urgency);
 void batch_flush(void);
+/* Writes past the batch, through its descriptor. It is safe in a signal handler. */
+void batch_bypass(struct text *record);
 void batch_after_fork(void);

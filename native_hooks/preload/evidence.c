@@ -7,6 +7,9 @@ enum { MAX_CALLS = 20000 };
 
 static struct workspace workspaces[4];
 static int calls;
+static bool can_check_pages;
+
+void evidence_start(void) { can_check_pages = memory_can_check_pages(); }
 
 struct workspace *workspace_take(void) {
     for (size_t index = 0; index < COUNT(workspaces); index++) {
@@ -27,7 +30,9 @@ uintptr_t record_stacks(struct workspace *workspace, struct registers registers)
     struct memory *memory = &workspace->memory;
     uintptr_t state = python_thread_state(memory, &process_map, thread_id());
     text_char(&workspace->record, NEXT_FIELD);
+    memory->is_held = can_check_pages && is_main_thread;
     write_python_stack(&workspace->record, memory, &process_map, state, TO_MODULE_BODY);
+    memory->is_held = false; /* Another thread may unload a library. */
     text_char(&workspace->record, NEXT_FIELD);
     write_native_stack(&workspace->record, memory, &process_map, true, registers);
     return state;

@@ -25,4 +25,5 @@ void record_call(const char *kind, const char *subject, int64_t number);
 /* Records that the last such call has returned. */
 void record_return(void);
 
+void evidence_start(void);
 void evidence_after_fork(void);

@@ -8,6 +8,7 @@
 #include "batch.h"
 #include "interpose.h"
 #include "interpreter.h"
+#include "thread_clock.h"
 
 int __vfprintf_chk(FILE *stream, int flag, const char *format, va_list arguments);
 
@@ -18,16 +19,15 @@ static bool is_row(FILE *stream, const char *text) {
 static int divert(const char *format, va_list arguments) {
     char row[PATH_SIZE];
     static int rows; /* Bounded, as a program may retry a failing import for ever. */
-    struct moment end = now();
+    struct moment end = estimated_now();
     int length = vsnprintf(row, sizeof row, format, arguments);
     if (rows == 200000) return length;
     rows++;
-    struct text record = batch_begin("importtime", end);
-    record_string(&record, row);
-    batch_end(&record);
+    struct batched batched;
+    record_string(batch_begin(&batched, "importtime", end), row);
     /* The next import writes it. One that was asked for at the top level may have no next. */
     const char *name = strrchr(row, '|');
-    if (!name || !after_prefix(name, "|  ")) batch_flush();
+    batch_end(&batched, name && after_prefix(name, "|  ") ? MAY_WAIT : WRITE_NOW);
     return length;
 }
 

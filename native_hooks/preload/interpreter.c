@@ -84,6 +84,8 @@ bool interpreter_attach(void) {
     bool complete = true;
 #define LOOK_UP(type, name, ...) complete = complete && (python.name = dlsym(RTLD_DEFAULT, #name));
     PYTHON_FUNCTIONS(LOOK_UP)
+#define LOOK_UP_TYPE(name) LOOK_UP(, name)
+    PYTHON_TYPES(LOOK_UP_TYPE)
     exception_base = dlsym(RTLD_DEFAULT, "PyExc_Exception");
     process_map.code_type = (uintptr_t)dlsym(RTLD_DEFAULT, "PyCode_Type");
     process_map.evaluator = (uintptr_t)dlsym(RTLD_DEFAULT, "_PyEval_EvalFrameDefault");

@@ -5,6 +5,7 @@
 #include "batch.h"
 #include "collections.h"
 #include "evidence.h"
+#include "thread_clock.h"
 
 /* A free-threaded or debug build lays its objects out differently. So the probe calls this from a
  * known line, and stacks are only read if that line is what comes back. */
@@ -41,47 +42,74 @@ static object *on_collection(object *self, object *arguments) {
     return python.PyBool_FromLong(true);
 }
 
-/* Takes the kind of a record, and its fields with their separators. */
-static bool begin_record(object *arguments, struct text *record) {
-    struct moment moment = now();
-    object *kind = python.PyTuple_GetItem(arguments, 0), *fields = python.PyTuple_GetItem(arguments, 1);
-    const char *name = kind && fields ? python.PyUnicode_AsUTF8(kind) : NULL;
-    if (!name) return false;
-    object *bytes = python.PyUnicode_EncodeFSDefault(fields);
-    if (!bytes) python.PyErr_Clear(); /* A name that no file could have costs its record, not the import. */
-    *record = batch_begin(name, moment);
-    text_char(record, NEXT_FIELD);
-    for (const char *next = bytes ? python.PyBytes_AsString(bytes) : ""; *next; next++)
-        text_char(record, *next);
+static object *cpu_clock(object *self, object *argument) {
+    (void)self, (void)argument;
+    return python.PyLong_FromLong(estimated_now().cpu);
+}
+
+static void write_str(struct text *record, object *value) {
+    const char *text = python.PyUnicode_AsUTF8(value);
+    if (text) return text_string(record, text);
+    python.PyErr_Clear(); /* It may be a file name that is not UTF-8. */
+    object *bytes = python.PyUnicode_EncodeFSDefault(value);
+    if (!bytes) python.PyErr_Clear();
+    text_string(record, bytes ? python.PyBytes_AsString(bytes) : "?");
     python.Py_DecRef(bytes);
-    return true;
+}
+
+/* The same as the probe's own `field`. */
+static void write_field(struct text *record, object *value) {
+    object *type = python.PyObject_Type(value);
+    bool is_list = type == python.PyList_Type;
+    if (type == python.PyLong_Type) {
+        text_number(record, python.PyLong_AsLong(value));
+    } else if (is_list || type == python.PyTuple_Type) {
+        for (ssize_t index = 0; index < python.PyObject_Size(value); index++) {
+            if (index) text_char(record, is_list ? NEXT_ITEM : NEXT_PART);
+            write_field(record, (is_list ? python.PyList_GetItem : python.PyTuple_GetItem)(value, index));
+        }
+    } else {
+        write_str(record, value);
+    }
+    python.Py_DecRef(type);
+}
+
+/* `arguments` holds the kind of a record, then its fields. */
+static object *record_arguments(object *arguments, enum urgency urgency, bool with_stack) {
+    /* The GIL is held, so this thread's frames are whole and may be read directly. */
+    static struct memory memory = {.trusted_start = 4096, .trusted_end = UINTPTR_MAX};
+    struct moment moment = estimated_now();
+    object *kind = python.PyTuple_GetItem(arguments, 0);
+    const char *name = kind ? python.PyUnicode_AsUTF8(kind) : NULL;
+    if (!name) return NULL;
+
+    struct batched batched;
+    struct text *record = batch_begin(&batched, name, moment);
+    for (ssize_t index = 1, count = python.PyObject_Size(arguments); index < count; index++) {
+        text_char(record, NEXT_FIELD);
+        write_field(record, python.PyTuple_GetItem(arguments, index));
+    }
+    if (with_stack) {
+        text_char(record, NEXT_FIELD);
+        write_python_stack(record, &memory, &process_map, (uintptr_t)python.PyThreadState_Get(), TO_MODULE_BODY);
+    }
+    batch_end(&batched, urgency);
+    return python.PyBool_FromLong(true);
 }
 
 static object *add(object *self, object *arguments) {
     (void)self;
-    struct text record;
-    if (!begin_record(arguments, &record)) return NULL;
-    batch_end(&record);
-    return python.PyBool_FromLong(true);
+    return record_arguments(arguments, MAY_WAIT, false);
 }
 
 static object *add_and_write(object *self, object *arguments) {
-    object *result = add(self, arguments);
-    batch_flush();
-    return result;
+    (void)self;
+    return record_arguments(arguments, WRITE_NOW, false);
 }
 
-/* The GIL is held, so this thread's frames are whole and may be read directly. */
 static object *write_with_stack(object *self, object *arguments) {
-    static struct memory memory = {.trusted_start = 4096, .trusted_end = UINTPTR_MAX};
     (void)self;
-    struct text record;
-    if (!begin_record(arguments, &record)) return NULL;
-    text_char(&record, NEXT_FIELD);
-    write_python_stack(&record, &memory, &process_map, (uintptr_t)python.PyThreadState_Get(), TO_MODULE_BODY);
-    batch_end(&record);
-    batch_flush();
-    return python.PyBool_FromLong(true);
+    return record_arguments(arguments, WRITE_NOW, true);
 }
 
 void probe_functions_add_to(object *names) {
@@ -89,6 +117,7 @@ void probe_functions_add_to(object *names) {
         {"check_layout", check_layout, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"on_fork", on_fork, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"on_collection", on_collection, METHOD_WITH_TUPLE, NULL},
+        {"cpu_clock", cpu_clock, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"add", add, METHOD_WITH_TUPLE, NULL},
         {"write", add_and_write, METHOD_WITH_TUPLE, NULL},
         {"write_with_stack", write_with_stack, METHOD_WITH_TUPLE, NULL},

@@ -14,6 +14,7 @@
 #include "interpreter.h"
 #include "listings.h"
 #include "sampler.h"
+#include "thread_clock.h"
 
 bool observing;
 THREAD_LOCAL bool is_main_thread;
@@ -87,6 +88,7 @@ static void before_fork(void) { record_call("spawn", "", 0); }
 static void after_fork_in_child(void) {
     is_main_thread = true;
     batch_after_fork();
+    thread_clock_after_fork();
     evidence_after_fork();
     listings_after_fork();
     interpreter_after_fork();
@@ -106,6 +108,7 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
     list_objects();
     lasting_objects = process_map.object_count;
     process_map.pthread_tid_offset = find_pthread_tid_offset();
+    evidence_start();
     is_main_thread = observing = true;
     allow_tracing_by_importdiag();
     pthread_atfork(before_fork, NULL, after_fork_in_child);

@@ -26,6 +26,10 @@ struct method {
     X(object *, PyDict_GetItemString, object *, const char *)                                      \
     X(int, PyDict_SetItemString, object *, const char *, object *)                                 \
     X(object *, PyTuple_GetItem, object *, ssize_t)                                                \
+    X(object *, PyList_GetItem, object *, ssize_t)                                                 \
+    X(ssize_t, PyObject_Size, object *)                                                            \
+    X(object *, PyObject_Type, object *)                                                           \
+    X(object *, PyLong_FromLong, long)                                                             \
     X(object *, PyUnicode_DecodeFSDefault, const char *)                                           \
     X(int, PyUnicode_CompareWithASCIIString, object *, const char *)                               \
     X(object *, PyCFunction_NewEx, struct method *, object *, object *)                            \
@@ -41,8 +45,12 @@ struct method {
     X(void, PyErr_Clear, void)                                                                     \
     X(void, Py_DecRef, object *)
 
+#define PYTHON_TYPES(X) X(PyLong_Type) X(PyList_Type) X(PyTuple_Type)
+
+#define DECLARE_PYTHON_TYPE(name) object *name;
 #define DECLARE_PYTHON_FUNCTION(type, name, ...) type (*name)(__VA_ARGS__);
 extern struct python_api {
     PYTHON_FUNCTIONS(DECLARE_PYTHON_FUNCTION)
+    PYTHON_TYPES(DECLARE_PYTHON_TYPE)
     int minor_version;
 } python;

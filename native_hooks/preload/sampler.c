@@ -6,6 +6,7 @@
 #include <ucontext.h>
 
 #include "../stacks/python_stack.h"
+#include "batch.h"
 #include "evidence.h"
 #include "interpose.h"
 #include "system_call.h"
@@ -59,7 +60,7 @@ static void on_signal(int number, siginfo_t *info, void *context_pointer) {
         uintptr_t hook = python_hook_function(memory, &process_map, state);
         if (hook) write_native_frame(record, memory, &process_map, hook);
         record_number(record, clock_ns(CLOCK_THREAD_CPUTIME_ID) - start.cpu);
-        record_write(record);
+        batch_bypass(record);
         workspace_release(workspace);
     }
     if (info->si_code == SI_TIMER) arm_next(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start.cpu);

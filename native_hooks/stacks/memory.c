@@ -1,6 +1,6 @@
 #include "memory.h"
 
-#include <string.h>
+#include <errno.h>
 #include <sys/uio.h>
 
 #include "../common/kernel.h"
@@ -8,6 +8,8 @@
 void memory_reset(struct memory *memory, int pid) {
     memory->pid = pid;
     memory->trusted_start = memory->trusted_end = 0;
+    memory->is_held = false;
+    memset(memory->readable_page, 0, sizeof memory->readable_page);
     memset(memory->block_address, 0, sizeof memory->block_address);
 }
 
@@ -17,7 +19,26 @@ bool memory_read_uncached(int pid, uintptr_t address, void *destination, size_t 
            (long)size;
 }
 
+/* The kernel fetches this call's argument before it finds that there is no such timer. */
+static bool is_readable(uintptr_t page) {
+    return page && kernel_call(SYS_timer_settime, -1, 0, (long)page, 0) == -EINVAL;
+}
+
+bool memory_can_check_pages(void) {
+    static const struct itimerspec anything;
+    return is_readable((uintptr_t)&anything) && !is_readable(sizeof anything);
+}
+
+static const unsigned char *block_in_place(struct memory *memory, uintptr_t start) {
+    uintptr_t page = start - start % SMALLEST_PAGE;
+    uintptr_t *known = &memory->readable_page[page / SMALLEST_PAGE % BLOCK_COUNT];
+    if (!page || (*known != page && !is_readable(page))) return NULL;
+    *known = page;
+    return (const unsigned char *)start;
+}
+
 static const unsigned char *block_at(struct memory *memory, uintptr_t start) {
+    if (memory->is_held) return block_in_place(memory, start);
     size_t index = start / BLOCK_SIZE % BLOCK_COUNT;
     if (!start) return NULL;
     if (memory->block_address[index] != start) {
@@ -29,12 +50,7 @@ static const unsigned char *block_at(struct memory *memory, uintptr_t start) {
     return memory->block[index];
 }
 
-bool memory_read(struct memory *memory, uintptr_t address, void *destination, size_t size) {
-    if (address >= memory->trusted_start && address < memory->trusted_end &&
-        size <= memory->trusted_end - address) {
-        memcpy(destination, (const void *)address, size);
-        return true;
-    }
+bool memory_read_checked(struct memory *memory, uintptr_t address, void *destination, size_t size) {
     for (unsigned char *next = destination; size;) {
         size_t offset = address % BLOCK_SIZE;
         size_t part = BLOCK_SIZE - offset < size ? BLOCK_SIZE - offset : size;
@@ -44,19 +60,4 @@ bool memory_read(struct memory *memory, uintptr_t address, void *destination, si
         next += part, address += part, size -= part;
     }
     return true;
-}
-
-uint8_t memory_byte(struct memory *memory, uintptr_t address) {
-    uint8_t value;
-    return memory_read(memory, address, &value, sizeof value) ? value : 0;
-}
-
-int32_t memory_int32(struct memory *memory, uintptr_t address) {
-    int32_t value;
-    return memory_read(memory, address, &value, sizeof value) ? value : 0;
-}
-
-uintptr_t memory_word(struct memory *memory, uintptr_t address) {
-    uintptr_t value;
-    return memory_read(memory, address, &value, sizeof value) ? value : 0;
 }

@@ -17,15 +17,16 @@ from importdiag.model.units import counted, duration
 
 
 def find(case: Case) -> Iterator[Claim]:
+    compiling = [each for each in case.unclaimed if isinstance(each.phase, CompileSpan)]
     compiles = [
         span
-        for span in grouped(case.unclaimed, lambda each: each.phase)
+        for span in grouped(compiling, lambda each: each.phase)
         if isinstance(span, CompileSpan) and span.cache
     ]
     if not compiles:
         return
     # Reading the source and writing the cache are part of the cost.
-    owners = {each.owner for each in case.unclaimed if each.phase_kind == "compile"} - {None}
+    owners = {each.owner for each in compiling} - {None}
     slices = [
         each
         for each in case.unclaimed

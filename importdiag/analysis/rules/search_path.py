@@ -43,9 +43,10 @@ def _absolute(path: str, folder: str | None) -> str:
 
 
 def _long_sys_path(case: Case) -> Iterator[Claim]:
-    by_search = grouped(
-        case.unclaimed, lambda each: each.phase if isinstance(each.phase, FindSpan) else None
-    )
+    def search_of_path(each: Slice) -> FindSpan | None:
+        return each.phase if isinstance(each.phase, FindSpan) and each.phase.search_path else None
+
+    by_search = grouped(case.unclaimed, search_of_path)
     slices: list[Slice] = []
     misses: Counter[str] = Counter()
     longest = 0
