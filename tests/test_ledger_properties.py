@@ -17,6 +17,7 @@ from importdiag.model.errors import InputError
 from importdiag.model.recording import (
     MILLISECOND,
     Blocked,
+    Call,
     ImportSpan,
     Poll,
     ProcessRecording,
@@ -102,6 +103,33 @@ def test_a_simulated_threads_states_are_recovered(script):
     for state in ("running", "queued", "blocked"):
         found = sum(each.end - each.start for each in stretches if each.state == state)
         assert found == MILLISECOND * sum(length for name, length in script if name == state)
+
+
+@pytest.mark.parametrize(
+    ("kind", "calls", "cause"),
+    [
+        ("child", [], "unattributed"),
+        ("socket", [], "unattributed"),
+        ("sleep", [], "unattributed"),
+        ("child", ["spawn"], "subprocess"),
+        ("file", [], "filesystem"),
+    ],
+)
+def test_a_gap_borrows_a_neighbours_wait_only_if_its_module_could_have_it(kind, calls, cause):
+    """`first` is off the CPU for a moment that no poll catches. `second` is then caught waiting."""
+    ms = MILLISECOND
+    process = ProcessRecording(1, 0, 20 * ms, main_thread=1, is_python=True, has_probe=True)
+    process.main_start = 1
+    process.spans = [
+        ImportSpan("import", "first", 1, 1, 10 * ms),
+        ImportSpan("import", "second", 1, 10 * ms, 20 * ms),
+    ]
+    process.calls = [Call(each, 1, 5 * ms, "true", 0, Stack()) for each in calls]
+    process.cpu_clocks[1] = [(0, 0), (10 * ms, 9 * ms), (20 * ms, 9 * ms)]
+    process.polls = [Poll(0, 0, 0, 1, None), Poll(15 * ms, 9 * ms, 0, 3, Blocked(kind))]
+    recording = Recording(Target(["first"]), "ok", 0, [process], LocalMachine(), 0)
+    first, _ = analyse(recording).report.main.imports
+    assert {row.cause: row.ms for row in first.ledger} == {"code": 9, cause: 1}
 
 
 RECORD_KINDS = sorted(ProcessRecords(1, LocalMachine())._handlers)

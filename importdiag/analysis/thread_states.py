@@ -15,12 +15,12 @@ from typing import Literal, NamedTuple
 from importdiag.model.recording import MILLISECOND, Blocked, Poll
 
 # "stolen" is runnable time that the kernel did not count: a hypervisor had taken the CPU.
-# "unseen" is time off the CPU that no poll explains.
+# "unseen" is time off the CPU that no poll caught. Its `blocked` is a guess: the nearest that was.
 State = Literal["running", "queued", "stolen", "blocked", "unseen"]
 
 # The two clocks of a record are not read at the same instant.
 CLOCK_JITTER = 30_000
-# Many short waits are each unlikely to be caught, so one that was speaks for its neighbours.
+# Many short waits are each unlikely to be caught, so one that was may speak for its neighbours.
 NEIGHBOUR_REACH = 30 * MILLISECOND
 
 
@@ -112,8 +112,7 @@ class _OffCpu:
         elif rest and self._never_blocked(before, after, rest):
             parts.append((rest, "stolen", None))
         elif rest:
-            neighbour = self._nearest_caught(low, start, end)
-            parts.append((rest, "blocked", neighbour) if neighbour else (rest, "unseen", None))
+            parts.append((rest, "unseen", self._nearest_caught(low, start, end)))
         return [*parts, (queued, "queued", None)]
 
     def _take_queued(self, before: int, after: int, off_cpu: int) -> int:

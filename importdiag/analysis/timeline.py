@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from importdiag.analysis.waits import Wait, explain_waits
 from importdiag.model.recording import (
     MILLISECOND,
     Blocked,
+    Call,
     ImportSpan,
     ProcessRecording,
     Sample,
@@ -46,6 +48,9 @@ FILE_CALLS = frozenset((
     "faccessat", "faccessat2", "readlink", "readlinkat", "getdents", "getdents64", "statfs",
     "mkdir", "mkdirat", "unlink", "unlinkat", "rename", "renameat", "fsync", "fdatasync",
 ))  # fmt: skip
+# Any module may meet these waits without asking for them.
+AMBIENT_WAITS = ("file", "page-fault")
+WAITS_AFTER_CALL = {"spawn": ("child", "pipe"), "connect": ("socket",), "sleep": ("sleep",)}
 # How much CPU time of another module a sample may speak for.
 SAMPLE_REACH = 25 * MILLISECOND
 
@@ -111,6 +116,7 @@ def build_timeline(process: ProcessRecording, thread: int, spans: Sequence[Span]
     slices = list(_intersect(states, places, program_start(process), finished))
 
     if is_main:
+        _settle_guesses(slices, process.calls)
         _attach_samples(slices, process.samples)
     waits = explain_waits(process) if is_main else {}
     for each in slices:
@@ -136,6 +142,26 @@ def _intersect(
             )
             yield Slice(start, stop, state, stage, *place, blocked, stack_owner=place.owner)
             start = stop
+
+
+def _settle_guesses(slices: list[Slice], calls: Sequence[Call]) -> None:
+    """A neighbour's wait explains a gap only in a module that is known to wait in that way.
+    Otherwise an innocent module would be said to start a child, and break a budget."""
+    known: set[tuple[ImportSpan | None, str]] = {
+        (each.owner, each.blocked.kind)
+        for each in slices
+        if each.blocked and each.state != "unseen"
+    }
+    for call in calls:
+        position = bisect_left(slices, call.time, key=lambda each: each.end)
+        for each in slices[position : position + 1]:
+            known.update((each.owner, kind) for kind in WAITS_AFTER_CALL.get(call.kind, ()))
+    for each in slices:
+        if each.state == "unseen" and each.blocked:
+            if each.blocked.kind in AMBIENT_WAITS or (each.owner, each.blocked.kind) in known:
+                each.state = "blocked"
+            else:
+                each.blocked = None
 
 
 def _attach_samples(slices: list[Slice], samples: Sequence[Sample]) -> None:
@@ -195,7 +221,7 @@ def _attribute(each: Slice, waits: dict[Blocked, Wait], has_probe: bool) -> None
         side, cause = "system", "unattributed"
     elif each.stage == "start-up" and not each.site_hook and phase_side != "native":
         side, cause = "python", "interpreter"
-    elif in_kernel := _cause_in_kernel(each.sample):
+    elif in_kernel := _cause_in_kernel(each):
         cause, each.subject = in_kernel, each.sample.path if each.sample else None
     elif phase_cause == "constructor" and _extension_calls_python(each):
         side, cause = "native" if each.stack.is_native else "python", "code"
@@ -204,7 +230,8 @@ def _attribute(each: Slice, waits: dict[Blocked, Wait], has_probe: bool) -> None
     each.side, each.cause = side, cause
 
 
-def _cause_in_kernel(sample: Sample | None) -> str | None:
+def _cause_in_kernel(each: Slice) -> str | None:
+    sample = each.sample
     call, path = (sample.system_call, sample.path or "") if sample else (None, "")
     if call is None:
         return None
@@ -212,7 +239,7 @@ def _cause_in_kernel(sample: Sample | None) -> str | None:
         return "wait"  # A driver may spin in the kernel rather than sleep.
     if call in FILE_CALLS or (call in ("read", "pread64", "write", "?") and path.startswith("/")):
         return "filesystem"
-    return "subprocess" if call in ("fork", "vfork") else None
+    return "subprocess" if call in ("fork", "vfork") and each.stack_owner is each.owner else None
 
 
 def _extension_calls_python(each: Slice) -> bool:
