@@ -132,6 +132,19 @@ def test_a_gap_borrows_a_neighbours_wait_only_if_its_module_could_have_it(kind, 
     assert {row.cause: row.ms for row in first.ledger} == {"code": 9, cause: 1}
 
 
+def test_a_slow_modules_samples_do_not_speak_for_the_quick_ones_before_it():
+    ms = MILLISECOND
+    process = ProcessRecording(1, 0, 30 * ms, main_thread=1, is_python=True, has_probe=True)
+    process.main_start = 1
+    process.spans = [ImportSpan("import", f"m{at}", 1, at * ms, (at + 1) * ms) for at in range(15)]
+    process.spans.append(ImportSpan("import", "slow", 1, 15 * ms, 30 * ms))
+    in_library = Stack(native=(Address("/none/libx.so", 16),))
+    process.samples = [Sample(8 * ms, Stack()), *(Sample(at * ms, in_library) for at in (16, 24))]
+    process.cpu_clocks[1] = [(at * ms, at * ms) for at in range(31)]
+    recording = Recording(Target(["slow"]), "ok", 0, [process], LocalMachine(), 0)
+    assert sum(row.ms for row in analyse(recording).report.ledger if row.side == "native") == 15
+
+
 RECORD_KINDS = sorted(ProcessRecords(1, LocalMachine())._handlers)
 fields = st.sampled_from(
     ["", "0", "7", "-3", "a.b", "compile", "spawn", "a\x1c1\x1c<module>", "x\x1dy"]

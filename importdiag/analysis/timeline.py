@@ -147,11 +147,8 @@ def _intersect(
 def _settle_guesses(slices: list[Slice], calls: Sequence[Call]) -> None:
     """A neighbour's wait explains a gap only in a module that is known to wait in that way.
     Otherwise an innocent module would be said to start a child, and break a budget."""
-    known: set[tuple[ImportSpan | None, str]] = {
-        (each.owner, each.blocked.kind)
-        for each in slices
-        if each.blocked and each.state != "unseen"
-    }
+    caught = (each for each in slices if each.state == "blocked")
+    known: set[object] = {(each.owner, each.blocked.kind) for each in caught if each.blocked}
     for call in calls:
         position = bisect_left(slices, call.time, key=lambda each: each.end)
         for each in slices[position : position + 1]:
@@ -177,10 +174,26 @@ def _attach_samples(slices: list[Slice], samples: Sequence[Sample]) -> None:
     for pool in pools.values():
         for each in pool:
             each.sample = by_time.get(each.end)
-        _spread(reversed(pool), is_backwards=True)
-        _spread(pool, is_backwards=False)
+        for group in _groups_that_share_samples(pool):
+            _spread(reversed(group), is_backwards=True)
+            _spread(group, is_backwards=False)
         for each in pool:
             each.stack = each.sample.stack if each.sample else NO_STACK
+
+
+def _groups_that_share_samples(pool: list[Slice]) -> Iterable[list[Slice]]:
+    """A module that is slow enough to be sure of a sample keeps its own. If it lent them, its work
+    would be said to take longer than the module did."""
+    own_time: dict[ImportSpan | None, int] = defaultdict(int)
+    for each in pool:
+        own_time[each.owner] += each.end - each.start
+    sampled = [each.owner for each in pool if each.sample]
+    interval = sum(own_time.values()) / max(1, len(sampled))
+    slow = {owner for owner in sampled if own_time[owner] >= interval}
+    groups: dict[object, list[Slice]] = defaultdict(list)
+    for each in pool:
+        groups[each.owner if each.owner in slow else "quick"].append(each)
+    return groups.values()
 
 
 def _spread(pool: Iterable[Slice], is_backwards: bool) -> None:
