@@ -17,7 +17,7 @@ from statistics import median
 from interleaving import TOOL, paired_ratio, rounds, run, write_package
 
 # The module, and how many times more rounds it needs than torch: quick imports are noisier.
-TARGETS = {"torch": 1, "numpy": 2, "asyncio": 3, "generated": 1}
+TARGETS = {"torch": 1, "numpy": 2, "unittest": 3, "generated": 1}
 TIMED_IMPORT = """
 import time
 start = time.perf_counter()

@@ -17,6 +17,8 @@ struct workspace *workspace_take(void) {
         if (__atomic_test_and_set(&workspace->taken, __ATOMIC_ACQUIRE)) continue;
         workspace->record = TEXT_IN(workspace->buffer);
         memory_reset(&workspace->memory, process_id());
+        /* Another thread would pass other threads' states on the way to its own. */
+        workspace->memory.is_held = can_check_pages && is_main_thread;
         return workspace;
     }
     return NULL;
@@ -30,9 +32,7 @@ uintptr_t record_stacks(struct workspace *workspace, struct registers registers)
     struct memory *memory = &workspace->memory;
     uintptr_t state = python_thread_state(memory, &process_map, thread_id());
     text_char(&workspace->record, NEXT_FIELD);
-    memory->is_held = can_check_pages && is_main_thread;
     write_python_stack(&workspace->record, memory, &process_map, state, TO_MODULE_BODY);
-    memory->is_held = false; /* Another thread may unload a library. */
     text_char(&workspace->record, NEXT_FIELD);
     write_native_stack(&workspace->record, memory, &process_map, true, registers);
     return state;

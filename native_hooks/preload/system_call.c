@@ -51,10 +51,7 @@ static struct call call_before(struct memory *memory, const mcontext_t *context)
 
 static void write_path(struct text *record, struct memory *memory, int descriptor, long address) {
     char path[PATH_SIZE];
-    size_t length = 0;
-    while (length + 1 < sizeof path && (path[length] = (char)memory_byte(memory, address + length)))
-        length++;
-    path[length] = '\0';
+    memory_string(memory, (uintptr_t)address, path, sizeof path);
     if (descriptor != NO_DESCRIPTOR || *path == '/') text_path_at(record, descriptor, path);
 }
 
@@ -65,6 +62,8 @@ static bool is_folder(long descriptor) {
 }
 
 void record_system_call(struct text *record, struct memory *memory, const mcontext_t *context) {
+    bool was_held = memory->is_held;
+    memory->is_held = false; /* A call's arguments may point anywhere. */
     struct call call = call_before(memory, context);
     record_number(record, call.number);
     text_char(record, NEXT_FIELD);
@@ -96,4 +95,5 @@ void record_system_call(struct text *record, struct memory *memory, const mconte
         if ((int)call.first >= 0) text_path_at(record, (int)call.first, "");
         break;
     }
+    memory->is_held = was_held;
 }

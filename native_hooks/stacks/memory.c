@@ -26,7 +26,10 @@ static bool is_readable(uintptr_t page) {
 
 bool memory_can_check_pages(void) {
     static const struct itimerspec anything;
-    return is_readable((uintptr_t)&anything) && !is_readable(sizeof anything);
+    char copy;
+    /* Where copies are refused, stacks are off altogether, and a note says why. */
+    return is_readable((uintptr_t)&anything) && !is_readable(sizeof anything) &&
+           memory_read_uncached(process_id(), (uintptr_t)&anything, &copy, sizeof copy);
 }
 
 static const unsigned char *block_in_place(struct memory *memory, uintptr_t start) {
@@ -60,4 +63,17 @@ bool memory_read_checked(struct memory *memory, uintptr_t address, void *destina
         next += part, address += part, size -= part;
     }
     return true;
+}
+
+void memory_string(struct memory *memory, uintptr_t address, char *string, size_t capacity) {
+    size_t length = 0;
+    while (length + 1 < capacity) {
+        /* Small aligned pieces never reach into a page that the string does not. */
+        size_t part = 64 - (address + length) % 64;
+        if (part > capacity - 1 - length) part = capacity - 1 - length;
+        if (!memory_read(memory, address + length, string + length, part)) break;
+        if (memchr(string + length, '\0', part)) return;
+        length += part;
+    }
+    string[length] = '\0';
 }

@@ -25,6 +25,8 @@ struct memory {
 void memory_reset(struct memory *memory, int pid);
 bool memory_read_checked(struct memory *memory, uintptr_t address, void *destination, size_t size);
 bool memory_read_uncached(int pid, uintptr_t address, void *destination, size_t size);
+/* A C string, cut off where it cannot be read or does not fit. */
+void memory_string(struct memory *memory, uintptr_t address, char *string, size_t capacity);
 /* Whether this kernel answers the question that `is_held` relies on. */
 bool memory_can_check_pages(void);
 

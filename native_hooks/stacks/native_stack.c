@@ -106,11 +106,7 @@ void write_native_frame(struct text *text, struct memory *memory, const struct p
                         uintptr_t pc) {
     const struct loaded_object *object = object_at(map, pc);
     char name[PATH_SIZE];
-    size_t length = 0;
-    while (object && length + 1 < sizeof name &&
-           (name[length] = (char)memory_byte(memory, object->name + length)))
-        length++;
-    name[length] = '\0';
+    if (object) memory_string(memory, object->name, name, sizeof name);
     text_string(text, object ? name : "?");
     text_char(text, NEXT_PART);
     text_number(text, object ? (int64_t)(pc - object->load_bias) : 0);
@@ -121,6 +117,8 @@ void write_native_stack(struct text *text, struct memory *memory, const struct p
     struct walk walk = {memory, map, registers, 0};
     uintptr_t frames[MAX_FRAMES];
     size_t count = 0;
+    bool was_held = memory->is_held;
+    memory->is_held = false; /* Another thread may be unloading a library. */
     while (count < MAX_FRAMES) {
         /* A return address may already belong to the next function. */
         uintptr_t pc = walk.registers.pc - (count > 0);
@@ -145,4 +143,5 @@ void write_native_stack(struct text *text, struct memory *memory, const struct p
         if (index) text_char(text, NEXT_ITEM);
         write_native_frame(text, memory, map, frames[index]);
     }
+    memory->is_held = was_held;
 }
