@@ -7,6 +7,7 @@ import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from threading import Event
 
 from importdiag import __version__
 from importdiag.analysis.case import is_worth_showing
@@ -17,6 +18,7 @@ from importdiag.analysis.syscalls import TraceSummary, summarise_trace
 from importdiag.capture import page_cache, tracing
 from importdiag.capture.environment import describe_environment
 from importdiag.capture.run import Audience, record
+from importdiag.capture.signals import putting_off_interrupt
 from importdiag.capture.workspace import plain_environment, workspace
 from importdiag.model.errors import UsageError
 from importdiag.model.progress import Listener, Progress
@@ -72,12 +74,16 @@ def profile(
 def measure(target: Target, settings: Settings, audience: Audience | None = None) -> Report:
     target.validate()
     settings.validate(target)
-    return _Measurement(target, settings, audience or Audience()).report()
+    with putting_off_interrupt() as interrupt:
+        return _Measurement(target, settings, audience or Audience(), interrupt).report()
 
 
 class _Measurement:
-    def __init__(self, target: Target, settings: Settings, audience: Audience) -> None:
+    def __init__(
+        self, target: Target, settings: Settings, audience: Audience, interrupt: Event
+    ) -> None:
         self.target, self.settings, self.audience = target, settings, audience
+        self.interrupt = interrupt
         self.notes: list[str] = []
 
     def report(self) -> Report:
@@ -89,6 +95,8 @@ class _Measurement:
             if self.settings.runs > 1:
                 self._announce(f"run {position + 1} of {self.settings.runs}")
             page_cache.evict(files_to_evict)
+            if self.interrupt.is_set():
+                break
             report, recording = self._run_once()
             reports.append(report)
             if recording:
@@ -96,16 +104,22 @@ class _Measurement:
             if report.status != "ok":
                 break
 
+        if not reports:
+            raise KeyboardInterrupt
         runs = [report.runs[0] for report in reports]
         position = median_position(runs)
         report = reports[position]
-        if position in to_trace and (trace := self._trace_second_run()):
+        wants_trace = position in to_trace and not self.interrupt.is_set()
+        if wants_trace and (trace := self._trace_second_run()):
             report = analyse(to_trace[position], trace).report
         report = with_runs(report, reports[0], runs, position)
         report.notes += self.notes
         report.candidates = count_candidates(report, plain_environment(self.settings.environment))
         report.environment = describe_environment(report, self.settings)
         report.tool_version, report.host = __version__, platform.node()
+        if self.interrupt.is_set() and report.status == "ok":
+            report.status = "interrupted"
+            report.notes.append("Ctrl-C came after this run had ended, so the run is whole.")
         return report
 
     def _announce(self, name: str) -> None:
@@ -144,6 +158,8 @@ class _Measurement:
             recording = record(
                 self.target, settings, folder, Audience(), tracing.strace_wrapper(folder)
             )
+            if recording.status == "interrupted":
+                self.interrupt.set()
             is_complete = recording.status not in ("timeout", "interrupted")
             trace = tracing.read_trace(
                 folder, recording.processes[0], is_complete, READ_LIMIT_S if is_bounded else None

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 import threading
@@ -5,6 +6,7 @@ import threading
 import pytest
 
 import importdiag
+from importdiag.output.terminal import report_lines
 
 
 def test_profile_and_load(stage):
@@ -94,3 +96,16 @@ def test_a_span_is_a_phase_in_the_report(stage, hooks):
 def test_a_span_left_in_a_loop_does_not_grow_the_report(stage):
     code = "import importdiag\nfor _ in range(200_000):\n    with importdiag.span('step'): pass"
     assert len(importdiag.profile(code=code).main.events) <= 5000
+
+
+@pytest.mark.parametrize("moment", ["run 3 of 9", "tracing system calls"])
+def test_ctrl_c_between_runs_keeps_those_that_are_done(moment):
+    def press(progress):
+        if progress.name == moment:
+            signal.raise_signal(signal.SIGINT)
+
+    runs = 9 if moment.startswith("run") else 2
+    report = importdiag.profile(code="pass", runs=runs, syscalls="on", on_event=press)
+    assert (report.status, [run.status for run in report.runs]) == ("interrupted", ["ok", "ok"])
+    assert "the run is whole" in " ".join(line.plain for line in report_lines(report, 200, False))
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

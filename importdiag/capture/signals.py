@@ -44,6 +44,29 @@ def catching_signals() -> Iterator[CaughtSignals]:
             signal.signal(number, handler)
 
 
+@contextmanager
+def putting_off_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C only sets the event, so that what was measured is still reported."""
+    pressed = threading.Event()
+
+    def catch(number: int, frame: object) -> None:
+        if pressed.is_set():
+            raise KeyboardInterrupt
+        pressed.set()
+
+    is_ours_to_catch = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )
+    if is_ours_to_catch:
+        signal.signal(signal.SIGINT, catch)
+    try:
+        yield pressed
+    finally:
+        if is_ours_to_catch:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 def terminal_signals_our_group() -> bool:
     """Whether a key pressed on the terminal has reached a target in our process group too."""
     with suppress(OSError, AttributeError), open("/dev/tty", "rb", 0) as terminal:
