@@ -32,7 +32,7 @@ from importdiag.model.report import (
 )
 
 # What writing one record costs the target, as measured by the benchmarks.
-RECORD_COST_NS = 8000
+RECORD_COST_NS = 5000
 MOST_MEMORY_READINGS = 200
 
 

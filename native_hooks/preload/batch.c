@@ -40,7 +40,13 @@ static void write_held(void) {
     if (descriptor < 0) kernel_call(SYS_close, file, 0, 0, 0);
 }
 
-static bool take(void) { return !__atomic_test_and_set(&is_taken, __ATOMIC_ACQUIRE); }
+/* Without a GIL the holder is another thread, and nearly done. But it may be our own caller. */
+static bool take(void) {
+    for (int tries = 0; tries < 10000; tries++)
+        if (!__atomic_test_and_set(&is_taken, __ATOMIC_ACQUIRE)) return true;
+    return false;
+}
+
 static void release(void) { __atomic_clear(&is_taken, __ATOMIC_RELEASE); }
 
 struct text *batch_begin(struct batched *batched, const char *kind, struct moment moment) {
