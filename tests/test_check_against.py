@@ -1,6 +1,8 @@
 """--against and --bisect, on real repositories."""
 
+import os
 import random
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,8 @@ from budget_project import check, commit, configure, git, site_packages
 from stage import TOOL
 
 from importdiag.analysis.budgets.timed_rules import judge_regression, judge_time
+from importdiag.capture.stopwatch import Stopwatch
+from importdiag.model.target import Settings, Target
 
 SLOW = "import time\ntime.sleep(0.06)\n"
 BUDGET = 'module = "app"\nmax_regression = "10%"'
@@ -192,3 +196,11 @@ def test_a_tiny_slowdown_and_a_single_stall_break_nothing():
     assert judge_regression([1.0] * 20, [2.5] * 20, 0.1, "main").verdict == "pass"
     assert judge_time([900.0, *[90.0] * 14], 100).verdict == "pass"
     assert judge_time([90.0, 110.0] * 20, 100).verdict == "inconclusive"
+
+
+def test_a_run_that_begins_on_one_cpu_may_still_use_them_all(tmp_path):
+    seen, allowed = tmp_path / "seen", os.sched_getaffinity(0)
+    code = f"import os; open({str(seen)!r}, 'w').write(str(sorted(os.sched_getaffinity(0))))"
+    for cpu in (max(allowed), 100_000):
+        Stopwatch(Target(code=code), Settings(python=sys.executable), None).time_ms(cpu)
+        assert seen.read_text() == str(sorted(allowed))

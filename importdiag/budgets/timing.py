@@ -12,7 +12,7 @@ from importdiag.analysis.budgets import timed_rules
 from importdiag.analysis.budgets.problems import Explainer
 from importdiag.budgets.against import OwnCode, Trees
 from importdiag.budgets.runs import CheckSettings, Side, observe_once
-from importdiag.capture.stopwatch import RunFailed, Stopwatch
+from importdiag.capture.stopwatch import RunFailed, Stopwatch, free_cpu
 from importdiag.model.budget import Budget
 from importdiag.model.check_result import Problem, RuleResult
 from importdiag.model.errors import UsageError
@@ -150,12 +150,13 @@ class TimedCheck:
         times: dict[Stopwatch, list[float]] = {before: [], after: []}
 
         def once_more() -> RuleResult:
+            cpu = free_cpu()
             # In random order, so that neither side gains from going second.
             for stopwatch in random.Random().sample([before, after], 2):
                 # Two estimates of the interpreter's start-up would bias every pair alike.
                 stopwatch.bare_ms = before.bare_ms or after.bare_ms
                 try:
-                    times[stopwatch].append(stopwatch.time_ms())
+                    times[stopwatch].append(stopwatch.time_ms(cpu))
                 except RunFailed as error:
                     if stopwatch is after:
                         raise

@@ -6,6 +6,9 @@ import math
 import tempfile
 from pathlib import Path
 
+import psutil
+
+from importdiag.capture.capabilities import capabilities
 from importdiag.capture.launch import plain_arguments
 from importdiag.capture.signals import CaughtSignals
 from importdiag.capture.timed_run import time_run
@@ -18,9 +21,17 @@ BARE_RUNS = 5
 # Runs a statement as `python -c` would. It imports only what is built in, so that every module is
 # still on the statement's bill.
 TIMED_STATEMENT = """\
-def _timed(statement, path):
+def _timed(statement, path, cpu):
     import time
     del globals()["_timed"]
+    if cpu is not None:
+        import posix
+        try:
+            allowed = posix.sched_getaffinity(0)
+            posix.sched_setaffinity(0, allowed & {cpu} or allowed)
+            posix.sched_setaffinity(0, allowed)
+        except OSError:
+            pass
     def now():
         try:
             with open("/proc/self/schedstat", "rb") as file:
@@ -38,6 +49,12 @@ def _timed(statement, path):
 """
 
 
+def free_cpu() -> int | None:
+    """A virtual CPU can run at half speed for minutes, so both runs of a pair should get the same.
+    Ours is free while we wait for them."""
+    return psutil.Process().cpu_num() if capabilities().has_proc else None
+
+
 class RunFailed(Exception):
     """The message follows the word "failed", and says how."""
 
@@ -50,12 +67,13 @@ class Stopwatch:
         self._environment = plain_environment(settings.environment)
         self.bare_ms: float | None = None
 
-    def time_ms(self) -> float:
+    def time_ms(self, cpu: int | None = None) -> float:
+        """A statement begins on that CPU, and is free to leave it."""
         if self._target.statement is None:
             whole = self._run(self._arguments)
         else:
             with tempfile.NamedTemporaryFile(prefix="importdiag-") as reading:
-                call = f"_timed({self._target.statement!a}, {reading.name!a})"
+                call = f"_timed({self._target.statement!a}, {reading.name!a}, {cpu})"
                 whole = self._run([*self._arguments[:-1], TIMED_STATEMENT + call])
                 # There is no reading after os._exit or exec.
                 if nanoseconds := reading.read():
