@@ -18,8 +18,13 @@ START = re.compile(
 )
 UNFINISHED = (" <unfinished ...>", " <detached ...>")
 # The last `) = ` that a result follows. A path printed after the result may hold that text too.
-RESULT = re.compile(
-    r"(.*)\) += ((?:-?\d+|0x[0-9a-f]+|\?)(?:<[^<]*(?:<[^<]*)?>(?:\(deleted\))?)?)(?: (.*))?$",
+UP_TO_RESULT = r"(.*)\) += ((?:-?\d+|0x[0-9a-f]+|\?)(?:<[^<]*(?:<[^<]*)?>(?:\(deleted\))?)?)"
+RESULT = re.compile(UP_TO_RESULT + r"(?: (.*))?$", re.ASCII)
+# A whole call under -f -ttt -T, as nearly every line of our own traces is. It halves the time.
+USUAL_LINE = re.compile(
+    r"(\d{1,9}) +([1-9]\d{9}\.\d{6}) (?:\[([0-9a-f]{16})\] )?(\w+)\("
+    + UP_TO_RESULT
+    + r"(?: (E\w+) \([^<)]*\))? <(\d{1,9}\.\d{6})>$",
     re.ASCII,
 )
 DURATION = re.compile(r"\d{1,9}\.\d{1,9}>$", re.ASCII)
@@ -53,6 +58,10 @@ def parse_strace(lines: Iterable[str]) -> Iterator[SystemCall]:
     # On standard error, the program's output and strace's own messages land inside a line.
     broken: re.Match[str] | None = None
     for line in lines:
+        if usual := USUAL_LINE.match(line):
+            broken = None
+            yield _usual_call(*usual.groups())
+            continue
         start = START.match(line)
         is_continued = False
         if not start:
@@ -102,6 +111,16 @@ def parse_strace(lines: Iterable[str]) -> Iterator[SystemCall]:
         elif not resumed:
             broken = start
     yield from unfinished.values()
+
+
+def _usual_call(
+    thread: str, time: str, pointer: str, name: str, arguments: str, result: str, error: str,
+    duration: str,
+) -> SystemCall:  # fmt: skip
+    instruction = int(pointer, 16) if pointer else None
+    return SystemCall._make(
+        (int(thread), float(time), name, arguments, result, error, float(duration), instruction)
+    )
 
 
 def parse_with_stacks(lines: Iterable[str]) -> Iterator[tuple[SystemCall, list[str]]]:

@@ -41,6 +41,7 @@ def observed(command, folder):
 
 def differences(python, code, folder):
     code = f"import warnings; warnings.simplefilter('always'); {LIST_MODULES}; {code}"
+    observed([python, "-c", code], folder)  # A first import may fill a cache, as matplotlib's does.
     plain_exit, plain = observed([python, "-c", code], folder)
     profile = (
         f"import importdiag, json; r = importdiag.profile(code={code!r}, python={python!r});"
