@@ -59,14 +59,19 @@ def test_a_timeout_stops_every_process(stage):
     assert all(is_gone(int(pid)) for pid in wait_for(stage.folder / "pids").split())
 
 
-@pytest.mark.parametrize("as_command", [False, True])
-def test_ctrl_c_reports_what_was_seen(stage, as_command):
+@pytest.mark.parametrize(("as_command", "is_late"), [(False, False), (True, False), (True, True)])
+def test_ctrl_c_reports_what_was_seen(stage, as_command, is_late):
     stage.write("stuck.py", STUCK)
     target = ["--", stage.python, "-c", "import stuck"] if as_command else ["stuck"]
     tool = stage.start("--json", "report.json", *target, start_new_session=True)
     pids = wait_for(stage.folder / "pids").split()
     time.sleep(0.5)
+    if is_late:  # As on a busy machine, the target unwinds before the tool notices.
+        tool.send_signal(signal.SIGSTOP)
     os.killpg(tool.pid, signal.SIGINT)
+    if is_late:
+        time.sleep(0.3)
+        tool.send_signal(signal.SIGCONT)
     _, err = tool.communicate(timeout=60)
     report = importdiag.load(stage.folder / "report.json")
     assert (tool.returncode, report.status) == (130, "interrupted")

@@ -10,7 +10,7 @@ from importdiag.capture.importtime import merge_rows
 from importdiag.capture.machine import cpu_count, cpu_quota
 from importdiag.capture.monitor import Followed, Monitor
 from importdiag.capture.pth_files import mark_site_hooks
-from importdiag.model.recording import ImporttimeRow, ProcessRecording, Recording
+from importdiag.model.recording import ImportSpan, ImporttimeRow, ProcessRecording, Recording
 from importdiag.model.report import Status, TargetError
 from importdiag.model.target import Settings, Target
 
@@ -32,6 +32,8 @@ def assemble(
     relayed_rows: Sequence[ImporttimeRow],
 ) -> Recording:
     root = monitor.followed[monitor.family.root]
+    if outcome.stopped_as == "interrupted":
+        outcome = _before_any_reaction(outcome, monitor)
     for each in monitor.followed.values():
         _set_lifetime(each, outcome, is_root=each is root)
     followed = sorted(monitor.followed.values(), key=lambda each: each.records.process.start)
@@ -67,6 +69,28 @@ def assemble(
     if error := monitor.listener_error:
         recording.notes.append(f"The on_event listener raised {error!r} and was not called again.")
     return recording
+
+
+def _before_any_reaction(outcome: Outcome, monitor: Monitor) -> Outcome:
+    """A command gets Ctrl-C when we do, and on a busy machine it unwinds before we notice."""
+    end = outcome.end
+    processes = [each.records.process for each in monitor.followed.values()]
+    for process in processes:
+        reactions = [
+            span.end
+            for span in process.spans
+            if isinstance(span, ImportSpan) and span.error == "KeyboardInterrupt"
+        ]
+        if process.finished and process.error and process.error.type == "KeyboardInterrupt":
+            reactions.append(process.finished)
+        if reactions:
+            first = min(reactions)
+            last = next((poll for poll in reversed(process.polls) if poll.time < first), None)
+            end = min(end, last.time if last and last.blocked else first - 1)
+    for process in processes:
+        if process.finished and process.finished > end:
+            process.finished = process.error = None
+    return outcome._replace(end=end)
 
 
 def _status_of(exit_code: int) -> Status:
