@@ -18,6 +18,27 @@ def test_time_is_folded_by_the_package_that_burned_it(stage):
     assert not result.findings("heavy-import")
 
 
+def test_one_costly_sample_does_not_blind_the_sampler(stage):
+    stage.env["LD_PRELOAD"] = str(stage.compile("stalling_clock.c"))
+    stage.write("first.py", "def work():\n    for number in range(5000):\n        number *= 3")
+    stage.write(
+        "app.py",
+        """
+        import ctypes, time, burner, first
+        clock = ctypes.CDLL(None)
+        clock.stall_next_sample()
+        while not clock.has_stalled():
+            first.work()
+        burner.burn(0.3)
+        deadline = time.thread_time() + 0.5
+        while time.thread_time() < deadline:
+            first.work()
+        """,
+    )
+    found = {each.subject: each.ms for each in stage.run("app").findings("python-hotspot")}
+    assert found.get("burner") == pytest.approx(300, rel=0.25)
+
+
 def test_the_line_is_right_on_every_version(any_stage):
     padding = "".join(f"x{n} = (\n{n},\n\n\n[])\n" for n in range(200)) + "\n" * 300
     any_stage.write(

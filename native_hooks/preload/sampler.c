@@ -25,14 +25,24 @@ static void arm(int64_t nanoseconds) {
     kernel_call(SYS_timer_settime, timer, 0, (long)&once, 0);
 }
 
-/* The interval grows with the run, which bounds the journal, and with the cost of a sample,
- * which bounds the slowdown. */
+/* A page fault or a stolen virtual CPU can make one sample cost milliseconds. To back off for
+ * that would leave a long stretch of the run unseen. */
+static int64_t lasting_cost(int64_t cost) {
+    static int64_t earlier[2];
+    int64_t least = earlier[0] < earlier[1] ? earlier[0] : earlier[1];
+    earlier[0] = earlier[1], earlier[1] = cost;
+    return cost < least ? cost : least;
+}
+
+/* The interval grows with the run, which bounds the journal, and with the cost of samples, which
+ * bounds the slowdown. */
 static void arm_next(int64_t cost) {
     if (--samples_until_slower == 0) {
         interval = 2 * interval + MILLISECOND;
         samples_until_slower = 1000;
     }
-    arm(interval > 40 * cost ? interval : 40 * cost);
+    int64_t affordable = 40 * lasting_cost(cost);
+    arm(interval > affordable ? interval : affordable);
 }
 
 static struct registers registers_of(const mcontext_t *context) {
