@@ -205,6 +205,13 @@ def test_real_tools_with_hooks_in_c(stage, tool, owner):
     assert result.finding("trace-hook").subject == owner
 
 
+def test_a_hotspot_says_when_it_ran_under_a_hook(stage):
+    work = "import burner; burner.burn(0.2)"
+    traced = stage.run("-c", f"import sys; sys.settrace(lambda *event: None); {work}")
+    assert "trace hook" in traced.finding("python-hotspot").evidence[0]
+    assert "trace hook" not in str(stage.run("-c", work).finding("python-hotspot").evidence)
+
+
 def test_a_hook_that_was_removed_or_an_audit_hook_is_no_trace_hook(stage):
     stage.write(
         "app.py",

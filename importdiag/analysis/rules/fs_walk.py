@@ -9,9 +9,7 @@ from importdiag.analysis.blame import Site, claim, site_of
 from importdiag.analysis.case import Case, Claim
 from importdiag.analysis.rules.slow_filesystem import is_remote
 from importdiag.analysis.walks import Walk
-from importdiag.model.recording import (
-    Mount,
-)
+from importdiag.model.recording import Mount
 from importdiag.model.report import Finding
 from importdiag.model.units import counted
 

@@ -10,9 +10,7 @@ from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.imports import package_of
-from importdiag.model.recording import (
-    ImportSpan,
-)
+from importdiag.model.recording import ImportSpan
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
 

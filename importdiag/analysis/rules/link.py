@@ -9,9 +9,7 @@ from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.libraries import library_of
 from importdiag.analysis.timeline import total_ms
-from importdiag.model.recording import (
-    LibrarySpan,
-)
+from importdiag.model.recording import LibrarySpan
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
 

@@ -9,10 +9,7 @@ from collections.abc import Iterator, Sequence
 from importdiag.analysis.blame import claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.timeline import Slice, total_ms
-from importdiag.model.recording import (
-    Call,
-    ImportSpan,
-)
+from importdiag.model.recording import Call, ImportSpan
 from importdiag.model.units import duration
 
 STEPS = {"connect": "connecting", "sendto": "sending", "sendmsg": "sending", "write": "sending"}

@@ -9,10 +9,7 @@ from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.timeline import total_ms
 from importdiag.model.imports import package_of
-from importdiag.model.recording import (
-    CompileSpan,
-    ImportSpan,
-)
+from importdiag.model.recording import CompileSpan, ImportSpan
 from importdiag.model.units import counted, duration
 
 

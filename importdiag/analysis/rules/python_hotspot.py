@@ -10,9 +10,7 @@ from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.imports import package_of
-from importdiag.model.recording import (
-    ImportSpan,
-)
+from importdiag.model.recording import ImportSpan
 from importdiag.model.stack import Stack
 from importdiag.model.units import share
 
@@ -95,6 +93,8 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
         for parts in (by_function, by_module)
         if len(parts) > 1
     ]
+    if total_ms(each for each in slices if each.sample and each.sample.hook) > whole / 2:
+        evidence.insert(0, "It ran under a trace hook, which may be most of this time.")
     if not case.process.has_stacks:
         title = f"{caller} is busy in its own code, or in a call that it makes"
         evidence = ["Without stack samples, Python code and native calls look the same."]

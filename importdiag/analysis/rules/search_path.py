@@ -9,11 +9,7 @@ from collections.abc import Iterator, Sequence
 from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.timeline import Slice
-from importdiag.model.recording import (
-    FindSpan,
-    ImportSpan,
-    LibrarySpan,
-)
+from importdiag.model.recording import FindSpan, ImportSpan, LibrarySpan
 from importdiag.model.stack import Frame, Stack
 from importdiag.model.units import counted
 

@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.timeline import total_ms
-from importdiag.model.recording import (
-    ImportSpan,
-)
+from importdiag.model.recording import ImportSpan
 from importdiag.model.units import duration
 
 

@@ -9,9 +9,7 @@ from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.libraries import library_of
 from importdiag.analysis.timeline import Slice, total_ms
-from importdiag.model.recording import (
-    Mount,
-)
+from importdiag.model.recording import Mount
 from importdiag.model.units import counted, duration
 
 REMOTE_TYPES = (

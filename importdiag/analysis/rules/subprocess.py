@@ -12,11 +12,7 @@ from importdiag.analysis.blame import Site, claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.roles import HELPERS, role_of, short_command
 from importdiag.analysis.timeline import Slice, total_ms
-from importdiag.model.recording import (
-    MILLISECOND,
-    Call,
-    ProcessRecording,
-)
+from importdiag.model.recording import MILLISECOND, Call, ProcessRecording
 from importdiag.model.report import Process
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration, shortened

@@ -9,9 +9,7 @@ from importdiag.analysis.blame import claim, site_of_call
 from importdiag.analysis.case import Case, Claim, heaviest
 from importdiag.analysis.timeline import Slice
 from importdiag.model.imports import package_of
-from importdiag.model.recording import (
-    Call,
-)
+from importdiag.model.recording import Call
 
 
 def find(case: Case) -> Iterator[Claim]:

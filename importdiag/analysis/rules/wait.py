@@ -12,9 +12,7 @@ from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline import Slice
 from importdiag.analysis.walks import system_call_of
 from importdiag.model.blocking import describe_blocked
-from importdiag.model.recording import (
-    ImportSpan,
-)
+from importdiag.model.recording import ImportSpan
 
 
 def find(case: Case) -> Iterator[Claim]:
