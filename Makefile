@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/importdiag --python $(BIN)/python torch
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
