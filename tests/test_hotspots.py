@@ -2,6 +2,7 @@
 
 import glob
 import os
+import zipfile
 
 import pytest
 
@@ -61,6 +62,64 @@ def test_a_native_call_is_not_a_python_hotspot(any_stage):
     any_stage.assert_blames(finding, "tls.py")
     any_stage.assert_planted(result.ms("code", "native"), result)
     assert not result.findings("python-hotspot")
+
+
+def test_native_code_that_blocks_signals_is_still_named(stage):
+    stage.compile("blockers.c")
+    result = stage.run("-c", "import ctypes; ctypes.CDLL('./libblockers.so').work_undisturbed()")
+    finding = result.finding("native-call")
+    assert (finding.symbol, finding.ms) == ("work_undisturbed", pytest.approx(300, rel=0.2))
+
+
+def test_python_code_that_blocks_signals_is_said_to_be_unseen(stage):
+    mask = "signal.pthread_sigmask(signal.SIG_SETMASK, {})"
+    lines = [mask.format("signal.valid_signals()"), "burner.burn(0.3)", mask.format("[]")]
+    stage.write("app.py", "\n".join(["import burner, signal", *lines]))
+    finding = stage.run("app").finding("python-hotspot")
+    assert "or in a call that it makes" in finding.title
+    assert finding.line != 4
+
+
+def test_reading_a_cached_file_names_the_file(stage):
+    weights = stage.write("weights.bin", "x" * 20_000_000)
+    read = "file = open('weights.bin', 'rb', 0)\nroom = bytearray(20_000_000)"
+    stage.write("app.py", f"{read}\nfor _ in range(200): file.seek(0), file.readinto(room)")
+    assert stage.run("app").finding("python-hotspot").title == f"app reads {weights}"
+
+
+def test_a_slow_path_hook_is_the_search_path_and_not_the_module(stage):
+    stage.write(
+        "app.py",
+        """
+        import sys, burner
+        class Finder:
+            def find_spec(self, name, target=None):
+                burner.burn(0.05)
+        sys.path_importer_cache["plugins"] = Finder()
+        sys.path.insert(0, "plugins")
+        import colorsys, this
+        """,
+    )
+    result = stage.run("app")
+    finding = result.finding("search-path")
+    assert (finding.subject, finding.ms) == ("app.find_spec", pytest.approx(100, rel=0.3))
+    assert not result.findings("heavy-import")
+
+
+def test_a_huge_folder_or_archive_on_the_path_is_named(stage):
+    with zipfile.ZipFile(stage.folder / "all.zip", "w") as archive:
+        for number in range(40_000):
+            archive.writestr(str(number), "")
+    source = stage.write("tree/first")
+    for number in range(20_000):
+        os.link(source, source.with_name(f"{number}.jpg"))
+    code = "import importlib, importlib.util, sys; sys.path.insert(0, {!r})\nfor _ in range({}):"
+    code += " importlib.invalidate_caches(), importlib.util.find_spec('absent')"
+    assert stage.run("-c", code.format("tree", 30)).finding("search-path").subject == str(
+        source.parent
+    )
+    code = "import sys; sys.path.insert(0, 'all.zip'); import colorsys"
+    assert "archive" in stage.run("-c", code).finding("search-path").title
 
 
 def test_a_stripped_function_gets_an_offset_and_not_a_neighbours_name(stage):

@@ -66,6 +66,40 @@ def test_a_child(stage, statement, hooks):
     assert finding.count == 1
 
 
+@pytest.mark.parametrize("last_line", ["sleep 0.3; echo 1", "exec sleep 0.3"])
+@pytest.mark.parametrize("function", ["check_output", "call"])
+def test_a_script_is_named_and_not_what_it_runs(stage, function, last_line):
+    stage.write("probe-gpu", f"#!/bin/sh\n{last_line}\n").chmod(0o755)
+    plant(stage, f"subprocess.{function}(['./probe-gpu', '-L'])")
+    assert check(stage, stage.run("slow"), "subprocess").subject == "./probe-gpu -L"
+
+
+def test_a_python_under_a_shell_gives_its_own_cause(stage):
+    stage.write("job.py", "import time\ntime.sleep(0.3)")
+    plant(stage, f"subprocess.check_output('{stage.python} job.py | cat', shell=True)")
+    finding = check(stage, stage.run("slow"), "subprocess")
+    assert finding.subject.endswith("job.py | cat")
+    assert "sleeps" in finding.evidence[0]
+
+
+def test_a_child_on_a_pseudo_terminal(stage):
+    before = "ours, its = os.openpty()"
+    plant(
+        stage,
+        "subprocess.Popen('sleep 0.3; echo', shell=True, stdout=its), os.read(ours, 1)",
+        before,
+    )
+    assert "sleep 0.3" in check(stage, stage.run("slow"), "subprocess").subject
+
+
+def test_an_event_loops_child_is_told_from_its_timer(any_stage):
+    run = "async def run():\n await (await asyncio.create_subprocess_exec('sleep', '0.3')).wait()"
+    plant(any_stage, "asyncio.run(run())", run)
+    assert check(any_stage, any_stage.run("slow"), "subprocess").subject == "sleep 0.3"
+    plant(any_stage, "asyncio.run(asyncio.sleep(0.3))", "subprocess.Popen(['sleep', '0.6'])")
+    assert "event loop" in any_stage.run("slow").finding("wait").title
+
+
 def test_many_short_children_add_up(stage):
     plant(stage, "[subprocess.check_output(['sleep', '0.005']) for _ in range(40)]")
     assert check(stage, stage.run("slow"), "subprocess").count == 40
@@ -115,7 +149,12 @@ def test_a_socket_pair_between_threads_is_not_the_network(stage):
 @pytest.mark.parametrize("optimisation", ["-O0", "-O2"])
 @pytest.mark.parametrize(
     ("function", "kind"),
-    [("settle", "wait"), ("ask_metadata", "network"), ("ask_tool", "subprocess")],
+    [
+        ("settle", "wait"),
+        ("await_timer", "wait"),
+        ("ask_metadata", "network"),
+        ("ask_tool", "subprocess"),
+    ],
 )
 def test_native_code_that_waits(stage, port, function, kind, optimisation):
     stage.compile("blockers.c", optimisation)
@@ -124,6 +163,7 @@ def test_native_code_that_waits(stage, port, function, kind, optimisation):
     )
     finding = check(stage, stage.run("slow"), kind, "native")
     assert (os.path.basename(finding.library), finding.symbol) == ("libblockers.so", function)
+    assert "too thin" not in finding.advice
 
 
 def test_a_polled_lock_file_is_named(any_stage):
@@ -131,6 +171,46 @@ def test_a_polled_lock_file_is_named(any_stage):
     plant(any_stage, "[os.path.exists('job.busy') and time.sleep(0.03) for _ in range(10)]")
     finding = check(any_stage, any_stage.run("slow"), "wait")
     assert finding.subject == str(any_stage.folder / "job.busy")
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        "fcntl.flock(open('cache.db'), fcntl.LOCK_EX | fcntl.LOCK_NB)",
+        "fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)",
+        "os.symlink('me', 'cache.db')",
+        "os.link('slow.py', 'cache.db')",
+    ],
+)
+def test_a_refused_lock_is_named_however_it_is_asked_for(stage, attempt):
+    retry = f"def retry():\n try: {attempt}\n except OSError: time.sleep(0.03)"
+    plant(stage, "[retry() for _ in range(10)]", f"file = open('cache.db', 'a')\n{retry}")
+    with stage.write("cache.db").open("a") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        fcntl.lockf(held, fcntl.LOCK_EX)
+        assert check(stage, stage.run("slow"), "wait").subject == str(stage.folder / "cache.db")
+
+
+@pytest.mark.parametrize("flags", ["os.O_RDONLY", "os.O_RDWR"], ids=["open", "read"])
+def test_a_named_pipe_is_not_a_slow_disk(stage, flags):
+    os.mkfifo(stage.folder / "ready")
+    before = "threading.Timer(0.3, lambda: os.write(os.open('ready', os.O_WRONLY), b'!')).start()"
+    plant(stage, f"os.read(os.open('ready', {flags}), 1)", before)
+    assert check(stage, stage.run("slow"), "wait").subject == str(stage.folder / "ready")
+
+
+def test_waiting_for_the_gil_is_told_from_a_join(stage):
+    before = "import burner\nthread = threading.Thread(target=burner.burn, args=[0.6])"
+    plant(stage, "thread.start(), [os.getcwd() and time.sleep(1e-4) for _ in range(50)]", before)
+    titles = [finding.title for finding in stage.run("slow").findings("wait")]
+    assert "slow waits for the GIL, held by another thread, running in burn (burner.py)" in titles
+    plant(stage, "thread.start(), thread.join()", before)
+    assert "GIL" not in stage.run("slow").finding("wait").title
+
+
+def test_exit_waiting_for_a_thread_says_so(stage):
+    code = "import threading, time; threading.Thread(target=time.sleep, args=[0.3]).start()"
+    assert "daemon" in stage.run("-c", code).finding("wait").advice
 
 
 def test_a_held_file_lock_is_named(stage):
@@ -252,3 +332,12 @@ def test_only_a_look_up_that_asks_someone_is_the_network(stage):
 
     assert peers("socket.getaddrinfo('127.0.0.1', 80)") == []
     assert peers("socket.getaddrinfo('localhost', 80)") == ["localhost"]
+
+
+def test_what_a_thread_does_is_blamed_on_its_own_function(stage, port):
+    fetch = f"def fetch():\n socket.create_connection(('127.0.0.1', {port}))  # culprit"
+    stage.write(
+        "app.py", f"import socket, threading\n{fetch}\nthreading.Thread(target=fetch).start()"
+    )
+    minor = stage.run("app").report.main.minor_findings
+    stage.assert_blames(next(each for each in minor if each.kind == "network"), "app.py")

@@ -161,3 +161,30 @@ def test_importing_many_packages_or_listing_one_folder_often_is_no_walk(stage, t
     )
     report = stage.run("app").report
     assert "fs-walk" not in [each.kind for each in report.findings + report.main.minor_findings]
+
+
+def test_walks_of_neighbouring_folders_add_up(stage, tree):
+    groups = [str(group) for group in tree.iterdir()]
+    stage.write(
+        "scan.py", f"import os\n[list(os.walk(group)) for group in {groups} * 3]  # culprit"
+    )
+    finding = stage.run("scan").finding("fs-walk")
+    assert (finding.subject, finding.count) == (str(tree), 3 * (ENTRIES - len(groups)))
+    stage.assert_blames(finding, "scan.py")
+
+
+def test_a_walk_in_a_thread_counts_only_if_it_is_waited_for(stage, tree):
+    stage.compile("walkers.c")
+    start = f"""
+        import ctypes, threading
+        walk = ctypes.CDLL("./libwalkers.so").with_nftw
+        thread = threading.Thread(target=walk, args=[b"{tree}"])
+        """
+    stage.write("scan.py", start + "thread.start(), thread.join()  # culprit")
+    result = stage.run("scan")
+    finding = result.finding("fs-walk")
+    assert (finding.subject, finding.count, finding.symbol) == (str(tree), ENTRIES, "with_nftw")
+    stage.assert_blames(finding, "scan.py")
+    stage.assert_planted(finding.ms, result)
+    stage.write("scan.py", start + "thread.start(), thread.join(0), threading.Event().wait(2)")
+    assert not stage.run("scan").findings("fs-walk")

@@ -107,7 +107,7 @@ def _open_case(
 def _describe(case: Case) -> Process:
     recording, process = case.recording, case.process
     origin, is_main = recording.processes[0].start, process is recording.processes[0]
-    parent = next((each for each in recording.processes if each.pid == process.parent_pid), None)
+    parent = recording.by_pid.get(process.parent_pid)
     shown, minor = diagnose(case) if process.has_probe or process.has_hooks else ([], [])
     slices = [*case.timeline, *case.in_other_threads]
     begun = program_start(process)

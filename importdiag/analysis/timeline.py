@@ -201,10 +201,10 @@ def _spread(pool: Iterable[Slice], is_backwards: bool) -> None:
     distance = 0
     for each in pool:
         if each.sample:
-            # A sample that was held back by a signal mask says nothing of the time before it.
+            # A native call lifts the signal mask that it set. Python code may do so from any line.
             was_masked = each.sample.system_call == "rt_sigprocmask"
             source, distance = each, 0
-            if was_masked and each.length > SAMPLE_REACH:
+            if was_masked and each.length > SAMPLE_REACH and not each.sample.stack.is_native:
                 source = each.sample = None
         elif source:
             distance += each.length

@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from importdiag.model.recording import Blocked, ProcessRecording
+from importdiag.model.stack import Stack
 
 CAUSE_BY_KIND = {
     "file": "filesystem",
@@ -27,6 +28,14 @@ def explain_waits(process: ProcessRecording) -> dict[Blocked, Wait]:
     calls = dict.fromkeys(poll.blocked for poll in process.polls if poll.blocked)
     waits = {blocked: _by_itself(blocked, peers) for blocked in calls}
 
+    # Before 3.12 a thread waits for an event loop's child, and the loop for a word from it.
+    spawns = (call.stack for call in process.calls if call.kind == "spawn")
+    lines_that_await_children = {stack.body for stack in spawns if is_in_event_loop(stack)}
+    for blocked in calls:
+        is_idle_loop = blocked.kind == "pipe" and is_in_event_loop(blocked.stack)
+        if is_idle_loop and blocked.children and blocked.stack.body in lines_that_await_children:
+            waits[blocked] = Wait("subprocess", None)
+
     loops: dict[object, list[Blocked]] = defaultdict(list)
     for blocked, wait in waits.items():
         if wait == ("wait", None) and blocked.kind != "input":
@@ -35,6 +44,10 @@ def explain_waits(process: ProcessRecording) -> dict[Blocked, Wait]:
         if polled := _what_is_polled(turns):
             waits.update(dict.fromkeys(turns, polled))
     return waits
+
+
+def is_in_event_loop(stack: Stack) -> bool:
+    return any("/asyncio/" in frame.file.replace("\\", "/") for frame in stack.python[:6])
 
 
 def _by_itself(blocked: Blocked, peers: dict[int, str]) -> Wait:

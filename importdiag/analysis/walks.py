@@ -6,7 +6,7 @@ import os
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from importdiag.analysis.import_tree import ImportTree
 from importdiag.analysis.timeline import FILE_CALLS, Slice
@@ -16,6 +16,7 @@ from importdiag.model.stack import NO_STACK, Stack
 FEWEST_FOLDERS, FEWEST_ENTRIES = 20, 500
 FEWEST_FOLDERS_WHEN_ENTRIES_UNKNOWN = 50
 FEWEST_SAMPLED_FOLDERS = 4
+FEWEST_NEIGHBOURS = 3
 MAY_LIST_A_FOLDER = ("getdents", "getdents64", "?")
 # What happens in a longer pause between two listings is other work, unless it is on files.
 LONGEST_PAUSE = 100 * MILLISECOND
@@ -34,6 +35,8 @@ class Walk:
     stack: Stack = NO_STACK
     slices: list[Slice] = field(default_factory=list)
     listings: list[Listing] = field(default_factory=list)
+    # Where the main thread waited for it, if it ran in another.
+    waiter: Slice | None = None
 
     @property
     def is_large(self) -> bool:
@@ -70,7 +73,7 @@ def find_walks(
     )
     for walk in walks:
         for each in walk.slices:
-            if each.cause in ("code", "constructor", "filesystem"):
+            if each.cause in ("code", "constructor", "filesystem", "wait"):
                 each.cause = "filesystem"
                 each.side = "native" if walk.stack.is_native or walk.library else "python"
     return walks
@@ -93,11 +96,50 @@ def _listed_walks(
         walk.listings.append(listing)
 
     taken: set[Slice] = set()
-    for walk in (walk for walks in by_line.values() for walk in walks if walk.is_large):
+    for walk in (walk for walks in by_line.values() for walk in _joined(walks)):
         if walk.listings[0].thread == process.main_thread:
-            walk.slices = [each for each in _slices_during(walk, timeline) if each not in taken]
-            taken.update(walk.slices)
+            slices = list(_slices_during(walk, timeline))
+        else:
+            slices = _waits_for(walk, timeline)
+            walk.waiter = slices[0] if slices else None
+        walk.slices = [each for each in slices if each not in taken]
+        taken.update(walk.slices)
         yield walk
+
+
+def _joined(walks: list[Walk]) -> list[Walk]:
+    """One line's large walks. Those of neighbouring folders are one walk of their parent."""
+    by_parent: dict[str, list[Walk]] = defaultdict(list)
+    for walk in walks:
+        if walk.is_large:
+            by_parent[os.path.dirname(walk.root)].append(walk)
+    joined = []
+    for parent, parts in by_parent.items():
+        roots = {part.root for part in parts}
+        if len(roots) < FEWEST_NEIGHBOURS or parent == os.path.dirname(parent):
+            joined += parts
+            continue
+        listings = [listing for part in parts for listing in part.listings]
+        whole = replace(parts[0], root=parent, listings=sorted(listings, key=lambda x: x.start))
+        whole.folders = sum(part.folders for part in parts)
+        whole.entries = sum(part.entries for part in parts)
+        joined.append(whole)
+    return joined
+
+
+def _waits_for(walk: Walk, timeline: list[Slice]) -> list[Slice]:
+    """The main thread's wait for a walk in another thread: one that ends when the walk does."""
+    start, end = walk.listings[0].start, walk.listings[-1].end
+    first, last = (bisect_left(timeline, at, key=lambda each: each.end) for at in (start, end))
+    waits = [
+        each
+        for each in timeline[first : last + 1]
+        if each.cause == "wait" and each.blocked and each.blocked.kind == "lock"
+    ]
+    if not waits:
+        return []
+    lasts_until = max(each.end for each in timeline[first:] if each.blocked is waits[-1].blocked)
+    return waits if abs(lasts_until - end) < LONGEST_PAUSE else []
 
 
 def _slices_during(walk: Walk, timeline: list[Slice]) -> Iterator[Slice]:

@@ -38,7 +38,7 @@ DESCRIPTOR_CALLS = (
 )  # fmt: skip
 # When a thread waits on several descriptors, the first of these kinds is taken as the reason.
 MOST_TELLING: Sequence[BlockKind] = (
-    "socket", "child", "device", "listening", "input", "file", "pipe", "other",
+    "socket", "child", "device", "listening", "input", "file", "sleep", "pipe", "other",
 )  # fmt: skip
 MAX_DESCRIPTORS = 64
 ENDPOINT = re.compile(r"(socket|pipe):\[(\d+)\]")
@@ -146,10 +146,14 @@ class BlockedCalls:
 
     def _on_descriptor(self, descriptor: int) -> Blocked:
         target = path_at(self.pid, descriptor) or ""
+        if target.endswith("/ptmx") and (children := children_of(self.pid)):
+            return self._on_children(children[::-1])
         if target.startswith("/"):
             return self._on_path(target)
         if "pidfd" in target:
             return self._on_children(self._details(descriptor, "Pid:"))
+        if "timerfd" in target:
+            return Blocked("sleep")
         if not (endpoint := ENDPOINT.fullmatch(target)):
             return Blocked("other", subject=target or None)
         inode = int(endpoint[2])

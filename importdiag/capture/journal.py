@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from importdiag.capture.machine import LocalMachine
-from importdiag.model.stack import NO_STACK, Address, Frame, Role, Stack
+from importdiag.model.stack import GENERATED_CODE, NO_STACK, Address, Frame, Role, Stack
 
 END_OF_RECORD, NEXT_FIELD, NEXT_ITEM, NEXT_PART = "\x1e", "\x1f", "\x1d", "\x1c"
 
@@ -92,7 +92,7 @@ class StackDecoder:
     def locate(self, name: str, offset: int) -> Address:
         path = self.absolute_paths.get(name, name) or self.program
         if name == "?":
-            path = "generated code"
+            path = GENERATED_CODE
         return self.machine.expect(Address(path, offset, role_of(name)))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
+import stat
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from importdiag.model.recording import BytecodeFacts, Mount
-from importdiag.model.stack import Address
+from importdiag.model.stack import GENERATED_CODE, Address
 
 CGROUPS = Path("/sys/fs/cgroup")
 
@@ -30,6 +31,8 @@ class LocalMachine:
         from importdiag.capture.symbols import function_names, readable
 
         library = address.library
+        if library == GENERATED_CODE:
+            return library
         if library not in self._names or address.offset not in self._offsets[library]:
             self.expect(address)
             self._names[library] = function_names(library, self._offsets[library])
@@ -49,6 +52,15 @@ class LocalMachine:
             if str(place) in self._mounts:
                 return Mount(str(place), self._mounts[str(place)])
         return None
+
+    def is_named_pipe(self, path: str) -> bool:
+        mount = self.mount_of(path)
+        if not mount or mount.is_remote:
+            return False  # Asking could block.
+        try:
+            return stat.S_ISFIFO(os.lstat(path).st_mode)
+        except (OSError, ValueError):
+            return False
 
     def file_contains(self, path: str, text: str) -> bool:
         try:

@@ -134,7 +134,7 @@ class Monitor:
     def _watch(self, each: Followed) -> None:
         if each.watcher or each.ended is not None or not capabilities().has_proc:
             return
-        each.watcher = Watcher(each.records, self._reader, lambda: self._read(each))
+        each.watcher = Watcher(each.records, self._reader, self.machine, lambda: self._read(each))
         with suppress(AttributeError, OSError):
             each.exit_descriptor = os.pidfd_open(each.records.process.pid)
 

@@ -88,6 +88,7 @@ class ProcessRecords:
         if not process.has_probe or process.was_forked:
             self._start_afresh(time)
             process.parent_pid, process.command = int(parent_pid), split_items(command)
+            process.first_command = process.first_command or process.command
             process.is_python = is_python_program(process.command)
 
     def _start_afresh(self, time: int) -> None:

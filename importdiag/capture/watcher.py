@@ -10,6 +10,7 @@ from contextlib import suppress
 import psutil
 
 from importdiag.capture.blocked_calls import BlockedCalls, KernelCall
+from importdiag.capture.machine import LocalMachine
 from importdiag.capture.process_records import ProcessRecords
 from importdiag.capture.stack_reader import StackReader
 from importdiag.model.recording import MILLISECOND, Blocked, Poll, ThreadState
@@ -36,7 +37,11 @@ def _state_letter(stat: bytes) -> bytes:
 
 class Watcher:
     def __init__(
-        self, records: ProcessRecords, reader: StackReader, catch_up: Callable[[], None]
+        self,
+        records: ProcessRecords,
+        reader: StackReader,
+        machine: LocalMachine,
+        catch_up: Callable[[], None],
     ) -> None:
         """`catch_up` reads the journal, which says where the stacks and libraries are."""
         self.records = records
@@ -44,12 +49,12 @@ class Watcher:
         self.blocked: Blocked | None = None
         self.blocked_since = self.last_blocked = 0
         self.sees_calls = False
-        self._reader = reader
+        self._reader, self._machine = reader, machine
         self._catch_up = catch_up
         self._calls = BlockedCalls(self.process.pid)
         self._task = f"/proc/{self.process.pid}/task/{self.process.pid}"
         self._episode: tuple[bytes, int] | None = None
-        self._next_look_at_others = 0
+        self._next_look_at_others = self._lock_waits = 0
         self._latest_by_pc: dict[int, Blocked] = {}
 
     def poll(self) -> None:
@@ -69,6 +74,11 @@ class Watcher:
             self._episode, self.blocked_since = (text, switches), now
             self._next_look_at_others = now + LONG_LOCK_WAIT
             self.blocked = self._explain(text)
+            if self.blocked and self.blocked.kind == "lock":
+                self._lock_waits += 1
+                # No wait for the GIL is long, but many add up. Ever fewer of them are looked into.
+                if self._lock_waits >= 4 and self._lock_waits.bit_count() == 1:
+                    self.blocked.other_threads += self._other_threads()
         elif self.blocked and self.blocked.kind == "lock" and now >= self._next_look_at_others:
             self._next_look_at_others = now + (now - self.blocked_since) // 2
             self.blocked.other_threads += self._other_threads()
@@ -95,7 +105,7 @@ class Watcher:
             return None
         if self.records.map_address is None:
             self._catch_up()
-        blocked = self._calls.explain(call)
+        blocked = self._explain_call(call, self._task)
         reading = self._reader.read(self.records, self.process.pid, call.pc, call.sp)
         if read_proc(f"{self._task}/syscall") != text:
             # It moved on while it was being read, so the stack may be that of other work.
@@ -105,6 +115,17 @@ class Watcher:
         if call.name is None and _state_letter(read_proc(f"{self._task}/stat")) in (b"T", b"t"):
             blocked.kind = "other"  # Stopped, not paging.
         self._latest_by_pc[call.pc] = blocked
+        return blocked
+
+    def _explain_call(self, call: KernelCall, task: str) -> Blocked:
+        blocked = self._calls.explain(call)
+        # A wait for a local disk cannot be interrupted, and one for a named pipe can.
+        if (
+            blocked.kind == "file"
+            and _state_letter(read_proc(f"{task}/stat")) == b"S"
+            and self._machine.is_named_pipe(blocked.subject or "")
+        ):
+            blocked.kind = "pipe"
         return blocked
 
     def thread_ids(self) -> list[int]:
@@ -117,7 +138,7 @@ class Watcher:
         call = KernelCall.parse(read_proc(f"{task}/syscall"))
         pc, sp = (call.pc, call.sp) if call else (0, 0)
         stack = self._reader.read(self.records, thread, pc, sp, whole_stack).stack
-        blocked = self._calls.explain(call) if call else None
+        blocked = self._explain_call(call, task) if call else None
         if blocked:
             blocked.stack = stack
         return ThreadState(thread, os.fsdecode(read_proc(f"{task}/comm")).strip(), stack, blocked)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
 from importdiag.model.report import Status, TargetError
@@ -182,6 +183,8 @@ class ProcessRecording:
     end: int = 0
     parent_pid: int | None = None
     command: list[str] = field(default_factory=list)
+    # What its parent asked for. A shell or a launcher may have replaced itself since.
+    first_command: list[str] = field(default_factory=list)
     is_python: bool = False
     has_probe: bool = False
     has_hooks: bool = False
@@ -233,9 +236,19 @@ class Trace:
     is_complete: bool
 
 
+REMOTE_TYPES = (
+    "nfs", "lustre", "fuse", "cifs", "smb", "9p", "gpfs", "ceph", "beegfs", "wekafs", "virtiofs",
+    "afs", "glusterfs", "panfs", "vboxsf", "drvfs", "fakeowner",
+)  # fmt: skip
+
+
 class Mount(NamedTuple):
     point: str
     type: str
+
+    @property
+    def is_remote(self) -> bool:
+        return self.type.startswith(REMOTE_TYPES)
 
 
 class BytecodeFacts(NamedTuple):
@@ -276,3 +289,7 @@ class Recording:
     sees_blocked_calls: bool = False
     # System calls that were traced for a moment during the run.
     burst: Trace | None = None
+
+    @cached_property
+    def by_pid(self) -> dict[int | None, ProcessRecording]:
+        return {process.pid: process for process in self.processes}

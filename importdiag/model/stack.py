@@ -7,6 +7,9 @@ from typing import Literal, NamedTuple
 
 # "runtime" is the C and C++ runtimes. "interpreter" includes its standard extension modules.
 Role = Literal["library", "runtime", "interpreter"]
+# Stands in for the library of code that a just-in-time compiler made.
+GENERATED_CODE = "generated code"
+THREAD_RUNNERS = ("/threading.py", "\\threading.py", "/futures/thread.py", "\\futures\\thread.py")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,10 +44,15 @@ class Stack:
         self.python, self.native = python, native
         # The line of a module's body that started the work.
         bodies = (frame for frame in reversed(python) if frame.is_body)
-        self.body = next(bodies, python[-1] if python else None)
+        self.body = next(bodies, None) or _threads_function(python)
         # The frames outside the interpreter and the runtimes.
         self.foreign = tuple(address for address in native if address.role == "library")
         self.is_native = bool(self.foreign)
+
+
+def _threads_function(python: tuple[Frame, ...]) -> Frame | None:
+    own = (frame for frame in reversed(python) if not frame.file.endswith(THREAD_RUNNERS))
+    return next(own, python[-1] if python else None)
 
 
 NO_STACK = Stack()

@@ -39,6 +39,12 @@ HOOK_PATH(openat64, a, b)
 HOOK_PATH(access, AT_FDCWD, a)
 HOOK_PATH(faccessat, a, b)
 HOOK_PATH(mkdir, AT_FDCWD, a)
+HOOK_PATH(mkdirat, a, b)
+HOOK_PATH(link, AT_FDCWD, b)
+HOOK_PATH(symlink, AT_FDCWD, b)
+HOOK_PATH(statx, a, b)
+HOOK_PATH(fstatat, a, b)
+HOOK_PATH(fstatat64, a, b)
 HOOK_PATH(stat, AT_FDCWD, a)
 HOOK_PATH(stat64, AT_FDCWD, a)
 HOOK_PATH(lstat, AT_FDCWD, a)
@@ -59,16 +65,24 @@ HOOK_FOPEN(fopen)
 HOOK_FOPEN(fopen64)
 
 /* A lock on a file that is already open is polled by its descriptor. */
-HOOK(int, flock, int descriptor, int operation) {
-    int result = REAL(flock)(descriptor, operation);
-    if (result < 0 && is_main_thread) {
-        char buffer[sizeof process_map.last_asked.path];
-        struct text path = TEXT_IN(buffer);
-        text_path_at(&path, descriptor, "");
-        remember(AT_FDCWD, (long)text_terminate(&path), false);
-    }
-    return result;
+static void remember_refused_lock(int descriptor) {
+    char buffer[sizeof process_map.last_asked.path];
+    struct text path = TEXT_IN(buffer);
+    text_path_at(&path, descriptor, "");
+    remember(AT_FDCWD, (long)text_terminate(&path), false);
 }
+
+#define HOOK_LOCK(name, asks_for_lock)                                                             \
+    HOOK(int, name, ANY_PARAMETERS) {                                                              \
+        int result = REAL(name)(ANY_ARGUMENTS);                                                    \
+        if (result < 0 && (asks_for_lock) && is_main_thread) remember_refused_lock((int)a);        \
+        return result;                                                                             \
+    }
+HOOK_LOCK(flock, true)
+HOOK_LOCK(lockf, true)
+HOOK_LOCK(lockf64, true)
+HOOK_LOCK(fcntl, (int)b == F_SETLK || (int)b == F_OFD_SETLK)
+HOOK_LOCK(fcntl64, (int)b == F_SETLK || (int)b == F_OFD_SETLK)
 
 /* Waiting for a child with a time limit is a loop of this call and a sleep. */
 HOOK(pid_t, waitpid, pid_t child, int *status, int options) {

@@ -134,10 +134,12 @@ HOOK(sighandler_t, signal, int number, sighandler_t handler) {
     return REAL(signal)(number, handler);
 }
 
-/* While the thread blocks the signal the timer is stopped, or sigpending and sigwait would see it. */
+/* While the thread blocks the signal the timer is stopped, or sigpending and sigwait would see it.
+ * A sample that fell due meanwhile is taken as the mask lifts, in the code that lifts it. */
 static int change_mask(int (*real)(int, const sigset_t *, sigset_t *), int how, const sigset_t *set,
                        sigset_t *old) {
     static struct itimerspec remaining;
+    static int64_t paused_at;
     if (set && is_main_thread && timer >= 0) {
         bool is_named = sigismember(set, sample_signal) == 1;
         bool is_paused = remaining.it_value.tv_sec || remaining.it_value.tv_nsec;
@@ -146,9 +148,12 @@ static int change_mask(int (*real)(int, const sigset_t *, sigset_t *), int how, 
         const struct itimerspec stopped = {0};
         if (blocks && !is_paused && process_id() == sampled_process) {
             kernel_call(SYS_timer_settime, timer, 0, (long)&stopped, (long)&remaining);
+            paused_at = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         } else if (unblocks && is_paused && process_id() == sampled_process) {
             kernel_call(SYS_timer_settime, timer, 0, (long)&remaining, 0);
             remaining = stopped;
+            if (clock_ns(CLOCK_THREAD_CPUTIME_ID) - paused_at > interval)
+                kernel_call(SYS_tgkill, sampled_process, sampled_thread, sample_signal, 0);
         }
     }
     return real(how, set, old);

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, claim, site_of
 from importdiag.analysis.case import Case, Claim
-from importdiag.analysis.rules.slow_filesystem import is_remote
 from importdiag.analysis.walks import Walk
 from importdiag.model.recording import Mount
 from importdiag.model.report import Finding
+from importdiag.model.stack import Stack
 from importdiag.model.units import counted
 
 GPU_NAME_TABLE = "amdgpu.ids"
@@ -22,6 +22,8 @@ def find(case: Case) -> Iterator[Claim]:
     for walk in case.walks:
         slices = [each for each in walk.slices if each in unclaimed]
         site = Site(walk.owner, walk.stack) if walk.listings else site_of(slices)
+        if walk.waiter:
+            site = Site(walk.waiter.owner, Stack(walk.waiter.stack.python, walk.stack.native))
         library = site.caller.library if site.caller else walk.library
         mount = case.recording.machine.mount_of(walk.root)
         size = (
@@ -53,6 +55,8 @@ def _evidence(walk: Walk, mount: Mount | None) -> Iterator[str]:
         yield f"{counted(walk.folders, 'folder')} and {counted(walk.entries, 'entry', 'entries')}."
     elif not walk.folders:
         yield "Seen in samples of its system calls, so the tree may be larger and was not counted."
+    if walk.waiter:
+        yield "It ran in another thread, which this line waited for."
     if mount:
         yield f"The filesystem is {mount.type}, mounted at {mount.point}."
     if walk.missing and walk.stack.is_native:
@@ -65,7 +69,7 @@ def _advice(walk: Walk, is_native: bool, mount: Mount | None) -> str:
         advice = f"It first looked for {walk.missing}: providing that file may stop the walk."
     elif is_native:
         advice = "Look for a setting that names what it is searching for, or keep that tree small."
-    if mount and is_remote(mount):
+    if mount and mount.is_remote:
         advice += f" On {mount.type} every entry is a round trip, so a local copy helps too."
     return advice
 

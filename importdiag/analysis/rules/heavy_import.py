@@ -31,7 +31,9 @@ def find(case: Case) -> Iterator[Claim]:
             continue
         entries = [entry for entry in dict.fromkeys(entry_of.values()) if entry]
         first = next(entry for entry in entries if _dependency_name(entry) == package)
-        evidence = [f"With what other findings cover, it takes {duration(whole)}."]
+        causes = list(grouped(everything[package], lambda each: each.cause).items())[:3]
+        split = ", ".join(f"{cause} {duration(total_ms(its))}" for cause, its in causes)
+        evidence = [f"With what other findings cover, it takes {duration(whole)}: {split}."]
         costliest = heaviest(slices, lambda each: each.owner and entry_of[each.owner])
         if costliest and costliest.asked_by and costliest.asked_by != first.asked_by:
             line = costliest.asked_by[0]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from importdiag.analysis.blame import claim, innermost_own, site_of
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.timeline import total_ms
+from importdiag.model.stack import GENERATED_CODE
 from importdiag.model.units import share
 
 
@@ -24,7 +25,7 @@ def find(case: Case) -> Iterator[Claim]:
         entry, its_slices = next(iter(by_entry.items()))
         on_path = [machine.symbol(address) for address in site.stack.foreign[::-1]]
         named = next((symbol for symbol in on_path if "+0x" not in symbol), None)
-        is_one_call = total_ms(its_slices) > total_ms(slices) / 2
+        is_one_call = total_ms(its_slices) > total_ms(slices) / 2 and library != GENERATED_CODE
         called = f"{named or machine.symbol(entry)} in {name}" if is_one_call else f"into {name}"
         modules = grouped(slices, lambda each: (each.stack_owner,))
         is_one_module = total_ms(next(iter(modules.values()))) > total_ms(slices) / 2

@@ -31,16 +31,16 @@ def _elf_constructors(case: Case, path: str, slices: list[Slice]) -> Claim:
     slowest = slowest_constructors(library, case.recording.machine)
     name, count = os.path.basename(path), library.constructor_count
     is_one = bool(slowest) and slowest[0].ms > total_ms(slices) / 2
+    # They are counted when the last has returned.
+    several = counted(count, "constructor") if count else "its constructors"
     owner = case.imports.running_at(library.thread, library.start)
     result = claim(
         case,
         "native-constructor",
         slices,
         Site(owner, Stack(library.loaded_by.python)),
-        count=count,
-        title=f"{name} runs the constructor {slowest[0].symbol}"
-        if is_one
-        else (f"{name} runs {counted(count, 'constructor')}"),
+        count=count or None,
+        title=f"{name} runs {f'the constructor {slowest[0].symbol}' if is_one else several}",
         advice="Load the library only when it is needed, or use a build with less in it.",
         evidence=[f"{duration(each.ms)}: {each.symbol}" for each in slowest[:5]],
     )

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 
 from importdiag.analysis.blame import claim, site_of
-from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.analysis.walks import system_call_of
 from importdiag.model.imports import package_of
 from importdiag.model.recording import ImportSpan
 from importdiag.model.stack import Stack
@@ -24,6 +25,7 @@ ADVICE_BY_MECHANISM = {
     ),
     r"dataclasses\..*": "Each class compiles its methods. Define rarely used ones on first use.",
 }
+FILE_VERBS = {"read": "reads", "pread64": "reads", "write": "writes", "getdents64": "lists"}
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -69,6 +71,19 @@ def _entry_function(case: Case, each: Slice, subject: str) -> str | None:
     return None
 
 
+def _file_work(slices: list[Slice]) -> str | None:
+    """Files that are in memory already cost CPU time in the kernel, and no wait."""
+    half = total_ms(slices) / 2
+    in_kernel = [each for each in slices if each.cause == "filesystem" and each.sample]
+    if total_ms(in_kernel) <= half:
+        return None
+    call = heaviest(in_kernel, system_call_of)
+    path, on_path = next(iter(grouped(in_kernel, lambda each: each.subject).items()), ("", []))
+    if total_ms(on_path) <= half:
+        return f"makes many file system calls ({call} above all)"
+    return f"{FILE_VERBS.get(call or '', 'keeps asking about')} {path}"
+
+
 def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
     site, whole = site_of(slices), total_ms(slices)
     by_module = grouped(
@@ -81,7 +96,8 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
     caller = site.module if site.owner else "the program"
 
     entry = f"{subject}.{function}"
-    advice = (text for sign, text in ADVICE_BY_MECHANISM.items() if re.fullmatch(sign, entry))
+    known = (text for sign, text in ADVICE_BY_MECHANISM.items() if re.fullmatch(sign, entry))
+    advice = next(known, ADVICE)
     if not is_one_module:
         title = f"{len(by_module)} modules keep {subject} busy"
     elif subject != site.module:
@@ -95,7 +111,9 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
     ]
     if total_ms(each for each in slices if each.sample and each.sample.hook) > whole / 2:
         evidence.insert(0, "It ran under a trace hook, which may be most of this time.")
-    if not case.process.has_stacks:
+    if file_work := _file_work(slices):
+        title, advice = f"{caller} {file_work}", "Do it on first use, or cache what it finds."
+    if not case.process.has_stacks or total_ms(e for e in slices if e.sample) < whole / 2:
         title = f"{caller} is busy in its own code, or in a call that it makes"
         evidence = ["Without stack samples, Python code and native calls look the same."]
     return claim(
@@ -106,6 +124,6 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
         subject=subject,
         count=len(by_module),
         title=title,
-        advice=next(advice, ADVICE),
+        advice=advice,
         evidence=evidence,
     )

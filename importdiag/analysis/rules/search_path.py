@@ -3,22 +3,42 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
+from bisect import bisect
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.timeline import Slice
-from importdiag.model.recording import FindSpan, ImportSpan, LibrarySpan
+from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.analysis.walks import MAY_LIST_A_FOLDER
+from importdiag.model.recording import FindSpan, ImportSpan, LibrarySpan, Sample
 from importdiag.model.stack import Frame, Stack
 from importdiag.model.units import counted
 
 # A fresh virtual environment already has five entries.
 ORDINARY_MISSES = 8
+# An ordinary search takes about 0.1 ms.
+SLOW_SEARCH_MS = 3
+SLOW_ENTRIES = {
+    "folder": (
+        "an import has to list all of {}",
+        "Move the data out of that folder, or take the folder off sys.path.",
+    ),
+    "archive": (
+        "{} reads the index of a large archive on sys.path",
+        "Unpack the archive, or leave out what is not imported from it.",
+    ),
+    "hook": (
+        "the path hook {} slows the search for modules",
+        "Have it return early for others' names, or move its entry to the end of sys.path.",
+    ),
+}
 
 
 def find(case: Case) -> Iterator[Claim]:
-    yield from _long_sys_path(case)
+    long_path = list(_long_sys_path(case))
+    yield from long_path
+    yield from _slow_entries(case, {each for _, slices in long_path for each in slices})
     yield from _slow_finders(case)
     yield from _long_library_path(case)
 
@@ -90,6 +110,52 @@ def _asker(case: Case, slices: Sequence[Slice]) -> Site:
 
     parent, frames = heaviest(slices, asking) or (None, ())
     return Site(parent, Stack(frames))
+
+
+def _slow_entries(case: Case, explained: set[Slice]) -> Iterator[Claim]:
+    """One entry can be slow by itself: a huge folder or archive, or one with a hook of its own."""
+    running = (each for each in case.with_cause("find") if each.state == "running")
+    by_search = grouped(
+        (each for each in running if each not in explained),
+        lambda each: each.phase if isinstance(each.phase, FindSpan) else None,
+    )
+    samples = case.process.samples
+    by_culprit: dict[tuple[str, str], list[Slice]] = defaultdict(list)
+    for search, slices in by_search.items():
+        if total_ms(slices) < SLOW_SEARCH_MS:
+            break
+        first, last = (
+            bisect(samples, at, key=lambda s: s.time) for at in (search.start, search.end)
+        )
+        culprits = (_searched_by(case, sample, slices[0].owner) for sample in samples[first:last])
+        for culprit, _ in Counter(filter(None, culprits)).most_common(1):
+            by_culprit[culprit] += slices
+    for (what, subject), slices in by_culprit.items():
+        if case.is_worth_showing(slices):
+            title, advice = SLOW_ENTRIES[what]
+            yield claim(
+                case,
+                "search-path",
+                slices,
+                _asker(case, slices),
+                subject=subject,
+                count=len({each.phase for each in slices}),
+                title=title.format(subject),
+                advice=advice,
+            )
+
+
+def _searched_by(case: Case, sample: Sample, owner: ImportSpan | None) -> tuple[str, str] | None:
+    if sample.path and sample.system_call in MAY_LIST_A_FOLDER:
+        return "folder", sample.path
+    # The import system's own frames are left out of a stack, so the next one in is a hook's.
+    frames, asked_by = sample.stack.python, owner.asked_by if owner else ()
+    inner = frames[: frames.index(asked_by[0])] if asked_by and asked_by[0] in frames else ()
+    hook = next((frame for frame in inner[::-1] if frame.function != "import_module"), None)
+    if hook is None:
+        return None
+    module = case.modules.of(hook.file)
+    return ("archive", module) if module == "zipimport" else ("hook", f"{module}.{hook.function}")
 
 
 def _slow_finders(case: Case) -> Iterator[Claim]:

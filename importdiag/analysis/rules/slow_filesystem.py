@@ -9,33 +9,12 @@ from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.libraries import library_of
 from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.analysis.walks import system_call_of
 from importdiag.model.recording import Mount
 from importdiag.model.units import counted, duration
 
-REMOTE_TYPES = (
-    "nfs",
-    "lustre",
-    "fuse",
-    "cifs",
-    "smb",
-    "9p",
-    "gpfs",
-    "ceph",
-    "beegfs",
-    "wekafs",
-    "virtiofs",
-    "afs",
-    "glusterfs",
-    "panfs",
-    "vboxsf",
-    "drvfs",
-    "fakeowner",
-)
-WRITES = ("write", "writev", "pwrite64", "fsync", "fdatasync", "sync", "msync")
-
-
-def is_remote(mount: Mount) -> bool:
-    return mount.type.startswith(REMOTE_TYPES)
+SYNCS = ("fsync", "fdatasync", "sync", "msync")
+WRITES = ("write", "writev", "pwrite64", *SYNCS)
 
 
 def file_waited_for(each: Slice) -> str | None:
@@ -55,8 +34,9 @@ def find(case: Case) -> Iterator[Claim]:
         mount = case.recording.machine.mount_of(file_waited_for(each) or "")
         is_write = each.blocked is not None and each.blocked.call in WRITES
         read_from_disk = case.process.bytes_read or case.process.major_faults
-        return mount if mount and (is_remote(mount) or is_write or not read_from_disk) else None
+        return mount if mount and (mount.is_remote or is_write or not read_from_disk) else None
 
+    syncing = _syncing(case)
     for mount, slices in grouped(file_waits(case), slow_mount).items():
         trips = _round_trips(case, slices)
         pace = (
@@ -66,6 +46,8 @@ def find(case: Case) -> Iterator[Claim]:
             slices, lambda each: each.blocked.call or "page faults" if each.blocked else None
         )
         is_writing = next(iter(by_call), None) in WRITES
+        if is_writing:
+            slices, syncing = [*slices, *syncing], []
         yield claim(
             case,
             "slow-filesystem",
@@ -84,6 +66,12 @@ def find(case: Case) -> Iterator[Claim]:
                 f"Longest at {heaviest(slices, file_waited_for)}.",
             ],
         )
+
+
+def _syncing(case: Case) -> list[Slice]:
+    """A sync also takes CPU time, in the kernel."""
+    running = (each for each in case.with_cause("filesystem") if each.state == "running")
+    return [each for each in running if system_call_of(each) in SYNCS]
 
 
 def _round_trips(case: Case, slices: Sequence[Slice]) -> int:

@@ -22,9 +22,10 @@ SAME_SPAWN = 100 * MILLISECOND
 
 
 def find(case: Case) -> Iterator[Claim]:
-    spawns = _spawns(case)
+    spawns, asked_as = _spawns(case)
     commands = {
-        each: _command_waited_for(case, each, spawns) for each in case.with_cause("subprocess")
+        each: _command_waited_for(case, each, spawns, asked_as)
+        for each in case.with_cause("subprocess")
     }
     # One module's commands make one finding, and so do several modules that run the same program.
     program_of_module = {
@@ -44,10 +45,11 @@ def _program(command: str) -> str:
     return os.path.basename(command.partition(" ")[0])
 
 
-def _spawns(case: Case) -> list[Call]:
-    """Each child once, with its command."""
+def _spawns(case: Case) -> tuple[list[Call], dict[ProcessRecording, str]]:
+    """Each child once, with its command; and the commands of those that were seen to start."""
     children = [each for each in case.recording.processes if each.parent_pid == case.process.pid]
     spawns: list[Call] = []
+    asked_as: dict[ProcessRecording, str] = {}
     announced: Call | None = None
     for call in (call for call in case.process.calls if call.kind == "spawn"):
         is_from_libc = bool(call.stack.native)
@@ -56,37 +58,67 @@ def _spawns(case: Case) -> list[Call]:
             continue
         announced = None if is_from_libc else call
         child = next((each for each in children if 0 <= each.start - call.time < SAME_SPAWN), None)
+        command = (child and _label(case, child)) or call.subject or "a fork of itself"
         if child:
             children.remove(child)
-        command = (child and _label(case, child)) or call.subject or "a fork of itself"
+            # A script's command line starts with its interpreter, which the program did not name.
+            is_script = call.subject and command.endswith(call.subject) and not child.is_python
+            asked_as[child] = command = call.subject if is_script else command
         spawns.append(replace(call, subject=command))
     # multiprocessing starts its workers in a way that neither Python nor libc announces.
     thread = case.process.main_thread
     spawns += [
         Call("spawn", thread, each.start, _label(case, each), 0, Stack()) for each in children
     ]
-    return sorted(spawns, key=lambda call: call.time)
+    return sorted(spawns, key=lambda call: call.time), asked_as
 
 
 def _label(case: Case, child: ProcessRecording) -> str:
     """A worker's command line is multiprocessing's, and says nothing."""
     described = case.others.get(child.pid)
     is_worker = child.worker or child.was_forked or "multiprocessing." in " ".join(child.command)
-    return described.role if described and is_worker else " ".join(child.command)
+    if described:
+        return described.role if is_worker else " ".join(child.command)
+    return " ".join(child.first_command or child.command)
+
+
+def _line_of_descent(case: Case, process: ProcessRecording) -> list[ProcessRecording]:
+    """The process, then its parents as far as our own child."""
+    line = [process]
+    while (parent := case.recording.by_pid.get(line[-1].parent_pid)) and parent not in line:
+        if parent is case.process:
+            break
+        line.append(parent)
+    return line
+
+
+def _started_for(case: Case, process: ProcessRecording) -> ProcessRecording:
+    """A script's commands hold its pipe too, but it is the script that the program asked for."""
+    return process if process.worker else _line_of_descent(case, process)[-1]
+
+
+def _python_in(case: Case, child: ProcessRecording) -> Process | None:
+    """The child, or the slowest Python that it is a wrapper for."""
+    pythons = (each for each in case.recording.processes if each.pid in case.others)
+    below = (case.others[each.pid] for each in pythons if child in _line_of_descent(case, each))
+    return case.others.get(child.pid) or max(below, key=lambda each: each.wall_ms, default=None)
 
 
 def _child_waited_for(case: Case, each: Slice) -> ProcessRecording | None:
     """Of several, the one that ends last holds the parent up. Helpers outlive it, and never do."""
     pids = each.blocked.children if each.blocked else ()
-    children = [child for child in case.recording.processes if child.pid in pids]
+    known = filter(None, map(case.recording.by_pid.get, pids))
+    children = [_started_for(case, process) for process in known]
     workers = [child for child in children if role_of(child, None) not in HELPERS.values()]
     return max(workers or children, key=lambda child: child.end, default=None)
 
 
-def _command_waited_for(case: Case, each: Slice, spawns: Sequence[Call]) -> str:
+def _command_waited_for(
+    case: Case, each: Slice, spawns: Sequence[Call], asked_as: dict[ProcessRecording, str]
+) -> str:
     child = _child_waited_for(case, each)
     if child and child.command:
-        return _label(case, child)
+        return asked_as.get(child) or _label(case, child)
     earlier = bisect_right(spawns, each.end, key=lambda call: call.time)
     return spawns[earlier - 1].subject if earlier else each.subject or "a child process"
 
@@ -104,7 +136,7 @@ def _describe(
 
     evidence = []
     child = heaviest(by_command.get(names[0], []), lambda each: _child_waited_for(case, each))
-    described = case.others.get(child.pid) if child else None
+    described = _python_in(case, child) if child else None
     if described and described.findings:
         cause = described.findings[0]
         evidence.append(f"In that child: {cause.title} ({cause.kind}, {duration(cause.ms)}).")

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline import Slice
+from importdiag.analysis.waits import is_in_event_loop
 from importdiag.analysis.walks import system_call_of
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.recording import ImportSpan
@@ -52,20 +54,8 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
 
     if kind == "lock" and not subject:
         doing = other_threads_doing(case, slices)
-        title, advice = (
-            f"{site.actor} waits for another thread",
-            ("Do not wait for that thread at start; join it when its result is first needed."),
-        )
-        if doing:
-            title, evidence = (
-                f"{title}, {doing[0]}",
-                [*evidence, *(f"A thread was {d}." for d in doing)],
-            )
-        elif case.process.most_threads == 1:
-            title, advice = (
-                f"{site.actor} waits on a lock or an event",
-                ("No other thread could release it. Remove the wait, or shorten it."),
-            )
+        title, advice = _wait_for_thread(case, site, slices, doing)
+        evidence += [f"A thread was {each}." for each in doing]
     elif kind == "device":
         title = f"{site.actor} waits for the device {subject or 'driver'}"
         advice = "Open the device on first use."
@@ -83,8 +73,12 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
             if kind == "file-lock"
             else "It keeps checking that path. If it is a lock left by a killed process, delete it."
         )
+    elif kind == "pipe" and not subject and is_in_event_loop(slices[0].stack):
+        title = f"{site.actor} waits in an event loop, for a timer or a thread"
+        advice = "Remove the sleep or the time-out, or run the loop on first use."
     elif kind == "sleep":
-        title, advice = f"{site.actor} sleeps" + (f" {turns} times" if turns > 1 else ""), NO_SLEEP
+        # Only the sleeps that a poll caught are counted.
+        title, advice = f"{site.actor} sleeps" + " again and again" * (turns > 1), NO_SLEEP
         if peers := _retried_connections(case, site):
             title, subject = f"{site.actor} sleeps between attempts to reach {peers[0]}", peers[0]
             advice = "Start that service first, or make the connection on first use."
@@ -107,6 +101,32 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
         advice=advice,
         evidence=evidence,
     )
+
+
+def _wait_for_thread(
+    case: Case, site: Site, slices: list[Slice], doing: list[str]
+) -> tuple[str, str]:
+    """The title and the advice."""
+    other = ", ".join(["another thread", *doing[:1]])
+    if heaviest(slices, lambda each: (_is_for_the_gil(case, each),)) == (True,):
+        advice = "Start that thread after the imports, or move its work to a process."
+        return f"{site.actor} waits for the GIL, held by {other}", advice
+    if heaviest(slices, lambda each: each.stage) == "shutdown":
+        advice = "Make it a daemon thread, or stop it before the program ends."
+        return f"exit waits for {other}", advice
+    if case.process.most_threads == 1 and not doing:
+        advice = "No other thread could release it. Remove the wait, or shorten it."
+        return f"{site.actor} waits on a lock or an event", advice
+    advice = "Do not wait for that thread at start; join it when its result is first needed."
+    return f"{site.actor} waits for {other}", advice
+
+
+def _is_for_the_gil(case: Case, each: Slice) -> bool:
+    """The GIL is the interpreter's one condition variable. Python's own locks are semaphores."""
+    in_runtime = list(takewhile(lambda address: address.role == "runtime", each.stack.native))
+    callers = each.stack.native[len(in_runtime) :]
+    is_interpreters = bool(in_runtime and callers) and callers[0].role == "interpreter"
+    return is_interpreters and "cond_timedwait" in case.recording.machine.symbol(in_runtime[-1])
 
 
 def _retried_connections(case: Case, site: Site) -> list[str]:
