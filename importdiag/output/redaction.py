@@ -28,7 +28,8 @@ HOME = re.compile(
 )
 # Masked after a name such as `--max-tokens`, but not wherever else they occur.
 ORDINARY_VALUE = re.compile(rf"(?i)false|\d{{1,6}}|{MASK}")
-INLINE_CODE = re.compile(r"(?s)(?<= -c ).*")
+CODE_OPTION = re.compile(r"-[A-Za-z]{0,4}c")
+INLINE_CODE = re.compile(rf"(?s)( {CODE_OPTION.pattern} )(.*)")
 PATH_CALL = re.compile(
     r"(?:open|\w*stat|\w*access|readlink|execve|chdir|connect|mkdir|unlink)\w*\("
 )
@@ -160,7 +161,7 @@ class _Redactor:
             is_value = patterns.is_secret_option(before) and not word.startswith("--")
             if is_value or before in short_options or word in self._secrets:
                 word = self._mask("secret values", word)
-            masked.append(self._text(self._code(word) if before == "-c" else word))
+            masked.append(self._text(self._code(word) if CODE_OPTION.fullmatch(before) else word))
         return masked
 
     def _without_buffers(self, call: str) -> str:
@@ -183,7 +184,7 @@ class _Redactor:
         if "…" in text:
             *cut, last = text.split("…")
             text = "…".join([*map(self._without_cut_secret, cut), last])
-        text = INLINE_CODE.sub(lambda match: self._code(match[0]), text)
+        text = INLINE_CODE.sub(lambda match: match[1] + self._code(match[2]), text)
         for kind, pattern in patterns.PATTERNS:
             for match in reversed(list(pattern.finditer(text))):
                 start, end = match.span("secret")
@@ -195,7 +196,7 @@ class _Redactor:
         def token(match: re.Match[str]) -> str:
             return self._mask("tokens", match[0]) if patterns.looks_random(match[0]) else match[0]
 
-        return patterns.LONG_WORD.sub(token, text)
+        return patterns.LONG_WORD.sub(token, patterns.BASE64.sub(token, text))
 
     def _without_cut_secret(self, text: str) -> str:
         """A title may end in the first part of a secret or a name."""

@@ -10,7 +10,9 @@ MASK = "REDACTED"
 # A short word counts only on its own: `--key` and `DB_PASS`, but not `monkey` or `bypass`.
 SECRET_WORD = (
     r"(?:token(?!iz)|secret|passw(?:or)?d|passphrase|credential|(?:api|access|private)-?key|cookie"
-    r"|authorization|signature|(?<![a-z])(?:key|pass|pw|auth|pat|dsn|sig|session|webhook)(?![a-z]))"
+    r"|authorization|signature|(?:ssh|db|pg|key|store|user)pass|pass(?:in|out)(?![a-z])"
+    r"|(?<![a-z])(?:key|pass|pw|auth|pat|dsn|sig|session|webhook)(?![a-z])"
+    r"|(?-i:(?<=[a-z])(?:Key|Pass|Pw|Auth)(?![a-z])))"
 )
 SECRET_NAME = re.compile(SECRET_WORD + "|.pwd", re.I)
 # An argument such as `my-secret-42`: not a file, an option or a module.
@@ -18,6 +20,9 @@ SELF_DESCRIBED = re.compile(rf"(?=.*\d)(?=.*{SECRET_WORD})\w[\w-]{{7,200}}", re.
 NAME = rf"(?:{SECRET_WORD}|(?<=[\w;-])pwd)[\w.-]{{0,40}}"
 VALUE = r"""(?P<secret>"[^"]*"?|'[^']*'?|[^\s`'"]+)"""
 SCHEME = r"(?:bearer|basic|token) +"
+# A child's command is known only as a line, so a value with spaces runs to the next option or URL.
+PHRASE = r"""(?P<secret>(?!-)[^\s`'"](?:(?! -| \w+://)[^\n`'"]){0,2000})"""
+KEY_LIKE = r"(?P<secret>(?=[a-z+/]*\d|(?-i:[a-z+/]*[A-Z]))[a-z\d+/=]{16,})(?![\w.])"
 LITERAL = re.compile(r"""(?s)('''|\"\"\"|'|")(?:\\.|(?!\1)[^\\])*(?:\1|\\?$)|#[^\n]*""")
 SHORT_OPTIONS = {"mysql": "-p", "sshpass": "-p", "login": "-p", "redis-cli": "-a", "curl": "-u"}
 KNOWN_TOKEN = (
@@ -38,7 +43,15 @@ PATTERNS = [
             "secret values",
             rf"(?i)(?:\bbearer +|authorization:(?! )|(?:api-key|token):(?! )){VALUE}",
         ),
-        ("secret values", r"(?<!\S)(?:-u|--user)[ =]?(?P<secret>[^\s:]+:[^\s`]+)"),
+        ("secret values", rf"(?i)(?:authorization|cookie): *(?:{SCHEME}|(?! |{SCHEME})){PHRASE}"),
+        ("secret values", rf"(?i)(?<![\w-])--?[\w-]{{0,40}}?pass(?:word|phrase) +{PHRASE}"),
+        # As in `aws configure set aws_secret_access_key VALUE`.
+        (
+            "secret values",
+            rf"(?i)[_.]{NAME} +{KEY_LIKE}",
+        ),
+        ("secret values", r"(?<!\S)(?:-u|-U|--(?:proxy-)?user)[ =]?(?P<secret>[^\s:]+:[^\s`]+)"),
+        ("URL credentials", r"(?<![^\s=`'\"])[\w.-]{1,64}:(?P<secret>[^\s/@]{1,200})@"),
         *(
             ("secret values", rf"\b{program}\b.{{0,200}}? {option} ?{VALUE}")
             for program, option in SHORT_OPTIONS.items()
@@ -48,6 +61,8 @@ PATTERNS = [
     )
 ]
 LONG_WORD = re.compile(r"(?<![A-Za-z0-9+])(?<!_)[A-Za-z0-9+]{16,}|(?<=_)(?!Z)[A-Za-z0-9+]{20,}")
+# A slash would split this into words that are each too short to tell.
+BASE64 = re.compile(r"(?<![^\s=:`'\"])[A-Za-z0-9+][A-Za-z0-9+/]{31,}={0,2}(?![\w./-])")
 HEXADECIMAL = re.compile(r"[0-9a-fA-F]{32,}")
 
 
@@ -55,6 +70,7 @@ def looks_random(word: str) -> bool:
     """A name changes between letters and digits, or between cases, far less often than a key."""
     if HEXADECIMAL.fullmatch(word):
         return True
+    word = word.replace("/", "")
     kinds = [0 if each.isdigit() else 1 if each.islower() else 2 for each in word]
     changes = sum(
         first != second and (first, second) != (2, 1) for first, second in pairwise(kinds)
