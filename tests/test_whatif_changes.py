@@ -118,6 +118,32 @@ def test_a_module_keeps_its_exports_and_its_own_getattr(stage):
     assert stage.plain("-c", code).stdout == "False 1 2 3\n"
 
 
+@pytest.mark.parametrize("use", ["return util.heavy.A", "from util import heavy; return heavy.A"])
+def test_a_name_that_another_modules_function_takes_is_kept(stage, use):
+    stage.write("heavy.py", "A = 1")
+    stage.write("util.py", "import heavy")
+    stage.write("app.py", f"import util\ndef run():\n    {use}")
+    bench = Bench(stage, "-c", "import app")
+    bench.paste(bench.deferrals().of(["heavy"]))
+    code = "import app, sys; print('heavy' in sys.modules, app.run())"
+    assert stage.plain("-c", code).stdout == "False 1\n"
+
+
+def test_dropping_an_import_is_not_called_deferring_it(stage):
+    stage.write("plugins.py")
+    stage.write("app.py").write_bytes(b"import plugins\r\n")
+    change = Bench(stage, "-c", "import app").deferrals().of(["plugins"])
+    assert change.title == "drop the unused import of plugins"
+    assert "never happen" in change.warnings[0] and "CRLF" in change.warnings[1]
+
+
+def test_a_library_path_that_the_command_sets_cannot_be_tried(stage):
+    stage.env.pop("LD_LIBRARY_PATH", None)
+    finding = Finding("search-path", "native", 50, "", subject="LD_LIBRARY_PATH")
+    (change,) = Bench(stage, "-c", "pass").around(finding)
+    assert "sets that variable itself" in change.obstacle
+
+
 @pytest.mark.parametrize(
     ("app", "obstacle"),
     [
@@ -126,6 +152,7 @@ def test_a_module_keeps_its_exports_and_its_own_getattr(stage):
         ("import heavy\nclass A(heavy.Base): pass", "app.py:2 uses heavy"),
         ("import heavy\ndef f(x=heavy.Base):\n pass", "app.py:2 uses heavy"),
         ("import heavy\nf = lambda: heavy.Base", "in a lambda"),
+        ("import heavy\n\ndef f(x: heavy.Base):\n pass", "from __future__ import annotations"),
         ("import heavy  # noqa", "for its side effects"),
     ],
 )

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from importdiag.analysis.case import is_worth_showing
 from importdiag.analysis.fixes.import_graph import ImportGraph, asks_for
 from importdiag.analysis.fixes.lazy_edits import LazyFile, Needed, Obstacle
-from importdiag.analysis.fixes.source import Sources
+from importdiag.analysis.fixes.source import Sources, has_windows_line_endings, read_source
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.change import Change, Request
 from importdiag.model.imports import package_of
@@ -50,6 +51,7 @@ class Deferrals:
     def __init__(self, report: Report, requests: Sequence[Request], sources: Sources) -> None:
         self.report, self.sources = report, sources
         self.graph = ImportGraph(report.main.imports, requests)
+        self._text_of = cache(read_source)
         self.version = tuple(map(int, re.findall(r"\d+", report.python.version or "")[:2]))
 
     def suggestions(self) -> Iterator[Change]:
@@ -77,14 +79,39 @@ class Deferrals:
         )
         try:
             files = self._files(modules, is_asked_for)
+            taken = {file: self._taken_from(file.module) for file in files}
             for file in files:
-                taken = (each.names for each in self.graph.requests if each.module == file.module)
-                change.edits += file.edits({name for names in taken for name in names})
-            change.warnings = list(self._warnings(modules, files, is_asked_for))
+                change.edits += file.edits(taken[file])
+            names = ", ".join(modules)
+            first = f"The side effects of importing {names}, and any ImportError, move to its use."
+            if all(file.is_never_used(taken[file]) for file in files):
+                change.title = f"drop the unused import of {names}"
+                first = f"Nothing would import {names}, so its side effects would never happen."
+            change.warnings = [
+                f"{first} Run your tests.",
+                *self._warnings(modules, files, is_asked_for),
+            ]
         except Obstacle as obstacle:
             is_futile = isinstance(obstacle, Needed)
             return Change(change.title, obstacle=str(obstacle), is_futile=is_futile)
         return change
+
+    def _taken_from(self, module: str) -> set[str]:
+        """The names that others took from a module, and those that their functions may take."""
+        taken = {n for each in self.graph.requests if each.module == module for n in each.names}
+        last = re.escape(module.rpartition(".")[2])
+        uses = re.compile(rf"\b{last}\.(\w+)|\b{last} import +(\([^)]*|.*)")
+        files = {
+            row.origin
+            for row in self.report.main.imports
+            if row.origin and row.origin.endswith(".py") and row.name != module
+            if package_of(row.name) == package_of(module) or not INSTALLED.search(row.origin)
+        }
+        files |= {each.file for each in self.graph.requests if each.owner == "__main__" != module}
+        for file in files:
+            for attribute, imported in uses.findall(self._text_of(file)):
+                taken.update(re.findall(r"\w+", attribute or imported))
+        return taken
 
     def _files(self, modules: Sequence[str], is_asked_for: bool) -> list[LazyFile]:
         if self.graph.at_start_up.intersection(modules):
@@ -120,11 +147,9 @@ class Deferrals:
     def _warnings(
         self, modules: Sequence[str], files: Sequence[LazyFile], is_asked_for: bool
     ) -> Iterator[str]:
-        yield (
-            f"The side effects of importing {', '.join(modules)} move to its first use, and so "
-            "does any ImportError. Run your tests."
-        )
         for file in files:
+            if has_windows_line_endings(file.source.file):
+                yield f"{file.source.file} has CRLF line ends, which patch refuses: edit by hand."
             for site in file.unused_sites():
                 place = f"{file.source.file}:{site.node.lineno}"
                 is_marked = "noqa" in file.source.lines[site.node.lineno - 1]

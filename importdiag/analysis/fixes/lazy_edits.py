@@ -81,6 +81,12 @@ class LazyFile:
             if name in self.uses.in_body:
                 place = f"{self.source.file}:{self.uses.in_body[name]}"
                 raise Needed(f"{place} uses {name} while the module loads")
+            if line := self.uses.in_evaluated_annotations.get(name):
+                raise self._obstacle(
+                    line,
+                    f"needs {name} for an annotation; add `from __future__ import annotations` "
+                    "to that file, and try again",
+                )
             if self.is_native:
                 continue
             if name in self.uses.in_lambda:
@@ -96,8 +102,12 @@ class LazyFile:
         used = {*self.uses.in_functions, *self.uses.in_lambda, *self.uses.in_annotations}
         return [site for site in self.sites if used.isdisjoint(site.bound)]
 
+    def is_never_used(self, taken_by_others: Collection[str]) -> bool:
+        is_exported = any(self._is_exported(site, taken_by_others) for site in self.sites)
+        return self.unused_sites() == self.sites and not is_exported
+
     def edits(self, taken_by_others: Collection[str]) -> Iterator[Edit]:
-        """`taken_by_others` are the names that other modules import from this one."""
+        """`taken_by_others` are the names that other modules take from this one."""
         exported = [site for site in self.sites if self._is_exported(site, taken_by_others)]
         getter = None if self.is_native else self._own_getter()
         for site in self.sites:

@@ -18,6 +18,7 @@ class NameUses(ast.NodeVisitor):
         self.in_lambda: dict[str, int] = {}
         self.in_functions: dict[str, list[Function]] = defaultdict(list)
         self.in_annotations: set[str] = set()
+        self.in_evaluated_annotations: dict[str, int] = {}
         self._evaluates_annotations = evaluates_annotations and not any(
             isinstance(node, ast.ImportFrom)
             and node.module == "__future__"
@@ -77,7 +78,9 @@ class NameUses(ast.NodeVisitor):
             names = (each for each in ast.walk(annotation) if isinstance(each, ast.Name))
             self.in_annotations.update(each.id for each in names)
             if self._evaluates_annotations:
+                outer, self._reads = self._reads, self.in_evaluated_annotations
                 self.visit(annotation)
+                self._reads = outer
 
     def _visit_all(self, nodes: Iterable[ast.AST | None]) -> None:
         for node in filter(None, nodes):

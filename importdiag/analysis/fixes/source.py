@@ -9,6 +9,7 @@ import re
 import tokenize
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from importdiag.model.change import Edit
@@ -51,6 +52,20 @@ def parse(text: str) -> ast.Module | None:
         return None
 
 
+def read_source(file: str) -> str:
+    try:
+        with tokenize.open(file) as stream:
+            return stream.read()
+    except (OSError, SyntaxError, ValueError):
+        return ""
+
+
+def has_windows_line_endings(file: str) -> bool:
+    with suppress(OSError), open(file, "rb") as stream:
+        return stream.readline().endswith(b"\r\n")
+    return False
+
+
 class Sources:
     """Reads each file once, so that what is measured and what is printed are the same edit."""
 
@@ -59,12 +74,8 @@ class Sources:
 
     def get(self, file: str) -> Source | None:
         if file not in self._read:
-            try:
-                with tokenize.open(file) as stream:
-                    text = stream.read()
-            except (OSError, SyntaxError, ValueError):
-                return None
-            tree = parse(text)
+            text = read_source(file)
+            tree = parse(text) if text else None
             self._read[file] = Source(file, text.split("\n"), tree) if tree else None
         return self._read[file]
 

@@ -108,8 +108,11 @@ def _shorten_library_path(
         for process in report.processes
         for library in process.libraries
     }
-    listed = environment.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+    listed = list(filter(None, environment.get("LD_LIBRARY_PATH", "").split(os.pathsep)))
     kept = [entry for entry in listed if _absolute(entry, report) in used]
+    if kept == listed:
+        obstacle = "the command sets that variable itself, so shorten it there"
+        return Change("drop unused entries from LD_LIBRARY_PATH", obstacle=obstacle)
     dropped = counted(len(listed) - len(kept), "unused entry", "unused entries")
     return Change(
         f"drop {dropped} from LD_LIBRARY_PATH",
