@@ -43,6 +43,19 @@ def test_a_limit_may_be_met_and_a_missing_or_similar_package_is_not_forbidden(st
     assert check(stage, "app", "--max-modules", "1").code == 1
 
 
+def test_forbidding_a_distributions_name_is_an_error_and_no_pass(stage):
+    stage.write("markup.py")
+    stage.write("PyMarkup-1.0.dist-info/top_level.txt", "_markup\nmarkup\n")
+    stage.env["PYTHONPATH"] = str(stage.folder)
+    result = check(stage, "markup", "--forbid", "pymarkup")
+    assert result.code == 2 and "pymarkup is imported as markup" in result.text
+
+
+def test_max_modules_says_that_children_are_not_counted(stage):
+    result = check(stage, "--max-modules", "5", "--", "sh", "-c", "python -c pass; python -c pass")
+    assert "only the first Python is counted" in result.text
+
+
 def test_findings_are_forbidden_however_short(stage):
     small_tree(stage)
     stage.write("online.py", CONNECT)

@@ -65,6 +65,22 @@ def test_each_side_imports_its_own_code_and_the_repository_is_untouched(own_stag
     assert snapshot(stage.folder) == before
 
 
+def test_a_package_installed_from_another_folder_of_the_repository_is_compared(own_stage):
+    stage, installed = own_stage, Path(site_packages(own_stage))
+    stage.write("app.py", "import core")
+    stage.write("a/core.py", "raise SystemExit('a namesake')")
+    stage.write("libs/base/lib/core/__init__.py")
+    configure(stage, BUDGET)
+    commit(stage)
+    stage.write("libs/base/lib/core/__init__.py", SLOW)
+    stage.write(installed / "core/__init__.py", SLOW)
+    stage.write(installed / "base-1.dist-info/top_level.txt", "core")
+    url = (stage.folder / "libs/base").as_uri()
+    stage.write(installed / "base-1.dist-info/direct_url.json", f'{{"url": "{url}"}}')
+    result = check(stage, *AGAINST)
+    assert result.code == 1 and "own code: 2 modules at" in result.text
+
+
 def test_both_sides_have_bytecode_and_ignored_files(stage):
     stage.env["PYTHONDONTWRITEBYTECODE"] = "1"
     log = stage.folder.parent / "log"

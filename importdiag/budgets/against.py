@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from importdiag.analysis.budgets.problems import is_installed, is_within
+from importdiag.capture.distributions import local_sources
 from importdiag.capture.git_trees import Repository
 from importdiag.capture.workspace import plain_environment
 from importdiag.model.errors import UsageError
@@ -53,16 +54,41 @@ class OwnCode:
         self._usual = [here, os.path.normpath(os.path.join(here, "src"))]
         # Each module's entry on the search path, relative to the root.
         self.modules: dict[str, str] = {}
+        installed_from = self._entries_of_installed(report)
         for row in _with_files(report):
             if name := self._tracked(row.origin or ""):
                 self.modules[row.name] = _search_entry(row.name, name)
             elif is_installed(row.origin or ""):
                 # After `pip install .`, the code that runs is a copy of the repository's.
-                homes = (it for it in self._usual if _has_module(self.root, it, row.name))
+                entries = [*installed_from.get(package_of(row.name), ()), *self._usual]
+                homes = (it for it in entries if _has_module(self.root, it, row.name))
                 if home := next(homes, None):
                     self.modules[row.name] = home
         words = report.target.command if report.target else []
         self.scripts = [word for word in words if self._tracked(os.path.join(project, word))]
+
+    def _entries_of_installed(self, report: Report) -> dict[str, list[str]]:
+        """Where each package that was installed from this repository may be, likeliest first."""
+        search_path = {entry for process in report.processes for entry in process.search_path}
+        entries = {}
+        for package, source in local_sources(search_path).items():
+            source = os.path.realpath(source)
+            if not is_within(source, self.root):
+                continue
+            found = {
+                os.path.join(".", *parts[: parts.index(name)])
+                for parts in (file.split("/") for file in self.repository.files)
+                for name in {package, f"{package}.py"}.intersection(parts)
+            }
+            entries[package] = sorted(
+                found,
+                key=lambda it: (
+                    not is_within(os.path.normpath(f"{self.root}/{it}"), source),
+                    len(it),
+                    it,
+                ),
+            )
+        return entries
 
     def _tracked(self, path: str) -> str | None:
         name = os.path.relpath(os.path.realpath(path), self.root)

@@ -15,6 +15,7 @@ from importdiag.analysis.budgets.footprint import Footprint, Machine, check_lock
 from importdiag.analysis.budgets.problems import Explainer
 from importdiag.budgets.runs import CheckSettings, Side, observe_once
 from importdiag.budgets.timing import TimedCheck
+from importdiag.capture.distributions import packages_of_distribution
 from importdiag.capture.interpreter import choose_interpreter
 from importdiag.capture.stopwatch import RunFailed
 from importdiag.model.budget import Budget
@@ -90,6 +91,7 @@ class BudgetCheck:
         return replace(settings, environment={"PATH": path})
 
     def _rules(self, report: Report) -> Iterator[RuleResult]:
+        self._refuse_distribution_names(report)
         yield from check_exact_rules(self.budget, report, self.explainer)
         if self.settings.updates_lock or self.settings.lock is not None:
             footprint = Footprint(self.budget.name, report, self.explainer, _this_machine())
@@ -102,6 +104,18 @@ class BudgetCheck:
 
         timing = TimedCheck(self.budget, self.settings, self.in_place, self.notes)
         yield from timing.rules(report)
+
+    def _refuse_distribution_names(self, report: Report) -> None:
+        """Forbidding `pyyaml` would pass for ever, as its package is `yaml`."""
+        imported = {row.name for process in report.processes for row in process.imports}
+        for name in self.budget.forbid or ():
+            packages = packages_of_distribution(name, report.main.search_path)
+            public = [each for each in packages if not each.startswith("_")] or packages
+            if packages and name not in {*packages, *imported}:
+                raise UsageError(
+                    f"budget {self.budget.name!r}: forbid takes the names that are imported, and "
+                    f"the distribution {name} is imported as {' or '.join(public[:3])}"
+                )
 
     def _failure_of(self, report: Report) -> RuleResult:
         error, imports = report.error, report.main.imports

@@ -7,11 +7,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from importdiag.model.environment import Distribution, TorchBuild
 
 METADATA = re.compile(r"([^-]+)(?:-([^-]+))?.*\.(?:dist|egg)-info$")
 CONDA_RECORD = re.compile(r"(.+)-([^-]+)-[^-]+\.json$")
+LOCAL_URL = re.compile(r'"url": *"file://([^"]+)"')
 CONDA_NAMES = {"pytorch": "torch"}
 TORCH_SETTING = re.compile(r"^(__version__|cuda|hip|xpu)\b[^=\n]*= *['\"]([^'\"]+)['\"]", re.M)
 DRIVER_FILES = {
@@ -95,6 +97,27 @@ def _packages_of(metadata: str) -> Iterator[str]:
         yield from declared
     else:
         yield from re.findall(r"^(\w+)[/.]", read_text(f"{metadata}/RECORD", 1 << 14), re.M)
+
+
+def _metadata_in(folders: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each distribution's name and metadata folder."""
+    for folder in folders:
+        for match in filter(None, map(METADATA.match, _listing(folder))):
+            yield _normal(match[1]), os.path.join(folder, match[0])
+
+
+def packages_of_distribution(name: str, search_path: Iterable[str]) -> list[str]:
+    found = (path for each, path in _metadata_in(search_path) if each == _normal(name))
+    return sorted({package for metadata in found for package in _packages_of(metadata)})
+
+
+def local_sources(search_path: Iterable[str]) -> dict[str, str]:
+    """For each package that was installed from a folder or a file on this machine, that path."""
+    sources = {}
+    for _, metadata in _metadata_in(search_path):
+        if url := LOCAL_URL.search(read_text(f"{metadata}/direct_url.json")):
+            sources.update(dict.fromkeys(_packages_of(metadata), unquote(url[1])))
+    return sources
 
 
 def torch_build(origin: str) -> TorchBuild | None:

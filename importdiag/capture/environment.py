@@ -12,6 +12,7 @@ from contextlib import suppress
 
 from importdiag.capture.distributions import imported_distributions, read_text, torch_build
 from importdiag.capture.machine import LocalMachine, cpu_count, cpu_quota
+from importdiag.capture.workspace import plain_environment
 from importdiag.model.environment import Environment
 from importdiag.model.imports import package_of
 from importdiag.model.report import Report
@@ -40,8 +41,7 @@ CONTAINER_FILES = {
 def describe_environment(report: Report, settings: Settings) -> Environment:
     """Never raises: a fact that cannot be had is left out."""
     environment = Environment(python=report.python.version)
-    merged = {**os.environ, **settings.environment}
-    variables = {name: value for name, value in merged.items() if value is not None}
+    variables = plain_environment(settings.environment)
 
     def describe() -> None:
         with suppress(Exception):

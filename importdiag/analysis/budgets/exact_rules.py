@@ -41,6 +41,8 @@ def findings_of_any_length(report: Report) -> Iterator[Finding]:
 def _max_modules(limit: int, report: Report, explainer: Explainer) -> RuleResult:
     count = len(programs_imports(report.main))
     summary = f"{counted(count, 'module')}, limit {limit:,}"
+    if children := len(report.processes) - 1:
+        summary += f"; only the first Python is counted, not the {children} that followed"
     result = RuleResult("max_modules", "pass", summary, limit=limit, measured=count)
     if count > limit:
         result.verdict, result.problems = "fail", explainer.largest_packages(report.main)

@@ -66,7 +66,9 @@ def _result(
     baseline_ms: Sequence[float],
 ) -> RuleResult:
     if verdict == "inconclusive":
-        summary += "; too close to tell in the time allowed (--max-seconds)"
+        is_close = interval.is_bounded and interval.low <= limit <= interval.high
+        problem = "too close" if is_close else "too few runs"
+        summary += f"; {problem} to tell in the time allowed (--max-seconds)"
     low, high = (
         round(it, 4) if math.isfinite(it) else None for it in (interval.low, interval.high)
     )
