@@ -235,3 +235,27 @@ def test_waits_are_named_by_what_they_were_for(tmp_path):
     found = [(each.kind, each.subject, each.ms) for each in report.findings]
     assert found == [("network", "192.0.2.1:443", 2000), ("subprocess", "git", 1000)]
     assert report.wall_ms == 3500
+
+
+def test_a_process_is_one_with_and_without_its_id(tmp_path):
+    report = load_text(
+        tmp_path,
+        '10:00:00.1 execve("/bin/python", ["python"], 0x1 /* 3 vars */) = 0\n'
+        "10:00:00.1 vfork() = 6\n"
+        '[pid 6] 10:00:00.1 execve("/bin/git", ["git"], 0x1 /* 3 vars */) = 0\n'
+        "[pid 5] 10:00:00.1 wait4(6,  <unfinished ...>\n"
+        "[pid 6] 10:00:01.1 exit_group(0) = ?\n"
+        "10:00:01.1 <... wait4 resumed>NULL, 0, NULL) = 6\n"
+        "10:00:01.1 exit_group(0) = ?\n",
+    )
+    assert [(each.subject, each.ms) for each in report.findings] == [("git", 1000)]
+    calls = {group.name: group.calls for group in report.syscalls.by_module}
+    assert calls == {"(python 5)": 4, "(git 6)": 2}
+
+
+@needs_strace
+def test_a_neighbour_that_was_listed_first_does_not_move_the_root(stage, small_tree):
+    neighbour = small_tree.with_name("neighbour")
+    neighbour.mkdir(exist_ok=True)
+    code = f"import os; os.listdir({str(neighbour)!r}); list(os.walk({str(small_tree)!r}))"
+    assert importdiag.load(traced(stage, "-o trace", code)).findings[0].subject == str(small_tree)

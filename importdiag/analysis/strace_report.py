@@ -77,6 +77,7 @@ class StraceSummary:
         self._listed, self._opened = TracedWalks(True), TracedWalks(True)
         self._walk_times: dict[Walk, _WalkTime] = {}
         self._names: set[str] = set()
+        self._latest: _Thread | None = None
         self._has_durations = self._has_fine_times = False
 
     @property
@@ -129,13 +130,21 @@ class StraceSummary:
         self._has_fine_times |= call.time % 1 > 0
         thread.first = call.time if thread.first is None else thread.first
         thread.last = max(thread.last, call.time + seconds)
-        if thread.blocked and self._has_fine_times and not self._has_durations:
-            gap = max(0, call.time - thread.blocked[1])
-            thread.waits[thread.blocked[0]] += gap
-            thread.waited += gap
+        self._end_wait(thread, call.time)
+        # On standard error, a process loses its id when its last child has gone.
+        if call.thread is None and self._latest and not self._latest.exited:
+            self._end_wait(self._latest, call.time)
+        self._latest = thread
         blocks = meaning and (call.name in SLEEPS or meaning[0] in ("subprocess", "network"))
         is_sleep = meaning == ("wait", "a sleep")
         thread.blocked = (meaning, call.time) if meaning and (blocks or is_sleep) else None
+
+    def _end_wait(self, thread: _Thread, time: float) -> None:
+        if thread.blocked and self._has_fine_times and not self._has_durations:
+            gap = max(0, time - thread.blocked[1])
+            thread.waits[thread.blocked[0]] += gap
+            thread.waited += gap
+        thread.blocked = None
 
     def _main_threads(self) -> list[int | None]:
         """The first Python process, or else the first. On standard error it has two names."""
@@ -190,7 +199,10 @@ class StraceSummary:
                     Finding(cause, "system", _ms(seconds), title, subject=subject, advice=advice)
                 )
         findings.sort(key=lambda finding: (-finding.ms, -(finding.count or 0)))
-        tallies = {_thread_name(key, each): each.tally for key, each in self._threads.items()}
+        others = {key: each for key, each in self._threads.items() if key not in ids}
+        tallies = {_thread_name(key, each.program): each.tally for key, each in others.items()}
+        program = next((each.program for each in main if each.program), None)
+        tallies[_thread_name(ids[-1], program)] = Tally.of(each.tally for each in main)
         syscalls = Syscalls("log", True, ranked(tallies), ranked(self._libraries))
         notes = [*self._notes(bool(starts), bool(walks)), LIMITS]
         report = _report(ids[-1], wall_ms, ledger, findings, syscalls, notes)
@@ -244,8 +256,8 @@ def _side(walk: Walk, time: _WalkTime) -> Side:
     return "native" if walk.library else "python" if time.frames else "system"
 
 
-def _thread_name(key: int | None, thread: _Thread) -> str:
-    return f"({thread.program or 'thread'}{'' if key is None else f' {key}'})"
+def _thread_name(key: int | None, program: str | None) -> str:
+    return f"({program or 'thread'}{'' if key is None else f' {key}'})"
 
 
 def _walk_finding(walk: Walk, time: _WalkTime, program: str) -> Finding:

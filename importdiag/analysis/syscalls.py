@@ -33,6 +33,17 @@ class Tally:
         self._by_name: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0.0])
         self._slowest: list[tuple[float, str, str, str]] = []
 
+    @classmethod
+    def of(cls, parts: Iterable[Tally]) -> Tally:
+        whole = cls()
+        for part in parts:
+            for name, totals in part._by_name.items():
+                whole._by_name[name] = [
+                    a + b for a, b in zip(whole._by_name[name], totals, strict=True)
+                ]
+            whole._slowest = sorted([*whole._slowest, *part._slowest])[-SLOWEST_KEPT:]
+        return whole
+
     def add(self, call: SystemCall) -> None:
         totals, seconds = self._by_name[call.name], call.duration or 0.0
         totals[0] += 1

@@ -37,6 +37,8 @@ class Walk:
     listings: list[Listing] = field(default_factory=list)
     # Where the main thread waited for it, if it ran in another.
     waiter: Slice | None = None
+    # If all the rest stays under this folder, the first one listed was only its neighbour.
+    _branch: str | None = None
 
     @property
     def is_large(self) -> bool:
@@ -46,12 +48,17 @@ class Walk:
 
     def takes_in(self, folder: str) -> bool:
         """A folder belongs if it is under the root, or beside it: the root then moves up."""
+        if self._branch and not is_under(folder, self._branch):
+            self._branch = None
+        if self._branch and self.folders >= FEWEST_FOLDERS:
+            self.root, self._branch = self._branch, None
         if is_under(folder, self.root):
             return True
         parent = os.path.dirname(self.root)
         is_beside = os.path.dirname(folder) == parent and self.folders < FEWEST_FOLDERS
         if parent != os.path.dirname(parent) and (is_beside or folder == parent):
             self.root = parent
+            self._branch = folder if is_beside and self.folders == 1 else None
             return True
         return False
 
