@@ -3,6 +3,7 @@ import re
 
 from importdiag.analysis.comparison import compare, library_name
 from importdiag.model.report import Import, Interpreter, LedgerRow, Library, Process, Report, Run
+from importdiag.output.diff_sections import headline
 
 MODULES = {f"pkg.m{number}": 20.0 for number in range(10)}
 
@@ -37,6 +38,18 @@ def test_one_module_stands_out_from_a_slower_machine():
 
 def test_a_new_package_counts_though_the_total_hardly_moves():
     assert compare(made_up(MODULES), made_up(MODULES | {"extra": 30.0})).verdict == "slower"
+
+
+def test_a_run_that_failed_early_is_not_called_faster():
+    failed = made_up({"pkg.m0": 20.0})
+    failed.status = "failed"
+    assert headline(compare(made_up(MODULES), failed)).startswith("Not comparable: the new run")
+
+
+def test_an_import_that_fails_is_not_removed_because_a_log_lists_it():
+    run = made_up(MODULES | {"absent": 0.1})
+    run.collectors.probe, run.main.imports[-1].error = True, "ModuleNotFoundError"
+    assert compare(made_up(MODULES | {"absent": 0.1}), run).removed_imports == []
 
 
 def test_steady_runs_lower_the_noise():

@@ -84,6 +84,7 @@ def compare(old: Report, new: Report) -> Comparison:
         removed_findings=_findings_only_in(old, new),
         environment=_differences(_facts(old), _facts(new)),
         notes=list(_notes(old, new)),
+        unfinished=[side for side, it in (("old", old), ("new", new)) if it.status != "ok"],
     )
 
 
@@ -100,7 +101,9 @@ def own_ms(row: Import) -> float:
 
 def imports_only_in(report: Report, other: Report) -> list[ImportedModules]:
     """Grouped under the outermost import that the other report lacks, costliest first."""
-    known = {row.name for row in other.main.imports if not row.error}
+    # A log does not say which of its imports failed.
+    knows_failures = report.collectors.probe
+    known = {row.name for row in other.main.imports if not (row.error and knows_failures)}
     imports = report.main.imports
     groups: dict[int, ImportedModules] = {}
     for index, row in enumerate(imports):
@@ -205,7 +208,7 @@ def _notes(old: Report, new: Report) -> Iterator[str]:
         if report.status != "ok":
             yield f"The {label} run did not finish ({report.status}), so its times are partial."
     if old.collectors.probe != new.collectors.probe:
-        yield "Only one report comes from a measured run, so their causes are not alike."
+        yield "Only one report is of a measured run, so their causes and imports are not alike."
     elif not _saw_libraries_alike(old, new):
         yield "Only one run had the native hooks, so libraries are not compared."
     if min(len(old.runs), len(new.runs)) < FEWEST_RUNS_FOR_SPREAD:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from importdiag.model.report import Finding, ImportStep
@@ -56,4 +56,6 @@ class Comparison:
     removed_findings: list[Finding]
     environment: list[Difference]
     notes: list[str]
+    # Those of "old" and "new" whose run did not finish, so that its times are partial.
+    unfinished: list[str] = field(default_factory=list)
     schema: int = SCHEMA

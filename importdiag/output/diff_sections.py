@@ -31,6 +31,9 @@ def headline(comparison: Comparison) -> str:
     total = comparison.total
     old, new = total.old_ms or 0, total.new_ms or 0
     verdict = {"slower": "Slower", "faster": "Faster", "noise": "Within noise"}[comparison.verdict]
+    if comparison.unfinished:
+        sides = " and ".join(comparison.unfinished)
+        return f"Not comparable: the {sides} run did not finish ({duration(old)} → {duration(new)})"
     share = f", {new / old - 1:+.0%}" if old > 0 else ""
     return f"{verdict}: {duration(old)} → {duration(new)} ({signed(total.change_ms)}{share})"
 
@@ -60,7 +63,7 @@ def sections(comparison: Comparison, shows_all: bool) -> Iterator[Section]:
 def notes(comparison: Comparison) -> Iterator[str]:
     yield (
         f"A change under {duration(comparison.noise_ms)} or {comparison.noise_share:.0%} counts as "
-        "noise, and so does waiting for a CPU. New and removed imports are exact."
+        "noise, and so does waiting for a CPU. What is new or gone is listed however quick."
     )
     if abs(comparison.drift - 1) >= DRIFT_WORTH_SAYING:
         yield (
