@@ -20,11 +20,14 @@ def find(case: Case) -> Iterator[Claim]:
         modules = list(dict.fromkeys(_first_below_site(case, span) for span in owners))
         causes = list(grouped(slices, lambda each: each.cause).items())[:3]
         site = site_of(slices)
+        # Where no one module is to blame, the hook's own file is the place to look.
+        in_module = total_ms(each for each in slices if each.owner is site.owner)
+        is_one_module = site.module != "site" and in_module > total_ms(slices) / 2
         result = claim(
             case,
             "site-hook",
             slices,
-            site if site.module != "site" else None,
+            site if is_one_module else None,
             subject=path,
             title=f"{os.path.basename(path)} runs at every start of this interpreter",
             advice=f"Remove {path} or the package that installed it, or make it import lazily.",
