@@ -77,7 +77,7 @@ def _lines(report: Report, most_rows: int) -> Iterator[str]:
     sides = (
         f"{side} {share(ms, report.wall_ms)}" for side, ms in ms_by_side(report.ledger).items()
     )
-    ledger.caption = f"By side: {', '.join(sides)}."
+    ledger.caption = f"By side: {', '.join(sides).replace('<', 'under ')}."
     tables = [sections.package_table(report), *sections.detail_tables(report), ledger]
     for table in sorted(tables, key=lambda each: not each.is_essential):
         if table.rows:

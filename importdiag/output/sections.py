@@ -25,6 +25,8 @@ class Table:
     caption: str = ""
     # True for what is part of the verdict, and so is never folded away.
     is_essential: bool = False
+    # A column of text to paste. Where there is room, it goes under its row at full width.
+    block_column: int | None = None
 
 
 def verdict_without_findings(report: Report) -> str:
@@ -95,7 +97,7 @@ def _job(report: Report) -> Iterator[Table]:
 
 def _experiments(report: Report) -> Table:
     columns = ["Change", "Verdict", ">Saves", ">Interval", "`To apply it", "Remarks"]
-    table = Table("Experiments", columns, is_essential=True)
+    table = Table("Experiments", columns, is_essential=True, block_column=4)
     for each in report.experiments:
         saved = "" if each.saved_ms is None else duration(each.saved_ms)
         ends = [duration(ms) for ms in (each.low_ms, each.high_ms) if ms is not None]
