@@ -197,7 +197,7 @@ def test_a_pth_file_with_many_small_imports_is_itself_the_place(own_stage):
     for number in range(5):
         own_stage.write(f"{site}/part{number}.py", "import time; time.sleep(0.05)")
     hook = own_stage.write(f"{site}/monitor.pth", "import part0, part1, part2, part3, part4")
-    assert own_stage.run("keyword").finding("site-hook").file == str(hook)
+    assert own_stage.run("keyword").finding("site-hook").file == str(hook.resolve())
 
 
 def test_a_pth_file_is_named_without_the_hooks_too(own_stage):
