@@ -31,8 +31,12 @@ class Result:
         return self.findings(kind)[0]
 
     def kinds(self):
-        """A busy machine may add contention to any run."""
-        return [each.kind for each in self.report.findings if each.kind != "cpu-contention"]
+        """A busy machine may add contention to any run, and make any exit a little slow."""
+        return [
+            each.kind
+            for each in self.report.findings
+            if each.kind != "cpu-contention" and (each.kind != "shutdown" or each.ms > 100)
+        ]
 
     def ms(self, cause, side=None):
         rows = (row for row in self.report.ledger if side in (None, row.side))

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 
 def run_stuck(stage, *options):
     result = stage.run("--timeout", "2", *options, "app")
@@ -77,3 +79,36 @@ def test_without_the_hooks_the_python_stack_is_still_shown(stage):
 
 def test_a_slow_run_that_ends_in_time_is_no_hang(stage):
     assert stage.run("--timeout", "60", "-c", "import time; time.sleep(0.3)").kinds() == ["wait"]
+
+
+@pytest.mark.parametrize(("limit", "is_deadlock"), [("", True), ("30", False)])
+def test_only_a_wait_without_a_time_limit_is_a_deadlock(any_stage, limit, is_deadlock):
+    write_driver(any_stage, f"import threading\nthreading.Event().wait({limit})  # culprit")
+    assert ("deadlock" in run_stuck(any_stage)[1].advice) == is_deadlock
+
+
+def test_a_loop_of_several_lines_is_one_hang(stage):
+    write_driver(
+        stage,
+        """
+        import os, time, burner
+        time.sleep(0.3)
+        while not os.path.exists("ready"):
+            time.sleep(0.1)  # culprit
+            burner.burn(0.02)
+        """,
+    )
+    result, finding = run_stuck(stage)
+    assert finding.ms > result.imported("driver").total_ms - 500
+    assert result.finding("wait").line == 2
+
+
+def test_a_child_whose_pipe_is_full_is_told_to_be_read(stage):
+    child = "subprocess.Popen([sys.executable, '-c', 'print(999_999 * \\'x\\')'], stdout=-1)"
+    write_driver(stage, f"import subprocess, sys\n{child}.wait()  # culprit")
+    assert "communicate()" in run_stuck(stage)[1].advice
+
+
+def test_a_stopped_process_is_said_to_be(stage):
+    write_driver(stage, "import os, signal\nos.kill(os.getpid(), signal.SIGSTOP)  # culprit")
+    assert "stopped by a signal" in run_stuck(stage)[1].title

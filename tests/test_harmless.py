@@ -248,3 +248,12 @@ def test_without_any_privilege(stage):
     subprocess.run([*drop, "--json", "r.json", "-c", code], cwd=stage.folder, check=True)
     report = importdiag.load(stage.folder / "r.json")
     assert next(each.line for each in report.findings if each.kind == "wait") == 1
+
+
+def test_a_child_built_with_address_sanitizer_starts(stage):
+    source, program = stage.write("child.c", "int main(void) { return 0; }"), stage.folder / "child"
+    built = subprocess.run(["cc", "-fsanitize=address", source, "-o", program], capture_output=True)
+    stage.env["ASAN_OPTIONS"] = "detect_leaks=0"
+    if built.returncode or subprocess.run([program], env=stage.env).returncode:
+        pytest.skip("AddressSanitizer does not work here")
+    assert stage.run("-c", "import subprocess; subprocess.run(['./child'], check=True)").code == 0

@@ -47,8 +47,13 @@ def test_the_line_is_right_on_every_version(any_stage):
         f"import re\n{padding}P = [re.compile('(a|b%d)+x' % n) for n in range(3000)]  # culprit",
     )
     finding = any_stage.run("pâté_模块").finding("python-hotspot")
-    assert finding.subject == "re"
+    assert (finding.subject, finding.advice) == ("re", "Compile the patterns on first use.")
     any_stage.assert_blames(finding, "pâté_模块.py")
+
+
+def test_matching_a_pattern_is_told_from_compiling_one(stage):
+    code = "import re; re.match('(a+)+$', 22 * 'a' + 'b')"
+    assert "backtracking" in stage.run("-c", code).finding("python-hotspot").advice
 
 
 def test_a_native_call_is_not_a_python_hotspot(any_stage):

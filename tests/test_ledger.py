@@ -1,6 +1,7 @@
 """Planted time must land in the right row of the ledger, and in the right module."""
 
 import sys
+import zipfile
 
 import pytest
 
@@ -214,3 +215,35 @@ def test_torch_is_explained(stage):
     assert len(compared) > 900
     # A preemption between the two timers' readings parts them.
     assert len(agreeing) >= 0.97 * len(compared)
+
+
+def test_source_in_an_archive_is_compiled(any_stage):
+    with zipfile.ZipFile(any_stage.folder / "all.zip", "w") as archive:
+        archive.writestr("long.py", LONG_SOURCE)
+    any_stage.env["PYTHONPATH"] = "all.zip"
+    finding = any_stage.run("long").finding("no-bytecode")
+    assert finding.count == 1 and "archive" in finding.advice
+
+
+def test_the_advice_compiles_for_the_targets_level_of_optimisation(stage):
+    stage.write("long.py", LONG_SOURCE)
+    stage.env |= {"PYTHONOPTIMIZE": "2", "PYTHONDONTWRITEBYTECODE": "1"}
+    advice = stage.run("long", bytecode=False).finding("no-bytecode").advice
+    assert "python -OO -m compileall" in advice
+
+
+def test_collections_that_were_asked_for_are_told_from_automatic_ones(any_stage):
+    hoard = "import gc\n{}\nKEPT = [[n] for n in range(10**6)]\n"
+    any_stage.write(
+        "hoard.py", hoard.format("gc.disable()") + "[gc.collect() for _ in range(5)]  # culprit"
+    )
+    finding = any_stage.run("hoard").finding("gc")
+    assert "gc.collect()" in finding.advice
+    any_stage.assert_blames(finding, "hoard.py")
+    any_stage.write("hoard.py", hoard.format(""))
+    assert "gc.disable()" in any_stage.run("hoard").finding("gc").advice
+
+
+def test_failed_imports_are_not_counted_as_modules(stage):
+    stage.write("app.py", "for _ in range(3000):\n try: import absent\n except ImportError: pass")
+    assert "absent, 3,000 times" in stage.run("app").finding("heavy-import").title

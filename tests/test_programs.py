@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 from processes import free_port, is_gone, wait_for
@@ -38,7 +39,7 @@ def test_ways_to_start_a_program(stage, command, hooks):
     result = stage.run(*hooks, "--", *(word.format(python=stage.python) for word in command))
     assert result.finding("wait").module == "nap"
     assert [process.role for process in result.report.processes] == ["main"]
-    assert not result.findings("shutdown")
+    assert "shutdown" not in result.kinds()
 
 
 def test_arguments_streams_and_exit_code_pass_through(stage):
@@ -203,6 +204,52 @@ def test_real_tools_with_hooks_in_c(stage, tool, owner):
     result = stage.run("--", sys.executable, "-m", *tool, "job.py")
     assert result.code == 0
     assert result.finding("trace-hook").subject == owner
+
+
+def test_a_hook_that_slows_the_import_system_is_no_path_hook(stage):
+    code = "import sys; sys.setprofile(lambda *event: sorted(range(3000))); import json, argparse"
+    result = stage.run("-c", code)
+    assert result.kinds()[0] == "trace-hook" and not result.findings("search-path")
+    assert "sys.setprofile" in " ".join(stage.run("--no-native", "-c", code).report.notes)
+
+
+@pytest.mark.parametrize("start", ["import tracemalloc; tracemalloc.start(20)", ""])
+def test_tracemalloc_is_named(stage, start):
+    stage.env["PYTHONTRACEMALLOC"] = "" if start else "20"
+    result = stage.run("-c", f"{start}\nfor number in range(1_000_000): str(number)")
+    assert "tracemalloc was on" in " ".join(result.report.notes)
+    if b"tracemalloc_alloc" in Path(interpreter_code()).read_bytes():
+        assert result.finding("trace-hook").subject == "tracemalloc"
+
+
+def interpreter_code():
+    paths = Path("/proc/self/maps").read_text().split()
+    return next((path for path in paths if "/libpython" in path), sys.executable)
+
+
+def test_a_wait_for_the_fork_server_gives_its_cause(stage):
+    stage.write("nap.py", "import time\ntime.sleep(1)")
+    stage.write(
+        "job.py",
+        """
+        import multiprocessing
+        if __name__ == "__main__":
+            context = multiprocessing.get_context("forkserver")
+            context.set_forkserver_preload(["nap"])
+            with context.Pool(2) as pool:
+                pool.map(abs, [1, 2])
+        """,
+    )
+    result = stage.run("--", stage.python, "job.py")
+    finding = result.finding("subprocess")
+    assert finding.subject == "fork server" and "nap sleeps" in finding.evidence[0]
+    assert not result.findings("network")
+
+
+def test_a_command_that_outlives_its_first_python_says_so(stage):
+    stage.write("nap.py", NAP)
+    result = stage.run("--", "sh", "-c", f"{stage.python} -c pass; {stage.python} nap.py")
+    assert "only the command's first Python" in " ".join(result.report.notes)
 
 
 def test_a_hotspot_says_when_it_ran_under_a_hook(stage):

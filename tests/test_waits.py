@@ -341,3 +341,59 @@ def test_what_a_thread_does_is_blamed_on_its_own_function(stage, port):
     )
     minor = stage.run("app").report.main.minor_findings
     stage.assert_blames(next(each for each in minor if each.kind == "network"), "app.py")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "os.path.exists('uv.lock'), time.sleep(0.3)",
+        "[open('log', 'a').close() or time.sleep(0.03) for _ in range(10)]",
+        "[importlib.util.find_spec('absent') or time.sleep(0.03) for _ in range(10)]",
+    ],
+    ids=["one look", "a log", "a search"],
+)
+def test_a_path_that_is_not_awaited_is_not_blamed(stage, statement):
+    plant(stage, statement, "import importlib.util")
+    assert "sleeps" in check(stage, stage.run("slow"), "wait").title
+
+
+@pytest.mark.parametrize(
+    ("before", "statement"),
+    [
+        ("subprocess.Popen(['sleep', '0.6'])", "pool.ThreadPool(1).map(time.sleep, [0.3])"),
+        ("loop = asyncio.new_event_loop(); idle()", "loop.run_until_complete(asyncio.sleep(0.3))"),
+        (
+            "out, into = os.pipe(); idle(); threading.Timer(0.3, os.write, [into, b'!']).start()",
+            "os.read(out, 1)",
+        ),
+    ],
+    ids=["thread pool", "event loop", "pipe"],
+)
+def test_a_child_that_is_merely_there_is_not_blamed(stage, before, statement):
+    idle = "def idle():\n os.fork() or (time.sleep(0.6), os._exit(0))"
+    plant(stage, statement, f"from multiprocessing import pool\n{idle}\n{before}")
+    result = stage.run("slow")
+    check(stage, result, "wait")
+    assert all(finding.ms < 100 for finding in result.findings("subprocess"))
+
+
+def test_a_timer_beside_an_open_connection_is_not_put_down_to_it_alone(stage):
+    nap = "async def nap():\n kept = await asyncio.open_connection(*server.getsockname())"
+    server = "server = socket.create_server(('127.0.0.1', 0))"
+    plant(stage, "asyncio.run(nap())", f"{server}\n{nap}\n await asyncio.sleep(0.3)")
+    assert "waits for a timer, or" in stage.run("slow").finding("network").title
+
+
+def test_retries_in_a_modules_own_loop_name_the_peer(stage):
+    stage.write(
+        "app.py",
+        """
+        import socket, time
+        closed = socket.socket()
+        closed.bind(("127.0.0.1", 0))
+        for _ in range(4):
+            socket.socket().connect_ex(closed.getsockname())
+            time.sleep(0.05)
+        """,
+    )
+    assert stage.run("app").finding("wait").subject.startswith("127.0.0.1:")

@@ -23,7 +23,7 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
         yield (
             f"{counted(len(silent), 'Python process', 'Python processes')} could not be "
             f"instrumented (pid {pids}). That happens below CPython 3.8, with a cleared "
-            "environment, and under -I, -E or -S without the native hooks."
+            "environment, and, without the native hooks, under -I, -E, -S or a new PYTHONPATH."
         )
     if main.has_hooks and main.has_probe and not main.has_stacks:
         yield (
@@ -35,6 +35,13 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
             "Blocked time is shown without what it waited for. That needs Linux's "
             "/proc/PID/syscall, and kernel.yama.ptrace_scope no higher than 1."
         )
+    if main.traces_allocations:
+        yield "tracemalloc was on, which can make every import several times slower."
+    if not main.has_stacks and (hook := next((c for c in main.calls if c.kind == "hook"), None)):
+        yield (
+            f"The target called {hook.subject}. Without stack samples, what such a hook costs is "
+            "counted as the traced code's own time."
+        )
     if len(described.imports) >= MOST_IMPORTS:
         yield f"Only the first {MOST_IMPORTS:,} imports were timed."
     if recording.burst:
@@ -42,6 +49,15 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
     wrapper_ms = (main.start - recording.launched) / MILLISECOND
     if is_worth_showing(wrapper_ms, described.wall_ms):
         yield f"The command took {duration(wrapper_ms)} more, before it started Python."
+    later_ms = (max(each.end for each in recording.processes) - main.end) / MILLISECOND
+    rest = [each for each in processes[1:] if each.start_ms + each.wall_ms > described.wall_ms]
+    if rest and is_worth_showing(later_ms, described.wall_ms):
+        slowest = max(rest, key=lambda each: each.wall_ms)
+        cause = "".join(f": {finding.title}" for finding in slowest.findings[:1])
+        yield (
+            f"This is only the command's first Python. It ran on for {duration(later_ms)}, of "
+            f"which `{slowest.role}` took {duration(slowest.wall_ms)}{cause}."
+        )
     compared = [row for row in described.imports if row.importtime_ms is not None]
     apart = [row for row in compared if _differs(row.total_ms, row.importtime_ms or 0)]
     if len(apart) > max(3, len(compared) / 20):

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 
 from importdiag.model.recording import ProcessRecording
 from importdiag.model.units import shortened
 
-# What multiprocessing's helpers have on their command line.
-HELPERS = {
-    "multiprocessing.resource_tracker": "resource tracker",
-    "multiprocessing.forkserver": "fork server",
-}
+# What the helpers of multiprocessing and its forks have on their command line.
+TRACKER, FORK_SERVER = "resource tracker", "fork server"
+HELPERS = {".resource_tracker": TRACKER, "multiprocessing.forkserver": FORK_SERVER}
 
 
 def role_of(process: ProcessRecording, parent: ProcessRecording | None) -> str:
@@ -35,6 +34,7 @@ def role_of(process: ProcessRecording, parent: ProcessRecording | None) -> str:
 def short_command(command: str, limit: int) -> str:
     """Paths lose their folders: what is run says more than where it lives."""
     words = (
-        os.path.basename(word) or word if word.startswith("/") else word for word in command.split()
+        os.path.basename(word) or word if re.match("/(?!dev/)", word) else word
+        for word in command.split()
     )
     return shortened(" ".join(words), limit)

@@ -179,6 +179,23 @@ def _attach_samples(slices: list[Slice], samples: Sequence[Sample]) -> None:
             _spread(group, is_backwards=False)
         for each in pool:
             each.stack = each.sample.stack if each.sample else NO_STACK
+    if any(sample.in_callback for sample in samples):
+        _attach_callbacks(slices, by_time)
+
+
+def _attach_callbacks(slices: list[Slice], by_time: dict[int, Sample]) -> None:
+    """The import system is Python code too, so a trace hook is called while it works."""
+    pool = [
+        each
+        for each in slices
+        if each.state == "running" and each.phase_kind in ("find", "finder", "bytecode")
+    ]
+    for each in pool:
+        each.sample = by_time.get(each.end)
+    _spread(reversed(pool), is_backwards=True)
+    for each in pool:
+        if not (each.sample and each.sample.in_callback):
+            each.sample, each.stack_owner = None, each.owner
 
 
 def _groups_that_share_samples(pool: list[Slice]) -> Iterable[list[Slice]]:

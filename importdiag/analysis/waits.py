@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import defaultdict
+from itertools import takewhile
 from typing import NamedTuple
 
-from importdiag.model.recording import Blocked, ProcessRecording
+from importdiag.model.recording import Blocked, Machine, ProcessRecording
 from importdiag.model.stack import Stack
 
 CAUSE_BY_KIND = {
@@ -15,7 +17,8 @@ CAUSE_BY_KIND = {
     "socket": "network",
     "child": "subprocess",
 }
-WAITS_FOR_WORKERS = ("/multiprocessing/", "/concurrent/futures/process", "/subprocess.py")
+WAITS_FOR_WORKERS = ("/multiprocessing/", "/concurrent/futures/process")
+LOCK_FILE = re.compile(r"(.*[._-])?lock|.*\.(lck|pid)", re.I)
 
 
 class Wait(NamedTuple):
@@ -26,7 +29,7 @@ class Wait(NamedTuple):
 def explain_waits(process: ProcessRecording) -> dict[Blocked, Wait]:
     peers = {call.inode: call.subject for call in process.calls if call.kind == "connect"}
     calls = dict.fromkeys(poll.blocked for poll in process.polls if poll.blocked)
-    waits = {blocked: _by_itself(blocked, peers) for blocked in calls}
+    waits = {blocked: _by_itself(blocked, peers, process) for blocked in calls}
 
     # Before 3.12 a thread waits for an event loop's child, and the loop for a word from it.
     spawns = (call.stack for call in process.calls if call.kind == "spawn")
@@ -41,35 +44,57 @@ def explain_waits(process: ProcessRecording) -> dict[Blocked, Wait]:
         if wait == ("wait", None) and blocked.kind != "input":
             loops[blocked.stack.python, blocked.stack.foreign].append(blocked)
     for turns in loops.values():
-        if polled := _what_is_polled(turns):
+        if polled := _what_is_polled(turns, process):
             waits.update(dict.fromkeys(turns, polled))
     return waits
 
 
+def _is_within(stack: Stack, *places: str) -> bool:
+    files = (frame.file.replace("\\", "/") for frame in stack.python[:6])
+    return any(place in file for file in files for place in places)
+
+
 def is_in_event_loop(stack: Stack) -> bool:
-    return any("/asyncio/" in frame.file.replace("\\", "/") for frame in stack.python[:6])
+    return _is_within(stack, "/asyncio/")
 
 
-def _by_itself(blocked: Blocked, peers: dict[int, str]) -> Wait:
+def is_for_the_gil(stack: Stack, machine: Machine) -> bool:
+    """The GIL is the interpreter's one condition variable. Python's own locks are semaphores."""
+    in_runtime = list(takewhile(lambda address: address.role == "runtime", stack.native))
+    callers = stack.native[len(in_runtime) :]
+    is_interpreters = bool(in_runtime and callers) and callers[0].role == "interpreter"
+    return is_interpreters and "cond_timedwait" in machine.symbol(in_runtime[-1])
+
+
+def _by_itself(blocked: Blocked, peers: dict[int, str], process: ProcessRecording) -> Wait:
+    # A pool of threads waits in the same files, but has no Python children.
+    has_workers = not process.python_children.isdisjoint(blocked.children)
+    is_for_workers = _is_within(blocked.stack, *WAITS_FOR_WORKERS)
     if blocked.inode and blocked.inode in peers:
-        return Wait("network", blocked.subject or peers[blocked.inode])
-    files = (frame.file.replace("\\", "/") for frame in blocked.stack.python[:6])
-    is_workers_wait = any(part in file for file in files for part in WAITS_FOR_WORKERS)
-    if is_workers_wait and blocked.children:
+        peer = blocked.subject or peers[blocked.inode]
+        is_own_server = is_for_workers and has_workers and peer.startswith("unix:")
+        return Wait("subprocess", None) if is_own_server else Wait("network", peer)
+    is_for_command = blocked.children and _is_within(blocked.stack, "/subprocess.py")
+    if is_for_command or (is_for_workers and has_workers):
         return Wait("subprocess", blocked.subject)
     return Wait(CAUSE_BY_KIND.get(blocked.kind, "wait"), blocked.subject)
 
 
-def _what_is_polled(turns: list[Blocked]) -> Wait | None:
+def _what_is_polled(turns: list[Blocked], process: ProcessRecording) -> Wait | None:
     """A loop that sleeps is waiting for whatever it keeps asking about in between."""
     if len({turn.children_polled for turn in turns if turn.children}) > 1:
         return Wait("subprocess", None)
+    # The import system looks at these by itself.
+    searched = {
+        os.path.normpath(os.path.join(process.folder or "", e)) for e in process.search_path
+    }
     times_asked: dict[str, set[int]] = defaultdict(set)
     for turn in turns:
-        if turn.last_path:
+        if turn.last_path and turn.last_path not in searched:
             times_asked[turn.last_path].add(turn.paths_asked)
+    # If the run was stopped, a single turn may be all that there was time for.
+    was_cut_short = process.polls[-1].blocked is turns[-1]
     for path, asked in sorted(times_asked.items(), key=lambda item: -len(item[1])):
-        # A single turn may be all that there was time for.
-        if len(asked) > 1 or os.path.basename(path).endswith(("lock", ".lck", ".pid")):
+        if len(asked) > 1 or (was_cut_short and LOCK_FILE.fullmatch(os.path.basename(path))):
             return Wait("wait", path)
     return None

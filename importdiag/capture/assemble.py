@@ -36,6 +36,9 @@ def assemble(
         outcome = _before_any_reaction(outcome, monitor)
     for each in monitor.followed.values():
         _set_lifetime(each, outcome, is_root=each is root)
+        child = each.records.process
+        if child.is_python and (parent := monitor.followed.get(child.parent_pid or 0)):
+            parent.records.process.python_children.add(child.pid)
     followed = sorted(monitor.followed.values(), key=lambda each: each.records.process.start)
     pythons = (each for each in followed if each.records.process.is_python)
     main = next(pythons, root)

@@ -14,7 +14,7 @@ import psutil
 from importdiag.capture.family import children_of, command_of, descendants_of
 from importdiag.capture.stack_reader import CURRENT_FOLDER, path_at
 from importdiag.capture.syscall_numbers import system_call_name
-from importdiag.model.recording import Blocked, BlockKind
+from importdiag.model.recording import MILLISECOND, Blocked, BlockKind
 
 KIND_BY_CALL: dict[str, BlockKind] = {
     **dict.fromkeys(("nanosleep", "clock_nanosleep", "restart_syscall", "pause"), "sleep"),
@@ -75,6 +75,11 @@ class BlockedCalls:
     def explain(self, call: KernelCall) -> Blocked:
         blocked = self._explain(call.name, call.arguments) if call.name else Blocked("page-fault")
         blocked.call = call.name
+        if call.name == "futex":
+            blocked.has_time_limit = bool(call.arguments[3])
+        elif call.name in ("epoll_wait", "epoll_pwait") and _descriptor(call.arguments[3]) >= 0:
+            blocked.has_time_limit = True
+            blocked.time_limit = _descriptor(call.arguments[3]) * MILLISECOND
         return blocked
 
     def _explain(self, name: str, arguments: tuple[int, ...]) -> Blocked:
@@ -159,11 +164,17 @@ class BlockedCalls:
         inode = int(endpoint[2])
         if endpoint[1] == "socket" and (peer := self._socket(descriptor, inode)):
             return Blocked(peer[0], subject=peer[1], inode=inode)
-        holders = [pid for pid in descendants_of(self.pid) if _has_open(pid, target)]
-        if holders:
+        # A socket's two ends have different inodes, so a child with this one only inherited it.
+        holders = [pid for pid in descendants_of(self.pid) if _times_open(pid, target)]
+        if holders and endpoint[1] == "pipe" and not self._may_be_between_threads(target):
             return self._on_children(holders)
         kind: BlockKind = "input" if descriptor == 0 else "pipe"
         return Blocked(kind, inode=inode, children=tuple(children_of(self.pid)))
+
+    def _may_be_between_threads(self, pipe: str) -> bool:
+        with suppress(OSError):
+            return len(os.listdir(f"/proc/{self.pid}/task")) > 1 and _times_open(self.pid, pipe) > 1
+        return False
 
     def _socket(self, descriptor: int, inode: int) -> tuple[BlockKind, str] | None:
         if inode not in self._sockets:
@@ -177,7 +188,7 @@ class BlockedCalls:
         return self._sockets[inode]
 
 
-def _has_open(pid: int, target: str) -> bool:
+def _times_open(pid: int, target: str) -> int:
     with suppress(OSError):
-        return any(path_at(pid, int(each)) == target for each in os.listdir(f"/proc/{pid}/fd"))
-    return False
+        return sum(path_at(pid, int(each)) == target for each in os.listdir(f"/proc/{pid}/fd"))
+    return 0

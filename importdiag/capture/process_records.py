@@ -154,6 +154,9 @@ class ProcessRecords:
     def on_finished(self, time: int, thread: int) -> None:
         self.process.finished = self.process.finished or time
 
+    def on_tracemalloc(self, time: int, thread: int) -> None:
+        self.process.traces_allocations = True
+
     def on_exit(self, time: int, thread: int) -> None:
         """Only its clocks matter."""
 

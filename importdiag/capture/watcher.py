@@ -112,8 +112,10 @@ class Watcher:
             blocked.stack = self._latest_by_pc.get(call.pc, blocked).stack
             return blocked
         blocked.stack, blocked.last_path, blocked.paths_asked, blocked.children_polled = reading
-        if call.name is None and _state_letter(read_proc(f"{self._task}/stat")) in (b"T", b"t"):
-            blocked.kind = "other"  # Stopped, not paging.
+        if blocked.kind in ("page-fault", "other"):
+            state = _state_letter(read_proc(f"{self._task}/stat"))
+            if state in (b"T", b"t"):  # The second is for a tracer.
+                blocked.kind, blocked.call = "stopped" if state == b"T" else "other", None
         self._latest_by_pc[call.pc] = blocked
         return blocked
 

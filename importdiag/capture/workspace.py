@@ -98,6 +98,8 @@ def observing_environment(plain: Mapping[str, str], folder: Path, native: bool) 
         extend("LD_AUDIT", _loadable("audit", folder))
         # After the user's own: an allocator or a sanitizer must stay first.
         extend("LD_PRELOAD", _loadable("preload", folder))
+        # A child built with AddressSanitizer would refuse to start behind any preloaded library.
+        extend("ASAN_OPTIONS", "verify_asan_link_order=0", first=True)
         if TLS_TUNABLE not in plain.get("GLIBC_TUNABLES", ""):
             reserve = STATIC_TLS_RESERVE + _preloaded_tls(plain.get("LD_PRELOAD", ""))
             extend("GLIBC_TUNABLES", f"{TLS_TUNABLE}={reserve}")

@@ -17,6 +17,7 @@ WORDS: dict[BlockKind, tuple[str, str]] = {
     "child": ("waiting for `{}`", "waiting for a child process"),
     "device": ("waiting for the device {}", "waiting for a device"),
     "input": ("waiting for input", "waiting for input"),
+    "stopped": ("stopped by a signal", "stopped by a signal"),
     "other": ("blocked", "blocked"),
 }
 

@@ -95,7 +95,7 @@ class Sample:
 
 BlockKind = Literal[
     "sleep", "lock", "file-lock", "file", "page-fault", "socket", "listening", "pipe", "child",
-    "device", "input", "other",
+    "device", "input", "stopped", "other",
 ]  # fmt: skip
 
 
@@ -107,6 +107,9 @@ class Blocked:
     call: str | None = None
     subject: str | None = None
     inode: int | None = None
+    # Whether the call gives up by itself, and after how long if that is known.
+    has_time_limit: bool = False
+    time_limit: int | None = None
     stack: Stack = NO_STACK
     # The children that could end the wait.
     children: tuple[int, ...] = ()
@@ -197,6 +200,8 @@ class ProcessRecording:
     rank: int | None = None
     worker: Worker | None = None
     preloaded: list[str] = field(default_factory=list)
+    traces_allocations: bool = False
+    python_children: set[int] = field(default_factory=set)
     # When the program's own first statement ran, and when its last had.
     main_start: int | None = None
     finished: int | None = None

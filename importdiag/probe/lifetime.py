@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .boot import builtin
     from .imports import note_site_hook, starting_up
     from .journal import Field, current_frame, python_stack, write
+    from .process import variable
 
 WAYS_TO_RUN = ("command", "file", "module", "stdin")
 references: "list[object]" = []
@@ -18,6 +19,15 @@ references: "list[object]" = []
 
 def mark_finished(*_: object) -> None:
     write("finished")
+    note_allocation_tracing()
+
+
+def note_allocation_tracing() -> None:
+    module = sys.modules.get("_tracemalloc")
+    if module is None and ("tracemalloc" in sys._xoptions or variable("PYTHONTRACEMALLOC")):
+        module = builtin("_tracemalloc")
+    if module is not None and module.is_tracing():
+        write("tracemalloc")
 
 
 def on_exec_during_start_up(arguments: "tuple[Any, ...]") -> None:
@@ -46,6 +56,7 @@ def on_run(arguments: "tuple[Any, ...]") -> None:
         # For when a debugger keeps the code alive. Older versions cannot load atexit twice.
         builtin("atexit").register(mark_finished)
     write("main")
+    note_allocation_tracing()
 
 
 def on_uncaught_exception(arguments: "tuple[Any, ...]") -> None:

@@ -140,7 +140,19 @@ def timed_extension(step: str) -> "Callable[[Any], Any]":
     return wrap
 
 
+def timed_zip_compile(original: "Any") -> "Any":
+    def compile_source(path: "Any", *rest: "Any") -> "Any":
+        write("begin", "compile", str(path), f"{path}c", "missing", 0)
+        try:
+            return original(path, *rest)
+        finally:
+            add("end", "compile")
+
+    return compile_source
+
+
 def time_zip_imports(zipimport: "Any") -> None:
+    replace(zipimport, "_compile_source", timed_zip_compile)
     replace(zipimport, "_get_module_code", timed_get_code)
 
 

@@ -30,12 +30,6 @@ static void remember(long descriptor, long path_address, bool failed) {
         remember(descriptor, path, result < 0);                                                    \
         return result;                                                                             \
     }
-HOOK_PATH(open, AT_FDCWD, a)
-HOOK_PATH(open64, AT_FDCWD, a)
-HOOK_PATH(__open_2, AT_FDCWD, a)
-HOOK_PATH(__open64_2, AT_FDCWD, a)
-HOOK_PATH(openat, a, b)
-HOOK_PATH(openat64, a, b)
 HOOK_PATH(access, AT_FDCWD, a)
 HOOK_PATH(faccessat, a, b)
 HOOK_PATH(mkdir, AT_FDCWD, a)
@@ -55,10 +49,29 @@ HOOK_PATH(__xstat64, AT_FDCWD, b)
 HOOK_PATH(__lxstat, AT_FDCWD, b)
 HOOK_PATH(__lxstat64, AT_FDCWD, b)
 
+/* A loop that writes a log is not waiting for it. */
+static void remember_open(long descriptor, long path_address, bool failed, bool writes) {
+    if (failed || !writes) remember(descriptor, path_address, failed);
+    else if (is_main_thread) last_was_missing = false;
+}
+
+#define HOOK_OPEN(name, descriptor, path, flags)                                                   \
+    HOOK(int, name, ANY_PARAMETERS) {                                                              \
+        int result = REAL(name)(ANY_ARGUMENTS);                                                    \
+        remember_open(descriptor, path, result < 0, (flags & O_ACCMODE) == O_WRONLY);              \
+        return result;                                                                             \
+    }
+HOOK_OPEN(open, AT_FDCWD, a, b)
+HOOK_OPEN(open64, AT_FDCWD, a, b)
+HOOK_OPEN(__open_2, AT_FDCWD, a, b)
+HOOK_OPEN(__open64_2, AT_FDCWD, a, b)
+HOOK_OPEN(openat, a, b, c)
+HOOK_OPEN(openat64, a, b, c)
+
 #define HOOK_FOPEN(name)                                                                           \
     HOOK(void *, name, const char *path, const char *mode) {                                       \
         void *file = REAL(name)(path, mode);                                                       \
-        remember(AT_FDCWD, (long)path, !file);                                                     \
+        remember_open(AT_FDCWD, (long)path, !file, file && *mode != 'r');                          \
         return file;                                                                               \
     }
 HOOK_FOPEN(fopen)

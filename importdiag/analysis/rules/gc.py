@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.timeline import total_ms
+from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.model.stack import NO_STACK, Stack
 from importdiag.model.units import counted, duration
 
 
@@ -20,14 +21,20 @@ def find(case: Case) -> Iterator[Claim]:
     by_owner = grouped(slices, lambda each: each.owner)
     outermost = {owner: case.imports.chain(owner)[0] for owner in by_owner}
     culprit = heaviest(slices, lambda each: (outermost[each.owner] if each.owner else None,))
+    site = Site(culprit[0] if culprit else None)
+    title = f"garbage collection ran {counted(count, 'time')}"
+    advice = "Call gc.disable() before the imports; gc.freeze() and gc.enable() after."
+    if asked_for := _asked_for(case, slices):
+        site, advice = asked_for, "Remove the gc.collect() calls, or call gc.freeze() before them."
+        title = f"{site.actor} asks for full collections ({count:,} ran in all)"
     yield claim(
         case,
         "gc",
         slices,
-        Site(culprit[0] if culprit else None),
+        site,
         count=count,
-        title=f"garbage collection ran {counted(count, 'time')}",
-        advice="Call gc.disable() before the imports; gc.freeze() and gc.enable() after.",
+        title=title,
+        advice=advice,
         evidence=[
             ", ".join(
                 f"generation {name}: {duration(total_ms(its))}"
@@ -35,3 +42,15 @@ def find(case: Case) -> Iterator[Claim]:
             )
         ],
     )
+
+
+def _asked_for(case: Case, slices: Sequence[Slice]) -> Site | None:
+    """By itself, the collector makes one full collection in a hundred at most."""
+    full = [each for each in slices if each.phase and each.phase.name == "2"]
+    collections, full_ones = {each.phase for each in slices}, {each.phase for each in full}
+    if 10 * len(full_ones) <= len(collections) or total_ms(full) < total_ms(slices) / 2:
+        return None
+    stacks = {sample.time: sample.stack for sample in case.process.samples}
+    owner = heaviest(full, lambda each: each.owner)
+    sampled = (stacks[each.end] for each in full if each.owner is owner and each.end in stacks)
+    return Site(owner, Stack(next(sampled, NO_STACK).python))

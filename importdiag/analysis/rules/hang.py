@@ -3,36 +3,53 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise, takewhile
 
 from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, heaviest
 from importdiag.analysis.libraries import library_of
 from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.analysis.waits import is_for_the_gil
 from importdiag.model.blocking import describe_blocked
+from importdiag.model.recording import ThreadState
 from importdiag.model.report import Finding, Thread
-from importdiag.model.stack import Address, Stack
+from importdiag.model.stack import Address, Frame, Stack
 
 
 def stuck_slices(case: Case) -> list[Slice]:
-    """The end of the timeline, for as long as it has been on the same line of the same module."""
+    """The end of the timeline, for as long as it has been on one line or in one loop."""
     if case.recording.status not in ("timeout", "interrupted") or not case.timeline:
         return []
     if case.process.end < case.recording.processes[0].end:
         return []  # It had already exited.
-    owner = case.timeline[-1].owner
-    stuck: list[Slice] = []
-    line = None
-    for each in reversed(case.timeline):
-        line = line or each.stack.body
-        if each.owner is not owner or each.stack.body not in (None, line):
-            break
-        if stuck and each.stage != stuck[-1].stage:
-            break
-        stuck.append(each)
-    return stuck[::-1]
+    last = case.timeline[-1]
+
+    def is_in_same_body(each: Slice) -> bool:
+        is_retried = each.owner is not None and each.owner.error is not None
+        return each.stage == last.stage and (each.owner is last.owner or is_retried)
+
+    tail = list(takewhile(is_in_same_body, reversed(case.timeline)))[::-1]
+    seen = [each for each in tail if each.owner is last.owner and _was_seen_on_its_line(each)]
+    stays = [list(run) for _, run in groupby(seen, key=lambda each: each.stack.body)]
+    moved_on = [each.end for each in tail if each.owner is not last.owner]
+    start = max([0, *moved_on[-1:], *(stay[-1].end for stay in stays[-2:-1])])
+    by_line: dict[Frame | None, list[list[Slice]]] = defaultdict(list)
+    for stay in stays:
+        by_line[stay[0].stack.body].append(stay)
+    for its_stays in by_line.values():
+        turns = [later[0].start - earlier[0].start for earlier, later in pairwise(its_stays)]
+        if turns and last.end - its_stays[-1][-1].end <= 2 * max(turns):
+            start = min(start, its_stays[0][0].start)
+    return [each for each in tail if each.start >= start]
+
+
+def _was_seen_on_its_line(each: Slice) -> bool:
+    """Other slices borrow the stack of a later sample."""
+    is_sampled = each.sample is not None and each.sample.time == each.end
+    return each.stack.body is not None and (is_sampled or each.blocked is not None)
 
 
 def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Finding:
@@ -86,9 +103,16 @@ def _is_deadlocked(case: Case, stuck: list[Slice]) -> bool:
     """Every thread waits on a lock, and the main thread has been in that one call throughout."""
     threads, last = case.process.threads_at_stop, stuck[-1].blocked
     in_last = total_ms(each for each in stuck if each.blocked is last)
-    all_wait = all(thread.blocked and thread.blocked.kind == "lock" for thread in threads)
+    all_wait = all(_waits_for_ever(case, thread) for thread in threads)
     is_for_children = stuck[-1].cause == "subprocess"
     return bool(threads and last) and all_wait and in_last > 500 and not is_for_children
+
+
+def _waits_for_ever(case: Case, thread: ThreadState) -> bool:
+    """A wait for the GIL has a time limit, but is only begun again."""
+    if not (thread.blocked and thread.blocked.kind == "lock"):
+        return False
+    return not thread.blocked.has_time_limit or is_for_the_gil(thread.stack, case.recording.machine)
 
 
 def thread_rows(case: Case) -> list[Thread]:

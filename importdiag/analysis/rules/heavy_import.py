@@ -15,6 +15,7 @@ from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
 
 LAUNCHER_FOLDERS = ("bin", "Scripts")
+INSTALLED = "-packages"
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -41,7 +42,13 @@ def find(case: Case) -> Iterator[Claim]:
                 f"Its costliest part is {costliest.name}, from {line.file}:{line.line}."
             )
         site = Site(case.imports.parents[first], Stack(first.asked_by))
-        modules = len({each.owner for each in everything[package]})
+        attempts = {each.owner for each in everything[package] if each.owner}
+        modules = sum(bool(span.origin) or not span.error for span in attempts)
+        title = f"{site.actor} imports {package} ({counted(modules, 'module')})"
+        advice = f"If not every run needs {package}, import it inside the functions that use it."
+        if not modules:
+            title = f"{site.actor} looks in vain for {package}, {counted(len(attempts), 'time')}"
+            advice = "Python does not remember a failed import. Try once, and keep the answer."
         result = claim(
             case,
             "heavy-import",
@@ -49,8 +56,8 @@ def find(case: Case) -> Iterator[Claim]:
             site,
             subject=package,
             count=modules,
-            title=f"{site.actor} imports {package} ({counted(modules, 'module')})",
-            advice=f"If not every run needs {package}, import it inside the functions that use it.",
+            title=title,
+            advice=advice,
             evidence=evidence,
         )
         result.finding.import_chain.append(import_step(first))
@@ -81,4 +88,8 @@ def _is_the_target(case: Case, span: ImportSpan) -> bool:
         return False
     file = span.asked_by[0].file if span.asked_by else "<string>"
     is_launcher = os.path.basename(os.path.dirname(file)) in LAUNCHER_FOLDERS
-    return file == "<string>" or is_launcher or standard_module(file) == "runpy"
+    # As a server loads the application that its command line names.
+    is_application = INSTALLED in file and not (
+        INSTALLED in (span.origin or INSTALLED) or standard_module(span.origin or "")
+    )
+    return is_application or file == "<string>" or is_launcher or standard_module(file) == "runpy"

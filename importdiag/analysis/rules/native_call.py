@@ -48,4 +48,6 @@ def find(case: Case) -> Iterator[Claim]:
         in_library = [address for address in site.stack.foreign if address.library == library]
         innermost = innermost_own(case, in_library or list(by_function))
         result.finding.library, result.finding.symbol = library, machine.symbol(innermost)
+        if library == GENERATED_CODE:
+            result.finding.library = result.finding.symbol = None
         yield result

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from importdiag.analysis.blame import claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.analysis.waits import is_in_event_loop
 from importdiag.model.recording import Call, ImportSpan
 from importdiag.model.units import duration
 
@@ -73,6 +74,13 @@ def _step(each: Slice) -> str:
     return STEPS.get(each.blocked.call or "", "waiting") if each.blocked else "waiting"
 
 
+def _timed_out(slices: Sequence[Slice]) -> Iterator[Slice]:
+    for blocked, its in grouped(slices, lambda each: each.blocked).items():
+        is_in_loop = blocked.time_limit and is_in_event_loop(blocked.stack)
+        if is_in_loop and its[-1].end - its[0].start > 0.9 * (blocked.time_limit or 0):
+            yield from its
+
+
 def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Call]) -> Claim:
     site = site_of(slices)
     if calls and not site.stack.python:
@@ -88,6 +96,10 @@ def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Cal
         advice = (
             f"The name look-up is slow: add the host to /etc/hosts, or fix the resolver. {advice}"
         )
+    evidence = [", ".join(f"{step} {duration(total_ms(its))}" for step, its in steps.items())]
+    if is_slow and total_ms(_timed_out(slices)) > total_ms(slices) / 2:
+        verb = "waits for a timer, or in vain for"
+        evidence.append("An event loop's timer ended the wait, so the connection may be idle.")
     result = claim(
         case,
         "network",
@@ -97,9 +109,7 @@ def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Cal
         count=connections or len(calls) or None,
         title=f"{site.actor} {verb} {peers[0]}{others}",
         advice=advice,
-        evidence=[", ".join(f"{step} {duration(total_ms(its))}" for step, its in steps.items())]
-        if steps
-        else [],
+        evidence=evidence if steps else [],
     )
     result.finding.subjects = peers
     return result

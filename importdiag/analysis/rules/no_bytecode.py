@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, claim
@@ -34,14 +35,15 @@ def find(case: Case) -> Iterator[Claim]:
     worst = heaviest(by_package[package] if package else slices, lambda each: each.owner)
     example = next((span for span in compiles if worst and span.name == worst.origin), compiles[0])
     reason, advice = _why_missing(case, example, _folder_to_compile(example.name, worst))
+    count = len({span.name for span in compiles})
     result = claim(
         case,
         "no-bytecode",
         slices,
         Site(worst),
         subject=package,
-        count=len(compiles),
-        title=f"{counted(len(compiles), 'module')} compiled from source: {reason}",
+        count=count,
+        title=f"{counted(count, 'module')} compiled from source: {reason}",
         advice=advice,
         evidence=[
             ", ".join(
@@ -62,8 +64,15 @@ def _folder_to_compile(source: str, module: ImportSpan | None) -> str:
 
 
 def _why_missing(case: Case, span: CompileSpan, folder: str) -> tuple[str, str]:
+    if span.cache == f"{span.name}c":
+        advice = "Run python -m compileall -b on the files before you put them in the archive."
+        return "the archive has no bytecode", advice
     facts = case.recording.machine.bytecode_facts(span.name, span.cache)
-    advice = f"Compile once, at install or image build time: python -m compileall -q {folder}"
+    level = re.search(r"\.opt-([12])\.pyc$", span.cache)
+    python = f"python -{'O' * int(level[1])}" if level else "python"
+    advice = f"Compile once, at install or image build time: {python} -m compileall -q {folder}"
+    if "__pycache__" not in span.cache:
+        advice = f"PYTHONPYCACHEPREFIX moves the cache, so compile with it set. {advice}"
     if facts.installer == "uv":
         advice = f"uv compiles nothing unless UV_COMPILE_BYTECODE=1 is set. {advice}"
     state = "the cache is stale" if span.cache_was_stale else "no cache"

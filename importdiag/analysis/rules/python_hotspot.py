@@ -71,6 +71,10 @@ def _entry_function(case: Case, each: Slice, subject: str) -> str | None:
     return None
 
 
+def _is_compiling_pattern(each: Slice) -> bool:
+    return any(frame.function == "_compile" for frame in each.stack.python)
+
+
 def _file_work(slices: list[Slice]) -> str | None:
     """Files that are in memory already cost CPU time in the kernel, and no wait."""
     half = total_ms(slices) / 2
@@ -98,6 +102,8 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
     entry = f"{subject}.{function}"
     known = (text for sign, text in ADVICE_BY_MECHANISM.items() if re.fullmatch(sign, entry))
     advice = next(known, ADVICE)
+    if subject == "re" and total_ms(filter(_is_compiling_pattern, slices)) < whole / 2:
+        advice = "The time goes in matching, not compiling. Check the pattern for backtracking."
     if not is_one_module:
         title = f"{len(by_module)} modules keep {subject} busy"
     elif subject != site.module:

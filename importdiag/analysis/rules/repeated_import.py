@@ -40,6 +40,11 @@ def find(processes: Sequence[Process]) -> Iterator[Finding]:
             yield _describe(package, importers[package][0], payers)
 
 
+def _have_own_launcher(first: Process, payers: list[tuple[Process, float]]) -> bool:
+    """A library that starts its workers by `python -m`, as joblib does, has no fork server."""
+    return any("-m" in each.command[:3] and each.command != first.command for each, _ in payers)
+
+
 def _describe(package: str, first: Process, payers: list[tuple[Process, float]]) -> Finding:
     total, roles = sum(ms for _, ms in payers), [process.role for process, _ in payers]
     index = next(at for at, row in enumerate(first.imports) if package_of(row.name) == package)
@@ -49,7 +54,7 @@ def _describe(package: str, first: Process, payers: list[tuple[Process, float]])
             "Pass persistent_workers=True, and start the workers by fork, or by forkserver with "
             f'multiprocessing.set_forkserver_preload(["{package}"]).'
         )
-    elif any(role.startswith("worker") for role in roles):
+    elif any(role.startswith("worker") for role in roles) and not _have_own_launcher(first, payers):
         advice = (
             "Start the workers by forkserver, with "
             f'multiprocessing.set_forkserver_preload(["{package}"]), or import it on use.'

@@ -152,7 +152,7 @@ def _searched_by(case: Case, sample: Sample, owner: ImportSpan | None) -> tuple[
     frames, asked_by = sample.stack.python, owner.asked_by if owner else ()
     inner = frames[: frames.index(asked_by[0])] if asked_by and asked_by[0] in frames else ()
     hook = next((frame for frame in inner[::-1] if frame.function != "import_module"), None)
-    if hook is None:
+    if hook is None or sample.in_callback:
         return None
     module = case.modules.of(hook.file)
     return ("archive", module) if module == "zipimport" else ("hook", f"{module}.{hook.function}")

@@ -10,10 +10,12 @@ from dataclasses import replace
 
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.roles import HELPERS, role_of, short_command
+from importdiag.analysis.children import cause_in, child_waited_for
+from importdiag.analysis.roles import HELPERS, short_command
+from importdiag.analysis.rules.wait import PIPE_WRITES
 from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.recording import MILLISECOND, Call, ProcessRecording
-from importdiag.model.report import Process
+from importdiag.model.report import Finding
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration, shortened
 
@@ -78,45 +80,15 @@ def _label(case: Case, child: ProcessRecording) -> str:
     described = case.others.get(child.pid)
     is_worker = child.worker or child.was_forked or "multiprocessing." in " ".join(child.command)
     if described:
+        is_worker = is_worker or described.role in HELPERS.values()
         return described.role if is_worker else " ".join(child.command)
     return " ".join(child.first_command or child.command)
-
-
-def _line_of_descent(case: Case, process: ProcessRecording) -> list[ProcessRecording]:
-    """The process, then its parents as far as our own child."""
-    line = [process]
-    while (parent := case.recording.by_pid.get(line[-1].parent_pid)) and parent not in line:
-        if parent is case.process:
-            break
-        line.append(parent)
-    return line
-
-
-def _started_for(case: Case, process: ProcessRecording) -> ProcessRecording:
-    """A script's commands hold its pipe too, but it is the script that the program asked for."""
-    return process if process.worker else _line_of_descent(case, process)[-1]
-
-
-def _python_in(case: Case, child: ProcessRecording) -> Process | None:
-    """The child, or the slowest Python that it is a wrapper for."""
-    pythons = (each for each in case.recording.processes if each.pid in case.others)
-    below = (case.others[each.pid] for each in pythons if child in _line_of_descent(case, each))
-    return case.others.get(child.pid) or max(below, key=lambda each: each.wall_ms, default=None)
-
-
-def _child_waited_for(case: Case, each: Slice) -> ProcessRecording | None:
-    """Of several, the one that ends last holds the parent up. Helpers outlive it, and never do."""
-    pids = each.blocked.children if each.blocked else ()
-    known = filter(None, map(case.recording.by_pid.get, pids))
-    children = [_started_for(case, process) for process in known]
-    workers = [child for child in children if role_of(child, None) not in HELPERS.values()]
-    return max(workers or children, key=lambda child: child.end, default=None)
 
 
 def _command_waited_for(
     case: Case, each: Slice, spawns: Sequence[Call], asked_as: dict[ProcessRecording, str]
 ) -> str:
-    child = _child_waited_for(case, each)
+    child = child_waited_for(case, each)
     if child and child.command:
         return asked_as.get(child) or _label(case, child)
     earlier = bisect_right(spawns, each.end, key=lambda call: call.time)
@@ -135,10 +107,9 @@ def _describe(
     others = f" and {counted(count - 1, 'other child', 'other children')}" if count > 1 else ""
 
     evidence = []
-    child = heaviest(by_command.get(names[0], []), lambda each: _child_waited_for(case, each))
-    described = _python_in(case, child) if child else None
-    if described and described.findings:
-        cause = described.findings[0]
+    child = heaviest(by_command.get(names[0], []), lambda each: child_waited_for(case, each))
+    cause = cause_in(case, child) if child else None
+    if cause:
         evidence.append(f"In that child: {cause.title} ({cause.kind}, {duration(cause.ms)}).")
     if len(by_command) > 1:
         evidence += [
@@ -154,16 +125,18 @@ def _describe(
         subject=shortened(names[0], 500),
         count=count,
         title=f"{site.actor} {verb} `{short_command(names[0], 48)}`{others}",
-        advice=_advice(site, described),
+        advice=_advice(site, cause),
         evidence=evidence,
     )
     result.finding.subjects = [shortened(name, 500) for name in names[:50]]
     return result
 
 
-def _advice(site: Site, child: Process | None) -> str:
+def _advice(site: Site, cause: Finding | None) -> str:
     if any(frame.function == "find_library" for frame in site.stack.python):
         return 'find_library runs programs. Name the library directly: CDLL("libfoo.so.1").'
-    if site.owner is None and child and child.findings:
-        return f"The time goes in the child. {child.findings[0].advice}"
+    if cause and cause.subject in PIPE_WRITES:
+        return "The child's pipe is full. Read its output while it runs, as communicate() does."
+    if cause and site.owner is None:
+        return f"The time goes in the child. {cause.advice}"
     return "Run it on first use rather than at start, or cache its answer."

@@ -14,6 +14,7 @@ from importdiag.model.recording import Call
 
 def find(case: Case) -> Iterator[Claim]:
     yield from _callbacks(case)
+    yield from _allocation_tracing(case)
     yield from _preloaded_libraries(case)
 
 
@@ -69,6 +70,28 @@ def _owner(case: Case, install: Call | None, slices: Sequence[Slice]) -> str:
     installers = (case.modules.of(frame.file) for frame in frames)
     modules = [*extensions, *(name for name in installers if name not in ("threading", "bdb"))]
     return package_of(modules[0]) if modules else os.path.basename(library or "an unknown tool")
+
+
+def _allocation_tracing(case: Case) -> Iterator[Claim]:
+    """It can only be timed in an interpreter that has its symbols. A note covers the others."""
+    if not case.process.traces_allocations:
+        return
+    symbol = case.recording.machine.symbol
+
+    def is_tracing(each: Slice) -> bool:
+        own = (address for address in each.stack.native if address.role == "interpreter")
+        is_free = each.state == "running" and not (each.sample and each.sample.in_callback)
+        return is_free and any("tracemalloc" in symbol(address).lower() for address in own)
+
+    yield claim(
+        case,
+        "trace-hook",
+        list(filter(is_tracing, case.unclaimed)),
+        None,
+        subject="tracemalloc",
+        title="tracemalloc records every allocation",
+        advice="Unset PYTHONTRACEMALLOC, or call tracemalloc.start() after the imports.",
+    )
 
 
 def _preloaded_libraries(case: Case) -> Iterator[Claim]:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline import Slice
-from importdiag.analysis.waits import is_in_event_loop
+from importdiag.analysis.waits import is_for_the_gil, is_in_event_loop
 from importdiag.analysis.walks import system_call_of
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.recording import ImportSpan
@@ -44,6 +43,7 @@ def find(case: Case) -> Iterator[Claim]:
 
 
 NO_SLEEP = "Remove the sleep, or move it to first use."
+PIPE_WRITES = ("write", "writev", "sendto", "sendmsg")
 
 
 def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
@@ -66,12 +66,19 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
     elif kind == "listening":
         title = f"{site.actor} is idle, listening on {subject}"
         advice = "Start-up was over by then. End the measurement there with --until-port."
+        if site.owner:
+            advice = "Run the server or its event loop after the import, not in it."
+    elif kind == "stopped":
+        title, advice = (
+            f"{site.actor} is stopped by a signal",
+            "Find who sent it. SIGCONT resumes it.",
+        )
     elif kind == "file-lock" or (subject and kind in ("sleep", "lock")):
         title = f"{site.actor} waits for {'the lock on ' if kind == 'file-lock' else ''}{subject}"
         advice = (
             f"Find the process that holds it: fuser -v {subject}"
             if kind == "file-lock"
-            else "It keeps checking that path. If it is a lock left by a killed process, delete it."
+            else "It keeps checking that path. Delete it if it is a stale lock, or supply it."
         )
     elif kind == "pipe" and not subject and is_in_event_loop(slices[0].stack):
         title = f"{site.actor} waits in an event loop, for a timer or a thread"
@@ -79,12 +86,14 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
     elif kind == "sleep":
         # Only the sleeps that a poll caught are counted.
         title, advice = f"{site.actor} sleeps" + " again and again" * (turns > 1), NO_SLEEP
-        if peers := _retried_connections(case, site):
+        if peers := _retried_connections(case, slices):
             title, subject = f"{site.actor} sleeps between attempts to reach {peers[0]}", peers[0]
             advice = "Start that service first, or make the connection on first use."
     elif blocked := heaviest(slices, lambda each: each.blocked if kind != "other" else None):
         title = f"{site.actor} is {describe_blocked(blocked)}"
         advice = "Find what should write to it, or give the program its input."
+        if call in PIPE_WRITES:
+            advice = "The pipe is full. Have its reader read sooner, or write less."
     else:
         title = f"{site.actor} is blocked" + (
             f" in {call}" if call else ", on something that was not seen"
@@ -108,7 +117,9 @@ def _wait_for_thread(
 ) -> tuple[str, str]:
     """The title and the advice."""
     other = ", ".join(["another thread", *doing[:1]])
-    if heaviest(slices, lambda each: (_is_for_the_gil(case, each),)) == (True,):
+    if heaviest(slices, lambda each: (is_for_the_gil(each.stack, case.recording.machine),)) == (
+        True,
+    ):
         advice = "Start that thread after the imports, or move its work to a process."
         return f"{site.actor} waits for the GIL, held by {other}", advice
     if heaviest(slices, lambda each: each.stage) == "shutdown":
@@ -121,27 +132,22 @@ def _wait_for_thread(
     return f"{site.actor} waits for {other}", advice
 
 
-def _is_for_the_gil(case: Case, each: Slice) -> bool:
-    """The GIL is the interpreter's one condition variable. Python's own locks are semaphores."""
-    in_runtime = list(takewhile(lambda address: address.role == "runtime", each.stack.native))
-    callers = each.stack.native[len(in_runtime) :]
-    is_interpreters = bool(in_runtime and callers) and callers[0].role == "interpreter"
-    return is_interpreters and "cond_timedwait" in case.recording.machine.symbol(in_runtime[-1])
-
-
-def _retried_connections(case: Case, site: Site) -> list[str]:
-    on_line = (
-        c for c in case.process.calls if c.kind == "connect" and c.stack.body == site.stack.body
-    )
-    return [peer for peer, tries in Counter(call.subject for call in on_line).items() if tries > 1]
+def _retried_connections(case: Case, slices: Sequence[Slice]) -> list[str]:
+    """The peers that were tried more than once, between the sleeps or by their line."""
+    thread = case.process.main_thread
+    calls = [c for c in case.process.calls if c.kind == "connect" and c.thread == thread]
+    between = [call.subject for call in calls if slices[0].start < call.time < slices[-1].end]
+    tries = Counter(call.subject for call in calls)
+    on_line = [call.subject for call in calls if call.stack.body == slices[0].stack.body]
+    return [peer for peer in [*between, *on_line] if tries[peer] > 1]
 
 
 def other_threads_doing(case: Case, slices: Sequence[Slice]) -> list[str]:
-    """Most often seen first. Threads that wait on a lock themselves are idle, and left out."""
+    """Most often seen first. Threads that wait on a lock or for a client are idle, and left out."""
     seen: Counter[str] = Counter()
     for blocked in {each.blocked for each in slices if each.blocked}:
         for thread in blocked.other_threads:
-            if thread.blocked and thread.blocked.kind == "lock":
+            if thread.blocked and thread.blocked.kind in ("lock", "listening"):
                 continue
             frames = [frame for frame in thread.stack.python if not standard_module(frame.file)]
             if frames:
