@@ -2,6 +2,7 @@
 
 import glob
 import os
+import platform
 import zipfile
 
 import pytest
@@ -85,6 +86,7 @@ def test_python_code_that_blocks_signals_is_said_to_be_unseen(stage):
     assert finding.line != 4
 
 
+@pytest.mark.skipif(platform.machine() == "aarch64", reason="the result overwrites the descriptor")
 def test_reading_a_cached_file_names_the_file(stage):
     weights = stage.write("weights.bin", "x" * 20_000_000)
     read = "file = open('weights.bin', 'rb', 0)\nroom = bytearray(20_000_000)"

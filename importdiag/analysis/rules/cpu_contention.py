@@ -30,6 +30,7 @@ def find(case: Case) -> Iterator[Claim]:
     elif stolen_ms > total_ms(slices) / 2:
         title = "the virtual machine's host took the CPU away"
         advice = "This is not the program's doing. Measure again, or on a quieter machine."
+        has_too_many_threads = False
     else:
         title = f"waiting for a CPU ({counted(threads, 'thread')}, {counted(cpus, 'CPU')})"
         advice = "Other work was using the CPUs. Measure again when the machine is idle."
