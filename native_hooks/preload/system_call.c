@@ -61,10 +61,18 @@ static bool is_folder(long descriptor) {
            kernel_call(SYS_fstat, descriptor, (long)&status, 0, 0) == 0 && S_ISDIR(status.st_mode);
 }
 
+/* Where a listing's descriptor is lost, a walker's newest open folder is nearly always the one. */
+static long highest_open_folder(void) {
+    for (long descriptor = 63; descriptor >= 0; descriptor--)
+        if (is_folder(descriptor)) return descriptor;
+    return NO_DESCRIPTOR;
+}
+
 void record_system_call(struct text *record, struct memory *memory, const mcontext_t *context) {
     bool was_held = memory->is_held;
     memory->is_held = false; /* A call's arguments may point anywhere. */
     struct call call = call_before(memory, context);
+    if (call.number == SYS_getdents64 && call.first == NO_DESCRIPTOR) call.first = highest_open_folder();
     record_number(record, call.number);
     text_char(record, NEXT_FIELD);
     switch (call.number) {

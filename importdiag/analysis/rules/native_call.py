@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from importdiag.analysis.blame import claim, innermost_own, site_of
 from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.file_work import file_work
 from importdiag.analysis.timeline import total_ms
 from importdiag.model.stack import GENERATED_CODE
 from importdiag.model.units import share
@@ -30,6 +31,8 @@ def find(case: Case) -> Iterator[Claim]:
         modules = grouped(slices, lambda each: (each.stack_owner,))
         is_one_module = total_ms(next(iter(modules.values()))) > total_ms(slices) / 2
         caller = site.module if site.owner else "the program"
+        if work_on_files := file_work(slices):
+            called += f", which {work_on_files}"
         result = claim(
             case,
             "native-call",

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 
 from importdiag.analysis.blame import claim, site_of
-from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.file_work import file_work
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline import Slice, total_ms
-from importdiag.analysis.walks import system_call_of
 from importdiag.model.imports import package_of
 from importdiag.model.recording import ImportSpan
 from importdiag.model.stack import Stack
@@ -25,7 +25,6 @@ ADVICE_BY_MECHANISM = {
     ),
     r"dataclasses\..*": "Each class compiles its methods. Define rarely used ones on first use.",
 }
-FILE_VERBS = {"read": "reads", "pread64": "reads", "write": "writes", "getdents64": "lists"}
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -75,19 +74,6 @@ def _is_compiling_pattern(each: Slice) -> bool:
     return any(frame.function == "_compile" for frame in each.stack.python)
 
 
-def _file_work(slices: list[Slice]) -> str | None:
-    """Files that are in memory already cost CPU time in the kernel, and no wait."""
-    half = total_ms(slices) / 2
-    in_kernel = [each for each in slices if each.cause == "filesystem" and each.sample]
-    if total_ms(in_kernel) <= half:
-        return None
-    call = heaviest(in_kernel, system_call_of)
-    path, on_path = next(iter(grouped(in_kernel, lambda each: each.subject).items()), ("", []))
-    if total_ms(on_path) <= half:
-        return f"makes many file system calls ({call} above all)"
-    return f"{FILE_VERBS.get(call or '', 'keeps asking about')} {path}"
-
-
 def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
     site, whole = site_of(slices), total_ms(slices)
     by_module = grouped(
@@ -117,8 +103,8 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
     ]
     if total_ms(each for each in slices if each.sample and each.sample.hook) > whole / 2:
         evidence.insert(0, "It ran under a trace hook, which may be most of this time.")
-    if file_work := _file_work(slices):
-        title, advice = f"{caller} {file_work}", "Do it on first use, or cache what it finds."
+    if work := file_work(slices):
+        title, advice = f"{caller} {work}", "Do it on first use, or cache what it finds."
     if not case.process.has_stacks or total_ms(e for e in slices if e.sample) < whole / 2:
         title = f"{caller} is busy in its own code, or in a call that it makes"
         evidence = ["Without stack samples, Python code and native calls look the same."]
