@@ -191,3 +191,11 @@ def test_version_and_help_load_nothing_heavy(stage):
     command = [sys.executable, "-X", "importtime", "-m", "importdiag", "--help"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert not [name for name in ("rich", "psutil", "elftools", "dataclasses") if name in loaded]
+
+
+def test_the_tool_runs_on_a_python_without_ctypes(stage):
+    stage.env["PYTHONPATH"] = str(stage.write("lacking/_ctypes.py", "raise ImportError").parent)
+    if "_ctypes" in sys.builtin_module_names:
+        pytest.skip("this interpreter has ctypes built in")
+    result = stage.run("-c", "import time; time.sleep(0.2)")
+    assert result.finding("wait") and "without ctypes" in result.report.notes[0]

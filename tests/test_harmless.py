@@ -257,3 +257,13 @@ def test_a_child_built_with_address_sanitizer_starts(stage):
     if built.returncode or subprocess.run([program], env=stage.env).returncode:
         pytest.skip("AddressSanitizer does not work here")
     assert stage.run("-c", "import subprocess; subprocess.run(['./child'], check=True)").code == 0
+
+
+@pytest.mark.skipif(not shutil.which("musl-gcc"), reason="musl-gcc is needed")
+def test_a_child_built_for_musl_starts(stage):
+    body = 'usleep(1); return !opendir(".") || fprintf(stdout, "%d\\n", 7) < 0;'
+    headers = "".join(f"#include <{name}.h>\n" for name in ("dirent", "stdio", "unistd"))
+    source = stage.write("child.c", f"{headers}int main(void) {{ {body} }}")
+    subprocess.run(["musl-gcc", source, "-o", stage.folder / "child"], check=True)
+    result = stage.run("-c", "import subprocess; subprocess.run(['./child'], check=True)")
+    assert (result.code, result.out[:2], result.err) == (0, "7\n", "")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import platform
 import shutil
@@ -10,6 +9,10 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import ctypes
 
 LIBRARY_FOLDER = Path(__file__).parent.parent / "lib"
 
@@ -20,6 +23,8 @@ def native_library(name: str) -> Path:
 
 @cache
 def reader_library() -> ctypes.CDLL:
+    import ctypes
+
     library = ctypes.CDLL(str(native_library("reader")))
     pointer, integer, size = ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t
     library.importdiag_reader_size.restype = library.importdiag_read_thread.restype = size
@@ -50,6 +55,12 @@ def _why_no_native_hooks(is_linux: bool) -> str | None:
         return "they need Linux with glibc, on x86-64 or aarch64"
     if not all(native_library(name).exists() for name in ("audit", "preload", "reader")):
         return "importdiag was built without a C compiler; install one, then reinstall importdiag"
+    try:
+        reader_library()
+    except ImportError:
+        return "importdiag's own Python was built without ctypes; install it under another"
+    except OSError as error:
+        return f"they cannot be loaded ({error}); reinstall importdiag"
     return None
 
 

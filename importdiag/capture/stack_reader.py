@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from importdiag.capture.capabilities import reader_library
 from importdiag.capture.journal import NEXT_FIELD
@@ -38,9 +38,12 @@ def signal_thread(pid: int, thread: int, signal: int) -> None:
 
 
 class StackReader:
-    def __init__(self) -> None:
-        self._state: ctypes.Array[ctypes.c_char] | None = None
-        self._output = ctypes.create_string_buffer(1 << 17)
+    @cached_property
+    def _buffers(self) -> tuple[Any, Any]:
+        """The library's state, and room for its answer. Without the hooks, ctypes is not needed."""
+        from ctypes import create_string_buffer as buffer
+
+        return buffer(reader_library().importdiag_reader_size()), buffer(1 << 17)
 
     def read(
         self, records: ProcessRecords, thread: int, pc: int = 0, sp: int = 0, whole: bool = False
@@ -49,13 +52,11 @@ class StackReader:
         native stack."""
         if records.map_address is None:
             return ThreadReading()
-        if self._state is None:
-            self._state = ctypes.create_string_buffer(reader_library().importdiag_reader_size())
-        pid, output = records.process.pid, self._output
+        pid, (state, output) = records.process.pid, self._buffers
         length = reader_library().importdiag_read_thread(
-            self._state, pid, thread, records.map_address, pc, sp, whole, output, len(output)
+            state, pid, thread, records.map_address, pc, sp, whole, output, len(output)
         )
-        match os.fsdecode(ctypes.string_at(output, length)).split(NEXT_FIELD):
+        match os.fsdecode(output[:length]).split(NEXT_FIELD):
             case [python, native, paths_asked, children_polled, descriptor, path]:
                 return ThreadReading(
                     records.decoder.stack(python, native),

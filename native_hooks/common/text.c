@@ -43,3 +43,10 @@ void text_path_at(struct text *text, int descriptor, const char *path) {
     text_string(text, path);
     while (text->length > start + 1 && text->data[text->length - 1] == '/') text->length--;
 }
+
+int leading_number(const char *string) {
+    int number = 0;
+    for (; *string >= '0' && *string <= '9' && number < 100000000; string++)
+        number = 10 * number + (*string - '0');
+    return number;
+}

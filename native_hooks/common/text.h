@@ -36,3 +36,6 @@ static inline const char *after_prefix(const char *string, const char *prefix) {
         if (*string++ != *prefix++) return NULL;
     return string;
 }
+
+/* From glibc 2.38, atoi becomes a symbol that older glibc and musl lack. */
+int leading_number(const char *string);

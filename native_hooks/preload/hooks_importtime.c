@@ -10,7 +10,8 @@
 #include "interpreter.h"
 #include "thread_clock.h"
 
-int __vfprintf_chk(FILE *stream, int flag, const char *format, va_list arguments);
+/* Weak, as musl lacks it. */
+__attribute__((weak)) int __vfprintf_chk(FILE *stream, int flag, const char *format, va_list arguments);
 
 static bool is_row(FILE *stream, const char *text) {
     return stream == stderr && diverting_importtime && after_prefix(text, "import time: ");

@@ -12,9 +12,12 @@
 #define HIDDEN __attribute__((visibility("hidden")))
 extern struct interposed __start_interposed[] HIDDEN, __stop_interposed[] HIDDEN;
 
-void *interpose_resolve(struct interposed *entry) {
-    int saved_errno = errno;
-    void *address = dlsym(RTLD_NEXT, entry->name);
+/* A child that is built for musl inherits the library too, and must be able to load it. */
+#pragma weak dlvsym
+
+bool interpose_is_on_glibc(void) { return dlvsym; }
+
+static void *preferred_version(const struct interposed *entry, void *address) {
     /* An unversioned answer from another interposer is kept; only libc's own is exchanged. */
     if (entry->version && address == dlvsym(RTLD_NEXT, entry->name, OLDEST_VERSION)) {
         void *preferred = dlvsym(RTLD_NEXT, entry->name, entry->version);
@@ -23,6 +26,13 @@ void *interpose_resolve(struct interposed *entry) {
     /* Some names are only kept for old binaries, and dlsym does not see those. */
     if (!address) address = dlvsym(RTLD_NEXT, entry->name, OLDEST_VERSION);
     if (!address) address = dlvsym(RTLD_NEXT, entry->name, "GLIBC_2.4");
+    return address;
+}
+
+void *interpose_resolve(struct interposed *entry) {
+    int saved_errno = errno;
+    void *address = dlsym(RTLD_NEXT, entry->name);
+    if (interpose_is_on_glibc()) address = preferred_version(entry, address);
     dlerror();
     errno = saved_errno;
     return entry->address = address;

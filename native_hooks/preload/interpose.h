@@ -13,6 +13,9 @@ struct interposed {
 
 void *interpose_resolve(struct interposed *entry);
 
+/* Elsewhere every hook only passes its call on. */
+bool interpose_is_on_glibc(void);
+
 /* Resolving takes the loader's lock, so it is done at the start, before any thread can hold it. */
 void interpose_resolve_all(void);
 

@@ -93,7 +93,7 @@ bool interpreter_attach(void) {
     if (!complete || !exception_base) return false;
 
     const char *minor = after_prefix(python.Py_GetVersion(), "3.");
-    python.minor_version = minor ? atoi(minor) : 0;
+    python.minor_version = minor ? leading_number(minor) : 0;
     diverting_importtime = getenv("IMPORTDIAG_IMPORTTIME");
     unsetenv("IMPORTDIAG_IMPORTTIME"); /* A child that asks for the rows itself must get them. */
     return python.PySys_AddAuditHook(on_audit_event, NULL) == 0;

@@ -80,8 +80,12 @@ static void announce(void) {
 /* Under Yama only an ancestor may attach, and the strace that importdiag starts is a sibling. */
 static void allow_tracing_by_importdiag(void) {
     const char *pid = getenv("IMPORTDIAG_TRACER");
-    if (pid) kernel_call(SYS_prctl, PR_SET_PTRACER, atol(pid), 0, 0);
+    if (pid) kernel_call(SYS_prctl, PR_SET_PTRACER, leading_number(pid), 0, 0);
 }
+
+/* What pthread_atfork calls. Weak, as musl lacks it. */
+__attribute__((weak)) int __register_atfork(void (*prepare)(void), void (*parent)(void),
+                                            void (*child)(void), void *library);
 
 static void before_fork(void) { record_call("spawn", "", 0); }
 
@@ -104,14 +108,14 @@ void observe_forked_python(void) {
 __attribute__((constructor)) static void start(int argc, char **argv, char **environment) {
     (void)argc, (void)argv;
     interpose_resolve_all();
-    if (!journal_locate(environment) || !interpreter_attach()) return;
+    if (!interpose_is_on_glibc() || !journal_locate(environment) || !interpreter_attach()) return;
     list_objects();
     lasting_objects = process_map.object_count;
     process_map.pthread_tid_offset = find_pthread_tid_offset();
     evidence_start();
     is_main_thread = observing = true;
     allow_tracing_by_importdiag();
-    pthread_atfork(before_fork, NULL, after_fork_in_child);
+    __register_atfork(before_fork, NULL, after_fork_in_child, NULL);
     announce();
     sampler_start();
 }
