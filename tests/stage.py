@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,8 +52,9 @@ class Stage:
 
     def __init__(self, folder, python):
         self.folder, self.python = folder / "work", str(python)
-        self.temporary, self._notes = folder / "tmp", folder / "stopwatch"
-        self.temporary.mkdir()
+        self._notes = folder / "stopwatch"
+        # Short, as multiprocessing makes sockets in it, whose paths are limited to 107 bytes.
+        self.temporary = Path(tempfile.mkdtemp(prefix="", dir=folder.parent))
         self.folder.mkdir()
         inherited = ("PYTHON", "VIRTUAL_ENV", "CONDA_", "GITHUB_", "COVERAGE_", "NO_COLOR")
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(inherited)}

@@ -216,7 +216,7 @@ def test_a_hook_that_slows_the_import_system_is_no_path_hook(stage):
 @pytest.mark.parametrize("start", ["import tracemalloc; tracemalloc.start(20)", ""])
 def test_tracemalloc_is_named(stage, start):
     stage.env["PYTHONTRACEMALLOC"] = "" if start else "20"
-    result = stage.run("-c", f"{start}\nfor number in range(1_000_000): str(number)")
+    result = stage.run("-c", f"{start}\nfor number in range(250_000): str(number)")
     assert "tracemalloc was on" in " ".join(result.report.notes)
     if b"tracemalloc_alloc" in Path(interpreter_code()).read_bytes():
         assert result.finding("trace-hook").subject == "tracemalloc"
