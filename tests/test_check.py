@@ -49,6 +49,7 @@ def test_forbidding_a_distributions_name_is_an_error_and_no_pass(stage):
     stage.env["PYTHONPATH"] = str(stage.folder)
     result = check(stage, "markup", "--forbid", "pymarkup")
     assert result.code == 2 and "pymarkup is imported as markup" in result.text
+    assert check(stage, "keyword", "--forbid", "pymarkup").code == 0
 
 
 def test_max_modules_says_that_children_are_not_counted(stage):

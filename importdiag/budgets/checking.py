@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from importdiag.analysis.budgets.exact_rules import check_exact_rules
 from importdiag.analysis.budgets.footprint import Footprint, Machine, check_lock
-from importdiag.analysis.budgets.problems import Explainer
+from importdiag.analysis.budgets.problems import Explainer, programs_imports
 from importdiag.budgets.runs import CheckSettings, Side, observe_once
 from importdiag.budgets.timing import TimedCheck
 from importdiag.capture.distributions import packages_of_distribution
@@ -107,14 +107,14 @@ class BudgetCheck:
 
     def _refuse_distribution_names(self, report: Report) -> None:
         """Forbidding `pyyaml` would pass for ever, as its package is `yaml`."""
-        imported = {row.name for process in report.processes for row in process.imports}
+        imported = {name for process in report.processes for name in programs_imports(process)}
         for name in self.budget.forbid or ():
             packages = packages_of_distribution(name, report.main.search_path)
-            public = [each for each in packages if not each.startswith("_")] or packages
-            if packages and name not in {*packages, *imported}:
+            meant = sorted(imported.intersection(packages), key=lambda it: it.startswith("_"))
+            if meant and name not in {*packages, *imported}:
                 raise UsageError(
                     f"budget {self.budget.name!r}: forbid takes the names that are imported, and "
-                    f"the distribution {name} is imported as {' or '.join(public[:3])}"
+                    f"the distribution {name} is imported as {meant[0]}"
                 )
 
     def _failure_of(self, report: Report) -> RuleResult:

@@ -41,7 +41,7 @@ def stuck_slices(case: Case) -> list[Slice]:
         by_line[stay[0].stack.body].append(stay)
     for its_stays in by_line.values():
         turns = [later[0].start - earlier[0].start for earlier, later in pairwise(its_stays)]
-        if turns and last.end - its_stays[-1][-1].end <= 2 * max(turns):
+        if turns and last.end - its_stays[-1][0].start <= 2 * max(turns):
             start = min(start, its_stays[0][0].start)
     return [each for each in tail if each.start >= start]
 

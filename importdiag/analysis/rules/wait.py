@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.timeline import Slice
+from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.analysis.waits import is_for_the_gil, is_in_event_loop
 from importdiag.analysis.walks import system_call_of
 from importdiag.model.blocking import describe_blocked
@@ -69,10 +69,8 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
         if site.owner:
             advice = "Run the server or its event loop after the import, not in it."
     elif kind == "stopped":
-        title, advice = (
-            f"{site.actor} is stopped by a signal",
-            "Find who sent it. SIGCONT resumes it.",
-        )
+        title = f"{site.actor} is stopped by a signal"
+        advice = "Find who sent it. SIGCONT resumes it."
     elif kind == "file-lock" or (subject and kind in ("sleep", "lock")):
         title = f"{site.actor} waits for {'the lock on ' if kind == 'file-lock' else ''}{subject}"
         advice = (
@@ -117,9 +115,8 @@ def _wait_for_thread(
 ) -> tuple[str, str]:
     """The title and the advice."""
     other = ", ".join(["another thread", *doing[:1]])
-    if heaviest(slices, lambda each: (is_for_the_gil(each.stack, case.recording.machine),)) == (
-        True,
-    ):
+    for_the_gil = (each for each in slices if is_for_the_gil(each.stack, case.recording.machine))
+    if total_ms(for_the_gil) > total_ms(slices) / 2:
         advice = "Start that thread after the imports, or move its work to a process."
         return f"{site.actor} waits for the GIL, held by {other}", advice
     if heaviest(slices, lambda each: each.stage) == "shutdown":
