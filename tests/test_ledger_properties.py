@@ -9,6 +9,7 @@ from stage import FIXTURES
 
 from importdiag.analysis.report import analyse
 from importdiag.analysis.thread_states import thread_states
+from importdiag.analysis.waits import explain_waits
 from importdiag.capture.importtime import HEADER, parse_row
 from importdiag.capture.machine import LocalMachine
 from importdiag.capture.process_records import ProcessRecords
@@ -215,3 +216,11 @@ def test_a_wrong_field_is_named_and_a_newer_schema_asks_for_an_upgrade():
         from_document(document)
     with pytest.raises(InputError, match=r"schema 2.*upgrade"):
         from_document(document | {"schema": 2})
+
+
+@pytest.mark.parametrize(("counts", "cause"), [((0, 1), "wait"), ((1, 2), "subprocess")])
+def test_a_sleep_whose_counters_were_not_read_is_no_sign_of_polling(counts, cause):
+    process = ProcessRecording(1)
+    turns = [Blocked("sleep", children=(2,), children_polled=count) for count in counts]
+    process.polls = [Poll(time, 0, 0, time, turn) for time, turn in enumerate(turns)]
+    assert {wait.cause for wait in explain_waits(process).values()} == {cause}

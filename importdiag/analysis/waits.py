@@ -82,7 +82,8 @@ def _by_itself(blocked: Blocked, peers: dict[int, str], process: ProcessRecordin
 
 def _what_is_polled(turns: list[Blocked], process: ProcessRecording) -> Wait | None:
     """A loop that sleeps is waiting for whatever it keeps asking about in between."""
-    if len({turn.children_polled for turn in turns if turn.children}) > 1:
+    # The count is 0 for a turn that ended before it could be read.
+    if len({turn.children_polled for turn in turns if turn.children} - {0}) > 1:
         return Wait("subprocess", None)
     # The import system looks at these by itself.
     searched = {

@@ -78,13 +78,13 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
             if kind == "file-lock"
             else "It keeps checking that path. Delete it if it is a stale lock, or supply it."
         )
-    elif kind == "pipe" and not subject and is_in_event_loop(slices[0].stack):
+    elif kind == "pipe" and not subject and is_in_event_loop(site.stack):
         title = f"{site.actor} waits in an event loop, for a timer or a thread"
         advice = "Remove the sleep or the time-out, or run the loop on first use."
     elif kind == "sleep":
         # Only the sleeps that a poll caught are counted.
         title, advice = f"{site.actor} sleeps" + " again and again" * (turns > 1), NO_SLEEP
-        if peers := _retried_connections(case, slices):
+        if peers := _retried_connections(case, site, slices):
             title, subject = f"{site.actor} sleeps between attempts to reach {peers[0]}", peers[0]
             advice = "Start that service first, or make the connection on first use."
     elif blocked := heaviest(slices, lambda each: each.blocked if kind != "other" else None):
@@ -129,13 +129,13 @@ def _wait_for_thread(
     return f"{site.actor} waits for {other}", advice
 
 
-def _retried_connections(case: Case, slices: Sequence[Slice]) -> list[str]:
+def _retried_connections(case: Case, site: Site, slices: Sequence[Slice]) -> list[str]:
     """The peers that were tried more than once, between the sleeps or by their line."""
     thread = case.process.main_thread
     calls = [c for c in case.process.calls if c.kind == "connect" and c.thread == thread]
     between = [call.subject for call in calls if slices[0].start < call.time < slices[-1].end]
     tries = Counter(call.subject for call in calls)
-    on_line = [call.subject for call in calls if call.stack.body == slices[0].stack.body]
+    on_line = [call.subject for call in calls if call.stack.body == site.stack.body]
     return [peer for peer in [*between, *on_line] if tries[peer] > 1]
 
 
