@@ -13,6 +13,7 @@ from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.recording import Call, ImportSpan
 from importdiag.model.report import Finding, ImportStep
 from importdiag.model.stack import NO_STACK, Address, Frame, Stack
+from importdiag.model.units import duration
 
 
 @dataclass
@@ -118,6 +119,11 @@ def innermost_own(case: Case, addresses: Sequence[Address]) -> Address:
     symbol = case.recording.machine.symbol
     own = (each for each in addresses if not symbol(each).startswith(("std::", "__gnu_cxx::")))
     return next(own, addresses[0])
+
+
+def main_causes(slices: Sequence[Slice]) -> str:
+    causes = list(grouped(slices, lambda each: each.cause).items())[:3]
+    return ", ".join(f"{cause} {duration(total_ms(its))}" for cause, its in causes)
 
 
 def claim(

@@ -186,7 +186,8 @@ class StraceSummary:
         ledger = [LedgerRow(*key, _ms(each)) for key, each in by_cause.items() if _ms(each) > 0]
         wall_ms = round(sum(row.ms for row in ledger), 3)
 
-        actor = next((each.program for each in main if each.program), "the process")
+        program = next((each.program for each in main if each.program), None)
+        actor = program or "the process"
         findings = [
             _walk_finding(walk, time, self._threads[time.thread].program or actor)
             for walk, time in walks.items()
@@ -201,7 +202,6 @@ class StraceSummary:
         findings.sort(key=lambda finding: (-finding.ms, -(finding.count or 0)))
         others = {key: each for key, each in self._threads.items() if key not in ids}
         tallies = {_thread_name(key, each.program): each.tally for key, each in others.items()}
-        program = next((each.program for each in main if each.program), None)
         tallies[_thread_name(ids[-1], program)] = Tally.of(each.tally for each in main)
         syscalls = Syscalls("log", True, ranked(tallies), ranked(self._libraries))
         notes = [*self._notes(bool(starts), bool(walks)), LIMITS]

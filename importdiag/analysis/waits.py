@@ -8,6 +8,7 @@ from collections import defaultdict
 from itertools import takewhile
 from typing import NamedTuple
 
+from importdiag.model.imports import absolute_path
 from importdiag.model.recording import Blocked, Machine, ProcessRecording
 from importdiag.model.stack import Stack
 
@@ -86,9 +87,7 @@ def _what_is_polled(turns: list[Blocked], process: ProcessRecording) -> Wait | N
     if len({turn.children_polled for turn in turns if turn.children} - {0}) > 1:
         return Wait("subprocess", None)
     # The import system looks at these by itself.
-    searched = {
-        os.path.normpath(os.path.join(process.folder or "", e)) for e in process.search_path
-    }
+    searched = {absolute_path(entry, process.folder) for entry in process.search_path}
     times_asked: dict[str, set[int]] = defaultdict(set)
     for turn in turns:
         if turn.last_path and turn.last_path not in searched:

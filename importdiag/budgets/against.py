@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from importdiag.analysis.budgets.problems import is_installed, is_within
+from importdiag.analysis.budgets.problems import is_within
 from importdiag.capture.distributions import local_sources
 from importdiag.capture.git_trees import Repository
 from importdiag.capture.workspace import plain_environment
 from importdiag.model.errors import UsageError
-from importdiag.model.imports import package_of
+from importdiag.model.imports import is_installed, package_of
 from importdiag.model.report import Import, Report
 from importdiag.model.report_json import from_json, to_json
 from importdiag.model.target import Settings, Target

@@ -78,7 +78,6 @@ class BlockedCalls:
         if call.name == "futex":
             blocked.has_time_limit = bool(call.arguments[3])
         elif call.name in ("epoll_wait", "epoll_pwait") and _descriptor(call.arguments[3]) >= 0:
-            blocked.has_time_limit = True
             blocked.time_limit = _descriptor(call.arguments[3]) * MILLISECOND
         return blocked
 
@@ -165,8 +164,9 @@ class BlockedCalls:
         if endpoint[1] == "socket" and (peer := self._socket(descriptor, inode)):
             return Blocked(peer[0], subject=peer[1], inode=inode)
         # A socket's two ends have different inodes, so a child with this one only inherited it.
-        holders = [pid for pid in descendants_of(self.pid) if _times_open(pid, target)]
-        if holders and endpoint[1] == "pipe" and not self._may_be_between_threads(target):
+        candidates = descendants_of(self.pid) if endpoint[1] == "pipe" else []
+        holders = [pid for pid in candidates if _times_open(pid, target)]
+        if holders and not self._may_be_between_threads(target):
             return self._on_children(holders)
         kind: BlockKind = "input" if descriptor == 0 else "pipe"
         return Blocked(kind, inode=inode, children=tuple(children_of(self.pid)))

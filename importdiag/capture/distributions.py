@@ -55,10 +55,8 @@ def imported_distributions(
     installed: dict[str, list[_Installed]] = defaultdict(list)
     # lib64 is often a link to lib.
     for folder in {os.path.realpath(each): each for each in search_path}.values():
-        for match in filter(None, map(METADATA.match, _listing(folder))):
-            metadata = os.path.join(folder, match[0])
-            version = match[2] or _version_in(metadata)
-            installed[_normal(match[1])].append(_Installed(version, folder, metadata))
+        for name, version, metadata in _metadata_in([folder]):
+            installed[name].append(_Installed(version or _version_in(metadata), folder, metadata))
     names = installed.keys() & set(map(_normal, origins))
     if unnamed := {package for package in origins if _normal(package) not in installed}:
         names |= {
@@ -99,22 +97,22 @@ def _packages_of(metadata: str) -> Iterator[str]:
         yield from re.findall(r"^(\w+)[/.]", read_text(f"{metadata}/RECORD", 1 << 14), re.M)
 
 
-def _metadata_in(folders: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each distribution's name and metadata folder."""
+def _metadata_in(folders: Iterable[str]) -> Iterator[tuple[str, str | None, str]]:
+    """Each distribution's name, the version in its metadata folder's name, and that folder."""
     for folder in folders:
         for match in filter(None, map(METADATA.match, _listing(folder))):
-            yield _normal(match[1]), os.path.join(folder, match[0])
+            yield _normal(match[1]), match[2], os.path.join(folder, match[0])
 
 
 def packages_of_distribution(name: str, search_path: Iterable[str]) -> list[str]:
-    found = (path for each, path in _metadata_in(search_path) if each == _normal(name))
+    found = (path for each, _, path in _metadata_in(search_path) if each == _normal(name))
     return sorted({package for metadata in found for package in _packages_of(metadata)})
 
 
 def local_sources(search_path: Iterable[str]) -> dict[str, str]:
     """For each package that was installed from a folder or a file on this machine, that path."""
     sources = {}
-    for _, metadata in _metadata_in(search_path):
+    for _, _, metadata in _metadata_in(search_path):
         if url := LOCAL_URL.search(read_text(f"{metadata}/direct_url.json")):
             sources.update(dict.fromkeys(_packages_of(metadata), unquote(url[1])))
     return sources

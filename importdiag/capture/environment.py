@@ -14,7 +14,7 @@ from importdiag.capture.distributions import imported_distributions, read_text, 
 from importdiag.capture.machine import LocalMachine, cpu_count, cpu_quota
 from importdiag.capture.workspace import plain_environment
 from importdiag.model.environment import Environment
-from importdiag.model.imports import package_of
+from importdiag.model.imports import absolute_path, package_of
 from importdiag.model.report import Report
 from importdiag.model.target import Settings
 from importdiag.model.units import counted
@@ -82,10 +82,7 @@ def _container(variables: Mapping[str, str]) -> str:
 
 def _describe_installation(environment: Environment, report: Report) -> None:
     main, machine = report.main, LocalMachine()
-    folders = {
-        entry or ".": os.path.normpath(os.path.join(main.folder or "", entry))
-        for entry in main.search_path
-    }
+    folders = {entry or ".": absolute_path(entry, main.folder) for entry in main.search_path}
     environment.filesystems = {
         entry: mount.type for entry, path in folders.items() if (mount := machine.mount_of(path))
     }

@@ -107,8 +107,9 @@ class Blocked:
     call: str | None = None
     subject: str | None = None
     inode: int | None = None
-    # Whether the call gives up by itself, and after how long if that is known.
+    # Whether a wait on a lock gives up by itself.
     has_time_limit: bool = False
+    # How long an event loop's wait may last.
     time_limit: int | None = None
     stack: Stack = NO_STACK
     # The children that could end the wait.

@@ -11,15 +11,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from importdiag.analysis.budgets.exact_rules import NO_HOOKS, findings_of_any_length
-from importdiag.analysis.budgets.problems import (
-    Explainer,
-    is_installed,
-    is_within,
-    programs_imports,
-)
+from importdiag.analysis.budgets.problems import Explainer, is_within, programs_imports
 from importdiag.analysis.comparison import library_name
 from importdiag.model.check_result import Problem, RuleResult
-from importdiag.model.imports import chain_to, package_of
+from importdiag.model.imports import chain_to, is_installed, package_of
 from importdiag.model.lock import SECTIONS, LockEntry
 from importdiag.model.report import Import, ImportStep, Process, Report
 from importdiag.model.units import counted

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from importdiag.analysis.comparison import compare, own_ms
 from importdiag.model.check_result import Problem
-from importdiag.model.imports import chain_to, package_of
+from importdiag.model.imports import chain_to, is_installed, package_of
 from importdiag.model.report import Finding, Import, ImportStep, Process, Report
 from importdiag.model.units import counted, duration
 
@@ -21,10 +21,6 @@ OUTSIDE_THE_BUDGET = ("cpu-contention", "shutdown", "site-hook")
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
-
-
-def is_installed(path: str) -> bool:
-    return "site-packages" in path or "dist-packages" in path
 
 
 def programs_imports(process: Process) -> dict[str, int]:

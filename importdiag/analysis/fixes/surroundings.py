@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from importdiag.model.change import Change
+from importdiag.model.imports import absolute_path
 from importdiag.model.report import Finding, Report
 from importdiag.model.units import counted
 
@@ -63,7 +64,7 @@ def _compile(finding: Finding, report: Report, environment: Mapping[str, str]) -
 
 
 def _absolute(entry: str, report: Report) -> str:
-    return os.path.normpath(os.path.join(report.main.folder or "", entry))
+    return absolute_path(entry, report.main.folder)
 
 
 def _shorten_sys_path(

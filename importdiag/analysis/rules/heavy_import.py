@@ -5,17 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from importdiag.analysis.blame import Site, claim, import_step
+from importdiag.analysis.blame import Site, claim, import_step, main_causes
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline import Slice, total_ms
-from importdiag.model.imports import package_of
+from importdiag.model.imports import is_installed, package_of
 from importdiag.model.recording import ImportSpan
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
 
 LAUNCHER_FOLDERS = ("bin", "Scripts")
-INSTALLED = "-packages"
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -32,8 +31,7 @@ def find(case: Case) -> Iterator[Claim]:
             continue
         entries = [entry for entry in dict.fromkeys(entry_of.values()) if entry]
         first = next(entry for entry in entries if _dependency_name(entry) == package)
-        causes = list(grouped(everything[package], lambda each: each.cause).items())[:3]
-        split = ", ".join(f"{cause} {duration(total_ms(its))}" for cause, its in causes)
+        split = main_causes(everything[package])
         evidence = [f"With what other findings cover, it takes {duration(whole)}: {split}."]
         costliest = heaviest(slices, lambda each: each.owner and entry_of[each.owner])
         if costliest and costliest.asked_by and costliest.asked_by != first.asked_by:
@@ -89,7 +87,6 @@ def _is_the_target(case: Case, span: ImportSpan) -> bool:
     file = span.asked_by[0].file if span.asked_by else "<string>"
     is_launcher = os.path.basename(os.path.dirname(file)) in LAUNCHER_FOLDERS
     # As a server loads the application that its command line names.
-    is_application = INSTALLED in file and not (
-        INSTALLED in (span.origin or INSTALLED) or standard_module(span.origin or "")
-    )
+    is_own = span.origin and not (is_installed(span.origin) or standard_module(span.origin))
+    is_application = bool(is_own) and is_installed(file)
     return is_application or file == "<string>" or is_launcher or standard_module(file) == "runpy"

@@ -11,6 +11,7 @@ from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.analysis.walks import MAY_LIST_A_FOLDER
+from importdiag.model.imports import absolute_path
 from importdiag.model.recording import FindSpan, ImportSpan, LibrarySpan, Sample
 from importdiag.model.stack import Frame, Stack
 from importdiag.model.units import counted
@@ -49,13 +50,9 @@ def _missed_entries(search: FindSpan, folder: str | None) -> Sequence[str]:
     home, name = os.path.split(search.origin or "")
     home = os.path.dirname(home) if name.startswith("__init__.") else home
     for position, entry in enumerate(search.search_path):
-        if search.origin and _absolute(entry, folder) == _absolute(home, folder):
+        if search.origin and absolute_path(entry, folder) == absolute_path(home, folder):
             return search.search_path[:position]
     return search.search_path
-
-
-def _absolute(path: str, folder: str | None) -> str:
-    return os.path.normpath(os.path.join(folder or "", path))
 
 
 def _long_sys_path(case: Case) -> Iterator[Claim]:

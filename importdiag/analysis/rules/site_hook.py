@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from importdiag.analysis.blame import claim, site_of
+from importdiag.analysis.blame import claim, main_causes, site_of
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.timeline import total_ms
 from importdiag.model.recording import ImportSpan
-from importdiag.model.units import duration
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -18,7 +17,6 @@ def find(case: Case) -> Iterator[Claim]:
         slices = [each for each in slices if each.cause != "observer"]
         owners = (span for span in grouped(slices, lambda each: each.owner) if span.name != "site")
         modules = list(dict.fromkeys(_first_below_site(case, span) for span in owners))
-        causes = list(grouped(slices, lambda each: each.cause).items())[:3]
         site = site_of(slices)
         # Where no one module is to blame, the hook's own file is the place to look.
         in_module = total_ms(each for each in slices if each.owner is site.owner)
@@ -33,7 +31,7 @@ def find(case: Case) -> Iterator[Claim]:
             advice=f"Remove {path} or the package that installed it, or make it import lazily.",
             evidence=[
                 *([f"It imports {', '.join(modules[:4])}."] if modules else []),
-                ", ".join(f"{cause} {duration(total_ms(its))}" for cause, its in causes),
+                main_causes(slices),
             ],
         )
         result.finding.file = result.finding.file or path
