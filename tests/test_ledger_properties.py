@@ -10,11 +10,12 @@ from stage import FIXTURES
 from importdiag.analysis.report import analyse
 from importdiag.analysis.thread_states import thread_states
 from importdiag.analysis.waits import explain_waits
-from importdiag.capture.importtime import HEADER, parse_row
+from importdiag.capture.importtime import parse_row
 from importdiag.capture.machine import LocalMachine
 from importdiag.capture.process_records import ProcessRecords
 from importdiag.capture.streams import RowFilter
 from importdiag.model.errors import InputError
+from importdiag.model.importtime import HEADER
 from importdiag.model.recording import (
     MILLISECOND,
     Blocked,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import median
 
-from importdiag.model.comparison import Change, Comparison, Difference, ImportedModules
+from importdiag.model.comparison import Comparison, Difference, ImportedModules, TimeChange
 from importdiag.model.imports import chain_to, package_of
 from importdiag.model.report import Finding, Import, Report
 
@@ -35,12 +35,12 @@ class _Noise:
         excess = max(new - high, low - new)
         return excess <= max(self.ms, self.share * min(old, new))
 
-    def changes(self, old: Mapping[str, float], new: Mapping[str, float]) -> list[Change]:
+    def changes(self, old: Mapping[str, float], new: Mapping[str, float]) -> list[TimeChange]:
         rows = [self.change(name, old.get(name), new.get(name)) for name in {**old, **new}]
         return sorted(rows, key=lambda row: (row.is_noise, -abs(row.change_ms), row.name))
 
-    def change(self, name: str, old: float | None, new: float | None) -> Change:
-        return Change(
+    def change(self, name: str, old: float | None, new: float | None) -> TimeChange:
+        return TimeChange(
             name,
             None if old is None else round(old, 3),
             None if new is None else round(new, 3),
@@ -56,7 +56,7 @@ def compare(old: Report, new: Report) -> Comparison:
     # Only the whole was measured several times: each part still comes from one run.
     parts = _Noise(floor, max(noise.share, NOISE_SHARE), noise.drift)
 
-    def changes(rows_of: Callable[[Report], Iterable[tuple[str, float]]]) -> list[Change]:
+    def changes(rows_of: Callable[[Report], Iterable[tuple[str, float]]]) -> list[TimeChange]:
         return parts.changes(_summed(rows_of(old)), _summed(rows_of(new)))
 
     causes = changes(lambda report: ((row.cause, row.ms) for row in report.ledger))

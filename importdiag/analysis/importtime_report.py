@@ -35,10 +35,7 @@ def report_of_importtime(log: ImporttimeLog) -> Report:
         notes=[*dict.fromkeys(_notes(log, forests)), f"{_slowest_import(main)} {LIMITS}"],
         error=log.error,
         collectors=Collectors(importtime=True),
-        importtime_log=[
-            f"import time: {row.self_us:9} | {row.cumulative_us:10} | {'  ' * row.depth}{row.name}"
-            for row in (node.row for node in forests[0].nodes)
-        ],
+        importtime_log=[str(node.row) for node in forests[0].nodes],
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from importdiag.analysis.traced_walks import OPENS, QUOTED, unescape
 from importdiag.model.logs import NativeFrame
+from importdiag.model.stack import role_of_library
 from importdiag.model.system_call import SystemCall
 
 ON_FILES = re.compile(
@@ -19,10 +20,6 @@ TRANSFERS = re.compile(r"p?(?:read|write)(?:v|64)?|recv.*|send.*|connect")
 STARTS = ("clone", "clone3", "fork", "vfork")
 FIRST_DESCRIPTOR = re.compile(r"(?:\[\{fd=|\d+(?:<[^>]*>)?, \[(?=\d))?(\d+)(?:<([^>]*)>)?")
 PORT = re.compile(r"sin6?_port=htons\((\d+)\)")
-RUNTIME = re.compile(
-    r".*/(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|python[\d.]*\w?|ffi)[.-][^/]*|ld-[^/]*"
-    r"|python[\d.]*\w?|lib-dynload/[^/]*)$"
-)
 
 
 def caller_in(frames: Sequence[NativeFrame]) -> NativeFrame | None:
@@ -30,7 +27,7 @@ def caller_in(frames: Sequence[NativeFrame]) -> NativeFrame | None:
     for frame in frames:
         if frame.symbol.startswith("_PyEval_EvalFrame"):
             break
-        if not RUNTIME.match(frame.library):
+        if role_of_library(frame.library) == "library":
             return frame
     return None
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from importdiag.model.importtime import ImporttimeRow
 from importdiag.model.logs import LoggedProcess
-from importdiag.model.recording import ImporttimeRow
 from importdiag.model.report import Import
 
 # Where more of the parents than this do not add up, those that do may do so by chance.

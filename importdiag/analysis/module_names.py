@@ -6,17 +6,17 @@ import os
 import re
 from functools import lru_cache
 
+from importdiag.model.paths import below_site_packages, below_standard_library
 from importdiag.model.recording import FindSpan, ProcessRecording
 
-STANDARD = re.compile(
-    r"<frozen (.+)>|.*(?:/lib(?:64)?/python3\.\d+t?|/Lib)/(?!site-packages|dist-packages)(.+)"
-)
+FROZEN = re.compile(r"<frozen (.+)>")
 
 
 @lru_cache(maxsize=4096)
 def standard_module(file: str) -> str | None:
-    match = STANDARD.fullmatch(file.replace("\\", "/"))
-    return _dotted(match[1] or match[2]) if match else None
+    frozen = FROZEN.fullmatch(file)
+    relative = frozen[1] if frozen else below_standard_library(file)
+    return _dotted(relative.replace("\\", "/")) if relative else None
 
 
 def _dotted(relative: str) -> str:
@@ -37,6 +37,6 @@ class ModuleNames:
     def _guess(self, path: str) -> str:
         """For a file that no finder gave: the program itself, or one that was loaded by hand."""
         name = path.rpartition("/")[2]
-        if installed := re.split(r"/(?:site|dist)-packages/", path)[1:]:
-            return _dotted(installed[-1])
+        if installed := below_site_packages(path):
+            return _dotted(installed)
         return "__main__" if name in self._command or name.startswith("<") else _dotted(name)

@@ -75,10 +75,7 @@ def analyse(recording: Recording, trace: TraceSummary | None = None) -> Analysis
             recording.sees_blocked_calls,
         ),
         observer_ms=_observer_ms(main, first),
-        importtime_log=[
-            f"import time: {row.self_us:9} | {row.cumulative_us:10} | {'  ' * row.depth}{row.name}"
-            for row in main.importtime
-        ],
+        importtime_log=list(map(str, main.importtime)),
         rank=main.rank,
     )
     return Analysis(report, unexplained_kernel_ms(main, case.timeline, case.walks))

@@ -13,6 +13,7 @@ from importdiag.analysis.syscalls import Tally, ranked
 from importdiag.analysis.traced_walks import OPENS, QUOTED, TracedWalks, unescape
 from importdiag.analysis.walks import Walk
 from importdiag.model.logs import NativeFrame
+from importdiag.model.paths import is_python_program
 from importdiag.model.report import (
     CallGroup,
     CallTotal,
@@ -151,9 +152,7 @@ class StraceSummary:
         roots = [each for each in self._threads if str(each) not in self._children]
         first = roots[:2] if None in roots[:1] else roots[:1] or list(self._threads)[:1]
         pythons = [
-            each
-            for each, seen in self._threads.items()
-            if (seen.program or "").startswith("python")
+            each for each, seen in self._threads.items() if is_python_program(seen.program or "")
         ]
         loads_modules = any(self._threads[each].modules_loaded for each in first)
         return first if not pythons or loads_modules or pythons[0] in first else pythons[:1]

@@ -14,11 +14,11 @@ from importdiag.analysis.traced_walks import TracedWalks
 from importdiag.analysis.walks import MAY_LIST_A_FOLDER, Walk, system_call_of
 from importdiag.model.recording import MILLISECOND, LibrarySpan, ProcessRecording, Trace
 from importdiag.model.report import CallGroup, CallTotal, SlowCall, Syscalls
+from importdiag.model.stack import role_of_library
 from importdiag.model.system_call import SystemCall
 from importdiag.model.units import shortened
 
 GROUPS_KEPT, CALLS_KEPT, SLOWEST_KEPT = 30, 8, 3
-RUNTIME_NAMES = ("/libc.so", "/libc-", "/libpthread", "/libpython", "/ld-linux")
 
 
 class TraceSummary(NamedTuple):
@@ -104,7 +104,7 @@ class _Locator:
         index = bisect_right(self._libraries, instruction or 0, key=lambda pair: pair[0]) - 1
         path = self._libraries[index][1] if index >= 0 else None
         is_loader = index == len(self._libraries) - 1
-        return None if not path or is_loader or any(n in path for n in RUNTIME_NAMES) else path
+        return path if path and not is_loader and role_of_library(path) == "library" else None
 
     def sampled_caller(self, time: int) -> str | None:
         """The library that the samples on both sides of this moment were in."""

@@ -8,7 +8,7 @@ from collections import defaultdict
 from itertools import takewhile
 from typing import NamedTuple
 
-from importdiag.model.imports import absolute_path
+from importdiag.model.paths import absolute_path
 from importdiag.model.recording import Blocked, Machine, ProcessRecording
 from importdiag.model.stack import Stack
 

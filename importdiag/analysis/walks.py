@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from importdiag.analysis.import_tree import ImportTree
 from importdiag.analysis.timeline import FILE_CALLS, Slice
+from importdiag.model.paths import is_within
 from importdiag.model.recording import MILLISECOND, ImportSpan, Listing, ProcessRecording
 from importdiag.model.stack import NO_STACK, Stack
 
@@ -48,11 +49,11 @@ class Walk:
 
     def takes_in(self, folder: str) -> bool:
         """A folder belongs if it is under the root, or beside it: the root then moves up."""
-        if self._branch and not is_under(folder, self._branch):
+        if self._branch and not is_within(folder, self._branch):
             self._branch = None
         if self._branch and self.folders >= FEWEST_FOLDERS:
             self.root, self._branch = self._branch, None
-        if is_under(folder, self.root):
+        if is_within(folder, self.root):
             return True
         parent = os.path.dirname(self.root)
         is_beside = os.path.dirname(folder) == parent and self.folders < FEWEST_FOLDERS
@@ -61,10 +62,6 @@ class Walk:
             self._branch = folder if is_beside and self.folders == 1 else None
             return True
         return False
-
-
-def is_under(path: str, root: str) -> bool:
-    return path == root or path.startswith(root.rstrip(os.sep) + os.sep)
 
 
 def find_walks(
@@ -199,7 +196,7 @@ def _raw_walks(timeline: list[Slice], traced: Sequence[Walk], has_samples: bool)
         folders = [folder for folder in listed if folder and os.path.isabs(folder)]
         if len(folders) >= FEWEST_SAMPLED_FOLDERS:
             root = os.path.commonpath(folders)
-            if walk is None or not is_under(root, walk.root):
+            if walk is None or not is_within(root, walk.root):
                 walk = Walk(root)  # A burst sees only a part of the tree, so its counts are no use.
         if walk is None:
             continue

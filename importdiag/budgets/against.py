@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from importdiag.analysis.budgets.problems import is_within
 from importdiag.capture.distributions import local_sources
 from importdiag.capture.git_trees import Repository
 from importdiag.capture.workspace import plain_environment
 from importdiag.model.errors import UsageError
-from importdiag.model.imports import is_installed, package_of
+from importdiag.model.imports import package_of
+from importdiag.model.paths import is_installed, is_within, search_entry_of
 from importdiag.model.report import Import, Report
 from importdiag.model.report_json import from_json, to_json
 from importdiag.model.target import Settings, Target
@@ -57,7 +57,7 @@ class OwnCode:
         installed_from = self._entries_of_installed(report)
         for row in _with_files(report):
             if name := self._tracked(row.origin or ""):
-                self.modules[row.name] = _search_entry(row.name, name)
+                self.modules[row.name] = search_entry_of(row.name, name)
             elif is_installed(row.origin or ""):
                 # After `pip install .`, the code that runs is a copy of the repository's.
                 entries = [*installed_from.get(package_of(row.name), ()), *self._usual]
@@ -150,11 +150,6 @@ class OwnCode:
 def _with_files(report: Report) -> Iterator[Import]:
     for process in report.processes:
         yield from (row for row in process.imports if os.path.isabs(row.origin or ""))
-
-
-def _search_entry(module: str, file: str) -> str:
-    depth = module.count(".") + 1 + os.path.basename(file).startswith("__init__.")
-    return os.path.join(".", *Path(file).parts[:-depth])
 
 
 def _has_module(tree: str, entry: str, module: str) -> bool:

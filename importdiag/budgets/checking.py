@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from importdiag.analysis.budgets.exact_rules import check_exact_rules
-from importdiag.analysis.budgets.footprint import Footprint, Machine, check_lock
+from importdiag.analysis.budgets.footprint import Footprint, Host, check_lock
 from importdiag.analysis.budgets.problems import Explainer, programs_imports
-from importdiag.budgets.runs import CheckSettings, Side, observe_once
+from importdiag.budgets.runs import CheckSettings, TargetInTree, observe_once
 from importdiag.budgets.timing import TimedCheck
 from importdiag.capture.distributions import packages_of_distribution
 from importdiag.capture.interpreter import choose_interpreter
@@ -38,7 +38,7 @@ class BudgetCheck:
             )
         self.budget, self.settings = budget, settings
         self.explainer = Explainer(os.path.realpath(settings.project))
-        self.in_place = Side(budget.target, self._run_settings(), self.explainer.project)
+        self.in_place = TargetInTree(budget.target, self._run_settings(), self.explainer.project)
         self.notes: list[str] = []
         # What `--update` would record. It is set once the target has run.
         self.lock_entry: LockEntry | None = None
@@ -94,7 +94,7 @@ class BudgetCheck:
         self._refuse_distribution_names(report)
         yield from check_exact_rules(self.budget, report, self.explainer)
         if self.settings.updates_lock or self.settings.lock is not None:
-            footprint = Footprint(self.budget.name, report, self.explainer, _this_machine())
+            footprint = Footprint(self.budget.name, report, self.explainer, _this_host())
             self.lock_entry = footprint.entry
             if self.settings.updates_lock:
                 size = counted(len(footprint.entry.packages), "package")
@@ -134,6 +134,6 @@ class BudgetCheck:
         return RuleResult("target", "error", summary, [problem])
 
 
-def _this_machine() -> Machine:
+def _this_host() -> Host:
     home, temporary = map(os.path.realpath, (os.path.expanduser("~"), tempfile.gettempdir()))
-    return Machine(f"{sys.platform}-{platform.machine()}", home, temporary)
+    return Host(f"{sys.platform}-{platform.machine()}", home, temporary)

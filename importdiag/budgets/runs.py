@@ -30,7 +30,7 @@ class CheckSettings:
 
 
 @dataclass(frozen=True)
-class Side:
+class TargetInTree:
     """A target, set up to run the code in one tree."""
 
     target: Target
@@ -38,7 +38,7 @@ class Side:
     tree: str
 
 
-def observe_once(side: Side) -> Report:
+def observe_once(side: TargetInTree) -> Report:
     with workspace() as folder:
         recording = record(side.target, side.settings, folder, Audience())
     if recording.status == "interrupted":

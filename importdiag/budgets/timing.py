@@ -11,7 +11,7 @@ from statistics import median
 from importdiag.analysis.budgets import timed_rules
 from importdiag.analysis.budgets.problems import Explainer
 from importdiag.budgets.against import OwnCode, Trees
-from importdiag.budgets.runs import CheckSettings, Side, observe_once
+from importdiag.budgets.runs import CheckSettings, TargetInTree, observe_once
 from importdiag.capture.stopwatch import RunFailed, Stopwatch, free_cpu
 from importdiag.model.budget import Budget
 from importdiag.model.check_result import Problem, RuleResult
@@ -29,7 +29,7 @@ class _NothingToCompare(Exception):
 
 class TimedCheck:
     def __init__(
-        self, budget: Budget, settings: CheckSettings, in_place: Side, notes: list[str]
+        self, budget: Budget, settings: CheckSettings, in_place: TargetInTree, notes: list[str]
     ) -> None:
         """What the reader should know is added to `notes`."""
         self.budget, self.settings, self.in_place, self.notes = budget, settings, in_place, notes
@@ -68,9 +68,9 @@ class TimedCheck:
     def _max_ms(
         self,
         limit: float,
-        side: Side,
+        side: TargetInTree,
         report: Report,
-        observe: Callable[[Side], Report],
+        observe: Callable[[TargetInTree], Report],
         earlier_ms: Sequence[float] = (),
     ) -> RuleResult:
         stopwatch, runs = Stopwatch(side.target, side.settings, report.python.path), [*earlier_ms]
@@ -87,11 +87,11 @@ class TimedCheck:
 
     def _timed_in_copies(self, own: OwnCode, trees: Trees, report: Report) -> Iterator[RuleResult]:
         old, new = (
-            Side(*own.moved_to(tree, self.budget.target, self.in_place.settings), tree)
+            TargetInTree(*own.moved_to(tree, self.budget.target, self.in_place.settings), tree)
             for tree in (trees.old, trees.new)
         )
 
-        def observe(side: Side) -> Report:
+        def observe(side: TargetInTree) -> Report:
             return own.as_if_in_place(side.tree, observe_once(side))
 
         count, result = self._prove(own, new, "the working tree"), None
@@ -114,7 +114,7 @@ class TimedCheck:
         if result:
             yield result
 
-    def _prove_ref(self, own: OwnCode, side: Side, ref: str) -> int:
+    def _prove_ref(self, own: OwnCode, side: TargetInTree, ref: str) -> int:
         folder = side.settings.folder or ""
         paths = [folder, *(os.path.join(folder, it) for it in side.target.command[:1] if "/" in it)]
         if missing := [path for path in paths if not os.path.exists(path)]:
@@ -124,7 +124,7 @@ class TimedCheck:
         except RunFailed as error:
             raise _NothingToCompare(f"it fails {error}") from None
 
-    def _prove(self, own: OwnCode, side: Side, label: str) -> int:
+    def _prove(self, own: OwnCode, side: TargetInTree, label: str) -> int:
         """Counts the side's own modules. This run also writes its bytecode."""
         report = observe_once(side)
         if stray := own.stray_import(side.tree, report):
@@ -144,7 +144,7 @@ class TimedCheck:
         return sum(origin.startswith(side.tree + os.sep) for origin in origins)
 
     def _max_regression(
-        self, allowance: float, ref: str, old: Side, new: Side, report: Report
+        self, allowance: float, ref: str, old: TargetInTree, new: TargetInTree, report: Report
     ) -> RuleResult:
         before, after = (Stopwatch(it.target, it.settings, report.python.path) for it in (old, new))
         times: dict[Stopwatch, list[float]] = {before: [], after: []}

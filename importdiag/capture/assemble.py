@@ -10,7 +10,8 @@ from importdiag.capture.importtime import merge_rows
 from importdiag.capture.machine import cpu_count, cpu_quota
 from importdiag.capture.monitor import Followed, Monitor
 from importdiag.capture.pth_files import mark_site_hooks
-from importdiag.model.recording import ImportSpan, ImporttimeRow, ProcessRecording, Recording
+from importdiag.model.importtime import ImporttimeRow
+from importdiag.model.recording import ImportSpan, ProcessRecording, Recording
 from importdiag.model.report import Status, TargetError
 from importdiag.model.target import Settings, Target
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from importdiag.capture.small_files import read_text
 from importdiag.model.environment import Distribution, TorchBuild
 
 METADATA = re.compile(r"([^-]+)(?:-([^-]+))?.*\.(?:dist|egg)-info$")
@@ -27,14 +28,6 @@ class _Installed(NamedTuple):
     version: str
     folder: str
     metadata: str
-
-
-def read_text(path: str, limit: int = 1 << 16) -> str:
-    try:
-        with open(path, encoding="utf-8", errors="replace") as file:
-            return file.read(limit)
-    except (OSError, ValueError):
-        return ""
 
 
 def _listing(folder: str) -> list[str]:

@@ -10,11 +10,13 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 
-from importdiag.capture.distributions import imported_distributions, read_text, torch_build
+from importdiag.capture.distributions import imported_distributions, torch_build
 from importdiag.capture.machine import LocalMachine, cpu_count, cpu_quota
+from importdiag.capture.small_files import read_text
 from importdiag.capture.workspace import plain_environment
 from importdiag.model.environment import Environment
-from importdiag.model.imports import absolute_path, package_of
+from importdiag.model.imports import package_of
+from importdiag.model.paths import absolute_path
 from importdiag.model.report import Report
 from importdiag.model.target import Settings
 from importdiag.model.units import counted

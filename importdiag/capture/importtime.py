@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate, dropwhile
 
-from importdiag.model.recording import ImportSpan, ImporttimeRow, ProcessRecording, Span
+from importdiag.model.importtime import ImporttimeRow
+from importdiag.model.recording import ImportSpan, ProcessRecording, Span
 
-HEADER = "import time: self [us] | cumulative | imported package"
 ROW = re.compile(r"import time:\s*(-?\d+) \|\s*(\d+) \| ( *)(\S.*?)\s*$")
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from importdiag.model.errors import InputError
+from importdiag.model.importtime import ImporttimeRow
 from importdiag.model.logs import ImporttimeLog, LoggedProcess
-from importdiag.model.recording import ImporttimeRow
 from importdiag.model.report import TargetError
 
 MARK = "import time:"

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from importdiag.capture.machine import LocalMachine
-from importdiag.model.stack import GENERATED_CODE, NO_STACK, Address, Frame, Role, Stack
+from importdiag.model.stack import (
+    GENERATED_CODE,
+    NO_STACK,
+    Address,
+    Frame,
+    Stack,
+    role_of_library,
+)
 
 END_OF_RECORD, NEXT_FIELD, NEXT_ITEM, NEXT_PART = "\x1e", "\x1f", "\x1d", "\x1c"
-
-RUNTIME = re.compile(
-    r"(ld-linux.*|ld-[\d.]+|linux-vdso|libnss_\w+"
-    r"|lib(c|m|dl|rt|util|pthread|resolv|stdc\+\+|gcc_s|c\+\+|c\+\+abi)(-[\w.]+)?)\.so"
-)
-# libffi is how the standard ctypes module makes a call.
-INTERPRETER = re.compile(r"/lib-dynload/|/libpython\d[^/]*$|/libffi[^/]*$")
 
 
 class JournalFile:
@@ -93,11 +92,4 @@ class StackDecoder:
         path = self.absolute_paths.get(name, name) or self.program
         if name == "?":
             path = GENERATED_CODE
-        return self.machine.expect(Address(path, offset, role_of(name)))
-
-
-def role_of(library: str) -> Role:
-    """The loader's name for the program itself is empty."""
-    if not library or INTERPRETER.search(library):
-        return "interpreter"
-    return "runtime" if RUNTIME.match(os.path.basename(library)) else "library"
+        return self.machine.expect(Address(path, offset, role_of_library(name)))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from importdiag.capture.small_files import read_text
 from importdiag.model.recording import BytecodeFacts, Mount
 from importdiag.model.stack import GENERATED_CODE, Address
 
@@ -95,21 +96,14 @@ def _installer_of(source: Path) -> str | None:
         if package.parent.name in ("site-packages", "dist-packages"):
             own = package.parent.glob(f"{package.stem}-*.dist-info/INSTALLER")
             marker = next(own, None) or next(package.parent.glob("*.dist-info/INSTALLER"), None)
-            return _read(marker).strip() or None if marker else None
+            return read_text(marker).strip() or None if marker else None
     return None
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""
 
 
 def _cpu_cgroups() -> list[Path]:
     """This process's CPU control group and those above it, in either version's layout."""
     folders: list[Path] = []
-    for line in _read(Path("/proc/self/cgroup")).splitlines():
+    for line in read_text(Path("/proc/self/cgroup")).splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or "cpu" in controllers.split(","):
             own = Path(path.lstrip("/"))
@@ -126,8 +120,8 @@ def cpu_quota() -> float | None:
     """How many CPUs' worth of time the control group may use."""
     quotas = []
     for folder in _cpu_cgroups():
-        old = _read(folder / "cpu.cfs_quota_us") + _read(folder / "cpu.cfs_period_us")
-        match (_read(folder / "cpu.max") or old).split():
+        old = read_text(folder / "cpu.cfs_quota_us") + read_text(folder / "cpu.cfs_period_us")
+        match (read_text(folder / "cpu.max") or old).split():
             case [quota, period] if quota.isdigit():
                 quotas.append(int(quota) / int(period))
     return min(quotas, default=None)
@@ -136,7 +130,7 @@ def cpu_quota() -> float | None:
 def throttled_ns() -> int:
     totals = [0]
     for folder in _cpu_cgroups():
-        counters = dict(line.split()[:2] for line in _read(folder / "cpu.stat").splitlines())
+        counters = dict(line.split()[:2] for line in read_text(folder / "cpu.stat").splitlines())
         microseconds = int(counters.get("throttled_usec", 0))
         totals.append(1000 * microseconds or int(counters.get("throttled_time", 0)))
     return max(totals)

@@ -16,12 +16,13 @@ from importdiag.capture.capabilities import capabilities
 from importdiag.capture.family import Family, command_of, is_alive
 from importdiag.capture.journal import JournalFile, pids_with_journals
 from importdiag.capture.machine import LocalMachine
-from importdiag.capture.process_records import ProcessRecords, is_python_program
+from importdiag.capture.process_records import ProcessRecords
 from importdiag.capture.snapshot import snapshot_threads
 from importdiag.capture.stack_reader import StackReader
 from importdiag.capture.watcher import Watcher, read_usage
 from importdiag.capture.workspace import is_full
 from importdiag.model.blocking import describe_blocked
+from importdiag.model.paths import is_python_program
 from importdiag.model.progress import Listener, Progress, ProgressKind
 from importdiag.model.recording import MILLISECOND
 
@@ -206,7 +207,11 @@ class Monitor:
             command = command_of(member.pid)
             with suppress(psutil.Error):
                 # Until a fork has called exec, it shows its parent's command.
-                if is_python_program(command) and command != command_of(member.ppid()):
+                if (
+                    command
+                    and is_python_program(command[0])
+                    and command != command_of(member.ppid())
+                ):
                     process = (known or self._follow(member.pid)).records.process
                     process.is_python, process.command = True, command
                     process.parent_pid = member.ppid()

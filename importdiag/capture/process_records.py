@@ -13,6 +13,7 @@ from importdiag.capture.journal import StackDecoder, split_items
 from importdiag.capture.loader_records import LoaderRecords
 from importdiag.capture.machine import LocalMachine
 from importdiag.capture.syscall_numbers import system_call_name
+from importdiag.model.paths import is_python_program
 from importdiag.model.recording import (
     Call,
     CallKind,
@@ -25,7 +26,6 @@ from importdiag.model.recording import (
 from importdiag.model.report import TargetError
 from importdiag.model.stack import Stack
 
-PYTHON_PROGRAM = re.compile(r"(python|pypy)[\d.]*[a-z]?(\.exe)?$")
 NOT_A_CALL, UNKNOWN_CALL = -1, -2
 
 
@@ -89,7 +89,7 @@ class ProcessRecords:
             self._start_afresh(time)
             process.parent_pid, process.command = int(parent_pid), split_items(command)
             process.first_command = process.first_command or process.command
-            process.is_python = is_python_program(process.command)
+            process.is_python = any(map(is_python_program, process.command[:1]))
 
     def _start_afresh(self, time: int) -> None:
         """What ran in this process before Python, such as a shell wrapper, is not Python's time."""
@@ -222,7 +222,3 @@ class ProcessRecords:
         listing.end, listing.root = time, os.path.normpath(root)
         listing.folders += int(folders)
         listing.entries += int(entries)
-
-
-def is_python_program(command: list[str]) -> bool:
-    return bool(command and PYTHON_PROGRAM.match(os.path.basename(command[0])))

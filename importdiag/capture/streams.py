@@ -15,8 +15,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from importdiag.capture.importtime import HEADER, parse_row
-from importdiag.model.recording import ImporttimeRow
+from importdiag.capture.importtime import parse_row
+from importdiag.model.importtime import HEADER, ImporttimeRow
 from importdiag.model.target import Streams
 
 # Writes the target's output to one of our own descriptors.

@@ -14,6 +14,7 @@ from importdiag.capture.signals import CaughtSignals
 from importdiag.capture.timed_run import time_run
 from importdiag.capture.workspace import PROBE_SOURCES, plain_environment
 from importdiag.model.change import Change, Request, Timing
+from importdiag.model.paths import is_python_program
 from importdiag.model.target import Settings
 
 SOURCES = PROBE_SOURCES / "variant"
@@ -32,14 +33,14 @@ exec(__source__)
 """
 
 
-def is_python(word: str) -> bool:
-    return bool(re.fullmatch(r"python[\d.]*t?(\.exe)?", os.path.basename(word)))
-
-
 def without_cache_writes(command: Sequence[str]) -> list[str]:
     """-I and -E make Python ignore the variable that does this for any other command."""
     flags = takewhile(lambda word: word.startswith("-"), command[1:])
-    if command and is_python(command[0]) and any(re.match("-[a-zA-V]*[IE]", f) for f in flags):
+    if (
+        command
+        and is_python_program(command[0])
+        and any(re.match("-[a-zA-V]*[IE]", f) for f in flags)
+    ):
         return [command[0], "-B", *command[1:]]
     return list(command)
 

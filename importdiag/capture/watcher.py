@@ -12,23 +12,13 @@ import psutil
 from importdiag.capture.blocked_calls import BlockedCalls, KernelCall
 from importdiag.capture.machine import LocalMachine
 from importdiag.capture.process_records import ProcessRecords
+from importdiag.capture.small_files import read_proc
 from importdiag.capture.stack_reader import StackReader
 from importdiag.model.recording import MILLISECOND, Blocked, Poll, ThreadState
 
 # A wait on a lock that lasts this long is worth asking the other threads about.
 LONG_LOCK_WAIT = 10 * MILLISECOND
 MAX_OTHER_THREADS = 16
-
-
-def read_proc(path: str) -> bytes:
-    try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            return os.read(descriptor, 4096)
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return b""
 
 
 def _state_letter(stat: bytes) -> bytes:

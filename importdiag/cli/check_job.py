@@ -22,11 +22,11 @@ from importdiag.budgets.runs import CheckSettings
 from importdiag.cli import exit_codes
 from importdiag.model.budget import RULE_KEYS, Budget, budget_from, unknown
 from importdiag.model.check_result import BudgetResult, CheckResult, RuleResult, Verdict, worst
+from importdiag.model.codec import indented_json
 from importdiag.model.errors import InputError, UsageError
 from importdiag.model.lock import LockEntry, to_toml
 from importdiag.output import check_markdown, junit
 from importdiag.output.check_terminal import budget_lines, tally_line
-from importdiag.output.check_text import to_json
 from importdiag.output.files import require_writable, write_whole
 from importdiag.output.github_annotations import workflow_commands
 from importdiag.output.screen import Screen, line
@@ -35,7 +35,7 @@ from importdiag.output.text import printable, short_path
 RENDERERS: dict[str, Callable[[CheckResult], str]] = {
     "junit": junit.render,
     "markdown": check_markdown.render,
-    "json": to_json,
+    "json": indented_json,
 }
 
 

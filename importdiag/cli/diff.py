@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from importdiag.analysis.comparison import compare
     from importdiag.loading import load
+    from importdiag.model.codec import indented_json
     from importdiag.output import diff_markdown
-    from importdiag.output.check_text import to_json
     from importdiag.output.diff_terminal import comparison_lines
     from importdiag.output.screen import Screen
 
@@ -32,7 +32,7 @@ def execute(options: argparse.Namespace) -> int:
     files = destinations.requested(options, FORMATS)
     comparison = compare(load(options.old), load(options.new))
     if "json" in files:
-        write_whole(files["json"], to_json(comparison))
+        write_whole(files["json"], indented_json(comparison))
     if "markdown" in files:
         write_whole(files["markdown"], diff_markdown.render(comparison, options.all))
     screen = Screen(sys.stderr if "-" in files.values() else sys.stdout)

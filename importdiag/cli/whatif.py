@@ -73,8 +73,8 @@ def execute(options: argparse.Namespace) -> int:
 
 def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
     from importdiag.capture.interpreter import choose_interpreter
-    from importdiag.capture.variant import is_python
     from importdiag.experimenting import Wishes
+    from importdiag.model.paths import is_python_program
 
     if not 0 < options.budget < math.inf:
         raise UsageError("--budget must be a positive number of seconds")
@@ -86,7 +86,7 @@ def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
     for setting in options.env:
         if not re.match(r"[A-Za-z_]\w*=", setting, re.ASCII):
             raise UsageError(f"--env {setting}: write it as NAME=VALUE")
-    if options.other_python and target.command and not is_python(target.command[0]):
+    if options.other_python and target.command and not is_python_program(target.command[0]):
         raise UsageError("--other-python needs a command that starts with python")
     try:
         pythons = [choose_interpreter(target, path) for path in options.other_python]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import math
 import types
 from collections.abc import Callable
@@ -36,6 +37,10 @@ def _field_names(kind: type) -> tuple[str, ...]:
 def fields_of(value: Any) -> dict[str, Any]:
     """The `default` function for `json.dumps`."""
     return {name: getattr(value, name) for name in _field_names(value.__class__)}
+
+
+def indented_json(value: object) -> str:
+    return json.dumps(value, default=fields_of, indent=1, allow_nan=False) + "\n"
 
 
 def decode(kind: type[T], value: Any) -> T:

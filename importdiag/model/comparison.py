@@ -11,7 +11,7 @@ SCHEMA = 1
 
 
 @dataclass
-class Change:
+class TimeChange:
     name: str
     # None on the side that does not have it.
     old_ms: float | None
@@ -40,16 +40,16 @@ class Difference:
 @dataclass
 class Comparison:
     verdict: Literal["slower", "faster", "noise"]
-    total: Change
+    total: TimeChange
     # A change counts from this share of the smaller time, and from `noise_ms`.
     noise_share: float
     noise_ms: float
     # How much longer the typical module took in the new report: the machine's part in the change.
     drift: float
-    causes: list[Change]
-    packages: list[Change]
-    modules: list[Change]
-    libraries: list[Change]
+    causes: list[TimeChange]
+    packages: list[TimeChange]
+    modules: list[TimeChange]
+    libraries: list[TimeChange]
     new_imports: list[ImportedModules]
     removed_imports: list[ImportedModules]
     new_findings: list[Finding]

@@ -6,7 +6,9 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-STANDARD_LIBRARY = re.compile(r"/python3[\d.]+t?(?:zip|/lib-dynload)?$")
+from importdiag.model.paths import is_installed, is_standard
+
+STANDARD_ARCHIVE = re.compile(r"/python3\d+t?\.zip$")
 
 
 @dataclass
@@ -78,6 +80,7 @@ class Environment:
 
 
 def _role_of(path: str) -> str:
-    if path.endswith(("site-packages", "dist-packages")):
+    if is_installed(path):
         return "site-packages"
-    return "the standard library" if STANDARD_LIBRARY.search(path) else "other sys.path entries"
+    is_pythons_own = is_standard(path) or STANDARD_ARCHIVE.search(path)
+    return "the standard library" if is_pythons_own else "other sys.path entries"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -36,12 +35,3 @@ def self_ms_by_package(imports: Sequence[Import]) -> dict[str, float]:
     for row in imports:
         totals[package_of(row.name)] += row.self_ms
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
-
-
-def is_installed(path: str) -> bool:
-    return "site-packages" in path or "dist-packages" in path
-
-
-def absolute_path(path: str, folder: str | None) -> str:
-    """As a process that works in that folder sees it."""
-    return os.path.normpath(os.path.join(folder or "", path))

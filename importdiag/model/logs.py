@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from importdiag.model.recording import ImporttimeRow
+from importdiag.model.importtime import ImporttimeRow
 from importdiag.model.report import TargetError
 
 

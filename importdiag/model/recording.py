@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
+from importdiag.model.importtime import ImporttimeRow
 from importdiag.model.report import Status, TargetError
 from importdiag.model.stack import NO_STACK, Address, Frame, Stack
 from importdiag.model.system_call import SystemCall
@@ -165,13 +166,6 @@ class Listing:
     entries: int = 0
     # A file that was looked for just before, and not found.
     missing: str | None = None
-
-
-class ImporttimeRow(NamedTuple):
-    name: str
-    depth: int
-    self_us: int
-    cumulative_us: int
 
 
 class Worker(NamedTuple):

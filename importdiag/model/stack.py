@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+import os
+import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from importdiag.model.paths import is_python_program
 
 # "runtime" is the C and C++ runtimes. "interpreter" includes its standard extension modules.
 Role = Literal["library", "runtime", "interpreter"]
 # Stands in for the library of code that a just-in-time compiler made.
 GENERATED_CODE = "generated code"
+RUNTIME = re.compile(
+    r"(ld-linux.*|ld-[\d.]+|linux-vdso|libnss_\w+"
+    r"|lib(c|m|dl|rt|util|pthread|resolv|stdc\+\+|gcc_s|c\+\+|c\+\+abi)(-[\w.]+)?)\.so"
+)
+# libffi is how the standard ctypes module makes a call.
+INTERPRETER = re.compile(r"/lib-dynload/|/libpython\d[^/]*$|/libffi[^/]*$")
 THREAD_RUNNERS = ("/threading.py", "\\threading.py", "/futures/thread.py", "\\futures\\thread.py")
 
 
@@ -29,6 +39,13 @@ class Address(NamedTuple):
     library: str
     offset: int
     role: Role = "library"
+
+
+def role_of_library(path: str) -> Role:
+    """The loader's name for the program itself is empty."""
+    if not path or INTERPRETER.search(path) or is_python_program(path):
+        return "interpreter"
+    return "runtime" if RUNTIME.match(os.path.basename(path)) else "library"
 
 
 class Stack:

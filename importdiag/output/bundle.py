@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from importdiag.model.imports import children_by_parent
+from importdiag.model.importtime import HEADER, ImporttimeRow
 from importdiag.model.report import Process, Report
 from importdiag.model.report_json import to_json
 from importdiag.model.units import duration, shortened
@@ -15,7 +16,6 @@ from importdiag.output import html_page, markdown
 from importdiag.output.redaction import masking_summary
 from importdiag.output.text import printable
 
-IMPORTTIME_HEADER = "import time: self [us] | cumulative | imported package"
 MOST_EVIDENCE_LINES, LONGEST_EVIDENCE_LINE = 500, 300
 CAUSES_IN_CALLS = ("filesystem", "network", "subprocess", "wait")
 
@@ -46,7 +46,7 @@ def members_of(report: Report, masked: Mapping[str, int] | None) -> list[Member]
         (
             "importtime.log",
             f"{log}, for tuna",
-            "\n".join([IMPORTTIME_HEADER, *map(printable, rows), ""]),
+            "\n".join([HEADER, *map(printable, rows), ""]),
         ),
         ("syscalls.txt", "an excerpt of the system-call evidence", "\n".join([*excerpt, ""])),
     ]
@@ -74,7 +74,7 @@ def _rebuilt_importtime(process: Process) -> list[str]:
         index, depth = stack.pop()
         row = process.imports[index]
         own, total = round(1000 * row.self_ms), round(1000 * row.total_ms)
-        lines.append(f"import time: {own:9} | {total:10} | {'  ' * depth}{row.name}")
+        lines.append(str(ImporttimeRow(row.name, depth, own, total)))
         stack += [(child, depth + 1) for child in children[index]]
     return lines[::-1]
 

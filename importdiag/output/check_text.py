@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 
@@ -13,7 +12,6 @@ from importdiag.model.check_result import (
     Problem,
     RuleResult,
 )
-from importdiag.model.codec import fields_of
 from importdiag.model.report import ImportStep
 from importdiag.model.units import counted
 from importdiag.output.text import place, printable
@@ -35,10 +33,6 @@ OUTCOMES = {
     "pass": "held",
     "skipped": "skipped",
 }
-
-
-def to_json(result: object) -> str:
-    return json.dumps(result, default=fields_of, indent=1, allow_nan=False) + "\n"
 
 
 def tally(result: CheckResult) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from importdiag.model.comparison import Change, Comparison, ImportedModules
+from importdiag.model.comparison import Comparison, ImportedModules, TimeChange
 from importdiag.model.report import Finding
 from importdiag.model.units import counted, duration
 from importdiag.output.text import place
@@ -74,7 +74,7 @@ def notes(comparison: Comparison) -> Iterator[str]:
 
 
 def _changes(
-    title: str, changes: Sequence[Change], shows_all: bool, lists_one_sided: bool = False
+    title: str, changes: Sequence[TimeChange], shows_all: bool, lists_one_sided: bool = False
 ) -> Section:
     rows, hidden = [], []
     for each in changes:

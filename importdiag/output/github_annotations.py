@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 
 from importdiag.model.check_result import CheckResult, Problem
+from importdiag.model.paths import is_installed
 from importdiag.output.check_text import LABELS, MOST_PROBLEMS, problem_lines
 from importdiag.output.text import printable
 
@@ -33,6 +34,6 @@ def workflow_commands(result: CheckResult, workspace: str) -> Iterator[str]:
 
 def _location(problem: Problem, workspace: str) -> dict[str, str]:
     file = os.path.relpath(problem.file, os.path.realpath(workspace)) if problem.file else ".."
-    if file.split(os.sep)[0] == ".." or "site-packages" in file:
+    if file.split(os.sep)[0] == ".." or is_installed(f"/{file}"):
         return {}
     return {"file": file, "line": str(problem.line or 1)}

@@ -7,11 +7,11 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from importdiag.model.paths import below_site_packages, below_standard_library
 from importdiag.model.report import Finding, LedgerRow, Report
 
 # Control characters, the marks that reorder text, and the stand-ins for undecodable bytes.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-INSTALLED = re.compile(r"^.*[/\\](?:(?:site|dist)-packages|lib(?:64)?/python3\.\d+t?)[/\\]")
 STATUS_WORDS = {
     "failed": "failed",
     "crashed": "crashed",
@@ -27,9 +27,9 @@ def printable(text: str) -> str:
 
 def short_path(path: str) -> str:
     """Relative to its package's folder or to the current one, where it is under either."""
-    inside = INSTALLED.sub("", path, count=1)
+    inside = below_site_packages(path) or below_standard_library(path)
     try:
-        return inside if inside != path else path.removeprefix(os.getcwd().rstrip(os.sep) + os.sep)
+        return inside or path.removeprefix(os.getcwd().rstrip(os.sep) + os.sep)
     except OSError:
         return path
 

@@ -11,18 +11,22 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from importdiag.analysis.budgets.exact_rules import NO_HOOKS, findings_of_any_length
-from importdiag.analysis.budgets.problems import Explainer, is_within, programs_imports
+from importdiag.analysis.budgets.problems import Explainer, programs_imports
 from importdiag.analysis.comparison import library_name
 from importdiag.model.check_result import Problem, RuleResult
-from importdiag.model.imports import chain_to, is_installed, package_of
+from importdiag.model.imports import chain_to, package_of
 from importdiag.model.lock import SECTIONS, LockEntry
+from importdiag.model.paths import (
+    below_site_packages,
+    below_standard_library,
+    is_python_program,
+    is_standard,
+    is_within,
+)
 from importdiag.model.report import Import, ImportStep, Process, Report
 from importdiag.model.units import counted
 
 UPDATE = "importdiag check --update"
-INSTALLED = re.compile(r".*/(?:site|dist)-packages(?=/|$)")
-STANDARD_LIBRARY = re.compile(r".*/lib(?:64)?/python3\.\d+t?(?=/|$)")
-PYTHON_PROGRAM = re.compile(r"python[\d.]*t?")
 THROUGH_SHELL = re.compile(r"^(?:\S*/)?(?:ba|da)?sh -c +(?:\w+=\S* +)*")
 # The kernel picks such a port anew for each run.
 LOCAL_PORT = re.compile(r"^(127\.0\.0\.1|\[::1\]|localhost):(?:3[2-9]|[4-6]\d)\d{3}$")
@@ -30,15 +34,15 @@ SECTION_OF_KIND = {"subprocess": "children", "network": "connections", "fs-walk"
 
 
 @dataclass(frozen=True)
-class Machine:
+class Host:
     platform: str
     home: str
     temporary: str
 
 
 class Footprint:
-    def __init__(self, name: str, report: Report, explainer: Explainer, machine: Machine) -> None:
-        self._report, self._explainer, self._machine = report, explainer, machine
+    def __init__(self, name: str, report: Report, explainer: Explainer, host: Host) -> None:
+        self._report, self._explainer, self._host = report, explainer, host
         # For each item of each section, the line that first caused it.
         self.items: dict[str, dict[str, Problem]] = {section: {} for section in SECTIONS}
         for process in report.processes:
@@ -49,7 +53,7 @@ class Footprint:
         self.entry = LockEntry(
             _storable(name),
             ".".join((report.python.version or "unknown").split(".")[:2]),
-            machine.platform,
+            host.platform,
             report.collectors.native_hooks,
             **{section: sorted(items) for section, items in self.items.items()},
             preloaded=sorted({package_of(row.name) for row in early if row.name[:1] != "_"}),
@@ -62,7 +66,7 @@ class Footprint:
         for name, index in programs_imports(process).items():
             package = package_of(name)
             # Which private modules the standard library has depends on how it was built.
-            is_private = package[:1] == "_" and _is_standard(process.imports[index])
+            is_private = package[:1] == "_" and _is_standard_import(process.imports[index])
             if not is_private and package not in self.items["packages"]:
                 self._add(
                     "packages", package, self._explainer.of_import("", process.imports, index)
@@ -75,7 +79,7 @@ class Footprint:
             if index is None:
                 is_interpreters = library.module not in (None, "__main__") or not library.file
             else:
-                is_interpreters = _is_standard(process.imports[index])
+                is_interpreters = _is_standard_import(process.imports[index])
             if not is_interpreters:
                 problem = self._explainer.problem(
                     "",
@@ -101,7 +105,7 @@ class Footprint:
             interpreter = self._report.python.path or "python"
             first = "python" if subject.startswith(interpreter) else subject.partition(" ")[0]
             program = os.path.basename(first)
-            return "python" if PYTHON_PROGRAM.fullmatch(program) else program
+            return "python" if is_python_program(program) else program
         if subject.startswith("unix:"):
             return f"unix:{self._portable_path(subject[5:])}"
         host, colon, port = subject.partition(":")
@@ -110,15 +114,18 @@ class Footprint:
         return LOCAL_PORT.sub(r"\1:*", subject)
 
     def _portable_path(self, path: str) -> str:
-        for pattern, name in ((INSTALLED, "<site-packages>"), (STANDARD_LIBRARY, "<stdlib>")):
-            if pattern.match(path):
-                return pattern.sub(name, path, count=1)
+        for name, rest in (
+            ("<site-packages>", below_site_packages(path)),
+            ("<stdlib>", below_standard_library(path)),
+        ):
+            if rest is not None:
+                return f"{name}/{rest}".rstrip("/")
         if is_within(path, self._explainer.project):
             return os.path.relpath(path, self._explainer.project)
-        if is_within(path, self._machine.temporary):
+        if is_within(path, self._host.temporary):
             return "<temporary>"
-        if is_within(path, self._machine.home):
-            return os.path.normpath(f"~/{os.path.relpath(path, self._machine.home)}")
+        if is_within(path, self._host.home):
+            return os.path.normpath(f"~/{os.path.relpath(path, self._host.home)}")
         return path
 
 
@@ -126,11 +133,11 @@ def _storable(text: str) -> str:
     return text.encode("utf-8", "backslashreplace").decode()
 
 
-def _is_standard(row: Import) -> bool:
+def _is_standard_import(row: Import) -> bool:
     origin = row.origin or "built-in"
     if origin in ("built-in", "frozen"):
         return row.origin is not None or package_of(row.name) in sys.stdlib_module_names
-    return bool(STANDARD_LIBRARY.match(origin)) and not is_installed(origin)
+    return is_standard(origin)
 
 
 def check_lock(footprint: Footprint, entries: Sequence[LockEntry]) -> RuleResult:

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 from importdiag.analysis.comparison import compare, own_ms
 from importdiag.model.check_result import Problem
-from importdiag.model.imports import chain_to, is_installed, package_of
+from importdiag.model.imports import chain_to, package_of
+from importdiag.model.paths import is_installed, is_within
 from importdiag.model.report import Finding, Import, ImportStep, Process, Report
 from importdiag.model.units import counted, duration
 
@@ -17,10 +18,6 @@ MOST_CAUSES = 3
 LEAST_SHARE = 0.15
 # No change to the code would cure these, or they are not part of the time that is budgeted.
 OUTSIDE_THE_BUDGET = ("cpu-contention", "shutdown", "site-hook")
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
 def programs_imports(process: Process) -> dict[str, int]:

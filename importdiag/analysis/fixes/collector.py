@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import ast
-import os
 from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.case import is_worth_showing
 from importdiag.analysis.fixes.source import Source, Sources, first_line, last_line, parse
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.rules.heavy_import import LAUNCHER_FOLDERS
 from importdiag.model.change import Change, Edit
+from importdiag.model.paths import absolute_path, is_console_script
 from importdiag.model.report import Report
 
 TITLE = "pause garbage collection, then freeze"
@@ -38,8 +37,8 @@ def pause_collector(report: Report, sources: Sources) -> Iterator[Change]:
         if statement := _around_statement(report.target.statement):
             yield Change(TITLE, ms, [WARNING], statement=statement)
     elif edits := _around_slowest_import(report, sources):
-        is_installed = os.path.basename(os.path.dirname(edits[0].file)) in LAUNCHER_FOLDERS
-        yield Change(TITLE, ms, [WARNING, *[REGENERATED] * is_installed], edits=edits)
+        warnings = [WARNING, REGENERATED] if is_console_script(edits[0].file) else [WARNING]
+        yield Change(TITLE, ms, warnings, edits=edits)
 
 
 def _is_import(node: ast.stmt) -> bool:
@@ -74,7 +73,7 @@ def _around_slowest_import(report: Report, sources: Sources) -> list[Edit]:
     ]:
         parent = max(rows, key=lambda index: imports[index].total_ms)
         row = imports[parent]
-        file = os.path.abspath(os.path.join(report.main.folder or "", row.file or ""))
+        file = absolute_path(row.file or "", report.main.folder)
         source = None if standard_module(row.file or "") == "runpy" else sources.get(file)
         if source and (edits := _around_line(source, source.tree.body, row.line or 0)):
             return edits

@@ -13,11 +13,11 @@ from importdiag.analysis.fixes.source import Sources, has_windows_line_endings, 
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.change import Change, Request
 from importdiag.model.imports import package_of
+from importdiag.model.paths import is_installed, is_standard
 from importdiag.model.report import Report
 
 # Limits on what is suggested unasked.
 MOST_TRIED, MOST_EXPLAINED, MOST_FILES = 4, 3, 10
-INSTALLED = re.compile(r"[/\\]((site|dist)-packages|lib(64)?/python3\.\d+t?)[/\\]")
 
 
 def heavy_modules(report: Report) -> list[str]:
@@ -45,6 +45,10 @@ def still_imported(change: Change, requests: Sequence[Request]) -> str | None:
         if asks_for(request, change.deferred):
             return f"the target uses it anyway, which imports it in {request.file or request.owner}"
     return None
+
+
+def _is_users_own(file: str) -> bool:
+    return not (is_installed(file) or is_standard(file))
 
 
 class Deferrals:
@@ -105,7 +109,7 @@ class Deferrals:
             row.origin
             for row in self.report.main.imports
             if row.origin and row.origin.endswith(".py") and row.name != module
-            if package_of(row.name) == package_of(module) or not INSTALLED.search(row.origin)
+            if package_of(row.name) == package_of(module) or _is_users_own(row.origin)
         }
         files |= {each.file for each in self.graph.requests if each.owner == "__main__" != module}
         for file in files:
@@ -165,5 +169,5 @@ class Deferrals:
                     f"Annotations in {file.source.file} name {', '.join(sorted(names))}: import "
                     "that under `if TYPE_CHECKING:` too."
                 )
-        if any(INSTALLED.search(file.source.file) for file in files):
+        if not all(_is_users_own(file.source.file) for file in files):
             yield "This edits an installed package, so an upgrade undoes it. Offer it upstream."

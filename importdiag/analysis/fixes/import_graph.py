@@ -9,13 +9,13 @@ from importdiag.model.change import Request
 from importdiag.model.report import Import
 
 
-def is_under(name: str, modules: Iterable[str]) -> bool:
+def is_in_any(name: str, modules: Iterable[str]) -> bool:
     return any(name == module or name.startswith(f"{module}.") for module in modules)
 
 
 def asks_for(request: Request, modules: Sequence[str]) -> bool:
     names = [request.module, *(f"{request.module}.{name}" for name in request.names)]
-    return any(is_under(name, modules) for name in names)
+    return any(is_in_any(name, modules) for name in names)
 
 
 class ImportGraph:
@@ -40,7 +40,7 @@ class ImportGraph:
         unvisited = list(reached)
         while unvisited:
             for name in self._needs.get(unvisited.pop(), set()) - reached:
-                if name in self.self_ms and not is_under(name, modules):
+                if name in self.self_ms and not is_in_any(name, modules):
                     reached.add(name)
                     unvisited.append(name)
         return reached

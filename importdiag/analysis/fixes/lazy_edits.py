@@ -7,7 +7,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from importdiag.analysis.fixes.import_graph import is_under
+from importdiag.analysis.fixes.import_graph import is_in_any
 from importdiag.analysis.fixes.name_uses import Function, NameUses
 from importdiag.analysis.fixes.source import Source, first_line, last_line
 from importdiag.model.change import Edit, Request
@@ -24,7 +24,7 @@ class Needed(Obstacle):
 
 
 @dataclass(frozen=True)
-class Site:
+class ImportSite:
     """An import statement, and those of its names that are put off."""
 
     node: Statement
@@ -67,14 +67,16 @@ class LazyFile:
     def _obstacle(self, line: int, problem: str) -> Obstacle:
         return Obstacle(f"{self.source.file}:{line} {problem}")
 
-    def _site(self, request: Request, modules: Sequence[str]) -> Site:
+    def _site(self, request: Request, modules: Sequence[str]) -> ImportSite:
         statements = _statements(self.source.tree.body, within_if=self.is_native)
         node = next((n for n in statements if n.lineno <= request.line <= last_line(n)), None)
         if node is None or not self.source.has_own_lines(node):
             problem = "imports it conditionally, or not by a statement on a line of its own"
             raise self._obstacle(request.line, problem)
         prefix = "" if isinstance(node, ast.Import) else f"{request.module}."
-        site = Site(node, request, [a for a in node.names if is_under(prefix + a.name, modules)])
+        site = ImportSite(
+            node, request, [a for a in node.names if is_in_any(prefix + a.name, modules)]
+        )
         for alias, name in zip(site.aliases, site.bound, strict=True):
             if name == "*":
                 raise self._obstacle(node.lineno, "imports * from it")
@@ -98,7 +100,7 @@ class LazyFile:
                 raise self._obstacle(node.lineno, f"hides the submodule {name} behind that name")
         return site
 
-    def unused_sites(self) -> list[Site]:
+    def unused_sites(self) -> list[ImportSite]:
         used = {*self.uses.in_functions, *self.uses.in_lambda, *self.uses.in_annotations}
         return [site for site in self.sites if used.isdisjoint(site.bound)]
 
@@ -142,7 +144,7 @@ class LazyFile:
             for function, aliases in needed.items():
                 yield self._opening(function, self._imports(site, aliases))
 
-    def _is_exported(self, site: Site, taken_by_others: Collection[str]) -> bool:
+    def _is_exported(self, site: ImportSite, taken_by_others: Collection[str]) -> bool:
         is_package = os.path.basename(self.source.file) == "__init__.py"
         listed = {
             each.value
@@ -152,7 +154,7 @@ class LazyFile:
             if isinstance(each, ast.Constant)
         }
         is_offered = is_package and (
-            site in self.unused_sites() or is_under(site.request.module, [self.module])
+            site in self.unused_sites() or is_in_any(site.request.module, [self.module])
         )
         return is_offered or any(n in listed or n in taken_by_others for n in site.bound)
 
@@ -160,13 +162,13 @@ class LazyFile:
         functions = (node for node in self.source.tree.body if isinstance(node, ast.FunctionDef))
         return next((each for each in functions if each.name == "__getattr__"), None)
 
-    def _imports(self, site: Site, aliases: Sequence[ast.alias]) -> list[str]:
+    def _imports(self, site: ImportSite, aliases: Sequence[ast.alias]) -> list[str]:
         if isinstance(site.node, ast.ImportFrom) and site.request.module == self.module:
             # `from . import sub` asks the package's __getattr__ first, which would recurse.
             return [f"import {self.module}.{a.name} as {a.asname or a.name}" for a in aliases]
         return [_text(site.node, aliases)]
 
-    def _lookups(self, sites: Sequence[Site], parameter: str) -> Iterator[str]:
+    def _lookups(self, sites: Sequence[ImportSite], parameter: str) -> Iterator[str]:
         by_names: dict[tuple[str, ...], list[str]] = {}
         for site in sites:
             by_names.setdefault(tuple(site.bound), []).extend(self._imports(site, site.aliases))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from importdiag.model.change import Change
-from importdiag.model.imports import absolute_path
+from importdiag.model.paths import absolute_path, search_entry_of, top_level_of
 from importdiag.model.report import Finding, Report
 from importdiag.model.units import counted
 
@@ -49,10 +49,7 @@ def _compile(finding: Finding, report: Report, environment: Mapping[str, str]) -
     places: dict[str, None] = {}
     for row in report.main.imports:
         if row.origin and any(each.cause == "compile" for each in row.ledger):
-            place = row.origin
-            for _ in range(row.name.count(".") + (os.path.basename(place) == "__init__.py")):
-                place = os.path.dirname(place)
-            places[place] = None
+            places[top_level_of(row.name, row.origin)] = None
     warnings = []
     if not environment.get("PYTHONDONTWRITEBYTECODE"):
         warnings.append(
@@ -73,14 +70,11 @@ def _shorten_sys_path(
     listed = list(filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)))
     from_variable = {_absolute(entry, report) for entry in listed}
     # The finding looks at slow searches only, and a namespace package matches several entries.
-    homes = set()
-    for row in report.main.imports:
-        if home := row.origin:
-            for _ in range(
-                1 + row.name.count(".") + os.path.basename(home).startswith("__init__.")
-            ):
-                home = os.path.dirname(home)
-            homes.add(_absolute(home, report))
+    homes = {
+        _absolute(search_entry_of(row.name, row.origin), report)
+        for row in report.main.imports
+        if row.origin
+    }
     idle = [entry for entry in finding.subjects if _absolute(entry, report) not in homes]
     others = [
         entry

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, claim, import_step, main_causes
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline import Slice, total_ms
-from importdiag.model.imports import is_installed, package_of
+from importdiag.model.imports import package_of
+from importdiag.model.paths import is_console_script, is_installed
 from importdiag.model.recording import ImportSpan
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
-
-LAUNCHER_FOLDERS = ("bin", "Scripts")
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -85,8 +83,8 @@ def _is_the_target(case: Case, span: ImportSpan) -> bool:
     if case.imports.parents[span] is not None:
         return False
     file = span.asked_by[0].file if span.asked_by else "<string>"
-    is_launcher = os.path.basename(os.path.dirname(file)) in LAUNCHER_FOLDERS
+    is_launcher = is_console_script(file) or standard_module(file) == "runpy"
     # As a server loads the application that its command line names.
     is_own = span.origin and not (is_installed(span.origin) or standard_module(span.origin))
     is_application = bool(is_own) and is_installed(file)
-    return is_application or file == "<string>" or is_launcher or standard_module(file) == "runpy"
+    return is_application or file == "<string>" or is_launcher

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 
@@ -10,7 +9,8 @@ from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.timeline import total_ms
 from importdiag.model.imports import package_of
-from importdiag.model.recording import CompileSpan, ImportSpan
+from importdiag.model.paths import search_entry_of
+from importdiag.model.recording import CompileSpan
 from importdiag.model.units import counted, duration
 
 
@@ -34,7 +34,8 @@ def find(case: Case) -> Iterator[Claim]:
     package = next(iter(by_package), None)
     worst = heaviest(by_package[package] if package else slices, lambda each: each.owner)
     example = next((span for span in compiles if worst and span.name == worst.origin), compiles[0])
-    reason, advice = _why_missing(case, example, _folder_to_compile(example.name, worst))
+    folder = search_entry_of(worst.name if worst else "", example.name)
+    reason, advice = _why_missing(case, example, folder)
     count = len({span.name for span in compiles})
     result = claim(
         case,
@@ -53,14 +54,6 @@ def find(case: Case) -> Iterator[Claim]:
     )
     result.finding.subjects = list(by_package)
     yield result
-
-
-def _folder_to_compile(source: str, module: ImportSpan | None) -> str:
-    """The entry of sys.path that the module is under."""
-    depth = module.name.count(".") + (os.path.basename(source) == "__init__.py") if module else 0
-    for _ in range(depth + 1):
-        source = os.path.dirname(source)
-    return source or "."
 
 
 def _why_missing(case: Case, span: CompileSpan, folder: str) -> tuple[str, str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,7 @@ from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.analysis.walks import MAY_LIST_A_FOLDER
-from importdiag.model.imports import absolute_path
+from importdiag.model.paths import absolute_path, search_entry_of
 from importdiag.model.recording import FindSpan, ImportSpan, LibrarySpan, Sample
 from importdiag.model.stack import Frame, Stack
 from importdiag.model.units import counted
@@ -47,8 +46,7 @@ def find(case: Case) -> Iterator[Claim]:
 def _missed_entries(search: FindSpan, folder: str | None) -> Sequence[str]:
     if not search.by_finder or not search.by_finder[-1][0].endswith("PathFinder"):
         return search.search_path if search.origin is None else ()
-    home, name = os.path.split(search.origin or "")
-    home = os.path.dirname(home) if name.startswith("__init__.") else home
+    home = search_entry_of(search.name, search.origin or "")
     for position, entry in enumerate(search.search_path):
         if search.origin and absolute_path(entry, folder) == absolute_path(home, folder):
             return search.search_path[:position]
@@ -190,7 +188,7 @@ def _long_library_path(case: Case) -> Iterator[Claim]:
     slices = [each for each in case.unclaimed if tries(each) > 2 * ORDINARY_MISSES]
     if case.is_worth_showing(slices):
         misses = sum({each.phase: tries(each) for each in slices}.values())
-        result = claim(
+        yield claim(
             case,
             "search-path",
             slices,
@@ -200,4 +198,3 @@ def _long_library_path(case: Case) -> Iterator[Claim]:
             title=f"the loader missed {misses:,} times in LD_LIBRARY_PATH",
             advice="Shorten LD_LIBRARY_PATH to the folders that hold libraries this program needs.",
         )
-        yield result

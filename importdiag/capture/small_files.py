@@ -1,0 +1,25 @@
+"""Reads files that may be missing or unreadable. Those count as empty."""
+
+from __future__ import annotations
+
+import os
+
+
+def read_text(path: str | os.PathLike[str], limit: int = 1 << 16) -> str:
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            return file.read(limit)
+    except (OSError, ValueError):
+        return ""
+
+
+def read_proc(path: str) -> bytes:
+    """Without a file object, as it is called for every poll."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(descriptor, 4096)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return b""
