@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from importdiag.analysis.case import Case, Claim, is_worth_showing
 from importdiag.analysis.known_packages import add_known_advice
+from importdiag.analysis.pooling import pooled
 from importdiag.analysis.rules import (
     cold_cache,
     cpu_contention,
@@ -16,6 +17,7 @@ from importdiag.analysis.rules import (
     hang,
     heavy_import,
     link,
+    many_modules,
     native_call,
     native_constructor,
     network,
@@ -42,8 +44,8 @@ RULES: Sequence[Rule] = (
     cpu_contention.find, gc.find,
     # Where it ran.
     native_constructor.find, link.find, native_call.find, python_hotspot.find, shutdown.find,
-    # Whatever is left of a dependency.
-    heavy_import.find,
+    # Whatever is left of a dependency, and then of any package.
+    heavy_import.find, many_modules.find,
 )  # fmt: skip
 MOST_MINOR = 200
 
@@ -65,17 +67,19 @@ def diagnose(case: Case) -> Findings:
 
 def _apply_rules(case: Case, slices: Sequence[Slice]) -> Findings:
     case = replace(case, unclaimed=slices)
-    shown, minor = [], []
+    shown: list[Finding] = []
+    minor: list[Finding] = []
     for rule in RULES:
-        claimed: set[Slice] = set()
-        for finding, its_slices in rule(case):
-            add_known_advice(finding)
-            if is_worth_showing(finding.ms, case.wall_ms):
-                shown.append(finding)
-                claimed.update(its_slices)
-            else:
-                minor.append(finding)
-        if claimed:
+        large: list[Claim] = []
+        small: list[Claim] = []
+        for claim in rule(case):
+            add_known_advice(claim.finding)
+            (large if is_worth_showing(claim.finding.ms, case.wall_ms) else small).append(claim)
+        if pool := pooled(case, small):
+            large.append(pool)
+        shown += (claim.finding for claim in large)
+        minor += (claim.finding for claim in small)
+        if claimed := {each for claim in large for each in claim.slices}:
             case.unclaimed = [each for each in case.unclaimed if each not in claimed]
     return Findings(_ranked(shown), _ranked(minor)[:MOST_MINOR])
 

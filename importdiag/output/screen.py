@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TextIO
@@ -17,6 +18,9 @@ SIDE_STYLES = {"python": "blue", "native": "magenta", "system": "yellow"}
 # The sides can be told apart without colour too.
 SIDE_BLOCKS = {"python": "█", "native": "▒", "system": "░"}
 ASCII = str.maketrans({"█": "#", "▒": "=", "░": ".", "→": ">", "…": "~", "─": "-", "│": "|"})
+
+# A count such as "(628 modules)" is not split. printable() leaves no NUL of the text's own.
+SHORT_BRACKET, NO_BREAK = re.compile(r"\(\d[\d,]* \w+\)"), "\0"
 
 Part = str | tuple[str, str] | Text
 
@@ -43,12 +47,12 @@ def fitted(text: Text, width: int) -> Text:
 def wrapped(text: str, width: int, indent: str = "", style: str = "") -> list[Text]:
     """A long path stays in one piece, so that it can be copied."""
     rows = textwrap.wrap(
-        printable(text),
+        SHORT_BRACKET.sub(lambda match: match[0].replace(" ", NO_BREAK), printable(text)),
         max(10, width - len(indent)),
         break_long_words=False,
         break_on_hyphens=False,
     )
-    return [line(indent, (row, style)) for row in rows]
+    return [line(indent, (row.replace(NO_BREAK, " "), style)) for row in rows]
 
 
 def arrows(steps: Sequence[str], width: int) -> str:

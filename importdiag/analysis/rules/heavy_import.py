@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import accumulate
 
 from importdiag.analysis.blame import Site, claim, import_step, main_causes
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.pooling import worth_describing
 from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.imports import package_of
 from importdiag.model.paths import is_console_script, is_installed
@@ -17,18 +19,22 @@ from importdiag.model.units import counted, duration
 
 def find(case: Case) -> Iterator[Claim]:
     entry_of = _dependency_entries(case)
+    namespaces = {span.name for span in case.imports.spans if span.origin == "namespace"}
+    names = {entry: _dependency_name(entry, namespaces) for entry in entry_of.values() if entry}
 
     def dependency(each: Slice) -> str | None:
         entry = entry_of.get(each.owner) if each.owner and each.cause != "scheduler" else None
-        return _dependency_name(entry) if entry else None
+        return names[entry] if entry else None
 
     everything = grouped(case.timeline, dependency)
-    for package, slices in grouped(case.unclaimed, dependency).items():
-        whole = total_ms(everything[package])
-        if not case.is_worth_showing(slices) or total_ms(slices) < whole / 2:
-            continue
-        entries = [entry for entry in dict.fromkeys(entry_of.values()) if entry]
-        first = next(entry for entry in entries if _dependency_name(entry) == package)
+    unexplained = {
+        package: slices
+        for package, slices in grouped(case.unclaimed, dependency).items()
+        if total_ms(slices) >= total_ms(everything[package]) / 2
+    }
+    first_entries = {name: entry for entry, name in reversed(names.items())}
+    for package, slices in worth_describing(case, "heavy-import", unexplained).items():
+        whole, first = total_ms(everything[package]), first_entries[package]
         split = main_causes(everything[package])
         evidence = [f"With what other findings cover, it takes {duration(whole)}: {split}."]
         costliest = heaviest(slices, lambda each: each.owner and entry_of[each.owner])
@@ -60,9 +66,12 @@ def find(case: Case) -> Iterator[Claim]:
         yield result
 
 
-def _dependency_name(entry: ImportSpan) -> str:
-    """A package of the standard library, such as importlib, is a bag of unrelated modules."""
-    return entry.name if standard_module(entry.origin or "") else package_of(entry.name)
+def _dependency_name(entry: ImportSpan, namespaces: set[str]) -> str:
+    """A namespace such as google, or a package of the standard library, holds unrelated things."""
+    if standard_module(entry.origin or ""):
+        return entry.name
+    packages = accumulate(entry.name.split("."), "{}.{}".format)
+    return next((package for package in packages if package not in namespaces), entry.name)
 
 
 def _dependency_entries(case: Case) -> dict[ImportSpan, ImportSpan | None]:

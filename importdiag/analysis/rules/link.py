@@ -26,6 +26,8 @@ def find(case: Case) -> Iterator[Claim]:
     )
     steps = grouped(slices, lambda each: each.phase_kind)
     libraries = counted(len(by_library), "library", "libraries")
+    stands_out = total_ms(its_slices) > total_ms(slices) / 4
+    which = f"{os.path.basename(path)} above all" if stands_out else "each quick"
     result = claim(
         case,
         "link",
@@ -33,7 +35,7 @@ def find(case: Case) -> Iterator[Claim]:
         Site(its_slices[0].owner, Stack(loaded_by.python)),
         subject=path,
         count=len(by_library),
-        title=f"linking {libraries}, {os.path.basename(path)} above all",
+        title=f"linking {libraries}, {which}",
         advice="Load fewer libraries at start. Their authors could export fewer symbols.",
         evidence=[
             ", ".join(f"{step} {duration(total_ms(its))}" for step, its in steps.items()),

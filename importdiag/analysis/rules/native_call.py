@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from importdiag.analysis.blame import claim, innermost_own, site_of
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.file_work import file_work
+from importdiag.analysis.pooling import worth_describing
 from importdiag.analysis.timeline import total_ms
 from importdiag.model.stack import GENERATED_CODE
 from importdiag.model.units import share
@@ -17,9 +18,7 @@ def find(case: Case) -> Iterator[Claim]:
     work = [each for each in case.with_cause("code", "filesystem") if each.state == "running"]
     by_library = grouped(work, lambda each: next((a.library for a in each.stack.foreign), None))
     machine = case.recording.machine
-    for library, slices in by_library.items():
-        if not case.is_worth_showing(slices):
-            continue
+    for library, slices in worth_describing(case, "native-call", by_library).items():
         site, name = site_of(slices), os.path.basename(library)
         by_function = grouped(slices, lambda each: each.stack.foreign[0])
         by_entry = grouped(slices, lambda each: each.stack.foreign[-1])

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from importdiag.analysis.blame import Site, call_path, claim, site_of
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.libraries import library_of, slowest_constructors
+from importdiag.analysis.pooling import worth_describing
 from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
@@ -18,12 +19,12 @@ def find(case: Case) -> Iterator[Claim]:
         return library_of(each) if each.phase_kind not in ("search", "map", "relocate") else None
 
     work = [each for each in case.with_cause("constructor", "filesystem") if each.side == "native"]
-    for path, slices in grouped(work, initialised).items():
-        if case.is_worth_showing(slices):
-            is_elf = heaviest(slices, lambda each: each.phase_kind) == "constructors"
-            result = (_elf_constructors if is_elf else _extension_init)(case, path, slices)
-            result.finding.library = result.finding.subject = path
-            yield result
+    by_library = grouped(work, initialised)
+    for path, slices in worth_describing(case, "native-constructor", by_library).items():
+        is_elf = heaviest(slices, lambda each: each.phase_kind) == "constructors"
+        result = (_elf_constructors if is_elf else _extension_init)(case, path, slices)
+        result.finding.library = result.finding.subject = path
+        yield result
 
 
 def _elf_constructors(case: Case, path: str, slices: list[Slice]) -> Claim:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.pooling import worth_describing
 from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.analysis.walks import MAY_LIST_A_FOLDER
 from importdiag.model.paths import absolute_path, search_entry_of
@@ -158,24 +159,29 @@ def _slow_finders(case: Case) -> Iterator[Claim]:
         case.unclaimed,
         lambda each: each.phase.name if each.phase and each.phase_kind == "finder" else None,
     )
-    for finder, slices in by_finder.items():
-        if case.is_worth_showing(slices):
-            asked = len({each.phase for each in slices})
-            fix = (
-                "Install that package without -e"
-                if "editable" in finder.lower()
-                else ("Have it return early for others' names, or take it off sys.meta_path")
-            )
-            yield claim(
-                case,
-                "search-path",
-                slices,
-                _asker(case, slices),
-                subject=finder,
-                count=asked,
-                title=f"the finder {finder} slows {counted(asked, 'import')}",
-                advice=f"{fix}.",
-            )
+    for finder, slices in worth_describing(case, "search-path", by_finder).items():
+        asked = len({each.phase for each in slices})
+        yield claim(
+            case,
+            "search-path",
+            slices,
+            _asker(case, slices),
+            subject=finder,
+            count=asked,
+            title=f"the finder {finder} slows {counted(asked, 'import')}",
+            advice=_finder_advice(case, finder, slices),
+        )
+
+
+def _finder_advice(case: Case, finder: str, slices: Sequence[Slice]) -> str:
+    if "editable" in finder.lower():
+        return "Install that package without -e."
+    searches = (span for span in case.process.spans if isinstance(span, FindSpan) and span.origin)
+    found = {span.name for span in searches if span.by_finder and span.by_finder[-1][0] == finder}
+    on_own = total_ms(each for each in slices if each.owner and each.owner.name in found)
+    if on_own > total_ms(slices) / 2:
+        return "It is slow to find its own modules. Import fewer, or have it keep an index."
+    return "Have it return early for others' names, or take it off sys.meta_path."
 
 
 def _long_library_path(case: Case) -> Iterator[Claim]:

@@ -1,0 +1,49 @@
+"""Joins causes of one kind that are each too small to show, but large together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from importdiag.analysis.case import Case, Claim, Key
+from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.model.units import duration
+
+# The least time, and share of the whole, for a pool. It has no one fix, so it must be larger than
+# a single finding; and larger still where it is only what is left of any import.
+FOR_A_MECHANISM, FOR_PLAIN_IMPORTS = (50, 0.1), (100, 0.25)
+PLAIN_KINDS = ("heavy-import", "python-hotspot")
+MOST_LISTED, MOST_SUBJECTS = 5, 50
+
+
+def adds_up(case: Case, kind: str, ms: float) -> bool:
+    least_ms, least_share = FOR_PLAIN_IMPORTS if kind in PLAIN_KINDS else FOR_A_MECHANISM
+    return ms >= max(least_ms, least_share * case.wall_ms)
+
+
+def worth_describing(
+    case: Case, kind: str, groups: Mapping[Key, list[Slice]]
+) -> Mapping[Key, list[Slice]]:
+    """The groups that will be shown, alone or in a pool. Describing one means finding symbols."""
+    large = {key: slices for key, slices in groups.items() if case.is_worth_showing(slices)}
+    rest_ms = sum(total_ms(slices) for key, slices in groups.items() if key not in large)
+    return groups if adds_up(case, kind, rest_ms) else large
+
+
+def pooled(case: Case, small: Sequence[Claim]) -> Claim | None:
+    """The costliest speaks for the rest. `small` are the claims of one rule."""
+    parts = sorted((each for each in small if each.slices), key=lambda each: -each.finding.ms)
+    slices = list(dict.fromkeys(each for part in parts for each in part.slices))
+    if len(parts) < 2 or not adds_up(case, parts[0].finding.kind, total_ms(slices)):
+        return None
+    findings = [part.finding for part in parts]
+    subjects = dict.fromkeys(finding.subject for finding in findings if finding.subject)
+    whole = replace(
+        findings[0],
+        ms=round(total_ms(slices), 3),
+        title=f"{findings[0].title}, and {len(findings) - 1:,} more like it",
+        count=len(findings),
+        subjects=list(subjects)[:MOST_SUBJECTS],
+        evidence=[f"{duration(each.ms)}: {each.title}" for each in findings[:MOST_LISTED]],
+    )
+    return Claim(whole, slices)

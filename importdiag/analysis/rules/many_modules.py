@@ -1,0 +1,47 @@
+"""A package whose time is spread over many quick modules. It is a kind of `python-hotspot`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from importdiag.analysis.blame import Site, claim, main_causes
+from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.pooling import adds_up
+from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.model.imports import package_of
+from importdiag.model.units import duration
+
+FEWEST_MODULES = 10
+
+
+def find(case: Case) -> Iterator[Claim]:
+    loading = case.with_cause("code", "bytecode", "find")
+    in_python = (each for each in loading if each.side == "python")
+    by_package = grouped(in_python, lambda each: _name_to_depth(each, 1))
+    for package, slices in by_package.items():
+        if not adds_up(case, "python-hotspot", total_ms(slices)):
+            break
+        count = len({each.owner for each in slices})
+        if count >= FEWEST_MODULES:
+            yield _describe(case, package, slices, count)
+
+
+def _name_to_depth(each: Slice, depth: int) -> str | None:
+    return ".".join(each.owner.name.split(".")[:depth]) if each.owner else None
+
+
+def _describe(case: Case, package: str, slices: list[Slice], count: int) -> Claim:
+    by_part = grouped(slices, lambda each: _name_to_depth(each, 2))
+    parts = [f"{name} {duration(total_ms(its))}" for name, its in list(by_part.items())[:4]]
+    outermost = next(span for span in case.imports.spans if package_of(span.name) == package)
+    return claim(
+        case,
+        "python-hotspot",
+        slices,
+        Site(outermost),
+        subject=package,
+        count=count,
+        title=f"{package} loads {count:,} of its own modules",
+        advice=f"Load its parts on first use, from a module __getattr__. Largest: {parts[0]}.",
+        evidence=[", ".join(parts), main_causes(slices)],
+    )
