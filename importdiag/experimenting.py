@@ -62,7 +62,8 @@ def experiment(
         report.notes.append(f"Nothing was tried, as the unchanged target did not succeed.{hint}")
         return report
     may_write = not plain_environment(settings.environment).get(NO_WRITING)
-    if may_write and any(finding.kind == "no-bytecode" for finding in report.findings):
+    uncached = (each for each in report.findings if each.kind == "no-bytecode")
+    if may_write and any(finding.subject != "__main__" for finding in uncached):
         report.notes.append(
             f"whatif sets {NO_WRITING} to leave your caches alone, so every run compiled the "
             "modules that have no bytecode yet. For the times of a later start, run the target "

@@ -247,3 +247,12 @@ def test_collections_that_were_asked_for_are_told_from_automatic_ones(any_stage)
 def test_failed_imports_are_not_counted_as_modules(stage):
     stage.write("app.py", "for _ in range(3000):\n try: import absent\n except ImportError: pass")
     assert "absent, 3,000 times" in stage.run("app").finding("heavy-import").title
+
+
+def test_a_large_script_is_compiled_at_every_start(any_stage):
+    any_stage.write(
+        "job.py", "".join(f"def f{n}(a): return [x + {n} for x in a]\n" for n in range(5000))
+    )
+    result = any_stage.run("--", any_stage.python, "job.py", bytecode=False)
+    assert result.finding("no-bytecode").file.endswith("job.py")
+    assert result.ms("compile") > 5 * result.ms("code")

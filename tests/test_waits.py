@@ -146,14 +146,28 @@ def test_a_socket_pair_between_threads_is_not_the_network(stage):
     assert not result.findings("network")
 
 
-@pytest.mark.parametrize("optimisation", ["-O0", "-O2"])
+@pytest.mark.parametrize("send", ["sendto(b'?', to)", "sendmsg([b'?'], [], 0, to)"])
+def test_an_unanswered_datagram_names_its_recipient(stage, send):
+    with socket.socket(type=socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = silent.getsockname()
+        before = f"import select\nto, asker = {address}, socket.socket(type=socket.SOCK_DGRAM)"
+        plant(stage, f"asker.{send}, select.select([asker], [], [], 0.3)", before)
+        assert check(stage, stage.run("slow"), "network").subject == f"127.0.0.1:{address[1]}"
+
+
 @pytest.mark.parametrize(
-    ("function", "kind"),
+    ("function", "kind", "optimisation"),
     [
-        ("settle", "wait"),
-        ("await_timer", "wait"),
-        ("ask_metadata", "network"),
-        ("ask_tool", "subprocess"),
+        *(("settle", "wait", level) for level in ("-O0", "-O2")),
+        *(("ask_metadata", "network", level) for level in ("-O0", "-O2")),
+        *(("ask_tool", "subprocess", level) for level in ("-O0", "-O2")),
+        ("await_timer", "wait", "-O0"),
+        ("await_event", "wait", "-O2"),
+        ("poll_metadata", "network", "-O2"),
+        ("poll_tool", "subprocess", "-O2"),
+        ("await_child_signal", "subprocess", "-O2"),
+        ("ask_tool_by_socket", "subprocess", "-O2"),
     ],
 )
 def test_native_code_that_waits(stage, port, function, kind, optimisation):
@@ -183,7 +197,7 @@ def test_a_polled_lock_file_is_named(any_stage):
     ],
 )
 def test_a_refused_lock_is_named_however_it_is_asked_for(stage, attempt):
-    retry = f"def retry():\n try: {attempt}\n except OSError: time.sleep(0.03)"
+    retry = f"def retry():\n try: {attempt}\n except OSError: os.stat('slow.py'), time.sleep(0.03)"
     plant(stage, "[retry() for _ in range(10)]", f"file = open('cache.db', 'a')\n{retry}")
     with stage.write("cache.db").open("a") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
@@ -228,14 +242,37 @@ def test_a_held_file_lock_is_named(stage):
         assert check(stage, stage.run("slow"), "wait").subject == str(stage.folder / "cache.db")
 
 
-def test_a_join_says_what_the_thread_was_doing(stage, port):
-    fetch = f"def fetch():\n socket.create_connection(('127.0.0.1', {port})).recv(1)"
-    plant(
-        stage, "thread.start(), thread.join()", fetch + "\nthread = threading.Thread(target=fetch)"
+@pytest.mark.parametrize(
+    ("work", "kind"),
+    [
+        ("socket.create_connection(('127.0.0.1', {port})).recv(1)", "network"),
+        ("subprocess.run(['sleep', '0.3'])", "subprocess"),
+        ("time.sleep(0.3)", "wait"),
+    ],
+)
+@pytest.mark.parametrize(
+    "join", ["thread.start(), thread.join(30)", "ThreadPoolExecutor().submit(fetch).result()"]
+)
+def test_a_join_takes_the_cause_of_its_thread(stage, port, work, kind, join):
+    before = (
+        f"from concurrent.futures import ThreadPoolExecutor\ndef fetch(): {work.format(port=port)}"
     )
-    title = check(stage, stage.run("slow"), "wait").title
-    assert f"127.0.0.1:{port}" in title
-    assert "fetch (slow.py)" in title
+    plant(stage, join, before + "\nthread = threading.Thread(target=fetch)")
+    assert "fetch (slow.py)" in " ".join(check(stage, stage.run("slow"), kind).evidence)
+
+
+@pytest.mark.parametrize(
+    "statement", ["threading.Event().wait(0.2)", "timer.start(), timer.join()"]
+)
+def test_a_connection_in_the_background_is_not_what_is_waited_for(stage, statement):
+    before = (
+        "server = socket.create_server(('127.0.0.1', 0))\n"
+        "client = socket.create_connection(server.getsockname())\n"
+        "timer = threading.Timer(0.2, int)\n"
+        "threading.Thread(target=client.recv, args=[1], daemon=True).start()"
+    )
+    plant(stage, statement, before)
+    check(stage, stage.run("slow"), "wait")
 
 
 def test_a_busy_loop_is_not_a_wait(stage):

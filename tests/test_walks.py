@@ -19,7 +19,15 @@ def call_walker(stage, function, root, repeats=1):
 
 
 @pytest.mark.parametrize(
-    "function", ["with_nftw", "with_fts", "with_glob", "with_syscall_function"]
+    "function",
+    [
+        "with_nftw",
+        "with_fts",
+        "with_glob",
+        "with_scandirat",
+        "with_readdir_r",
+        "with_syscall_function",
+    ],
 )
 def test_a_walk_through_libc_is_counted_in_the_first_run(stage, tree, function):
     stage.compile("walkers.c")

@@ -132,6 +132,8 @@ def summarise_trace(trace: Trace, source: Literal["rerun", "burst"]) -> TraceSum
             by_library[library].add(call)
         if not (place.phase and place.phase.kind in ("find", "finder")):
             walks.add(call, module, maker)
+    for walk in walks.walks:
+        walk.is_partial = not trace.is_complete
     syscalls = Syscalls(source, trace.is_complete, ranked(by_module), ranked(by_library))
     return TraceSummary(syscalls, walks.walks)
 
@@ -150,7 +152,7 @@ def unexplained_kernel_ms(
         if each in counted or each.stage != "program" or each.cause == "observer":
             return False
         if each.blocked and each.blocked.kind == "other":
-            return True
+            return not each.subject
         call = system_call_of(each)
         bypasses_libc = call in FILE_CALLS and each.stack.native[:1] == each.stack.foreign[:1]
         return each.stack.is_native and (call in MAY_LIST_A_FOLDER or bypasses_libc)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from itertools import takewhile
+from statistics import mode
 from typing import NamedTuple
 
+from importdiag.model.blocking import SOCKET_LINK
 from importdiag.model.paths import absolute_path
 from importdiag.model.recording import Blocked, Machine, ProcessRecording
 from importdiag.model.stack import Stack
@@ -19,6 +21,8 @@ CAUSE_BY_KIND = {
     "child": "subprocess",
 }
 WAITS_FOR_WORKERS = ("/multiprocessing/", "/concurrent/futures/process")
+JOINING_FILES = ("threading.py", "_base.py")
+LOOKS_THAT_COUNT = 3
 LOCK_FILE = re.compile(r"(.*[._-])?lock|.*\.(lck|pid)", re.I)
 
 
@@ -40,12 +44,17 @@ def explain_waits(process: ProcessRecording) -> dict[Blocked, Wait]:
         if is_idle_loop and blocked.children and blocked.stack.body in lines_that_await_children:
             waits[blocked] = Wait("subprocess", None)
 
+    first_seen = {poll.blocked: poll.time for poll in reversed(process.polls)}
+    for blocked in calls:
+        is_at_exit = process.finished is not None and first_seen[blocked] > process.finished
+        if waits[blocked].cause == "wait" and not is_at_exit:
+            waits[blocked] = _of_awaited_thread(blocked, peers, process) or waits[blocked]
     loops: dict[object, list[Blocked]] = defaultdict(list)
     for blocked, wait in waits.items():
         if wait == ("wait", None) and blocked.kind != "input":
             loops[blocked.stack.python, blocked.stack.foreign].append(blocked)
     for turns in loops.values():
-        if polled := _what_is_polled(turns, process):
+        if polled := _what_is_polled(turns, peers, process):
             waits.update(dict.fromkeys(turns, polled))
     return waits
 
@@ -72,7 +81,7 @@ def _by_itself(blocked: Blocked, peers: dict[int, str], process: ProcessRecordin
     has_workers = not process.python_children.isdisjoint(blocked.children)
     is_for_workers = _is_within(blocked.stack, *WAITS_FOR_WORKERS)
     if blocked.inode and blocked.inode in peers:
-        peer = blocked.subject or peers[blocked.inode]
+        peer = peers[blocked.inode]
         is_own_server = is_for_workers and has_workers and peer.startswith("unix:")
         return Wait("subprocess", None) if is_own_server else Wait("network", peer)
     is_for_command = blocked.children and _is_within(blocked.stack, "/subprocess.py")
@@ -81,7 +90,38 @@ def _by_itself(blocked: Blocked, peers: dict[int, str], process: ProcessRecordin
     return Wait(CAUSE_BY_KIND.get(blocked.kind, "wait"), blocked.subject)
 
 
-def _what_is_polled(turns: list[Blocked], process: ProcessRecording) -> Wait | None:
+def _of_awaited_thread(
+    blocked: Blocked, peers: dict[int, str], process: ProcessRecording
+) -> Wait | None:
+    """To wait for a thread that waits for a server or a child is to wait for that."""
+    is_join = any(
+        frame.function in ("join", "result") and frame.file.endswith(JOINING_FILES)
+        for frame in blocked.stack.python[:4]
+    )
+    # Otherwise, only a wait that something ended shows that another thread was awaited.
+    was_ended = not blocked.has_time_limit and process.polls[-1].blocked is not blocked
+    if not (is_join or was_ended):
+        return None
+    # Threads are looked at ever less often, so the last few looks stand for most of the time.
+    looks: dict[int, deque[Blocked | None]] = defaultdict(lambda: deque(maxlen=LOOKS_THAT_COUNT))
+    for thread in blocked.other_threads:
+        looks[thread.thread].append(thread.blocked)
+    seen = [
+        _by_itself(look, peers, process) if look else None
+        for its_looks in looks.values()
+        for look in its_looks
+        if not (look and look.kind in ("lock", "listening") and not look.has_time_limit)
+    ]
+    for cause in ("network", "subprocess"):
+        alike = [wait for wait in seen if wait and wait.cause == cause]
+        if len(alike) > 0.6 * len(seen):
+            return mode(alike)
+    return None
+
+
+def _what_is_polled(
+    turns: list[Blocked], peers: dict[int, str], process: ProcessRecording
+) -> Wait | None:
     """A loop that sleeps is waiting for whatever it keeps asking about in between."""
     # The count is 0 for a turn that ended before it could be read.
     if len({turn.children_polled for turn in turns if turn.children} - {0}) > 1:
@@ -95,6 +135,9 @@ def _what_is_polled(turns: list[Blocked], process: ProcessRecording) -> Wait | N
     # If the run was stopped, a single turn may be all that there was time for.
     was_cut_short = process.polls[-1].blocked is turns[-1]
     for path, asked in sorted(times_asked.items(), key=lambda item: -len(item[1])):
-        if len(asked) > 1 or (was_cut_short and LOCK_FILE.fullmatch(os.path.basename(path))):
+        if socket := SOCKET_LINK.fullmatch(path):
+            if len(asked) > 1 and (peer := peers.get(int(socket[1]))):
+                return Wait("network", peer)
+        elif len(asked) > 1 or (was_cut_short and LOCK_FILE.fullmatch(os.path.basename(path))):
             return Wait("wait", path)
     return None

@@ -30,6 +30,8 @@ class Walk:
     entries: int = 0
     module: str | None = None
     library: str | None = None
+    # The counts are from a trace that was cut short.
+    is_partial: bool = False
     # A file that was looked for just before, and not found.
     missing: str | None = None
     owner: ImportSpan | None = None
@@ -202,7 +204,5 @@ def _raw_walks(timeline: list[Slice], traced: Sequence[Walk], has_samples: bool)
             continue
         during = (each for each in timeline if seen[0].start <= each.start < seen[-1].end)
         slices = [each for each in during if _may_be_part_of_walk(each, owner)]
-        yield Walk(
-            walk.root, walk.folders, walk.entries, module, library or walk.library, walk.missing,
-            owner, slices=slices,
-        )  # fmt: skip
+        walker = library or walk.library
+        yield replace(walk, module=module, library=walker, owner=owner, slices=slices)

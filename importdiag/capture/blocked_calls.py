@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
@@ -41,6 +42,7 @@ MOST_TELLING: Sequence[BlockKind] = (
     "socket", "child", "device", "listening", "input", "file", "sleep", "pipe", "other",
 )  # fmt: skip
 MAX_DESCRIPTORS = 64
+FEW_SIGNALS = 8
 ENDPOINT = re.compile(r"(socket|pipe):\[(\d+)\]")
 
 
@@ -83,6 +85,8 @@ class BlockedCalls:
 
     def _explain(self, name: str, arguments: tuple[int, ...]) -> Blocked:
         first = _descriptor(arguments[0])
+        if name == "rt_sigtimedwait" and self._is_for_child_signal(arguments[0]):
+            return self._on_children(children_of(self.pid)[::-1])
         if name in KIND_BY_CALL:
             return Blocked(KIND_BY_CALL[name], children=tuple(children_of(self.pid)))
         if name in CHILD_CALLS:
@@ -108,6 +112,11 @@ class BlockedCalls:
             return self._explain("nanosleep", arguments)
         reasons = map(self._on_descriptor, descriptors[:MAX_DESCRIPTORS])
         return min(reasons, key=lambda reason: MOST_TELLING.index(reason.kind))
+
+    def _is_for_child_signal(self, address: int) -> bool:
+        wanted = int.from_bytes(self._memory(address, 8), "little")
+        is_selective = wanted.bit_count() <= FEW_SIGNALS
+        return is_selective and bool(wanted >> (signal.SIGCHLD - 1) & 1 and children_of(self.pid))
 
     def _memory(self, address: int, size: int) -> bytes:
         with suppress(OSError, OverflowError), open(f"/proc/{self.pid}/mem", "rb", 0) as memory:
@@ -159,17 +168,27 @@ class BlockedCalls:
         if "timerfd" in target:
             return Blocked("sleep")
         if not (endpoint := ENDPOINT.fullmatch(target)):
-            return Blocked("other", subject=target or None)
+            return Blocked("other", subject=target.removeprefix("anon_inode:").strip("[]") or None)
         inode = int(endpoint[2])
         if endpoint[1] == "socket" and (peer := self._socket(descriptor, inode)):
             return Blocked(peer[0], subject=peer[1], inode=inode)
-        # A socket's two ends have different inodes, so a child with this one only inherited it.
-        candidates = descendants_of(self.pid) if endpoint[1] == "pipe" else []
-        holders = [pid for pid in candidates if _times_open(pid, target)]
-        if holders and not self._may_be_between_threads(target):
+        if holders := self._holders_of_other_end(endpoint[1], inode):
             return self._on_children(holders)
         kind: BlockKind = "input" if descriptor == 0 else "pipe"
         return Blocked(kind, inode=inode, children=tuple(children_of(self.pid)))
+
+    def _holders_of_other_end(self, kind: str, inode: int) -> list[int]:
+        """A pipe's ends share an inode. Those of a pair of sockets have neighbouring ones."""
+        if kind == "pipe":
+            ends = [f"pipe:[{inode}]"]
+        else:
+            ends = [f"socket:[{inode - 1}]", f"socket:[{inode + 1}]"]
+        children = descendants_of(self.pid)
+        holders = [pid for pid in children if any(_times_open(pid, end) for end in ends)]
+        if not holders or kind == "pipe":
+            return [] if holders and self._may_be_between_threads(ends[0]) else holders
+        # With both ends here, a child has only inherited them.
+        return [] if any(_times_open(self.pid, end) for end in ends) else holders
 
     def _may_be_between_threads(self, pipe: str) -> bool:
         with suppress(OSError):

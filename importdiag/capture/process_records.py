@@ -17,6 +17,7 @@ from importdiag.model.paths import is_python_program
 from importdiag.model.recording import (
     Call,
     CallKind,
+    CompileSpan,
     Listing,
     ProcessRecording,
     Sample,
@@ -51,6 +52,7 @@ class ProcessRecords:
         self._loader = LoaderRecords(self.process, self.decoder)
         self._observer_start: int | None = None
         self._exec_time: int | None = None
+        self._run_at = 0
         self._listings: dict[int, Listing] = {}
         self._lookups: dict[int, Span] = {}
         self._handlers: dict[str, Callable[..., None]] = {
@@ -149,7 +151,11 @@ class ProcessRecords:
 
     def on_main(self, time: int, thread: int) -> None:
         self._imports.end_site_hook(time)
+        self._run_at = time
         self.process.main_start = self.process.main_start or time
+
+    def on_script_compiled(self, time: int, thread: int, path: str) -> None:
+        self.process.spans.append(CompileSpan("compile", path, thread, self._run_at, time))
 
     def on_finished(self, time: int, thread: int) -> None:
         self.process.finished = self.process.finished or time

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from importdiag.capture.capabilities import reader_library
 from importdiag.capture.journal import NEXT_FIELD
 from importdiag.capture.process_records import ProcessRecords
+from importdiag.model.blocking import SOCKET_LINK
 from importdiag.model.stack import NO_STACK, Stack
 
 CURRENT_FOLDER = -100  # AT_FDCWD
@@ -58,9 +59,10 @@ class StackReader:
         )
         match os.fsdecode(output[:length]).split(NEXT_FIELD):
             case [python, native, paths_asked, children_polled, descriptor, path]:
+                is_file = path and not SOCKET_LINK.fullmatch(path)
                 return ThreadReading(
                     records.decoder.stack(python, native),
-                    path_at(pid, int(descriptor), path) if path else None,
+                    path_at(pid, int(descriptor), path) if is_file else path or None,
                     int(paths_asked),
                     int(children_polled),
                 )

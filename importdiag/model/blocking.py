@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import re
+
 from importdiag.model.recording import Blocked, BlockKind
 
+# How /proc names a socket, by its inode.
+SOCKET_LINK = re.compile(r"socket:\[(\d+)\]")
 WORDS: dict[BlockKind, tuple[str, str]] = {
     # With a subject, and without.
     "sleep": ("sleeping", "sleeping"),

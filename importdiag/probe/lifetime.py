@@ -42,6 +42,8 @@ def on_exec_of_program(arguments: "tuple[Any, ...]") -> None:
         caller = caller.f_back
     if caller is None or caller.f_code.co_name == "_run_code":  # That is runpy's, for -m.
         del handlers["exec"]
+        if caller is None and arguments[0].co_filename[:1] != "<":
+            write("script-compiled", arguments[0].co_filename)
         references.append(builtin("_weakref").ref(arguments[0], mark_finished))
 
 

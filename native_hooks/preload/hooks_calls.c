@@ -5,6 +5,7 @@
 
 #include "evidence.h"
 #include "interpose.h"
+#include "paths.h"
 
 enum { ADDRESS_SIZE = 128, MAX_SLEEPS = 64 };
 
@@ -33,25 +34,40 @@ static const char *describe_address(const void *given, size_t size, struct text 
     return text_terminate(&text);
 }
 
-static void record_peer(int socket, const void *address, size_t size) {
-    char buffer[ADDRESS_SIZE];
+static int64_t inode_of(int socket) {
     struct stat status = {0};
-    if (!observing || !address) return;
-    const char *peer = describe_address(address, size, TEXT_IN(buffer));
     kernel_call(SYS_fstat, socket, (long)&status, 0, 0);
-    if (*peer) record_call("connect", peer, (int64_t)status.st_ino);
+    return (int64_t)status.st_ino;
+}
+
+static void record_peer(int64_t inode, const void *address, size_t size) {
+    char buffer[ADDRESS_SIZE];
+    const char *peer = describe_address(address, size, TEXT_IN(buffer));
+    if (*peer) record_call("connect", peer, inode);
 }
 
 HOOK(int, connect, int socket, const void *address, socklen_t size) {
-    record_peer(socket, address, size);
+    if (observing && address) record_peer(inode_of(socket), address, size);
     return REAL(connect)(socket, address, size);
+}
+
+/* Of a run of datagrams through one socket, the first. */
+static void record_recipient(int socket, const void *address, size_t size) {
+    static THREAD_LOCAL int64_t last_inode;
+    int64_t inode = observing && address ? inode_of(socket) : last_inode;
+    if (inode != last_inode) record_peer(last_inode = inode, address, size);
 }
 
 HOOK(long, sendto, int socket, const void *data, size_t length, int flags, const void *address,
      socklen_t size) {
-    static THREAD_LOCAL int last_socket = -1;
-    if (address && socket != last_socket) record_peer(last_socket = socket, address, size);
+    record_recipient(socket, address, size);
     return REAL(sendto)(socket, data, length, flags, address, size);
+}
+
+HOOK(long, sendmsg, int socket, const struct msghdr *message, int flags) {
+    long sent = REAL(sendmsg)(socket, message, flags);
+    if (sent >= 0) record_recipient(socket, message->msg_name, message->msg_namelen);
+    return sent;
 }
 
 static const char *address_asked_for(long address, long family, char buffer[ADDRESS_SIZE]) {
@@ -113,6 +129,7 @@ HOOK(void *, popen, const char *command, const char *mode) {
 /* Sleeps are timed from outside. The first few are recorded so that even a short one is known. */
 static void record_sleep(void) {
     static int sleeps;
+    paths_note_sleep();
     if (is_main_thread && sleeps < MAX_SLEEPS) record_call("sleep", "", sleeps++);
 }
 

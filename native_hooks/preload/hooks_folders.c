@@ -41,6 +41,15 @@ HOOK(int, closedir, DIR *folder) {
 HOOK_READDIR(readdir)
 HOOK_READDIR(readdir64)
 
+#define HOOK_READDIR_R(name)                                                                       \
+    HOOK(int, name, DIR *folder, struct dirent *room, struct dirent **entry) {                     \
+        int error = REAL(name)(folder, room, entry);                                               \
+        if (!error && *entry && observing && !is_dot_entry(room->d_name)) listings_note_entries(1);\
+        return error;                                                                              \
+    }
+HOOK_READDIR_R(readdir_r)
+HOOK_READDIR_R(readdir64_r)
+
 /* A folder is recognised by its "." entry, which comes once. */
 static void note_raw_entries(int descriptor, const char *buffer, long size) {
     long count = 0;
@@ -69,17 +78,25 @@ HOOK(long, syscall, long number, ANY_PARAMETERS) {
     return size;
 }
 
-#define HOOK_SCANDIR(name)                                                                         \
-    HOOK(int, name, const char *path, void *list, void *filter, void *compare) {                   \
-        if (!observing) return REAL(name)(path, list, filter, compare);                            \
-        listings_note_folder(AT_FDCWD, path);                                                      \
-        int count = REAL(name)(path, list, filter, compare);                                       \
-        if (count > 0) listings_note_entries(count);                                               \
-        listings_note_progress();                                                                  \
+static void note_scanned(struct dirent **entries, int count) {
+    long others = 0;
+    for (int index = 0; index < count; index++) others += !is_dot_entry(entries[index]->d_name);
+    if (others) listings_note_entries(others);
+    listings_note_progress();
+}
+
+#define HOOK_SCANDIR(name, descriptor, path, list)                                                 \
+    HOOK(int, name, ANY_PARAMETERS) {                                                              \
+        if (!observing || !path) return REAL(name)(ANY_ARGUMENTS);                                 \
+        listings_note_folder((int)descriptor, (const char *)path);                                 \
+        int count = REAL(name)(ANY_ARGUMENTS);                                                     \
+        note_scanned(count > 0 ? *(struct dirent ***)list : NULL, count);                          \
         return count;                                                                              \
     }
-HOOK_SCANDIR(scandir)
-HOOK_SCANDIR(scandir64)
+HOOK_SCANDIR(scandir, AT_FDCWD, a, b)
+HOOK_SCANDIR(scandir64, AT_FDCWD, a, b)
+HOOK_SCANDIR(scandirat, a, b, c)
+HOOK_SCANDIR(scandirat64, a, b, c)
 
 /* The visitor of ftw takes one argument less than that of nftw, and ignores the fourth. */
 typedef int visitor(const char *path, const void *status, int type, void *position);

@@ -8,6 +8,13 @@
 #include "interpose.h"
 
 static bool last_was_missing;
+/* A lock that was refused is what the next sleep waits for, whatever else is asked before it. */
+static int questions_to_ignore;
+enum { QUESTIONS_IN_A_TURN = 16 };
+
+void paths_note_sleep(void) {
+    if (is_main_thread) questions_to_ignore = 0;
+}
 
 const char *paths_last_missing(void) {
     return is_main_thread && last_was_missing ? process_map.last_asked.path : "";
@@ -16,6 +23,10 @@ const char *paths_last_missing(void) {
 static void remember(long descriptor, long path_address, bool failed) {
     const char *path = (const char *)path_address;
     if (!is_main_thread || !path || (failed && errno == EFAULT) || !*path) return;
+    last_was_missing = false;
+    /* A missing file may be what a walk then looks for, as after a mkdir of a folder that exists. */
+    if (questions_to_ignore && !failed && questions_to_ignore--) return;
+    questions_to_ignore = failed && errno == EEXIST ? QUESTIONS_IN_A_TURN : 0;
     size_t length = strnlen(path, sizeof process_map.last_asked.path - 1);
     memcpy(process_map.last_asked.path, path, length);
     process_map.last_asked.path[length] = '\0';
@@ -77,12 +88,18 @@ HOOK_OPEN(openat64, a, b, c)
 HOOK_FOPEN(fopen)
 HOOK_FOPEN(fopen64)
 
-/* A lock on a file that is already open is polled by its descriptor. */
-static void remember_refused_lock(int descriptor) {
+/* A socket, or a lock on a file that is already open, is polled by its descriptor. */
+static void remember_refusal(int descriptor) {
     char buffer[sizeof process_map.last_asked.path];
     struct text path = TEXT_IN(buffer);
     text_path_at(&path, descriptor, "");
+    questions_to_ignore = 0;
     remember(AT_FDCWD, (long)text_terminate(&path), false);
+}
+
+static void remember_refused_lock(int descriptor) {
+    remember_refusal(descriptor);
+    questions_to_ignore = QUESTIONS_IN_A_TURN;
 }
 
 #define HOOK_LOCK(name, asks_for_lock)                                                             \
@@ -97,12 +114,27 @@ HOOK_LOCK(lockf64, true)
 HOOK_LOCK(fcntl, (int)b == F_SETLK || (int)b == F_OFD_SETLK)
 HOOK_LOCK(fcntl64, (int)b == F_SETLK || (int)b == F_OFD_SETLK)
 
-/* Waiting for a child with a time limit is a loop of this call and a sleep. */
-HOOK(pid_t, waitpid, pid_t child, int *status, int options) {
-    pid_t result = REAL(waitpid)(child, status, options);
-    if (is_main_thread && result == 0) process_map.last_asked.children_polled++;
-    return result;
-}
+#define HOOK_RECEIVE(name)                                                                         \
+    HOOK(long, name, ANY_PARAMETERS) {                                                             \
+        long result = REAL(name)(ANY_ARGUMENTS);                                                   \
+        if (result < 0 && errno == EAGAIN && is_main_thread) remember_refusal((int)a);             \
+        return result;                                                                             \
+    }
+HOOK_RECEIVE(recv)
+HOOK_RECEIVE(recvfrom)
+HOOK_RECEIVE(recvmsg)
+
+/* Waiting for a child with a time limit is a loop of one of these calls and a sleep. */
+#define HOOK_CHILD_POLL(name, found_none)                                                          \
+    HOOK(int, name, ANY_PARAMETERS) {                                                              \
+        int result = REAL(name)(ANY_ARGUMENTS);                                                    \
+        if (is_main_thread && !result && (found_none)) process_map.last_asked.children_polled++;   \
+        return result;                                                                             \
+    }
+HOOK_CHILD_POLL(waitpid, true)
+HOOK_CHILD_POLL(wait3, true)
+HOOK_CHILD_POLL(wait4, true)
+HOOK_CHILD_POLL(waitid, c && !((siginfo_t *)c)->si_pid)
 
 static int status_of(const char *path, struct stat *status, int flags) {
     long result = kernel_call(SYS_newfstatat, AT_FDCWD, (long)path, (long)status, flags);

@@ -26,12 +26,7 @@ def find(case: Case) -> Iterator[Claim]:
             site = Site(walk.waiter.owner, Stack(walk.waiter.stack.python, walk.stack.native))
         library = site.caller.library if site.caller else walk.library
         mount = case.recording.machine.mount_of(walk.root)
-        size = (
-            counted(walk.entries, "entry", "entries")
-            if walk.entries
-            else (counted(walk.folders, "folder") if walk.folders else None)
-        )
-        details = ", ".join(filter(None, [size, mount and f"on {mount.type}"]))
+        details = ", ".join(filter(None, [_size(walk), mount and f"on {mount.type}"]))
         actor = os.path.basename(library) if library else site.actor
         result = claim(
             case,
@@ -50,11 +45,20 @@ def find(case: Case) -> Iterator[Claim]:
         yield result
 
 
+def _size(walk: Walk) -> str | None:
+    if not (walk.entries or walk.folders):
+        return None
+    entries, folders = counted(walk.entries, "entry", "entries"), counted(walk.folders, "folder")
+    return "at least " * walk.is_partial + (entries if walk.entries else folders)
+
+
 def _evidence(walk: Walk, mount: Mount | None) -> Iterator[str]:
     if walk.folders and walk.entries:
         yield f"{counted(walk.folders, 'folder')} and {counted(walk.entries, 'entry', 'entries')}."
     elif not walk.folders:
         yield "Seen in samples of its system calls, so the tree may be larger and was not counted."
+    if walk.is_partial:
+        yield "Only a part of it was traced, and counted."
     if walk.waiter:
         yield "It ran in another thread, which this line waited for."
     if mount:

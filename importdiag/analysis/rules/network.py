@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.other_threads import thread_evidence
 from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.analysis.waits import is_in_event_loop
 from importdiag.model.recording import Call, ImportSpan
@@ -109,7 +110,7 @@ def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Cal
         count=connections or len(calls) or None,
         title=f"{site.actor} {verb} {peers[0]}{others}",
         advice=advice,
-        evidence=evidence if steps else [],
+        evidence=[*evidence, *thread_evidence(case, slices)] if steps else [],
     )
     result.finding.subjects = peers
     return result

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.timeline import total_ms
+from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.imports import package_of
 from importdiag.model.paths import search_entry_of
 from importdiag.model.recording import CompileSpan
@@ -15,7 +16,38 @@ from importdiag.model.units import counted, duration
 
 
 def find(case: Case) -> Iterator[Claim]:
-    compiling = [each for each in case.unclaimed if isinstance(each.phase, CompileSpan)]
+    yield from _modules(case)
+    yield from _script(case)
+
+
+def _is_of_script(each: Slice) -> bool:
+    return isinstance(each.phase, CompileSpan) and not (each.phase.cache or each.owner)
+
+
+def _script(case: Case) -> Iterator[Claim]:
+    by_script = grouped(filter(_is_of_script, case.unclaimed), lambda each: each.phase)
+    for span, slices in by_script.items():
+        if case.is_worth_showing(slices):
+            result = claim(
+                case,
+                "no-bytecode",
+                slices,
+                Site(),
+                subject="__main__",
+                count=1,
+                title=f"{os.path.basename(span.name)} is compiled at every start",
+                advice="Python keeps no bytecode for a script. Move its code into a module.",
+            )
+            result.finding.file = span.name
+            yield result
+
+
+def _modules(case: Case) -> Iterator[Claim]:
+    compiling = [
+        each
+        for each in case.unclaimed
+        if isinstance(each.phase, CompileSpan) and not _is_of_script(each)
+    ]
     compiles = [
         span
         for span in grouped(compiling, lambda each: each.phase)
@@ -25,11 +57,8 @@ def find(case: Case) -> Iterator[Claim]:
         return
     # Reading the source and writing the cache are part of the cost.
     owners = {each.owner for each in compiling} - {None}
-    slices = [
-        each
-        for each in case.unclaimed
-        if each.phase_kind == "compile" or (each.phase_kind == "bytecode" and each.owner in owners)
-    ]
+    reading = (e for e in case.unclaimed if e.phase_kind == "bytecode" and e.owner in owners)
+    slices = [*compiling, *reading]
     by_package = grouped(slices, lambda each: package_of(each.owner.name) if each.owner else None)
     package = next(iter(by_package), None)
     worst = heaviest(by_package[package] if package else slices, lambda each: each.owner)

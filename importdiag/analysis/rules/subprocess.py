@@ -11,6 +11,7 @@ from dataclasses import replace
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.children import cause_in, child_waited_for
+from importdiag.analysis.other_threads import thread_evidence
 from importdiag.analysis.roles import HELPERS, short_command
 from importdiag.analysis.rules.wait import PIPE_WRITES
 from importdiag.analysis.timeline import Slice, total_ms
@@ -126,7 +127,7 @@ def _describe(
         count=count,
         title=f"{site.actor} {verb} `{short_command(names[0], 48)}`{others}",
         advice=_advice(site, cause),
-        evidence=evidence,
+        evidence=[*evidence, *thread_evidence(case, slices)],
     )
     result.finding.subjects = [shortened(name, 500) for name in names[:50]]
     return result

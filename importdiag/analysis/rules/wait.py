@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.other_threads import other_threads_doing, thread_evidence
 from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.analysis.waits import is_for_the_gil, is_in_event_loop
 from importdiag.analysis.walks import system_call_of
@@ -53,9 +52,8 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
     evidence = [f"In {call}."] if call else []
 
     if kind == "lock" and not subject:
-        doing = other_threads_doing(case, slices)
-        title, advice = _wait_for_thread(case, site, slices, doing)
-        evidence += [f"A thread was {each}." for each in doing]
+        title, advice = _wait_for_thread(case, site, slices)
+        evidence += thread_evidence(case, slices)
     elif kind == "device":
         title = f"{site.actor} waits for the device {subject or 'driver'}"
         advice = "Open the device on first use."
@@ -92,6 +90,9 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
         advice = "Find what should write to it, or give the program its input."
         if call in PIPE_WRITES:
             advice = "The pipe is full. Have its reader read sooner, or write less."
+    elif subject:
+        title = f"{site.actor} waits for an event from {subject}"
+        advice = "Find what should send it, or shorten the time limit."
     else:
         title = f"{site.actor} is blocked" + (
             f" in {call}" if call else ", on something that was not seen"
@@ -110,10 +111,9 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
     )
 
 
-def _wait_for_thread(
-    case: Case, site: Site, slices: list[Slice], doing: list[str]
-) -> tuple[str, str]:
+def _wait_for_thread(case: Case, site: Site, slices: list[Slice]) -> tuple[str, str]:
     """The title and the advice."""
+    doing = other_threads_doing(case, slices)
     other = ", ".join(["another thread", *doing[:1]])
     for_the_gil = (each for each in slices if is_for_the_gil(each.stack, case.recording.machine))
     if total_ms(for_the_gil) > total_ms(slices) / 2:
@@ -137,24 +137,3 @@ def _retried_connections(case: Case, site: Site, slices: Sequence[Slice]) -> lis
     tries = Counter(call.subject for call in calls)
     on_line = [call.subject for call in calls if call.stack.body == site.stack.body]
     return [peer for peer in [*between, *on_line] if tries[peer] > 1]
-
-
-def other_threads_doing(case: Case, slices: Sequence[Slice]) -> list[str]:
-    """Most often seen first. Threads that wait on a lock or for a client are idle, and left out."""
-    seen: Counter[str] = Counter()
-    for blocked in {each.blocked for each in slices if each.blocked}:
-        for thread in blocked.other_threads:
-            if thread.blocked and thread.blocked.kind in ("lock", "listening"):
-                continue
-            frames = [frame for frame in thread.stack.python if not standard_module(frame.file)]
-            if frames:
-                place = f"{frames[0].function} ({os.path.basename(frames[0].file)})"
-            elif thread.stack.foreign:
-                place = case.recording.machine.symbol(thread.stack.foreign[0])
-            else:
-                place = f"thread {thread.name!r}"
-            # A pool's threads spin for a while after their start, with no stack to be seen.
-            weight = 10 if thread.stack.python or thread.blocked else 1
-            state = describe_blocked(thread.blocked) if thread.blocked else "running"
-            seen[f"{state} in {place}"] += weight
-    return [doing for doing, _ in seen.most_common(3)]

@@ -1,0 +1,37 @@
+"""What the other threads were doing while the main one waited on a lock."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+
+from importdiag.analysis.case import Case
+from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.timeline import Slice
+from importdiag.model.blocking import describe_blocked
+
+
+def thread_evidence(case: Case, slices: Sequence[Slice]) -> list[str]:
+    return [f"A thread was {doing}." for doing in other_threads_doing(case, slices)]
+
+
+def other_threads_doing(case: Case, slices: Sequence[Slice]) -> list[str]:
+    """Most often seen first. Threads that wait on a lock or for a client are idle, and left out."""
+    seen: Counter[str] = Counter()
+    for blocked in {each.blocked for each in slices if each.blocked}:
+        for thread in blocked.other_threads:
+            if thread.blocked and thread.blocked.kind in ("lock", "listening"):
+                continue
+            frames = [frame for frame in thread.stack.python if not standard_module(frame.file)]
+            if frames:
+                place = f"{frames[0].function} ({os.path.basename(frames[0].file)})"
+            elif thread.stack.foreign:
+                place = case.recording.machine.symbol(thread.stack.foreign[0])
+            else:
+                place = f"thread {thread.name!r}"
+            # A pool's threads spin for a while after their start, with no stack to be seen.
+            weight = 10 if thread.stack.python or thread.blocked else 1
+            state = describe_blocked(thread.blocked) if thread.blocked else "running"
+            seen[f"{state} in {place}"] += weight
+    return [doing for doing, _ in seen.most_common(3)]
