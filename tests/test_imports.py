@@ -94,3 +94,42 @@ def test_an_unknown_import_system_falls_back_to_a_plain_finder(own_stage):
     own_stage.assert_planted(result.imported("inner").self_ms, result)
     assert result.ms("find") > 0
     assert "-X importtime alone" in " ".join(result.report.notes)
+
+
+BY_HAND = """
+    import importlib.util, sys, traceback
+    def module_of(name, wrap=lambda loader: loader):
+        spec = importlib.util.find_spec(name)
+        spec.loader = wrap(spec.loader)
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+    lazy = module_of("heavy", importlib.util.LazyLoader)
+    unused = module_of("unused", importlib.util.LazyLoader)
+    print(lazy.VALUE)
+    try:
+        module_of("broken")
+    except ZeroDivisionError:
+        traceback.print_exc(file=sys.stdout)
+    import last
+"""
+
+
+@pytest.mark.parametrize("hooks", [(), ("--no-native",)], ids=["hooks", "no-native"])
+def test_a_module_that_is_run_by_hand_has_its_row(any_stage, hooks):
+    any_stage.write("host.py", BY_HAND)
+    any_stage.write("heavy.py", "import time, inner\ntime.sleep(0.1)  # culprit\nVALUE = 1")
+    any_stage.write("broken.py", "1 / 0")
+    for name in ("inner", "unused", "last"):
+        any_stage.write(f"{name}.py")
+    result = any_stage.run(*hooks, "host")
+    assert result.out.startswith(any_stage.plain("-c", "import host").stdout)
+    row = result.imported
+    assert (row("heavy").parent, row("heavy").line, row("heavy").by_hand) == ("host", 10, True)
+    assert row("heavy").origin.endswith("heavy.py")
+    assert (row("inner").parent, row("last").parent) == ("heavy", "host")
+    assert row("broken").error == "ZeroDivisionError"
+    assert "unused" not in [each.name for each in result.report.main.imports]
+    assert result.finding("wait").module == "heavy"
+    if not hooks:
+        any_stage.assert_blames(result.finding("wait"), "heavy.py")

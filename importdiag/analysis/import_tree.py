@@ -66,6 +66,7 @@ class ImportTree:
                     ledger=ledger_of(own[span]),
                     finder_ms=_finder_ms(span, own[span]),
                     importtime_ms=None if span.importtime is None else to_ms(span.importtime),
+                    by_hand=span.by_hand,
                 )
             )
         return rows

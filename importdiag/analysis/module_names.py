@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 
 from importdiag.model.paths import below_site_packages, below_standard_library
-from importdiag.model.recording import FindSpan, ProcessRecording
+from importdiag.model.recording import FindSpan, ImportSpan, ProcessRecording
 
 FROZEN = re.compile(r"<frozen (.+)>")
 
@@ -25,8 +25,8 @@ def _dotted(relative: str) -> str:
 
 class ModuleNames:
     def __init__(self, process: ProcessRecording) -> None:
-        finds = [span for span in process.spans if isinstance(span, FindSpan)]
-        self._names = {span.origin: span.name for span in finds}
+        found = (span for span in process.spans if isinstance(span, FindSpan | ImportSpan))
+        self._names = {span.origin: span.name for span in found}
         self._command = {os.path.basename(word) for word in process.command}
 
     def of(self, file: str) -> str:
@@ -35,7 +35,7 @@ class ModuleNames:
         return self._names[file]
 
     def _guess(self, path: str) -> str:
-        """For a file that no finder gave: the program itself, or one that was loaded by hand."""
+        """For a file that was not imported: the program itself, or one that was run by exec."""
         name = path.rpartition("/")[2]
         if installed := below_site_packages(path):
             return _dotted(installed)

@@ -20,6 +20,7 @@ from importdiag.analysis.rules.hang import thread_rows
 from importdiag.analysis.syscalls import TraceSummary, unexplained_kernel_ms
 from importdiag.analysis.timeline import build_timeline, ledger_of, program_start, to_ms
 from importdiag.analysis.walks import Walk, find_walks
+from importdiag.model.paths import absolute_path
 from importdiag.model.recording import ImportSpan, ProcessRecording, Recording, Span
 from importdiag.model.report import (
     Collectors,
@@ -122,6 +123,7 @@ def _describe(case: Case) -> Process:
         command=process.command,
         instrumented=process.has_probe,
         folder=process.folder,
+        script=process.script and absolute_path(process.script, process.folder),
         search_path=list(process.search_path),
         start_ms=to_ms(process.start - origin),
         start_up_ms=to_ms(begun - process.start) if process.has_probe else None,

@@ -28,7 +28,10 @@ PLAIN_SPANS: dict[str, SpanKind] = {
 
 
 def _is_import_function(frame: Frame) -> bool:
-    return frame.function == "import_module" and "importlib" in frame.file
+    return (
+        frame.function in ("import_module", "reload", "__getattribute__")
+        and "importlib" in frame.file
+    )
 
 
 class ImportRecords:
@@ -82,6 +85,10 @@ class ImportRecords:
         is_hook = name in ("sitecustomize", "usercustomize") and self.process.main_start is None
         if is_hook and span.origin:
             self.process.spans.append(Span("site-hook", span.origin, thread, span.start, time))
+
+    def on_by_hand(self, time: int, thread: int, origin: str) -> None:
+        if isinstance(span := self._open[thread][-1], ImportSpan):
+            span.origin, span.by_hand = origin or None, True
 
     def on_path(self, time: int, thread: int, entries: str) -> None:
         self.process.search_path = tuple(map(sys.intern, entries.split("\x1d")))

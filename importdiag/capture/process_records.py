@@ -155,6 +155,7 @@ class ProcessRecords:
         self.process.main_start = self.process.main_start or time
 
     def on_script_compiled(self, time: int, thread: int, path: str) -> None:
+        self.process.script = path
         self.process.spans.append(CompileSpan("compile", path, thread, self._run_at, time))
 
     def on_finished(self, time: int, thread: int) -> None:

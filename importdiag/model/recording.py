@@ -44,6 +44,7 @@ class ImportSpan(Span):
     # The cumulative time in the `-X importtime` row for the same import.
     importtime: int | None = None
     seen_by_probe: bool = True
+    by_hand: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -191,6 +192,7 @@ class ProcessRecording:
     python_version: str | None = None
     executable: str | None = None
     folder: str | None = None
+    script: str | None = None
     search_path: tuple[str, ...] = ()
     rank: int | None = None
     worker: Worker | None = None

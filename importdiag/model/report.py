@@ -93,6 +93,8 @@ class Import:
     finder_ms: dict[str, float] = field(default_factory=dict)
     # What `-X importtime` gave for the same stretch as `total_ms`.
     importtime_ms: float | None = None
+    # Run by `loader.exec_module`, as LazyLoader, a reload or a plugin system does.
+    by_hand: bool = False
 
 
 @dataclass(slots=True)
@@ -168,6 +170,8 @@ class Process:
     # Its working folder at the start, and `sys.path` at its last search.
     folder: str | None = None
     search_path: list[str] = field(default_factory=list)
+    # The file that it ran as `__main__`, if it was given one.
+    script: str | None = None
     # Every `start_ms` and `at_ms` counts from the launch of the main process.
     start_ms: float = 0.0
     # From its launch to the program's first statement, and from there to the end of its last.

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 MAX_IMPORTS = 200_000
 imports_seen = 0
 starting_up = [True]
+# The names of the imports in progress.
+importing: "set[str]" = set()
 
 # What to do once a module has been imported, by its name.
 after_import: "dict[str, Callable[[Any], None]]" = {}
@@ -48,6 +50,7 @@ def time_lock_block(manager: "Any") -> None:
         self._timed = name not in sys.modules and imports_seen < MAX_IMPORTS
         if self._timed:
             imports_seen += 1
+            importing.add(name)
             if starting_up:
                 note_site_hook(current_frame(1))
             write_with_stack("import", name)
@@ -62,6 +65,7 @@ def time_lock_block(manager: "Any") -> None:
         result = leave(self, kind, *details)
         if getattr(self, "_timed", False):
             name = self._name
+            importing.discard(name)
             write("import-end", name, kind.__name__ if kind else "")
             if name in after_import and kind is None and name in sys.modules:
                 after_import[name](sys.modules[name])

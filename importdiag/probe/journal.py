@@ -46,7 +46,7 @@ def python_stack(frame: "FrameType | None") -> "list[Field]":
     passed_a_body = False
     while frame is not None:
         code = frame.f_code
-        if passed_a_body and code.co_name == "_load_unlocked":
+        if passed_a_body and code.co_name in ("_load_unlocked", "_call_with_frames_removed"):
             break
         is_body = code.co_name == "<module>"
         if (is_body or len(frames) < 24) and not code.co_filename.startswith(

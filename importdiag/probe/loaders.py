@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .boot import builtin
-    from .imports import MAX_IMPORTS, imports_seen
-    from .journal import add, cpu_clock, system, wall_clock, write
+    from .by_hand import begin_by_hand, end_after_running, is_run_by_hand
+    from .imports import MAX_IMPORTS, importing, imports_seen
+    from .journal import add, cpu_clock, current_frame, system, wall_clock, write
 
 # By thread: when each finder was asked during the search in progress.
 finder_starts: "dict[int, list[int]]" = {}
@@ -87,13 +88,33 @@ def marking_each_finder(original: "Any") -> "Any":
     return enter
 
 
-def timed_get_code(original: "Any") -> "Any":
+def timed_zip_code(original: "Any") -> "Any":
     def get_code(self: "Any", *arguments: "Any", **options: "Any") -> "Any":
         start, cpu = wall_clock(), cpu_clock()
         try:
             return original(self, *arguments, **options)
         finally:
             write("bytecode", start, cpu)
+
+    return get_code
+
+
+def timed_module_code(original: "Any") -> "Any":
+    def get_code(self: "Any", fullname: "Any") -> "Any":
+        is_by_hand = fullname not in importing and is_run_by_hand(fullname, current_frame(1))
+        if is_by_hand:
+            begin_by_hand(fullname, self)
+        start, cpu = wall_clock(), cpu_clock()
+        try:
+            code = original(self, fullname)
+        except BaseException as error:
+            if is_by_hand:
+                write("import-end", fullname, type(error).__name__)
+            raise
+        write("bytecode", start, cpu)
+        if is_by_hand:
+            end_after_running(fullname, code)
+        return code
 
     return get_code
 
@@ -153,7 +174,7 @@ def timed_zip_compile(original: "Any") -> "Any":
 
 def time_zip_imports(zipimport: "Any") -> None:
     replace(zipimport, "_compile_source", timed_zip_compile)
-    replace(zipimport, "_get_module_code", timed_get_code)
+    replace(zipimport, "_get_module_code", timed_zip_code)
 
 
 class TimingFinder:
@@ -181,8 +202,8 @@ def time_phases(bootstrap: "Any", external: "Any") -> None:
     else:
         sys.meta_path.insert(0, TimingFinder)
     for loader, method, wrap in (
-        ("SourceLoader", "get_code", timed_get_code),
-        ("SourcelessFileLoader", "get_code", timed_get_code),
+        ("SourceLoader", "get_code", timed_module_code),
+        ("SourcelessFileLoader", "get_code", timed_module_code),
         ("SourceLoader", "source_to_code", timed_compile),
         ("ExtensionFileLoader", "create_module", timed_extension("extension-load")),
         ("ExtensionFileLoader", "exec_module", timed_extension("extension-init")),

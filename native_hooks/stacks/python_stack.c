@@ -44,6 +44,10 @@ static const char *read_str(struct memory *memory, const struct python_layout *l
     return text_terminate(&text);
 }
 
+static bool runs_modules(const char *function) {
+    return after_prefix(function, "_load_unlocked") || after_prefix(function, "_call_with_frames_removed");
+}
+
 void write_python_stack(struct text *text, struct memory *memory, const struct process_map *map,
                         uintptr_t state, enum python_depth depth) {
     if (!state) return;
@@ -63,7 +67,7 @@ void write_python_stack(struct text *text, struct memory *memory, const struct p
         const char *name = read_str(memory, layout, memory_word(memory, code + layout->name),
                                     TEXT_IN(name_buffer));
         bool is_body = after_prefix(name, "<module>");
-        if (depth == TO_MODULE_BODY && passed_a_body && after_prefix(name, "_load_unlocked")) break;
+        if (depth == TO_MODULE_BODY && passed_a_body && runs_modules(name)) break;
         if (written >= limit && !is_body) continue;
         const char *file = read_str(memory, layout, memory_word(memory, code + layout->filename),
                                     TEXT_IN(file_buffer));

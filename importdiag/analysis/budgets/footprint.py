@@ -67,7 +67,9 @@ class Footprint:
             package = package_of(name)
             # Which private modules the standard library has depends on how it was built.
             is_private = package[:1] == "_" and _is_standard_import(process.imports[index])
-            if not is_private and package not in self.items["packages"]:
+            # A plugin system may make up a new name for each run.
+            is_left_out = is_private or process.imports[index].by_hand
+            if not is_left_out and package not in self.items["packages"]:
                 self._add(
                     "packages", package, self._explainer.of_import("", process.imports, index)
                 )
