@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from threading import Event
+from types import NoneType
 
 from importdiag import __version__
 from importdiag.analysis.case import is_worth_showing
@@ -54,6 +55,18 @@ def profile(
     """
     if isinstance(command, str):
         raise UsageError("command is a list of words, not one string")
+    for name, kinds, values in (
+        ("a module", (str,), modules),
+        ("code and until", (str, NoneType), (code, until)),
+        ("a word of command", (str, os.PathLike), command or ()),
+        ("python and cwd", (str, os.PathLike, NoneType), (python, cwd)),
+        ("a value of env", (str, NoneType), (env or {}).values()),
+        ("runs", (int,), (runs,)),
+        ("until_port", (int, NoneType), (until_port,)),
+        ("timeout", (int, float, NoneType), (timeout,)),
+    ):
+        for value in (value for value in values if not isinstance(value, kinds)):
+            raise UsageError(f"{name} must be {kinds[0].__name__}, not {type(value).__name__}")
     target = Target(list(modules), code, [os.fspath(word) for word in command or ()])
     settings = Settings(
         python=None if python is None else os.fspath(python),
@@ -124,7 +137,7 @@ class _Measurement:
 
     def _announce(self, name: str) -> None:
         if self.audience.listener:
-            with suppress(Exception):  # It is reported when it raises during the run.
+            with suppress(Exception, SystemExit):  # It is reported if it raises during a run.
                 self.audience.listener(Progress("run", name))
 
     def _run_once(self) -> tuple[Report, Recording | None]:

@@ -2,6 +2,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -21,7 +22,15 @@ def test_profile_and_load(stage):
 
 @pytest.mark.parametrize(
     "arguments",
-    [{}, {"command": "python x"}, {"code": "", "runs": 0}, {"code": "", "cwd": "/no/such"}],
+    [
+        {},
+        {"command": "python x"},
+        {"code": "", "runs": 0},
+        {"code": "", "cwd": "/no/such"},
+        {"code": "", "env": {"A": 1}},
+        {"code": "", "timeout": "3"},
+        {"command": [1]},
+    ],
 )
 def test_wrong_arguments(arguments):
     with pytest.raises(importdiag.UsageError):
@@ -48,10 +57,26 @@ def test_the_listener_hears_while_the_target_runs(stage):
     )
 
 
-def test_a_listener_that_raises_does_not_lose_the_report():
-    report = importdiag.profile("colorsys", on_event=lambda event: 1 / 0)
+def test_a_listeners_time_is_not_the_targets():
+    def listener(event):
+        if (event.kind, event.name) == ("import", "colorsys"):
+            heard.append(event)
+            time.sleep(2)
+
+    heard = []
+    report = importdiag.profile(code="import colorsys, time; time.sleep(0.2)", on_event=listener)
+    assert heard
+    assert sum(row.ms for row in report.ledger if row.cause in ("shutdown", "unattributed")) < 1000
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, SystemExit])
+def test_a_listener_that_raises_does_not_lose_the_report(error):
+    def listener(event):
+        raise error
+
+    report = importdiag.profile("colorsys", on_event=listener)
     assert "colorsys" in [row.name for row in report.main.imports]
-    assert "ZeroDivisionError" in report.notes[0]
+    assert error.__name__ in report.notes[0]
 
 
 def test_profile_works_off_the_main_thread():

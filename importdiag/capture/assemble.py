@@ -70,8 +70,6 @@ def assemble(
             "This interpreter's import system is new to importdiag, so modules were timed by "
             "-X importtime alone."
         )
-    if error := monitor.listener_error:
-        recording.notes.append(f"The on_event listener raised {error!r} and was not called again.")
     return recording
 
 

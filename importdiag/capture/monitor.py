@@ -53,7 +53,6 @@ class Monitor:
         self.machine = LocalMachine()
         self.family = Family(root)
         self.followed: dict[int, Followed] = {}
-        self.listener_error: Exception | None = None
         self.ran_out_of_room = False
         self._folder = folder
         self._launched = launched
@@ -192,11 +191,8 @@ class Monitor:
         if not self._listener:
             return
         at = each.records.last_time if kind.startswith("import") else time.perf_counter_ns()
-        try:
-            pid = each.records.process.pid
-            self._listener(Progress(kind, name, pid, (at - self._launched) / MILLISECOND))
-        except Exception as error:
-            self._listener, self.listener_error = None, error
+        pid = each.records.process.pid
+        self._listener(Progress(kind, name, pid, (at - self._launched) / MILLISECOND))
 
     def _find_silent_pythons(self, now: int) -> None:
         """A Python that was started with a cleared environment writes no journal."""

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from importdiag.capture.assemble import Outcome, assemble
 from importdiag.capture.launch import WITHOUT_HOOKS, Launch, plan_launch
 from importdiag.capture.machine import throttled_ns
 from importdiag.capture.monitor import Monitor
+from importdiag.capture.notifier import Notifier
 from importdiag.capture.readiness import is_listening
 from importdiag.capture.signals import CaughtSignals, catching_signals, terminal_signals_our_group
 from importdiag.capture.streams import Echo, TargetStreams
@@ -48,6 +49,19 @@ def record(
     wrapper: Sequence[str] = (),
 ) -> Recording:
     """`wrapper` is a command to run the target under, such as strace."""
+    if audience.listener is None:
+        return _record_with_fallback(target, settings, folder, audience, wrapper)
+    with closing(Notifier(audience.listener)) as notifier:
+        audience = replace(audience, listener=notifier.tell)
+        recording = _record_with_fallback(target, settings, folder, audience, wrapper)
+    if error := notifier.error:
+        recording.notes.append(f"The on_event listener raised {error!r} and was not called again.")
+    return recording
+
+
+def _record_with_fallback(
+    target: Target, settings: Settings, folder: Path, audience: Audience, wrapper: Sequence[str]
+) -> Recording:
     launch = plan_launch(target, settings, folder)
     recording = _Run(target, settings, launch, folder, audience, wrapper).record()
     if launch.has_hooks and not wrapper and _failed_to_load(recording):
