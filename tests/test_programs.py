@@ -6,6 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from processes import free_port, is_gone, wait_for
 
@@ -334,3 +335,22 @@ def test_a_hook_set_from_c_belongs_to_its_extension(stage):
     stage.write("library.py", LIBRARY.replace("400_000", "20_000"))
     finding = stage.run("app").finding("trace-hook")
     assert (finding.subject, finding.side, finding.symbol) == ("c_tracer", "native", "on_event")
+
+
+def test_a_server_that_a_script_leaves_in_the_background_is_awaited(stage):
+    stage.write(
+        "server.py", "import time\ntime.sleep(0.3)\nprint('ready', flush=True)\ntime.sleep(99)"
+    )
+    result = stage.run("--until", "ready", "--", "sh", "-c", f"{stage.python} server.py &")
+    assert result.finding("wait").line == 2
+    assert (
+        not psutil.pid_exists(pid := result.report.main.pid)
+        or psutil.Process(pid).status() == "zombie"
+    )
+
+
+def test_a_helper_is_known_by_its_command_on_every_version(any_stage):
+    code = "import multiprocessing as m; p = m.get_context('spawn').Process(); p.start(); p.join()"
+    report = any_stage.run("-c", code).report
+    assert "resource tracker" in [process.role for process in report.processes]
+    assert report.main.command[1:] == ["-c", code]

@@ -191,3 +191,13 @@ def test_the_budget_ends_a_run_without_blaming_the_change(stage):
 def test_bad_input_gets_one_line(stage, words, complaint):
     result = stage.tool("whatif", *words)
     assert result.code == 2 and complaint in result.err and result.err.count("\n") == 1
+
+
+def test_a_server_that_exits_before_it_is_ready_is_broken_and_not_quick(stage):
+    stage.write(
+        "server.py",
+        "import os, time\nif 'OFF' not in os.environ: print('ready', flush=True), time.sleep(99)",
+    )
+    words = ("--only", "--env", "OFF=1", "--until", "ready", "--", stage.python, "server.py")
+    (experiment,) = whatif(stage, *words).report.experiments
+    assert (experiment.verdict, experiment.error) == ("breaks", "it exited before it was ready")

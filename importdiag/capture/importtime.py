@@ -10,6 +10,8 @@ from itertools import accumulate, dropwhile
 from importdiag.model.importtime import ImporttimeRow
 from importdiag.model.recording import ImportSpan, ProcessRecording, Span
 
+# The second marks the first as ours, so that the probe hides both.
+OWN_OPTIONS = ["-X", "importtime", "-X", "importdiag"]
 ROW = re.compile(r"import time:\s*(-?\d+) \|\s*(\d+) \| ( *)(\S.*?)\s*$")
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from importdiag.capture.capabilities import capabilities
+from importdiag.capture.importtime import OWN_OPTIONS
 from importdiag.capture.interpreter import choose_interpreter
 from importdiag.capture.workspace import observing_environment, plain_environment
 from importdiag.model.errors import UsageError
@@ -44,7 +45,7 @@ def plan_launch(target: Target, settings: Settings, folder: Path) -> Launch:
     # A user who asks for the rows gets them, on standard error as ever.
     wants_rows = not target.command and not plain.get("PYTHONPROFILEIMPORTTIME")
     if wants_rows:
-        arguments[1:1] = ["-X", "importtime", "-X", "importdiag"]
+        arguments[1:1] = OWN_OPTIONS
     if has_hooks and wants_rows:
         environment["IMPORTDIAG_IMPORTTIME"] = "1"
     if has_hooks and settings.syscalls != "off":

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import cast, get_args
 
 from importdiag.capture.import_records import ImportRecords
-from importdiag.capture.importtime import parse_row
+from importdiag.capture.importtime import OWN_OPTIONS, parse_row
 from importdiag.capture.journal import StackDecoder, split_items
 from importdiag.capture.loader_records import LoaderRecords
 from importdiag.capture.machine import LocalMachine
@@ -137,7 +137,11 @@ class ProcessRecords:
         process.is_python = process.has_probe = True
         process.main_thread, process.parent_pid = thread, int(parent_pid)
         process.python_version, process.executable, process.folder = version, executable, folder
-        process.command = split_items(command)
+        # Before 3.10, Python does not keep its own options or the code of -c.
+        if not (version.startswith(("3.8.", "3.9.")) and process.command and self.programs_run):
+            process.command = split_items(command)
+        if process.command[1:5] == OWN_OPTIONS:
+            del process.command[1:5]
         process.rank = int(rank) if rank.isdecimal() else None
         process.preloaded = [
             path for path in re.split(r"[:\s]+", preloaded) if path and "libimportdiag_" not in path

@@ -11,7 +11,10 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import psutil
+
 from importdiag.capture.assemble import Outcome, assemble
+from importdiag.capture.family import is_alive
 from importdiag.capture.launch import WITHOUT_HOOKS, Launch, plan_launch
 from importdiag.capture.machine import throttled_ns
 from importdiag.capture.monitor import Monitor
@@ -30,6 +33,8 @@ from importdiag.model.target import Settings, Target
 GRACE_AFTER_STOP_S = 3
 GRACE_AFTER_INTERRUPT_S = 10
 PORT_INTERVAL = 10 * MILLISECOND
+# An orphan is known only once it has written to its journal.
+TIME_TO_SHOW_UP = 500 * MILLISECOND
 LOADER_FAILED = 127
 
 
@@ -103,7 +108,7 @@ class _Run:
             until_text=settings.until_text,
             echo=None if target.command else audience.echo,
         )
-        self._next_port_check = 0
+        self._next_port_check = self._last_seen_alive = 0
 
     def record(self) -> Recording:
         throttled = throttled_ns()
@@ -181,8 +186,8 @@ class _Run:
                 if self.shares_terminal:
                     monitor.cut_off(caught.interrupts[0])
                 return "interrupted", caught.interrupts[0]
-            if root.ended is not None:
-                return None, root.ended
+            if root.ended is not None and (end := self._end(child, monitor, root.ended, now)):
+                return None, end
             while caught.to_pass_on:
                 child.send_signal(caught.to_pass_on.pop(0))
             if ready_at := self._ready_at(monitor, now):
@@ -190,6 +195,17 @@ class _Run:
             if self.settings.timeout is not None and now - launched >= self.settings.timeout * 1e9:
                 return "timeout", now
             burst.step(monitor, now)
+
+    def _end(
+        self, child: subprocess.Popen[bytes], monitor: Monitor, exited: int, now: int
+    ) -> int | None:
+        """A start script may leave the awaited server in the background, and exit."""
+        if not (self.settings.until_text or self.settings.until_port) or child.wait():
+            return exited
+        if monitor.family.refresh():
+            self._last_seen_alive = now
+        end = max(exited, self._last_seen_alive)
+        return end if now - end > TIME_TO_SHOW_UP else None
 
     def _ready_at(self, monitor: Monitor, now: int) -> int | None:
         port = self.settings.until_port
@@ -206,13 +222,17 @@ class _Run:
         monitor.family.refresh()
         if self.target.command:
             presses = len(caught.interrupts)
-            with suppress(OSError, ValueError):
+            # Where the command itself has gone, what it left behind is asked instead.
+            asked = monitor.family.refresh() if child.poll() is not None else []
+            with suppress(OSError, ValueError, psutil.Error):
                 if not presses:
                     child.terminate()
+                    for process in asked:
+                        process.terminate()
                 elif not (self.shares_terminal and terminal_signals_our_group()):
                     child.send_signal(signal.SIGINT)
             limit = time.monotonic() + (GRACE_AFTER_INTERRUPT_S if presses else GRACE_AFTER_STOP_S)
-            while child.poll() is None and time.monotonic() < limit:
+            while (child.poll() is None or any(map(is_alive, asked))) and time.monotonic() < limit:
                 if len(caught.interrupts) > presses:
                     break
                 time.sleep(0.01)

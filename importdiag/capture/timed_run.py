@@ -65,16 +65,17 @@ def time_run(
         try:
             while True:
                 waiter.join(READY_POLL_S if readiness.is_awaited else POLL_S)
-                ms = 1000 * ((ended[0] if ended else time.perf_counter()) - began)
+                has_exited = bool(ended)
+                ms = 1000 * ((ended[0] if has_exited else time.perf_counter()) - began)
                 if is_told_to_stop(caught):
                     return Timing(ms, "interrupted")
                 if readiness.has_come():
                     return Timing(ms)
-                if ended:
-                    code = child.returncode
-                    ms = 1000 * (ended[0] - began)
-                    if code:
-                        return Timing(ms, "failed", _failure(code, written))
+                if has_exited:
+                    if child.returncode:
+                        return Timing(ms, "failed", _failure(child.returncode, written))
+                    if readiness.is_awaited:
+                        return Timing(ms, "failed", "it exited before it was ready")
                     return Timing(ms, queued_ms=queued_ms[0])
                 if ms > 1000 * limit_s:
                     return Timing(ms, "timeout", f"still running after {duration(ms)}")
