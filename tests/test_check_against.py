@@ -180,6 +180,13 @@ def test_bisect_skips_a_commit_without_budgets(stage):
     assert check(stage, "--bisect").code == 125
 
 
+def test_bisect_skips_a_commit_from_before_the_budget_or_the_command(stage):
+    configure(stage, 'module = "json"\nmax_modules = 500')
+    assert check(stage, "--bisect", "--only", "cli").code == 125
+    assert check(stage, "--bisect", "--forbid", "json", "--", "./tool").code == 125
+    assert check(stage, "--bisect", "json", "--forbid-findings", "netwrok").code == 2
+
+
 def simulated_verdicts(slowdown, spread, trials=300):
     """Runs vary by `spread`, and one in twenty stalls."""
     generator, verdicts = random.Random(5), []

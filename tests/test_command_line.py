@@ -199,3 +199,11 @@ def test_the_tool_runs_on_a_python_without_ctypes(stage):
         pytest.skip("this interpreter has ctypes built in")
     result = stage.run("-c", "import time; time.sleep(0.2)")
     assert result.finding("wait") and "without ctypes" in result.report.notes[0]
+
+
+@pytest.mark.parametrize("output", [(), ("--json", "-")])
+@pytest.mark.parametrize(("code", "expected"), [("pass", 0), ("1 / 0", 3)])
+def test_a_closed_pipe_does_not_change_the_exit_code(stage, output, code, expected):
+    with stage.start(*output, "-c", code, stderr=subprocess.DEVNULL) as tool:
+        tool.stdout.close()
+    assert tool.returncode == expected

@@ -7,24 +7,24 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
-from rich.text import Text
-
 from importdiag.budgets.against import copied_trees
 from importdiag.budgets.checking import BudgetCheck
 from importdiag.budgets.files import LOCK_NAME, find_configuration, read_budgets, read_lock
 from importdiag.budgets.runs import CheckSettings
+from importdiag.capture.interpreter import choose_interpreter
 from importdiag.cli import exit_codes
 from importdiag.model.budget import RULE_KEYS, Budget, budget_from, unknown
 from importdiag.model.check_result import BudgetResult, CheckResult, RuleResult, Verdict, worst
 from importdiag.model.codec import indented_json
-from importdiag.model.errors import InputError, UsageError
+from importdiag.model.errors import ImportdiagError, InputError, UsageError
 from importdiag.model.lock import LockEntry, to_toml
+from importdiag.model.target import Target
 from importdiag.output import check_markdown, junit
 from importdiag.output.check_terminal import budget_lines, tally_line
 from importdiag.output.files import require_writable, write_whole
@@ -43,10 +43,16 @@ def run_job(options: argparse.Namespace, files: Mapping[str, str]) -> int:
     _reject_contradictions(options)
     if not options.bisect:
         return _exit_code(_check(options, files), options.strict)
+    # A mistake in these is the same at every commit.
+    if _has_target(options):
+        _budget_from_options(options)
+    if options.python is not None:
+        choose_interpreter(Target(), options.python)
     start = time.monotonic()
     try:
         verdict = _check(options, files)
-    except InputError as error:  # An old commit may have no budgets. Git reads a 2 as "bad".
+    # An old commit may lack the budget or the command, and git would read a 2 as "bad".
+    except ImportdiagError as error:
         print(f"importdiag: {printable(str(error))}", file=sys.stderr)
         return exit_codes.CANNOT_MEASURE_COMMIT
     # Python trusts bytecode whose source has the same size and whole second, so the next commit
@@ -161,7 +167,7 @@ def _check(options: argparse.Namespace, files: Mapping[str, str]) -> Verdict:
         write_whole(path, RENDERERS[name](result))
     if os.environ.get("GITHUB_ACTIONS") == "true":
         _tell_github(result, stream)
-    _show(screen, closing)
+    screen.show(closing)
     if was_interrupted:
         raise KeyboardInterrupt
     return result.verdict
@@ -173,16 +179,8 @@ def _run_all(checks: Sequence[BudgetCheck], screen: Screen) -> list[BudgetResult
     with suppress(KeyboardInterrupt):
         for check in checks:
             results.append(check.run())
-            _show(screen, budget_lines(results[-1], screen.width))
+            screen.show(budget_lines(results[-1], screen.width))
     return results
-
-
-def _show(screen: Screen, lines: Iterable[Text]) -> None:
-    """A reader that has gone, such as `head`, must not change the verdict. rich would exit."""
-    try:
-        screen.show(lines)
-    except (BrokenPipeError, SystemExit):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _updated(

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from importdiag.model.errors import UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TextIO
 
 
 def _is_special(path: str) -> bool:
@@ -34,12 +39,22 @@ def require_writable(path: str) -> None:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
+@contextmanager
+def allowing_a_closed_pipe(stream: TextIO) -> Iterator[None]:
+    """A reader that has seen enough, such as `head`, must not change the exit code."""
+    try:
+        yield
+    except (BrokenPipeError, SystemExit):  # rich turns the first into the second.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def write_whole(path: str, content: str | bytes) -> None:
     """`-` is standard output."""
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
     if path == "-":
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
+        with allowing_a_closed_pipe(sys.stdout):
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
         return
     destination = path if _is_special(path) else _temporary_beside(path)
     try:

@@ -11,6 +11,7 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
+from importdiag.output.files import allowing_a_closed_pipe
 from importdiag.output.text import printable
 
 NARROWEST, WIDEST, WHEN_PIPED = 60, 120, 80
@@ -72,6 +73,7 @@ class Screen:
         self._console = Console(file=stream, highlight=False, soft_wrap=True)
         if self._console.no_color:
             self._console = Console(file=stream, highlight=False, soft_wrap=True, color_system=None)
+        self._stream = stream
         self._encoding = codecs.lookup(self._console.encoding).name
         measured = self._console.width if stream.isatty() else WHEN_PIPED
         self.width = max(NARROWEST, min(WIDEST, measured))
@@ -85,4 +87,5 @@ class Screen:
                 narrow = text.plain.translate(ASCII).encode(self._encoding, "replace")
                 text.plain = narrow.decode(self._encoding)
             rows.append(text)
-        self._console.print(Text("\n").join(rows))
+        with allowing_a_closed_pipe(self._stream):
+            self._console.print(Text("\n").join(rows))
