@@ -65,6 +65,49 @@ def test_each_side_imports_its_own_code_and_the_repository_is_untouched(own_stag
     assert snapshot(stage.folder) == before
 
 
+def test_a_script_of_the_repository_is_moved_or_refused(stage):
+    script = stage.write("bin/tool", f"#!{stage.python}\nimport app\n")
+    wrapper = stage.write("wrapper", f"#!/bin/sh\nexec {script}\n")
+    for program in (script, wrapper):
+        program.chmod(0o755)
+    stage.write("bin/app.py")
+    commit(stage)
+    script.write_text(script.read_text() + SLOW)
+    stage.env["PATH"] += f":{script.parent}"
+    assert check(stage, *AGAINST, "--max-regression", "10%", "--", "tool").code == 1
+    refused = check(stage, *AGAINST, "--max-regression", "10%", "--", "./wrapper")
+    assert refused.code == 2 and "cannot compare" in refused.err
+
+
+def test_a_package_in_a_folder_of_another_name(own_stage):
+    source = own_stage.write("lib/__init__.py")
+    site = Path(site_packages(own_stage))
+    (site / "finder.py").write_text(
+        "import sys, importlib.util as util\n"
+        "class Finder:\n"
+        " def find_spec(name, *_):\n"
+        f"  return util.spec_from_file_location(name, {str(source)!r}) if name == 'app' else None\n"
+        "sys.meta_path.append(Finder)"
+    )
+    (site / "app.pth").write_text("import finder\n")
+    configure(own_stage, BUDGET)
+    commit(own_stage)
+    source.write_text(SLOW)
+    result = check(own_stage, *AGAINST)
+    assert result.code == 1, result.text
+    assert result.rules["max_regression"]["problems"][0]["file"] == str(source)
+
+
+def test_the_ref_may_import_a_sibling_that_is_no_longer_needed(own_stage):
+    own_stage.write("libs/sibling.py", SLOW)
+    own_stage.write("app.py", "import sibling")
+    Path(site_packages(own_stage), "libs.pth").write_text(f"{own_stage.folder / 'libs'}\n")
+    configure(own_stage, BUDGET)
+    commit(own_stage)
+    own_stage.write("app.py")
+    assert check(own_stage, *AGAINST).rules["max_regression"]["verdict"] == "pass"
+
+
 def test_a_package_installed_from_another_folder_of_the_repository_is_compared(own_stage):
     stage, installed = own_stage, Path(site_packages(own_stage))
     stage.write("app.py", "import core")

@@ -6,7 +6,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from importdiag.capture.git_trees import Repository
 from importdiag.capture.workspace import plain_environment
 from importdiag.model.errors import UsageError
 from importdiag.model.imports import package_of
-from importdiag.model.paths import is_installed, is_within, search_entry_of
+from importdiag.model.paths import is_installed, is_within, search_entry_of, top_level_of
 from importdiag.model.report import Import, Report
 from importdiag.model.report_json import from_json, to_json
 from importdiag.model.target import Settings, Target
@@ -54,10 +54,16 @@ class OwnCode:
         self._usual = [here, os.path.normpath(os.path.join(here, "src"))]
         # Each module's entry on the search path, relative to the root.
         self.modules: dict[str, str] = {}
+        # Packages whose folder has another name, as under setuptools' package_dir.
+        self._renamed: dict[str, str] = {}
         installed_from = self._entries_of_installed(report)
         for row in _with_files(report):
             if name := self._tracked(row.origin or ""):
                 self.modules[row.name] = search_entry_of(row.name, name)
+                folder = top_level_of(row.name, name)
+                is_top_package = "." not in row.name and folder not in ("", name)
+                if is_top_package and os.path.basename(folder) != row.name and not row.by_hand:
+                    self._renamed[os.path.join(os.path.dirname(folder), row.name)] = folder
             elif is_installed(row.origin or ""):
                 # After `pip install .`, the code that runs is a copy of the repository's.
                 entries = [*installed_from.get(package_of(row.name), ()), *self._usual]
@@ -66,6 +72,13 @@ class OwnCode:
                     self.modules[row.name] = home
         words = report.target.command if report.target else []
         self.scripts = [word for word in words if self._tracked(os.path.join(project, word))]
+        self.scripts += [it.script for it in report.processes if self._tracked(it.script or "")]
+        # The ref may import a package of the repository that the working tree no longer does.
+        on_path = (os.path.realpath(it) for it in report.main.search_path if os.path.isabs(it))
+        folders = {str(folder) for file in repository.files for folder in Path(file).parents}
+        self._on_path = [
+            it for path in on_path if (it := os.path.relpath(path, self.root)) in folders
+        ]
 
     def _entries_of_installed(self, report: Report) -> dict[str, list[str]]:
         """Where each package that was installed from this repository may be, likeliest first."""
@@ -99,18 +112,25 @@ class OwnCode:
             is_ours = os.path.isabs(path) and is_within(path, self.root) and not is_installed(path)
             return tree + path[len(self.root) :] if is_ours else path
 
-        entries = list(self.modules.values())
+        for link, folder in self._renamed.items():
+            with suppress(OSError):
+                os.symlink(os.path.basename(folder), os.path.join(tree, link))
+        entries = [*self.modules.values(), *self._on_path]
         # The layout may have changed since the ref.
         for package, entry in {package_of(name): it for name, it in self.modules.items()}.items():
             if not _has_module(tree, entry, package):
                 entries += [each for each in self._usual if _has_module(tree, each, package)]
-        given = plain_environment(settings.environment).get("PYTHONPATH", "").split(os.pathsep)
+        variables = plain_environment(settings.environment)
+        given = variables.get("PYTHONPATH", "").split(os.pathsep)
+        programs = variables.get("PATH", os.defpath).split(os.pathsep)
+        homes = {os.path.dirname(script) for script in self.scripts}
         search_path = [os.path.normpath(os.path.join(tree, entry)) for entry in entries]
         environment = {
             **settings.environment,
             "PYTHONPATH": os.pathsep.join(
                 dict.fromkeys([*search_path, *map(moved, filter(None, given))])
             ),
+            "PATH": os.pathsep.join(moved(it) if it in homes else it for it in programs),
             # The first run of each copy writes its bytecode.
             "PYTHONDONTWRITEBYTECODE": None,
         }
@@ -120,18 +140,20 @@ class OwnCode:
             settings, folder=folder, environment=environment
         )
 
-    def stray_import(self, tree: str, report: Report) -> Import | None:
-        """The first of the repository's modules that came from anywhere but that tree."""
-        for row in _with_files(report):
-            origin = row.origin or ""
-            is_ours = row.name in self.modules or self._tracked(origin)
-            if is_ours and not is_within(os.path.realpath(origin), tree):
-                return row
+    def stray_code(self, tree: str, report: Report) -> tuple[str, str] | None:
+        """The name and file of the first own module or script that came from outside that tree."""
+        loaded = [(row.name, row.origin or "") for row in _with_files(report)]
+        loaded += [("__main__", process.script) for process in report.processes if process.script]
+        for name, file in loaded:
+            is_ours = name in self.modules or self._tracked(file)
+            if is_ours and not is_within(os.path.realpath(file), tree):
+                return name, file
         return None
 
-    def is_in(self, tree: str, module: str) -> bool:
-        entries = {*self.modules.values(), *self._usual}
-        return any(_has_module(tree, entry, module) for entry in entries)
+    def is_in(self, tree: str, module: str, file: str) -> bool:
+        entries, tracked = {*self.modules.values(), *self._usual}, self._tracked(file)
+        has_file = tracked is not None and os.path.exists(os.path.join(tree, tracked))
+        return has_file or any(_has_module(tree, entry, module) for entry in entries)
 
     def shared_files(self, tree: str, report: Report) -> list[str]:
         """What was loaded through a link to a file that git ignores."""
@@ -143,8 +165,12 @@ class OwnCode:
 
     def as_if_in_place(self, tree: str, report: Report) -> Report:
         """The report with the user's own paths, as the copy will soon be gone."""
-        copy, original = (json.dumps(path)[1:-1] for path in (tree, self.root))
-        return from_json(to_json(report).replace(copy, original))
+        text = to_json(report)
+        links = [(f"{tree}/{link}/", f"{tree}/{folder}/") for link, folder in self._renamed.items()]
+        for paths in (*links, (tree, self.root)):
+            copy, original = (json.dumps(path)[1:-1] for path in paths)
+            text = text.replace(copy, original)
+        return from_json(text)
 
 
 def _with_files(report: Report) -> Iterator[Import]:

@@ -127,12 +127,13 @@ class TimedCheck:
     def _prove(self, own: OwnCode, side: TargetInTree, label: str) -> int:
         """Counts the side's own modules. This run also writes its bytecode."""
         report = observe_once(side)
-        if stray := own.stray_import(side.tree, report):
-            if not own.is_in(side.tree, stray.name):
-                raise RunFailed(f"in {label}: there is no module {stray.name}")
+        if stray := own.stray_code(side.tree, report):
+            name, file = stray
+            if not own.is_in(side.tree, name, file):
+                raise RunFailed(f"in {label}: there is no module {name}")
             raise UsageError(
-                f"cannot compare: the copy of {label} imported {stray.name} from {stray.origin}. "
-                "An import hook, a change to sys.path or python -I overrides PYTHONPATH"
+                f"cannot compare: the copy of {label} imported {name} from {file}. "
+                "An absolute path, an import hook or python -I keeps it from using its own"
             )
         if report.status != "ok":
             how = error_line(own.as_if_in_place(side.tree, report)) or STATUS_WORDS[report.status]
@@ -141,6 +142,7 @@ class TimedCheck:
             note = f"Both sides use the working tree's {', '.join(shared[:5])}, which git ignores."
             self.notes += [note] if note not in self.notes else []
         origins = {row.origin or "" for process in report.processes for row in process.imports}
+        origins |= {process.script or "" for process in report.processes}
         return sum(origin.startswith(side.tree + os.sep) for origin in origins)
 
     def _max_regression(
