@@ -2,9 +2,11 @@
 
 import pytest
 
+import importdiag
 from importdiag.model.report import (
     CallGroup,
     Finding,
+    Import,
     Job,
     Process,
     Rank,
@@ -52,6 +54,15 @@ def masked(identity=ME, findings=(), **fields):
         ("curl --proxy-user bob:abc", "curl --proxy-user REDACTED"),
         ("openssl rsa -passin pass:abc", "openssl rsa -passin REDACTED"),
         ("python -uc go('abc')", "python -uc go('REDACTED')"),
+        ("python -cgo('abc')", "python -cgo('REDACTED')"),
+        ("run --authkey a --licensekey=b", "run --authkey REDACTED --licensekey=REDACTED"),
+        (
+            "run --jwt a --creds b --bearer=c",
+            "run --jwt REDACTED --creds REDACTED --bearer=REDACTED",
+        ),
+        ("mongosh -u me -p abc", "mongosh -u me -p REDACTED"),
+        ("echo abc | tool --password-stdin", "echo REDACTED | tool --password-stdin"),
+        (f"https://h/bot1234567:{'a' * 35}/getMe", "https://h/bot1234567:REDACTED/getMe"),
         ("mysql -u me -pabc", "mysql -u me -pREDACTED"),
         ("/cache/open-sesame/a", "/cache/REDACTED/a"),
         ("`tool open-ses…`", "`tool REDACTED…`"),
@@ -75,6 +86,7 @@ def test_private_text_is_masked_once_and_for_all(text, expected):
         "libscipy_openblas64_-32a4b2a6.so THPVariable_initModule AdaptiveAvgPool2dBackward0",
         "torch/_C.cpython-311-x86_64-linux-gnu.so connects to pypi.org:443",
         "memcpy@GLIBC_2.14",
+        "echo hello | wc -chars",
         "c10::DispatchKey::CPU connects to unix:@bus",
         "hub.get_token sleeps in lib/python3/site/packages/torch/distributed/algorithms",
     ],
@@ -120,3 +132,29 @@ def test_a_report_saved_in_a_folder_is_redacted_too(stage):
     (saved,) = (stage.folder / "out").iterdir()
     assert "--token" in saved.read_text()
     assert "hunter2xyz" not in saved.read_text()
+
+
+def test_a_known_secret_is_masked_in_its_other_spellings():
+    identity = ME._replace(variables={"DB_PASS": 'p@ss/"wörd'})
+    notes = ["https://h/p%40ss%2F%22w%C3%B6rd/x", r'open("/a/p@ss/\"wörd")']
+    assert masked(identity, notes=notes).notes == ["https://h/REDACTED/x", 'open("/a/REDACTED")']
+
+
+@pytest.mark.parametrize("name", [r"j\303\274rgen", r"\x6a\xc3\xbc\x72\x67\x65\x6e"])
+def test_a_name_that_strace_escaped_is_masked(tmp_path, name):
+    (tmp_path / "log").write_text(rf'openat(AT_FDCWD, "/data/{name}/a\\303", O_RDONLY) = 3 <0.5>')
+    report = redact(importdiag.load(tmp_path / "log"), ME._replace(users=["jürgen"]))[0]
+    assert r'"/data/USER/a\\303"' in report.syscalls.by_module[0].slowest[0].text
+
+
+@pytest.mark.parametrize(("folder", "name"), [("/env/site-packages", "ada"), ("/src", "USER")])
+def test_an_installed_package_keeps_a_name_that_the_user_shares(folder, name):
+    imports = [Import("ada", None, 1, 1, origin=f"{folder}/ada.py")]
+    report = Report("ok", 1, [], [], [Process(1, "main", 1, imports)], notes=["/home/ada/x"])
+    after = redact(report, ME)[0]
+    assert (after.main.imports[0].name, after.notes) == (name, ["~/x"])
+
+
+def test_code_that_is_joined_to_its_option_loses_its_strings():
+    command = masked(target=Target(command=["python", "-cgo('private')"])).target.command
+    assert command[1] == "-cgo('REDACTED')"

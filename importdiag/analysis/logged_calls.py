@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from importdiag.analysis.traced_walks import OPENS, QUOTED, unescape
+from importdiag.analysis.traced_walks import OPENS, QUOTED
 from importdiag.model.logs import NativeFrame
 from importdiag.model.stack import role_of_library
-from importdiag.model.system_call import SystemCall
+from importdiag.model.system_call import SystemCall, unescape
 
 ON_FILES = re.compile(
     r"open.*|.*stat.*|getdents.*|.*access.*|readlink.*|.*xattr|lseek|close|f?chdir|f.*sync|mkdir.*"

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from importdiag.analysis.case import is_worth_showing
 from importdiag.analysis.logged_calls import SLEEPS, STARTS, CallMeanings, caller_in
 from importdiag.analysis.syscalls import Tally, ranked
-from importdiag.analysis.traced_walks import OPENS, QUOTED, TracedWalks, unescape
+from importdiag.analysis.traced_walks import OPENS, QUOTED, TracedWalks
 from importdiag.analysis.walks import Walk
 from importdiag.model.logs import NativeFrame
 from importdiag.model.paths import is_python_program
@@ -24,7 +24,7 @@ from importdiag.model.report import (
     Side,
     Syscalls,
 )
-from importdiag.model.system_call import SystemCall
+from importdiag.model.system_call import SystemCall, unescape
 from importdiag.model.units import counted
 
 LIMITS = (

@@ -15,7 +15,7 @@ from importdiag.analysis.walks import MAY_LIST_A_FOLDER, Walk, system_call_of
 from importdiag.model.recording import MILLISECOND, LibrarySpan, ProcessRecording, Trace
 from importdiag.model.report import CallGroup, CallTotal, SlowCall, Syscalls
 from importdiag.model.stack import role_of_library
-from importdiag.model.system_call import SystemCall
+from importdiag.model.system_call import SystemCall, readable
 from importdiag.model.units import shortened
 
 GROUPS_KEPT, CALLS_KEPT, SLOWEST_KEPT = 30, 8, 3
@@ -64,7 +64,7 @@ class Tally:
         totals.sort(key=lambda total: (-total.ms, -total.calls))
         slowest = [
             SlowCall(
-                f"{call}({shortened(arguments, 200)}) = {shortened(result, 80)}",
+                f"{call}({shortened(readable(arguments), 200)}) = {shortened(readable(result), 80)}",
                 round(1000 * seconds, 3),
             )
             for seconds, call, arguments, result in sorted(self._slowest, reverse=True)

@@ -7,25 +7,13 @@ import re
 from collections import defaultdict
 
 from importdiag.analysis.walks import Walk
-from importdiag.model.system_call import SystemCall
+from importdiag.model.system_call import SystemCall, unescape
 
 DESCRIPTOR = re.compile(r"(AT_FDCWD|\d+)(?:<(.*?)>)?(?:, |$)")
 QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 ENTRY_COUNT = re.compile(r"/\* (\d{1,9}) entries \*/")
-ESCAPE = re.compile(rb"\\(?:([0-3]?[0-7]{1,2})|x([0-9a-f]{2})|(.))")
 OPENS = ("open", "openat", "openat2")
 PACKAGE_FILE = re.compile(r"(.*?)(?:/__pycache__)?/__init__\.(?:[\w.-]+\.)?(?:pyc?|so)$")
-
-
-def unescape(text: str) -> str:
-    def byte(match: re.Match[bytes]) -> bytes:
-        if match[3]:
-            return {b"n": b"\n", b"t": b"\t", b"r": b"\r"}.get(match[3], match[3])
-        return bytes([int(match[1], 8) if match[1] else int(match[2], 16)])
-
-    if "\\" not in text:
-        return text
-    return ESCAPE.sub(byte, text.encode("utf-8", "replace")).decode("utf-8", "surrogateescape")
 
 
 def _joined(base: str | None, name: str) -> str:

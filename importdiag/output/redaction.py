@@ -12,8 +12,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
+from urllib.parse import quote, quote_plus
 
 from importdiag.model.codec import fields_of
+from importdiag.model.imports import package_of
+from importdiag.model.paths import is_installed, is_standard
 from importdiag.model.report import Report, SlowCall, TargetError
 from importdiag.output import secret_patterns as patterns
 from importdiag.output.secret_patterns import MASK
@@ -29,7 +32,7 @@ HOME = re.compile(
 # Masked after a name such as `--max-tokens`, but not wherever else they occur.
 ORDINARY_VALUE = re.compile(rf"(?i)false|\d{{1,6}}|{MASK}")
 CODE_OPTION = re.compile(r"-[A-Za-z]{0,4}c")
-INLINE_CODE = re.compile(rf"(?s)( {CODE_OPTION.pattern} )(.*)")
+INLINE_CODE = re.compile(rf"(?s)( {CODE_OPTION.pattern} | -c(?=[^ ]*[ (]*['\"]|import |from ))(.*)")
 PATH_CALL = re.compile(
     r"(?:open|\w*stat|\w*access|readlink|execve|chdir|connect|mkdir|unlink)\w*\("
 )
@@ -99,7 +102,7 @@ class _Redactor:
         self._secrets = {
             secret
             for each in _known_secrets(report, identity.variables)
-            for secret in (each, " ".join(each.split()))
+            for secret in _spellings(each)
             if len(secret) >= SHORTEST_SECRET and not ORDINARY_VALUE.fullmatch(secret)
         }
         self._secret = re.compile(_any_of(self._secrets))
@@ -115,7 +118,8 @@ class _Redactor:
         for number, host in enumerate([*hosts, identity.host], 1):
             for form in (host, host.partition(".")[0]):
                 self._names.setdefault(form.lower(), f"HOST{number}" if ranks else "HOST")
-        names = {n for n in self._names if len(n) >= SHORTEST_NAME and n not in COMMON_NAMES}
+        kept = {*COMMON_NAMES, *_public_packages(report)}
+        names = {name for name in self._names if len(name) >= SHORTEST_NAME and name not in kept}
         self._name = re.compile(_any_of(names, r"(?<![^\W_])", r"(?![^\W_])"), re.I)
 
     def copy(self, value: Any, field: str = "") -> Any:
@@ -161,7 +165,8 @@ class _Redactor:
             is_value = patterns.is_secret_option(before) and not word.startswith("--")
             if is_value or before in short_options or word in self._secrets:
                 word = self._mask("secret values", word)
-            masked.append(self._text(self._code(word) if CODE_OPTION.fullmatch(before) else word))
+            is_code = CODE_OPTION.fullmatch(before) or word.startswith("-c")
+            masked.append(self._text(self._code(word) if is_code else word))
         return masked
 
     def _without_buffers(self, call: str) -> str:
@@ -188,10 +193,8 @@ class _Redactor:
         for kind, pattern in patterns.PATTERNS:
             for match in reversed(list(pattern.finditer(text))):
                 start, end = match.span("secret")
-                quote = match["secret"][0] if match["secret"].startswith(("'", '"')) else ""
-                text = (
-                    f"{text[:start]}{quote}{self._mask(kind, match['secret'])}{quote}{text[end:]}"
-                )
+                mark = match["secret"][0] if match["secret"].startswith(("'", '"')) else ""
+                text = f"{text[:start]}{mark}{self._mask(kind, match['secret'])}{mark}{text[end:]}"
 
         def token(match: re.Match[str]) -> str:
             return self._mask("tokens", match[0]) if patterns.looks_random(match[0]) else match[0]
@@ -213,6 +216,22 @@ class _Redactor:
         for home in (self._home, HOME):
             text = home.sub(lambda match: self._mask("home folders", match[0], "~"), text)
         return self._name.sub(name, text)
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it is, in a title, in a URL, and in a quoted string."""
+    data = secret.encode("utf-8", "replace")
+    in_urls = (quote(data), quote(data, safe=""), quote_plus(data))
+    return {secret, " ".join(secret.split()), *in_urls, re.sub(r'["\\]', r"\\\g<0>", secret)}
+
+
+def _public_packages(report: Report) -> set[str]:
+    """A service's account is often named after its package, such as `airflow`."""
+    rows = (row for process in report.processes for row in process.imports if row.origin)
+    public = (
+        row for row in rows if is_installed(row.origin or "") or is_standard(row.origin or "")
+    )
+    return {package_of(row.name).lower() for row in public}
 
 
 def _known_secrets(report: Report, variables: Mapping[str, str]) -> Iterator[str]:

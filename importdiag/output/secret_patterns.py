@@ -9,9 +9,10 @@ from itertools import pairwise
 MASK = "REDACTED"
 # A short word counts only on its own: `--key` and `DB_PASS`, but not `monkey` or `bypass`.
 SECRET_WORD = (
-    r"(?:token(?!iz)|secret|passw(?:or)?d|passphrase|credential|(?:api|access|private)-?key|cookie"
+    r"(?:token(?!iz)|secret|passw(?:or)?d|passphrase|credential|cookie"
+    r"|(?:api|access|private|auth|licen[sc]e|app|master|signing|encryption)-?key"
     r"|authorization|signature|(?:ssh|db|pg|key|store|user)pass|pass(?:in|out)(?![a-z])"
-    r"|(?<![a-z])(?:key|pass|pw|auth|pat|dsn|sig|session|webhook)(?![a-z])"
+    r"|(?<![a-z])(?:key|pass|pw|auth|pat|dsn|sig|session|webhook|jwt|creds?|bearer)(?![a-z])"
     r"|(?-i:(?<=[a-z])(?:Key|Pass|Pw|Auth)(?![a-z])))"
 )
 SECRET_NAME = re.compile(SECRET_WORD + "|.pwd", re.I)
@@ -24,7 +25,13 @@ SCHEME = r"(?:bearer|basic|token) +"
 PHRASE = r"""(?P<secret>(?!-)[^\s`'"](?:(?! -| \w+://)[^\n`'"]){0,2000})"""
 KEY_LIKE = r"(?P<secret>(?=[a-z+/]*\d|(?-i:[a-z+/]*[A-Z]))[a-z\d+/=]{16,})(?![\w.])"
 LITERAL = re.compile(r"""(?s)('''|\"\"\"|'|")(?:\\.|(?!\1)[^\\])*(?:\1|\\?$)|#[^\n]*""")
-SHORT_OPTIONS = {"mysql": "-p", "sshpass": "-p", "login": "-p", "redis-cli": "-a", "curl": "-u"}
+SHORT_OPTIONS = {
+    **dict.fromkeys(
+        ("mysql", "mysqldump", "mariadb", "mongo", "mongosh", "sshpass", "login"), "-p"
+    ),
+    "redis-cli": "-a",
+    "curl": "-u",
+}
 KNOWN_TOKEN = (
     r"(?<![A-Za-z0-9])(?P<secret>(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-|[sr]k_live_|AIza"
     r"|pypi-Ag)[\w-]{8,}|(?:hf|npm)_[A-Za-z0-9]{20,}|A[KS]IA[A-Z0-9]{12,}|eyJ[\w-]{8,}[\w.-]*"
@@ -56,6 +63,12 @@ PATTERNS = [
             ("secret values", rf"\b{program}\b.{{0,200}}? {option} ?{VALUE}")
             for program, option in SHORT_OPTIONS.items()
         ),
+        # As in `echo VALUE | docker login --password-stdin`.
+        (
+            "secret values",
+            rf"\b(?:echo(?: -n)?|printf(?: %s)?) +{VALUE}(?= *\|.{{0,200}}(?:{SECRET_WORD}|sudo))",
+        ),
+        ("tokens", r"(?<![\w:])(?:bot)?\d{6,12}:(?P<secret>[\w-]{30,})"),
         ("tokens", KNOWN_TOKEN),
         ("e-mail addresses", r"(?<![\w.+-])(?P<secret>[\w.+-]{1,64})@[\w-]+(?:\.[A-Za-z]\w+)+"),
     )
