@@ -86,3 +86,16 @@ def test_the_command_explains_a_real_change(stage):
     assert stage.tool("diff", "old.json", "old.json").out.startswith("Within noise")
     missing = stage.tool("diff", "old.json", "none.json")
     assert missing.code == 2 and "none.json" in missing.err
+
+
+def test_a_slower_machine_does_not_excuse_a_longer_sleep():
+    def sleeping(ms, speed):
+        report = made_up({name: speed * each for name, each in MODULES.items()} | {"nap": ms})
+        report.main.imports[-1].ledger = [LedgerRow("python", "wait", ms)]
+        report.ledger[0].ms -= ms
+        report.ledger += report.main.imports[-1].ledger
+        return report
+
+    comparison = compare(sleeping(400, 1), sleeping(700, 1.7))
+    assert comparison.verdict == "slower"
+    assert real(comparison.modules + comparison.causes) == {"nap": 300, "wait": 300}

@@ -20,6 +20,8 @@ MOST_DRIFT = 2.0
 FEWEST_MODULES_FOR_DRIFT, SHORTEST_MODULE_MS = 8, 0.1
 # These depend on the machine's other work, and on importdiag.
 NOT_THE_TARGETS = ("scheduler", "observer")
+# These take no longer on a slower machine.
+WAITING = ("wait", "network")
 LIBRARY_VERSION = re.compile(r"(?:-[0-9a-f]{8})+(?=\.)|\.cpython-[^.]+|\.abi3|(?<=\.so)(\.\w+)+$")
 
 
@@ -29,23 +31,28 @@ class _Noise:
     share: float
     drift: float
 
-    def hides(self, old: float, new: float) -> bool:
+    def hides(self, old: float, new: float, waited: float) -> bool:
         """A change must stand out both as measured and after allowing for the drift."""
-        low, high = sorted((old, old * self.drift))
+        low, high = sorted((old, waited + (old - waited) * self.drift))
         excess = max(new - high, low - new)
         return excess <= max(self.ms, self.share * min(old, new))
 
-    def changes(self, old: Mapping[str, float], new: Mapping[str, float]) -> list[TimeChange]:
-        rows = [self.change(name, old.get(name), new.get(name)) for name in {**old, **new}]
+    def changes(
+        self, old: Mapping[str, float], new: Mapping[str, float], waited: Mapping[str, float]
+    ) -> list[TimeChange]:
+        rows = [
+            self.change(name, old.get(name), new.get(name), waited.get(name, 0))
+            for name in {**old, **new}
+        ]
         return sorted(rows, key=lambda row: (row.is_noise, -abs(row.change_ms), row.name))
 
-    def change(self, name: str, old: float | None, new: float | None) -> TimeChange:
+    def change(self, name: str, old: float | None, new: float | None, waited: float) -> TimeChange:
         return TimeChange(
             name,
             None if old is None else round(old, 3),
             None if new is None else round(new, 3),
             round((new or 0) - (old or 0), 3),
-            self.hides(old or 0, new or 0),
+            self.hides(old or 0, new or 0, waited),
         )
 
 
@@ -56,18 +63,27 @@ def compare(old: Report, new: Report) -> Comparison:
     # Only the whole was measured several times: each part still comes from one run.
     parts = _Noise(floor, max(noise.share, NOISE_SHARE), noise.drift)
 
-    def changes(rows_of: Callable[[Report], Iterable[tuple[str, float]]]) -> list[TimeChange]:
-        return parts.changes(_summed(rows_of(old)), _summed(rows_of(new)))
+    def changes(
+        rows_of: Callable[[Report], Iterable[tuple[str, float]]],
+        waited: Iterable[tuple[str, float]] = (),
+    ) -> list[TimeChange]:
+        return parts.changes(_summed(rows_of(old)), _summed(rows_of(new)), _summed(waited))
 
-    causes = changes(lambda report: ((row.cause, row.ms) for row in report.ledger))
+    waits = [(row.cause, row.ms) for row in old.ledger if row.cause in WAITING]
+    waited_ms = sum(ms for _, ms in waits)
+    waited_in = _summed(
+        (row.name, it.ms) for row in old.main.imports for it in row.ledger if it.cause in WAITING
+    )
+    causes = changes(lambda report: ((row.cause, row.ms) for row in report.ledger), waits)
     for row in causes:
         row.is_noise |= row.name in NOT_THE_TARGETS
-    packages = changes(lambda report: _by_package(_ms_by_module(report)))
-    total = noise.change("total", old.wall_ms, new.wall_ms)
+    packages = changes(lambda report: _by_package(_ms_by_module(report)), _by_package(waited_in))
+    total = noise.change("total", old.wall_ms, new.wall_ms, waited_ms)
     # A package that clearly grew counts, even where it is a small part of a noisy whole.
     clear = sum(row.change_ms for row in packages if not row.is_noise)
     is_explained = abs(clear) > max(floor, abs(total.change_ms) / 2) and clear * total.change_ms > 0
-    total.is_noise = noise.hides(_own_wall_ms(old), _own_wall_ms(new)) and not is_explained
+    is_hidden = noise.hides(_own_wall_ms(old), _own_wall_ms(new), waited_ms)
+    total.is_noise = is_hidden and not is_explained
     return Comparison(
         verdict="noise" if total.is_noise else "slower" if total.change_ms > 0 else "faster",
         total=total,
@@ -76,7 +92,7 @@ def compare(old: Report, new: Report) -> Comparison:
         drift=round(noise.drift, 3),
         causes=sorted(causes, key=lambda row: row.is_noise),
         packages=packages,
-        modules=parts.changes(*modules),
+        modules=parts.changes(*modules, waited_in),
         libraries=changes(_libraries) if _saw_libraries_alike(old, new) else [],
         new_imports=imports_only_in(new, old),
         removed_imports=imports_only_in(old, new),
