@@ -84,7 +84,7 @@ def _kind_of(file: IO[bytes]) -> Kind:
     # Each can hold lines of the other: strace shows rows being written, on the same stream.
     seen: dict[Kind, int] = {"importtime": 0, "strace": 0}
     for number, line in enumerate(lines_of(file)):
-        if strace_log.is_strace_line(line[:10_000]):
+        if strace_log.is_strace_line(strace_log.without_log_time(line[:10_000])):
             seen["strace"] += 1
         elif is_importtime_line(line[:10_000]):
             seen["importtime"] += 1
@@ -104,15 +104,19 @@ def _load_importtime(file: IO[bytes]) -> Report:
     return report_of_importtime(log)
 
 
+def _strace_lines(file: IO[bytes]) -> Iterator[str]:
+    return map(strace_log.without_log_time, lines_of(file))
+
+
 def _load_strace(file: IO[bytes]) -> Report:
     from importdiag.analysis.strace_report import StraceSummary, report_of_table
 
     summary = StraceSummary(strace_log.parse_frames)
-    for call, stack in strace_log.parse_with_stacks(lines_of(file)):
+    for call, stack in strace_log.parse_with_stacks(_strace_lines(file)):
         summary.add(call, stack)
     if not summary.is_empty:
         return summary.report()
-    if totals := strace_log.parse_table(lines_of(file)):
+    if totals := strace_log.parse_table(_strace_lines(file)):
         return report_of_table(totals)
     raise InputError("it looks like strace's output, but has no whole call")
 
@@ -144,7 +148,7 @@ def _load_strace_set(files: dict[int, str]) -> Report:
     summary = StraceSummary(strace_log.parse_frames)
     for pid, name in files.items():
         with _opened(name) as file:
-            for call, stack in strace_log.parse_with_stacks(lines_of(file)):
+            for call, stack in strace_log.parse_with_stacks(_strace_lines(file)):
                 summary.add(call._replace(thread=pid), stack)
     if summary.is_empty:
         raise InputError(f"{next(iter(files.values()))}: no whole call in this set of files")

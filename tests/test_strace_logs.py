@@ -259,3 +259,21 @@ def test_a_neighbour_that_was_listed_first_does_not_move_the_root(stage, small_t
     neighbour.mkdir(exist_ok=True)
     code = f"import os; os.listdir({str(neighbour)!r}); list(os.walk({str(small_tree)!r}))"
     assert importdiag.load(traced(stage, "-o trace", code)).findings[0].subject == str(small_tree)
+
+
+@needs_strace
+def test_a_search_of_the_working_folder_is_no_part_of_a_walk_below_it(stage):
+    for number in range(600):
+        stage.write(f"data/d{number % 60}/{number}")
+    stage.write("app.py", "import os; list(os.walk(os.path.abspath('data')))")
+    (walk,) = importdiag.load(traced(stage, "-o trace", "import app")).findings
+    assert (walk.subject, walk.count) == (str(stage.folder / "data"), 660)
+
+
+@needs_strace
+def test_a_ci_systems_timestamps_change_nothing(stage, small_tree):
+    log = traced(stage, "-f -ttt -T -o trace", f"import os; list(os.walk({str(small_tree)!r}))")
+    clean = importdiag.load(log)
+    lines = log.read_text().splitlines(keepends=True)
+    log.write_text("".join(f"2026-03-04T05:06:07.1234567Z {line}" for line in lines))
+    assert clean.findings and importdiag.load(log) == clean

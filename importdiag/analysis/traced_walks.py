@@ -26,7 +26,8 @@ class TracedWalks:
     """Follows descriptors itself, so that it works on a log made without -y too.
 
     A caller that cannot leave the import system's own calls out asks to `skip_packages`: the first
-    listing of a folder after its `__init__` was loaded is then taken for a search for a submodule.
+    listing of a folder after its `__init__` was loaded is then taken for a search for a submodule,
+    and a lone listing that is followed by a look for bytecode for a search of sys.path.
     """
 
     def __init__(self, skip_packages: bool = False) -> None:
@@ -36,7 +37,7 @@ class TracedWalks:
         self._paths: dict[tuple[int | None, str], str] = {}
         self._being_read: dict[tuple[int | None, str], Walk] = {}
         self._missing: dict[int | None, str] = {}
-        self._walks: dict[object, list[Walk]] = defaultdict(list)
+        self._walks: dict[tuple[int | None, str | None, str | None], list[Walk]] = defaultdict(list)
 
     @property
     def walks(self) -> list[Walk]:
@@ -85,6 +86,10 @@ class TracedWalks:
         if folder is None:
             base = self._paths.get((call.thread, "AT_FDCWD"))
         path = _joined(base, unescape(name[1]))
+        if self._skip_packages and path.endswith(".pyc"):
+            for (thread, *_), walks in self._walks.items():
+                if thread == call.thread:
+                    walks[-8:] = [walk for walk in walks[-8:] if walk.folders > 1]
         if call.error == "ENOENT":
             self._missing[call.thread] = path
         elif not call.error:

@@ -34,9 +34,16 @@ TABLE_HEADER = re.compile(r"% time +seconds +usecs/call +calls +errors +syscall"
 TABLE_ROW = re.compile(
     r" {0,20}\d+[.,]\d+ +(\d{1,9}[.,]\d+) +\d+ +(\d{1,15}) +(?:(\d{1,15}) +)?(\w+) *$", re.ASCII
 )
+# GitHub Actions and `docker logs -t` put this before every line.
+LOG_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]{8,20}Z ", re.ASCII)
 DAY = 86_400
 # -ttt counts from 1970, and -r from the line before. No gap between lines is this long.
 EARLIEST_DATE = 10**8
+
+
+def without_log_time(line: str) -> str:
+    stamp = LOG_TIME.match(line)
+    return line[stamp.end() :] if stamp else line
 
 
 def is_strace_line(line: str) -> bool:
