@@ -178,7 +178,7 @@ def _load_job(files: Sequence[str], given: Sequence[str]) -> Report:
             summary.remove(file)
             continue
         report.job = summary.job()
-        report.notes += skipped[:MOST_SKIPS_NAMED]
+        report.notes += [*summary.notes(), *skipped[:MOST_SKIPS_NAMED]]
         if len(skipped) > MOST_SKIPS_NAMED:
             report.notes.append(f"Skipped {len(skipped) - MOST_SKIPS_NAMED} more damaged files.")
         return report

@@ -354,3 +354,12 @@ def test_a_helper_is_known_by_its_command_on_every_version(any_stage):
     report = any_stage.run("-c", code).report
     assert "resource tracker" in [process.role for process in report.processes]
     assert report.main.command[1:] == ["-c", code]
+
+
+def test_a_failed_rank_gives_its_error_and_odd_ranks_are_named(stage):
+    stage.write("job.py", "import os, time\nif os.environ['RANK'] == '3': {}[1]\ntime.sleep(0.3)")
+    for stage.env["RANK"] in "0013":
+        stage.tool("--output-dir", "out", "--python", stage.python, "job")
+    shown = " ".join(stage.tool("show", "out").out.split())
+    assert f"rank 3 on {os.uname().nodename}, failed: KeyError" in shown
+    assert "No report for rank 2:" in shown and "More than one report for rank 0," in shown

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from statistics import median_low
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ class _Member(NamedTuple):
     rank: Rank
     ms_by_cause: dict[str, float]
     findings: list[Finding]
+    error: str | None
 
 
 class JobSummary:
@@ -37,7 +38,8 @@ class JobSummary:
             for row in process.ledger if ranks else report.ledger:
                 by_cause[row.cause] += row.ms
             findings = process.findings if ranks else report.findings
-            self._members.append(_Member(source, rank, by_cause, findings))
+            error = report.error.type if report.error and not ranks else None
+            self._members.append(_Member(source, rank, by_cause, findings, error))
 
     def remove(self, source: str) -> None:
         self._members = [member for member in self._members if member.source != source]
@@ -63,15 +65,27 @@ class JobSummary:
             by, finding = max(grown, key=lambda pair: pair[0], default=(0, None))
             cause = max(growth, key=growth.__getitem__, default=None)
             # A finding that accounts for little of the difference is not its cause.
+            finding = finding if by > excess / 4 else None
+            if not excess and member.rank.status in ("failed", "crashed"):
+                cause = finding = None
             stragglers.append(
-                Straggler(
-                    member.rank, round(excess, 3), cause, finding if by > excess / 4 else None
-                )
+                Straggler(member.rank, round(excess, 3), cause, finding, member.error)
             )
         ranks = sorted(
             (member.rank for member in self._members), key=lambda r: (len(r.name), r.name)
         )
         return Job(ranks, stragglers)
+
+    def notes(self) -> Iterator[str]:
+        names = (member.rank.name.removeprefix("rank ") for member in self._members)
+        reports = Counter(int(name) for name in names if name.isdecimal() and len(name) < 7)
+        if missing := sorted(set(range(max(reports, default=0))) - reports.keys()):
+            yield f"No report for {_ranks(missing)}: killed, still running, or saved elsewhere."
+        if repeated := sorted(rank for rank, count in reports.items() if count > 1):
+            yield (
+                f"More than one report for {_ranks(repeated)}, so several runs are mixed here. "
+                "Give each run a folder of its own."
+            )
 
     def _excesses(self) -> list[float]:
         """Ranks that wait for one another end together, so their imports are compared too."""
@@ -91,6 +105,11 @@ class JobSummary:
             else 0.0
             for key, values in seen.items()
         }
+
+
+def _ranks(numbers: Sequence[int]) -> str:
+    more = f" and {len(numbers) - 8:,} more" if numbers[8:] else ""
+    return f"{'ranks' if numbers[1:] else 'rank'} {', '.join(map(str, numbers[:8]))}{more}"
 
 
 def _identity(finding: Finding) -> str:

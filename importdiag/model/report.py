@@ -281,6 +281,8 @@ class Straggler:
     excess_ms: float
     cause: str | None = None
     finding: Finding | None = None
+    # The type of the exception, or the signal, that ended it.
+    error: str | None = None
 
 
 @dataclass

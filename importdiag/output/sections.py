@@ -11,7 +11,7 @@ from itertools import compress
 from importdiag.model.imports import self_ms_by_package
 from importdiag.model.report import Finding, Report
 from importdiag.model.units import counted, duration, share
-from importdiag.output.text import STATUS_WORDS, ms_by_cause, place
+from importdiag.output.text import STATUS_WORDS, ms_by_cause, place, straggler_cause
 
 MOST_ROWS = 200
 
@@ -82,7 +82,7 @@ def _job(report: Report) -> Iterator[Table]:
             each.rank.name,
             each.rank.host or "",
             STATUS_WORDS.get(each.rank.status) or duration(each.excess_ms),
-            each.finding.title if each.finding else f"more time in {each.cause}",
+            straggler_cause(each),
         ]
         for each in job.stragglers
     ]

@@ -12,7 +12,7 @@ from rich.text import Text
 from importdiag.model.report import Job, Process, Report, Syscalls, Thread
 from importdiag.model.units import counted, duration
 from importdiag.output.screen import arrows, fitted, line, wrapped
-from importdiag.output.text import STATUS_WORDS, place, trail
+from importdiag.output.text import STATUS_WORDS, place, straggler_cause, trail
 
 FEW_THREADS, FEW_FRAMES, FEW_GROUPS, FEW_STRAGGLERS = 4, 6, 3, 5
 
@@ -109,7 +109,7 @@ def job_lines(job: Job | None, width: int) -> Iterator[Text]:
     for straggler in job.stragglers[:FEW_STRAGGLERS]:
         rank, finding = straggler.rank, straggler.finding
         how = STATUS_WORDS.get(rank.status) or f"{duration(straggler.excess_ms)} behind"
-        why = f"{finding.title} ({finding.kind})" if finding else f"more time in {straggler.cause}"
+        why = straggler_cause(straggler)
         yield from wrapped(f"{rank.name} on {rank.host}, {how}: {why}", width, style="red")
         if finding and (steps := trail(finding)):
             yield line("   ", (arrows(steps, width - 3), "cyan"))

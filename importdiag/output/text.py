@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from importdiag.model.paths import below_site_packages, below_standard_library
-from importdiag.model.report import Finding, LedgerRow, Report
+from importdiag.model.report import Finding, LedgerRow, Report, Straggler
 
 # Control characters, the marks that reorder text, and the stand-ins for undecodable bytes.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -60,6 +60,12 @@ def error_line(report: Report) -> str | None:
     ]
     text = ": ".join(filter(None, [error.type, error.message]))
     return f"{text} ({', '.join(where)})" if where else text
+
+
+def straggler_cause(straggler: Straggler) -> str:
+    finding, cause = straggler.finding, straggler.cause
+    slowness = f"{finding.title} ({finding.kind})" if finding else cause and f"more time in {cause}"
+    return "; ".join(filter(None, [straggler.error, slowness])) or "see its own report"
 
 
 def ms_by_side(ledger: Sequence[LedgerRow]) -> dict[str, float]:
