@@ -131,8 +131,10 @@ class _Bench:
             yield replace(deferrals.of([module]), expected_ms=whole)
         for name, value in wishes.variables:
             yield set_variables({name: value}, whole)
+        # Were only the other side given bytecode, that would pass for the interpreter's gain.
+        has_bytecode = not any(each.kind == "no-bytecode" for each in self.report.findings)
         for python in wishes.pythons:
-            yield Change(f"run with {python}", whole, python=python)
+            yield Change(f"run with {python}", whole, python=python, warms_up=has_bytecode)
         if wishes.suggests:
             yield from changes_around(self.report, plain_environment(self.settings.environment))
             yield from pause_collector(self.report, self.sources)

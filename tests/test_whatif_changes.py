@@ -17,7 +17,7 @@ from importdiag.capture.signals import CaughtSignals
 from importdiag.capture.variant import Variant
 from importdiag.model.change import Change
 from importdiag.model.report import Finding, LedgerRow
-from importdiag.model.target import Settings
+from importdiag.model.target import Settings, interpreter_flags
 
 
 class Bench:
@@ -131,10 +131,10 @@ def test_a_name_that_another_modules_function_takes_is_kept(stage, use):
 
 def test_dropping_an_import_is_not_called_deferring_it(stage):
     stage.write("plugins.py")
-    stage.write("app.py").write_bytes(b"import plugins\r\n")
+    stage.write("app.py", "import plugins")
     change = Bench(stage, "-c", "import app").deferrals().of(["plugins"])
     assert change.title == "drop the unused import of plugins"
-    assert "never happen" in change.warnings[0] and "CRLF" in change.warnings[1]
+    assert "never happen" in change.warnings[0]
 
 
 def test_a_library_path_that_the_command_sets_cannot_be_tried(stage):
@@ -196,10 +196,11 @@ def test_the_collector_is_paused_for_the_imports_only(stage, words):
     assert bench.stderr_with(change) == "__main__ False True True"
 
 
-def test_bytecode_goes_to_a_temporary_cache(stage):
+@pytest.mark.parametrize("flags", [(), ("-OO",)])
+def test_bytecode_goes_to_a_temporary_cache(stage, flags):
     stage.write("big/__init__.py", "".join(f"def f{n}(x): return x + {n}\n" for n in range(9000)))
     code = "import big, os, sys; print(os.path.exists(big.__cached__), file=sys.stderr)"
-    bench = Bench(stage, "-c", code)
+    bench = Bench(stage, *flags, "-c", code)
     (change,) = (each for each in bench.around() if each.compiled)
     assert count_candidates(bench.report, stage.env) >= 1
     assert (bench.stderr_with(Change()), bench.stderr_with(change)) == ("False", "True")
@@ -234,3 +235,55 @@ def test_sitecustomize_still_runs_unless_it_is_the_hook_to_skip(stage):
 def test_a_change_that_never_reaches_the_target_is_noticed(stage):
     variant = Bench(stage, "-I", "-c", "pass").rehearsed(Change(dropped_entries=["/x"]))
     assert "-I" in variant.why_not_applied()
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        (b"import heavy\r\n", "has CRLF line ends"),
+        (b"\xef\xbb\xbfimport heavy\n", "starts with a byte-order mark"),
+        (b"# coding: latin-1\nimport heavy  # caf\xe9\n", "is in iso-8859-1"),
+        (b"\xef\xbb\xbf# Fine.\nimport heavy\n", None),
+    ],
+)
+def test_a_patch_that_cannot_apply_says_so(stage, source, reason):
+    stage.write("heavy.py")
+    stage.write("app.py").write_bytes(source)
+    bench = Bench(stage, "-c", "import app")
+    change = bench.deferrals().of(["heavy"])
+    if reason:
+        assert reason in apply_text(change, bench.arguments, stage.python, bench.sources)
+    else:
+        assert "by hand" not in bench.paste(change)
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        "__all__ = []; __all__ += ['A']",
+        "__all__: list = ['A']",
+        "__all__ = []\n__all__.append('A')",
+    ],
+)
+def test_a_name_is_kept_however_it_gets_into_all(stage, listing):
+    stage.write("heavy.py", "A = 1")
+    stage.write("app.py", f"from heavy import A\n{listing}\n")
+    bench = Bench(stage, "-c", "import app")
+    bench.paste(bench.deferrals().of(["heavy"]))
+    assert stage.plain("-c", "from app import *; print(A)").stdout == "1\n"
+
+
+def test_another_interpreter_can_be_given_bytecode(stage):
+    stage.write("app.py")
+    code = "import app, os, sys; print(os.path.exists(app.__cached__), file=sys.stderr)"
+    change = Change(python=stage.python, warms_up=True)
+    assert Bench(stage, "-c", code).stderr_with(change) == "True"
+    assert not list(stage.folder.rglob("*.pyc"))
+
+
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [("python3 -uO -X dev -I -m x -E", "uOI"), ("python -WI app.py -E", ""), ("ls -I", "")],
+)
+def test_only_pythons_own_flags_count(command, flags):
+    assert interpreter_flags(command.split()) == flags

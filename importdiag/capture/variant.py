@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import marshal
 import os
-import re
 import shutil
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
 from pathlib import Path
 
 from importdiag.capture.signals import CaughtSignals
 from importdiag.capture.timed_run import time_run
 from importdiag.capture.workspace import PROBE_SOURCES, plain_environment
 from importdiag.model.change import Change, Request, Timing
-from importdiag.model.paths import is_python_program
-from importdiag.model.target import Settings
+from importdiag.model.target import Settings, interpreter_flags
 
 SOURCES = PROBE_SOURCES / "variant"
 NO_WRITING = "PYTHONDONTWRITEBYTECODE"
@@ -35,12 +32,7 @@ exec(__source__)
 
 def without_cache_writes(command: Sequence[str]) -> list[str]:
     """-I and -E make Python ignore the variable that does this for any other command."""
-    flags = takewhile(lambda word: word.startswith("-"), command[1:])
-    if (
-        command
-        and is_python_program(command[0])
-        and any(re.match("-[a-zA-V]*[IE]", f) for f in flags)
-    ):
+    if {"I", "E"}.intersection(interpreter_flags(command)):
         return [command[0], "-B", *command[1:]]
     return list(command)
 
@@ -78,7 +70,7 @@ class Variant:
             shutil.copyfile(SOURCES / "before_site.py", home / "early" / "encodings.py")
             folders.insert(0, str(home / "early"))
         self.environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
-        if change.compiled:
+        if change.has_own_cache:
             self.environment["PYTHONPYCACHEPREFIX"] = str(home / "bytecode")
 
     def _swap_script(self, edited: Mapping[str, str]) -> None:
@@ -104,7 +96,7 @@ class Variant:
     def rehearse(self, limit_s: float, caught: CaughtSignals) -> Timing:
         """An untimed first run, which fills the caches and lists the imports."""
         environment = dict(self.environment)
-        if self.change.compiled:
+        if self.change.has_own_cache:
             del environment[NO_WRITING]
         self._write_plan("survey")
         timing = self._run(environment, limit_s, caught)

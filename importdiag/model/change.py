@@ -38,6 +38,12 @@ class Change:
     compiled: list[str] = field(default_factory=list)
     dropped_entries: list[str] = field(default_factory=list)
     skipped_hooks: list[str] = field(default_factory=list)
+    # A new environment may have no bytecode yet, which its first real run would write.
+    warms_up: bool = False
+
+    @property
+    def has_own_cache(self) -> bool:
+        return self.warms_up or bool(self.compiled)
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,33 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from importdiag.model.errors import UsageError
+from importdiag.model.paths import is_python_program
 
 SyscallMode = Literal["auto", "on", "off"]
 # Where the target's output goes. "stderr" keeps standard output free for a report.
 Streams = Literal["inherit", "stderr", "discard"]
+
+
+def interpreter_flags(command: Sequence[str]) -> str:
+    """The letters of the options that a command gives to Python itself."""
+    letters = ""
+    words = iter(command[1:] if command and is_python_program(command[0]) else ())
+    for word in words:
+        if not (option := re.fullmatch(r"(?s)-([^cmWX-]*)(?:([cmWX])(.*))?", word)):
+            break
+        letters += option[1]
+        if option[2] in ("c", "m"):
+            break
+        if option[2] and not option[3]:
+            next(words, None)
+    return letters
 
 
 @dataclass(frozen=True)

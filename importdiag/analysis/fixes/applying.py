@@ -6,8 +6,9 @@ import shlex
 from collections.abc import Sequence
 
 from importdiag.analysis.fixes.deferral import Deferrals
-from importdiag.analysis.fixes.source import Sources
+from importdiag.analysis.fixes.source import Sources, why_patch_fails
 from importdiag.model.change import Change
+from importdiag.model.target import interpreter_flags
 
 
 def combinable(changes: Sequence[Change]) -> list[Change]:
@@ -51,9 +52,13 @@ def apply_text(change: Change, arguments: Sequence[str], python: str, sources: S
         rows.append("# Take these out of the .pth file or the code that puts them on sys.path:")
         rows += [f"#   {entry!r}" for entry in change.dropped_entries]
     if change.edits:
+        unfit = {edit.file: why for edit in change.edits if (why := why_patch_fails(edit))}
+        rows += [f"# Edit {file!r} by hand: it {why}." for file, why in unfit.items()]
         rows += ["patch -d / -p1 <<'EOF'", *sources.diff(change.edits), "EOF"]
     if change.compiled:
-        rows.append(shlex.join([python, "-m", "compileall", "-q", *change.compiled]))
+        # Each level of -O has a cache of its own.
+        level = ["-O"] * interpreter_flags(arguments).count("O")
+        rows.append(shlex.join([python, *level, "-m", "compileall", "-q", *change.compiled]))
     if change.python:
         rows.append(shlex.join([change.python, *arguments[1:]]))
     if change.statement:

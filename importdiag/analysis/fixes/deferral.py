@@ -9,7 +9,7 @@ from functools import cache
 from importdiag.analysis.case import is_worth_showing
 from importdiag.analysis.fixes.import_graph import ImportGraph, asks_for
 from importdiag.analysis.fixes.lazy_edits import LazyFile, Needed, Obstacle
-from importdiag.analysis.fixes.source import Sources, has_windows_line_endings, read_source
+from importdiag.analysis.fixes.source import Sources, read_source
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.change import Change, Request
 from importdiag.model.imports import package_of
@@ -152,8 +152,6 @@ class Deferrals:
         self, modules: Sequence[str], files: Sequence[LazyFile], is_asked_for: bool
     ) -> Iterator[str]:
         for file in files:
-            if has_windows_line_endings(file.source.file):
-                yield f"{file.source.file} has CRLF line ends, which patch refuses: edit by hand."
             for site in file.unused_sites():
                 place = f"{file.source.file}:{site.node.lineno}"
                 is_marked = "noqa" in file.source.lines[site.node.lineno - 1]

@@ -149,8 +149,9 @@ class LazyFile:
         listed = {
             each.value
             for node in self.source.tree.body
-            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__"
-            for each in ast.walk(node.value)
+            if not isinstance(node, Function | ast.ClassDef)
+            and any(isinstance(it, ast.Name) and it.id == "__all__" for it in ast.walk(node))
+            for each in ast.walk(node)
             if isinstance(each, ast.Constant)
         }
         is_offered = is_package and (

@@ -60,10 +60,19 @@ def read_source(file: str) -> str:
         return ""
 
 
-def has_windows_line_endings(file: str) -> bool:
-    with suppress(OSError), open(file, "rb") as stream:
-        return stream.readline().endswith(b"\r\n")
-    return False
+def why_patch_fails(edit: Edit) -> str | None:
+    """A pasted patch is UTF-8 with Unix line ends, and patch compares bytes."""
+    with suppress(OSError, SyntaxError, ValueError), open(edit.file, "rb") as stream:
+        encoding, (first, *_) = tokenize.detect_encoding(stream.readline)
+        stream.seek(0)
+        old = stream.readlines()[edit.line - 1 : edit.line - 1 + edit.removed]
+        if first.endswith(b"\r\n"):
+            return "has CRLF line ends"
+        if encoding == "utf-8-sig" and edit.line == 1:
+            return "starts with a byte-order mark"
+        if not (encoding.startswith("utf-8") or all(it.isascii() for it in (*old, *edit.added))):
+            return f"is in {encoding}"
+    return None
 
 
 class Sources:
