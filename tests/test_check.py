@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from budget_project import check, configure
 
+from importdiag.budgets.files import read_lock
+
 CONNECT = """
     import socket
     server = socket.create_server(("127.0.0.1", 0))
@@ -203,3 +205,17 @@ def test_a_closed_pipe_does_not_change_the_verdict(stage, limit, code):
     with stage.start("check", "json", "--max-modules", limit) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == ("", code)
+
+
+@pytest.mark.parametrize(
+    ("call", "children"),
+    [
+        ("os.system('cd / && A=1 env B=2 true 2>&1 | cat; sleep 0')", ["cat", "sleep", "true"]),
+        ("subprocess.run('if true; then ls \"a;b\"; fi', shell=True)", ["ls", "true"]),
+        ("subprocess.run(['true', '--password=a;b', '|', 'c'])", ["true"]),
+    ],
+)
+def test_the_lock_holds_each_command_of_a_shell_line(stage, call, children):
+    stage.write("app.py", f"import os, subprocess\n{call}")
+    check(stage, "app", "--update")
+    assert read_lock(stage.folder / "importdiag.lock")[0].children == children

@@ -58,3 +58,9 @@ def test_the_fixture_checks_in_code_and_nothing_is_loaded_before(stage):
     )
     done = run_pytest(stage)
     assert "1 failed, 2 passed" in done.stdout and "FAILED test_app.py::test_heavy" in done.stdout
+
+
+def test_pytests_search_path_reaches_the_target(stage):
+    stage.write("src/app.py")
+    configure(stage, 'module = "app"\nmax_modules = 5')
+    assert "1 passed" in run_pytest(stage, "--importdiag", "-o", "pythonpath=src").stdout

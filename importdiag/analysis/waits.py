@@ -32,7 +32,7 @@ class Wait(NamedTuple):
 
 
 def explain_waits(process: ProcessRecording) -> dict[Blocked, Wait]:
-    peers = {call.inode: call.subject for call in process.calls if call.kind == "connect"}
+    peers = {call.number: call.subject for call in process.calls if call.kind == "connect"}
     calls = dict.fromkeys(poll.blocked for poll in process.polls if poll.blocked)
     waits = {blocked: _by_itself(blocked, peers, process) for blocked in calls}
 

@@ -74,7 +74,12 @@ class BudgetCheck:
 
     def _run_settings(self) -> Settings:
         target, given = self.budget.target, self.settings.python
+        variables = {}
+        if self.settings.search_path:
+            folders = [*self.settings.search_path, os.environ.get("PYTHONPATH", "")]
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
         settings = Settings(
+            environment=variables,
             timeout=self.budget.timeout,
             native=self.settings.native,
             syscalls="off",
@@ -88,7 +93,7 @@ class BudgetCheck:
             return replace(settings, python=python)
         # A command is looked up in that interpreter's environment first.
         path = os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", os.defpath)])
-        return replace(settings, environment={"PATH": path})
+        return replace(settings, environment={**variables, "PATH": path})
 
     def _rules(self, report: Report) -> Iterator[RuleResult]:
         self._refuse_distribution_names(report)

@@ -28,6 +28,7 @@ class BudgetWarning(UserWarning):
 
 
 def _check(
+    config: pytest.Config,
     budget: Budget,
     project: Path,
     against: str | None,
@@ -37,7 +38,8 @@ def _check(
     """Fails the test if the budget is broken."""
     ref = None if budget.max_regression is None else against
     with nullcontext() if ref is None else copied_trees(str(project), ref) as trees:
-        settings = CheckSettings(str(project), python, trees=trees, lock=lock)
+        folders = [str(folder) for folder in config.getini("pythonpath")]
+        settings = CheckSettings(str(project), python, search_path=folders, trees=trees, lock=lock)
         result = BudgetCheck(budget, settings).run()
     if result.verdict in ("fail", "error"):
         pytest.fail(budget_text(result), pytrace=False)
@@ -59,7 +61,8 @@ class BudgetFixture:
         """Takes the keys of a budget. The target runs in `cwd`, or else in pytest's rootdir."""
         budget = budget_from({"module": list(modules), **keys} if modules else keys)
         against = against or self._config.getoption("importdiag_against")
-        result = _check(budget, Path(cwd or self._config.rootpath), against, os.fspath(python))
+        project = Path(cwd or self._config.rootpath)
+        result = _check(self._config, budget, project, against, os.fspath(python))
         if result.verdict != "pass":
             warnings.warn(BudgetWarning(budget_text(result)), stacklevel=2)
         return result
@@ -72,7 +75,7 @@ class BudgetItem(pytest.Item):
 
     def runtest(self) -> None:
         against = self.config.getoption("importdiag_against")
-        result = _check(self.budget, self.path.parent, against, lock=self.lock)
+        result = _check(self.config, self.budget, self.path.parent, against, lock=self.lock)
         if result.verdict != "pass":
             pytest.skip(budget_text(result))
 

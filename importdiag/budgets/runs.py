@@ -22,6 +22,8 @@ class CheckSettings:
     project: str
     python: str | None = None
     native: bool = True
+    # Folders to put first on PYTHONPATH.
+    search_path: Sequence[str] = ()
     # For each timed rule. None allows some seconds, or more if that is too few runs to tell.
     max_seconds: float | None = None
     trees: Trees | None = None

@@ -150,7 +150,8 @@ class Call:
     thread: int
     time: int
     subject: str
-    inode: int
+    # A socket's inode. For a spawn, 1 if the subject is a line for the shell.
+    number: int
     stack: Stack
 
 

@@ -92,7 +92,7 @@ def watch_activity(has_native_hooks: bool) -> None:
         record_calls(f"sys.{name}", "hook", lambda *_, name=name: (f"sys.{name}", 0), limit=64)
     if has_native_hooks:
         return  # They see the rest in libc, whoever calls it.
-    record_calls("os.system", "spawn", describe_command)
+    record_calls("os.system", "spawn", lambda line: (decoded(line)[:2000], 1))
     record_calls("os.posix_spawn", "spawn", describe_command)
     record_calls("socket.connect", "connect", describe_peer)
     for name in ("getaddrinfo", "gethostbyname", "gethostbyaddr"):

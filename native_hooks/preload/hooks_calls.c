@@ -116,13 +116,15 @@ static const char *join_words(char *const *words, struct text text) {
 HOOK_SPAWN(posix_spawn)
 HOOK_SPAWN(posix_spawnp)
 
+enum { SHELL_LINE = 1 };
+
 HOOK(int, system, const char *command) {
-    if (command) record_call("spawn", command, 0);
+    if (command) record_call("spawn", command, SHELL_LINE);
     return REAL(system)(command);
 }
 
 HOOK(void *, popen, const char *command, const char *mode) {
-    record_call("spawn", command, 0);
+    record_call("spawn", command, SHELL_LINE);
     return REAL(popen)(command, mode);
 }
 

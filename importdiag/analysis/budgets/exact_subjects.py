@@ -9,6 +9,7 @@ from __future__ import annotations
 import ipaddress
 from collections.abc import Collection, Sequence
 
+from importdiag.analysis.budgets.shell_lines import commands_in
 from importdiag.model.recording import Call, Recording
 from importdiag.model.report import Finding, Report
 
@@ -38,7 +39,7 @@ def _name_children(
             body = call.stack.body
             file, line = (body.file, body.line) if body else (None, None)
             nearest = max(findings, key=lambda each: (each.file == file, each.line == line))
-            nearest.subjects.append(call.subject)
+            nearest.subjects += commands_in(call.subject, is_shell_line=bool(call.number))
 
 
 def _name_peers(findings: Sequence[Finding], calls: Sequence[Call]) -> None:

@@ -27,7 +27,6 @@ from importdiag.model.report import Import, ImportStep, Process, Report
 from importdiag.model.units import counted
 
 UPDATE = "importdiag check --update"
-THROUGH_SHELL = re.compile(r"^(?:\S*/)?(?:ba|da)?sh -c +(?:\w+=\S* +)*")
 # The kernel picks such a port anew for each run.
 LOCAL_PORT = re.compile(r"^(127\.0\.0\.1|\[::1\]|localhost):(?:3[2-9]|[4-6]\d)\d{3}$")
 SECTION_OF_KIND = {"subprocess": "children", "network": "connections", "fs-walk": "walks"}
@@ -103,7 +102,6 @@ class Footprint:
             return self._portable_path(subject)
         if section == "children":
             # Arguments hold temporary names, and sometimes secrets.
-            subject = THROUGH_SHELL.sub("", subject)
             interpreter = self._report.python.path or "python"
             first = "python" if subject.startswith(interpreter) else subject.partition(" ")[0]
             program = os.path.basename(first)
