@@ -63,10 +63,7 @@ class Tally:
         ]
         totals.sort(key=lambda total: (-total.ms, -total.calls))
         slowest = [
-            SlowCall(
-                f"{call}({shortened(readable(arguments), 200)}) = {shortened(readable(result), 80)}",
-                round(1000 * seconds, 3),
-            )
+            SlowCall(_call_text(call, arguments, result), round(1000 * seconds, 3))
             for seconds, call, arguments, result in sorted(self._slowest, reverse=True)
         ]
         return CallGroup(
@@ -77,6 +74,10 @@ class Tally:
             by_call=totals[:CALLS_KEPT],
             slowest=slowest,
         )
+
+
+def _call_text(name: str, arguments: str, result: str) -> str:
+    return f"{name}({shortened(readable(arguments), 200)}) = {shortened(readable(result), 80)}"
 
 
 def ranked(tallies: dict[str, Tally]) -> list[CallGroup]:

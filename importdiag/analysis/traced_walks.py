@@ -37,11 +37,13 @@ class TracedWalks:
         self._paths: dict[tuple[int | None, str], str] = {}
         self._being_read: dict[tuple[int | None, str], Walk] = {}
         self._missing: dict[int | None, str] = {}
-        self._walks: dict[tuple[int | None, str | None, str | None], list[Walk]] = defaultdict(list)
+        # By thread, then by module and library.
+        self._walks: dict[int | None, dict[object, list[Walk]]] = defaultdict(dict)
 
     @property
     def walks(self) -> list[Walk]:
-        return [walk for walks in self._walks.values() for walk in walks if walk.is_large]
+        groups = (walks for by_maker in self._walks.values() for walks in by_maker.values())
+        return [walk for walks in groups for walk in walks if walk.is_large]
 
     def add(self, call: SystemCall, module: str | None, library: str | None) -> Walk | None:
         """Returns the walk that a call to list a folder is a part of."""
@@ -87,9 +89,8 @@ class TracedWalks:
             base = self._paths.get((call.thread, "AT_FDCWD"))
         path = _joined(base, unescape(name[1]))
         if self._skip_packages and path.endswith(".pyc"):
-            for (thread, *_), walks in self._walks.items():
-                if thread == call.thread:
-                    walks[-8:] = [walk for walk in walks[-8:] if walk.folders > 1]
+            for walks in self._walks[call.thread].values():
+                walks[-8:] = [walk for walk in walks[-8:] if walk.folders > 1]
         if call.error == "ENOENT":
             self._missing[call.thread] = path
         elif not call.error:
@@ -113,7 +114,7 @@ class TracedWalks:
         count = ENTRY_COUNT.search(call.arguments)
         entries = int(count[1]) if count else call.arguments.count("d_name=")
         if walk is None and (folder := self._path_of(call.thread, descriptor)):
-            candidates = self._walks[call.thread, module, library]
+            candidates = self._walks[call.thread].setdefault((module, library), [])
             walk = next((each for each in candidates[:-9:-1] if each.takes_in(folder)), None)
             if walk is None:
                 walk = Walk(folder, module=module, library=library)
