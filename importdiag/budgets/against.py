@@ -72,7 +72,8 @@ class OwnCode:
                     self.modules[row.name] = home
         words = report.target.command if report.target else []
         self.scripts = [word for word in words if self._tracked(os.path.join(project, word))]
-        self.scripts += [it.script for it in report.processes if self._tracked(it.script or "")]
+        run = (process.script for process in report.processes if process.script)
+        self.scripts += filter(self._tracked, run)
         # The ref may import a package of the repository that the working tree no longer does.
         on_path = (os.path.realpath(it) for it in report.main.search_path if os.path.isabs(it))
         folders = {str(folder) for file in repository.files for folder in Path(file).parents}

@@ -70,7 +70,8 @@ def why_patch_fails(edit: Edit) -> str | None:
             return "has CRLF line ends"
         if encoding == "utf-8-sig" and edit.line == 1:
             return "starts with a byte-order mark"
-        if not (encoding.startswith("utf-8") or all(it.isascii() for it in (*old, *edit.added))):
+        is_ascii = b"".join(old).isascii() and "".join(edit.added).isascii()
+        if not (is_ascii or encoding.startswith("utf-8")):
             return f"is in {encoding}"
     return None
 
