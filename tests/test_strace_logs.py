@@ -277,3 +277,12 @@ def test_a_ci_systems_timestamps_change_nothing(stage, small_tree):
     lines = log.read_text().splitlines(keepends=True)
     log.write_text("".join(f"2026-03-04T05:06:07.1234567Z {line}" for line in lines))
     assert clean.findings and importdiag.load(log) == clean
+
+
+def test_a_listing_that_a_signal_splits_is_counted_the_same(tmp_path):
+    lines = [
+        f"getdents64(3</data/d{number}>, 0x1 /* {count} entries */, 32768) = {24 * count}\n"
+        for number in range(20)
+        for count in (1, 31, 0)
+    ]
+    assert load_text(tmp_path, "".join(lines)).findings[0].count == 600

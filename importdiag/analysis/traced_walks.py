@@ -122,7 +122,8 @@ class TracedWalks:
                 candidates.append(walk)
             walk.folders += 1
             self._being_read[key] = walk
-            entries = max(0, entries - 2)  # "." and ".."
+            # Less "." and "..". A signal can end the first call between the two.
+            entries -= 2 if entries else 0
         if walk:
             walk.entries += entries
             if call.result == "0":  # The log may not show the descriptor being opened again.
