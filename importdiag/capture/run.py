@@ -223,7 +223,7 @@ class _Run:
         if self.target.command:
             presses = len(caught.interrupts)
             # Where the command itself has gone, what it left behind is asked instead.
-            asked = monitor.family.refresh() if child.poll() is not None else []
+            asked = [] if presses or child.poll() is None else monitor.family.refresh()
             with suppress(OSError, ValueError, psutil.Error):
                 if not presses:
                     child.terminate()
