@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
-from interpreters import interpreters
+from interpreters import interpreters, outermost_interpreters
 from stage import Stage
 
 settings.register_profile(
@@ -45,6 +45,12 @@ def own_stage(tmp_path):
 @pytest.fixture(params=list(interpreters()))
 def any_stage(request, tmp_path):
     """A stage for each version of Python on this machine."""
+    return Stage(tmp_path, make_environment(tmp_path / "venv", interpreters()[request.param]))
+
+
+@pytest.fixture(params=outermost_interpreters())
+def edge_stage(request, tmp_path):
+    """For slow tests that rest little on an interpreter's internals."""
     return Stage(tmp_path, make_environment(tmp_path / "venv", interpreters()[request.param]))
 
 

@@ -21,3 +21,9 @@ def interpreters():
                 f"3.{minor}" + ("-system" if path.startswith("/usr/bin") else ""), path
             )
     return found
+
+
+def outermost_interpreters():
+    """The labels of the oldest, the newest, and the system's, which is static and stripped."""
+    labels = sorted(interpreters(), key=lambda label: int(label[2:].removesuffix("-system")))
+    return [each for each in labels if each in (labels[0], labels[-1]) or "system" in each]

@@ -82,9 +82,9 @@ def test_a_slow_run_that_ends_in_time_is_no_hang(stage):
 
 
 @pytest.mark.parametrize(("limit", "is_deadlock"), [("", True), ("30", False)])
-def test_only_a_wait_without_a_time_limit_is_a_deadlock(any_stage, limit, is_deadlock):
-    write_driver(any_stage, f"import threading\nthreading.Event().wait({limit})  # culprit")
-    assert ("deadlock" in run_stuck(any_stage)[1].advice) == is_deadlock
+def test_only_a_wait_without_a_time_limit_is_a_deadlock(edge_stage, limit, is_deadlock):
+    write_driver(edge_stage, f"import threading\nthreading.Event().wait({limit})  # culprit")
+    assert ("deadlock" in run_stuck(edge_stage)[1].advice) == is_deadlock
 
 
 def test_a_loop_of_several_lines_is_one_hang(stage):

@@ -99,11 +99,12 @@ def write_supporting_files(stage):
     for number in range(120):
         text = f"import builtins; builtins.deepest = {number}\nimport chain.m{number + 1}"
         stage.write(f"chain/m{number}.py", text)
-    stage.compile("blockers.c")
 
 
 def assert_unchanged(stage, name, *options):
     stage.write("case.py", AWKWARD[name])
+    if "libblockers" in AWKWARD[name]:
+        stage.compile("blockers.c")
     result = stage.run(*options, "case", bytecode=False)
     plain = stage.plain("-c", "import case")
     assert result.out.partition("import case  ")[0] == plain.stdout, name

@@ -57,16 +57,16 @@ def test_matching_a_pattern_is_told_from_compiling_one(stage):
     assert "backtracking" in stage.run("-c", code).finding("python-hotspot").advice
 
 
-def test_a_native_call_is_not_a_python_hotspot(any_stage):
-    any_stage.compile("blockers.c")
-    any_stage.write(
+def test_a_native_call_is_not_a_python_hotspot(edge_stage):
+    edge_stage.compile("blockers.c")
+    edge_stage.write(
         "tls.py", "import ctypes\nctypes.CDLL('./libblockers.so').parse_certificates()  # culprit"
     )
-    result = any_stage.run("tls")
+    result = edge_stage.run("tls")
     finding = result.finding("native-call")
     assert (finding.side, finding.symbol) == ("native", "parse_certificates")
-    any_stage.assert_blames(finding, "tls.py")
-    any_stage.assert_planted(result.ms("code", "native"), result)
+    edge_stage.assert_blames(finding, "tls.py")
+    edge_stage.assert_planted(result.ms("code", "native"), result)
     assert not result.findings("python-hotspot")
 
 

@@ -150,8 +150,8 @@ def test_bytecode_that_is_new_stale_or_unwritable_is_told_apart(stage):
     assert "cannot be written" in stage.run("sealed", bytecode=False).finding("no-bytecode").title
 
 
-def test_exit_handlers_are_shutdown(any_stage):
-    any_stage.write(
+def test_exit_handlers_are_shutdown(edge_stage):
+    edge_stage.write(
         "tidy.py",
         """
         import atexit, burner, stopwatch
@@ -161,8 +161,8 @@ def test_exit_handlers_are_shutdown(any_stage):
                 burner.burn(0.2)
         """,
     )
-    result = any_stage.run("tidy")
-    any_stage.assert_planted(result.ms("shutdown"), result)
+    result = edge_stage.run("tidy")
+    edge_stage.assert_planted(result.ms("shutdown"), result)
     assert result.finding("shutdown").subject == "tidy.save_statistics"
 
 
@@ -217,11 +217,11 @@ def test_torch_is_explained(stage):
     assert len(agreeing) >= 0.97 * len(compared)
 
 
-def test_source_in_an_archive_is_compiled(any_stage):
-    with zipfile.ZipFile(any_stage.folder / "all.zip", "w") as archive:
+def test_source_in_an_archive_is_compiled(edge_stage):
+    with zipfile.ZipFile(edge_stage.folder / "all.zip", "w") as archive:
         archive.writestr("long.py", LONG_SOURCE)
-    any_stage.env["PYTHONPATH"] = "all.zip"
-    finding = any_stage.run("long").finding("no-bytecode")
+    edge_stage.env["PYTHONPATH"] = "all.zip"
+    finding = edge_stage.run("long").finding("no-bytecode")
     assert finding.count == 1 and "archive" in finding.advice
 
 
@@ -232,16 +232,16 @@ def test_the_advice_compiles_for_the_targets_level_of_optimisation(stage):
     assert "python -OO -m compileall" in advice
 
 
-def test_collections_that_were_asked_for_are_told_from_automatic_ones(any_stage):
+def test_collections_that_were_asked_for_are_told_from_automatic_ones(edge_stage):
     hoard = "import gc\n{}\nKEPT = [[n] for n in range(10**6)]\n"
-    any_stage.write(
+    edge_stage.write(
         "hoard.py", hoard.format("gc.disable()") + "[gc.collect() for _ in range(5)]  # culprit"
     )
-    finding = any_stage.run("hoard").finding("gc")
+    finding = edge_stage.run("hoard").finding("gc")
     assert "gc.collect()" in finding.advice
-    any_stage.assert_blames(finding, "hoard.py")
-    any_stage.write("hoard.py", hoard.format(""))
-    assert "gc.disable()" in any_stage.run("hoard").finding("gc").advice
+    edge_stage.assert_blames(finding, "hoard.py")
+    edge_stage.write("hoard.py", hoard.format(""))
+    assert "gc.disable()" in edge_stage.run("hoard").finding("gc").advice
 
 
 def test_failed_imports_are_not_counted_as_modules(stage):
@@ -249,10 +249,10 @@ def test_failed_imports_are_not_counted_as_modules(stage):
     assert "absent, 3,000 times" in stage.run("app").finding("heavy-import").title
 
 
-def test_a_large_script_is_compiled_at_every_start(any_stage):
-    any_stage.write(
+def test_a_large_script_is_compiled_at_every_start(edge_stage):
+    edge_stage.write(
         "job.py", "".join(f"def f{n}(a): return [x + {n} for x in a]\n" for n in range(5000))
     )
-    result = any_stage.run("--", any_stage.python, "job.py", bytecode=False)
+    result = edge_stage.run("--", edge_stage.python, "job.py", bytecode=False)
     assert result.finding("no-bytecode").file.endswith("job.py")
     assert result.ms("compile") > 5 * result.ms("code")

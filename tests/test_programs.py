@@ -14,11 +14,11 @@ NAP = "import time\ntime.sleep(0.2)  # culprit"
 
 
 @pytest.mark.parametrize("flags", [["-I"], ["-E"], ["-S"], ["-I", "-S"]], ids="".join)
-def test_isolated_interpreters_are_seen(any_stage, flags):
-    any_stage.write("nap.py", NAP)
-    any_stage.write("job.py", "import sys\nsys.path.append('.')\nimport nap")
-    result = any_stage.run("--", any_stage.python, *flags, "job.py")
-    any_stage.assert_blames(result.finding("wait"), "nap.py")
+def test_isolated_interpreters_are_seen(edge_stage, flags):
+    edge_stage.write("nap.py", NAP)
+    edge_stage.write("job.py", "import sys\nsys.path.append('.')\nimport nap")
+    result = edge_stage.run("--", edge_stage.python, *flags, "job.py")
+    edge_stage.assert_blames(result.finding("wait"), "nap.py")
     assert result.err == ""
 
 
@@ -142,10 +142,10 @@ WORKERS = """
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_each_worker_has_its_own_ledger_however_it_ends(any_stage, method):
-    any_stage.write("heavy.py", "import burner\nburner.burn(0.15)")
-    any_stage.write("job.py", WORKERS)
-    result = any_stage.run("--", any_stage.python, "job.py", method)
+def test_each_worker_has_its_own_ledger_however_it_ends(edge_stage, method):
+    edge_stage.write("heavy.py", "import burner\nburner.burn(0.15)")
+    edge_stage.write("job.py", WORKERS)
+    result = edge_stage.run("--", edge_stage.python, "job.py", method)
     workers = [each for each in result.report.processes if each.role in ("worker 0", "worker 1")]
     assert len(workers) == 2
     for worker in workers:
@@ -216,8 +216,9 @@ def test_a_hook_that_slows_the_import_system_is_no_path_hook(stage):
 
 @pytest.mark.parametrize("start", ["import tracemalloc; tracemalloc.start(20)", ""])
 def test_tracemalloc_is_named(stage, start):
-    stage.env["PYTHONTRACEMALLOC"] = "" if start else "20"
-    result = stage.run("-c", f"{start}\nfor number in range(250_000): str(number)")
+    code = f"{start}\nfor number in range(250_000): str(number)"
+    variable = "PYTHONTRACEMALLOC=" + ("" if start else "20")
+    result = stage.run("--", "env", variable, stage.python, "-c", code)
     assert "tracemalloc was on" in " ".join(result.report.notes)
     if b"tracemalloc_alloc" in Path(interpreter_code()).read_bytes():
         assert result.finding("trace-hook").subject == "tracemalloc"
@@ -349,9 +350,9 @@ def test_a_server_that_a_script_leaves_in_the_background_is_awaited(stage):
     )
 
 
-def test_a_helper_is_known_by_its_command_on_every_version(any_stage):
+def test_a_helper_is_known_by_its_command(edge_stage):
     code = "import multiprocessing as m; p = m.get_context('spawn').Process(); p.start(); p.join()"
-    report = any_stage.run("-c", code).report
+    report = edge_stage.run("-c", code).report
     assert "resource tracker" in [process.role for process in report.processes]
     assert report.main.command[1:] == ["-c", code]
 

@@ -92,12 +92,12 @@ def test_a_child_on_a_pseudo_terminal(stage):
     assert "sleep 0.3" in check(stage, stage.run("slow"), "subprocess").subject
 
 
-def test_an_event_loops_child_is_told_from_its_timer(any_stage):
+def test_an_event_loops_child_is_told_from_its_timer(edge_stage):
     run = "async def run():\n await (await asyncio.create_subprocess_exec('sleep', '0.3')).wait()"
-    plant(any_stage, "asyncio.run(run())", run)
-    assert check(any_stage, any_stage.run("slow"), "subprocess").subject == "sleep 0.3"
-    plant(any_stage, "asyncio.run(asyncio.sleep(0.3))", "subprocess.Popen(['sleep', '0.6'])")
-    assert "event loop" in any_stage.run("slow").finding("wait").title
+    plant(edge_stage, "asyncio.run(run())", run)
+    assert check(edge_stage, edge_stage.run("slow"), "subprocess").subject == "sleep 0.3"
+    plant(edge_stage, "asyncio.run(asyncio.sleep(0.3))", "subprocess.Popen(['sleep', '0.6'])")
+    assert "event loop" in edge_stage.run("slow").finding("wait").title
 
 
 def test_many_short_children_add_up(stage):
@@ -180,11 +180,11 @@ def test_native_code_that_waits(stage, port, function, kind, optimisation):
     assert "too thin" not in finding.advice
 
 
-def test_a_polled_lock_file_is_named(any_stage):
-    any_stage.write("job.busy")
-    plant(any_stage, "[os.path.exists('job.busy') and time.sleep(0.03) for _ in range(10)]")
-    finding = check(any_stage, any_stage.run("slow"), "wait")
-    assert finding.subject == str(any_stage.folder / "job.busy")
+def test_a_polled_lock_file_is_named(edge_stage):
+    edge_stage.write("job.busy")
+    plant(edge_stage, "[os.path.exists('job.busy') and time.sleep(0.03) for _ in range(10)]")
+    finding = check(edge_stage, edge_stage.run("slow"), "wait")
+    assert finding.subject == str(edge_stage.folder / "job.busy")
 
 
 @pytest.mark.parametrize(
