@@ -1,5 +1,7 @@
 """Causes that are each too small to show, and large together."""
 
+import re
+
 import pytest
 
 PARTS = range(40)
@@ -87,3 +89,15 @@ def test_a_dependency_in_a_namespace_has_its_own_name(stage):
     stage.write("vendor/auth/__init__.py", "".join(f"from . import m{n}\n" for n in range(12)))
     stage.write("app.py", "import vendor.auth")
     assert stage.run("app").finding("heavy-import").subject == "vendor.auth"
+
+
+def test_a_heavy_import_gives_its_whole_cost_beside_its_own(stage):
+    stage.write("dependency/__init__.py", "".join(f"from . import m{n}\n" for n in range(60)))
+    for number in range(60):
+        spin = "end = time.thread_time() + 0.005\nwhile time.thread_time() < end: pass"
+        stage.write(f"dependency/m{number}.py", f"import time\n{spin}")
+    stage.write("dependency/m0.py", "import time\ntime.sleep(0.2)")
+    stage.write("app.py", "import dependency")
+    finding = stage.run("app").finding("heavy-import")
+    figure, unit = re.search(r"([\d.]+) (m?s) in all", finding.title).groups()
+    assert float(figure) * (1 if unit == "ms" else 1000) > finding.ms + 180

@@ -16,6 +16,8 @@ from importdiag.model.recording import ImportSpan
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
 
+NOTABLY_MORE = 1.25
+
 
 def find(case: Case) -> Iterator[Claim]:
     entry_of = _dependency_entries(case)
@@ -46,7 +48,9 @@ def find(case: Case) -> Iterator[Claim]:
         site = Site(case.imports.parents[first], Stack(first.asked_by))
         attempts = {each.owner for each in everything[package] if each.owner}
         modules = sum(bool(span.origin) or not span.error for span in attempts)
-        title = f"{site.actor} imports {package} ({counted(modules, 'module')})"
+        # Putting the import off would save the part that other findings have too.
+        in_all = f", {duration(whole)} in all" if whole > NOTABLY_MORE * total_ms(slices) else ""
+        title = f"{site.actor} imports {package} ({counted(modules, 'module')}{in_all})"
         advice = f"If not every run needs {package}, import it inside the functions that use it."
         if not modules:
             title = f"{site.actor} looks in vain for {package}, {counted(len(attempts), 'time')}"
