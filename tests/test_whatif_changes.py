@@ -153,6 +153,12 @@ def test_a_library_path_that_the_command_sets_cannot_be_tried(stage):
         ("import heavy\ndef f(x=heavy.Base):\n pass", "app.py:2 uses heavy"),
         ("import heavy\nf = lambda: heavy.Base", "in a lambda"),
         ("import heavy\n\ndef f(x: heavy.Base):\n pass", "from __future__ import annotations"),
+        ("import heavy, typing\nif not typing.TYPE_CHECKING: heavy.Base", "app.py:2 uses heavy"),
+        ("import heavy, typing\nif 1 or typing.TYPE_CHECKING: heavy.Base", "app.py:2 uses heavy"),
+        (
+            "import heavy\nfrom os import getenv as __getattr__\n__all__ = ['heavy']",
+            "sets its own __getattr__",
+        ),
         ("import heavy  # noqa", "for its side effects"),
     ],
 )
@@ -287,3 +293,21 @@ def test_another_interpreter_can_be_given_bytecode(stage):
 )
 def test_only_pythons_own_flags_count(command, flags):
     assert interpreter_flags(command.split()) == flags
+
+
+def test_a_getattr_that_is_hidden_from_type_checkers_serves_the_deferred_name(stage):
+    stage.write("heavy.py", "A = 1")
+    stage.write(
+        "app.py",
+        """
+        from typing import TYPE_CHECKING
+        from heavy import A
+        __all__ = ["A"]
+        if not TYPE_CHECKING:
+            def __getattr__(name):
+                return "own"
+        """,
+    )
+    bench = Bench(stage, "-c", "import app")
+    bench.paste(bench.deferrals().of(["heavy"]))
+    assert stage.plain("-c", "import app; print(app.A, app.B)").stdout == "1 own\n"

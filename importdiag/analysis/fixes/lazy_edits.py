@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from importdiag.analysis.fixes.import_graph import is_in_any
-from importdiag.analysis.fixes.name_uses import Function, NameUses
+from importdiag.analysis.fixes.name_uses import Function, NameUses, branch_at_run_time
 from importdiag.analysis.fixes.source import Source, first_line, last_line
 from importdiag.model.change import Edit, Request
 
@@ -48,6 +48,14 @@ def _statements(body: Sequence[ast.stmt], within_if: bool) -> Iterator[Statement
             yield node
         elif isinstance(node, ast.If) and within_if:
             yield from _statements([*node.body, *node.orelse], within_if)
+
+
+def _always_run(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    for node in body:
+        if isinstance(node, ast.If):
+            yield from _always_run(branch_at_run_time(node) or ())
+        else:
+            yield node
 
 
 class LazyFile:
@@ -160,7 +168,8 @@ class LazyFile:
         return is_offered or any(n in listed or n in taken_by_others for n in site.bound)
 
     def _own_getter(self) -> Function | None:
-        functions = (node for node in self.source.tree.body if isinstance(node, ast.FunctionDef))
+        statements = reversed(list(_always_run(self.source.tree.body)))
+        functions = (node for node in statements if isinstance(node, ast.FunctionDef))
         return next((each for each in functions if each.name == "__getattr__"), None)
 
     def _imports(self, site: ImportSite, aliases: Sequence[ast.alias]) -> list[str]:

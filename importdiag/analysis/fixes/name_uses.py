@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def branch_at_run_time(node: ast.If) -> list[ast.stmt] | None:
+    """Known only for a test of TYPE_CHECKING alone."""
+    test = re.fullmatch(r"(not )?[\w.]*TYPE_CHECKING", ast.unparse(node.test))
+    return (node.body if test[1] else node.orelse) if test else None
 
 
 class NameUses(ast.NodeVisitor):
@@ -36,8 +43,13 @@ class NameUses(ast.NodeVisitor):
             self.rebound.setdefault(node.id, node.lineno)
 
     def visit_If(self, node: ast.If) -> None:
-        is_for_checkers = ast.unparse(node.test).endswith("TYPE_CHECKING")
-        self._visit_all(node.orelse if is_for_checkers else [node.test, *node.body, *node.orelse])
+        taken = branch_at_run_time(node)
+        self._visit_all([node.test, *node.body, *node.orelse] if taken is None else taken)
+
+    def visit_alias(self, node: ast.alias) -> None:
+        name = node.asname or node.name
+        if name in ("__getattr__", "__all__") and not self._class_depth:
+            self.rebound.setdefault(name, node.lineno)
 
     def visit_ClassDef(self, node: ast.ClassDef) -> None:
         if not self._class_depth:
