@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from importdiag.analysis.fixes.applying import apply_text, combinable, combined
@@ -172,6 +173,18 @@ class _Bench:
             trial.settled = "inconclusive", f"Not timed: {reason}."
         elif reason := still_imported(change, variant.requests()):
             trial.settled = "no-effect", f"Not timed: {reason}."
+        elif error := self._error_on_first_use(variant):
+            trial.settled = "breaks", f"on first use, {error}"
+
+    def _error_on_first_use(self, variant: Variant) -> str | None:
+        """A later import comes in another order, which a cycle of imports may not survive."""
+        served = [each for each in variant.change.served if each[0] != "__main__"]
+
+        def error_in(side: Variant) -> str | None:
+            return self._run(partial(side.use_attributes, served, self.report)).error
+
+        error = error_in(variant) if served else None
+        return error if error and not error_in(self.baseline) else None
 
     def _run_pair(self, trial: Trial, variant: Variant) -> None:
         """The sides take turns to go first, so that drift favours neither."""

@@ -201,3 +201,11 @@ def test_a_server_that_exits_before_it_is_ready_is_broken_and_not_quick(stage):
     words = ("--only", "--env", "OFF=1", "--until", "ready", "--", stage.python, "server.py")
     (experiment,) = whatif(stage, *words).report.experiments
     assert (experiment.verdict, experiment.error) == ("breaks", "it exited before it was ready")
+
+
+def test_a_deferral_that_fails_on_first_use_breaks(stage):
+    stage.write("pkg/__init__.py", "from .heavy import VALUE\nREADY = True")
+    stage.write("pkg/heavy.py", "import pkg\nassert not hasattr(pkg, 'READY'), 'late'\nVALUE = 1")
+    (experiment,) = whatif(stage, "--only", "--defer", "pkg.heavy", "pkg").report.experiments
+    assert experiment.verdict == "breaks"
+    assert experiment.error.startswith("on first use, AssertionError: late")

@@ -311,3 +311,22 @@ def test_a_getattr_that_is_hidden_from_type_checkers_serves_the_deferred_name(st
     bench = Bench(stage, "-c", "import app")
     bench.paste(bench.deferrals().of(["heavy"]))
     assert stage.plain("-c", "import app; print(app.A, app.B)").stdout == "1 own\n"
+
+
+def test_submodules_stay_attributes_or_are_named(stage):
+    stage.write("pkg/__init__.py", "from .session import Session\nimport other")
+    stage.write("pkg/session.py", "import other.part\nfrom . import utils\nclass Session: pass")
+    for name in ("pkg/utils", "other/__init__", "other/part"):
+        stage.write(f"{name}.py")
+    bench = Bench(stage, "-c", "import pkg")
+    change = bench.deferrals().of(["pkg.session"])
+    assert "Code that uses other.part must now" in change.warnings[-1]
+    bench.paste(change)
+    code = "import pkg; print(pkg.utils.__name__, pkg.session.Session is pkg.Session)"
+    assert stage.plain("-c", code).stdout == "pkg.utils True\n"
+
+
+def test_the_standard_library_is_not_edited_unasked(stage):
+    stage.write("app.py", "import shlex, re\ndef f():\n return re")
+    change = Bench(stage, "-c", "import app, json").deferrals().of(["re"], is_asked_for=False)
+    assert "the standard library's" in change.obstacle

@@ -6,12 +6,14 @@ import marshal
 import os
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from importdiag.capture.signals import CaughtSignals
 from importdiag.capture.timed_run import time_run
 from importdiag.capture.workspace import PROBE_SOURCES, plain_environment
 from importdiag.model.change import Change, Request, Timing
+from importdiag.model.report import Report
 from importdiag.model.target import Settings, interpreter_flags
 
 SOURCES = PROBE_SOURCES / "variant"
@@ -27,6 +29,11 @@ open({copy!r} + ".used", "w").close()
 with open({copy!r}, encoding="utf-8") as __source__:
     __source__ = compile(__source__.read(), {script!r}, "exec")
 exec(__source__)
+"""
+FIRST_USE = """import importlib, sys
+sys.path[:] = {path!r} or sys.path
+for module, name in {attributes!r}:
+    getattr(importlib.import_module(module), name)
 """
 
 
@@ -110,6 +117,21 @@ class Variant:
 
     def run(self, limit_s: float, caught: CaughtSignals) -> Timing:
         return self._run(self.environment, limit_s, caught)
+
+    def use_attributes(
+        self,
+        attributes: Sequence[tuple[str, str]],
+        report: Report,
+        limit_s: float,
+        caught: CaughtSignals,
+    ) -> Timing:
+        """Asks for each in a new process, as the target may never do so."""
+        code = FIRST_USE.format(path=report.main.search_path, attributes=attributes)
+        arguments = [report.python.path or self.arguments[0], "-c", code]
+        settings = replace(self.settings, until_text=None, until_port=None)
+        return time_run(
+            arguments, self.environment, settings, self.home / "output", limit_s, caught
+        )
 
     def _run(self, environment: dict[str, str], limit_s: float, caught: CaughtSignals) -> Timing:
         log = self.home / "output"

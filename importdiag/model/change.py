@@ -35,6 +35,8 @@ class Change:
     edits: list[Edit] = field(default_factory=list)
     # The modules that the edits should keep from being imported.
     deferred: list[str] = field(default_factory=list)
+    # By module and name, the attributes that the edits make lazy.
+    served: list[tuple[str, str]] = field(default_factory=list)
     compiled: list[str] = field(default_factory=list)
     dropped_entries: list[str] = field(default_factory=list)
     skipped_hooks: list[str] = field(default_factory=list)

@@ -35,6 +35,7 @@ def combined(changes: Sequence[Change], deferrals: Deferrals) -> Change:
         whole.statement = whole.statement or part.statement
         whole.environment |= part.environment
         whole.edits += part.edits
+        whole.served += part.served
         whole.compiled += part.compiled
         whole.dropped_entries += part.dropped_entries
         whole.skipped_hooks += part.skipped_hooks

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 
 from importdiag.analysis.case import is_worth_showing
@@ -14,7 +14,7 @@ from importdiag.analysis.module_names import standard_module
 from importdiag.model.change import Change, Request
 from importdiag.model.imports import package_of
 from importdiag.model.paths import is_installed, is_standard
-from importdiag.model.report import Report
+from importdiag.model.report import Import, Report
 
 # Limits on what is suggested unasked.
 MOST_TRIED, MOST_EXPLAINED, MOST_FILES = 4, 3, 10
@@ -31,12 +31,14 @@ def heavy_modules(report: Report) -> list[str]:
         and not (row.file.startswith("<") or standard_module(row.file))
     ]
     rows.sort(key=lambda row: -row.total_ms)
-    # Another package is put off as a whole; a package's own modules, one by one.
-    names = (
-        row.name if package_of(row.name) == package_of(row.parent or "") else package_of(row.name)
-        for row in rows
-    )
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(map(_unit_to_defer, rows)))
+
+
+def _unit_to_defer(row: Import) -> str:
+    """Another package as a whole; a package's own modules and the standard ones, one by one."""
+    package = package_of(row.name)
+    is_apart = package == package_of(row.parent or "") or is_standard(row.origin or "")
+    return row.name if is_apart else package
 
 
 def still_imported(change: Change, requests: Sequence[Request]) -> str | None:
@@ -49,6 +51,18 @@ def still_imported(change: Change, requests: Sequence[Request]) -> str | None:
 
 def _is_users_own(file: str) -> bool:
     return not (is_installed(file) or is_standard(file))
+
+
+def _attributes_among(avoided: Collection[str]) -> set[str]:
+    """Importing a submodule makes it an attribute of its package, and callers rely on that."""
+    public = (name for name in avoided if "." in name and "._" not in f".{name}")
+    return {name for name in public if name.rpartition(".")[0] not in avoided}
+
+
+def _warning_of_lost(attributes: Collection[str]) -> Iterator[str]:
+    if names := sorted(attributes):
+        more = f" and {len(names) - 3} more" if names[3:] else ""
+        yield f"Code that uses {', '.join(names[:3])}{more} must now import that by its full name."
 
 
 class Deferrals:
@@ -76,16 +90,22 @@ class Deferrals:
                 yield change
 
     def of(self, modules: Sequence[str], is_asked_for: bool = True) -> Change:
+        avoided = self.graph.avoided_without(modules)
         change = Change(
             f"defer the import of {', '.join(modules)}",
-            self.graph.ms_of(self.graph.avoided_without(modules)),
+            self.graph.ms_of(avoided),
             deferred=list(modules),
         )
+        attributes = _attributes_among(avoided)
         try:
             files = self._files(modules, is_asked_for)
             taken = {file: self._taken_from(file.module) for file in files}
             for file in files:
-                change.edits += file.edits(taken[file])
+                served = file.served(taken[file], attributes)
+                change.edits += file.edits(taken[file], served.submodules)
+                change.served += [
+                    (file.module, name) for name in (*served.names, *served.submodules)
+                ]
             names = ", ".join(modules)
             first = f"The side effects of importing {names}, and any ImportError, move to its use."
             if all(file.is_never_used(taken[file]) for file in files):
@@ -94,6 +114,7 @@ class Deferrals:
             change.warnings = [
                 f"{first} Run your tests.",
                 *self._warnings(modules, files, is_asked_for),
+                *_warning_of_lost(attributes.difference(map(".".join, change.served))),
             ]
         except Obstacle as obstacle:
             is_futile = isinstance(obstacle, Needed)
@@ -129,6 +150,8 @@ class Deferrals:
             if not request.is_in_body:
                 place = f"{request.file}:{request.line}" if request.file else request.owner
                 raise Needed(f"{place} imports it anyway, in a call that the target makes")
+            if is_standard(request.file) and not is_asked_for:
+                raise Needed(f"the standard library's {request.owner} imports it too")
             by_file.setdefault(request.file, []).append(request)
         if not by_file:
             raise Needed("no import statement of the target's asks for it")

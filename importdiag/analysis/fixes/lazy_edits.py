@@ -6,6 +6,7 @@ import ast
 import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from importdiag.analysis.fixes.import_graph import is_in_any
 from importdiag.analysis.fixes.name_uses import Function, NameUses, branch_at_run_time
@@ -34,6 +35,13 @@ class ImportSite:
     @property
     def bound(self) -> list[str]:
         return [alias.asname or alias.name.partition(".")[0] for alias in self.aliases]
+
+
+class Served(NamedTuple):
+    """The attributes of a module that are imported when they are first asked for."""
+
+    names: list[str]
+    submodules: list[str]
 
 
 def _text(node: Statement, aliases: Sequence[ast.alias]) -> str:
@@ -113,12 +121,20 @@ class LazyFile:
         return [site for site in self.sites if used.isdisjoint(site.bound)]
 
     def is_never_used(self, taken_by_others: Collection[str]) -> bool:
-        is_exported = any(self._is_exported(site, taken_by_others) for site in self.sites)
-        return self.unused_sites() == self.sites and not is_exported
+        return self.unused_sites() == self.sites and not self._exported(taken_by_others)
 
-    def edits(self, taken_by_others: Collection[str]) -> Iterator[Edit]:
+    def served(self, taken_by_others: Collection[str], unloaded: Collection[str]) -> Served:
         """`taken_by_others` are the names that other modules take from this one."""
-        exported = [site for site in self.sites if self._is_exported(site, taken_by_others)]
+        names = [name for site in self._exported(taken_by_others) for name in site.bound]
+        parts = (module.rpartition(".") for module in unloaded if names and not self.is_native)
+        own = {name for package, _, name in parts if package == self.module}
+        return Served(names, sorted(own.difference(names)))
+
+    def _exported(self, taken_by_others: Collection[str]) -> list[ImportSite]:
+        return [site for site in self.sites if self._is_exported(site, taken_by_others)]
+
+    def edits(self, taken_by_others: Collection[str], submodules: Sequence[str]) -> Iterator[Edit]:
+        exported = self._exported(taken_by_others)
         getter = None if self.is_native else self._own_getter()
         for site in self.sites:
             node = site.node
@@ -129,7 +145,7 @@ class LazyFile:
             elif exported and not getter and site is exported[0]:
                 added += [
                     "def __getattr__(name):",
-                    *(f"    {text}" for text in self._lookups(exported, "name")),
+                    *(f"    {text}" for text in self._lookups(exported, submodules, "name")),
                     '    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")',
                 ]
             indented = tuple(self.source.indent_of(node) + text for text in added)
@@ -141,7 +157,7 @@ class LazyFile:
             raise self._obstacle(line, "hands it on to a module that imports * from this one")
         if exported and getter:
             parameter = [*getter.args.posonlyargs, *getter.args.args][0].arg
-            yield self._opening(getter, list(self._lookups(exported, parameter)))
+            yield self._opening(getter, list(self._lookups(exported, submodules, parameter)))
         elif exported and "__getattr__" in self.uses.rebound:
             raise self._obstacle(self.uses.rebound["__getattr__"], "sets its own __getattr__")
         for site in self.sites:
@@ -178,13 +194,19 @@ class LazyFile:
             return [f"import {self.module}.{a.name} as {a.asname or a.name}" for a in aliases]
         return [_text(site.node, aliases)]
 
-    def _lookups(self, sites: Sequence[ImportSite], parameter: str) -> Iterator[str]:
+    def _lookups(
+        self, sites: Sequence[ImportSite], submodules: Sequence[str], parameter: str
+    ) -> Iterator[str]:
         by_names: dict[tuple[str, ...], list[str]] = {}
         for site in sites:
             by_names.setdefault(tuple(site.bound), []).extend(self._imports(site, site.aliases))
         for names, imports in by_names.items():
             yield f"if {parameter} in {names!r}:"
             yield from (f"    {text}" for text in [*imports, f"return locals()[{parameter}]"])
+        if submodules:
+            yield f"if {parameter} in {tuple(submodules)!r}:"
+            yield "    from importlib import import_module as import_submodule"
+            yield f'    return import_submodule(f"{{__name__}}.{{{parameter}}}")'
 
     def _opening(self, function: Function, added: Sequence[str]) -> Edit:
         """Puts lines first in a function, after its docstring."""

@@ -45,6 +45,10 @@ class NameUses(ast.NodeVisitor):
     def visit_If(self, node: ast.If) -> None:
         taken = branch_at_run_time(node)
         self._visit_all([node.test, *node.body, *node.orelse] if taken is None else taken)
+        if taken is not None:
+            for statement in node.orelse if taken is node.body else node.body:
+                names = (each for each in ast.walk(statement) if isinstance(each, ast.Name))
+                self.in_annotations.update(each.id for each in names)
 
     def visit_alias(self, node: ast.alias) -> None:
         name = node.asname or node.name
