@@ -59,3 +59,9 @@ def test_the_terminal_gives_the_saving_and_the_text_to_paste():
     assert "   Costs 90 ms (80 ms to 100 ms), 3% of 3.00 s, in 9 pairs of runs." in rows
     assert {"import gc", "  x?[2J"} <= set(rows) and "export A=1" not in rows
     assert not pointer_lines(report, 80)
+
+
+def test_a_saving_on_a_noisy_machine_gets_the_pairs_that_it_needs():
+    trials = [race([150], 150, 400, seed)[0] for seed in range(20)]
+    assert {trial.verdict for trial in trials} == {"helps"}
+    assert max(trial.pairs for trial in trials) > 40

@@ -20,7 +20,7 @@ ERROR, STRICT_ERROR, PAIRS_FOR_STRICT = 0.05, 0.002, 30
 LEAST_MS, LEAST_SHARE = 5.0, 0.03
 # A saving is measured on until it is known this well, or has had twice the fewest pairs.
 PRECISION = 0.15
-FIRST_LOOK, MOST_PAIRS = 3, 40
+FIRST_LOOK, MOST_PAIRS, MOST_PAIRS_IF_SAVING = 3, 40, 160
 
 
 @dataclass
@@ -71,7 +71,8 @@ class Trial:
 
     @property
     def is_open(self) -> bool:
-        if self.settled or self.pairs >= MOST_PAIRS:
+        seems_to_save = self.saved_ms >= 2 * self.least_ms
+        if self.settled or self.pairs >= (MOST_PAIRS_IF_SAVING if seems_to_save else MOST_PAIRS):
             return False
         if self.verdict == "helps":
             is_vague = self.high_ms - self.low_ms > 2 * PRECISION * self.saved_ms
