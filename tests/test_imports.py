@@ -1,5 +1,7 @@
 """The rows of `imports`: who asked for what, on every version of Python."""
 
+import random
+
 import pytest
 
 
@@ -133,3 +135,22 @@ def test_a_module_that_is_run_by_hand_has_its_row(any_stage, hooks):
     assert result.finding("wait").module == "heavy"
     if not hooks:
         any_stage.assert_blames(result.finding("wait"), "heavy.py")
+
+
+def test_each_import_of_a_long_module_has_its_line(any_stage):
+    generator, lines, expected = random.Random(3), [], {}
+    for number in range(300):
+        any_stage.write(f"m{number}.py")
+        lines += [""] * generator.choice([0, 0, 1, 300]) + ["x = [1, 2]"] * generator.randrange(4)
+        if number % 50 == 0:  # A loop comes back to an earlier line.
+            any_stage.write(f"first{number}.py")
+            any_stage.write(f"again{number}.py")
+            lines += ["for name in ('first', 'again'):", f"  __import__(name + '{number}')"]
+            expected[f"first{number}"] = expected[f"again{number}"] = len(lines)
+            lines.append(f"  import m{number}")
+        else:
+            lines.append(f"import m{number}")
+        expected[f"m{number}"] = len(lines)
+    (any_stage.folder / "app.py").write_text("\n".join(lines))
+    imports = any_stage.run("app").report.main.imports
+    assert {row.name: row.line for row in imports if row.parent == "app"} == expected

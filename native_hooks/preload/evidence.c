@@ -32,7 +32,8 @@ uintptr_t record_stacks(struct workspace *workspace, struct registers registers)
     struct memory *memory = &workspace->memory;
     uintptr_t state = python_thread_state(memory, &process_map, thread_id());
     text_char(&workspace->record, NEXT_FIELD);
-    write_python_stack(&workspace->record, memory, &process_map, state, TO_MODULE_BODY);
+    write_python_stack(&workspace->record, memory, &process_map, state, TO_MODULE_BODY,
+                       &workspace->bookmarks);
     text_char(&workspace->record, NEXT_FIELD);
     write_native_stack(&workspace->record, memory, &process_map, true, registers);
     return state;

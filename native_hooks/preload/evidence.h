@@ -2,12 +2,14 @@
 #pragma once
 
 #include "../stacks/native_stack.h"
+#include "../stacks/python_lines.h"
 #include "process.h"
 
 /* Too large for a thread's stack, so a few are shared. */
 struct workspace {
     bool taken;
     struct memory memory;
+    struct line_bookmarks bookmarks;
     struct text record;
     char buffer[32768];
 };

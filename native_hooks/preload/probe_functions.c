@@ -16,7 +16,7 @@ static object *check_layout(object *self, object *argument) {
     process_map.main_thread_state = (uintptr_t)python.PyGILState_GetThisThreadState();
     process_map.python_minor = python.minor_version;
     uintptr_t state = python_thread_state(&workspace->memory, &process_map, thread_id());
-    write_python_stack(&workspace->record, &workspace->memory, &process_map, state, WHOLE_STACK);
+    write_python_stack(&workspace->record, &workspace->memory, &process_map, state, WHOLE_STACK, NULL);
     bool matches = after_prefix(text_terminate(&workspace->record), "<string>\x1c" "2\x1c<module>");
     if (!matches) process_map.python_minor = 0;
     workspace_release(workspace);
@@ -78,6 +78,7 @@ static void write_field(struct text *record, object *value) {
 static object *record_arguments(object *arguments, enum urgency urgency, bool with_stack) {
     /* The GIL is held, so this thread's frames are whole and may be read directly. */
     static struct memory memory = {.trusted_start = 4096, .trusted_end = UINTPTR_MAX};
+    static struct line_bookmarks bookmarks;
     struct moment moment = estimated_now();
     object *kind = python.PyTuple_GetItem(arguments, 0);
     const char *name = kind ? python.PyUnicode_AsUTF8(kind) : NULL;
@@ -91,7 +92,8 @@ static object *record_arguments(object *arguments, enum urgency urgency, bool wi
     }
     if (with_stack) {
         text_char(record, NEXT_FIELD);
-        write_python_stack(record, &memory, &process_map, (uintptr_t)python.PyThreadState_Get(), TO_MODULE_BODY);
+        uintptr_t state = (uintptr_t)python.PyThreadState_Get();
+        write_python_stack(record, &memory, &process_map, state, TO_MODULE_BODY, &bookmarks);
     }
     batch_end(&batched, urgency);
     return python.PyBool_FromLong(true);

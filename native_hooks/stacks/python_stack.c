@@ -1,7 +1,5 @@
 #include "python_stack.h"
 
-#include "python_lines.h"
-
 enum { MAX_THREADS = 4096, MAX_FRAMES = 4096, INNER_FRAMES = 24, FRAMES_OF_WHOLE_STACK = 120 };
 
 uintptr_t python_thread_state(struct memory *memory, const struct process_map *map, int thread) {
@@ -49,7 +47,7 @@ static bool runs_modules(const char *function) {
 }
 
 void write_python_stack(struct text *text, struct memory *memory, const struct process_map *map,
-                        uintptr_t state, enum python_depth depth) {
+                        uintptr_t state, enum python_depth depth, struct line_bookmarks *bookmarks) {
     if (!state) return;
     const struct python_layout *layout = python_layout(map->python_minor);
     uintptr_t frame = memory_word(memory, state + layout->frame);
@@ -78,7 +76,7 @@ void write_python_stack(struct text *text, struct memory *memory, const struct p
         if (written++) text_char(text, NEXT_ITEM);
         text_string(text, file);
         text_char(text, NEXT_PART);
-        text_number(text, python_line(memory, layout, frame, code));
+        text_number(text, python_line(memory, layout, frame, code, file, bookmarks));
         text_char(text, NEXT_PART);
         text_string(text, name);
     }

@@ -3,6 +3,7 @@
 
 #include "memory.h"
 #include "process_map.h"
+#include "python_lines.h"
 
 enum python_depth { TO_MODULE_BODY, WHOLE_STACK };
 
@@ -11,7 +12,7 @@ uintptr_t python_thread_state(struct memory *memory, const struct process_map *m
 
 /* Appends the frames, innermost first, less those of the import system. */
 void write_python_stack(struct text *text, struct memory *memory, const struct process_map *map,
-                        uintptr_t state, enum python_depth depth);
+                        uintptr_t state, enum python_depth depth, struct line_bookmarks *bookmarks);
 
 /* Returns whether the thread is inside a trace, profile or monitoring callback. */
 bool python_is_in_callback(struct memory *memory, const struct process_map *map, uintptr_t state);
