@@ -43,17 +43,15 @@ def test_one_costly_sample_does_not_blind_the_sampler(stage):
 
 def test_the_line_is_right_on_every_version(any_stage):
     padding = "".join(f"x{n} = (\n{n},\n\n\n[])\n" for n in range(200)) + "\n" * 300
-    any_stage.write(
-        "pâté_模块.py",
-        f"import re\n{padding}P = [re.compile('(a|b%d)+x' % n) for n in range(3000)]  # culprit",
-    )
+    patterns = "P = [re.compile('(a|b%d)+x' % n) for n in burner.turns(0.2)]  # culprit"
+    any_stage.write("pâté_模块.py", f"import burner, re\n{padding}{patterns}")
     finding = any_stage.run("pâté_模块").finding("python-hotspot")
     assert (finding.subject, finding.advice) == ("re", "Compile the patterns on first use.")
     any_stage.assert_blames(finding, "pâté_模块.py")
 
 
 def test_matching_a_pattern_is_told_from_compiling_one(stage):
-    code = "import re; re.match('(a+)+$', 22 * 'a' + 'b')"
+    code = "import re; re.match('(a+)+$', 23 * 'a' + 'b')"
     assert "backtracking" in stage.run("-c", code).finding("python-hotspot").advice
 
 

@@ -7,6 +7,11 @@ import pytest
 PARTS = range(40)
 
 
+def spin(seconds):
+    """Burns time in the module's own body, where `burner` would take the blame."""
+    return f"from time import thread_time as now\nend = now() + {seconds}\nwhile now() < end: pass"
+
+
 def import_parts(stage, body):
     for number in PARTS:
         stage.write(f"part{number}.py", body.format(number=number))
@@ -49,9 +54,7 @@ def test_many_different_children(stage):
 
 
 def test_many_dependencies(stage):
-    import_parts(
-        stage, "import time\nend = time.thread_time() + 0.012\nwhile time.thread_time() < end: pass"
-    )
+    import_parts(stage, spin(0.012))
     assert_pooled(stage.run("slow"), "heavy-import", stage.planted_ms)
 
 
@@ -64,9 +67,8 @@ def test_many_site_hooks(own_stage):
 
 
 def test_a_package_of_many_quick_modules(stage):
-    body = "import time\nend = time.thread_time() + 0.01\nwhile time.thread_time() < end: pass"
     for number in PARTS:
-        stage.write(f"big/models/m{number}.py", body)
+        stage.write(f"big/models/m{number}.py", spin(0.01))
     stage.write("big/models/__init__.py", "".join(f"from . import m{n}\n" for n in PARTS))
     stage.write("big/__init__.py", "import stopwatch\nwith stopwatch.timed():\n import big.models")
     result = stage.run("big")
@@ -84,9 +86,9 @@ def test_small_causes_that_stay_small_are_not_pooled(stage):
 
 
 def test_a_dependency_in_a_namespace_has_its_own_name(stage):
-    for number in range(12):
-        stage.write(f"vendor/auth/m{number}.py", "for _ in range(100_000): pass")
-    stage.write("vendor/auth/__init__.py", "".join(f"from . import m{n}\n" for n in range(12)))
+    for number in PARTS:
+        stage.write(f"vendor/auth/m{number}.py", spin(0.004))
+    stage.write("vendor/auth/__init__.py", "".join(f"from . import m{n}\n" for n in PARTS))
     stage.write("app.py", "import vendor.auth")
     assert stage.run("app").finding("heavy-import").subject == "vendor.auth"
 
@@ -94,8 +96,7 @@ def test_a_dependency_in_a_namespace_has_its_own_name(stage):
 def test_a_heavy_import_gives_its_whole_cost_beside_its_own(stage):
     stage.write("dependency/__init__.py", "".join(f"from . import m{n}\n" for n in range(60)))
     for number in range(60):
-        spin = "end = time.thread_time() + 0.005\nwhile time.thread_time() < end: pass"
-        stage.write(f"dependency/m{number}.py", f"import time\n{spin}")
+        stage.write(f"dependency/m{number}.py", spin(0.005))
     stage.write("dependency/m0.py", "import time\ntime.sleep(0.2)")
     stage.write("app.py", "import dependency")
     finding = stage.run("app").finding("heavy-import")

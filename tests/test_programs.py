@@ -171,7 +171,19 @@ def test_a_parent_gives_its_childs_cause_as_evidence(stage):
     assert not result.findings("wait")
 
 
-LIBRARY = "def step(n):\n    return n + 1\nfor number in range(400_000):\n    step(number)"
+def write_library_of_many_calls(stage, seconds):
+    stage.write(
+        "library.py",
+        f"""
+        import burner, stopwatch
+        def step(n):
+            return n + 1
+        with stopwatch.timed():
+            for _ in burner.turns({seconds}):
+                for number in range(500):
+                    step(number)
+        """,
+    )
 
 
 @pytest.mark.parametrize(
@@ -187,20 +199,21 @@ LIBRARY = "def step(n):\n    return n + 1\nfor number in range(400_000):\n    st
 def test_a_python_hook_is_named_with_who_installed_it(any_stage, install):
     if "monitoring" in install and any_stage.plain("-c", "import sys; sys.monitoring").returncode:
         pytest.skip("sys.monitoring needs Python 3.12")
-    callback = "def on_event(*event):\n    sorted(range(20))\n    return on_event"
+    callback = "def on_event(*event):\n    sorted(range(200))\n    return on_event"
     any_stage.write("spy.py", f"import sys\n{callback}\n{install}  # culprit")
-    any_stage.write("library.py", LIBRARY.replace("400_000", "60_000"))
+    write_library_of_many_calls(any_stage, 0.2)
     result = any_stage.run("spy", "library")
-    assert result.kinds()[0] == "trace-hook"
-    assert result.finding("trace-hook").subject == "spy"
-    any_stage.assert_blames(result.finding("trace-hook"), "spy.py")
+    finding = result.finding("trace-hook")
+    assert (result.kinds()[0], finding.subject) == ("trace-hook", "spy")
+    assert finding.ms > (any_stage.planted_ms - result.ms("scheduler")) / 2, result.out
+    any_stage.assert_blames(finding, "spy.py")
 
 
 @pytest.mark.parametrize(
     ("tool", "owner"), [(["coverage", "run"], "coverage"), (["cProfile"], "cProfile")]
 )
 def test_real_tools_with_hooks_in_c(stage, tool, owner):
-    stage.write("library.py", LIBRARY.replace("400_000", "1_500_000"))
+    write_library_of_many_calls(stage, 0.6)
     stage.write("job.py", "import library")
     result = stage.run("--", sys.executable, "-m", *tool, "job.py")
     assert result.code == 0
@@ -278,7 +291,7 @@ def test_a_hook_that_was_removed_or_an_audit_hook_is_no_trace_hook(stage):
 
 def test_a_preloaded_allocator_is_a_trace_hook(stage):
     library = stage.compile("slow_allocator.c")
-    code = "kept = [bytearray(2000) for _ in range(40_000)]"
+    code = "import burner; [bytes(2000)[0] for _ in burner.turns(0.3) for _ in range(100)]"
     result = stage.run(
         "--", "sh", "-c", f'LD_PRELOAD="{library}:$LD_PRELOAD" exec {stage.python} -c "{code}"'
     )
@@ -333,7 +346,7 @@ def test_ranks_are_compared_and_a_damaged_report_is_named(stage):
 def test_a_hook_set_from_c_belongs_to_its_extension(stage):
     stage.compile("c_tracer.c", output="c_tracer.so")
     stage.write("app.py", "import c_tracer\nimport library")
-    stage.write("library.py", LIBRARY.replace("400_000", "20_000"))
+    write_library_of_many_calls(stage, 0.2)
     finding = stage.run("app").finding("trace-hook")
     assert (finding.subject, finding.side, finding.symbol) == ("c_tracer", "native", "on_event")
 

@@ -123,7 +123,7 @@ def test_a_python_walk(stage, tree, walk, hooks):
         ROOT = {os.path.relpath(tree, stage.folder)!r}
         os.listdir("/")
         with stopwatch.timed():
-            {walk}  # culprit
+            for _ in range(3): {walk}  # culprit
         """,
     )
     result = stage.run("--syscalls", "off", *hooks, "scan")
