@@ -291,7 +291,8 @@ def test_a_hook_that_was_removed_or_an_audit_hook_is_no_trace_hook(stage):
 
 def test_a_preloaded_allocator_is_a_trace_hook(stage):
     library = stage.compile("slow_allocator.c")
-    code = "import burner; [bytes(2000)[0] for _ in burner.turns(0.3) for _ in range(100)]"
+    # A bytearray comes from malloc, which the library slows. bytes(n) would come from calloc.
+    code = "import burner; [bytearray(2000)[0] for _ in burner.turns(0.3) for _ in range(100)]"
     result = stage.run(
         "--", "sh", "-c", f'LD_PRELOAD="{library}:$LD_PRELOAD" exec {stage.python} -c "{code}"'
     )
