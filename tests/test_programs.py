@@ -155,6 +155,19 @@ def test_each_worker_has_its_own_ledger_however_it_ends(edge_stage, method):
     assert result.findings("subprocess")
 
 
+def test_forked_workers_have_stacks_when_the_parents_id_is_also_part_of_a_pointer(stage):
+    decoy = stage.compile("thread_id_decoy.c")
+    stage.write("heavy.py", "import burner\nburner.burn(0.15)  # culprit")
+    stage.write("job.py", WORKERS)
+    # The last library's constructor runs first.
+    command = f'LD_PRELOAD="$LD_PRELOAD:{decoy}" exec {stage.python} job.py fork'
+    processes = stage.run("--", "sh", "-c", command).report.processes
+    worker = next(each for each in processes if each.role == "worker 0")
+    hotspot = next(each for each in worker.findings if each.kind == "python-hotspot")
+    assert hotspot.subject == "burner"
+    stage.assert_blames(hotspot, "heavy.py")
+
+
 def test_forked_workers_of_a_parent_that_has_imported_repeat_nothing(stage):
     stage.write("heavy.py", "import burner\nburner.burn(0.15)")
     stage.write("job.py", "    import heavy" + WORKERS)

@@ -57,10 +57,13 @@ void importdiag_on_loader_event(enum loader_event event) {
     else record_call("dlopen", "", 0);
 }
 
-/* glibc keeps the kernel's thread id inside the block that a pthread_t points to. */
+/* glibc keeps the kernel's thread id inside the block that a pthread_t points to, at the start of a
+ * word and after a header. The header's flags and the upper half of a pointer can equal the id by
+ * chance, and would not follow it into another thread or a forked child. */
 static int find_pthread_tid_offset(void) {
+    enum { INTS_IN_WORD = sizeof(void *) / sizeof(int), HEADER_WORDS = 16 };
     const int *block = (const int *)pthread_self(), thread = thread_id();
-    for (int index = 0; index < 256; index++)
+    for (int index = HEADER_WORDS * INTS_IN_WORD; index < 256; index += INTS_IN_WORD)
         if (block[index] == thread) return index * (int)sizeof *block;
     return 0;
 }
