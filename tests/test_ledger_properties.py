@@ -62,7 +62,8 @@ def recordings(draw):
     process.main_start, process.finished = sorted(draw(st.tuples(times, times)))
     process.cpu_clocks[1] = draw(st.lists(st.tuples(times, times), max_size=12))
     process.samples = [Sample(time, draw(stacks)) for time, _ in sorted(process.cpu_clocks[1])]
-    polls = st.builds(Poll, times, times, times, st.integers(-1, 9), st.none() | blocked_calls)
+    counts = st.integers(-1, 9)
+    polls = st.builds(Poll, times, times, times, counts, st.none() | blocked_calls, counts, counts)
     process.polls = sorted(draw(st.lists(polls, max_size=12)), key=lambda poll: poll.time)
     status = draw(st.sampled_from(["ok", "timeout"]))
     return Recording(Target(["a"]), status, 0, [process], LocalMachine(), 0)
@@ -132,6 +133,32 @@ def test_a_gap_borrows_a_neighbours_wait_only_if_its_module_could_have_it(kind, 
     recording = Recording(Target(["first"]), "ok", 0, [process], LocalMachine(), 0)
     first, _ = analyse(recording).report.main.imports
     assert {row.cause: row.ms for row in first.ledger} == {"code": 9, cause: 1}
+
+
+@pytest.mark.parametrize(
+    ("sleeps", "bytes_read", "cause"),
+    [
+        (5, 8192, "filesystem"),
+        (5, 4096, "unattributed"),
+        (4, 4096, "scheduler"),
+        (4, 8192, "scheduler"),
+        (-1, -1, "unattributed"),
+    ],
+)
+def test_the_kernels_counters_explain_a_gap_between_two_polls(sleeps, bytes_read, cause):
+    """The thread lost the CPU twice, but the run queue does not account for the time."""
+    ms = MILLISECOND
+    process = ProcessRecording(1, 0, 10 * ms, main_thread=1, is_python=True, has_probe=True)
+    process.main_start = 1
+    process.spans = [ImportSpan("import", "only", 1, 2 * ms, 8 * ms)]
+    process.cpu_clocks[1] = [(0, 0), (2 * ms, 2 * ms), (8 * ms, 7 * ms), (10 * ms, 9 * ms)]
+    process.polls = [
+        Poll(ms, ms, 0, 7, None, 4, 4096),
+        Poll(9 * ms, 8 * ms, 0, 9, None, sleeps, bytes_read),
+    ]
+    recording = Recording(Target(["only"]), "ok", 0, [process], LocalMachine(), 0)
+    (only,) = analyse(recording).report.main.imports
+    assert {row.cause: row.ms for row in only.ledger} == {"code": 5, cause: 1}
 
 
 def test_a_slow_modules_samples_do_not_speak_for_the_quick_ones_before_it():

@@ -330,6 +330,36 @@ def test_cold_evicts_the_targets_files(stage):
     assert "/many/" in result.finding("cold-cache").subject
 
 
+def test_disk_reads_too_brief_for_a_poll_are_the_filesystems(stage):
+    if "tmpfs" in subprocess.getoutput(f"stat -f -c %T {stage.folder}"):
+        pytest.skip("files in memory cannot be evicted")
+    stage.write("small.txt", "x" * 4000)
+    stage.write(
+        "reads.py",
+        """
+        import os, time, burner, stopwatch
+        def queued():
+            with open("/proc/thread-self/schedstat") as counters:
+                return int(counters.read().split()[1]) / 1e9
+        def off_cpu():
+            return time.perf_counter() - time.thread_time() - queued()
+        file = os.open("small.txt", os.O_RDONLY)
+        os.fsync(file)
+        before = off_cpu()
+        for _ in range(400):
+            burner.burn(0.003)
+            os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
+            os.pread(file, 4000, 0)
+        stopwatch.note(off_cpu() - before)
+        """,
+    )
+    result = stage.run("reads")
+    assert result.ms("unattributed") <= 0.2 * stage.planted_ms + 3, result.out
+    # The planted time includes any that a virtual machine's host took.
+    assert result.ms("filesystem") + result.ms("scheduler") >= 0.8 * stage.planted_ms - 3
+    assert not result.findings("slow-filesystem")
+
+
 def test_competition_for_the_cpu_is_the_schedulers(stage):
     stage.write(
         "crowded.py",

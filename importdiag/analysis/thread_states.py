@@ -2,7 +2,7 @@
 
 Every record carries the thread's CPU clock, so the time off the CPU between two records is exact.
 The polls made from outside then say what it was: run-queue time by the kernel's counter, and
-blocked time by the calls that they caught.
+blocked time by the calls that they caught or else by the counts of sleeps and of disk reads.
 """
 
 from __future__ import annotations
@@ -16,7 +16,8 @@ from importdiag.model.recording import MILLISECOND, Blocked, Poll
 
 # "stolen" is runnable time that the kernel did not count: a hypervisor had taken the CPU.
 # "unseen" is time off the CPU that no poll caught. Its `blocked` is a guess: the nearest that was.
-State = Literal["running", "queued", "stolen", "blocked", "unseen"]
+# "reading" is the same, between two polls that saw the thread's count of disk reads grow.
+State = Literal["running", "queued", "stolen", "blocked", "unseen", "reading"]
 
 # The two clocks of a record are not read at the same instant.
 CLOCK_JITTER = 30_000
@@ -112,7 +113,8 @@ class _OffCpu:
         elif rest and self._never_blocked(before, after, rest):
             parts.append((rest, "stolen", None))
         elif rest:
-            parts.append((rest, "unseen", self._nearest_caught(low, start, end)))
+            state: State = "reading" if self._read_from_disk(before, after) else "unseen"
+            parts.append((rest, state, self._nearest_caught(low, start, end)))
         return [*parts, (queued, "queued", None)]
 
     def _take_queued(self, before: int, after: int, off_cpu: int) -> int:
@@ -127,11 +129,15 @@ class _OffCpu:
     def _never_blocked(self, before: int, after: int, length: int) -> bool:
         if before < 0 or before == after or self._polls[after].switches < 0:
             return False
-        if self._polls[before].switches == self._polls[after].switches:
+        first, last = self._polls[before], self._polls[after]
+        if first.switches == last.switches or 0 <= first.sleeps == last.sleeps:
             return True
         # A wait this long would have been caught by one of the polls.
         longest_gap = max(b - a for a, b in pairwise(self._times[before : after + 1]))
         return length > 4 * longest_gap
+
+    def _read_from_disk(self, before: int, after: int) -> bool:
+        return before >= 0 and 0 <= self._polls[before].bytes_read < self._polls[after].bytes_read
 
     def _nearest_caught(self, index: int, start: int, end: int) -> Blocked | None:
         near = self._caught[max(0, index - 1) : index + 1]

@@ -154,7 +154,7 @@ def _settle_guesses(slices: list[Slice], calls: Sequence[Call]) -> None:
         for each in slices[position : position + 1]:
             known.update((each.owner, kind) for kind in WAITS_AFTER_CALL.get(call.kind, ()))
     for each in slices:
-        if each.state == "unseen" and each.blocked:
+        if each.state in ("unseen", "reading") and each.blocked:
             if each.blocked.kind in AMBIENT_WAITS or (each.owner, each.blocked.kind) in known:
                 each.state = "blocked"
             else:
@@ -243,6 +243,8 @@ def _attribute(each: Slice, waits: dict[Blocked, Wait], has_probe: bool) -> None
         cause, each.subject = "network", each.phase.name
     elif each.blocked:
         cause, each.subject = waits[each.blocked]
+    elif each.state == "reading":
+        cause = "filesystem"
     elif each.stage == "shutdown" and phase_cause in (None, "gc") and each.state != "blocked":
         cause = "shutdown"
     elif each.state == "blocked":

@@ -18,7 +18,7 @@ def read_proc(path: str) -> bytes:
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            return os.read(descriptor, 4096)
+            return os.read(descriptor, 16384)
         finally:
             os.close(descriptor)
     except OSError:

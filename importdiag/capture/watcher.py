@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,10 +20,17 @@ from importdiag.model.recording import MILLISECOND, Blocked, Poll, ThreadState
 # A wait on a lock that lasts this long is worth asking the other threads about.
 LONG_LOCK_WAIT = 10 * MILLISECOND
 MAX_OTHER_THREADS = 16
+SLEEPS = re.compile(rb"\nvoluntary_ctxt_switches:\s*(\d+)\n")
+BYTES_READ = re.compile(rb"\nread_bytes:\s*(\d+)\n")
 
 
 def _state_letter(stat: bytes) -> bytes:
     return stat.rpartition(b")")[2][1:2]
+
+
+def _count(pattern: re.Pattern[bytes], path: str) -> int:
+    found = pattern.search(read_proc(path))
+    return int(found[1]) if found else -1
 
 
 class Watcher:
@@ -50,7 +58,7 @@ class Watcher:
     def poll(self) -> None:
         text = read_proc(f"{self._task}/syscall")
         now = time.perf_counter_ns()
-        cpu, queued, switches = self._counters()
+        counters = self._counters(now)
         self.sees_calls |= bool(text)
         if not text:  # The kernel lacks that file, or ptrace is restricted.
             state = _state_letter(read_proc(f"{self._task}/stat"))
@@ -60,8 +68,8 @@ class Watcher:
 
         if text.startswith(b"running"):
             self.blocked = self._episode = None
-        elif (text, switches) != self._episode:
-            self._episode, self.blocked_since = (text, switches), now
+        elif (text, counters.switches) != self._episode:
+            self._episode, self.blocked_since = (text, counters.switches), now
             self._next_look_at_others = now + LONG_LOCK_WAIT
             self.blocked = self._explain(text)
             if self.blocked and self.blocked.kind == "lock":
@@ -73,19 +81,29 @@ class Watcher:
             self._next_look_at_others = now + (now - self.blocked_since) // 2
             self.blocked.other_threads += self._other_threads()
         self.last_blocked = now if self.blocked else self.last_blocked
-        self.process.polls.append(Poll(now, cpu, queued, switches, self.blocked))
+        self.process.polls.append(counters._replace(blocked=self.blocked))
 
     def poll_at_exit(self, end: int) -> None:
         """The counters of a process that has exited stay readable until it is reaped."""
-        cpu, queued, switches = self._counters()
-        if cpu >= 0:
-            self.process.polls.append(Poll(end, cpu, queued, switches, None))
+        counters = self._counters(end)
+        if counters.cpu >= 0:
+            self.process.polls.append(counters)
 
-    def _counters(self) -> tuple[int, int, int]:
+    def _counters(self, now: int) -> Poll:
         match read_proc(f"{self._task}/schedstat").split():
             case [cpu, queued, switches] if int(switches):
-                return int(cpu), int(queued), int(switches)
-        return -1, -1, -1
+                waits = self._sleeps_and_bytes_read(int(switches))
+                return Poll(now, int(cpu), int(queued), int(switches), None, *waits)
+        return Poll(now, -1, -1, -1, None)
+
+    def _sleeps_and_bytes_read(self, switches: int) -> tuple[int, int]:
+        """They cost more to read, and explain nothing unless a wait has ended since."""
+        polls = self.process.polls
+        if polls and polls[-1].switches == switches:
+            return polls[-1].sleeps, polls[-1].bytes_read
+        bytes_read = _count(BYTES_READ, f"{self._task}/io")
+        self.process.bytes_read = max(self.process.bytes_read, bytes_read)
+        return _count(SLEEPS, f"{self._task}/status"), bytes_read
 
     def _explain(self, text: bytes) -> Blocked | None:
         call = KernelCall.parse(text)

@@ -139,6 +139,9 @@ class Poll(NamedTuple):
     queued: int
     switches: int
     blocked: Blocked | None
+    # The switches that it asked for, by blocking.
+    sleeps: int = -1
+    bytes_read: int = -1
 
 
 CallKind = Literal["spawn", "connect", "resolve", "sleep", "dlopen", "hook", "list"]

@@ -26,7 +26,7 @@ def file_waited_for(each: Slice) -> str | None:
 
 
 def file_waits(case: Case) -> list[Slice]:
-    return [each for each in case.with_cause("filesystem") if each.state == "blocked"]
+    return [each for each in case.with_cause("filesystem") if each.state != "running"]
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -42,9 +42,7 @@ def find(case: Case) -> Iterator[Claim]:
         pace = (
             f": {counted(trips, 'wait')} of {duration(total_ms(slices) / trips)}" if trips else ""
         )
-        by_call = grouped(
-            slices, lambda each: each.blocked.call or "page faults" if each.blocked else None
-        )
+        by_call = grouped(slices, _call_waited_in)
         is_writing = next(iter(by_call), None) in WRITES
         if is_writing:
             slices, syncing = [*slices, *syncing], []
@@ -66,6 +64,10 @@ def find(case: Case) -> Iterator[Claim]:
                 f"Longest at {heaviest(slices, file_waited_for)}.",
             ],
         )
+
+
+def _call_waited_in(each: Slice) -> str:
+    return (each.blocked.call or "page faults") if each.blocked else "brief reads"
 
 
 def _syncing(case: Case) -> list[Slice]:
