@@ -21,6 +21,7 @@ from importdiag.model.recording import (
     Blocked,
     Call,
     ImportSpan,
+    Listing,
     Poll,
     ProcessRecording,
     Recording,
@@ -159,6 +160,23 @@ def test_the_kernels_counters_explain_a_gap_between_two_polls(sleeps, bytes_read
     recording = Recording(Target(["only"]), "ok", 0, [process], LocalMachine(), 0)
     (only,) = analyse(recording).report.main.imports
     assert {row.cause: row.ms for row in only.ledger} == {"code": 5, cause: 1}
+
+
+@pytest.mark.parametrize("brief", [Stack(), Stack((Frame("a.py", 3, "<module>"),))])
+def test_a_walk_in_a_thread_is_blamed_on_the_line_that_waited_longest(brief):
+    """Starting the thread is a wait too, and may be over before its stack has been read."""
+    ms = MILLISECOND
+    process = ProcessRecording(1, 0, 100 * ms, main_thread=1, is_python=True, has_probe=True)
+    process.main_start = 1
+    process.spans = [ImportSpan("import", "a", 1, 1, 100 * ms)]
+    process.cpu_clocks[1] = [(0, 0), (100 * ms, 0)]
+    join = Blocked("lock", stack=Stack((Frame("a.py", 4, "<module>"),)))
+    process.polls = [Poll(2 * ms, 0, 0, 1, Blocked("lock", stack=brief))]
+    process.polls += [Poll(at * ms, 0, 0, 2, join) for at in range(4, 100, 4)]
+    process.listings = [Listing(2, ms, 99 * ms, "/none/tree", Stack(), 2000, 50_000)]
+    recording = Recording(Target(["a"]), "ok", 0, [process], LocalMachine(), 0)
+    (finding,) = analyse(recording).report.findings
+    assert (finding.kind, finding.module, finding.line) == ("fs-walk", "a", 4)
 
 
 def test_a_slow_modules_samples_do_not_speak_for_the_quick_ones_before_it():

@@ -39,7 +39,7 @@ class Walk:
     slices: list[Slice] = field(default_factory=list)
     listings: list[Listing] = field(default_factory=list)
     # Where the main thread waited for it, if it ran in another.
-    waiter: Slice | None = None
+    awaited_in: list[Slice] = field(default_factory=list)
     # If all the rest stays under this folder, the first one listed was only its neighbour.
     _branch: str | None = None
 
@@ -106,8 +106,7 @@ def _listed_walks(
         if walk.listings[0].thread == process.main_thread:
             slices = list(_slices_during(walk, timeline))
         else:
-            slices = _waits_for(walk, timeline)
-            walk.waiter = slices[0] if slices else None
+            slices = walk.awaited_in = _waits_for(walk, timeline)
         walk.slices = [each for each in slices if each not in taken]
         taken.update(walk.slices)
         yield walk

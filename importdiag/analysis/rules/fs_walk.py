@@ -22,8 +22,9 @@ def find(case: Case) -> Iterator[Claim]:
     for walk in case.walks:
         slices = [each for each in walk.slices if each in unclaimed]
         site = Site(walk.owner, walk.stack) if walk.listings else site_of(slices)
-        if walk.waiter:
-            site = Site(walk.waiter.owner, Stack(walk.waiter.stack.python, walk.stack.native))
+        if walk.awaited_in:
+            waiter = site_of(walk.awaited_in)
+            site = Site(waiter.owner, Stack(waiter.stack.python, walk.stack.native))
         library = site.caller.library if site.caller else walk.library
         mount = case.recording.machine.mount_of(walk.root)
         details = ", ".join(filter(None, [_size(walk), mount and f"on {mount.type}"]))
@@ -59,7 +60,7 @@ def _evidence(walk: Walk, mount: Mount | None) -> Iterator[str]:
         yield "Seen in samples of its system calls, so the tree may be larger and was not counted."
     if walk.is_partial:
         yield "Only a part of it was traced, and counted."
-    if walk.waiter:
+    if walk.awaited_in:
         yield "It ran in another thread, which this line waited for."
     if mount:
         yield f"The filesystem is {mount.type}, mounted at {mount.point}."
