@@ -319,20 +319,23 @@ def test_a_slow_mount_is_named_and_the_same_files_on_disk_are_not(stage, slow_mo
     assert not {"slow-filesystem", "cold-cache"} & set(stage.run("slow").kinds())
 
 
+def skip_unless_files_can_be_evicted(stage):
+    if "tmpfs" in subprocess.getoutput(f"stat -f -c %T {stage.folder}"):
+        pytest.skip("files in memory cannot be evicted")
+
+
 def test_cold_evicts_the_targets_files(stage):
     stage.write("many/__init__.py", "".join(f"from . import m{n}\n" for n in range(600)))
     for number in range(600):
         stage.write(f"many/m{number}.py", f"DATA = {'x' * 200_000!r}")
     assert not stage.run("many").findings("cold-cache")
     result = stage.run("--cold", "many")
-    if "tmpfs" in subprocess.getoutput(f"stat -f -c %T {stage.folder}"):
-        pytest.skip("files in memory cannot be evicted")
+    skip_unless_files_can_be_evicted(stage)
     assert "/many/" in result.finding("cold-cache").subject
 
 
 def test_disk_reads_too_brief_for_a_poll_are_the_filesystems(stage):
-    if "tmpfs" in subprocess.getoutput(f"stat -f -c %T {stage.folder}"):
-        pytest.skip("files in memory cannot be evicted")
+    skip_unless_files_can_be_evicted(stage)
     stage.write("small.txt", "x" * 4000)
     stage.write(
         "reads.py",

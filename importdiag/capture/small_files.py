@@ -18,6 +18,7 @@ def read_proc(path: str) -> bytes:
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
+            # With many CPUs or groups, `status` is longer than a page.
             return os.read(descriptor, 16384)
         finally:
             os.close(descriptor)

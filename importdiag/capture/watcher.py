@@ -102,6 +102,7 @@ class Watcher:
         if polls and polls[-1].switches == switches:
             return polls[-1].sleeps, polls[-1].bytes_read
         bytes_read = _count(BYTES_READ, f"{self._task}/io")
+        # The total is read less often, and the rules must not see a disk wait with no disk read.
         self.process.bytes_read = max(self.process.bytes_read, bytes_read)
         return _count(SLEEPS, f"{self._task}/status"), bytes_read
 
