@@ -16,14 +16,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
-    from importdiag.loading import load
     from importdiag.measuring import profile
     from importdiag.model.errors import ImportdiagError, InputError, UsageError
     from importdiag.model.progress import Progress
     from importdiag.model.report import Finding, Report
+    from importdiag.readers.loading import load
 
 _HOMES = {
-    "load": "loading",
+    "load": "readers.loading",
     "profile": "measuring",
     **dict.fromkeys(("ImportdiagError", "InputError", "UsageError"), "model.errors"),
     **dict.fromkeys(("Finding", "Report"), "model.report"),

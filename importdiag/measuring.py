@@ -12,7 +12,6 @@ from types import NoneType
 
 from importdiag import __version__
 from importdiag.analysis.case import is_worth_showing
-from importdiag.analysis.fixes.candidates import count_candidates
 from importdiag.analysis.report import analyse
 from importdiag.analysis.runs import median_position, with_runs
 from importdiag.analysis.syscalls import TraceSummary, summarise_trace
@@ -21,6 +20,7 @@ from importdiag.capture.environment import describe_environment
 from importdiag.capture.run import Audience, record
 from importdiag.capture.signals import putting_off_interrupt
 from importdiag.capture.workspace import plain_environment, workspace
+from importdiag.fixes.candidates import count_candidates
 from importdiag.model.errors import UsageError
 from importdiag.model.progress import Listener, Progress
 from importdiag.model.recording import Recording

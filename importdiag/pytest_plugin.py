@@ -9,7 +9,7 @@ import pytest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from importdiag.budgets.pytest_items import BudgetFixture
+    from importdiag.check.pytest_items import BudgetFixture
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -24,7 +24,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.Item]) -> None:
     if session.config.getoption("importdiag"):
-        from importdiag.budgets.pytest_items import collect_budgets
+        from importdiag.check.pytest_items import collect_budgets
 
         items += collect_budgets(session)
 
@@ -32,6 +32,6 @@ def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.It
 @pytest.fixture
 def import_budget(pytestconfig: pytest.Config) -> BudgetFixture:
     """Checks a budget, as in `import_budget("mypkg", max_modules=200, forbid=["torch"])`."""
-    from importdiag.budgets.pytest_items import BudgetFixture
+    from importdiag.check.pytest_items import BudgetFixture
 
     return BudgetFixture(pytestconfig)

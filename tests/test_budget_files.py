@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stage import FIXTURES
 
-from importdiag.budgets.files import read_budgets, read_lock, tomllib
+from importdiag.check.files import read_budgets, read_lock, tomllib
+from importdiag.check.lock import LockEntry, from_document, to_toml
 from importdiag.model.errors import InputError
-from importdiag.model.lock import LockEntry, from_document, to_toml
 
 BUDGETS, LOCK = FIXTURES / "budgets/budgets.toml", FIXTURES / "budgets/format-1.lock"
 TABLE = "[[tool.importdiag.budgets]]\n"

@@ -11,7 +11,7 @@ from stage import FIXTURES
 from tuna._import_profile import read_import_profile
 
 import importdiag
-from importdiag.capture import input_files
+from importdiag.readers import input_files
 
 MEMBERS = {"summary.md", "report.json", "report.html", "importtime.log", "syscalls.txt"}
 SECRETS = {

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from budget_project import check, configure
 
-from importdiag.budgets.files import read_lock
+from importdiag.check.files import read_lock
 
 CONNECT = """
     import socket

@@ -9,9 +9,9 @@ import pytest
 from budget_project import check, commit, configure, git, site_packages
 from stage import TOOL
 
-from importdiag.analysis.budgets.timed_rules import judge_regression, judge_time
-from importdiag.capture.stopwatch import Stopwatch
+from importdiag.check.timed_rules import judge_regression, judge_time
 from importdiag.model.target import Settings, Target
+from importdiag.timing.stopwatch import Stopwatch
 
 SLOW = "import time\ntime.sleep(0.06)\n"
 BUDGET = 'module = "app"\nmax_regression = "10%"'

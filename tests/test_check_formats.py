@@ -3,9 +3,10 @@ import json
 import junitparser
 from budget_project import configure
 
-from importdiag.model.check_result import BudgetResult, CheckResult, Problem, RuleResult
-from importdiag.output import check_markdown, junit
-from importdiag.output.github_annotations import workflow_commands
+from importdiag.check.formats import junit
+from importdiag.check.formats import markdown as check_markdown
+from importdiag.check.formats.annotations import workflow_commands
+from importdiag.check.result import BudgetResult, CheckResult, Problem, RuleResult
 
 AWKWARD = "<b>|[x](http://y) @z 5%,\n::error::\x1b[31m\ufffe\udc80"
 

@@ -1,9 +1,9 @@
 import json
 import re
 
-from importdiag.analysis.comparison import compare, library_name
+from importdiag.diff.comparing import compare, library_name
+from importdiag.diff.sections import headline
 from importdiag.model.report import Import, Interpreter, LedgerRow, Library, Process, Report, Run
-from importdiag.output.diff_sections import headline
 
 MODULES = {f"pkg.m{number}": 20.0 for number in range(10)}
 

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from importdiag.analysis.paired import (
+from importdiag.timing.paired import (
     difference,
     fewest_pairs,
     median_interval,

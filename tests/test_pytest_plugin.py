@@ -4,7 +4,7 @@ import sys
 from budget_project import configure
 from stage import ROOT
 
-from importdiag.budgets.files import tomllib
+from importdiag.check.files import tomllib
 
 
 def run_pytest(stage, *words):

@@ -15,7 +15,7 @@ from importdiag.model.report import (
     Syscalls,
 )
 from importdiag.model.target import Target
-from importdiag.output.redaction import Identity, redact
+from importdiag.sharing.redaction import Identity, redact
 
 ME = Identity(
     ["/data/u17"], ["ada"], "lab-7.corp.example", {"DB_PASS": "open-sesame", "PWD": "/srv/app"}

@@ -7,17 +7,17 @@ from pathlib import Path
 import pytest
 
 import importdiag
-from importdiag.analysis.fixes.applying import apply_text
-from importdiag.analysis.fixes.candidates import count_candidates
-from importdiag.analysis.fixes.collector import pause_collector
-from importdiag.analysis.fixes.deferral import Deferrals, still_imported
-from importdiag.analysis.fixes.source import Sources
-from importdiag.analysis.fixes.surroundings import changes_around
 from importdiag.capture.signals import CaughtSignals
-from importdiag.capture.variant import Variant
-from importdiag.model.change import Change
+from importdiag.fixes.applying import apply_text
+from importdiag.fixes.candidates import count_candidates
+from importdiag.fixes.change import Change
+from importdiag.fixes.collector import pause_collector
+from importdiag.fixes.deferral import Deferrals, still_imported
+from importdiag.fixes.source import Sources
+from importdiag.fixes.surroundings import changes_around
 from importdiag.model.report import Finding, LedgerRow
 from importdiag.model.target import Settings, interpreter_flags
+from importdiag.whatif.variant import Variant
 
 
 class Bench:

@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from importdiag.analysis.fixes.trial import Trial, next_trial, trials_of
-from importdiag.analysis.paired import fewest_pairs
-from importdiag.model.change import Change
+from importdiag.fixes.change import Change
 from importdiag.model.report import Experiment, Report
 from importdiag.model.target import Target
 from importdiag.output.terminal_experiments import experiment_lines, pointer_lines
+from importdiag.timing.paired import fewest_pairs
+from importdiag.whatif.trial import Trial, next_trial, trials_of
 
 
 def race(savings, noise_ms, pairs, seed=0):

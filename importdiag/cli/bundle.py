@@ -30,10 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from importdiag.output import bundle
-    from importdiag.output.redaction import masking_summary, redact
     from importdiag.output.screen import Screen, line, wrapped
     from importdiag.output.terminal import report_lines
+    from importdiag.sharing import bundle
+    from importdiag.sharing.redaction import masking_summary, redact
 
     target = target_options.target_from(options)
     require_writable(options.output)

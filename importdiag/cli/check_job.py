@@ -13,22 +13,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
-from importdiag.budgets.against import copied_trees
-from importdiag.budgets.checking import BudgetCheck
-from importdiag.budgets.files import LOCK_NAME, find_configuration, read_budgets, read_lock
-from importdiag.budgets.runs import CheckSettings
 from importdiag.capture.interpreter import choose_interpreter
+from importdiag.check.against import copied_trees
+from importdiag.check.budget import RULE_KEYS, Budget, budget_from, unknown
+from importdiag.check.checking import BudgetCheck
+from importdiag.check.files import LOCK_NAME, find_configuration, read_budgets, read_lock
+from importdiag.check.formats import junit
+from importdiag.check.formats import markdown as check_markdown
+from importdiag.check.formats.annotations import workflow_commands
+from importdiag.check.formats.terminal import budget_lines, tally_line
+from importdiag.check.lock import LockEntry, to_toml
+from importdiag.check.result import BudgetResult, CheckResult, RuleResult, Verdict, worst
+from importdiag.check.runs import CheckSettings
 from importdiag.cli import exit_codes
-from importdiag.model.budget import RULE_KEYS, Budget, budget_from, unknown
-from importdiag.model.check_result import BudgetResult, CheckResult, RuleResult, Verdict, worst
 from importdiag.model.codec import indented_json
 from importdiag.model.errors import ImportdiagError, InputError, UsageError
-from importdiag.model.lock import LockEntry, to_toml
 from importdiag.model.target import Target
-from importdiag.output import check_markdown, junit
-from importdiag.output.check_terminal import budget_lines, tally_line
 from importdiag.output.files import require_writable, write_whole
-from importdiag.output.github_annotations import workflow_commands
 from importdiag.output.screen import Screen, line
 from importdiag.output.text import printable, short_path
 

@@ -20,12 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from importdiag.analysis.comparison import compare
-    from importdiag.loading import load
+    from importdiag.diff import markdown as diff_markdown
+    from importdiag.diff.comparing import compare
+    from importdiag.diff.terminal import comparison_lines
     from importdiag.model.codec import indented_json
-    from importdiag.output import diff_markdown
-    from importdiag.output.diff_terminal import comparison_lines
     from importdiag.output.screen import Screen
+    from importdiag.readers.loading import load
 
     if options.old == options.new == "-":
         raise UsageError("only one of the reports can come from standard input")

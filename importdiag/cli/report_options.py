@@ -54,7 +54,7 @@ def uses_standard_output(options: argparse.Namespace) -> bool:
 def redacted_if_asked(report: Report, options: argparse.Namespace) -> Report:
     if not getattr(options, "redact", False):
         return report
-    from importdiag.output.redaction import masking_summary, redact
+    from importdiag.sharing.redaction import masking_summary, redact
 
     report, masked = redact(report)
     report.notes.append(masking_summary(masked))

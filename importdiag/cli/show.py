@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from importdiag.loading import load
+    from importdiag.readers.loading import load
 
     report_options.check_destinations(options)
     report_options.present(load(*options.paths), options)

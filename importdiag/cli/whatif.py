@@ -12,9 +12,9 @@ from importdiag.model.errors import UsageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from importdiag.experimenting import Wishes
     from importdiag.model.report import Report
     from importdiag.model.target import Settings, Target
+    from importdiag.whatif.experimenting import Wishes
 
 DEFAULT_BUDGET_S = 120
 
@@ -73,8 +73,8 @@ def execute(options: argparse.Namespace) -> int:
 
 def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
     from importdiag.capture.interpreter import choose_interpreter
-    from importdiag.experimenting import Wishes
     from importdiag.model.paths import is_python_program
+    from importdiag.whatif.experimenting import Wishes
 
     if not 0 < options.budget < math.inf:
         raise UsageError("--budget must be a positive number of seconds")
@@ -104,8 +104,8 @@ def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
 
 
 def _experiment_with_status(target: Target, settings: Settings, wishes: Wishes) -> Report:
-    from importdiag.experimenting import experiment
-    from importdiag.output.experiment_progress import ExperimentProgress
+    from importdiag.whatif.experimenting import experiment
+    from importdiag.whatif.progress import ExperimentProgress
 
     with ExperimentProgress(wishes.budget_s) as progress:
         return experiment(target, settings, wishes, progress.update)

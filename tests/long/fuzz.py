@@ -15,9 +15,9 @@ with atheris.instrument_imports(include=["importdiag"]):
     from importdiag.analysis import importtime_report, strace_report  # noqa: F401
     from importdiag.capture.machine import LocalMachine
     from importdiag.capture.process_records import ProcessRecords
-    from importdiag.loading import load
     from importdiag.output import chrome_trace, markdown, speedscope
     from importdiag.output.terminal import report_lines
+    from importdiag.readers.loading import load
 
 SEEDS = [
     b"import time: self [us] | cumulative | imported package\n"

@@ -1,1 +1,0 @@
-"""Connects capture to analysis for `check` and the pytest plugin."""

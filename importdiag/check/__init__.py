@@ -1,0 +1,1 @@
+"""Budgets, their rules and the lock file: `check` and the pytest plugin."""

@@ -1,0 +1,144 @@
+"""Connects capture to analysis for budgets: runs a target, and applies each rule."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from importdiag.capture.distributions import packages_of_distribution
+from importdiag.capture.interpreter import choose_interpreter
+from importdiag.check.budget import Budget
+from importdiag.check.exact_rules import check_exact_rules
+from importdiag.check.footprint import Footprint, Host, check_lock
+from importdiag.check.lock import LockEntry
+from importdiag.check.problems import Explainer, programs_imports
+from importdiag.check.result import BudgetResult, RuleResult, worst
+from importdiag.check.runs import CheckSettings, TargetInTree, observe_once
+from importdiag.check.timed_check import TimedCheck
+from importdiag.model.errors import UsageError
+from importdiag.model.imports import chain_to
+from importdiag.model.report import ImportStep, Report
+from importdiag.model.target import Settings
+from importdiag.model.units import counted
+from importdiag.output.text import STATUS_WORDS, error_line
+from importdiag.timing.stopwatch import RunFailed
+
+
+class BudgetCheck:
+    def __init__(self, budget: Budget, settings: CheckSettings) -> None:
+        if not (budget.rules or settings.updates_lock or settings.lock is not None):
+            raise UsageError(
+                f"budget {budget.name!r} has no rule: set max_ms, max_modules, forbid, "
+                "forbid_findings or max_regression, or lock it with --update"
+            )
+        self.budget, self.settings = budget, settings
+        self.explainer = Explainer(os.path.realpath(settings.project))
+        self.in_place = TargetInTree(budget.target, self._run_settings(), self.explainer.project)
+        self.notes: list[str] = []
+        # What `--update` would record. It is set once the target has run.
+        self.lock_entry: LockEntry | None = None
+
+    def run(self) -> BudgetResult:
+        """Raises UsageError if the budget cannot be checked as it is written."""
+        start, rules = time.monotonic(), []
+        side = self.in_place
+        if self.settings.trees:
+            untouched = {**side.settings.environment, "PYTHONDONTWRITEBYTECODE": "1"}
+            side = replace(side, settings=replace(side.settings, environment=untouched))
+        report = observe_once(side)
+        if report.status != "ok":
+            rules.append(self._failure_of(report))
+        elif not report.collectors.probe:
+            reason = " ".join(report.notes) or "importdiag could not see into its Python."
+            raise UsageError(f"budget {self.budget.name!r} cannot be checked: {reason}")
+        else:
+            try:
+                for rule in self._rules(report):
+                    rules.append(rule)
+            except RunFailed as error:
+                rules.append(RuleResult("target", "error", f"failed {error}"))
+        return BudgetResult(
+            name=self.budget.name,
+            target=str(self.budget.target),
+            verdict=worst([rule.verdict for rule in rules]),
+            rules=rules,
+            python=report.python.path,
+            seconds=round(time.monotonic() - start, 3),
+            notes=self.notes,
+        )
+
+    def _run_settings(self) -> Settings:
+        target, given = self.budget.target, self.settings.python
+        variables = {}
+        if self.settings.search_path:
+            folders = [*self.settings.search_path, os.environ.get("PYTHONPATH", "")]
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+        settings = Settings(
+            environment=variables,
+            timeout=self.budget.timeout,
+            native=self.settings.native,
+            syscalls="off",
+            streams="discard",
+            folder=self.explainer.project,
+        )
+        if target.command and given is None:
+            return settings
+        python = choose_interpreter(target, given, settings.folder)
+        if not target.command:
+            return replace(settings, python=python)
+        # A command is looked up in that interpreter's environment first.
+        path = os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", os.defpath)])
+        return replace(settings, environment={**variables, "PATH": path})
+
+    def _rules(self, report: Report) -> Iterator[RuleResult]:
+        self._refuse_distribution_names(report)
+        yield from check_exact_rules(self.budget, report, self.explainer)
+        if self.settings.updates_lock or self.settings.lock is not None:
+            footprint = Footprint(self.budget.name, report, self.explainer, _this_host())
+            self.lock_entry = footprint.entry
+            if self.settings.updates_lock:
+                size = counted(len(footprint.entry.packages), "package")
+                yield RuleResult("lock", "pass", f"recorded, with {size}")
+            else:
+                yield check_lock(footprint, self.settings.lock or ())
+
+        timing = TimedCheck(self.budget, self.settings, self.in_place, self.notes)
+        yield from timing.rules(report)
+
+    def _refuse_distribution_names(self, report: Report) -> None:
+        """Forbidding `pyyaml` would pass for ever, as its package is `yaml`."""
+        imported = {name for process in report.processes for name in programs_imports(process)}
+        for name in self.budget.forbid or ():
+            packages = packages_of_distribution(name, report.main.search_path)
+            meant = sorted(imported.intersection(packages), key=lambda it: it.startswith("_"))
+            if meant and name not in {*packages, *imported}:
+                raise UsageError(
+                    f"budget {self.budget.name!r}: forbid takes the names that are imported, and "
+                    f"the distribution {name} is imported as {meant[0]}"
+                )
+
+    def _failure_of(self, report: Report) -> RuleResult:
+        error, imports = report.error, report.main.imports
+        culprit = next(iter(report.findings), None) if report.status == "timeout" else None
+        if culprit:
+            problem = self.explainer.of_finding(culprit)
+        else:
+            failed = [at for at, row in enumerate(imports) if error and row.name == error.module]
+            problem = self.explainer.problem(
+                error_line(report) or f"It did not finish in {self.budget.timeout:g} s.",
+                f"Make it run with {report.python.path or 'Python'}, or change --python.",
+                chain_to(imports, failed[-1] if failed else None),
+                ImportStep("", error.file, error.line) if error else None,
+            )
+        summary = f"{STATUS_WORDS[report.status]}, so no rule was checked"
+        return RuleResult("target", "error", summary, [problem])
+
+
+def _this_host() -> Host:
+    home, temporary = map(os.path.realpath, (os.path.expanduser("~"), tempfile.gettempdir()))
+    return Host(f"{sys.platform}-{platform.machine()}", home, temporary)

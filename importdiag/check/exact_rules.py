@@ -1,0 +1,95 @@
+"""The rules that count, and so give the same answer on a busy machine as on an idle one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from importdiag.check.budget import Budget
+from importdiag.check.problems import Explainer, programs_imports
+from importdiag.check.result import RuleResult
+from importdiag.model.report import Finding, Report
+from importdiag.model.units import counted
+
+NO_HOOKS = "the native hooks did not run (see `importdiag doctor`)"
+NEED_HOOKS = (
+    "fs-walk", "subprocess", "network", "wait", "link", "native-constructor", "native-call",
+    "trace-hook",
+)  # fmt: skip
+NEED_BLOCKED_CALLS = ("slow-filesystem", "cold-cache", "cpu-contention")
+
+
+def check_exact_rules(budget: Budget, report: Report, explainer: Explainer) -> Iterator[RuleResult]:
+    if budget.max_modules is not None:
+        yield _max_modules(budget.max_modules, report, explainer)
+    if budget.forbid:
+        yield _forbid(budget.forbid, report, explainer)
+    if budget.forbid_findings:
+        yield _forbid_findings(budget.forbid_findings, report, explainer)
+
+
+def findings_of_any_length(report: Report) -> Iterator[Finding]:
+    """What a site hook does is the installation's doing, so only the hook itself is given."""
+    yield from (each for each in report.findings if each.kind == "repeated-import")
+    for process in report.processes:
+        early = {row.name for row in process.imports if row.at_start_up}
+        for finding in (*process.findings, *process.minor_findings):
+            if finding.kind == "site-hook" or finding.module not in early:
+                yield finding
+
+
+def _max_modules(limit: int, report: Report, explainer: Explainer) -> RuleResult:
+    count = len(programs_imports(report.main))
+    summary = f"{counted(count, 'module')}, limit {limit:,}"
+    if children := len(report.processes) - 1:
+        summary += f"; only the first Python is counted, not the {children} that followed"
+    result = RuleResult("max_modules", "pass", summary, limit=limit, measured=count)
+    if count > limit:
+        result.verdict, result.problems = "fail", explainer.largest_packages(report.main)
+    return result
+
+
+def _forbid(patterns: Sequence[str], report: Report, explainer: Explainer) -> RuleResult:
+    problems = {}
+    for process in report.processes:
+        for index, row in enumerate(process.imports):
+            # A package that raised has run all the same. One that is not installed has not.
+            if row.error and not row.origin:
+                continue
+            name = _forbidden_part(row.name, patterns)
+            if name and name not in problems:
+                where = "" if process is report.main else " by a child process"
+                problem = explainer.of_import(f"{name} is imported{where}", process.imports, index)
+                if row.at_start_up:
+                    problem.cause += ", before the program starts"
+                    problem.advice = "A .pth file or sitecustomize imports it: make that lazy."
+                problems[name] = problem
+    if problems:
+        more = f" and {len(problems) - 5} more" if len(problems) > 5 else ""
+        summary = f"imports {', '.join(list(problems)[:5])}{more}"
+        return RuleResult("forbid", "fail", summary, list(problems.values()))
+    if not all(process.instrumented for process in report.processes):
+        return RuleResult("forbid", "unchecked", "a child Python's imports could not be seen")
+    return RuleResult("forbid", "pass", f"does not import {', '.join(patterns)}")
+
+
+def _forbidden_part(module: str, patterns: Sequence[str]) -> str | None:
+    """The outermost package of a module that matches."""
+    parts = module.split(".")
+    packages = (".".join(parts[:count]) for count in range(1, len(parts) + 1))
+    return next((it for it in packages if any(fnmatchcase(it, each) for each in patterns)), None)
+
+
+def _forbid_findings(kinds: Sequence[str], report: Report, explainer: Explainer) -> RuleResult:
+    rule = "forbid_findings"
+    if found := [each for each in findings_of_any_length(report) if each.kind in kinds]:
+        summary = f"found {', '.join(dict.fromkeys(each.kind for each in found))}"
+        return RuleResult(rule, "fail", summary, [explainer.of_finding(each) for each in found])
+    for works, needing, reason in (
+        (report.collectors.native_hooks, NEED_HOOKS, NO_HOOKS),
+        (report.collectors.blocked_calls, NEED_BLOCKED_CALLS, "/proc could not be read"),
+    ):
+        if not works and (blind := [kind for kind in kinds if kind in needing]):
+            summary = f"none seen, but {', '.join(blind)} cannot be ruled out: {reason}"
+            return RuleResult(rule, "unchecked", summary)
+    return RuleResult(rule, "pass", f"no {', '.join(kinds)}")

@@ -1,0 +1,86 @@
+"""Reads the budgets in pyproject.toml, and the lock file."""
+
+from __future__ import annotations
+
+import codecs
+import sys
+from pathlib import Path
+from typing import Any
+
+from importdiag.check import lock
+from importdiag.check.budget import Budget, budget_from, unknown
+from importdiag.model.errors import InputError, UsageError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+LOCK_NAME = "importdiag.lock"
+TABLE = "[[tool.importdiag.budgets]]"
+
+
+def find_configuration(start: Path) -> Path:
+    for folder in (start, *start.parents):
+        if (folder / "pyproject.toml").is_file():
+            return folder / "pyproject.toml"
+        if (folder / ".git").exists():
+            break
+    raise InputError(
+        f"no budgets: there is no pyproject.toml with a {TABLE} table here. "
+        "Or give one as options: importdiag check mypkg --max-ms 200"
+    )
+
+
+def read_budgets(path: Path) -> list[Budget]:
+    """Raises InputError."""
+    tools = _read_toml(path).get("tool")
+    section = tools.get("importdiag", {}) if isinstance(tools, dict) else {}
+    if not isinstance(section, dict):
+        raise InputError(f"{path}: write each budget as a {TABLE} table")
+    for key in section.keys() - {"budgets"}:
+        raise InputError(f"{path}: tool.importdiag: {unknown('key', key, ['budgets'])}")
+    tables = section.get("budgets", [])
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise InputError(f"{path}: write each budget as a {TABLE} table, with double brackets")
+    if not tables:
+        raise InputError(f"{path}: no budgets: add a {TABLE} table")
+    budgets: dict[str, Budget] = {}
+    for number, table in enumerate(tables, 1):
+        try:
+            budget = budget_from(table)
+        except UsageError as error:
+            label = repr(table["name"]) if isinstance(table.get("name"), str) else number
+            raise InputError(f"{path}: budget {label}: {error}") from None
+        if budgets.setdefault(budget.name, budget) is not budget:
+            raise InputError(f"{path}: two budgets have the name {budget.name!r}")
+    return list(budgets.values())
+
+
+def read_lock(path: Path) -> list[lock.LockEntry] | None:
+    """None if there is no such file. Raises InputError."""
+    if not path.exists():
+        return None
+    if path.is_dir():
+        raise InputError(f"{path}: a folder, not a lock file")
+    try:
+        return lock.from_document(_read_toml(path))
+    except InputError as error:
+        problem = str(error).removeprefix(f"{path}: ")
+        remedy = "" if "upgrade" in problem else "; mend it, or delete it and run check --update"
+        raise InputError(f"{path}: {problem}{remedy}") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+        # Windows PowerShell writes UTF-16.
+        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return tomllib.loads(data.decode("utf-16" if is_wide else "utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}: line {line} is not UTF-8, which TOML requires") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None

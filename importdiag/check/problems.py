@@ -1,0 +1,154 @@
+"""Says why a budget is broken: the cause, the lines that led to it, and what to do."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+
+from importdiag.check.result import Problem
+from importdiag.diff.comparing import compare, own_ms
+from importdiag.model.imports import chain_to, package_of
+from importdiag.model.paths import is_installed, is_within
+from importdiag.model.report import Finding, Import, ImportStep, Process, Report
+from importdiag.model.units import counted, duration
+
+MOST_CAUSES = 3
+# A cause must be this large a part of the time, or of the growth, to be named.
+LEAST_SHARE = 0.15
+# No change to the code would cure these, or they are not part of the time that is budgeted.
+OUTSIDE_THE_BUDGET = ("cpu-contention", "shutdown", "site-hook")
+
+
+def programs_imports(process: Process) -> dict[str, int]:
+    """Where each module that the program loaded is first found in `process.imports`."""
+    first: dict[str, int] = {}
+    for index, row in enumerate(process.imports):
+        if not row.error and not row.at_start_up:
+            first.setdefault(row.name, index)
+    return first
+
+
+class Explainer:
+    """Points at lines in `project`, since those are the ones that its authors can change."""
+
+    def __init__(self, project: str) -> None:
+        self.project = project
+
+    def problem(
+        self, cause: str, advice: str, chain: list[ImportStep], last: ImportStep | None = None
+    ) -> Problem:
+        steps = [step for step in (*chain, last) if step and step.file and step.file[0] != "<"]
+        own = [step for step in steps if self._is_own(step.file or "")]
+        step = (own or steps or [ImportStep("")])[-1]
+        file = step.file and os.path.join(self.project, step.file)
+        return Problem(cause, advice, chain, file, step.line)
+
+    def _is_own(self, file: str) -> bool:
+        return is_within(os.path.join(self.project, file), self.project) and not is_installed(file)
+
+    def of_import(self, cause: str, imports: Sequence[Import], index: int) -> Problem:
+        chain = chain_to(imports, index)
+        own = [
+            step for step in chain if step.file and step.file[0] != "<" and self._is_own(step.file)
+        ]
+        name = (own or chain)[-1].module
+        advice = f"Import {name} inside the function that uses it, or under TYPE_CHECKING."
+        if len(chain) == 1 and not own:
+            advice = f"The target imports it itself. `importdiag {name} --tree` shows its parts."
+        elif imports[index].function:
+            advice = f"It is imported by {imports[index].function}(): call that later, if at all."
+        return self.problem(cause, advice, chain)
+
+    def of_finding(self, finding: Finding, cause: str | None = None) -> Problem:
+        cause = cause or f"{finding.title} ({finding.kind}, {duration(finding.ms)})"
+        last = ImportStep("", finding.file, finding.line)
+        return self.problem(cause, finding.advice, finding.import_chain, last)
+
+    def largest_packages(self, process: Process) -> list[Problem]:
+        """The dependencies that bring in the most modules, or else the project's own packages."""
+        first = programs_imports(process)
+        counts: dict[int, int] = defaultdict(int)
+        for index in first.values():
+            counts[self._entry_to_dependency(process.imports, index)] += 1
+        return [
+            self.of_import(
+                f"{process.imports[index].name} brings in {counted(count, 'module')}",
+                process.imports,
+                index,
+            )
+            for index, count in sorted(counts.items(), key=lambda item: -item[1])[:MOST_CAUSES]
+        ]
+
+    def _entry_to_dependency(self, imports: Sequence[Import], index: int) -> int:
+        """The outermost import on the way to this one that is of another package."""
+        path = [index]
+        while (parent := imports[path[0]].parent_index) is not None:
+            path.insert(0, parent)
+        home = package_of(imports[path[0]].name)
+        return next((each for each in path if package_of(imports[each].name) != home), path[0])
+
+    def costliest(self, report: Report) -> list[Problem]:
+        process = report.main
+        first = programs_imports(process)
+        least = LEAST_SHARE * sum(own_ms(process.imports[index]) for index in first.values())
+        findings = [each for each in report.findings if each.kind not in OUTSIDE_THE_BUDGET]
+        if named := [each for each in findings if each.ms >= least]:
+            return [self.of_finding(each) for each in named[:MOST_CAUSES]]
+        costs: dict[int, float] = defaultdict(float)
+        for index in first.values():
+            costs[self._entry_to_dependency(process.imports, index)] += own_ms(
+                process.imports[index]
+            )
+        return [
+            self._of_module(f"takes {duration(ms)}", report, index)
+            for index, ms in sorted(costs.items(), key=lambda item: -item[1])[:MOST_CAUSES]
+            if ms >= least or ms == max(costs.values())
+        ]
+
+    def _of_module(self, what: str, report: Report, index: int) -> Problem:
+        row = report.main.imports[index]
+        if row.parent_index is not None and not self._is_own(row.origin or os.sep):
+            return self.of_import(f"{row.name} {what}", report.main.imports, index)
+        advice = f"Move work out of its body. `importdiag {row.name} --all` shows where time goes."
+        chain = chain_to(report.main.imports, index)
+        return self.problem(f"{row.name} {what}", advice, chain, ImportStep("", row.origin))
+
+    def growth(self, old: Report, new: Report, grown_ms: float) -> list[Problem]:
+        """What accounts for a slowdown of about `grown_ms`, largest first."""
+        comparison, first = compare(old, new), programs_imports(new.main)
+        causes: list[tuple[float, Problem]] = []
+        for group in comparison.new_imports:
+            if group.name in first:
+                size = f"{counted(len(group.modules), 'module')}, {duration(group.ms)}"
+                cause = f"{group.name} is newly imported ({size})"
+                problem = self.of_import(cause, new.main.imports, first[group.name])
+                causes.append((group.ms, problem))
+        for change in comparison.modules:
+            if change.old_ms is not None and change.change_ms > 0 and change.name in first:
+                what = f"takes {duration(change.change_ms)} longer"
+                problem = self._of_module(what, new, first[change.name])
+                if finding := _finding_in(new, change.name, change.change_ms):
+                    cause = f"{finding.title} ({finding.kind}, {duration(change.change_ms)} more)"
+                    problem = self.of_finding(finding, cause)
+                causes.append((change.change_ms, problem))
+        causes += [
+            (each.ms, self.of_finding(each))
+            for each in comparison.new_findings
+            if each.module == "__main__"
+        ]
+        causes.sort(key=lambda cause: -cause[0])
+        named = [problem for ms, problem in causes if ms >= LEAST_SHARE * grown_ms]
+        return named[:MOST_CAUSES] or [problem for _, problem in causes[:1]]
+
+
+def _finding_in(report: Report, module: str, grown_ms: float) -> Finding | None:
+    """The finding in that module whose size is nearest to its growth."""
+    findings = [
+        each
+        for each in (*report.findings, *report.main.minor_findings)
+        if each.module == module
+        and each.ms >= grown_ms / 2
+        and each.kind not in (*OUTSIDE_THE_BUDGET, "heavy-import")
+    ]
+    return min(findings, key=lambda each: abs(each.ms - grown_ms), default=None)

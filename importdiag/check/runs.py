@@ -1,0 +1,51 @@
+"""How a budget's target is run, and one observed run of it."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from importdiag.analysis.report import analyse
+from importdiag.capture.run import Audience, record
+from importdiag.capture.workspace import workspace
+from importdiag.check.against import Trees
+from importdiag.check.exact_subjects import keep_exact_subjects
+from importdiag.check.lock import LockEntry
+from importdiag.model.report import Report
+from importdiag.model.target import Settings, Target
+
+
+@dataclass(frozen=True)
+class CheckSettings:
+    # Targets run in this folder.
+    project: str
+    python: str | None = None
+    native: bool = True
+    # Folders to put first on PYTHONPATH.
+    search_path: Sequence[str] = ()
+    # For each timed rule. None allows some seconds, or more if that is too few runs to tell.
+    max_seconds: float | None = None
+    trees: Trees | None = None
+    lock: Sequence[LockEntry] | None = None
+    updates_lock: bool = False
+
+
+@dataclass(frozen=True)
+class TargetInTree:
+    """A target, set up to run the code in one tree."""
+
+    target: Target
+    settings: Settings
+    tree: str
+
+
+def observe_once(side: TargetInTree) -> Report:
+    with workspace() as folder:
+        recording = record(side.target, side.settings, folder, Audience())
+    if recording.status == "interrupted":
+        raise KeyboardInterrupt
+    report = analyse(recording).report
+    keep_exact_subjects(report, recording)
+    report.host = platform.node()
+    return report

@@ -1,0 +1,172 @@
+"""Times a budget's target until `max_ms` and `max_regression` have an answer."""
+
+from __future__ import annotations
+
+import os
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from statistics import median
+
+from importdiag.check import timed_rules
+from importdiag.check.against import OwnCode, Trees
+from importdiag.check.budget import Budget
+from importdiag.check.problems import Explainer
+from importdiag.check.result import Problem, RuleResult
+from importdiag.check.runs import CheckSettings, TargetInTree, observe_once
+from importdiag.model.errors import UsageError
+from importdiag.model.report import Report
+from importdiag.model.units import counted
+from importdiag.output.text import STATUS_WORDS, error_line
+from importdiag.timing.stopwatch import RunFailed, Stopwatch, free_cpu
+
+USUAL_SECONDS = 11.0
+
+
+class _NothingToCompare(Exception):
+    """The target does not work at the ref. That is no fault of the change being checked."""
+
+
+class TimedCheck:
+    def __init__(
+        self, budget: Budget, settings: CheckSettings, in_place: TargetInTree, notes: list[str]
+    ) -> None:
+        """What the reader should know is added to `notes`."""
+        self.budget, self.settings, self.in_place, self.notes = budget, settings, in_place, notes
+        self.explainer = Explainer(in_place.tree)
+
+    def rules(self, report: Report) -> Iterator[RuleResult]:
+        trees, limit, allowance = (
+            self.settings.trees,
+            self.budget.max_ms,
+            self.budget.max_regression,
+        )
+        if trees and (limit is not None or allowance is not None):
+            own = OwnCode(trees.repository, self.explainer.project, report)
+            if own.modules or own.scripts:
+                yield from self._timed_in_copies(own, trees, report)
+                return
+            if allowance is not None:
+                raise UsageError(
+                    f"budget {self.budget.name!r} imports nothing from {own.root}, "
+                    "so --against would compare the same code with itself"
+                )
+        if limit is not None:
+            yield self._max_ms(limit, self.in_place, report, observe_once)
+        if allowance is not None:
+            yield RuleResult("max_regression", "skipped", "needs --against GIT_REF")
+
+    def _sample(self, once_more: Callable[[], RuleResult]) -> RuleResult:
+        start, cap, count = time.monotonic(), self.settings.max_seconds, 0
+        while (result := once_more()).verdict == "inconclusive":
+            count += 1
+            is_late = time.monotonic() - start >= (cap or USUAL_SECONDS)
+            if is_late and (cap or count >= timed_rules.ENOUGH_RUNS):
+                break
+        return result
+
+    def _max_ms(
+        self,
+        limit: float,
+        side: TargetInTree,
+        report: Report,
+        observe: Callable[[TargetInTree], Report],
+        earlier_ms: Sequence[float] = (),
+    ) -> RuleResult:
+        stopwatch, runs = Stopwatch(side.target, side.settings, report.python.path), [*earlier_ms]
+
+        def once_more() -> RuleResult:
+            runs.append(stopwatch.time_ms())
+            return timed_rules.judge_time(runs, limit)
+
+        result = self._sample(once_more)
+        if result.verdict == "fail":
+            # The first report may be of a cold run, which is not what was timed.
+            result.problems = self.explainer.costliest(observe(side)) or [self._unexplained()]
+        return result
+
+    def _timed_in_copies(self, own: OwnCode, trees: Trees, report: Report) -> Iterator[RuleResult]:
+        old, new = (
+            TargetInTree(*own.moved_to(tree, self.budget.target, self.in_place.settings), tree)
+            for tree in (trees.old, trees.new)
+        )
+
+        def observe(side: TargetInTree) -> Report:
+            return own.as_if_in_place(side.tree, observe_once(side))
+
+        count, result = self._prove(own, new, "the working tree"), None
+        if (allowance := self.budget.max_regression) is not None:
+            try:
+                count_at_ref = self._prove_ref(own, old, trees.ref)
+                result = self._max_regression(allowance, trees.ref, old, new, report)
+                self.notes.append(
+                    f"Each side imported its own code: {counted(count_at_ref, 'module')} at "
+                    f"{trees.commit[:10]}, {count} in the working tree."
+                )
+            except _NothingToCompare as error:
+                result = RuleResult("max_regression", "unchecked", f"no baseline: {error}")
+        if result and result.verdict == "fail":
+            grown_ms = median(result.runs_ms) - median(result.baseline_ms)
+            causes = self.explainer.growth(observe(old), observe(new), grown_ms)
+            result.problems = causes or [self._unexplained()]
+        if (limit := self.budget.max_ms) is not None:
+            yield self._max_ms(limit, new, report, observe, result.runs_ms if result else ())
+        if result:
+            yield result
+
+    def _prove_ref(self, own: OwnCode, side: TargetInTree, ref: str) -> int:
+        folder = side.settings.folder or ""
+        paths = [folder, *(os.path.join(folder, it) for it in side.target.command[:1] if "/" in it)]
+        if missing := [path for path in paths if not os.path.exists(path)]:
+            raise _NothingToCompare(f"{ref} has no {os.path.relpath(missing[0], side.tree)}")
+        try:
+            return self._prove(own, side, ref)
+        except RunFailed as error:
+            raise _NothingToCompare(f"it fails {error}") from None
+
+    def _prove(self, own: OwnCode, side: TargetInTree, label: str) -> int:
+        """Counts the side's own modules. This run also writes its bytecode."""
+        report = observe_once(side)
+        if stray := own.stray_code(side.tree, report):
+            name, file = stray
+            if not own.is_in(side.tree, name, file):
+                raise RunFailed(f"in {label}: there is no module {name}")
+            raise UsageError(
+                f"cannot compare: the copy of {label} imported {name} from {file}. "
+                "An absolute path, an import hook or python -I keeps it from using its own"
+            )
+        if report.status != "ok":
+            how = error_line(own.as_if_in_place(side.tree, report)) or STATUS_WORDS[report.status]
+            raise RunFailed(f"in a copy of {label} (not built, no .git): {how}")
+        if shared := own.shared_files(side.tree, report):
+            note = f"Both sides use the working tree's {', '.join(shared[:5])}, which git ignores."
+            self.notes += [note] if note not in self.notes else []
+        origins = {row.origin or "" for process in report.processes for row in process.imports}
+        origins |= {process.script or "" for process in report.processes}
+        return sum(origin.startswith(side.tree + os.sep) for origin in origins)
+
+    def _max_regression(
+        self, allowance: float, ref: str, old: TargetInTree, new: TargetInTree, report: Report
+    ) -> RuleResult:
+        before, after = (Stopwatch(it.target, it.settings, report.python.path) for it in (old, new))
+        times: dict[Stopwatch, list[float]] = {before: [], after: []}
+
+        def once_more() -> RuleResult:
+            cpu = free_cpu()
+            # In random order, so that neither side gains from going second.
+            for stopwatch in random.Random().sample([before, after], 2):
+                # Two estimates of the interpreter's start-up would bias every pair alike.
+                stopwatch.bare_ms = before.bare_ms or after.bare_ms
+                try:
+                    times[stopwatch].append(stopwatch.time_ms(cpu))
+                except RunFailed as error:
+                    if stopwatch is after:
+                        raise
+                    raise _NothingToCompare(f"at {ref}, it failed {error}") from None
+            return timed_rules.judge_regression(times[before], times[after], allowance, ref)
+
+        return self._sample(once_more)
+
+    def _unexplained(self) -> Problem:
+        advice = "Run the target under `importdiag --all` to see where its time goes."
+        return Problem("No single import accounts for it", advice)

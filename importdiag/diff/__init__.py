@@ -1,0 +1,1 @@
+"""Compares two reports, and shows what changed."""

@@ -1,0 +1,231 @@
+"""Compares two reports, and tells a change from noise."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from statistics import median
+
+from importdiag.diff.comparison import Comparison, Difference, ImportedModules, TimeChange
+from importdiag.model.imports import chain_to, package_of
+from importdiag.model.report import Finding, Import, Report
+
+NOISE_MS, NOISE_SHARE, NOISE_SHARE_OF_WALL = 5.0, 0.3, 0.02
+FEWEST_RUNS_FOR_SPREAD, LEAST_SHARE = 5, 0.05
+# Beyond this, a slowdown of everything is a change in its own right, such as a trace hook.
+MOST_DRIFT = 2.0
+FEWEST_MODULES_FOR_DRIFT, SHORTEST_MODULE_MS = 8, 0.1
+# These depend on the machine's other work, and on importdiag.
+NOT_THE_TARGETS = ("scheduler", "observer")
+# These take no longer on a slower machine.
+WAITING = ("wait", "network")
+LIBRARY_VERSION = re.compile(r"(?:-[0-9a-f]{8})+(?=\.)|\.cpython-[^.]+|\.abi3|(?<=\.so)(\.\w+)+$")
+
+
+@dataclass(frozen=True)
+class _Noise:
+    ms: float
+    share: float
+    drift: float
+
+    def hides(self, old: float, new: float, waited: float) -> bool:
+        """A change must stand out both as measured and after allowing for the drift."""
+        low, high = sorted((old, waited + (old - waited) * self.drift))
+        excess = max(new - high, low - new)
+        return excess <= max(self.ms, self.share * min(old, new))
+
+    def changes(
+        self, old: Mapping[str, float], new: Mapping[str, float], waited: Mapping[str, float]
+    ) -> list[TimeChange]:
+        rows = [
+            self.change(name, old.get(name), new.get(name), waited.get(name, 0))
+            for name in {**old, **new}
+        ]
+        return sorted(rows, key=lambda row: (row.is_noise, -abs(row.change_ms), row.name))
+
+    def change(self, name: str, old: float | None, new: float | None, waited: float) -> TimeChange:
+        return TimeChange(
+            name,
+            None if old is None else round(old, 3),
+            None if new is None else round(new, 3),
+            round((new or 0) - (old or 0), 3),
+            self.hides(old or 0, new or 0, waited),
+        )
+
+
+def compare(old: Report, new: Report) -> Comparison:
+    modules = _ms_by_module(old), _ms_by_module(new)
+    floor = max(NOISE_MS, NOISE_SHARE_OF_WALL * min(old.wall_ms, new.wall_ms))
+    noise = _Noise(floor, _noise_share(old, new), _drift(*modules))
+    # Only the whole was measured several times: each part still comes from one run.
+    parts = _Noise(floor, max(noise.share, NOISE_SHARE), noise.drift)
+
+    def changes(
+        rows_of: Callable[[Report], Iterable[tuple[str, float]]],
+        waited: Iterable[tuple[str, float]] = (),
+    ) -> list[TimeChange]:
+        return parts.changes(_summed(rows_of(old)), _summed(rows_of(new)), _summed(waited))
+
+    waits = [(row.cause, row.ms) for row in old.ledger if row.cause in WAITING]
+    waited_ms = sum(ms for _, ms in waits)
+    waited_in = _summed(
+        (row.name, it.ms) for row in old.main.imports for it in row.ledger if it.cause in WAITING
+    )
+    causes = changes(lambda report: ((row.cause, row.ms) for row in report.ledger), waits)
+    for row in causes:
+        row.is_noise |= row.name in NOT_THE_TARGETS
+    packages = changes(lambda report: _by_package(_ms_by_module(report)), _by_package(waited_in))
+    total = noise.change("total", old.wall_ms, new.wall_ms, waited_ms)
+    # A package that clearly grew counts, even where it is a small part of a noisy whole.
+    clear = sum(row.change_ms for row in packages if not row.is_noise)
+    is_explained = abs(clear) > max(floor, abs(total.change_ms) / 2) and clear * total.change_ms > 0
+    is_hidden = noise.hides(_own_wall_ms(old), _own_wall_ms(new), waited_ms)
+    total.is_noise = is_hidden and not is_explained
+    return Comparison(
+        verdict="noise" if total.is_noise else "slower" if total.change_ms > 0 else "faster",
+        total=total,
+        noise_share=round(parts.share, 3),
+        noise_ms=round(floor, 3),
+        drift=round(noise.drift, 3),
+        causes=sorted(causes, key=lambda row: row.is_noise),
+        packages=packages,
+        modules=parts.changes(*modules, waited_in),
+        libraries=changes(_libraries) if _saw_libraries_alike(old, new) else [],
+        new_imports=imports_only_in(new, old),
+        removed_imports=imports_only_in(old, new),
+        new_findings=_findings_only_in(new, old),
+        removed_findings=_findings_only_in(old, new),
+        environment=_differences(_facts(old), _facts(new)),
+        notes=list(_notes(old, new)),
+        unfinished=[side for side, it in (("old", old), ("new", new)) if it.status != "ok"],
+    )
+
+
+def library_name(path: str) -> str:
+    """Without the version, ABI tag or hash, which change with every upgrade."""
+    return LIBRARY_VERSION.sub("", os.path.basename(path))
+
+
+def own_ms(row: Import) -> float:
+    """A collection is left out too, as it lands on whichever module it interrupts."""
+    other = sum(each.ms for each in row.ledger if each.cause in (*NOT_THE_TARGETS, "gc"))
+    return max(0.0, row.self_ms - other)
+
+
+def imports_only_in(report: Report, other: Report) -> list[ImportedModules]:
+    """Grouped under the outermost import that the other report lacks, costliest first."""
+    # A log does not say which of its imports failed.
+    knows_failures = report.collectors.probe
+    known = {row.name for row in other.main.imports if not (row.error and knows_failures)}
+    imports = report.main.imports
+    groups: dict[int, ImportedModules] = {}
+    for index, row in enumerate(imports):
+        if row.error or row.name in known:
+            continue
+        known.add(row.name)
+        group = groups.get(-1 if row.parent_index is None else row.parent_index)
+        groups[index] = group = group or ImportedModules(row.name, [], 0, chain_to(imports, index))
+        group.modules.append(row.name)
+        group.ms = round(group.ms + own_ms(row), 3)
+    return sorted({each.name: each for each in groups.values()}.values(), key=lambda it: -it.ms)
+
+
+def _summed(rows: Iterable[tuple[str, float]]) -> dict[str, float]:
+    totals: dict[str, float] = defaultdict(float)
+    for name, ms in rows:
+        totals[name] += ms
+    return dict(totals)
+
+
+def _ms_by_module(report: Report) -> dict[str, float]:
+    return _summed((row.name, own_ms(row)) for row in report.main.imports)
+
+
+def _by_package(modules: Mapping[str, float]) -> Iterator[tuple[str, float]]:
+    return ((package_of(name), ms) for name, ms in modules.items())
+
+
+def _libraries(report: Report) -> Iterator[tuple[str, float]]:
+    for row in report.main.libraries:
+        yield library_name(row.path), row.link_ms + row.constructor_ms
+
+
+def _saw_libraries_alike(old: Report, new: Report) -> bool:
+    return old.collectors.native_hooks == new.collectors.native_hooks
+
+
+def _own_wall_ms(report: Report) -> float:
+    return report.wall_ms - sum(row.ms for row in report.ledger if row.cause in NOT_THE_TARGETS)
+
+
+def _noise_share(*reports: Report) -> float:
+    """With enough runs, their spread. A first run may be a cold one, so it is left out."""
+    spreads = []
+    for report in reports:
+        times = [run.wall_ms for run in report.runs[1:] if run.wall_ms > 0]
+        spreads.append(max(times) / min(times) - 1 if times else 0.0)
+        if len(report.runs) < FEWEST_RUNS_FOR_SPREAD:
+            spreads.append(NOISE_SHARE)
+    return max(LEAST_SHARE, *spreads)
+
+
+def _drift(old: Mapping[str, float], new: Mapping[str, float]) -> float:
+    ratios = [
+        new[name] / ms for name, ms in old.items() if min(ms, new.get(name, 0)) > SHORTEST_MODULE_MS
+    ]
+    if len(ratios) < FEWEST_MODULES_FOR_DRIFT:
+        return 1.0
+    return min(MOST_DRIFT, max(1 / MOST_DRIFT, median(ratios)))
+
+
+def _findings_only_in(report: Report, other: Report) -> list[Finding]:
+    """One that only crossed the threshold for being shown is not new."""
+    known = _summed(
+        (f"{each.kind} {each.module}", each.ms)
+        for each in (*other.findings, *other.main.minor_findings)
+    )
+    modules = _ms_by_module(other)
+
+    def is_new(finding: Finding) -> bool:
+        if finding.kind == "heavy-import":
+            return finding.subject not in modules
+        if finding.kind in ("python-hotspot", "native-call", "native-constructor", "link"):
+            return finding.ms > 2 * modules.get(finding.module or "", 0) and finding.ms > 2 * (
+                known.get(f"{finding.kind} {finding.module}", 0)
+            )
+        is_noisy = finding.kind in ("cpu-contention", "gc", "shutdown")
+        return not is_noisy and finding.ms > 2 * known.get(f"{finding.kind} {finding.module}", 0)
+
+    return list(filter(is_new, report.findings))
+
+
+def _facts(report: Report) -> dict[str, str | None]:
+    facts = report.environment.facts() if report.environment else {}
+    basics = {
+        "target": str(report.target) if report.target else None,
+        "status": report.status,
+        "interpreter": report.python.path,
+        "Python version": report.python.version,
+        "host": report.host,
+    }
+    return {**{name: it for name, it in basics.items() if it not in facts.values()}, **facts}
+
+
+def _differences(old: Mapping[str, str | None], new: Mapping[str, str | None]) -> list[Difference]:
+    names = (name for name in {**old, **new} if old.get(name) != new.get(name))
+    return [Difference(name, old.get(name), new.get(name)) for name in names]
+
+
+def _notes(old: Report, new: Report) -> Iterator[str]:
+    for label, report in (("old", old), ("new", new)):
+        if report.status != "ok":
+            yield f"The {label} run did not finish ({report.status}), so its times are partial."
+    if old.collectors.probe != new.collectors.probe:
+        yield "Only one report is of a measured run, so their causes and imports are not alike."
+    elif not _saw_libraries_alike(old, new):
+        yield "Only one run had the native hooks, so libraries are not compared."
+    if min(len(old.runs), len(new.runs)) < FEWEST_RUNS_FOR_SPREAD:
+        yield f"With --runs {FEWEST_RUNS_FOR_SPREAD} on both, the noise of the total is measured."

@@ -1,0 +1,108 @@
+"""What `diff` shows, as headed tables of plain text, for the terminal and for Markdown alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from importdiag.diff.comparison import Comparison, ImportedModules, TimeChange
+from importdiag.model.report import Finding
+from importdiag.model.units import counted, duration
+from importdiag.output.text import place
+
+MOST_ROWS = 8
+DRIFT_WORTH_SAYING = 0.15
+
+
+@dataclass
+class Section:
+    # The first heading names the section. Columns from `figures_from` on are aligned right.
+    headings: list[str]
+    rows: list[list[str]]
+    figures_from: int | None = None
+    footer: str = ""
+
+
+def signed(ms: float) -> str:
+    return ("+" if ms >= 0 else "") + duration(ms)
+
+
+def headline(comparison: Comparison) -> str:
+    total = comparison.total
+    old, new = total.old_ms or 0, total.new_ms or 0
+    verdict = {"slower": "Slower", "faster": "Faster", "noise": "Within noise"}[comparison.verdict]
+    if comparison.unfinished:
+        sides = " and ".join(comparison.unfinished)
+        return f"Not comparable: the {sides} run did not finish ({duration(old)} → {duration(new)})"
+    share = f", {new / old - 1:+.0%}" if old > 0 else ""
+    return f"{verdict}: {duration(old)} → {duration(new)} ({signed(total.change_ms)}{share})"
+
+
+def sections(comparison: Comparison, shows_all: bool) -> Iterator[Section]:
+    differences = [[it.name, it.old or "-", it.new or "-"] for it in comparison.environment]
+    every = [
+        _findings("New findings", comparison.new_findings),
+        _findings("Findings that are gone", comparison.removed_findings),
+        _changes("By cause", comparison.causes, shows_all),
+        _changes("By package", comparison.packages, shows_all),
+        _changes("By module", comparison.modules, shows_all),
+        _changes("By library", comparison.libraries, shows_all, lists_one_sided=True),
+        _imports("New imports", comparison.new_imports),
+        _imports("Removed imports", comparison.removed_imports),
+        Section(["Environment", "old", "new"], differences),
+    ]
+    for section in every:
+        if not shows_all and len(section.rows) > MOST_ROWS:
+            more = f"{len(section.rows) - MOST_ROWS} more with --all"
+            section.footer = "; ".join(filter(None, [more, section.footer]))
+            del section.rows[MOST_ROWS:]
+        if section.rows:
+            yield section
+
+
+def notes(comparison: Comparison) -> Iterator[str]:
+    yield (
+        f"A change under {duration(comparison.noise_ms)} or {comparison.noise_share:.0%} counts as "
+        "noise, and so does waiting for a CPU. What is new or gone is listed however quick."
+    )
+    if abs(comparison.drift - 1) >= DRIFT_WORTH_SAYING:
+        yield (
+            f"The typical module took {comparison.drift:.2f} times as long, which points to the "
+            "machine or the interpreter. That much is counted as noise too."
+        )
+    yield from comparison.notes
+
+
+def _changes(
+    title: str, changes: Sequence[TimeChange], shows_all: bool, lists_one_sided: bool = False
+) -> Section:
+    rows, hidden = [], []
+    for each in changes:
+        is_exact = lists_one_sided and None in (each.old_ms, each.new_ms)
+        if each.is_noise and not (shows_all or is_exact):
+            hidden.append(each.change_ms)
+            continue
+        old, new = ("-" if ms is None else duration(ms) for ms in (each.old_ms, each.new_ms))
+        is_in_both = None not in (each.old_ms, each.new_ms)
+        name = f"{each.name} (noise)" if each.is_noise and is_in_both else each.name
+        rows.append([name, old, new, signed(each.change_ms)])
+    footer = f"within noise: {counted(len(hidden), 'other')}, {signed(sum(hidden))} in all"
+    return Section([title, "old", "new", "change"], rows, 1, footer if hidden else "")
+
+
+def _imports(title: str, groups: Sequence[ImportedModules]) -> Section:
+    rows = [
+        [
+            it.name,
+            f"{len(it.modules):,}",
+            duration(it.ms),
+            place(it.import_chain[-1].file, it.import_chain[-1].line),
+        ]
+        for it in groups
+    ]
+    return Section([title, "modules", "time", "imported at"], rows)
+
+
+def _findings(title: str, findings: Sequence[Finding]) -> Section:
+    rows = [[it.kind, duration(it.ms), it.title, place(it.file, it.line)] for it in findings]
+    return Section([title, "time", "what", "where"], rows)

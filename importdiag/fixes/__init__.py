@@ -1,0 +1,1 @@
+"""Changes as data, and the source edits that make them."""

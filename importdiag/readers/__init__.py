@@ -1,0 +1,1 @@
+"""Whatever `show` opens: reports, recordings, bundles, importtime logs and strace logs."""

@@ -1,0 +1,49 @@
+"""Takes the report out of a bundle. Nothing is extracted to disk, and no other member is read."""
+
+from __future__ import annotations
+
+import posixpath
+import struct
+import zipfile
+import zlib
+from typing import IO
+
+from importdiag.model.errors import InputError
+from importdiag.readers.input_files import LARGEST_IN_MEMORY, MIB, read_bounded, too_large
+
+ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
+LARGEST_BUNDLE, MOST_MEMBERS = 128 * MIB, 1000
+DAMAGE = (
+    zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError,
+    NotImplementedError, OverflowError,
+)  # fmt: skip
+
+
+def report_in_bundle(file: IO[bytes]) -> bytes:
+    if file.seek(0, 2) > LARGEST_BUNDLE:
+        raise too_large("the zip", LARGEST_BUNDLE)
+    try:
+        with zipfile.ZipFile(file) as archive, archive.open(_report_member(archive)) as member:
+            return read_bounded(member, "its report.json")
+    except DAMAGE as error:
+        reason = "its index is missing; was it cut off?" if "not a zip" in str(error) else error
+        raise InputError(f"damaged zip: {reason}") from None
+
+
+def _report_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    members = archive.infolist()
+    if len(members) > MOST_MEMBERS:
+        raise InputError(f"the zip has more than the limit of {MOST_MEMBERS:,} members")
+    # Unpacking and zipping again often adds a folder.
+    reports = (each for each in members if posixpath.basename(each.filename) == "report.json")
+    member = min(reports, key=lambda each: len(each.filename), default=None)
+    if member is None:
+        raise InputError("the zip is not a bundle: it has no report.json")
+    if member.flag_bits & 1:
+        raise InputError("the zip is encrypted: unpack it, and show its report.json")
+    # Python unpacks the other methods without a bound on each step.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise InputError("the zip is not deflated: unpack it, and show its report.json")
+    if member.file_size > LARGEST_IN_MEMORY:
+        raise too_large("its report.json", LARGEST_IN_MEMORY)
+    return member

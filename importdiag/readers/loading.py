@@ -1,0 +1,186 @@
+"""Opens what a user hands to `show` or `load`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Literal
+
+from importdiag.capture import strace_log
+from importdiag.model.errors import InputError
+from importdiag.model.report import Report
+from importdiag.model.report_json import from_json, outline_from_json
+from importdiag.readers.bundle_file import ZIP_MARKS, report_in_bundle
+from importdiag.readers.importtime_log import is_importtime_line, parse_importtime
+from importdiag.readers.input_files import encoding_of, head_of, lines_of, open_input, read_bounded
+from importdiag.readers.job import JobSummary
+
+Kind = Literal["bundle", "report", "importtime", "strace"]
+
+MOST_SKIPS_NAMED = 20
+# A log may follow this many lines of something else, such as a CI job's set-up.
+MOST_LINES_BEFORE_A_LOG = 1_000_000
+LINES_THAT_DECIDE = 10
+# `strace -ff -o NAME` writes NAME.PID for each process.
+PID_SUFFIX = re.compile(r"\.(\d{1,9})$")
+UNKNOWN = "not a report, a bundle, an -X importtime log or an strace log"
+
+
+def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Report:
+    """Reads a report, a bundle, an importtime log or an strace log, told apart by content.
+
+    The files of `strace -ff` make one report. Any other folder or list of files gives the report
+    of the slowest rank, with all of them summarised in its `job`. Raises InputError.
+    """
+    names = [os.fspath(each) for each in (path, *more)]
+    if traces := _strace_set(names):
+        return _load_strace_set(traces)
+    if len(names) == 1 and not os.path.isdir(names[0]):
+        return load_file(names[0])
+    if "-" in names:
+        raise InputError("standard input cannot be shown together with other files")
+    return _load_job([file for name in names for file in _files_in(name)], names)
+
+
+def load_file(name: str, outline: bool = False) -> Report:
+    """An `outline` may leave out all but what compares ranks."""
+    parse = outline_from_json if outline else from_json
+    with _opened(name) as file:
+        kind = _kind_of(file)
+        if kind == "bundle":
+            return parse(report_in_bundle(file))
+        if kind == "report":
+            encoding = encoding_of(head_of(file))
+            return parse(read_bounded(file, "the report").decode(encoding, "replace"))
+        return _load_importtime(file) if kind == "importtime" else _load_strace(file)
+
+
+@contextmanager
+def _opened(name: str) -> Iterator[IO[bytes]]:
+    try:
+        with open_input(name) as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or error}") from None
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _kind_of(file: IO[bytes]) -> Kind:
+    head = head_of(file)
+    if head.startswith(ZIP_MARKS):
+        return "bundle"
+    text = head.decode(encoding_of(head), "replace").lstrip()
+    if not text and len(head) < 4096:
+        raise InputError("it is empty; note that -X importtime and strace write to standard error")
+    # A log may start with a line of JSON too, as Docker's do.
+    first, _, rest = text.partition("\n")
+    is_json_line = first.rstrip().endswith("}") and rest.strip() and '"schema"' not in first
+    if text.startswith("{") and not is_json_line:
+        return "report"
+    # Each can hold lines of the other: strace shows rows being written, on the same stream.
+    seen: dict[Kind, int] = {"importtime": 0, "strace": 0}
+    for number, line in enumerate(lines_of(file)):
+        if strace_log.is_strace_line(strace_log.without_log_time(line[:10_000])):
+            seen["strace"] += 1
+        elif is_importtime_line(line[:10_000]):
+            seen["importtime"] += 1
+        if max(seen.values()) == LINES_THAT_DECIDE or number == MOST_LINES_BEFORE_A_LOG:
+            break
+    if not any(seen.values()):
+        raise InputError(UNKNOWN)
+    return max(seen, key=seen.__getitem__)
+
+
+def _load_importtime(file: IO[bytes]) -> Report:
+    from importdiag.readers.importtime_report import report_of_importtime
+
+    log = parse_importtime(lines_of(file))
+    if not log.processes:
+        raise InputError("it mentions 'import time:', but has no whole row with times")
+    return report_of_importtime(log)
+
+
+def _strace_lines(file: IO[bytes]) -> Iterator[str]:
+    return map(strace_log.without_log_time, lines_of(file))
+
+
+def _load_strace(file: IO[bytes]) -> Report:
+    from importdiag.readers.strace_report import StraceSummary, report_of_table
+
+    summary = StraceSummary(strace_log.parse_frames)
+    for call, stack in strace_log.parse_with_stacks(_strace_lines(file)):
+        summary.add(call, stack)
+    if not summary.is_empty:
+        return summary.report()
+    if totals := strace_log.parse_table(_strace_lines(file)):
+        return report_of_table(totals)
+    raise InputError("it looks like strace's output, but has no whole call")
+
+
+def _strace_set(names: Sequence[str]) -> dict[int, str]:
+    """By process id, if the names are those files, their folder or what was given to -o."""
+    files = list(names)
+    if len(names) == 1:
+        given = Path(names[0])
+        try:
+            if given.is_dir():
+                files = [] if any(given.glob("*.json")) else list(map(str, given.iterdir()))
+            elif names[0] == "-" or given.exists():
+                return {}
+            else:
+                files = [str(each) for each in given.parent.iterdir() if each.stem == given.name]
+        except OSError:
+            return {}
+    by_pid = {int(pid[1]): file for file in files if (pid := PID_SUFFIX.search(file))}
+    if not by_pid or (len(names) > 1 and len(by_pid) < len(names)):
+        return {}
+    with _opened(by_pid[min(by_pid)]) as first:
+        return dict(sorted(by_pid.items())) if _kind_of(first) == "strace" else {}
+
+
+def _load_strace_set(files: dict[int, str]) -> Report:
+    from importdiag.readers.strace_report import StraceSummary
+
+    summary = StraceSummary(strace_log.parse_frames)
+    for pid, name in files.items():
+        with _opened(name) as file:
+            for call, stack in strace_log.parse_with_stacks(_strace_lines(file)):
+                summary.add(call._replace(thread=pid), stack)
+    if summary.is_empty:
+        raise InputError(f"{next(iter(files.values()))}: no whole call in this set of files")
+    return summary.report()
+
+
+def _files_in(name: str) -> list[str]:
+    if not os.path.exists(name):
+        raise InputError(f"{name}: no such file or folder")
+    if not os.path.isdir(name):
+        return [name]
+    return sorted(map(str, Path(name).glob("*.json"))) or sorted(map(str, Path(name).glob("*.zip")))
+
+
+def _load_job(files: Sequence[str], given: Sequence[str]) -> Report:
+    summary, skipped = JobSummary(), []
+    for file in files:
+        try:
+            summary.add(file, load_file(file, outline=True))
+        except InputError as error:
+            skipped.append(f"Skipped {error}.")
+    for file in summary.sources_slowest_first():
+        try:
+            report = load_file(file)
+        except InputError as error:
+            skipped.append(f"Skipped {error}.")
+            summary.remove(file)
+            continue
+        report.job = summary.job()
+        report.notes += [*summary.notes(), *skipped[:MOST_SKIPS_NAMED]]
+        if len(skipped) > MOST_SKIPS_NAMED:
+            report.notes.append(f"Skipped {len(skipped) - MOST_SKIPS_NAMED} more damaged files.")
+        return report
+    reason = f" ({skipped[0].rstrip('.')})" if skipped else ""
+    raise InputError(f"{', '.join(given[:3])}: no readable report{reason}")

@@ -1,0 +1,310 @@
+"""Makes a report of an strace log. Times come from its clock and from -T, never from arguments."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from importdiag.analysis.case import is_worth_showing
+from importdiag.analysis.syscalls import Tally, ranked
+from importdiag.analysis.traced_walks import OPENS, QUOTED, TracedWalks
+from importdiag.analysis.walks import Walk
+from importdiag.model.logs import NativeFrame
+from importdiag.model.paths import is_python_program
+from importdiag.model.report import (
+    CallGroup,
+    CallTotal,
+    Finding,
+    LedgerRow,
+    Process,
+    Report,
+    Side,
+    Syscalls,
+)
+from importdiag.model.system_call import SystemCall, unescape
+from importdiag.model.units import counted
+from importdiag.readers.logged_calls import SLEEPS, STARTS, CallMeanings, caller_in
+
+LIMITS = (
+    "An strace log has no Python lines, and tracing slows each call. For modules and true times, "
+    "run the same target under importdiag."
+)
+IN_EVERY_WHOLE_TRACE = ("mmap", "close", "rt_sigaction")
+WORDING = {
+    "wait": ("waits in {}", "Find what it is waiting for, and do that on first use."),
+    "network": ("waits for {}", "Look for an offline switch, or connect on first use."),
+    "subprocess": ("waits for `{}`", "Run it on first use, or cache its answer."),
+}
+
+
+@dataclass
+class _Thread:
+    tally: Tally = field(default_factory=Tally)
+    program: str | None = None
+    # Seconds: in all calls, in those on files, and by cause and subject.
+    in_calls: float = 0.0
+    on_files: float = 0.0
+    waited: float = 0.0
+    waits: dict[tuple[str, str], float] = field(default_factory=lambda: defaultdict(float))
+    first: float | None = None
+    last: float = 0.0
+    modules_loaded: int = 0
+    exited: bool = False
+    # Without -T: a blocking call, which lasted at most until the thread's next.
+    blocked: tuple[tuple[str, str], float] | None = None
+
+
+@dataclass
+class _WalkTime:
+    thread: int | None
+    frames: list[NativeFrame]
+    seconds: float = 0.0
+    on_files: float = 0.0
+    # At its latest listing: the time, and the thread's `on_files`, `waited` and `modules_loaded`.
+    latest: tuple[float, float, float, int] | None = None
+
+
+class StraceSummary:
+    """Takes calls one at a time, so that a log of any length fits in memory."""
+
+    def __init__(self, parse_frames: Callable[[list[str]], list[NativeFrame]]) -> None:
+        self._parse_frames = parse_frames
+        self._threads: dict[int | None, _Thread] = defaultdict(_Thread)
+        self._children: set[str] = set()
+        self._libraries: dict[str, Tally] = defaultdict(Tally)
+        self._meanings = CallMeanings()
+        self._listed, self._opened = TracedWalks(True), TracedWalks(True)
+        self._walk_times: dict[Walk, _WalkTime] = {}
+        self._names: set[str] = set()
+        self._latest: _Thread | None = None
+        self._has_durations = self._has_fine_times = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._threads
+
+    def add(self, call: SystemCall, stack: list[str]) -> None:
+        thread, frames = self._threads[call.thread], self._parse_frames(stack) if stack else []
+        library = caller.library if frames and (caller := caller_in(frames)) else None
+        self._names.add(call.name)
+        thread.tally.add(call)
+        if library:
+            self._libraries[library].add(call)
+        self._book(call, thread)
+        if call.name in STARTS:
+            self._children.add(call.result.partition("<")[0])
+        elif call.name == "execve" and not call.error and (path := QUOTED.match(call.arguments)):
+            thread.program = os.path.basename(unescape(path[1]))
+        elif call.name in OPENS and '.pyc"' in call.arguments:
+            thread.modules_loaded += 1
+        elif call.name == "exit_group":
+            thread.exited = True
+
+        walk = self._listed.add(call, None, library)
+        if not self._lists_folders:  # As with -e trace=file: an opened folder is taken as listed.
+            self._opened.add(call, None, library)
+            if call.name in OPENS and not call.error and "O_DIRECTORY" in call.arguments:
+                listing = call._replace(name="getdents64", arguments=call.result)
+                walk = self._opened.add(listing, None, library)
+        if walk:
+            if walk not in self._walk_times:
+                self._walk_times[walk] = _WalkTime(call.thread, frames)
+            _extend(self._walk_times[walk], call, thread)
+
+    @property
+    def _lists_folders(self) -> bool:
+        return "getdents64" in self._names or "getdents" in self._names
+
+    def _book(self, call: SystemCall, thread: _Thread) -> None:
+        meaning, seconds = self._meanings.of(call), call.duration or 0.0
+        self._has_durations |= call.duration is not None
+        thread.in_calls += seconds
+        if meaning and meaning[0] == "filesystem":
+            thread.on_files += seconds
+        elif meaning and seconds:
+            thread.waits[meaning] += seconds
+            thread.waited += seconds
+        if call.time is None:
+            return
+        self._has_fine_times |= call.time % 1 > 0
+        thread.first = call.time if thread.first is None else thread.first
+        thread.last = max(thread.last, call.time + seconds)
+        self._end_wait(thread, call.time)
+        # On standard error, a process loses its id when its last child has gone.
+        if call.thread is None and self._latest and not self._latest.exited:
+            self._end_wait(self._latest, call.time)
+        self._latest = thread
+        blocks = meaning and (call.name in SLEEPS or meaning[0] in ("subprocess", "network"))
+        is_sleep = meaning == ("wait", "a sleep")
+        thread.blocked = (meaning, call.time) if meaning and (blocks or is_sleep) else None
+
+    def _end_wait(self, thread: _Thread, time: float) -> None:
+        if thread.blocked and self._has_fine_times and not self._has_durations:
+            gap = max(0, time - thread.blocked[1])
+            thread.waits[thread.blocked[0]] += gap
+            thread.waited += gap
+        thread.blocked = None
+
+    def _main_threads(self) -> list[int | None]:
+        """The first Python process, or else the first. On standard error it has two names."""
+        roots = [each for each in self._threads if str(each) not in self._children]
+        first = roots[:2] if None in roots[:1] else roots[:1] or list(self._threads)[:1]
+        pythons = [
+            each for each, seen in self._threads.items() if is_python_program(seen.program or "")
+        ]
+        loads_modules = any(self._threads[each].modules_loaded for each in first)
+        return first if not pythons or loads_modules or pythons[0] in first else pythons[:1]
+
+    def report(self) -> Report:
+        ids = self._main_threads()
+        main = [self._threads[each] for each in ids]
+        starts = [each.first for each in main if each.first is not None]
+        span = max(each.last for each in main) - min(starts) if starts else 0
+        walks = {
+            walk: self._walk_times[walk]
+            for walk in (self._listed if self._lists_folders else self._opened).walks
+        }
+        waits: dict[tuple[str, str], float] = defaultdict(float)
+        for thread in main:
+            for (cause, subject), seconds in thread.waits.items():
+                waits[cause, self._child(subject) if cause == "subprocess" else subject] += seconds
+
+        by_cause: dict[tuple[Side, str], float] = defaultdict(float)
+        by_cause["system", "filesystem"] = sum(each.on_files for each in main)
+        for walk, time in walks.items():
+            if time.thread in ids:
+                by_cause["system", "filesystem"] -= time.on_files
+                by_cause[_side(walk, time), "filesystem"] += time.seconds
+        for (cause, _), seconds in waits.items():
+            by_cause["system", cause] += seconds
+        booked = sum(by_cause.values())
+        wall = max(span, booked, sum(each.in_calls for each in main))
+        by_cause["system", "unattributed"] = wall - booked
+        ledger = [LedgerRow(*key, _ms(each)) for key, each in by_cause.items() if _ms(each) > 0]
+        wall_ms = round(sum(row.ms for row in ledger), 3)
+
+        program = next((each.program for each in main if each.program), None)
+        actor = program or "the process"
+        findings = [
+            _walk_finding(walk, time, self._threads[time.thread].program or actor)
+            for walk, time in walks.items()
+        ]
+        for (cause, subject), seconds in waits.items():
+            if is_worth_showing(_ms(seconds), wall_ms):
+                title, advice = WORDING[cause]
+                title = f"{actor} {title.format(subject)}"
+                findings.append(
+                    Finding(cause, "system", _ms(seconds), title, subject=subject, advice=advice)
+                )
+        findings.sort(key=lambda finding: (-finding.ms, -(finding.count or 0)))
+        others = {key: each for key, each in self._threads.items() if key not in ids}
+        tallies = {_thread_name(key, each.program): each.tally for key, each in others.items()}
+        tallies[_thread_name(ids[-1], program)] = Tally.of(each.tally for each in main)
+        syscalls = Syscalls("log", True, ranked(tallies), ranked(self._libraries))
+        notes = [*self._notes(bool(starts), bool(walks)), LIMITS]
+        report = _report(ids[-1], wall_ms, ledger, findings, syscalls, notes)
+        # A log of only some calls would not show the exit either.
+        if self._names.issuperset(IN_EVERY_WHOLE_TRACE) and not any(each.exited for each in main):
+            report.status, syscalls.complete = "incomplete", False
+            notes.insert(0, "The log ends before the process exits: it was cut off, or killed.")
+        return report
+
+    def _child(self, pid: str) -> str:
+        child = self._threads.get(int(pid)) if pid.isdigit() and len(pid) < 11 else None
+        return (child and child.program) or "a child process"
+
+    def _notes(self, has_times: bool, has_walks: bool) -> Iterator[str]:
+        if not (has_times or self._has_durations):
+            yield "The log has no times, so it gives only counts. Add -ttt -T to strace."
+        elif not has_times:
+            yield "The log has no timestamps, so the time between calls is missing. Add -ttt."
+        elif not self._has_fine_times:
+            yield "The log's timestamps are whole seconds, so its times are rough. Use -ttt -T."
+        elif not self._has_durations:
+            yield "The log has no durations, so a wait is timed up to the next call. Add -T."
+        if not self._names.intersection(OPENS) and self._lists_folders:
+            yield (
+                "The log has no open calls, so a walk cannot be told from the import system's "
+                "own search, and without -y it cannot be seen."
+            )
+        if has_walks and not any(time.frames for time in self._walk_times.values()):
+            yield "With -k, strace would also name the code that walks."
+
+
+def _extend(time: _WalkTime, call: SystemCall, thread: _Thread) -> None:
+    """Between two listings the walk's own code ran, unless the thread went on to import."""
+    seconds = call.duration or 0.0
+    now = (call.time or 0.0) + seconds
+    on_files = elapsed = seconds
+    if time.latest and time.latest[3] == thread.modules_loaded:
+        on_files = thread.on_files - time.latest[1]
+        elapsed = 0 if call.time is None else now - time.latest[0] - thread.waited + time.latest[2]
+    time.on_files += on_files
+    time.seconds += max(elapsed, on_files)
+    time.latest = now, thread.on_files, thread.waited, thread.modules_loaded
+
+
+def _ms(seconds: float) -> float:
+    return round(1000 * seconds, 3)
+
+
+def _side(walk: Walk, time: _WalkTime) -> Side:
+    """Only a stack tells Python from native code."""
+    return "native" if walk.library else "python" if time.frames else "system"
+
+
+def _thread_name(key: int | None, program: str | None) -> str:
+    return f"({program or 'thread'}{'' if key is None else f' {key}'})"
+
+
+def _walk_finding(walk: Walk, time: _WalkTime, program: str) -> Finding:
+    actor = os.path.basename(walk.library) if walk.library else program
+    caller, folders = caller_in(time.frames), counted(walk.folders, "folder")
+    entries = counted(walk.entries, "entry", "entries")
+    evidence = [f"{folders} and {entries}." if walk.entries else f"{folders} were opened."]
+    advice = "Walk it on first use, narrow the folder, or cache the result."
+    if walk.missing:
+        evidence.append(f"Just before, it failed to find {walk.missing}.")
+        if walk.library or os.path.basename(walk.missing) == "amdgpu.ids":
+            advice = f"It first looked for {walk.missing}: providing that file may stop the walk."
+    return Finding(
+        "fs-walk",
+        _side(walk, time),
+        _ms(time.seconds),
+        f"{actor} walks {walk.root} ({entries if walk.entries else folders})",
+        library=walk.library,
+        symbol=caller and (caller.symbol or f"{actor}+{caller.offset}"),
+        subject=walk.root,
+        count=walk.entries or None,
+        advice=advice,
+        call_path=[frame.symbol for frame in time.frames[:12] if frame.symbol][::-1],
+        evidence=evidence,
+    )
+
+
+def report_of_table(totals: Sequence[CallTotal]) -> Report:
+    """The table of `strace -c`."""
+    by_call = sorted(totals, key=lambda total: (-total.ms, -total.calls))
+    groups = [CallGroup(each.name, each.calls, each.failures, each.ms, [each]) for each in by_call]
+    wall_ms = round(sum(total.ms for total in totals), 3)
+    note = (
+        "A table from strace -c has only totals: time in the kernel (or in calls, with -w), not "
+        "the run's. It names no file, so it cannot show a walk. Use strace -f -ttt -T -y."
+    )
+    ledger = [LedgerRow("system", "unattributed", wall_ms)]
+    return _report(None, wall_ms, ledger, [], Syscalls("log", True, groups), [note])
+
+
+def _report(
+    pid: int | None,
+    wall_ms: float,
+    ledger: list[LedgerRow],
+    findings: list[Finding],
+    syscalls: Syscalls,
+    notes: list[str],
+) -> Report:
+    ledger.sort(key=lambda row: -row.ms)
+    main = Process(pid, "main", wall_ms, ledger=ledger, findings=findings, instrumented=False)
+    return Report("ok", wall_ms, ledger, findings, [main], notes, syscalls=syscalls)

@@ -1,0 +1,103 @@
+"""Times a target with no collector in it, leaving out the time that it waited for a CPU."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from pathlib import Path
+
+import psutil
+
+from importdiag.capture.capabilities import capabilities
+from importdiag.capture.launch import plain_arguments
+from importdiag.capture.signals import CaughtSignals
+from importdiag.capture.workspace import plain_environment
+from importdiag.model.target import Settings, Target
+from importdiag.timing.timed_run import time_run
+
+SHORTEST_MS = 0.001
+BARE_RUNS = 5
+
+# Runs a statement as `python -c` would. It imports only what is built in, so that every module is
+# still on the statement's bill.
+TIMED_STATEMENT = """\
+def _timed(statement, path, cpu):
+    import time
+    del globals()["_timed"]
+    if cpu is not None:
+        import posix
+        try:
+            allowed = posix.sched_getaffinity(0)
+            posix.sched_setaffinity(0, allowed & {cpu} or allowed)
+            posix.sched_setaffinity(0, allowed)
+        except OSError:
+            pass
+    def now():
+        try:
+            with open("/proc/self/schedstat", "rb") as file:
+                return time.perf_counter_ns() - int(file.read().split()[1])
+        except OSError:
+            return time.perf_counter_ns()
+    code = compile(statement, "<string>", "exec")
+    start = now()
+    try:
+        exec(code, globals())
+    finally:
+        elapsed = now() - start
+        with open(path, "wb") as file:
+            file.write(b"%d" % elapsed)
+"""
+
+
+def free_cpu() -> int | None:
+    """A virtual CPU can run at half speed for minutes, so both runs of a pair should get the same.
+    Ours is free while we wait for them."""
+    return psutil.Process().cpu_num() if capabilities().has_proc else None
+
+
+class RunFailed(Exception):
+    """The message follows the word "failed", and says how."""
+
+
+class Stopwatch:
+    def __init__(self, target: Target, settings: Settings, interpreter: str | None) -> None:
+        """`interpreter` is the one that a command starts; its own start-up is not counted."""
+        self._target, self._settings, self._interpreter = target, settings, interpreter
+        self._arguments = plain_arguments(target, settings)
+        self._environment = plain_environment(settings.environment)
+        self.bare_ms: float | None = None
+
+    def time_ms(self, cpu: int | None = None) -> float:
+        """A statement begins on that CPU, and is free to leave it."""
+        if self._target.statement is None:
+            whole = self._run(self._arguments)
+        else:
+            with tempfile.NamedTemporaryFile(prefix="importdiag-") as reading:
+                call = f"_timed({self._target.statement!a}, {reading.name!a}, {cpu})"
+                whole = self._run([*self._arguments[:-1], TIMED_STATEMENT + call])
+                # There is no reading after os._exit or exec.
+                if nanoseconds := reading.read():
+                    return max(SHORTEST_MS, round(int(nanoseconds) / 1e6, 3))
+        return max(SHORTEST_MS, round(whole - self._start_up_ms(), 3))
+
+    def _start_up_ms(self) -> float:
+        if self.bare_ms is None:
+            bare = [self._interpreter or "", "-c", "pass"]
+            # The least, as too much would hide a part of the target's own time.
+            self.bare_ms = min(self._run(bare) for _ in range(BARE_RUNS)) if bare[0] else 0.0
+        return self.bare_ms
+
+    def _run(self, arguments: list[str]) -> float:
+        limit_s = self._settings.timeout or math.inf
+        with tempfile.NamedTemporaryFile(prefix="importdiag-") as log:
+            timing = time_run(
+                arguments,
+                self._environment,
+                self._settings,
+                Path(log.name),
+                limit_s,
+                CaughtSignals(),
+            )
+        if timing.status != "ok":
+            raise RunFailed(f"in a timed run: {timing.error}")
+        return timing.ms - timing.queued_ms

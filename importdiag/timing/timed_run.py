@@ -1,0 +1,119 @@
+"""Runs a command once with no collector, and times it from launch to exit."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from importdiag.capture.capabilities import capabilities
+from importdiag.capture.family import Family
+from importdiag.capture.readiness import is_listening
+from importdiag.capture.signals import CaughtSignals
+from importdiag.fixes.change import Timing
+from importdiag.model.target import Settings
+from importdiag.model.units import duration, shortened
+
+POLL_S, READY_POLL_S = 0.1, 0.004
+TAIL_BYTES = 4096
+
+
+def is_told_to_stop(caught: CaughtSignals) -> bool:
+    return bool(caught.interrupts or caught.to_pass_on)
+
+
+def time_run(
+    arguments: Sequence[str],
+    environment: Mapping[str, str],
+    settings: Settings,
+    log: Path,
+    limit_s: float,
+    caught: CaughtSignals,
+) -> Timing:
+    """Whatever the run leaves behind is ended, or it would slow the next one."""
+    with open(log, "wb") as output, open(log, "rb") as written:
+        began = time.perf_counter()
+        try:
+            child = subprocess.Popen(
+                arguments,
+                env=environment,
+                cwd=settings.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=output if settings.until_text else subprocess.DEVNULL,
+                stderr=output,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            return Timing(0, "failed", f"cannot start {arguments[0]}: {error}")
+        ended: list[float] = []
+        queued_ms: list[float] = []
+
+        def wait() -> None:
+            # Popen.wait with a timeout polls, which would round the time up by as much as 50 ms.
+            queued_ms.append(_wait_and_read_queued_ms(child))
+            ended.append(time.perf_counter())
+
+        family, waiter = Family(child.pid), threading.Thread(target=wait, daemon=True)
+        waiter.start()
+        readiness = _Readiness(settings, written, family)
+        try:
+            while True:
+                waiter.join(READY_POLL_S if readiness.is_awaited else POLL_S)
+                has_exited = bool(ended)
+                ms = 1000 * ((ended[0] if has_exited else time.perf_counter()) - began)
+                if is_told_to_stop(caught):
+                    return Timing(ms, "interrupted")
+                if readiness.has_come():
+                    return Timing(ms)
+                if has_exited:
+                    if child.returncode:
+                        return Timing(ms, "failed", _failure(child.returncode, written))
+                    if readiness.is_awaited:
+                        return Timing(ms, "failed", "it exited before it was ready")
+                    return Timing(ms, queued_ms=queued_ms[0])
+                if ms > 1000 * limit_s:
+                    return Timing(ms, "timeout", f"still running after {duration(ms)}")
+                family.refresh()
+        finally:
+            family.kill()
+            with suppress(OSError, AttributeError):
+                os.killpg(child.pid, signal.SIGKILL)
+            waiter.join()
+
+
+def _wait_and_read_queued_ms(child: subprocess.Popen[bytes]) -> float:
+    """Its time in the run queue can be read only before it is reaped."""
+    queued_ms = 0.0
+    if capabilities().has_proc:
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        with suppress(OSError), open(f"/proc/{child.pid}/schedstat", "rb") as file:
+            queued_ms = int(file.read().split()[1]) / 1e6
+    child.wait()
+    return queued_ms
+
+
+class _Readiness:
+    def __init__(self, settings: Settings, written: BinaryIO, family: Family) -> None:
+        self.text, self.port = os.fsencode(settings.until_text or ""), settings.until_port
+        self.is_awaited = bool(self.text or self.port)
+        self.written, self.family, self.recent = written, family, b""
+
+    def has_come(self) -> bool:
+        if self.text:
+            self.recent = self.recent[-len(self.text) :] + self.written.read()
+            if self.text in self.recent:
+                return True
+        return bool(self.port and is_listening(self.family.members.values(), self.port))
+
+
+def _failure(code: int, written: BinaryIO) -> str:
+    written.seek(max(0, written.seek(0, os.SEEK_END) - TAIL_BYTES))
+    last = written.read().decode(errors="replace").strip().rpartition("\n")[2]
+    how = f"exit code {code}" if code > 0 else f"ended by signal {-code}"
+    return f"{shortened(last, 300)} ({how})" if last else how

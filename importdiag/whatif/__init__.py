@@ -1,0 +1,1 @@
+"""Runs experiments on a target, and shows what each saved."""

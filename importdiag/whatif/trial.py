@@ -1,0 +1,127 @@
+"""The pairs of runs of one change, what they show, and which change gets the next pair."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Literal
+
+from importdiag.fixes.change import Change
+from importdiag.model.report import Experiment
+from importdiag.timing.paired import difference, fewest_pairs
+
+Verdict = Literal["helps", "no-effect", "hurts", "inconclusive", "breaks"]
+
+# The chance that any interval of one `whatif` is wrong. Quick targets can afford more certainty.
+ERROR, STRICT_ERROR, PAIRS_FOR_STRICT = 0.05, 0.002, 30
+# A smaller difference is no effect.
+LEAST_MS, LEAST_SHARE = 5.0, 0.03
+# A saving is measured on until it is known this well, or has had twice the fewest pairs.
+PRECISION = 0.15
+FIRST_LOOK, MOST_PAIRS, MOST_PAIRS_IF_SAVING = 3, 40, 160
+
+
+@dataclass
+class Trial:
+    change: Change
+    error: float = ERROR
+    baseline_ms: list[float] = field(default_factory=list)
+    changed_ms: list[float] = field(default_factory=list)
+    # The verdict and its reason, where something other than timing settled it.
+    settled: tuple[Verdict, str] | None = None
+    saved_ms: float = 0.0
+    low_ms: float = -math.inf
+    high_ms: float = math.inf
+
+    def __post_init__(self) -> None:
+        if self.change.obstacle:
+            verdict: Verdict = "no-effect" if self.change.is_futile else "inconclusive"
+            self.settled = verdict, f"Not timed: {self.change.obstacle}."
+
+    @property
+    def pairs(self) -> int:
+        return len(self.baseline_ms)
+
+    def add(self, baseline_ms: float, changed_ms: float) -> None:
+        self.baseline_ms.append(baseline_ms)
+        self.changed_ms.append(changed_ms)
+        saving = difference(self.changed_ms, self.baseline_ms, self.error)
+        self.saved_ms = saving.estimate
+        # The intervals all hold at once, so what an earlier one ruled out stays so.
+        self.low_ms = min(max(self.low_ms, saving.low), saving.estimate)
+        self.high_ms = max(min(self.high_ms, saving.high), saving.estimate)
+
+    @property
+    def least_ms(self) -> float:
+        return max(LEAST_MS, LEAST_SHARE * median(self.baseline_ms or [0]))
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.settled:
+            return self.settled[0]
+        least = self.least_ms
+        # Clear of zero by a margin, as setting a change up is not quite free.
+        if self.low_ms > least / 4 and self.saved_ms >= least:
+            return "helps"
+        if self.high_ms < -least / 4 and self.saved_ms <= -least:
+            return "hurts"
+        return "no-effect" if -least < self.low_ms and self.high_ms < least else "inconclusive"
+
+    @property
+    def is_open(self) -> bool:
+        seems_to_save = self.saved_ms >= 2 * self.least_ms
+        if self.settled or self.pairs >= (MOST_PAIRS_IF_SAVING if seems_to_save else MOST_PAIRS):
+            return False
+        if self.verdict == "helps":
+            is_vague = self.high_ms - self.low_ms > 2 * PRECISION * self.saved_ms
+            return is_vague and self.pairs < 2 * fewest_pairs(self.error)
+        # Once it cannot help, whether it hurts a little is not worth more runs.
+        return self.verdict == "inconclusive" and self.high_ms >= self.least_ms
+
+    @property
+    def is_promising(self) -> bool:
+        looks_good = self.pairs < FIRST_LOOK or self.saved_ms >= self.least_ms
+        is_early = self.pairs < 2 * fewest_pairs(self.error)
+        return self.verdict == "inconclusive" and looks_good and is_early
+
+    def experiment(self, apply: str, combined: bool = False) -> Experiment:
+        result = Experiment(self.change.title, None, None, None, self.verdict, apply)
+        result.combined = combined
+        if self.settled and self.verdict == "breaks":
+            result.error = self.settled[1]
+        elif self.settled:
+            result.warnings, result.apply = [self.settled[1]], ""
+        elif not self.pairs:
+            result.warnings = ["Not timed: the time ran out, or whatif was stopped."]
+        else:
+            result.pairs, result.warnings = self.pairs, self.change.warnings
+            result.saved_ms = round(self.saved_ms, 3)
+            result.baseline_ms = round(median(self.baseline_ms), 3)
+            if math.isfinite(self.low_ms):
+                result.low_ms, result.high_ms = round(self.low_ms, 3), round(self.high_ms, 3)
+        return result
+
+
+def trials_of(changes: Sequence[Change], affordable_pairs: float) -> list[Trial]:
+    """Shares the error out, so that trying more changes makes a false `helps` no likelier. Half
+    goes equally and half by expected saving, which is known before any pair is run."""
+    timed = [change for change in changes if not change.obstacle]
+    error = STRICT_ERROR if affordable_pairs >= PAIRS_FOR_STRICT * len(timed) else ERROR
+    expected = sum(max(1, change.expected_ms) for change in timed)
+    return [
+        Trial(change)
+        if change.obstacle
+        else Trial(change, error * (1 / len(timed) + max(1, change.expected_ms) / expected) / 2)
+        for change in changes
+    ]
+
+
+def next_trial(trials: Sequence[Trial]) -> Trial | None:
+    """A promising change is seen through first: a short budget then proves the best one, where
+    equal shares would prove none."""
+    still_open = [trial for trial in trials if trial.is_open]
+    if promising := [trial for trial in still_open if trial.is_promising]:
+        return max(promising, key=lambda trial: trial.change.expected_ms)
+    return min(still_open, key=lambda trial: trial.pairs, default=None)
