@@ -34,5 +34,5 @@ install: .venv/installed $(HOOKS)
 	touch $@
 
 # The leading dash: without a compiler, importdiag still works and says what it cannot see.
-$(HOOKS): $(wildcard native_hooks/*/*.[ch]) | .venv/installed
+$(HOOKS): $(wildcard native_hooks/*/*.[ch] native_hooks/*/*/*.[ch]) | .venv/installed
 	-$(BIN)/python native_hooks/compile_libraries.py importdiag/lib

@@ -14,7 +14,7 @@ from pathlib import Path
 from playwright.sync_api import Browser, sync_playwright
 
 import importdiag
-from importdiag.output import html_page
+from importdiag.output.html import page as html_page
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from made_up_reports import large_report

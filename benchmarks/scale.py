@@ -17,7 +17,7 @@ from statistics import median
 from interleaving import TOOL, rounds, run, tool_peak_mb, write_package
 
 import importdiag
-from importdiag.capture.strace_log import parse_strace
+from importdiag.capture.watch.strace_output import parse_strace
 
 Figures = dict[str, object]
 

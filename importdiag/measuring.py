@@ -15,11 +15,12 @@ from importdiag.analysis.case import is_worth_showing
 from importdiag.analysis.report import analyse
 from importdiag.analysis.runs import median_position, with_runs
 from importdiag.analysis.syscalls import TraceSummary, summarise_trace
-from importdiag.capture import page_cache, tracing
-from importdiag.capture.environment import describe_environment
+from importdiag.capture.host.environment import describe_environment
+from importdiag.capture.launch import page_cache
+from importdiag.capture.launch.signals import putting_off_interrupt
+from importdiag.capture.launch.workspace import plain_environment, workspace
 from importdiag.capture.run import Audience, record
-from importdiag.capture.signals import putting_off_interrupt
-from importdiag.capture.workspace import plain_environment, workspace
+from importdiag.capture.watch import tracing
 from importdiag.fixes.candidates import count_candidates
 from importdiag.model.errors import UsageError
 from importdiag.model.progress import Listener, Progress

@@ -48,7 +48,7 @@ def build(output: Path, extra_flags: Sequence[str] = ()) -> list[Path]:
     for name, (folders, flags) in LIBRARIES.items():
         library = output / f"libimportdiag_{name}.so"
         sources = [
-            str(path) for folder in folders for path in sorted(SOURCES.glob(f"{folder}/*.c"))
+            str(path) for folder in folders for path in sorted(SOURCES.glob(f"{folder}/**/*.c"))
         ]
         command = [*compiler, *COMMON_FLAGS, *sources, *flags, *extra_flags, "-o", str(library)]
         subprocess.run(command, check=True)

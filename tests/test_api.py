@@ -7,7 +7,7 @@ import time
 import pytest
 
 import importdiag
-from importdiag.output.terminal import report_lines
+from importdiag.output.terminal.report import report_lines
 
 
 def test_profile_and_load(stage):

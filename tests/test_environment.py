@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from importdiag.capture.environment import describe_environment
+from importdiag.capture.host.environment import describe_environment
 from importdiag.model.report import Process, Report
 from importdiag.model.target import Settings
 

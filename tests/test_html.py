@@ -7,7 +7,7 @@ from made_up_reports import PARTS, full_report, large_report, with_every_text
 from playwright.sync_api import sync_playwright
 
 import importdiag
-from importdiag.output import html_page
+from importdiag.output.html import page as html_page
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")

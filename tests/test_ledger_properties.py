@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stage import FIXTURES
 
+from importdiag.analysis.ledger.thread_states import thread_states
+from importdiag.analysis.ledger.waits import explain_waits
 from importdiag.analysis.report import analyse
-from importdiag.analysis.thread_states import thread_states
-from importdiag.analysis.waits import explain_waits
-from importdiag.capture.importtime import parse_row
-from importdiag.capture.machine import LocalMachine
-from importdiag.capture.process_records import ProcessRecords
-from importdiag.capture.streams import RowFilter
+from importdiag.capture.host.machine import LocalMachine
+from importdiag.capture.journal.importtime import parse_row
+from importdiag.capture.journal.process_records import ProcessRecords
+from importdiag.capture.launch.streams import RowFilter
 from importdiag.model.errors import InputError
 from importdiag.model.importtime import HEADER
 from importdiag.model.recording import (
@@ -32,7 +32,7 @@ from importdiag.model.report import CAUSES
 from importdiag.model.report_json import from_document, from_json, to_json
 from importdiag.model.stack import Address, Frame, Stack
 from importdiag.model.target import Target
-from importdiag.output.terminal import report_lines
+from importdiag.output.terminal.report import report_lines
 
 END = 1000 * MILLISECOND
 times = st.integers(0, 1000).map(lambda ms: ms * MILLISECOND)

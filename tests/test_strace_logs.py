@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import importdiag
-from importdiag.capture.strace_log import parse_strace
-from importdiag.capture.tracing import why_strace_cannot_run
+from importdiag.capture.watch.strace_output import parse_strace
+from importdiag.capture.watch.tracing import why_strace_cannot_run
 
 needs_strace = pytest.mark.skipif(bool(why_strace_cannot_run()), reason="strace cannot run")
 AWKWARD = ["/a, b", ") = 3", " <unfinished ...>", '\\"', "\\n", "<0.5>", "/* 3 entries */", "x"]

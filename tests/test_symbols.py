@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from importdiag.capture.symbols import function_names, readable
+from importdiag.capture.host.symbols import function_names, readable
 
 SOURCE = """
 static int hidden(int n) { return n * 3; }

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import importdiag
-from importdiag.capture.signals import CaughtSignals
+from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.fixes.applying import apply_text
 from importdiag.fixes.candidates import count_candidates
 from importdiag.fixes.change import Change

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.recording import Call, ImportSpan
 from importdiag.model.report import Finding, ImportStep
 from importdiag.model.stack import NO_STACK, Address, Frame, Stack

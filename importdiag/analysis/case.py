@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from importdiag.analysis.import_tree import ImportTree
+from importdiag.analysis.ledger.import_tree import ImportTree
+from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.ledger.walks import Walk
 from importdiag.analysis.module_names import ModuleNames
-from importdiag.analysis.timeline import Slice, total_ms
-from importdiag.analysis.walks import Walk
 from importdiag.model.recording import MILLISECOND, ProcessRecording, Recording
 from importdiag.model.report import Finding, Process
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from importdiag.analysis.case import Case
+from importdiag.analysis.ledger.timeline import Slice
 from importdiag.analysis.roles import FORK_SERVER, TRACKER, role_of
-from importdiag.analysis.timeline import Slice
 from importdiag.model.recording import ProcessRecording
 from importdiag.model.report import Finding
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from importdiag.analysis.case import Case
-from importdiag.analysis.timeline import PHASES, Slice, to_ms
+from importdiag.analysis.ledger.timeline import PHASES, Slice, to_ms
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.recording import MILLISECOND, LibrarySpan, Span
 from importdiag.model.report import Event

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from importdiag.analysis.case import Case, Claim, is_worth_showing
 from importdiag.analysis.known_packages import add_known_advice
+from importdiag.analysis.ledger.timeline import Slice
 from importdiag.analysis.pooling import pooled
 from importdiag.analysis.rules import (
     cold_cache,
@@ -31,7 +32,6 @@ from importdiag.analysis.rules import (
     trace_hook,
     wait,
 )
-from importdiag.analysis.timeline import Slice
 from importdiag.model.report import Finding
 
 Rule = Callable[[Case], Iterable[Claim]]

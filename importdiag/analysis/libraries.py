@@ -6,8 +6,8 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 
-from importdiag.analysis.import_tree import ImportTree
-from importdiag.analysis.timeline import Slice, to_ms
+from importdiag.analysis.ledger.import_tree import ImportTree
+from importdiag.analysis.ledger.timeline import Slice, to_ms
 from importdiag.model.recording import MILLISECOND, LoadedLibrary, Machine, ProcessRecording
 from importdiag.model.report import Constructor, Library
 

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from importdiag.analysis.case import Case
+from importdiag.analysis.ledger.timeline import Slice
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.timeline import Slice
 from importdiag.model.blocking import describe_blocked
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from importdiag.analysis.case import Case, Claim, Key
-from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.model.units import duration
 
 # The least time, and share of the whole, for a pool. It has no one fix, so it must be larger than

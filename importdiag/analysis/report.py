@@ -9,17 +9,17 @@ from typing import NamedTuple
 from importdiag.analysis.case import Case
 from importdiag.analysis.events import timeline_events
 from importdiag.analysis.findings import diagnose
-from importdiag.analysis.import_tree import ImportTree
+from importdiag.analysis.ledger.import_tree import ImportTree
+from importdiag.analysis.ledger.nesting import with_packages_first
+from importdiag.analysis.ledger.timeline import build_timeline, ledger_of, program_start, to_ms
+from importdiag.analysis.ledger.walks import Walk, find_walks
 from importdiag.analysis.libraries import library_rows
 from importdiag.analysis.module_names import ModuleNames
-from importdiag.analysis.nesting import with_packages_first
 from importdiag.analysis.notes import notes_on
 from importdiag.analysis.roles import role_of
 from importdiag.analysis.rules import repeated_import
 from importdiag.analysis.rules.hang import thread_rows
 from importdiag.analysis.syscalls import TraceSummary, unexplained_kernel_ms
-from importdiag.analysis.timeline import build_timeline, ledger_of, program_start, to_ms
-from importdiag.analysis.walks import Walk, find_walks
 from importdiag.model.paths import absolute_path
 from importdiag.model.recording import ImportSpan, ProcessRecording, Recording, Span
 from importdiag.model.report import (

@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from importdiag.analysis.nesting import Place, segments, with_packages_first
-from importdiag.analysis.timeline import FILE_CALLS, OVERLAYS, Slice, total_ms
-from importdiag.analysis.traced_walks import TracedWalks
-from importdiag.analysis.walks import MAY_LIST_A_FOLDER, Walk, system_call_of
+from importdiag.analysis.ledger.nesting import Place, segments, with_packages_first
+from importdiag.analysis.ledger.timeline import FILE_CALLS, OVERLAYS, Slice, total_ms
+from importdiag.analysis.ledger.traced_walks import TracedWalks
+from importdiag.analysis.ledger.walks import MAY_LIST_A_FOLDER, Walk, system_call_of
 from importdiag.model.recording import MILLISECOND, LibrarySpan, ProcessRecording, Trace
 from importdiag.model.report import CallGroup, CallTotal, SlowCall, Syscalls
 from importdiag.model.stack import role_of_library

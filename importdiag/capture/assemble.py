@@ -6,10 +6,10 @@ import signal
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from importdiag.capture.importtime import merge_rows
-from importdiag.capture.machine import cpu_count, cpu_quota
-from importdiag.capture.monitor import Followed, Monitor
-from importdiag.capture.pth_files import mark_site_hooks
+from importdiag.capture.host.machine import cpu_count, cpu_quota
+from importdiag.capture.host.pth_files import mark_site_hooks
+from importdiag.capture.journal.importtime import merge_rows
+from importdiag.capture.watch.monitor import Followed, Monitor
 from importdiag.model.importtime import ImporttimeRow
 from importdiag.model.recording import ImportSpan, ProcessRecording, Recording
 from importdiag.model.report import Status, TargetError

@@ -14,15 +14,19 @@ from pathlib import Path
 import psutil
 
 from importdiag.capture.assemble import Outcome, assemble
-from importdiag.capture.family import is_alive
-from importdiag.capture.launch import WITHOUT_HOOKS, Launch, plan_launch
-from importdiag.capture.machine import throttled_ns
-from importdiag.capture.monitor import Monitor
+from importdiag.capture.host.machine import throttled_ns
+from importdiag.capture.launch.plan import WITHOUT_HOOKS, Launch, plan_launch
+from importdiag.capture.launch.readiness import is_listening
+from importdiag.capture.launch.signals import (
+    CaughtSignals,
+    catching_signals,
+    terminal_signals_our_group,
+)
+from importdiag.capture.launch.streams import Echo, TargetStreams
 from importdiag.capture.notifier import Notifier
-from importdiag.capture.readiness import is_listening
-from importdiag.capture.signals import CaughtSignals, catching_signals, terminal_signals_our_group
-from importdiag.capture.streams import Echo, TargetStreams
-from importdiag.capture.tracing import Burst
+from importdiag.capture.watch.family import is_alive
+from importdiag.capture.watch.monitor import Monitor
+from importdiag.capture.watch.tracing import Burst
 from importdiag.model.errors import UsageError
 from importdiag.model.progress import Listener
 from importdiag.model.recording import MILLISECOND, Recording

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from importdiag.capture.distributions import local_sources
-from importdiag.capture.workspace import plain_environment
+from importdiag.capture.host.distributions import local_sources
+from importdiag.capture.launch.workspace import plain_environment
 from importdiag.check.git_trees import Repository
 from importdiag.model.errors import UsageError
 from importdiag.model.imports import package_of

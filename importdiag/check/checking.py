@@ -10,8 +10,8 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from importdiag.capture.distributions import packages_of_distribution
-from importdiag.capture.interpreter import choose_interpreter
+from importdiag.capture.host.distributions import packages_of_distribution
+from importdiag.capture.launch.interpreter import choose_interpreter
 from importdiag.check.budget import Budget
 from importdiag.check.exact_rules import check_exact_rules
 from importdiag.check.footprint import Footprint, Host, check_lock

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from importdiag.analysis.report import analyse
+from importdiag.capture.launch.workspace import workspace
 from importdiag.capture.run import Audience, record
-from importdiag.capture.workspace import workspace
 from importdiag.check.against import Trees
 from importdiag.check.exact_subjects import keep_exact_subjects
 from importdiag.check.lock import LockEntry

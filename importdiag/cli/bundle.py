@@ -30,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from importdiag.output.screen import Screen, line, wrapped
-    from importdiag.output.terminal import report_lines
+    from importdiag.output.terminal.report import report_lines
+    from importdiag.output.terminal.screen import Screen, line, wrapped
     from importdiag.sharing import bundle
     from importdiag.sharing.redaction import masking_summary, redact
 

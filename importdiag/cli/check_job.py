@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
-from importdiag.capture.interpreter import choose_interpreter
+from importdiag.capture.launch.interpreter import choose_interpreter
 from importdiag.check.against import copied_trees
 from importdiag.check.budget import RULE_KEYS, Budget, budget_from, unknown
 from importdiag.check.checking import BudgetCheck
@@ -30,7 +30,7 @@ from importdiag.model.codec import indented_json
 from importdiag.model.errors import ImportdiagError, InputError, UsageError
 from importdiag.model.target import Target
 from importdiag.output.files import require_writable, write_whole
-from importdiag.output.screen import Screen, line
+from importdiag.output.terminal.screen import Screen, line
 from importdiag.output.text import printable, short_path
 
 RENDERERS: dict[str, Callable[[CheckResult], str]] = {

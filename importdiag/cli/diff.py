@@ -24,7 +24,7 @@ def execute(options: argparse.Namespace) -> int:
     from importdiag.diff.comparing import compare
     from importdiag.diff.terminal import comparison_lines
     from importdiag.model.codec import indented_json
-    from importdiag.output.screen import Screen
+    from importdiag.output.terminal.screen import Screen
     from importdiag.readers.loading import load
 
     if options.old == options.new == "-":

@@ -16,10 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from importdiag.capture.capabilities import capabilities
-    from importdiag.capture.tracing import why_strace_cannot_run
+    from importdiag.capture.host.capabilities import capabilities
+    from importdiag.capture.watch.tracing import why_strace_cannot_run
     from importdiag.measuring import profile
-    from importdiag.output.screen import Screen, line, wrapped
+    from importdiag.output.terminal.screen import Screen, line, wrapped
 
     report = profile(code=TRIAL, python=options.python, syscalls="off", output="discard")
     worked, no_strace = report.collectors, why_strace_cannot_run()

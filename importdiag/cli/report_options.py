@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # The option, the function that renders a report, and the help.
 FORMATS = {
     "json": ("importdiag.model.report_json:to_json", "the whole report"),
-    "html": ("importdiag.output.html_page:render", "one self-contained page to explore"),
+    "html": ("importdiag.output.html.page:render", "one self-contained page to explore"),
     "markdown": ("importdiag.output.markdown:render", "a summary for an issue"),
     "trace": ("importdiag.output.chrome_trace:render", "a timeline for Perfetto"),
     "speedscope": ("importdiag.output.speedscope:render", "a profile for speedscope"),
@@ -74,9 +74,9 @@ def present(report: Report, options: argparse.Namespace, on_terminal: bool = Tru
 
 
 def _show_on_terminal(report: Report, options: argparse.Namespace) -> None:
-    from importdiag.output.screen import Screen, line
-    from importdiag.output.terminal import report_lines
-    from importdiag.output.terminal_imports import tree_lines, why_lines
+    from importdiag.output.terminal.imports import tree_lines, why_lines
+    from importdiag.output.terminal.report import report_lines
+    from importdiag.output.terminal.screen import Screen, line
 
     screen = Screen(sys.stderr if uses_standard_output(options) else sys.stdout)
     lines = report_lines(report, screen.width, options.all)

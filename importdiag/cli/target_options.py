@@ -80,7 +80,7 @@ def measure_with_status(target: Target, settings: Settings) -> Report:
     """A command has the terminal to itself, so it gets no status line."""
     from importdiag.capture.run import Audience
     from importdiag.measuring import measure
-    from importdiag.output.status_line import StatusLine, can_show_status
+    from importdiag.output.terminal.status_line import StatusLine, can_show_status
 
     if target.command or not can_show_status():
         return measure(target, settings)

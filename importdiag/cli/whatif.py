@@ -72,7 +72,7 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
-    from importdiag.capture.interpreter import choose_interpreter
+    from importdiag.capture.launch.interpreter import choose_interpreter
     from importdiag.model.paths import is_python_program
     from importdiag.whatif.experimenting import Wishes
 
@@ -112,9 +112,9 @@ def _experiment_with_status(target: Target, settings: Settings, wishes: Wishes) 
 
 
 def _show(report: Report, options: argparse.Namespace) -> None:
-    from importdiag.output.screen import Screen, line, wrapped
-    from importdiag.output.terminal import report_lines
-    from importdiag.output.terminal_experiments import experiment_lines
+    from importdiag.output.terminal.experiments import experiment_lines
+    from importdiag.output.terminal.report import report_lines
+    from importdiag.output.terminal.screen import Screen, line, wrapped
     from importdiag.output.text import headline_of
 
     screen = Screen(sys.stderr if report_options.uses_standard_output(options) else sys.stdout)

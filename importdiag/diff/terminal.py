@@ -9,7 +9,7 @@ from rich.text import Text
 
 from importdiag.diff.comparison import Comparison
 from importdiag.diff.sections import Section, headline, notes, sections
-from importdiag.output.screen import line, wrapped
+from importdiag.output.terminal.screen import line, wrapped
 
 STYLES = {"slower": "bold red", "faster": "bold green", "noise": "bold"}
 

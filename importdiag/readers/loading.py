@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Literal
 
-from importdiag.capture import strace_log
+from importdiag.capture.watch import strace_output as strace_log
 from importdiag.model.errors import InputError
 from importdiag.model.report import Report
 from importdiag.model.report_json import from_json, outline_from_json

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from importdiag.analysis.traced_walks import OPENS, QUOTED
+from importdiag.analysis.ledger.traced_walks import OPENS, QUOTED
 from importdiag.model.logs import NativeFrame
 from importdiag.model.stack import role_of_library
 from importdiag.model.system_call import SystemCall, unescape

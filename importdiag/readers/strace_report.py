@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from importdiag.analysis.case import is_worth_showing
+from importdiag.analysis.ledger.traced_walks import OPENS, QUOTED, TracedWalks
+from importdiag.analysis.ledger.walks import Walk
 from importdiag.analysis.syscalls import Tally, ranked
-from importdiag.analysis.traced_walks import OPENS, QUOTED, TracedWalks
-from importdiag.analysis.walks import Walk
 from importdiag.model.logs import NativeFrame
 from importdiag.model.paths import is_python_program
 from importdiag.model.report import (

@@ -12,7 +12,8 @@ from importdiag.model.importtime import HEADER, ImporttimeRow
 from importdiag.model.report import Process, Report
 from importdiag.model.report_json import to_json
 from importdiag.model.units import duration, shortened
-from importdiag.output import html_page, markdown
+from importdiag.output import markdown
+from importdiag.output.html import page as html_page
 from importdiag.output.text import printable
 from importdiag.sharing.redaction import masking_summary
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import psutil
 
-from importdiag.capture.capabilities import capabilities
-from importdiag.capture.launch import plain_arguments
-from importdiag.capture.signals import CaughtSignals
-from importdiag.capture.workspace import plain_environment
+from importdiag.capture.host.capabilities import capabilities
+from importdiag.capture.launch.plan import plain_arguments
+from importdiag.capture.launch.signals import CaughtSignals
+from importdiag.capture.launch.workspace import plain_environment
 from importdiag.model.target import Settings, Target
 from importdiag.timing.timed_run import time_run
 

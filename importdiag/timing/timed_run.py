@@ -12,10 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from importdiag.capture.capabilities import capabilities
-from importdiag.capture.family import Family
-from importdiag.capture.readiness import is_listening
-from importdiag.capture.signals import CaughtSignals
+from importdiag.capture.host.capabilities import capabilities
+from importdiag.capture.launch.readiness import is_listening
+from importdiag.capture.launch.signals import CaughtSignals
+from importdiag.capture.watch.family import Family
 from importdiag.fixes.change import Timing
 from importdiag.model.target import Settings
 from importdiag.model.units import duration, shortened

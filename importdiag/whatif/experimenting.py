@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from importdiag.capture.launch import plain_arguments
-from importdiag.capture.signals import CaughtSignals, catching_signals
-from importdiag.capture.workspace import plain_environment, workspace
+from importdiag.capture.launch.plan import plain_arguments
+from importdiag.capture.launch.signals import CaughtSignals, catching_signals
+from importdiag.capture.launch.workspace import plain_environment, workspace
 from importdiag.fixes.applying import apply_text, combinable, combined
 from importdiag.fixes.change import Change, Timing
 from importdiag.fixes.collector import pause_collector

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 
 from importdiag.model.units import duration, shortened
-from importdiag.output.status_line import ERASE, STANDARD_ERROR, can_show_status
+from importdiag.output.terminal.status_line import ERASE, STANDARD_ERROR, can_show_status
 from importdiag.output.text import printable
 
 LOG_EVERY_S = 10

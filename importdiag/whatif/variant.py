@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from importdiag.capture.signals import CaughtSignals
-from importdiag.capture.workspace import PROBE_SOURCES, plain_environment
+from importdiag.capture.launch.signals import CaughtSignals
+from importdiag.capture.launch.workspace import PROBE_SOURCES, plain_environment
 from importdiag.fixes.change import Change, Request, Timing
 from importdiag.model.report import Report
 from importdiag.model.target import Settings, interpreter_flags

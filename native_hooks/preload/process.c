@@ -10,9 +10,9 @@
 #include "../common/loader_event.h"
 #include "batch.h"
 #include "evidence.h"
-#include "interpose.h"
-#include "interpreter.h"
-#include "listings.h"
+#include "hooks/interpose.h"
+#include "hooks/listings.h"
+#include "python/interpreter.h"
 #include "sampler.h"
 #include "thread_clock.h"
 

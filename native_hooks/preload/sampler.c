@@ -8,7 +8,7 @@
 #include "../stacks/python_stack.h"
 #include "batch.h"
 #include "evidence.h"
-#include "interpose.h"
+#include "hooks/interpose.h"
 #include "system_call.h"
 
 #define FIRST_INTERVAL (3 * MILLISECOND)

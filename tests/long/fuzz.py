@@ -13,10 +13,10 @@ import atheris
 with atheris.instrument_imports(include=["importdiag"]):
     from importdiag import ImportdiagError
     from importdiag.analysis import importtime_report, strace_report  # noqa: F401
-    from importdiag.capture.machine import LocalMachine
-    from importdiag.capture.process_records import ProcessRecords
+    from importdiag.capture.host.machine import LocalMachine
+    from importdiag.capture.journal.process_records import ProcessRecords
     from importdiag.output import chrome_trace, markdown, speedscope
-    from importdiag.output.terminal import report_lines
+    from importdiag.output.terminal.report import report_lines
     from importdiag.readers.loading import load
 
 SEEDS = [

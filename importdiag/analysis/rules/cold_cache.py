@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.ledger.timeline import total_ms
 from importdiag.analysis.rules.slow_filesystem import file_waited_for, file_waits
-from importdiag.analysis.timeline import total_ms
 from importdiag.model.units import counted, duration
 
 

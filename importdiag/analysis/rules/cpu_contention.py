@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from importdiag.analysis.blame import claim
 from importdiag.analysis.case import Case, Claim
-from importdiag.analysis.timeline import total_ms
+from importdiag.analysis.ledger.timeline import total_ms
 from importdiag.model.recording import MILLISECOND
 from importdiag.model.units import counted, duration
 

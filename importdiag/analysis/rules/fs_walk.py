@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, claim, site_of
 from importdiag.analysis.case import Case, Claim
-from importdiag.analysis.walks import Walk
+from importdiag.analysis.ledger.walks import Walk
 from importdiag.model.recording import Mount
 from importdiag.model.report import Finding
 from importdiag.model.stack import Stack

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.model.stack import NO_STACK, Stack
 from importdiag.model.units import counted, duration
 

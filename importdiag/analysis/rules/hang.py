@@ -10,9 +10,9 @@ from itertools import groupby, pairwise, takewhile
 
 from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, heaviest
+from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.ledger.waits import is_for_the_gil
 from importdiag.analysis.libraries import library_of
-from importdiag.analysis.timeline import Slice, total_ms
-from importdiag.analysis.waits import is_for_the_gil
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.recording import ThreadState
 from importdiag.model.report import Finding, Thread

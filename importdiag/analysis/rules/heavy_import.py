@@ -7,9 +7,9 @@ from itertools import accumulate
 
 from importdiag.analysis.blame import Site, claim, import_step, main_causes
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.pooling import worth_describing
-from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.imports import package_of
 from importdiag.model.paths import is_console_script, is_installed
 from importdiag.model.recording import ImportSpan

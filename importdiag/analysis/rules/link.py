@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.ledger.timeline import total_ms
 from importdiag.analysis.libraries import library_of
-from importdiag.analysis.timeline import total_ms
 from importdiag.model.recording import LibrarySpan
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration

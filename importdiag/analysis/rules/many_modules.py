@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, claim, main_causes
 from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.pooling import adds_up
-from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.imports import package_of
 from importdiag.model.units import duration
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from importdiag.analysis.blame import claim, innermost_own, site_of
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.file_work import file_work
+from importdiag.analysis.ledger.timeline import total_ms
 from importdiag.analysis.pooling import worth_describing
-from importdiag.analysis.timeline import total_ms
 from importdiag.model.stack import GENERATED_CODE
 from importdiag.model.units import share
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, call_path, claim, site_of
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.libraries import library_of, slowest_constructors
 from importdiag.analysis.pooling import worth_describing
-from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.ledger.waits import is_in_event_loop
 from importdiag.analysis.other_threads import thread_evidence
-from importdiag.analysis.timeline import Slice, total_ms
-from importdiag.analysis.waits import is_in_event_loop
 from importdiag.model.recording import Call, ImportSpan
 from importdiag.model.units import duration
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.model.imports import package_of
 from importdiag.model.paths import search_entry_of
 from importdiag.model.recording import CompileSpan

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.file_work import file_work
+from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.imports import package_of
 from importdiag.model.recording import ImportSpan
 from importdiag.model.stack import Stack

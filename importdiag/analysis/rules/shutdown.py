@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from importdiag.analysis.blame import claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.timeline import Slice, total_ms
+from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.model.units import duration
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from importdiag.analysis.blame import claim, main_causes, site_of
 from importdiag.analysis.case import Case, Claim, grouped
-from importdiag.analysis.timeline import total_ms
+from importdiag.analysis.ledger.timeline import total_ms
 from importdiag.model.recording import ImportSpan
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.ledger.walks import system_call_of
 from importdiag.analysis.libraries import library_of
-from importdiag.analysis.timeline import Slice, total_ms
-from importdiag.analysis.walks import system_call_of
 from importdiag.model.recording import Mount
 from importdiag.model.units import counted, duration
 

@@ -11,10 +11,10 @@ from dataclasses import replace
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.children import cause_in, child_waited_for
+from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.other_threads import thread_evidence
 from importdiag.analysis.roles import HELPERS, short_command
 from importdiag.analysis.rules.wait import PIPE_WRITES
-from importdiag.analysis.timeline import Slice, total_ms
 from importdiag.model.recording import MILLISECOND, Call, ProcessRecording
 from importdiag.model.report import Finding
 from importdiag.model.stack import Stack

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import claim, site_of_call
 from importdiag.analysis.case import Case, Claim, heaviest
-from importdiag.analysis.timeline import Slice
+from importdiag.analysis.ledger.timeline import Slice
 from importdiag.model.imports import package_of
 from importdiag.model.recording import Call
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.ledger.waits import is_for_the_gil, is_in_event_loop
+from importdiag.analysis.ledger.walks import system_call_of
 from importdiag.analysis.other_threads import other_threads_doing, thread_evidence
-from importdiag.analysis.timeline import Slice, total_ms
-from importdiag.analysis.waits import is_for_the_gil, is_in_event_loop
-from importdiag.analysis.walks import system_call_of
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.recording import ImportSpan
 

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from importdiag.check.formats.text import LABELS, MOST_PROBLEMS, left_out, tally, trail_of
 from importdiag.check.result import BudgetResult, CheckResult
-from importdiag.output.screen import line, wrapped
+from importdiag.output.terminal.screen import line, wrapped
 
 STYLES = {
     "error": "bold red",

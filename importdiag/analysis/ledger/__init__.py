@@ -1,0 +1,1 @@
+"""Gives every moment of a thread one side and one cause."""

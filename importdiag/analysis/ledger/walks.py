@@ -1,0 +1,207 @@
+"""Recognises walks of a folder tree, from the hooks' listings, from samples and from strace."""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from importdiag.analysis.ledger.import_tree import ImportTree
+from importdiag.analysis.ledger.timeline import FILE_CALLS, Slice
+from importdiag.model.paths import is_within
+from importdiag.model.recording import MILLISECOND, ImportSpan, Listing, ProcessRecording
+from importdiag.model.stack import NO_STACK, Stack
+
+FEWEST_FOLDERS, FEWEST_ENTRIES = 20, 500
+FEWEST_FOLDERS_WHEN_ENTRIES_UNKNOWN = 50
+FEWEST_SAMPLED_FOLDERS = 4
+FEWEST_NEIGHBOURS = 3
+MAY_LIST_A_FOLDER = ("getdents", "getdents64", "?")
+# What happens in a longer pause between two listings is other work, unless it is on files.
+LONGEST_PAUSE = 100 * MILLISECOND
+
+
+@dataclass(eq=False)
+class Walk:
+    root: str
+    folders: int = 0
+    entries: int = 0
+    module: str | None = None
+    library: str | None = None
+    # The counts are from a trace that was cut short.
+    is_partial: bool = False
+    # A file that was looked for just before, and not found.
+    missing: str | None = None
+    owner: ImportSpan | None = None
+    stack: Stack = NO_STACK
+    slices: list[Slice] = field(default_factory=list)
+    listings: list[Listing] = field(default_factory=list)
+    # Where the main thread waited for it, if it ran in another.
+    awaited_in: list[Slice] = field(default_factory=list)
+    # If all the rest stays under this folder, the first one listed was only its neighbour.
+    _branch: str | None = None
+
+    @property
+    def is_large(self) -> bool:
+        if not self.entries:
+            return self.folders >= FEWEST_FOLDERS_WHEN_ENTRIES_UNKNOWN
+        return self.folders >= FEWEST_FOLDERS and self.entries >= FEWEST_ENTRIES
+
+    def takes_in(self, folder: str) -> bool:
+        """A folder belongs if it is under the root, or beside it: the root then moves up."""
+        if self._branch and not is_within(folder, self._branch):
+            self._branch = None
+        if self._branch and self.folders >= FEWEST_FOLDERS:
+            self.root, self._branch = self._branch, None
+        if is_within(folder, self.root):
+            return True
+        parent = os.path.dirname(self.root)
+        is_beside = os.path.dirname(folder) == parent and self.folders < FEWEST_FOLDERS
+        if parent != os.path.dirname(parent) and (is_beside or folder == parent):
+            self.root = parent
+            self._branch = folder if is_beside and self.folders == 1 else None
+            return True
+        return False
+
+
+def find_walks(
+    process: ProcessRecording, imports: ImportTree, timeline: list[Slice], traced: Sequence[Walk]
+) -> list[Walk]:
+    """Also books each walk's own code to `filesystem`."""
+    walks = list(_listed_walks(process, imports, timeline))
+    taken = {each for walk in walks for each in walk.slices}
+    rest = [each for each in timeline if each not in taken]
+    known = {walk.root for walk in walks}
+    walks += _raw_walks(
+        rest, [walk for walk in traced if walk.root not in known], process.has_hooks
+    )
+    for walk in walks:
+        for each in walk.slices:
+            if each.cause in ("code", "constructor", "filesystem", "wait"):
+                each.cause = "filesystem"
+                each.side = "native" if walk.stack.is_native or walk.library else "python"
+    return walks
+
+
+def _listed_walks(
+    process: ProcessRecording, imports: ImportTree, timeline: list[Slice]
+) -> Iterator[Walk]:
+    by_line: dict[object, list[Walk]] = defaultdict(list)
+    for listing in process.listings:
+        owner = imports.running_at(listing.thread, listing.start)
+        candidates = by_line[listing.thread, owner, listing.stack.body, listing.stack.is_native]
+        walk = next((each for each in candidates[:-9:-1] if each.takes_in(listing.root)), None)
+        if walk is None:
+            walk = Walk(listing.root, missing=listing.missing, owner=owner, stack=listing.stack)
+            candidates.append(walk)
+        is_root_again = walk.listings and (listing.root, listing.folders) == (walk.root, 1)
+        walk.folders += 0 if is_root_again else listing.folders
+        walk.entries += listing.entries
+        walk.listings.append(listing)
+
+    taken: set[Slice] = set()
+    for walk in (walk for walks in by_line.values() for walk in _joined(walks)):
+        if walk.listings[0].thread == process.main_thread:
+            slices = list(_slices_during(walk, timeline))
+        else:
+            slices = walk.awaited_in = _waits_for(walk, timeline)
+        walk.slices = [each for each in slices if each not in taken]
+        taken.update(walk.slices)
+        yield walk
+
+
+def _joined(walks: list[Walk]) -> list[Walk]:
+    """One line's large walks. Those of neighbouring folders are one walk of their parent."""
+    by_parent: dict[str, list[Walk]] = defaultdict(list)
+    for walk in walks:
+        if walk.is_large:
+            by_parent[os.path.dirname(walk.root)].append(walk)
+    joined = []
+    for parent, parts in by_parent.items():
+        roots = {part.root for part in parts}
+        if len(roots) < FEWEST_NEIGHBOURS or parent == os.path.dirname(parent):
+            joined += parts
+            continue
+        listings = [listing for part in parts for listing in part.listings]
+        whole = replace(parts[0], root=parent, listings=sorted(listings, key=lambda x: x.start))
+        whole.folders = sum(part.folders for part in parts)
+        whole.entries = sum(part.entries for part in parts)
+        joined.append(whole)
+    return joined
+
+
+def _waits_for(walk: Walk, timeline: list[Slice]) -> list[Slice]:
+    """The main thread's wait for a walk in another thread: one that ends when the walk does."""
+    start, end = walk.listings[0].start, walk.listings[-1].end
+    first, last = (bisect_left(timeline, at, key=lambda each: each.end) for at in (start, end))
+    waits = [
+        each
+        for each in timeline[first : last + 1]
+        if each.cause == "wait" and each.blocked and each.blocked.kind == "lock"
+    ]
+    if not waits:
+        return []
+    lasts_until = max(each.end for each in timeline[first:] if each.blocked is waits[-1].blocked)
+    return waits if abs(lasts_until - end) < LONGEST_PAUSE else []
+
+
+def _slices_during(walk: Walk, timeline: list[Slice]) -> Iterator[Slice]:
+    def middle(each: Slice) -> int:
+        return (each.start + each.end) // 2
+
+    position = bisect_left(timeline, walk.listings[0].start, key=middle)
+    previous_end = walk.listings[0].start
+    for listing in walk.listings:
+        is_long_pause = listing.start - previous_end > LONGEST_PAUSE
+        while position < len(timeline) and middle(timeline[position]) <= listing.end:
+            each, position = timeline[position], position + 1
+            is_other_work = (
+                is_long_pause and each.end <= listing.start and each.cause != "filesystem"
+            )
+            if _may_be_part_of_walk(each, walk.owner) and not is_other_work:
+                yield each
+        previous_end = listing.end
+
+
+def _may_be_part_of_walk(each: Slice, owner: ImportSpan | None) -> bool:
+    return each.owner is owner and each.cause in (
+        "code", "constructor", "filesystem", "gc", "scheduler", "unattributed",
+    )  # fmt: skip
+
+
+def system_call_of(each: Slice) -> str | None:
+    return each.blocked.call if each.blocked else each.sample.system_call if each.sample else None
+
+
+def _raw_walks(timeline: list[Slice], traced: Sequence[Walk], has_samples: bool) -> Iterator[Walk]:
+    """Code that makes its own system calls passes the hooks by, but not the sampler or strace."""
+    by_caller: dict[tuple[ImportSpan | None, str], list[Slice]] = defaultdict(list)
+    for each in timeline:
+        call = system_call_of(each)
+        if (call in FILE_CALLS or call == "?") and each.stack.foreign:
+            by_caller[each.stack_owner, each.stack.foreign[0].library].append(each)
+        elif not has_samples and each.cause in ("code", "constructor"):
+            by_caller[each.owner, ""].append(each)
+
+    for (owner, library), seen in by_caller.items():
+        module = owner.name if owner else "__main__"
+        matches = (
+            w
+            for w in traced
+            if w.module == module and (not library or w.library in (library, None))
+        )
+        walk = max(matches, key=lambda match: match.entries, default=None)
+        listed = {each.subject for each in seen if system_call_of(each) in MAY_LIST_A_FOLDER}
+        folders = [folder for folder in listed if folder and os.path.isabs(folder)]
+        if len(folders) >= FEWEST_SAMPLED_FOLDERS:
+            root = os.path.commonpath(folders)
+            if walk is None or not is_within(root, walk.root):
+                walk = Walk(root)  # A burst sees only a part of the tree, so its counts are no use.
+        if walk is None:
+            continue
+        during = (each for each in timeline if seen[0].start <= each.start < seen[-1].end)
+        slices = [each for each in during if _may_be_part_of_walk(each, owner)]
+        walker = library or walk.library
+        yield replace(walk, module=module, library=walker, owner=owner, slices=slices)

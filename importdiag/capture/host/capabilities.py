@@ -1,0 +1,82 @@
+"""What this machine can do. Every Linux-only import and call is behind a check made here."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import ctypes
+
+LIBRARY_FOLDER = Path(__file__).parents[2] / "lib"
+
+
+def native_library(name: str) -> Path:
+    return LIBRARY_FOLDER / f"libimportdiag_{name}.so"
+
+
+@cache
+def reader_library() -> ctypes.CDLL:
+    import ctypes
+
+    library = ctypes.CDLL(str(native_library("reader")))
+    pointer, integer, size = ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t
+    library.importdiag_reader_size.restype = library.importdiag_read_thread.restype = size
+    library.importdiag_read_thread.argtypes = [
+        pointer, integer, integer, size, size, size, ctypes.c_bool, pointer, size
+    ]  # fmt: skip
+    return library
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """Each `no_` field is None, or says why that collector is missing and how to get it."""
+
+    has_proc: bool
+    no_native_hooks: str | None
+    no_strace: str | None
+
+
+def _is_glibc() -> bool:
+    try:
+        return (os.confstr("CS_GNU_LIBC_VERSION") or "").startswith("glibc")
+    except (AttributeError, ValueError, OSError):
+        return False
+
+
+def _why_no_native_hooks(is_linux: bool) -> str | None:
+    if not (is_linux and _is_glibc() and platform.machine() in ("x86_64", "aarch64")):
+        return "they need Linux with glibc, on x86-64 or aarch64"
+    if not all(native_library(name).exists() for name in ("audit", "preload", "reader")):
+        return "importdiag was built without a C compiler; install one, then reinstall importdiag"
+    try:
+        reader_library()
+    except ImportError:
+        return "importdiag's own Python was built without ctypes; install it under another"
+    except OSError as error:
+        return f"they cannot be loaded ({error}); reinstall importdiag"
+    return None
+
+
+def _why_no_strace(is_linux: bool) -> str | None:
+    if not is_linux:
+        return "strace needs Linux"
+    return (
+        None if shutil.which("strace") else "strace was not found; install it (apt install strace)"
+    )
+
+
+@cache
+def capabilities() -> Capabilities:
+    is_linux = platform.system() == "Linux" and sys.maxsize > 2**32
+    return Capabilities(
+        has_proc=is_linux and os.path.exists("/proc/self/task"),
+        no_native_hooks=_why_no_native_hooks(is_linux),
+        no_strace=_why_no_strace(is_linux),
+    )

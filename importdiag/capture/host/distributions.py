@@ -1,0 +1,129 @@
+"""Finds the distributions behind imported packages, from their metadata files alone."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from importdiag.capture.host.small_files import read_text
+from importdiag.model.environment import Distribution, TorchBuild
+
+METADATA = re.compile(r"([^-]+)(?:-([^-]+))?.*\.(?:dist|egg)-info$")
+CONDA_RECORD = re.compile(r"(.+)-([^-]+)-[^-]+\.json$")
+LOCAL_URL = re.compile(r'"url": *"file://([^"]+)"')
+CONDA_NAMES = {"pytorch": "torch"}
+TORCH_SETTING = re.compile(r"^(__version__|cuda|hip|xpu)\b[^=\n]*= *['\"]([^'\"]+)['\"]", re.M)
+DRIVER_FILES = {
+    "NVIDIA driver": ("/sys/module/nvidia/version", "/proc/driver/nvidia/version"),
+    "amdgpu driver": ("/sys/module/amdgpu/version",),
+    "System ROCm": ("/opt/rocm/.info/version",),
+}
+
+
+class _Installed(NamedTuple):
+    version: str
+    folder: str
+    metadata: str
+
+
+def _listing(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except (OSError, ValueError):
+        return []
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def imported_distributions(
+    origins: Mapping[str, str], search_path: Iterable[str], prefix: str | None
+) -> list[Distribution]:
+    """`origins` has the file of each top-level package that is not in the standard library."""
+    installed: dict[str, list[_Installed]] = defaultdict(list)
+    # lib64 is often a link to lib.
+    for folder in {os.path.realpath(each): each for each in search_path}.values():
+        for name, version, metadata in _metadata_in([folder]):
+            installed[name].append(_Installed(version or _version_in(metadata), folder, metadata))
+    names = installed.keys() & set(map(_normal, origins))
+    if unnamed := {package for package in origins if _normal(package) not in installed}:
+        names |= {
+            name
+            for name, copies in installed.items()
+            if name not in names and not unnamed.isdisjoint(_packages_of(copies[0].metadata))
+        }
+
+    records = map(CONDA_RECORD.match, _listing(f"{prefix}/conda-meta") if prefix else ())
+    in_conda = {_normal(CONDA_NAMES.get(each[1], each[1])): each[2] for each in records if each}
+    distributions = []
+    for name in sorted(names):
+        used, *others = installed[name]
+        installer = _installer(used)
+        duplicates = [
+            f"{each.version} by {_installer(each) or 'an unknown installer'} in {each.folder}"
+            for each in others
+        ]
+        if name in in_conda and installer in ("pip", "uv") and not others:
+            duplicates.append(f"{in_conda[name]} by conda, besides this one by {installer}")
+        distributions.append(Distribution(name, used.version, installer, duplicates))
+    return distributions
+
+
+def _installer(installed: _Installed) -> str | None:
+    return read_text(f"{installed.metadata}/INSTALLER", 40).strip() or None
+
+
+def _version_in(metadata: str) -> str:
+    match = re.search(r"^Version: (\S+)", read_text(f"{metadata}/PKG-INFO", 2000), re.M)
+    return match[1] if match else "unknown"
+
+
+def _packages_of(metadata: str) -> Iterator[str]:
+    if declared := read_text(f"{metadata}/top_level.txt").split():
+        yield from declared
+    else:
+        yield from re.findall(r"^(\w+)[/.]", read_text(f"{metadata}/RECORD", 1 << 14), re.M)
+
+
+def _metadata_in(folders: Iterable[str]) -> Iterator[tuple[str, str | None, str]]:
+    """Each distribution's name, the version in its metadata folder's name, and that folder."""
+    for folder in folders:
+        for match in filter(None, map(METADATA.match, _listing(folder))):
+            yield _normal(match[1]), match[2], os.path.join(folder, match[0])
+
+
+def packages_of_distribution(name: str, search_path: Iterable[str]) -> list[str]:
+    found = (path for each, _, path in _metadata_in(search_path) if each == _normal(name))
+    return sorted({package for metadata in found for package in _packages_of(metadata)})
+
+
+def local_sources(search_path: Iterable[str]) -> dict[str, str]:
+    """For each package that was installed from a folder or a file on this machine, that path."""
+    sources = {}
+    for _, _, metadata in _metadata_in(search_path):
+        if url := LOCAL_URL.search(read_text(f"{metadata}/direct_url.json")):
+            sources.update(dict.fromkeys(_packages_of(metadata), unquote(url[1])))
+    return sources
+
+
+def torch_build(origin: str) -> TorchBuild | None:
+    """Reads torch/version.py as text."""
+    source = read_text(os.path.join(os.path.dirname(origin), "version.py"))
+    settings = dict(TORCH_SETTING.findall(source))
+    if "__version__" not in settings:
+        return None
+    toolkits = {"hip": "ROCm", "cuda": "CUDA", "xpu": "XPU"}
+    build = next(
+        (f"{name} {settings[key]}" for key, name in toolkits.items() if key in settings), "CPU"
+    )
+    drivers = {
+        name: version[0]
+        for name, files in DRIVER_FILES.items()
+        if (version := re.search(r"\d+\.\d+[\w.-]*", " ".join(map(read_text, files))))
+    }
+    return TorchBuild(settings["__version__"], build, drivers)

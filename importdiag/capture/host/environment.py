@@ -1,0 +1,123 @@
+"""Describes the environment that a target ran in, by reading files. No code of its is run."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+
+from importdiag.capture.host.distributions import imported_distributions, torch_build
+from importdiag.capture.host.machine import LocalMachine, cpu_count, cpu_quota
+from importdiag.capture.host.small_files import read_text
+from importdiag.capture.launch.workspace import plain_environment
+from importdiag.model.environment import Environment
+from importdiag.model.imports import package_of
+from importdiag.model.paths import absolute_path
+from importdiag.model.report import Report
+from importdiag.model.target import Settings
+from importdiag.model.units import counted
+
+# The target may have hung on the very mount that holds its packages.
+PATIENCE_S = 3
+ALLOWED_VARIABLES = re.compile(
+    r"PYTHON(PATH|HOME|DONTWRITEBYTECODE|PYCACHEPREFIX|OPTIMIZE|NOUSERSITE|USERBASE|SAFEPATH|MALLOC"
+    r"|DEVMODE|TRACEMALLOC|_GIL|_JIT|_LAZY_IMPORTS|_FROZEN_MODULES)"
+    r"|LD_(LIBRARY_PATH|PRELOAD|AUDIT|BIND_NOW)|GLIBC_TUNABLES|MALLOC_ARENA_MAX"
+    r"|(OMP|MKL|OPENBLAS|NUMEXPR)_NUM_THREADS|(CUDA|HIP|ROCR)_VISIBLE_DEVICES"
+    r"|CUDA_(HOME|MODULE_LOADING|CACHE_DISABLE)|ROCM_PATH|HSA_OVERRIDE_GFX_VERSION"
+    r"|AMDGPU_ASIC_ID_TABLE_PATHS|TORCH_DEVICE_BACKEND_AUTOLOAD|PYTORCH_JIT"
+    r"|COVERAGE_(CORE|PROCESS_START)|UV_(COMPILE_BYTECODE|LINK_MODE)|HF_HUB_OFFLINE"
+    r"|MPLBACKEND|MPLCONFIGDIR|SETUPTOOLS_USE_DISTUTILS"
+)
+CONTAINER_FILES = {
+    "/.dockerenv": "Docker",
+    "/run/.containerenv": "Podman",
+    "/.singularity.d": "Apptainer",
+}
+
+
+def describe_environment(report: Report, settings: Settings) -> Environment:
+    """Never raises: a fact that cannot be had is left out."""
+    environment = Environment(python=report.python.version)
+    variables = plain_environment(settings.environment)
+
+    def describe() -> None:
+        with suppress(Exception):
+            _describe_machine(environment, variables)
+        with suppress(Exception):
+            _describe_installation(environment, report)
+
+    reader = threading.Thread(target=describe, daemon=True)
+    reader.start()
+    reader.join(PATIENCE_S)
+    return environment
+
+
+def _describe_machine(environment: Environment, variables: Mapping[str, str]) -> None:
+    environment.variables = {
+        name: variables[name] for name in sorted(variables) if ALLOWED_VARIABLES.fullmatch(name)
+    }
+    release = re.search(r'^PRETTY_NAME="?([^"\n]+)', read_text("/etc/os-release"), re.M)
+    environment.system = release[1] if release else platform.system()
+    environment.kernel = f"{platform.system()} {platform.release()} {platform.machine()}"
+    with suppress(AttributeError, OSError, ValueError):
+        environment.libc = os.confstr("CS_GNU_LIBC_VERSION")
+    if not environment.libc and "ld-musl" in read_text("/proc/self/maps"):
+        environment.libc = "musl"
+    environment.container = _container(variables)
+    environment.cpus, environment.cpu_quota = cpu_count(), cpu_quota()
+
+
+def _container(variables: Mapping[str, str]) -> str:
+    if "KUBERNETES_SERVICE_HOST" in variables:
+        return "Kubernetes"
+    for path, name in CONTAINER_FILES.items():
+        if os.path.exists(path):
+            return name
+    manager = re.search("kubepods|docker|containerd|lxc", read_text("/proc/1/cgroup"))
+    return manager[0] if manager else "none detected"
+
+
+def _describe_installation(environment: Environment, report: Report) -> None:
+    main, machine = report.main, LocalMachine()
+    folders = {entry or ".": absolute_path(entry, main.folder) for entry in main.search_path}
+    environment.filesystems = {
+        entry: mount.type for entry, path in folders.items() if (mount := machine.mount_of(path))
+    }
+    environment.bytecode = _bytecode_state(report, environment.variables)
+    prefix = os.path.dirname(os.path.dirname(report.python.path)) if report.python.path else None
+    if prefix:
+        environment.installation = _installation(prefix)
+    origins = {
+        package_of(row.name): row.origin or ""
+        for process in report.processes
+        for row in process.imports
+        if "." not in row.name
+        and row.name not in sys.stdlib_module_names
+        and (row.origin or not row.error)
+    }
+    if "torch" in origins:
+        environment.torch = torch_build(origins["torch"])
+    environment.distributions = imported_distributions(origins, folders.values(), prefix)
+
+
+def _installation(prefix: str) -> str:
+    if configuration := read_text(f"{prefix}/pyvenv.cfg"):
+        maker = re.search(r"^(uv|virtualenv) *=", configuration, re.M)
+        shared = re.search(r"^include-system-site-packages *= *true", configuration, re.M)
+        details = [maker[1] if maker else "venv", *(["with system packages"] if shared else [])]
+        return f"virtual environment ({', '.join(details)})"
+    return "conda environment" if os.path.isdir(f"{prefix}/conda-meta") else "no environment"
+
+
+def _bytecode_state(report: Report, variables: Mapping[str, str]) -> str | None:
+    if not report.main.instrumented:
+        return None
+    imports = report.main.imports
+    compiled = sum(any(cell.cause == "compile" for cell in row.ledger) for row in imports)
+    state = f"{counted(compiled, 'module')} compiled from source" if compiled else "all cached"
+    return state + (", writing is off" if variables.get("PYTHONDONTWRITEBYTECODE") else "")

@@ -1,0 +1,1 @@
+"""Reads the records that the collectors inside a target write."""

@@ -1,0 +1,142 @@
+"""Turns the probe's records of imports and their phases into spans."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from itertools import dropwhile, pairwise
+
+from importdiag.capture.journal.files import StackDecoder, split_items
+from importdiag.model.recording import (
+    CompileSpan,
+    FindSpan,
+    ImportSpan,
+    ProcessRecording,
+    Span,
+    SpanKind,
+)
+from importdiag.model.stack import Frame
+
+STANDARD_FINDERS = ("_frozen_importlib", "importlib._bootstrap")
+# A quicker answer from a finder is the cost of asking it.
+NOTABLE_FINDER_NS = 20_000
+PLAIN_SPANS: dict[str, SpanKind] = {
+    "extension-load": "extension-load",
+    "extension-init": "extension-init",
+    "phase": "phase",
+}
+
+
+def _is_import_function(frame: Frame) -> bool:
+    return (
+        frame.function in ("import_module", "reload", "__getattribute__")
+        and "importlib" in frame.file
+    )
+
+
+class ImportRecords:
+    def __init__(self, process: ProcessRecording, decoder: StackDecoder) -> None:
+        self.process = process
+        self.decoder = decoder
+        self._open: dict[int, list[Span]] = defaultdict(list)
+        self._finders: list[str] = []
+        self._site_hook: Span | None = None
+
+    def _begin(self, span: Span) -> None:
+        span.ended = False
+        self._open[span.thread].append(span)
+        self.process.spans.append(span)
+
+    def _end(self, time: int, thread: int, kind: str, name: str | None) -> Span | None:
+        """Greenlets and generators can interleave spans, so the innermost need not be the one."""
+        for span in reversed(self._open[thread]):
+            if span.kind == kind and name in (None, span.name):
+                self._open[thread].remove(span)
+                span.end, span.ended = time, True
+                return span
+        return None
+
+    def add_finished(
+        self, kind: SpanKind, name: str, thread: int, start: str, cpu: str, end: int
+    ) -> None:
+        self.process.cpu_clocks[thread].append((int(start), int(cpu)))
+        self.process.spans.append(Span(kind, name, thread, int(start), end))
+
+    def end_all(self, time: int) -> None:
+        """The process has replaced its program."""
+        for spans in self._open.values():
+            for span in spans:
+                span.end, span.ended = time, True
+        self._open.clear()
+
+    def on_import(self, time: int, thread: int, name: str, asked_by: str) -> None:
+        if name in ("sitecustomize", "usercustomize"):
+            self.end_site_hook(time)
+        lines = tuple(dropwhile(_is_import_function, self.decoder.frames(asked_by)))
+        self._begin(ImportSpan("import", name, thread, time, time, asked_by=lines))
+
+    def on_import_end(self, time: int, thread: int, name: str, error: str) -> None:
+        if name == "site":
+            self.end_site_hook(time)
+        span = self._end(time, thread, "import", name)
+        if not isinstance(span, ImportSpan):
+            return
+        span.error = error or None
+        is_hook = name in ("sitecustomize", "usercustomize") and self.process.main_start is None
+        if is_hook and span.origin:
+            self.process.spans.append(Span("site-hook", span.origin, thread, span.start, time))
+
+    def on_by_hand(self, time: int, thread: int, origin: str) -> None:
+        if isinstance(span := self._open[thread][-1], ImportSpan):
+            span.origin, span.by_hand = origin or None, True
+
+    def on_path(self, time: int, thread: int, entries: str) -> None:
+        self.process.search_path = tuple(map(sys.intern, entries.split("\x1d")))
+
+    def on_finders(self, time: int, thread: int, names: str) -> None:
+        self._finders = split_items(names)
+
+    def on_find(
+        self, time: int, thread: int, start: str, cpu: str, name: str, origin: str, asked: str
+    ) -> None:
+        turns = list(
+            zip(self._finders, pairwise([*map(int, split_items(asked)), time]), strict=False)
+        )
+        span = FindSpan("find", name, thread, int(start), time, origin=origin or None)
+        span.by_finder = tuple((finder, end - begin) for finder, (begin, end) in turns)
+        span.search_path = () if "." in name else self.process.search_path
+        self.process.cpu_clocks[thread].append((span.start, int(cpu)))
+        self.process.spans.append(span)
+        for finder, (begin, end) in turns:
+            if end - begin > NOTABLE_FINDER_NS and not finder.startswith(STANDARD_FINDERS):
+                self.process.spans.append(Span("finder", finder, thread, begin, end))
+        innermost = self._open[thread][-1] if self._open[thread] else None
+        if isinstance(innermost, ImportSpan) and innermost.name == name:
+            innermost.origin = span.origin
+
+    def on_bytecode(self, time: int, thread: int, start: str, cpu: str) -> None:
+        self.add_finished("bytecode", "", thread, start, cpu, time)
+
+    def on_begin(self, time: int, thread: int, kind: str, name: str, *details: str) -> None:
+        if kind != "compile":
+            self._begin(Span(PLAIN_SPANS[kind], name, thread, time, time))
+            return
+        cache, state, may_write = details
+        span = CompileSpan("compile", name, thread, time, time, cache=cache)
+        span.cache_was_stale, span.may_write_cache = state == "stale", may_write == "1"
+        self._begin(span)
+
+    def on_end(self, time: int, thread: int, kind: str, name: str | None = None) -> None:
+        self._end(time, thread, kind, name)
+
+    def on_site_hook(self, time: int, thread: int, path: str) -> None:
+        """A .pth file has no end of its own: it lasts until `site` turns to something else."""
+        if self._site_hook is None or self._site_hook.name != path:
+            self.end_site_hook(time)
+            self._site_hook = Span("site-hook", path, thread, time, time, ended=False)
+            self.process.spans.append(self._site_hook)
+
+    def end_site_hook(self, time: int) -> None:
+        if self._site_hook:
+            self._site_hook.end, self._site_hook.ended = time, True
+        self._site_hook = None

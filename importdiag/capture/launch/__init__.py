@@ -1,0 +1,1 @@
+"""Starts a target: its interpreter, environment, streams and signals."""

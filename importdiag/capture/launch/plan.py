@@ -1,0 +1,86 @@
+"""Decides how a target is started: its arguments, its environment and its collectors."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from importdiag.capture.host.capabilities import capabilities
+from importdiag.capture.journal.importtime import OWN_OPTIONS
+from importdiag.capture.launch.interpreter import choose_interpreter
+from importdiag.capture.launch.workspace import observing_environment, plain_environment
+from importdiag.model.errors import UsageError
+from importdiag.model.target import Settings, Target
+
+WITHOUT_HOOKS = "libraries, constructors and stacks were not seen"
+
+
+@dataclass(frozen=True)
+class Launch:
+    arguments: list[str]
+    environment: dict[str, str]
+    has_hooks: bool
+    # The rows of -X importtime come through standard error, as no hook diverts them.
+    filters_rows: bool
+    notes: list[str]
+
+
+def plain_arguments(target: Target, settings: Settings) -> list[str]:
+    """The command line that runs the target with no collector."""
+    if target.statement is None:
+        return list(target.command)
+    return [choose_interpreter(target, settings.python, settings.folder), "-c", target.statement]
+
+
+def plan_launch(target: Target, settings: Settings, folder: Path) -> Launch:
+    arguments = plain_arguments(target, settings)
+    plain = plain_environment(settings.environment)
+    program = _find_program(arguments[0], plain, settings.folder)
+    obstacle = capabilities().no_native_hooks or _why_hooks_cannot_load(program)
+    has_hooks = settings.native and not obstacle
+
+    environment = observing_environment(plain, folder, has_hooks)
+    # A user who asks for the rows gets them, on standard error as ever.
+    wants_rows = not target.command and not plain.get("PYTHONPROFILEIMPORTTIME")
+    if wants_rows:
+        arguments[1:1] = OWN_OPTIONS
+    if has_hooks and wants_rows:
+        environment["IMPORTDIAG_IMPORTTIME"] = "1"
+    if has_hooks and settings.syscalls != "off":
+        environment["IMPORTDIAG_TRACER"] = str(os.getpid())
+
+    notes = []
+    if not has_hooks:
+        reason = obstacle if settings.native else "run without --no-native to see them"
+        notes.append(f"No native hooks, so {WITHOUT_HOOKS}: {reason}.")
+    # A sanitizer that is preloaded before our hooks keeps fprintf to itself.
+    diverts_rows = has_hooks and "san.so" not in plain.get("LD_PRELOAD", "")
+    return Launch(arguments, environment, has_hooks, wants_rows and not diverts_rows, notes)
+
+
+def _find_program(name: str, environment: dict[str, str], folder: str | None) -> str:
+    path = os.path.join(folder or "", name) if os.path.dirname(name) else name
+    if found := shutil.which(path, path=environment.get("PATH")):
+        return found
+    hint = f"; run it as: -- python {name}" if name.endswith(".py") else ""
+    problem = "not executable" if os.path.exists(path) else "command not found"
+    raise UsageError(f"{name}: {problem}{hint}")
+
+
+def _why_hooks_cannot_load(program: str) -> str | None:
+    """A Python built for musl refuses to start with a library built for glibc."""
+    try:
+        with open(program, "rb") as file:
+            head = file.read(4096)
+    except OSError:
+        return None
+    is_python = "python" in os.path.basename(program)
+    if not (is_python and head.startswith(b"\x7fELF")) or b"/ld-linux-" in head:
+        return None
+    from importdiag.capture.launch.program_headers import dynamic_loader_of
+
+    if "/ld-linux-" in (dynamic_loader_of(program) or ""):
+        return None
+    return f"{program} is not dynamically linked against 64-bit glibc"

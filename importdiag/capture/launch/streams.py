@@ -1,0 +1,131 @@
+"""Gives the target its standard output and error.
+
+They are the real ones wherever possible. They are relayed only to take importtime rows out, to
+watch for the text of `--until`, or to keep clear of the status line, and a terminal is then stood
+in for by another, so that `isatty` still holds.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from importdiag.capture.journal.importtime import parse_row
+from importdiag.model.importtime import HEADER, ImporttimeRow
+from importdiag.model.target import Streams
+
+# Writes the target's output to one of our own descriptors.
+Echo = Callable[[int, bytes], None]
+
+ROW_PREFIX = b"import time:"
+ROW = re.compile(rb"import time: +-?\d+ \| +\d+ \| .*\n|" + re.escape(HEADER.encode()) + rb"\r?\n")
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+class RowFilter:
+    """Takes importtime rows out of a stream, wherever its chunks happen to be cut."""
+
+    def __init__(self) -> None:
+        self.rows: list[ImporttimeRow] = []
+        self.held = b""
+
+    def feed(self, chunk: bytes) -> bytes:
+        data = self.held + chunk
+        line_start = data.rfind(b"\n") + 1
+        cut = data.find(ROW_PREFIX, line_start)
+        if cut < 0:
+            sizes = (n for n in range(len(ROW_PREFIX), 0, -1) if data.endswith(ROW_PREFIX[:n]))
+            cut = len(data) - next(sizes, 0)
+        data, self.held = data[:cut], data[cut:]
+        rows = (parse_row(match[0].decode("utf-8", "replace")) for match in ROW.finditer(data))
+        self.rows += filter(None, rows)
+        return ROW.sub(b"", data)
+
+
+class TargetStreams:
+    def __init__(
+        self, mode: Streams, *, filter_rows: bool, until_text: str | None, echo: Echo | None
+    ) -> None:
+        self.row_filter = RowFilter() if filter_rows else None
+        # When the text of `--until` was seen.
+        self.ready_at: int | None = None
+        self._wanted = os.fsencode(until_text) if until_text else None
+        self._echo = echo or write_all
+        self._threads: list[threading.Thread] = []
+        self._write_ends: set[int] = set()
+
+        out, error = {"inherit": (1, 2), "stderr": (2, 2), "discard": (None, None)}[mode]
+
+        def is_relayed(descriptor: int | None) -> bool:
+            return bool(self._wanted or (echo and descriptor and os.isatty(descriptor)))
+
+        self.stderr = self._end_for(error, filter_rows or is_relayed(error), self.row_filter)
+        if self.stderr != error and _are_one_file(out, error):
+            self.stdout = self.stderr  # One relay keeps the two in order.
+        else:
+            self.stdout = self._end_for(out, is_relayed(out), None)
+
+    def _end_for(self, destination: int | None, relayed: bool, rows: RowFilter | None) -> int:
+        if not relayed:
+            return destination or subprocess.DEVNULL
+        is_terminal = destination is not None and os.name == "posix" and os.isatty(destination)
+        source, write_end = _terminal_like(destination or 0) if is_terminal else os.pipe()
+        thread = threading.Thread(target=self._relay, args=(source, destination, rows), daemon=True)
+        thread.start()
+        self._threads.append(thread)
+        self._write_ends.add(write_end)
+        return write_end
+
+    def _relay(self, source: int, destination: int | None, rows: RowFilter | None) -> None:
+        recent = b""
+        with suppress(OSError):  # A terminal reports its end as an error.
+            while chunk := os.read(source, 1 << 16):
+                chunk = rows.feed(chunk) if rows else chunk
+                if self._wanted and self.ready_at is None:
+                    recent = recent[-len(self._wanted) :] + chunk
+                    if self._wanted in recent:
+                        self.ready_at = time.perf_counter_ns()
+                if destination and chunk:
+                    self._echo(destination, chunk)
+        if destination and rows and rows.held:
+            with suppress(OSError):
+                self._echo(destination, rows.held)
+        os.close(source)
+
+    def hand_over(self) -> None:
+        """Call once the target has its copies."""
+        while self._write_ends:
+            os.close(self._write_ends.pop())
+
+    def drain(self) -> None:
+        """Gives up on a stream that a daemon of the target's still holds."""
+        self.hand_over()
+        for thread in self._threads:
+            thread.join(0.5)
+
+
+def _are_one_file(first: int | None, second: int | None) -> bool:
+    with suppress(OSError):
+        return bool(first and second) and os.path.sameopenfile(first or 0, second or 0)
+    return False
+
+
+def _terminal_like(real: int) -> tuple[int, int]:
+    import fcntl
+    import termios
+
+    ours, theirs = os.openpty()
+    settings = termios.tcgetattr(theirs)
+    settings[1] &= ~termios.OPOST  # The real terminal translates line ends.
+    termios.tcsetattr(theirs, termios.TCSANOW, settings)
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, fcntl.ioctl(real, termios.TIOCGWINSZ, bytes(8)))
+    return ours, theirs

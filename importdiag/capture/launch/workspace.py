@@ -1,0 +1,126 @@
+"""The temporary folder of one run, and the environment that makes a target record into it."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from importdiag.capture.host.capabilities import native_library
+from importdiag.model.errors import UsageError
+from importdiag.probe import boot
+
+PROBE_SOURCES = Path(__file__).parents[2] / "probe"
+# With an auditor loaded, glibc sets thread-local storage aside before it has seen the program's
+# libraries, so theirs must fit in this reserve. Every thread's stack pays for it, so it is small.
+STATIC_TLS_RESERVE = 4096
+TLS_TUNABLE = "glibc.rtld.optional_static_tls"
+LIST_SEPARATORS = re.compile(r"[:\s]")
+
+# Compiling the probe costs a target some 15 ms. So it is done here for our own version of Python,
+# and for any other it is kept from one run to the next.
+_compiled_probes: dict[str, bytes] = {}
+
+
+@contextmanager
+def workspace() -> Iterator[Path]:
+    folder = _make_folder()
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            _compiled_probes.update(
+                {path.name: path.read_bytes() for path in folder.glob("probe/*.code")}
+            )
+        # A helper that outlives the target may still add a journal, but not under another name.
+        with suppress(OSError):
+            folder = folder.rename(f"{folder}.done")
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def is_full(folder: Path) -> bool:
+    try:
+        return shutil.disk_usage(folder).free == 0
+    except OSError:
+        return False
+
+
+def _make_folder() -> Path:
+    problem = "its path has a space or a colon"
+    for parent in (None, "/tmp", "/dev/shm", "/var/tmp"):
+        folder = None
+        try:
+            # PYTHONPATH and LD_PRELOAD have no way to quote their separators.
+            if os.name == "posix" and LIST_SEPARATORS.search(parent or tempfile.gettempdir()):
+                continue
+            folder = Path(tempfile.mkdtemp(prefix="importdiag-", dir=parent))
+            _install_probe(folder)
+            return folder
+        except OSError as error:
+            problem = error.strerror or str(error)
+            if folder:
+                shutil.rmtree(folder, ignore_errors=True)
+    raise UsageError(f"no usable temporary folder ({problem}); set TMPDIR to one")
+
+
+def _install_probe(folder: Path) -> None:
+    (folder / "probe").mkdir()
+    (folder / "site").mkdir()
+    for source in PROBE_SOURCES.glob("*.py"):
+        place = "site" if source.stem == "sitecustomize" else "probe"
+        shutil.copyfile(source, folder / place / source.name)
+    own = f"{sys.hexversion}.code"
+    if own not in _compiled_probes:
+        _compiled_probes[own] = boot.compile_parts(str(PROBE_SOURCES))
+    for name, code in _compiled_probes.items():
+        (folder / "probe" / name).write_bytes(code)
+
+
+def plain_environment(changes: Mapping[str, str | None]) -> dict[str, str]:
+    merged = {**os.environ, **changes}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def observing_environment(plain: Mapping[str, str], folder: Path, native: bool) -> dict[str, str]:
+    environment = {**plain, "IMPORTDIAG_JOURNAL": str(folder)}
+
+    def extend(name: str, value: str, *, first: bool = False) -> None:
+        parts = [value, plain.get(name, "")]
+        environment[name] = os.pathsep.join(filter(None, parts if first else parts[::-1]))
+
+    extend("PYTHONPATH", str(folder / "site"), first=True)
+    if native:
+        extend("LD_AUDIT", _loadable("audit", folder))
+        # After the user's own: an allocator or a sanitizer must stay first.
+        extend("LD_PRELOAD", _loadable("preload", folder))
+        # A child built with AddressSanitizer would refuse to start behind any preloaded library.
+        extend("ASAN_OPTIONS", "verify_asan_link_order=0", first=True)
+        if TLS_TUNABLE not in plain.get("GLIBC_TUNABLES", ""):
+            reserve = STATIC_TLS_RESERVE + _preloaded_tls(plain.get("LD_PRELOAD", ""))
+            extend("GLIBC_TUNABLES", f"{TLS_TUNABLE}={reserve}")
+    return environment
+
+
+def _loadable(name: str, folder: Path) -> str:
+    """The installed path is preferred, as it outlives the run: a daemon may still hand it on."""
+    library = native_library(name)
+    if not LIST_SEPARATORS.search(str(library)):
+        return str(library)
+    link = folder / library.name
+    if not link.is_symlink():
+        link.symlink_to(library)
+    return str(link)
+
+
+def _preloaded_tls(variable: str) -> int:
+    paths = [path for path in LIST_SEPARATORS.split(variable) if path]
+    if not paths:
+        return 0
+    from importdiag.capture.launch.program_headers import thread_local_size
+
+    return sum(thread_local_size(path) or STATIC_TLS_RESERVE for path in paths)

@@ -1,0 +1,1 @@
+"""Observes a running target from outside."""

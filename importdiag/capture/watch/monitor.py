@@ -1,0 +1,238 @@
+"""Follows every process of a running target: reads its journal, and watches it from outside."""
+
+from __future__ import annotations
+
+import os
+import select
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from importdiag.capture.host.capabilities import capabilities
+from importdiag.capture.host.machine import LocalMachine
+from importdiag.capture.journal.files import JournalFile, pids_with_journals
+from importdiag.capture.journal.process_records import ProcessRecords
+from importdiag.capture.launch.workspace import is_full
+from importdiag.capture.watch.family import Family, command_of, is_alive
+from importdiag.capture.watch.snapshot import snapshot_threads
+from importdiag.capture.watch.stack_reader import StackReader
+from importdiag.capture.watch.watcher import Watcher, read_usage
+from importdiag.model.blocking import describe_blocked
+from importdiag.model.paths import is_python_program
+from importdiag.model.progress import Listener, Progress, ProgressKind
+from importdiag.model.recording import MILLISECOND
+
+FIRST_POLL_INTERVAL = 2 * MILLISECOND
+POLL_INTERVAL_WHEN_BUSY = 10 * MILLISECOND
+YOUNG = 150 * MILLISECOND
+READ_INTERVAL = 40 * MILLISECOND
+FAMILY_INTERVAL = 100 * MILLISECOND
+STALL = 500 * MILLISECOND
+
+
+@dataclass(eq=False)
+class Followed:
+    records: ProcessRecords
+    journal: JournalFile
+    watcher: Watcher | None = None
+    # Becomes readable when the process exits, which times the exit exactly.
+    exit_descriptor: int | None = None
+    ended: int | None = None
+    next_poll: int = 0
+    next_usage: int = 0
+    announced: bool = False
+    stall: str | None = None
+
+
+class Monitor:
+    def __init__(self, folder: Path, root: int, launched: int, listener: Listener | None) -> None:
+        self.machine = LocalMachine()
+        self.family = Family(root)
+        self.followed: dict[int, Followed] = {}
+        self.ran_out_of_room = False
+        self._folder = folder
+        self._launched = launched
+        self._listener = listener
+        self._reader = StackReader()
+        self._live: list[Followed] = []
+        self._next_read = self._next_family = 0
+        self._until: int | None = None
+        self._watch(self._follow(root))
+
+    def step(self) -> None:
+        """Does what is due, then sleeps until more is, or until a process exits."""
+        now = time.perf_counter_ns()
+        for each in self._live:
+            if each.watcher and now >= each.next_poll:
+                each.watcher.poll()
+                each.next_poll = now + self._poll_interval(each, now)
+        self._discover()
+        if now >= self._next_read:
+            self._next_read = now + READ_INTERVAL
+            self._read_all(now)
+        if now >= self._next_family:
+            self._next_family = now + FAMILY_INTERVAL
+            self._find_silent_pythons(now)
+        polls_due = (each.next_poll for each in self._live if each.watcher)
+        due = min(polls_due, default=self._next_read)
+        due = min(due, now + READ_INTERVAL)
+        self._sleep(max(0, due - time.perf_counter_ns()))
+
+    def _poll_interval(self, each: Followed, now: int) -> int:
+        """It grows with a process's age, which bounds memory, and with their number. It also grows
+        while the process computes, as our own work then competes with it and finds nothing."""
+        age = now - (each.records.process.start or self._launched)
+        busy_for = min(age, now - each.watcher.last_blocked) if each.watcher else 0
+        shortest = FIRST_POLL_INTERVAL * (1 + (age > YOUNG) + len(self._live) // 4)
+        return max(shortest, age // 1000, min(busy_for // 25, POLL_INTERVAL_WHEN_BUSY))
+
+    def _sleep(self, nanoseconds: int) -> None:
+        waited_for = {
+            each.exit_descriptor: each for each in self._live if each.exit_descriptor is not None
+        }
+        if not waited_for:
+            time.sleep(min(nanoseconds, FIRST_POLL_INTERVAL) / 1e9)
+            return
+        poller = select.poll()
+        for descriptor in waited_for:
+            poller.register(descriptor, select.POLLIN)
+        exits = poller.poll(nanoseconds / MILLISECOND)
+        now = time.perf_counter_ns()
+        for descriptor, _ in exits:
+            self.note_exit(waited_for[descriptor], now)
+
+    def note_exit(self, each: Followed, now: int) -> None:
+        if each.ended is not None:
+            return
+        each.ended = now
+        if each.watcher:
+            each.watcher.poll_at_exit(now)
+        self._release(each)
+        self._read(each)
+        self.ran_out_of_room |= is_full(self._folder)
+        # A job that starts children for hours would otherwise fill the folder.
+        with suppress(OSError):
+            each.journal.path.unlink()
+
+    def _release(self, each: Followed) -> None:
+        self._live = [other for other in self._live if other is not each]
+        if each.exit_descriptor is not None:
+            os.close(each.exit_descriptor)
+            each.exit_descriptor = None
+
+    def _follow(self, pid: int) -> Followed:
+        journal = JournalFile(self._folder / f"{pid}.journal")
+        each = self.followed[pid] = Followed(ProcessRecords(pid, self.machine), journal)
+        self._live.append(each)
+        self.family.add(pid)
+        return each
+
+    def _watch(self, each: Followed) -> None:
+        if each.watcher or each.ended is not None or not capabilities().has_proc:
+            return
+        each.watcher = Watcher(each.records, self._reader, self.machine, lambda: self._read(each))
+        with suppress(AttributeError, OSError):
+            each.exit_descriptor = os.pidfd_open(each.records.process.pid)
+
+    def _discover(self) -> None:
+        for pid in pids_with_journals(self._folder) - self.followed.keys():
+            self._read(self._follow(pid))
+
+    def _read(self, each: Followed) -> None:
+        process = each.records.process
+        each.records.read(self._reported(each, each.journal.new_records()), self._until)
+        if process.is_python:
+            self._watch(each)
+
+    def _reported(self, each: Followed, records: Iterator[list[str]]) -> Iterator[list[str]]:
+        process = each.records.process
+        for fields in records:
+            yield fields
+            kind = fields[0]
+            if kind == "forked" and (parent := self.followed.get(process.parent_pid or 0)):
+                each.records.inherit(parent.records)
+            if not self._listener or len(fields) < 5:
+                continue
+            if kind in ("import", "import-end"):
+                self._tell("import" if kind == "import" else "imported", fields[4], each)
+            elif process.has_probe and not each.announced:
+                each.announced = True
+                self._tell("process", " ".join(process.command), each)
+
+    def _read_all(self, now: int) -> None:
+        for each in self._live:
+            self._read(each)
+            handle = self.family.members.get(each.records.process.pid)
+            if each.exit_descriptor is None and not (handle and is_alive(handle)):
+                # It exited some time since the last look: its last record is the better guess.
+                is_root = each.records.process.pid == self.family.root
+                self.note_exit(each, now if is_root else each.records.last_time or now)
+            elif handle and each.records.process.is_python and now >= each.next_usage:
+                each.next_usage = now + 8 * self._poll_interval(each, now)
+                read_usage(each.records, handle)
+            self._report_stall(each, now)
+
+    def _report_stall(self, each: Followed, now: int) -> None:
+        if not (each.watcher and each.announced):
+            return
+        recent = [poll for poll in each.records.process.polls[-500:] if poll.time > now - STALL]
+        waits = [poll.blocked for poll in recent if poll.blocked]
+        is_stalled = now - each.records.process.start > STALL and len(waits) > 0.8 * len(recent)
+        stall = describe_blocked(waits[-1]) if is_stalled else None
+        if stall != each.stall:
+            each.stall = stall
+            self._tell("stall" if stall else "resume", stall or "", each)
+
+    def _tell(self, kind: ProgressKind, name: str, each: Followed) -> None:
+        if not self._listener:
+            return
+        at = each.records.last_time if kind.startswith("import") else time.perf_counter_ns()
+        pid = each.records.process.pid
+        self._listener(Progress(kind, name, pid, (at - self._launched) / MILLISECOND))
+
+    def _find_silent_pythons(self, now: int) -> None:
+        """A Python that was started with a cleared environment writes no journal."""
+        for member in self.family.refresh():
+            known = self.followed.get(member.pid)
+            if known and known.records.process.is_python:
+                continue
+            command = command_of(member.pid)
+            with suppress(psutil.Error):
+                # Until a fork has called exec, it shows its parent's command.
+                if (
+                    command
+                    and is_python_program(command[0])
+                    and command != command_of(member.ppid())
+                ):
+                    process = (known or self._follow(member.pid)).records.process
+                    process.is_python, process.command = True, command
+                    process.parent_pid = member.ppid()
+                    self.followed[member.pid].records.first_seen = now
+
+    def take_snapshots(self) -> None:
+        for each in self._live:
+            if each.records.process.has_probe:
+                each.records.process.threads_at_stop = snapshot_threads(
+                    each.records,
+                    each.watcher,
+                    self._folder,
+                    lambda: self._read(each),  # noqa: B023
+                )
+
+    def cut_off(self, moment: int) -> None:
+        """What the target does after this moment is a reaction to being stopped."""
+        self._until = moment
+
+    def finish(self, end: int) -> None:
+        self.ran_out_of_room |= is_full(self._folder)
+        self._discover()
+        for each in self._live:
+            self._read(each)
+            handle = self.family.members.get(each.records.process.pid)
+            is_gone = self._until is None and not (handle and is_alive(handle))
+            each.ended = each.records.last_time or end if is_gone else end
+            self._release(each)

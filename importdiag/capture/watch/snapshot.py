@@ -1,0 +1,67 @@
+"""Takes every thread's stacks just before a target is stopped."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from importdiag.capture.journal.process_records import ProcessRecords
+from importdiag.capture.watch.stack_reader import signal_thread
+from importdiag.capture.watch.watcher import Watcher
+from importdiag.model.recording import ThreadState
+from importdiag.model.stack import Frame, Stack
+
+MAX_THREADS = 256
+TIME_TO_ANSWER_S = 0.05
+DUMPED_FRAME = re.compile(r'^ +File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
+
+
+def snapshot_threads(
+    records: ProcessRecords, watcher: Watcher | None, folder: Path, catch_up: Callable[[], None]
+) -> list[ThreadState]:
+    """The main thread comes first."""
+    threads: list[ThreadState] = []
+    if watcher:
+        ids = sorted(watcher.thread_ids(), key=lambda thread: thread != records.process.pid)
+        threads = [watcher.thread_state(thread, whole_stack=True) for thread in ids[:MAX_THREADS]]
+        _add_native_stacks_of_running(threads, records, catch_up)
+    if records.dumps_stacks:
+        _add_dumped_stacks(threads, records.process.pid, folder)
+    return threads
+
+
+def _add_native_stacks_of_running(
+    threads: list[ThreadState], records: ProcessRecords, catch_up: Callable[[], None]
+) -> None:
+    """A running thread's registers cannot be seen from outside, so it is asked for a sample."""
+    running = [thread for thread in threads if thread.blocked is None]
+    if not (running and records.sample_signal):
+        return
+    for thread in running:
+        signal_thread(records.process.pid, thread.thread, records.sample_signal)
+    time.sleep(TIME_TO_ANSWER_S)
+    catch_up()
+    for thread in running:
+        if sample := records.latest_samples.get(thread.thread):
+            thread.stack = Stack(thread.stack.python or sample.stack.python, sample.stack.native)
+
+
+def _add_dumped_stacks(threads: list[ThreadState], pid: int, folder: Path) -> None:
+    text = ""
+    with suppress(OSError):
+        os.kill(pid, signal.SIGURG)
+        time.sleep(2 * TIME_TO_ANSWER_S)
+        text = (folder / f"{pid}.stacks").read_text(errors="replace")
+    # faulthandler gives no kernel thread ids, but it lists the main thread last.
+    for position, block in enumerate(reversed(text.strip().split("\n\n") if text else [])):
+        frames = [Frame(file, int(line), name) for file, line, name in DUMPED_FRAME.findall(block)]
+        python = tuple(frame for frame in frames if not frame.file.startswith("<frozen importlib"))
+        if position == 0 and threads:
+            threads[0].stack = Stack(python, threads[0].stack.native)
+        else:
+            threads.append(ThreadState(0 if position else pid, "python", Stack(python), None))

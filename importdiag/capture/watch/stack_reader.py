@@ -1,0 +1,69 @@
+"""Reads a target thread's stacks from outside, through the reader library."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from importdiag.capture.host.capabilities import reader_library
+from importdiag.capture.journal.files import NEXT_FIELD
+from importdiag.capture.journal.process_records import ProcessRecords
+from importdiag.model.blocking import SOCKET_LINK
+from importdiag.model.stack import NO_STACK, Stack
+
+CURRENT_FOLDER = -100  # AT_FDCWD
+
+
+class ThreadReading(NamedTuple):
+    stack: Stack = NO_STACK
+    last_path: str | None = None
+    paths_asked: int = 0
+    children_polled: int = 0
+
+
+def path_at(pid: int, descriptor: int, path: str = "") -> str | None:
+    """Resolves `path` as the process would, relative to one of its descriptors."""
+    if not path.startswith("/"):
+        link = "cwd" if descriptor == CURRENT_FOLDER else f"fd/{descriptor}"
+        try:
+            base = os.readlink(f"/proc/{pid}/{link}")
+        except OSError:
+            return None
+        path = f"{base}/{path}" if path else base
+    return os.path.normpath(path)
+
+
+def signal_thread(pid: int, thread: int, signal: int) -> None:
+    reader_library().importdiag_signal_thread(pid, thread, signal)
+
+
+class StackReader:
+    @cached_property
+    def _buffers(self) -> tuple[Any, Any]:
+        """The library's state, and room for its answer. Without the hooks, ctypes is not needed."""
+        from ctypes import create_string_buffer as buffer
+
+        return buffer(reader_library().importdiag_reader_size()), buffer(1 << 17)
+
+    def read(
+        self, records: ProcessRecords, thread: int, pc: int = 0, sp: int = 0, whole: bool = False
+    ) -> ThreadReading:
+        """Without `pc` and `sp`, which the kernel shows only for a blocked thread, there is no
+        native stack."""
+        if records.map_address is None:
+            return ThreadReading()
+        pid, (state, output) = records.process.pid, self._buffers
+        length = reader_library().importdiag_read_thread(
+            state, pid, thread, records.map_address, pc, sp, whole, output, len(output)
+        )
+        match os.fsdecode(output[:length]).split(NEXT_FIELD):
+            case [python, native, paths_asked, children_polled, descriptor, path]:
+                is_file = path and not SOCKET_LINK.fullmatch(path)
+                return ThreadReading(
+                    records.decoder.stack(python, native),
+                    path_at(pid, int(descriptor), path) if is_file else path or None,
+                    int(paths_asked),
+                    int(children_polled),
+                )
+        return ThreadReading()

@@ -1,0 +1,122 @@
+"""The parts of the terminal report that only some runs have."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from statistics import median_low
+
+from rich.text import Text
+
+from importdiag.model.report import Job, Process, Report, Syscalls, Thread
+from importdiag.model.units import counted, duration
+from importdiag.output.terminal.screen import arrows, fitted, line, wrapped
+from importdiag.output.text import STATUS_WORDS, place, straggler_cause, trail
+
+FEW_THREADS, FEW_FRAMES, FEW_GROUPS, FEW_STRAGGLERS = 4, 6, 3, 5
+
+
+def process_lines(report: Report, width: int, most: int | None) -> Iterator[Text]:
+    phases = [event for event in report.main.events if event.cause == "phase"]
+    if phases:
+        totals: Counter[str] = Counter()
+        for event in phases:
+            totals[event.name] += event.ms  # type: ignore[assignment]
+        named = (f"{name} {duration(ms)}" for name, ms in totals.most_common(most and 2 * most))
+        yield from wrapped(f"Phases: {', '.join(named)}", width)
+    if others := sorted(report.processes[1:], key=lambda process: -_import_ms(process)):
+        hidden = f" ({most} of {len(others)})" if most and len(others) > most else ""
+        yield line(
+            (
+                f"{'Other Python processes' + hidden:<34}{'lived':>8}{'imports':>9}  top finding",
+                "bold",
+            )
+        )
+    for process in sorted(others[:most], key=lambda process: process.start_ms):
+        top = process.findings[0] if process.findings else None
+        verdict = f"{top.kind} {duration(top.ms)}" if top else ""
+        figures = f"{duration(process.wall_ms):>8}{duration(_import_ms(process)):>9}  {verdict}"
+        row = line(
+            fitted(line(process.role), 34), figures if process.instrumented else "not instrumented"
+        )
+        yield fitted(row, width)
+    if phases or others:
+        yield Text()
+
+
+def _import_ms(process: Process) -> float:
+    return sum(row.self_ms for row in process.imports)
+
+
+def stack_lines(process: Process, width: int, everything: bool) -> Iterator[Text]:
+    if not process.threads:
+        return
+    if chain := [row.name for row in process.imports if row.error == "unfinished"]:
+        yield line(("Importing: ", "bold"), arrows(chain, width - 11))
+    # A pool's idle threads all look the same.
+    alike: dict[object, list[Thread]] = {}
+    for thread in process.threads:
+        alike.setdefault((thread.state, tuple(thread.python), tuple(thread.native)), []).append(
+            thread
+        )
+    most_threads, most_frames = (None, None) if everything else (FEW_THREADS, FEW_FRAMES)
+    for thread, *twins in list(alike.values())[:most_threads]:
+        name = (
+            "Main thread" if thread is process.threads[0] else f"Thread {thread.id} ({thread.name})"
+        )
+        more = f" and {len(twins)} like it" if twins else ""
+        yield fitted(line((f"{name}{more}: ", "bold"), thread.state), width)
+        for symbol in thread.native[:most_frames]:
+            yield fitted(line("   ", (symbol, "magenta")), width)
+        for frame in thread.python[:most_frames]:
+            yield fitted(
+                line("   ", (f"{frame.function} ({place(frame.file, frame.line)})", "blue")), width
+            )
+    if most_threads and len(alike) > most_threads:
+        yield line((f"--all shows all {len(process.threads)} threads.", "dim"))
+    yield Text()
+
+
+def syscall_lines(syscalls: Syscalls | None, width: int, everything: bool) -> Iterator[Text]:
+    if syscalls is None:
+        return
+    for heading, groups in (("module", syscalls.by_module), ("library", syscalls.by_library)):
+        if groups:
+            title = "System calls" if syscalls.source == "log" else f"System calls by {heading}"
+            yield line((f"{title:<30}{'calls':>9}{'failed':>8}{'time':>9}  slowest kind", "bold"))
+        for group in groups[: 12 if everything else FEW_GROUPS]:
+            top = group.by_call[0].name if group.by_call else ""
+            figures = f"{group.calls:>9,}{group.failures:>8,}{duration(group.ms):>9}  {top}"
+            yield fitted(line(fitted(line(os.path.basename(group.name)), 30), figures), width)
+            for call in group.slowest if everything else ():
+                yield fitted(line((f"   {duration(call.ms):>7}  {call.text}", "dim")), width)
+    yield Text()
+
+
+def job_lines(job: Job | None, width: int) -> Iterator[Text]:
+    if job is None or not job.ranks:
+        return
+    hosts = counted(len({rank.host for rank in job.ranks}), "host")
+    verdict = counted(len(job.stragglers), "straggler") if job.stragglers else "no straggler"
+    yield line((f"{counted(len(job.ranks), 'rank')} on {hosts}: {verdict}", "bold"))
+    for label, times in (
+        ("Whole run", [rank.wall_ms for rank in job.ranks]),
+        ("Imports", [rank.import_ms for rank in job.ranks]),
+    ):
+        fastest, middle, slowest = map(duration, (min(times), median_low(times), max(times)))
+        yield line(f"{label:<10} fastest {fastest}, median {middle}, slowest {slowest}")
+    for straggler in job.stragglers[:FEW_STRAGGLERS]:
+        rank, finding = straggler.rank, straggler.finding
+        how = STATUS_WORDS.get(rank.status) or f"{duration(straggler.excess_ms)} behind"
+        why = straggler_cause(straggler)
+        yield from wrapped(f"{rank.name} on {rank.host}, {how}: {why}", width, style="red")
+        if finding and (steps := trail(finding)):
+            yield line("   ", (arrows(steps, width - 3), "cyan"))
+    if rest := job.stragglers[FEW_STRAGGLERS:]:
+        by_host = Counter(straggler.rank.host for straggler in rest).most_common(5)
+        yield from wrapped(
+            f"{len(rest)} more: {', '.join(f'{n} on {h}' for h, n in by_host)}", width
+        )
+    yield Text()
+    yield line(("The report of the slowest:", "dim"))

@@ -1,0 +1,75 @@
+"""The import tree, and the chain of lines that pulled a module in."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from importdiag.model.imports import chain_to, children_by_parent
+from importdiag.model.report import Import, Process, Report
+from importdiag.model.units import counted, duration
+from importdiag.output.terminal.screen import fitted, line, wrapped
+from importdiag.output.text import place
+
+DEEPEST_INDENT = 20
+
+
+def tree_lines(process: Process, width: int, from_ms: float | None) -> Iterator[Text]:
+    """Imports quicker than `from_ms` are left out; by default, those under 1% of the time."""
+    imports, children = process.imports, children_by_parent(process.imports)
+    limit = process.wall_ms / 100 if from_ms is None else from_ms
+    yield line((f"{'total':>8}{'self':>9}  {'mostly':<12}import", "bold"))
+    shown = 0
+    stack = [(index, 0) for index in reversed(children[None])]
+    while stack:
+        index, depth = stack.pop()
+        row = imports[index]
+        if row.total_ms < limit and row.error != "unfinished":
+            continue
+        shown += 1
+        cause = row.ledger[0].cause if row.ledger else ""
+        figures = f"{duration(row.total_ms):>8}{duration(row.self_ms):>9}  {cause:<12}"
+        guides = ("│ " * min(depth, DEEPEST_INDENT), "dim")
+        yield fitted(line(figures, guides, row.name, (_remark(row), "dim")), width)
+        stack += [(child, depth + 1) for child in reversed(children[index])]
+    if hidden := len(imports) - shown:
+        more = (
+            f"{counted(hidden, 'import')} under {duration(limit)} left out; --min-ms 0 shows all."
+        )
+        yield line((more, "dim"))
+
+
+def _remark(row: Import) -> str:
+    if row.error:
+        return f"  {row.error}"
+    return f"  in {row.function}(), {place(row.file, row.line)}" if row.function else ""
+
+
+def why_lines(report: Report, module: str, width: int) -> Iterator[Text]:
+    for process in report.processes:
+        attempts = [index for index, row in enumerate(process.imports) if row.name == module]
+        if attempts:
+            succeeded = (index for index in attempts if not process.imports[index].error)
+            yield from _chain(process, next(succeeded, attempts[0]), process is report.main, width)
+            return
+    known = {row.name for process in report.processes for row in process.imports}
+    near = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(module, known, 1))
+    yield from wrapped(f"{module} was not imported.{near}", width, style="bold")
+
+
+def _chain(process: Process, index: int, is_main: bool, width: int) -> Iterator[Text]:
+    row = process.imports[index]
+    outcome = f"failed with {row.error} after" if row.error else "took"
+    where = "" if is_main else f" in {process.role}"
+    yield from wrapped(
+        f"{row.name} {outcome} {duration(row.total_ms)}{where}:", width, style="bold"
+    )
+    for step in chain_to(process.imports, index):
+        asker = place(step.file, step.line) or ("the interpreter" if row.at_start_up else "")
+        yield line("   ", (asker, "cyan"), " imports " if asker else "", step.module)
+    if row.function:
+        yield line(
+            (f"   That line is in {row.function}(), so it ran only when that was called.", "dim")
+        )

@@ -1,0 +1,152 @@
+/* Calls that are recorded however short they are: name look-ups, connections, children, sleeps. */
+#include <arpa/inet.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "../evidence.h"
+#include "interpose.h"
+#include "paths.h"
+
+enum { ADDRESS_SIZE = 128, MAX_SLEEPS = 64 };
+
+static const char *describe_address(const void *given, size_t size, struct text text) {
+    union {
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+        struct sockaddr_un local;
+        char bytes[sizeof(struct sockaddr_un) + 1];
+    } address = {.bytes = {0}};
+    if (size > sizeof address.local) size = sizeof address.local;
+    if (!memory_read_uncached(process_id(), (uintptr_t)given, &address, size)) return "";
+    char host[INET6_ADDRSTRLEN];
+    int family = address.v4.sin_family;
+    if (family == AF_UNIX) {
+        const char *path = address.local.sun_path;
+        text_string(&text, *path ? "unix:" : "unix:@");
+        text_string(&text, *path ? path : path + 1);
+    } else if (family == AF_INET || family == AF_INET6) {
+        const void *raw = family == AF_INET ? (void *)&address.v4.sin_addr : &address.v6.sin6_addr;
+        if (family == AF_INET6) text_char(&text, '[');
+        text_string(&text, inet_ntop(family, raw, host, sizeof host));
+        text_string(&text, family == AF_INET6 ? "]:" : ":");
+        text_number(&text, ntohs(address.v4.sin_port));
+    }
+    return text_terminate(&text);
+}
+
+static int64_t inode_of(int socket) {
+    struct stat status = {0};
+    kernel_call(SYS_fstat, socket, (long)&status, 0, 0);
+    return (int64_t)status.st_ino;
+}
+
+static void record_peer(int64_t inode, const void *address, size_t size) {
+    char buffer[ADDRESS_SIZE];
+    const char *peer = describe_address(address, size, TEXT_IN(buffer));
+    if (*peer) record_call("connect", peer, inode);
+}
+
+HOOK(int, connect, int socket, const void *address, socklen_t size) {
+    if (observing && address) record_peer(inode_of(socket), address, size);
+    return REAL(connect)(socket, address, size);
+}
+
+/* Of a run of datagrams through one socket, the first. */
+static void record_recipient(int socket, const void *address, size_t size) {
+    static THREAD_LOCAL int64_t last_inode;
+    int64_t inode = observing && address ? inode_of(socket) : last_inode;
+    if (inode != last_inode) record_peer(last_inode = inode, address, size);
+}
+
+HOOK(long, sendto, int socket, const void *data, size_t length, int flags, const void *address,
+     socklen_t size) {
+    record_recipient(socket, address, size);
+    return REAL(sendto)(socket, data, length, flags, address, size);
+}
+
+HOOK(long, sendmsg, int socket, const struct msghdr *message, int flags) {
+    long sent = REAL(sendmsg)(socket, message, flags);
+    if (sent >= 0) record_recipient(socket, message->msg_name, message->msg_namelen);
+    return sent;
+}
+
+static const char *address_asked_for(long address, long family, char buffer[ADDRESS_SIZE]) {
+    return inet_ntop((int)family, (const void *)address, buffer, ADDRESS_SIZE);
+}
+
+/* An address that is already numeric is answered without asking anyone. */
+static const char *unless_numeric(long name) {
+    struct in6_addr unused;
+    const char *host = (const char *)name;
+    bool is_numeric = inet_pton(AF_INET, host, &unused) == 1 || inet_pton(AF_INET6, host, &unused) == 1;
+    return is_numeric ? NULL : host;
+}
+
+#define HOOK_RESOLVER(name, subject)                                                               \
+    HOOK(long, name, ANY_PARAMETERS, long g, long h) {                                             \
+        char buffer[ADDRESS_SIZE] __attribute__((unused));                                         \
+        const char *host = observing && a ? subject : NULL;                                        \
+        if (!host) return REAL(name)(ANY_ARGUMENTS, g, h);                                         \
+        record_call("resolve", host, 0);                                                           \
+        long result = REAL(name)(ANY_ARGUMENTS, g, h);                                             \
+        record_return();                                                                           \
+        return result;                                                                             \
+    }
+HOOK_RESOLVER(getaddrinfo, unless_numeric(a))
+HOOK_RESOLVER(gethostbyname, unless_numeric(a))
+HOOK_RESOLVER(gethostbyname_r, unless_numeric(a))
+HOOK_RESOLVER(gethostbyaddr, address_asked_for(a, c, buffer))
+HOOK_RESOLVER(gethostbyaddr_r, address_asked_for(a, c, buffer))
+HOOK_RESOLVER(getnameinfo, describe_address((const void *)a, (socklen_t)b, TEXT_IN(buffer)))
+
+static const char *join_words(char *const *words, struct text text) {
+    for (; words && *words; words++) {
+        if (text.length) text_char(&text, ' ');
+        text_string(&text, *words);
+    }
+    return text_terminate(&text);
+}
+
+#define HOOK_SPAWN(name)                                                                           \
+    HOOK_VERSION("GLIBC_2.15", int, name, ANY_PARAMETERS) {                                        \
+        char buffer[PATH_SIZE];                                                                    \
+        if (observing) record_call("spawn", join_words((char *const *)e, TEXT_IN(buffer)), 0);     \
+        return REAL(name)(ANY_ARGUMENTS);                                                          \
+    }
+HOOK_SPAWN(posix_spawn)
+HOOK_SPAWN(posix_spawnp)
+
+enum { SHELL_LINE = 1 };
+
+HOOK(int, system, const char *command) {
+    if (command) record_call("spawn", command, SHELL_LINE);
+    return REAL(system)(command);
+}
+
+HOOK(void *, popen, const char *command, const char *mode) {
+    record_call("spawn", command, SHELL_LINE);
+    return REAL(popen)(command, mode);
+}
+
+/* Sleeps are timed from outside. The first few are recorded so that even a short one is known. */
+static void record_sleep(void) {
+    static int sleeps;
+    paths_note_sleep();
+    if (is_main_thread && sleeps < MAX_SLEEPS) record_call("sleep", "", sleeps++);
+}
+
+#define HOOK_SLEEP(name)                                                                           \
+    HOOK_VERSION("GLIBC_2.17", int, name, ANY_PARAMETERS) {                                        \
+        record_sleep();                                                                            \
+        return REAL(name)(ANY_ARGUMENTS);                                                          \
+    }
+HOOK_SLEEP(sleep)
+HOOK_SLEEP(usleep)
+HOOK_SLEEP(nanosleep)
+HOOK_SLEEP(clock_nanosleep)
+
+/* Up to 3.10, time.sleep is a select with no descriptors. */
+HOOK(int, select, ANY_PARAMETERS) {
+    if ((int)a == 0) record_sleep();
+    return REAL(select)(ANY_ARGUMENTS);
+}

@@ -1,0 +1,125 @@
+#include "listings.h"
+
+#include <string.h>
+
+#include "../evidence.h"
+#include "paths.h"
+
+/* A streak is a run of listings under the folder that began it. Its first folders get a record
+ * each, so that the analysis can tell unrelated neighbours from one walk. */
+enum { RECORDED_SINGLY = 6, MAX_RECORDS = 20000 };
+#define STREAK_GAP (50 * MILLISECOND)
+#define SHORTEST_BATCH (2 * MILLISECOND)
+
+static THREAD_LOCAL struct {
+    bool skip_next, skipping;
+    int64_t streak_start, streak_folders, last_activity;
+    int64_t batch_start, folders, entries;
+    char streak_root[PATH_SIZE / 2], batch_root[PATH_SIZE / 2];
+} state;
+
+static int records;
+
+bool listings_are_wanted(void) { return observing && records < MAX_RECORDS; }
+
+void listings_expect_import_search(bool is_import_search) { state.skip_next = is_import_search; }
+
+void listings_flush(void) {
+    if (!state.batch_start) return;
+    char buffer[PATH_SIZE];
+    struct text record = TEXT_IN(buffer);
+    record_begin(&record, "listed", (struct moment){state.last_activity, -1});
+    record_string(&record, state.batch_root);
+    record_number(&record, state.folders);
+    record_number(&record, state.entries);
+    record_write(&record);
+    state.batch_start = state.folders = state.entries = 0;
+}
+
+static void begin_batch(const char *root, int64_t time) {
+    struct text copy = TEXT_IN(state.batch_root);
+    text_string(&copy, root);
+    text_terminate(&copy);
+    state.batch_start = state.last_activity = time;
+
+    __atomic_add_fetch(&records, 1, __ATOMIC_RELAXED);
+    struct workspace *workspace = workspace_take();
+    if (!workspace) return;
+    record_begin(&workspace->record, "listing", (struct moment){time, -1});
+    record_string(&workspace->record, state.batch_root);
+    record_string(&workspace->record, state.streak_folders ? "" : paths_last_missing());
+    record_own_stacks(workspace);
+    record_write(&workspace->record);
+    workspace_release(workspace);
+}
+
+static bool is_under(const char *path, const char *root) {
+    const char *rest = after_prefix(path, root);
+    return *root && rest && (*rest == '/' || !*rest || rest[-1] == '/');
+}
+
+static void widen_to_hold(char *root, const char *path) {
+    while (!is_under(path, root)) {
+        char *slash = strrchr(root, '/');
+        if (!slash || (slash == root && !root[1])) return;
+        slash[slash == root] = '\0';
+    }
+}
+
+static bool batch_is_due(int64_t time) {
+    int64_t age = time - state.batch_start;
+    return state.streak_folders <= RECORDED_SINGLY ||
+           (age >= SHORTEST_BATCH && age >= (time - state.streak_start) / 50);
+}
+
+void listings_note_folder(int descriptor, const char *relative_path) {
+    state.skipping = state.skip_next || !listings_are_wanted();
+    state.skip_next = false;
+    if (state.skipping) return;
+    char path[sizeof state.streak_root];
+    struct text text = TEXT_IN(path);
+    text_path_at(&text, descriptor, relative_path);
+    text_terminate(&text);
+
+    int64_t time = clock_ns(CLOCK_MONOTONIC);
+    if (time - state.last_activity > STREAK_GAP || !is_under(path, state.streak_root)) {
+        memcpy(state.streak_root, path, text.length + 1);
+        state.streak_start = time;
+        state.streak_folders = 0;
+    }
+    if (batch_is_due(time)) listings_flush();
+    if (!state.batch_start) begin_batch(path, time);
+    widen_to_hold(state.batch_root, path);
+    /* Listing one folder again and again is no walk. */
+    state.folders += !state.streak_folders++ || strcmp(path, state.streak_root);
+    state.last_activity = time;
+}
+
+void listings_note_entries(long count) {
+    if (state.skipping || !*state.batch_root) return;
+    state.entries += count;
+    /* One huge folder shows progress too. */
+    if (count > 1 || state.entries % 256 == 0) listings_note_progress();
+}
+
+void listings_note_progress(void) {
+    if (state.skipping || !(state.batch_start || state.entries)) {
+        state.skipping = false;
+        return;
+    }
+    state.last_activity = clock_ns(CLOCK_MONOTONIC);
+    /* Entries of a parent folder, read after its batch was written, are added to that batch. */
+    if (!state.batch_start) state.batch_start = state.last_activity;
+    if (batch_is_due(state.last_activity)) listings_flush();
+}
+
+void listings_note_end_of_call(int64_t call_start) {
+    if (state.last_activity < call_start) return;
+    state.batch_start = state.last_activity = clock_ns(CLOCK_MONOTONIC);
+    listings_flush();
+}
+
+void listings_after_fork(void) {
+    memset(&state, 0, sizeof state);
+    records = 0;
+}

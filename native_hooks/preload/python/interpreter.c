@@ -1,0 +1,104 @@
+/* Starts the probe from an audit hook. That works under -I, -E and -S, and comes before `site`, so
+ * the probe sees .pth files too. The hook then passes on only the events that the probe asks for,
+ * which spares the target a Python call for each of the others. */
+#include "interpreter.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "../hooks/listings.h"
+#include "../process.h"
+#include "probe_functions.h"
+
+struct python_api python;
+bool diverting_importtime;
+static bool started;
+static object *handlers, **exception_base;
+
+static const char boot_source[] =
+    "import sys\n"
+    "reads_stacks = check_layout()\n"
+    "with sys.modules['_io'].FileIO(journal + '/probe/boot.py') as file:\n"
+    "    boot = {}\n"
+    "    exec(compile(file.read(), '<frozen importlib._bootstrap>', 'exec'), boot)\n"
+    "handlers = boot['start'](journal, began, globals())\n";
+
+static void start_probe(void) {
+    char buffer[128];
+    struct text began = TEXT_IN(buffer);
+    record_begin(&began, "observer", now());
+
+    started = true;
+    object *names = python.PyDict_New();
+    if (!names) return python.PyErr_Clear();
+    python.PyDict_SetItemString(names, "__builtins__", python.PyEval_GetBuiltins());
+    python.PyDict_SetItemString(names, "journal", python.PyUnicode_DecodeFSDefault(journal_folder()));
+    python.PyDict_SetItemString(names, "began", python.PyUnicode_DecodeFSDefault(text_terminate(&began)));
+    probe_functions_add_to(names);
+    if (python.PyRun_StringFlags(boot_source, FILE_INPUT, names, names, NULL))
+        handlers = python.PyDict_GetItemString(names, "handlers");
+    python.PyErr_Clear();
+}
+
+static bool is_time_to_start(const char *event, object *arguments) {
+    if (after_prefix(event, "cpython.run_")) return true;
+    return !strcmp(event, "import") &&
+           python.PyUnicode_CompareWithASCIIString(python.PyTuple_GetItem(arguments, 0), "site") == 0;
+}
+
+static bool may_interest_probe(const char *event) {
+    static const char *const prefixes[] = {"exec",    "cpython.run_", "sys.set",    "sys.mon",
+                                           "sys.exc", "subprocess.",  "importdiag."};
+    for (size_t index = 0; index < COUNT(prefixes); index++)
+        if (after_prefix(event, prefixes[index])) return true;
+    return false;
+}
+
+static int on_audit_event(const char *event, object *arguments, void *data) {
+    (void)data;
+    /* Nearly all events are these: builtins.id, object.__getattr__, open and sys._getframe. */
+    if (event[0] == 'b' || (event[0] == 'o' && event[1] != 's') || after_prefix(event, "sys._"))
+        return 0;
+    if (!started && is_time_to_start(event, arguments)) start_probe();
+    if (!strcmp(event, "os.listdir") || !strcmp(event, "os.scandir")) {
+        object *globals = python.PyEval_GetGlobals();
+        listings_expect_import_search(globals && python.PyDict_GetItemString(globals, "_make_relax_case"));
+    }
+    /* The probe's objects die with the interpreter, and must not be touched from another one. */
+    if (!strcmp(event, "cpython.PyInterpreterState_Clear") && is_main_thread) handlers = NULL;
+    if (!handlers || !may_interest_probe(event)) return 0;
+    if (python.PyThreadState_Get()[2] != python.PyInterpreterState_Main()) return 0;
+
+    object *handler = python.PyDict_GetItemString(handlers, event);
+    if (!handler) return 0;
+    object *result = python.PyObject_CallFunctionObjArgs(handler, arguments, NULL);
+    if (result) python.Py_DecRef(result);
+    else if (python.PyErr_ExceptionMatches(*exception_base)) python.PyErr_Clear();
+    else return -1; /* A KeyboardInterrupt belongs to the target. */
+    return 0;
+}
+
+bool interpreter_attach(void) {
+    bool complete = true;
+#define LOOK_UP(type, name, ...) complete = complete && (python.name = dlsym(RTLD_DEFAULT, #name));
+    PYTHON_FUNCTIONS(LOOK_UP)
+#define LOOK_UP_TYPE(name) LOOK_UP(, name)
+    PYTHON_TYPES(LOOK_UP_TYPE)
+    exception_base = dlsym(RTLD_DEFAULT, "PyExc_Exception");
+    process_map.code_type = (uintptr_t)dlsym(RTLD_DEFAULT, "PyCode_Type");
+    process_map.evaluator = (uintptr_t)dlsym(RTLD_DEFAULT, "_PyEval_EvalFrameDefault");
+    dlerror();
+    if (!complete || !exception_base) return false;
+
+    const char *minor = after_prefix(python.Py_GetVersion(), "3.");
+    python.minor_version = minor ? leading_number(minor) : 0;
+    diverting_importtime = getenv("IMPORTDIAG_IMPORTTIME");
+    unsetenv("IMPORTDIAG_IMPORTTIME"); /* A child that asks for the rows itself must get them. */
+    return python.PySys_AddAuditHook(on_audit_event, NULL) == 0;
+}
+
+void interpreter_after_fork(void) {
+    process_map.main_thread_state = (uintptr_t)python.PyGILState_GetThisThreadState();
+}
