@@ -42,6 +42,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from importdiag.cli.check_job import run_job
+    from importdiag.check.job import run_job
 
     return run_job(options, destinations.requested(options, FORMATS))

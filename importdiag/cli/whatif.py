@@ -112,10 +112,10 @@ def _experiment_with_status(target: Target, settings: Settings, wishes: Wishes) 
 
 
 def _show(report: Report, options: argparse.Namespace) -> None:
-    from importdiag.output.terminal.experiments import experiment_lines
     from importdiag.output.terminal.report import report_lines
     from importdiag.output.terminal.screen import Screen, line, wrapped
     from importdiag.output.text import headline_of
+    from importdiag.whatif.screen import experiment_lines
 
     screen = Screen(sys.stderr if report_options.uses_standard_output(options) else sys.stdout)
     if not report.experiments:

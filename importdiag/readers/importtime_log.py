@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from importdiag.model.errors import InputError
 from importdiag.model.importtime import ImporttimeRow
-from importdiag.model.logs import ImporttimeLog, LoggedProcess
 from importdiag.model.report import TargetError
+from importdiag.readers.logs import ImporttimeLog, LoggedProcess
 
 MARK = "import time:"
 MOST_LINES, DEEPEST = 5_000_000, 10_000

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.case import is_worth_showing
 from importdiag.model.imports import chain_to, package_of
-from importdiag.model.logs import ImporttimeLog
 from importdiag.model.report import Collectors, Finding, Import, LedgerRow, Process, Report, Status
 from importdiag.model.units import counted, duration
 from importdiag.readers.logged_tree import Forest, forests_of
+from importdiag.readers.logs import ImporttimeLog
 
 LIMITS = (
     "An importtime log says which imports were slow, but not why, and leaves out everything "

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 
 from importdiag.analysis.ledger.traced_walks import OPENS, QUOTED
-from importdiag.model.logs import NativeFrame
 from importdiag.model.stack import role_of_library
 from importdiag.model.system_call import SystemCall, unescape
+from importdiag.readers.logs import NativeFrame
 
 ON_FILES = re.compile(
     r"open.*|.*stat.*|getdents.*|.*access.*|readlink.*|.*xattr|lseek|close|f?chdir|f.*sync|mkdir.*"

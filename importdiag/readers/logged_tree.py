@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from importdiag.model.importtime import ImporttimeRow
-from importdiag.model.logs import LoggedProcess
 from importdiag.model.report import Import
+from importdiag.readers.logs import LoggedProcess
 
 # Where more of the parents than this do not add up, those that do may do so by chance.
 MOST_FAILING_SHARE = 0.5

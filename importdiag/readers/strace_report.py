@@ -11,7 +11,6 @@ from importdiag.analysis.case import is_worth_showing
 from importdiag.analysis.ledger.traced_walks import OPENS, QUOTED, TracedWalks
 from importdiag.analysis.ledger.walks import Walk
 from importdiag.analysis.syscalls import Tally, ranked
-from importdiag.model.logs import NativeFrame
 from importdiag.model.paths import is_python_program
 from importdiag.model.report import (
     CallGroup,
@@ -26,6 +25,7 @@ from importdiag.model.report import (
 from importdiag.model.system_call import SystemCall, unescape
 from importdiag.model.units import counted
 from importdiag.readers.logged_calls import SLEEPS, STARTS, CallMeanings, caller_in
+from importdiag.readers.logs import NativeFrame
 
 LIMITS = (
     "An strace log has no Python lines, and tracing slows each call. For modules and true times, "

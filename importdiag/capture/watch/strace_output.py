@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from importdiag.model.logs import NativeFrame
 from importdiag.model.report import CallTotal
 from importdiag.model.system_call import SystemCall
+from importdiag.readers.logs import NativeFrame
 
 START = re.compile(
     r" {0,20}(?:\[pid +(\d{1,10})(?:<[^>]*>)?\] +|(\d{1,9})(?:<[^>]*>)? +)?"

@@ -13,7 +13,6 @@ from importdiag.model.imports import self_ms_by_package
 from importdiag.model.report import Finding, Process, Report
 from importdiag.model.units import counted, duration, share, shortened
 from importdiag.output.terminal.details import job_lines, process_lines, stack_lines, syscall_lines
-from importdiag.output.terminal.experiments import experiment_lines, pointer_lines
 from importdiag.output.terminal.screen import (
     SIDE_BLOCKS,
     SIDE_STYLES,
@@ -31,6 +30,7 @@ from importdiag.output.text import (
     short_path,
     trail,
 )
+from importdiag.whatif.screen import experiment_lines, pointer_lines
 
 SCREEN_HEIGHT = 23  # The prompt takes the last line of 24.
 # How many findings are explained, and how many rows the tables have, from roomy to tight.
