@@ -1,7 +1,9 @@
 import json
+import re
 
 import junitparser
 from budget_project import configure
+from markdown_it import MarkdownIt
 
 from importdiag.check.formats import junit
 from importdiag.check.formats import markdown as check_markdown
@@ -53,8 +55,10 @@ def test_text_stays_text_in_xml():
 
 def test_text_stays_text_in_markdown():
     markdown = check_markdown.render(awkward_result())
-    assert r"\<b\>\|\[x\]" in markdown
-    assert not any(markup in markdown for markup in ("<b>", "://", "@z", "\x1b", "\n::"))
+    page = MarkdownIt("commonmark").enable("table").render(markdown)
+    assert page.count("<code>&lt;b&gt;|[x](http://y)</code>") == 7
+    outside_code = re.sub("<code>.*?</code>", "", page)
+    assert not any(markup in outside_code for markup in ("<b>", "://", "@z", "\x1b", "\n::"))
 
 
 def test_text_stays_text_in_an_annotation():

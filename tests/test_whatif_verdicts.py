@@ -7,8 +7,9 @@ import pytest
 from importdiag.fixes.change import Change
 from importdiag.model.report import Experiment, Report
 from importdiag.model.target import Target
+from importdiag.output.terminal.details import pointer_lines
 from importdiag.timing.paired import fewest_pairs
-from importdiag.whatif.screen import experiment_lines, pointer_lines
+from importdiag.whatif.screen import experiment_lines
 from importdiag.whatif.trial import Trial, next_trial, trials_of
 
 

@@ -1,4 +1,4 @@
-"""Connects capture to analysis for budgets: runs a target, and applies each rule."""
+"""Runs one budget's target, and applies each of its rules."""
 
 from __future__ import annotations
 

@@ -3,9 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import math
+import sys
+import time
 
-from importdiag.cli import destinations
+from importdiag.cli import destinations, exit_codes
 from importdiag.cli.target_options import TARGET_USAGE
+from importdiag.model.errors import ImportdiagError, InputError, UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from importdiag.check.budget import Budget
+    from importdiag.check.result import Verdict
 
 FORMATS = {
     "junit": "JUnit XML, with a test case for each rule",
@@ -42,6 +53,128 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from importdiag.check.job import run_job
+    from importdiag.capture.launch.interpreter import choose_interpreter
+    from importdiag.model.target import Target
+    from importdiag.output.text import printable
 
-    return run_job(options, destinations.requested(options, FORMATS))
+    files = destinations.requested(options, FORMATS)
+    _reject_contradictions(options)
+    if not options.bisect:
+        return _exit_code(_check(options, files), options.strict)
+    # A mistake in these is the same at every commit.
+    if _has_target(options):
+        _budget_from_options(options)
+    if options.python is not None:
+        choose_interpreter(Target(), options.python)
+    start = time.monotonic()
+    try:
+        verdict = _check(options, files)
+    # An old commit may lack the budget or the command, and git would read a 2 as "bad".
+    except ImportdiagError as error:
+        print(f"importdiag: {printable(str(error))}", file=sys.stderr)
+        return exit_codes.CANNOT_MEASURE_COMMIT
+    # Python trusts bytecode whose source has the same size and whole second, so the next commit
+    # must not be checked out within this one's.
+    time.sleep(max(0, start + 1 - time.monotonic()))
+    codes = {"pass": exit_codes.DONE, "fail": exit_codes.BUDGET_BROKEN}
+    return codes.get(verdict, exit_codes.CANNOT_MEASURE_COMMIT)
+
+
+def _exit_code(verdict: Verdict, is_strict: bool) -> int:
+    if verdict == "unchecked" and is_strict:
+        return exit_codes.WRONG_USAGE
+    codes = {"error": exit_codes.TARGET_FAILED, "fail": exit_codes.BUDGET_BROKEN}
+    return codes.get(verdict, exit_codes.DONE)
+
+
+def _has_target(options: argparse.Namespace) -> bool:
+    return bool(options.modules or options.command or options.code is not None)
+
+
+def _reject_contradictions(options: argparse.Namespace) -> None:
+    from importdiag.check.budget import RULE_KEYS
+
+    rules = [f"--{key.replace('_', '-')}" for key in RULE_KEYS if getattr(options, key) is not None]
+    problems = {
+        f"{', '.join(rules)} needs a target, as in: importdiag check mypkg --max-ms 200": (
+            rules and not _has_target(options)
+        ),
+        "--config and --only are for budgets in a file, so they take no target": (
+            _has_target(options) and (options.config or options.only)
+        ),
+        "--max-regression needs --against GIT_REF": (
+            options.max_regression is not None and options.against is None
+        ),
+        "--update cannot be used with --bisect": options.update and options.bisect,
+        "--max-seconds and --timeout must be positive numbers": any(
+            it is not None and not 0 < it < math.inf
+            for it in (options.max_seconds, options.timeout)
+        ),
+    }
+    for problem, applies in problems.items():
+        if applies:
+            raise UsageError(problem)
+
+
+def _budget_from_options(options: argparse.Namespace) -> Budget:
+    from importdiag.check.budget import RULE_KEYS, budget_from
+
+    table = {key: getattr(options, key) for key in (*RULE_KEYS, "code")}
+    table |= {"module": options.modules or None, "command": options.command or None}
+    for key in ("forbid", "forbid_findings"):
+        table[key] = [word.strip() for words in table[key] or () for word in words.split(",")]
+    return budget_from({key: value for key, value in table.items() if value is not None})
+
+
+def _chosen_budgets(options: argparse.Namespace) -> tuple[Path, list[Budget]]:
+    from dataclasses import replace
+    from pathlib import Path
+
+    from importdiag.check.budget import unknown
+    from importdiag.check.files import find_configuration, read_budgets
+    from importdiag.output.text import short_path
+
+    if _has_target(options):
+        project, budgets = Path.cwd(), [_budget_from_options(options)]
+    else:
+        path = Path(options.config or short_path(str(find_configuration(Path.cwd()))))
+        project, budgets = path.absolute().parent, read_budgets(path)
+    names = [budget.name for budget in budgets]
+    for name in set(options.only or ()) - set(names):
+        raise UsageError(f"--only: {unknown('budget', name, names)}")
+    return project, [
+        replace(budget, timeout=options.timeout or budget.timeout)
+        for budget in budgets
+        if budget.name in (options.only or names)
+    ]
+
+
+def _check(options: argparse.Namespace, files: dict[str, str]) -> Verdict:
+    from pathlib import Path
+
+    from importdiag.check.files import LOCK_NAME, read_lock
+    from importdiag.check.job import Job, run_job
+    from importdiag.check.runs import CheckSettings
+    from importdiag.output.files import require_writable
+    from importdiag.output.text import short_path
+
+    project, budgets = _chosen_budgets(options)
+    lock_path = Path(options.lock or short_path(str(project / LOCK_NAME)))
+    lock = read_lock(lock_path)
+    if options.update:
+        require_writable(str(lock_path))
+    elif options.lock and lock is None:
+        raise InputError(f"{lock_path}: no such file; --update writes it")
+    # The project's lock says nothing about a budget that is given as options.
+    is_locked = options.lock or any(entry.budget == budgets[0].name for entry in lock or ())
+    settings = CheckSettings(
+        project=str(project),
+        python=options.python,
+        native=not options.no_native,
+        max_seconds=options.max_seconds,
+        lock=lock if is_locked or not _has_target(options) else None,
+        updates_lock=options.update,
+    )
+    is_whole_project = not (options.only or _has_target(options))
+    job = Job(budgets, settings, options.against, lock_path, is_whole_project, files)
+    return run_job(job, lock or ())

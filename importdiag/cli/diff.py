@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from importdiag.diff import markdown as diff_markdown
+    from importdiag.diff import markdown
     from importdiag.diff.comparing import compare
     from importdiag.diff.terminal import comparison_lines
     from importdiag.model.codec import indented_json
@@ -34,7 +34,7 @@ def execute(options: argparse.Namespace) -> int:
     if "json" in files:
         write_whole(files["json"], indented_json(comparison))
     if "markdown" in files:
-        write_whole(files["markdown"], diff_markdown.render(comparison, options.all))
+        write_whole(files["markdown"], markdown.render(comparison, options.all))
     screen = Screen(sys.stderr if "-" in files.values() else sys.stdout)
     screen.show(comparison_lines(comparison, screen.width, options.all))
     return exit_codes.DONE

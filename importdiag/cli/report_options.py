@@ -77,9 +77,11 @@ def _show_on_terminal(report: Report, options: argparse.Namespace) -> None:
     from importdiag.output.terminal.imports import tree_lines, why_lines
     from importdiag.output.terminal.report import report_lines
     from importdiag.output.terminal.screen import Screen, line
+    from importdiag.whatif.screen import experiment_lines
 
     screen = Screen(sys.stderr if uses_standard_output(options) else sys.stdout)
-    lines = report_lines(report, screen.width, options.all)
+    experiments = experiment_lines(report, screen.width, options.all)
+    lines = report_lines(report, screen.width, options.all, experiments)
     if options.tree or options.min_ms is not None:
         lines += [line(), *tree_lines(report.main, screen.width, options.min_ms)]
     for module in options.why or ():

@@ -112,19 +112,8 @@ def _experiment_with_status(target: Target, settings: Settings, wishes: Wishes) 
 
 
 def _show(report: Report, options: argparse.Namespace) -> None:
-    from importdiag.output.terminal.report import report_lines
-    from importdiag.output.terminal.screen import Screen, line, wrapped
-    from importdiag.output.text import headline_of
-    from importdiag.whatif.screen import experiment_lines
+    from importdiag.output.terminal.screen import Screen
+    from importdiag.whatif.screen import whatif_lines
 
     screen = Screen(sys.stderr if report_options.uses_standard_output(options) else sys.stdout)
-    if not report.experiments:
-        screen.show(report_lines(report, screen.width, options.all))
-        return
-    lines = [
-        line((headline_of(report), "bold"), "  ", (f"Python {report.python.version}", "dim")),
-        *experiment_lines(report, screen.width, options.all),
-    ]
-    for note in report.notes:
-        lines += wrapped(f"Note: {note}", screen.width, style="yellow")
-    screen.show(lines if report.notes else lines[:-1])
+    screen.show(whatif_lines(report, screen.width, options.all))

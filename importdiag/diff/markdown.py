@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from importdiag.check.formats.markdown import escaped, table_row
 from importdiag.diff.comparison import Comparison
 from importdiag.diff.sections import headline, notes, sections
+from importdiag.output.markdown_text import table_row, whole_prose
 
 
 def render(comparison: Comparison, shows_all: bool) -> str:
@@ -13,8 +13,8 @@ def render(comparison: Comparison, shows_all: bool) -> str:
         first_figure = section.figures_from or len(section.headings)
         rules = ("---:" if at >= first_figure else "---" for at in range(len(section.headings)))
         lines += ["", table_row(*section.headings), table_row(*rules)]
-        lines += [table_row(*map(escaped, row)) for row in section.rows]
+        lines += [table_row(*map(whole_prose, row)) for row in section.rows]
         lines += ["", f"<sub>{section.footer}</sub>"] if section.footer else []
     for note in notes(comparison):
-        lines += ["", escaped(note)]
+        lines += ["", whole_prose(note)]
     return "\n".join(lines) + "\n"

@@ -1,9 +1,8 @@
-"""A change that `whatif` can try, and what a run of it showed."""
+"""A change that `whatif` can try, and the imports that a run of it made."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,3 @@ class Request:
     is_in_body: bool
     module: str
     names: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Timing:
-    ms: float
-    status: Literal["ok", "failed", "timeout", "interrupted"] = "ok"
-    error: str | None = None
-    # The part of `ms` that its main thread spent waiting for a CPU.
-    queued_ms: float = 0.0

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import html
-import re
 from collections.abc import Iterator
 
 from importdiag.model.report import Finding, Report
 from importdiag.model.units import counted, duration, share, shortened
 from importdiag.output import sections
+from importdiag.output.markdown_text import code, prose, table_row
 from importdiag.output.text import (
     STATUS_WORDS,
     error_line,
@@ -20,33 +20,7 @@ from importdiag.output.text import (
 
 # GitHub takes 65,536 characters, and the reporter has something to say too.
 LONGEST = 30_000
-MOST_FINDINGS, MOST_NOTES, LONGEST_TEXT = 8, 10, 400
-# What Markdown or GitHub would act on: markup, mentions, references and links.
-ACTIVE = re.compile(r"[\\`*\[\]<>&@#$~|]|://|www\.|(?<![^\W_])_|_(?![^\W_])|^:\w+:|^[-+=]+$")
-QUOTED_OR_WORD = re.compile(r"`([^`]+)`|\S+")
-
-
-def _clipped(text: str) -> str:
-    return shortened(printable(text[: 4 * LONGEST_TEXT]), LONGEST_TEXT)
-
-
-def code(text: str) -> str:
-    text = _clipped(text)
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " if "`" in text else ""
-    return f"{fence}{padding}{text}{padding}{fence}" if text else ""
-
-
-def prose(text: str) -> str:
-    """Words that could be taken for markup become code, which stays readable unrendered too."""
-    pieces = QUOTED_OR_WORD.finditer(_clipped(text))
-    out, end = "", 0
-    for piece in pieces:
-        word = code(piece[1] or piece[0]) if piece[1] or ACTIVE.search(piece[0]) else piece[0]
-        # Two spans that touch would run their fences together.
-        out += " " * (bool(out) and (piece.start() > end or word.startswith("`"))) + word
-        end = piece.end()
-    return out
+MOST_FINDINGS, MOST_NOTES = 8, 10
 
 
 def render(report: Report) -> str:
@@ -100,8 +74,8 @@ def _finding(number: int, finding: Finding, wall_ms: float) -> Iterator[str]:
 
 def _cell(column: str, text: str) -> str:
     if column.startswith("`"):
-        return "<br>".join(map(code, text.split("\n")[:16])).replace("|", "\\|")
-    return prose(text.replace("<1%", "under 1%")).replace("|", "\\|")
+        return "<br>".join(map(code, text.split("\n")[:16]))
+    return prose(text.replace("<1%", "under 1%"))
 
 
 def _table(table: sections.Table, most_rows: int) -> Iterator[str]:
@@ -112,10 +86,10 @@ def _table(table: sections.Table, most_rows: int) -> Iterator[str]:
         yield f"<details><summary>{title}</summary>\n"
     if table.caption:
         yield f"{prose(table.caption)}\n"
-    yield f"| {' | '.join(column.lstrip('>`') for column in table.columns)} |"
+    yield table_row(*(column.lstrip(">`") for column in table.columns))
     yield f"|{'|'.join('--:' if column[0] == '>' else '---' for column in table.columns)}|"
     for row in table.rows[:most_rows]:
-        yield f"| {' | '.join(map(_cell, table.columns, row))} |"
+        yield table_row(*map(_cell, table.columns, row))
     if len(table.rows) > most_rows:
         yield f"\nAnd {len(table.rows) - most_rows:,} more."
     yield "" if table.is_essential else "\n</details>\n"

@@ -27,6 +27,11 @@ SEPARATORS = dict.fromkeys(range(0x1C, 0x20), "?")
 pending: "list[str]" = []
 
 
+def variable(name: str) -> str:
+    value = system.environ.get(name if sys.platform == "win32" else name.encode(), "")
+    return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)
+
+
 def field(value: "Field") -> str:
     """A list holds a field's items, and a tuple an item's parts."""
     if isinstance(value, (list, tuple)):

@@ -10,8 +10,7 @@ if TYPE_CHECKING:
     from .activity import handlers
     from .boot import builtin
     from .imports import note_site_hook, starting_up
-    from .journal import Field, current_frame, python_stack, write
-    from .process import variable
+    from .journal import Field, current_frame, python_stack, variable, write
 
 WAYS_TO_RUN = ("command", "file", "module", "stdin")
 references: "list[object]" = []

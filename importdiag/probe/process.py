@@ -9,17 +9,12 @@ if TYPE_CHECKING:
     from .activity import CollectionTimer, dispatch, handlers, watch_activity
     from .boot import builtin
     from .imports import after_import, time_imports
-    from .journal import current_frame, journal, system, thread_id, write
+    from .journal import current_frame, journal, system, thread_id, variable, write
     from .lifetime import watch_lifetime
     from .loaders import last_path, note_search_path, replace, time_phases, time_zip_imports
 
 RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
 WORKER_NUMBERS = ("worker_id", "rank", "local_rank", "i")
-
-
-def variable(name: str) -> str:
-    value = system.environ.get(name if sys.platform == "win32" else name.encode(), "")
-    return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)
 
 
 def describe_process(kind: str, abilities: "list[str]") -> None:

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Literal
 
-from importdiag.capture.watch import strace_output as strace_log
 from importdiag.model.errors import InputError
 from importdiag.model.report import Report
 from importdiag.model.report_json import from_json, outline_from_json
+from importdiag.readers import strace_log
 from importdiag.readers.bundle_file import ZIP_MARKS, report_in_bundle
 from importdiag.readers.importtime_log import is_importtime_line, parse_importtime
 from importdiag.readers.input_files import encoding_of, head_of, lines_of, open_input, read_bounded

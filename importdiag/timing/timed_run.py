@@ -9,19 +9,28 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.launch.readiness import is_listening
 from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.capture.watch.family import Family
-from importdiag.fixes.change import Timing
 from importdiag.model.target import Settings
 from importdiag.model.units import duration, shortened
 
 POLL_S, READY_POLL_S = 0.1, 0.004
 TAIL_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Timing:
+    ms: float
+    status: Literal["ok", "failed", "timeout", "interrupted"] = "ok"
+    error: str | None = None
+    # The part of `ms` that its main thread spent waiting for a CPU.
+    queued_ms: float = 0.0
 
 
 def is_told_to_stop(caught: CaughtSignals) -> bool:

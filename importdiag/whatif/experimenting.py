@@ -1,4 +1,4 @@
-"""Connects capture to analysis for `whatif`: diagnoses a target, then times changes to it."""
+"""Diagnoses a target, then times changes to it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from importdiag.capture.launch.plan import plain_arguments
 from importdiag.capture.launch.signals import CaughtSignals, catching_signals
 from importdiag.capture.launch.workspace import plain_environment, workspace
 from importdiag.fixes.applying import apply_text, combinable, combined
-from importdiag.fixes.change import Change, Timing
+from importdiag.fixes.change import Change
 from importdiag.fixes.collector import pause_collector
 from importdiag.fixes.deferral import Deferrals, still_imported
 from importdiag.fixes.source import Sources
@@ -23,6 +23,7 @@ from importdiag.model.report import Experiment, Report
 from importdiag.model.target import Settings, Target
 from importdiag.model.units import duration
 from importdiag.timing.paired import fewest_pairs
+from importdiag.timing.timed_run import Timing
 from importdiag.whatif.trial import Trial, next_trial, trials_of
 from importdiag.whatif.variant import NO_WRITING, Variant, without_cache_writes
 

@@ -4,21 +4,33 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
-import sys
 from collections.abc import Iterator
 
 from rich.text import Text
 
 from importdiag.model.report import Experiment, Report
 from importdiag.model.units import counted, duration, share
+from importdiag.output.terminal.report import report_lines
 from importdiag.output.terminal.screen import line, wrapped
-from importdiag.output.text import short_path
+from importdiag.output.text import headline_of, short_path
 
 INDENT = "   "
 APPLY_ROWS = 30
 VERDICT_STYLES = {"helps": "bold green", "hurts": "bold red", "breaks": "bold red"}
 SOURCE_FILE = re.compile(r"(?<!\S)/\S+\.py\b")
+
+
+def whatif_lines(report: Report, width: int, everything: bool) -> list[Text]:
+    """With nothing tried, the diagnosis is all that there is to show."""
+    if not report.experiments:
+        return report_lines(report, width, everything)
+    lines = [
+        line((headline_of(report), "bold"), "  ", (f"Python {report.python.version}", "dim")),
+        *experiment_lines(report, width, everything),
+    ]
+    for note in report.notes:
+        lines += wrapped(f"Note: {note}", width, style="yellow")
+    return lines if report.notes else lines[:-1]
 
 
 def experiment_lines(report: Report, width: int, everything: bool = False) -> list[Text]:
@@ -29,28 +41,6 @@ def experiment_lines(report: Report, width: int, everything: bool = False) -> li
     for experiment in report.experiments:
         lines += [*_experiment(experiment, width, everything), line()]
     return lines
-
-
-def pointer_lines(report: Report, width: int) -> list[Text]:
-    """The last line of a report that has fixes to try."""
-    if report.experiments or not report.candidates or not report.target:
-        return []
-    target = report.target
-    words = ["--", *target.command] if target.command else target.modules
-    python = report.python.path
-    is_usual = target.command or not python or _is_default(python)
-    options = [] if is_usual else ["--python", short_path(python or "")]
-    typed = shlex.join([*options, *(words or ["-c", target.code or ""])])
-    lead = f"Try up to {counted(report.candidates, 'fix', 'fixes')}: "
-    command = f"importdiag whatif {typed}"
-    if len(lead + command) > width or "\n" in command:
-        command = "importdiag whatif, with the same arguments"
-    return [line(lead, (command, "bold"))]
-
-
-def _is_default(python: str) -> bool:
-    activated = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    return python.startswith(activated + os.sep) if activated else python == sys.executable
 
 
 def _verdict(report: Report) -> str:

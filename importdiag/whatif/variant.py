@@ -11,10 +11,10 @@ from pathlib import Path
 
 from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.capture.launch.workspace import PROBE_SOURCES, plain_environment
-from importdiag.fixes.change import Change, Request, Timing
+from importdiag.fixes.change import Change, Request
 from importdiag.model.report import Report
 from importdiag.model.target import Settings, interpreter_flags
-from importdiag.timing.timed_run import time_run
+from importdiag.timing.timed_run import Timing, time_run
 
 SOURCES = PROBE_SOURCES / "variant"
 NO_WRITING = "PYTHONDONTWRITEBYTECODE"

@@ -3,7 +3,7 @@
 
 #include "../stacks/native_stack.h"
 #include "../stacks/python_lines.h"
-#include "process.h"
+#include "state.h"
 
 /* Too large for a thread's stack, so a few are shared. */
 struct workspace {

@@ -1,6 +1,4 @@
 /* Starts observing a Python process, and follows it through fork and exit. */
-#include "process.h"
-
 #include <fcntl.h>
 #include <link.h>
 #include <pthread.h>
@@ -14,11 +12,8 @@
 #include "hooks/listings.h"
 #include "python/interpreter.h"
 #include "sampler.h"
+#include "state.h"
 #include "thread_clock.h"
-
-bool observing;
-THREAD_LOCAL bool is_main_thread;
-struct process_map process_map;
 
 /* The objects that were loaded with the program come first and are never unloaded. */
 static size_t lasting_objects = MAX_OBJECTS;
@@ -103,7 +98,7 @@ static void after_fork_in_child(void) {
 }
 
 /* A child that only goes on to exec is not worth a timer: this waits for the probe's word. */
-void observe_forked_python(void) {
+static void observe_forked_python(void) {
     announce();
     sampler_start();
 }
@@ -111,7 +106,8 @@ void observe_forked_python(void) {
 __attribute__((constructor)) static void start(int argc, char **argv, char **environment) {
     (void)argc, (void)argv;
     interpose_resolve_all();
-    if (!interpose_is_on_glibc() || !journal_locate(environment) || !interpreter_attach()) return;
+    if (!interpose_is_on_glibc() || !journal_locate(environment) || !interpreter_attach(observe_forked_python))
+        return;
     list_objects();
     lasting_objects = process_map.object_count;
     process_map.pthread_tid_offset = find_pthread_tid_offset();

@@ -1,6 +1,6 @@
 #include "thread_clock.h"
 
-#include "process.h"
+#include "state.h"
 
 /* Reading the CPU clock takes a system call. A wait that hides in this long moves to the next
  * stretch of the timeline, and is not lost. */

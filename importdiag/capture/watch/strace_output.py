@@ -1,13 +1,11 @@
-"""Parses strace's output as a stream: with any of -f, -t, -tt, -ttt, -r, -T, -y, -i, -k and -c."""
+"""Parses strace's output as a stream: with any of -f, -t, -tt, -ttt, -r, -T, -y and -i."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
 
-from importdiag.model.report import CallTotal
 from importdiag.model.system_call import SystemCall
-from importdiag.readers.logs import NativeFrame
 
 START = re.compile(
     r" {0,20}(?:\[pid +(\d{1,10})(?:<[^>]*>)?\] +|(\d{1,9})(?:<[^>]*>)? +)?"
@@ -29,29 +27,9 @@ USUAL_LINE = re.compile(
 )
 DURATION = re.compile(r"\d{1,9}\.\d{1,9}>$", re.ASCII)
 ATTACHED = re.compile(r"(?:/\S{0,200}/)?strace: Process \d+ attached$")
-FRAME = re.compile(r" > ([^(]+)\((.*?)(?:\+0x[0-9a-f]+)?\) \[(0x[0-9a-f]+)\]")
-TABLE_HEADER = re.compile(r"% time +seconds +usecs/call +calls +errors +syscall")
-TABLE_ROW = re.compile(
-    r" {0,20}\d+[.,]\d+ +(\d{1,9}[.,]\d+) +\d+ +(\d{1,15}) +(?:(\d{1,15}) +)?(\w+) *$", re.ASCII
-)
-# GitHub Actions and `docker logs -t` put this before every line.
-LOG_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]{8,20}Z ", re.ASCII)
 DAY = 86_400
 # -ttt counts from 1970, and -r from the line before. No gap between lines is this long.
 EARLIEST_DATE = 10**8
-
-
-def without_log_time(line: str) -> str:
-    stamp = LOG_TIME.match(line)
-    return line[stamp.end() :] if stamp else line
-
-
-def is_strace_line(line: str) -> bool:
-    """Stricter than the parser, as source code has lines that start like a call."""
-    if start := START.match(line):
-        rest = line[start.end() :].rstrip()
-        return rest.endswith(UNFINISHED) or (") " in rest and bool(RESULT.match(rest)))
-    return bool(TABLE_HEADER.search(line))
 
 
 def parse_strace(lines: Iterable[str]) -> Iterator[SystemCall]:
@@ -128,37 +106,3 @@ def _usual_call(
     return SystemCall._make(
         (int(thread), float(time), name, arguments, result, error, float(duration), instruction)
     )
-
-
-def parse_with_stacks(lines: Iterable[str]) -> Iterator[tuple[SystemCall, list[str]]]:
-    """Each call with the lines that -k printed under it. Few are needed, so they stay text."""
-    stack: list[str] = []
-
-    def without_stacks() -> Iterator[str]:
-        for line in lines:
-            if line.startswith(" > "):
-                stack.append(line)
-            else:
-                yield line
-
-    held = None
-    for call in parse_strace(without_stacks()):
-        if held:
-            yield held, stack
-        held, stack = call, []
-    if held:
-        yield held, stack
-
-
-def parse_frames(stack: Iterable[str]) -> list[NativeFrame]:
-    """Innermost first."""
-    return [NativeFrame(*frame.groups()) for frame in map(FRAME.match, stack) if frame]
-
-
-def parse_table(lines: Iterable[str]) -> list[CallTotal]:
-    """The rows of -c, whose decimal mark is the locale's."""
-    return [
-        CallTotal(row[4], int(row[2]), int(row[3] or 0), 1000 * float(row[1].replace(",", ".")))
-        for row in map(TABLE_ROW.match, lines)
-        if row and row[4] != "total"
-    ]

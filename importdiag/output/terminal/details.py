@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import shlex
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from statistics import median_low
@@ -12,7 +14,7 @@ from rich.text import Text
 from importdiag.model.report import Job, Process, Report, Syscalls, Thread
 from importdiag.model.units import counted, duration
 from importdiag.output.terminal.screen import arrows, fitted, line, wrapped
-from importdiag.output.text import STATUS_WORDS, place, straggler_cause, trail
+from importdiag.output.text import STATUS_WORDS, place, short_path, straggler_cause, trail
 
 FEW_THREADS, FEW_FRAMES, FEW_GROUPS, FEW_STRAGGLERS = 4, 6, 3, 5
 
@@ -120,3 +122,25 @@ def job_lines(job: Job | None, width: int) -> Iterator[Text]:
         )
     yield Text()
     yield line(("The report of the slowest:", "dim"))
+
+
+def pointer_lines(report: Report, width: int) -> list[Text]:
+    """The last line of a report that has fixes to try."""
+    if report.experiments or not report.candidates or not report.target:
+        return []
+    target = report.target
+    words = ["--", *target.command] if target.command else target.modules
+    python = report.python.path
+    is_usual = target.command or not python or _is_default(python)
+    options = [] if is_usual else ["--python", short_path(python or "")]
+    typed = shlex.join([*options, *(words or ["-c", target.code or ""])])
+    lead = f"Try up to {counted(report.candidates, 'fix', 'fixes')}: "
+    command = f"importdiag whatif {typed}"
+    if len(lead + command) > width or "\n" in command:
+        command = "importdiag whatif, with the same arguments"
+    return [line(lead, (command, "bold"))]
+
+
+def _is_default(python: str) -> bool:
+    activated = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    return python.startswith(activated + os.sep) if activated else python == sys.executable

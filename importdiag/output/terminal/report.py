@@ -12,7 +12,13 @@ from rich.text import Text
 from importdiag.model.imports import self_ms_by_package
 from importdiag.model.report import Finding, Process, Report
 from importdiag.model.units import counted, duration, share, shortened
-from importdiag.output.terminal.details import job_lines, process_lines, stack_lines, syscall_lines
+from importdiag.output.terminal.details import (
+    job_lines,
+    pointer_lines,
+    process_lines,
+    stack_lines,
+    syscall_lines,
+)
 from importdiag.output.terminal.screen import (
     SIDE_BLOCKS,
     SIDE_STYLES,
@@ -30,7 +36,6 @@ from importdiag.output.text import (
     short_path,
     trail,
 )
-from importdiag.whatif.screen import experiment_lines, pointer_lines
 
 SCREEN_HEIGHT = 23  # The prompt takes the last line of 24.
 # How many findings are explained, and how many rows the tables have, from roomy to tight.
@@ -39,7 +44,9 @@ INDENT = "   "
 BLANK = Text()
 
 
-def report_lines(report: Report, width: int, everything: bool = False) -> list[Text]:
+def report_lines(
+    report: Report, width: int, everything: bool = False, experiments: Sequence[Text] = ()
+) -> list[Text]:
     """Explains as many findings as fit the screen, and at least one. Stacks of a hang, traced
     calls, experiments and the ranks of a job come on top of that."""
     opening = [*_headline(report, width), BLANK]
@@ -59,7 +66,7 @@ def report_lines(report: Report, width: int, everything: bool = False) -> list[T
     extras = [
         *stack_lines(report.main, width, everything),
         *syscall_lines(report.syscalls, width, everything),
-        *experiment_lines(report, width, everything),
+        *experiments,
     ]
     return [
         *job_lines(report.job, width),

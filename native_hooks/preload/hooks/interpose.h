@@ -1,7 +1,7 @@
 /* Defines a function that stands in front of libc's. */
 #pragma once
 
-#include "../process.h"
+#include "../state.h"
 
 struct interposed {
     const char *name;

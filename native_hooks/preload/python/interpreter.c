@@ -9,12 +9,12 @@
 #include <unistd.h>
 
 #include "../hooks/listings.h"
-#include "../process.h"
+#include "../state.h"
 #include "probe_functions.h"
 
-struct python_api python;
 bool diverting_importtime;
 static bool started;
+static void (*fork_callback)(void);
 static object *handlers, **exception_base;
 
 static const char boot_source[] =
@@ -36,7 +36,7 @@ static void start_probe(void) {
     python.PyDict_SetItemString(names, "__builtins__", python.PyEval_GetBuiltins());
     python.PyDict_SetItemString(names, "journal", python.PyUnicode_DecodeFSDefault(journal_folder()));
     python.PyDict_SetItemString(names, "began", python.PyUnicode_DecodeFSDefault(text_terminate(&began)));
-    probe_functions_add_to(names);
+    probe_functions_add_to(names, fork_callback);
     if (python.PyRun_StringFlags(boot_source, FILE_INPUT, names, names, NULL))
         handlers = python.PyDict_GetItemString(names, "handlers");
     python.PyErr_Clear();
@@ -80,7 +80,8 @@ static int on_audit_event(const char *event, object *arguments, void *data) {
     return 0;
 }
 
-bool interpreter_attach(void) {
+bool interpreter_attach(void (*on_fork)(void)) {
+    fork_callback = on_fork;
     bool complete = true;
 #define LOOK_UP(type, name, ...) complete = complete && (python.name = dlsym(RTLD_DEFAULT, #name));
     PYTHON_FUNCTIONS(LOOK_UP)

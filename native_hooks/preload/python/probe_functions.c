@@ -23,9 +23,11 @@ static object *check_layout(object *self, object *argument) {
     return python.PyBool_FromLong(matches);
 }
 
-static object *on_fork(object *self, object *argument) {
+static void (*fork_callback)(void);
+
+static object *call_fork_callback(object *self, object *argument) {
     (void)self, (void)argument;
-    observe_forked_python();
+    fork_callback();
     return python.PyBool_FromLong(true);
 }
 
@@ -114,10 +116,11 @@ static object *write_with_stack(object *self, object *arguments) {
     return record_arguments(arguments, WRITE_NOW, true);
 }
 
-void probe_functions_add_to(object *names) {
+void probe_functions_add_to(object *names, void (*on_fork)(void)) {
+    fork_callback = on_fork;
     static struct method methods[] = {
         {"check_layout", check_layout, METHOD_WITHOUT_ARGUMENTS, NULL},
-        {"on_fork", on_fork, METHOD_WITHOUT_ARGUMENTS, NULL},
+        {"on_fork", call_fork_callback, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"on_collection", on_collection, METHOD_WITH_TUPLE, NULL},
         {"cpu_clock", cpu_clock, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"add", add, METHOD_WITH_TUPLE, NULL},

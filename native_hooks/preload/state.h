@@ -12,5 +12,3 @@
 extern bool observing;
 extern THREAD_LOCAL bool is_main_thread;
 extern struct process_map process_map;
-
-void observe_forked_python(void);

@@ -1,0 +1,45 @@
+"""Keeps text as text in Markdown: no markup, link, mention or reference comes of it."""
+
+from __future__ import annotations
+
+import re
+
+from importdiag.model.units import shortened
+from importdiag.output.text import printable
+
+LONGEST_TEXT = 400
+# What Markdown or GitHub would act on: markup, mentions, references and links.
+ACTIVE = re.compile(r"[\\`*\[\]<>&@#$~|]|://|www\.|(?<![^\W_])_|_(?![^\W_])|^:\w+:|^[-+=]+$")
+QUOTED_OR_WORD = re.compile(r"`([^`]+)`|\S+")
+
+
+def _clipped(text: str, longest: int) -> str:
+    return shortened(printable(text[: 4 * longest]), longest)
+
+
+def code(text: str, longest: int = LONGEST_TEXT) -> str:
+    text = _clipped(text, longest)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " if "`" in text else ""
+    return f"{fence}{padding}{text}{padding}{fence}" if text else ""
+
+
+def prose(text: str, longest: int = LONGEST_TEXT) -> str:
+    """Words that could be taken for markup become code, which stays readable unrendered too."""
+    out, end = "", 0
+    for piece in QUOTED_OR_WORD.finditer(_clipped(text, longest)):
+        is_code = piece[1] or ACTIVE.search(piece[0])
+        word = code(piece[1] or piece[0], longest) if is_code else piece[0]
+        # Two spans that touch would run their fences together.
+        out += " " * (bool(out) and (piece.start() > end or word.startswith("`"))) + word
+        end = piece.end()
+    return out
+
+
+def whole_prose(text: str) -> str:
+    return prose(text, longest=len(text))
+
+
+def table_row(*cells: str) -> str:
+    """A bar ends a cell even inside code, so it is escaped here."""
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"

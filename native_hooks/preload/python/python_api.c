@@ -1,0 +1,3 @@
+#include "python_api.h"
+
+struct python_api python;

@@ -1,0 +1,5 @@
+#include "state.h"
+
+bool observing;
+THREAD_LOCAL bool is_main_thread;
+struct process_map process_map;
