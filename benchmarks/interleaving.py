@@ -12,6 +12,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple, TypeVar
 
+from importdiag.timing.interleaving import run_round
+
 T = TypeVar("T")
 TOOL = [str(Path(sys.executable).with_name("importdiag"))]
 # A user's installation has its bytecode.
@@ -45,13 +47,8 @@ def tool_peak_mb(
 
 def rounds(variants: Mapping[str, Callable[[], T]], count: int) -> dict[str, list[T]]:
     """Each round runs every variant once, in a new order."""
-    order, shuffler = list(variants), random.Random(0)
-    results: dict[str, list[T]] = {name: [] for name in variants}
-    for _ in range(count):
-        shuffler.shuffle(order)
-        for name in order:
-            results[name].append(variants[name]())
-    return results
+    results = [run_round(variants) for _ in range(count)]
+    return {name: [result[name] for result in results] for name in variants}
 
 
 def paired_ratio(values: Sequence[float], baseline: Sequence[float]) -> dict[str, float]:

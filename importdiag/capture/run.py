@@ -16,7 +16,7 @@ import psutil
 from importdiag.capture.assemble import Outcome, assemble
 from importdiag.capture.host.machine import throttled_ns
 from importdiag.capture.launch.plan import WITHOUT_HOOKS, Launch, plan_launch
-from importdiag.capture.launch.readiness import is_listening
+from importdiag.capture.launch.readiness import Readiness
 from importdiag.capture.launch.signals import (
     CaughtSignals,
     catching_signals,
@@ -37,6 +37,8 @@ from importdiag.model.target import Settings, Target
 GRACE_AFTER_STOP_S = 3
 GRACE_AFTER_INTERRUPT_S = 10
 PORT_INTERVAL = 10 * MILLISECOND
+# Reading the socket tables is slow on a busy host, so it gets at most this share of our time.
+PORT_CHECK_SHARE = 0.1
 # An orphan is known only once it has written to its journal.
 TIME_TO_SHOW_UP = 500 * MILLISECOND
 LOADER_FAILED = 127
@@ -106,10 +108,11 @@ class _Run:
         # A command keeps the terminal. Any other target gets a session of its own, so that Ctrl-C
         # reaches only us and its stacks can be read before it unwinds.
         self.shares_terminal = bool(target.command) and settings.streams != "discard"
+        self.readiness = Readiness(settings)
         self.streams = TargetStreams(
             settings.streams,
             filter_rows=launch.filters_rows,
-            until_text=settings.until_text,
+            readiness=self.readiness,
             echo=None if target.command else audience.echo,
         )
         self._next_port_check = self._last_seen_alive = 0
@@ -204,7 +207,7 @@ class _Run:
         self, child: subprocess.Popen[bytes], monitor: Monitor, exited: int, now: int
     ) -> int | None:
         """A start script may leave the awaited server in the background, and exit."""
-        if not (self.settings.until_text or self.settings.until_port) or child.wait():
+        if not self.readiness.is_awaited or child.wait():
             return exited
         if monitor.family.refresh():
             self._last_seen_alive = now
@@ -212,13 +215,11 @@ class _Run:
         return end if now - end > TIME_TO_SHOW_UP else None
 
     def _ready_at(self, monitor: Monitor, now: int) -> int | None:
-        port = self.settings.until_port
-        if port and now >= self._next_port_check:
-            if is_listening(list(monitor.family.members.values()), port):
-                return now
-            # Reading the socket tables is slow on a busy host.
-            self._next_port_check = now + max(PORT_INTERVAL, 10 * (time.perf_counter_ns() - now))
-        return self.streams.ready_at
+        if now >= self._next_port_check:
+            self.readiness.check_port(monitor.family.members.values())
+            affordable = int((time.perf_counter_ns() - now) / PORT_CHECK_SHARE)
+            self._next_port_check = now + max(PORT_INTERVAL, affordable)
+        return self.readiness.ready_at
 
     def _stop(
         self, child: subprocess.Popen[bytes], monitor: Monitor, caught: CaughtSignals

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import codecs
 import sys
 from pathlib import Path
 from typing import Any
 
 from importdiag.check import lock
 from importdiag.check.budget import Budget, budget_from, unknown
-from importdiag.model.errors import InputError, UsageError
+from importdiag.model.errors import InputError, NewerFormat, UsageError
+from importdiag.readers.input_files import encoding_of
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -34,7 +34,10 @@ def find_configuration(start: Path) -> Path:
 
 def read_budgets(path: Path) -> list[Budget]:
     """Raises InputError."""
-    tools = _read_toml(path).get("tool")
+    try:
+        tools = _read_toml(path).get("tool")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     section = tools.get("importdiag", {}) if isinstance(tools, dict) else {}
     if not isinstance(section, dict):
         raise InputError(f"{path}: write each budget as a {TABLE} table")
@@ -65,22 +68,20 @@ def read_lock(path: Path) -> list[lock.LockEntry] | None:
         raise InputError(f"{path}: a folder, not a lock file")
     try:
         return lock.from_document(_read_toml(path))
+    except NewerFormat as error:
+        raise InputError(f"{path}: {error}") from None
     except InputError as error:
-        problem = str(error).removeprefix(f"{path}: ")
-        remedy = "" if "upgrade" in problem else "; mend it, or delete it and run check --update"
-        raise InputError(f"{path}: {problem}{remedy}") from None
+        raise InputError(f"{path}: {error}; mend it, or delete it and run check --update") from None
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
         data = path.read_bytes()
-        # Windows PowerShell writes UTF-16.
-        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads(data.decode("utf-16" if is_wide else "utf-8-sig"))
+        return tomllib.loads(data.decode(encoding_of(data)))
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(error.strerror) from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}: line {line} is not UTF-8, which TOML requires") from None
+        raise InputError(f"line {line} is not UTF-8, which TOML requires") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
+        raise InputError(f"not valid TOML: {error}") from None

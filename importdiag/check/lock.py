@@ -9,7 +9,7 @@ from typing import Any
 
 from importdiag.check.budget import unknown
 from importdiag.model.codec import ShapeError, decode, fields_of
-from importdiag.model.errors import InputError
+from importdiag.model.errors import InputError, NewerFormat
 
 FORMAT = 1
 HEADER = "# What each import-time budget's target does. Written by `importdiag check --update`."
@@ -70,7 +70,9 @@ def from_document(document: dict[str, Any]) -> list[LockEntry]:
     if type(version) is not int or version < 1:
         raise InputError("not an importdiag lock file: it has no 'format' number")
     if version > FORMAT:
-        raise InputError(f"it has format {version}, and this importdiag reads {FORMAT}: upgrade it")
+        raise NewerFormat(
+            f"it has format {version}, and this importdiag reads {FORMAT}: upgrade it"
+        )
     try:
         entries = decode(_Document, document).locked
     except ShapeError as error:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import logging
 import os
-import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
@@ -18,7 +18,10 @@ from importdiag.model.errors import UsageError
 from importdiag.model.report import Report
 from importdiag.model.units import counted
 from importdiag.output.text import STATUS_WORDS, error_line
+from importdiag.timing.interleaving import run_pair
 from importdiag.timing.stopwatch import RunFailed, Stopwatch, free_cpu
+
+log = logging.getLogger(__name__)
 
 USUAL_SECONDS = 11.0
 
@@ -149,21 +152,26 @@ class TimedCheck:
         self, allowance: float, ref: str, old: TargetInTree, new: TargetInTree, report: Report
     ) -> RuleResult:
         before, after = (Stopwatch(it.target, it.settings, report.python.path) for it in (old, new))
-        times: dict[Stopwatch, list[float]] = {before: [], after: []}
+        old_ms: list[float] = []
+        new_ms: list[float] = []
+
+        def time_side(stopwatch: Stopwatch, cpu: int | None) -> float:
+            # Two estimates of the interpreter's start-up would bias every pair alike.
+            stopwatch.bare_ms = before.bare_ms or after.bare_ms
+            try:
+                return stopwatch.time_ms(cpu)
+            except RunFailed as error:
+                if stopwatch is after:
+                    raise
+                raise _NothingToCompare(f"at {ref}, it failed {error}") from None
 
         def once_more() -> RuleResult:
             cpu = free_cpu()
-            # In random order, so that neither side gains from going second.
-            for stopwatch in random.Random().sample([before, after], 2):
-                # Two estimates of the interpreter's start-up would bias every pair alike.
-                stopwatch.bare_ms = before.bare_ms or after.bare_ms
-                try:
-                    times[stopwatch].append(stopwatch.time_ms(cpu))
-                except RunFailed as error:
-                    if stopwatch is after:
-                        raise
-                    raise _NothingToCompare(f"at {ref}, it failed {error}") from None
-            return timed_rules.judge_regression(times[before], times[after], allowance, ref)
+            at_ref, now = run_pair(lambda: time_side(before, cpu), lambda: time_side(after, cpu))
+            log.info("pair %d: %.1f ms at %s, %.1f ms now", len(old_ms) + 1, at_ref, ref, now)
+            old_ms.append(at_ref)
+            new_ms.append(now)
+            return timed_rules.judge_regression(old_ms, new_ms, allowance, ref)
 
         return self._sample(once_more)
 

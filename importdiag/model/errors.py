@@ -11,3 +11,7 @@ class UsageError(ImportdiagError):
 
 class InputError(ImportdiagError):
     """A file that cannot be read as what it should be."""
+
+
+class NewerFormat(InputError):
+    """A file that is sound, but that a later release wrote."""

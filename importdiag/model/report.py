@@ -310,6 +310,8 @@ class Experiment:
     error: str | None = None
     # True for the one that applies every change that helped.
     combined: bool = False
+    # The class of the exception that `error` tells of.
+    error_type: str | None = None
 
 
 @dataclass

@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from importdiag.model.codec import ShapeError, decode, fields_of
-from importdiag.model.errors import InputError
+from importdiag.model.errors import InputError, NewerFormat
 from importdiag.model.report import SCHEMA, Process, Report
 
 
@@ -48,7 +48,7 @@ def from_document(document: Any) -> Report:
     if type(schema) is not int or schema < 1:
         raise InputError("not an importdiag report: it has no 'schema' number")
     if schema > SCHEMA:
-        raise InputError(
+        raise NewerFormat(
             f"the report has schema {schema}, and this importdiag reads up to {SCHEMA}: upgrade it"
         )
     try:

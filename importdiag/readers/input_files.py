@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
+import json
 import os
 import re
 import stat
@@ -19,11 +19,9 @@ MIB = 2**20
 # A log on disk is streamed. Anything else is held in memory.
 LARGEST_FILE, LARGEST_IN_MEMORY = 4096 * MIB, 512 * MIB
 LONGEST_LINE = 16 * MIB
-# The mark of UTF-32 starts with that of UTF-16, so it comes first.
-BYTE_ORDER_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
+# A log that was rotated while it was being written starts with a hole.
+HOLE = re.compile(rb"\0{4,}")
+INVISIBLE = str.maketrans({"\0": None, "\ufeff": None, "\xa0": " "})
 COLOUR = re.compile(r"(?:\x1b|\ufffd|␛|\^\[|\\u001b|#033)\[[0-9;?]*[A-Za-z]")
 
 
@@ -69,24 +67,18 @@ def head_of(file: IO[bytes]) -> bytes:
 
 
 def encoding_of(head: bytes) -> str:
-    for marks, encoding in BYTE_ORDER_MARKS:
-        if head.startswith(marks):
-            return encoding
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if abs(even - odd) > len(head) / 4:  # `tail` leaves UTF-16 without its mark.
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8-sig"
+    return json.detect_encoding(HOLE.sub(b"", head))
 
 
 def lines_of(file: IO[bytes]) -> Iterator[str]:
-    """From the file's start, without line ends or colour codes."""
+    """From the file's start, without line ends, colour codes or invisible marks."""
     text = io.TextIOWrapper(file, encoding_of(head_of(file)), errors="replace")
     try:
         while line := text.readline(LONGEST_LINE):
             if len(line) == LONGEST_LINE:
                 raise too_large("a line", LONGEST_LINE)
             if not (line.isascii() and line[:-1].isprintable()) or "[0m" in line:
-                line = COLOUR.sub("", line).replace("\xa0", " ").replace("\ufeff", "")
+                line = COLOUR.sub("", line.translate(INVISIBLE))
             yield line.rstrip("\n")
     finally:
         if not file.closed:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from importdiag.capture.host.capabilities import capabilities
-from importdiag.capture.launch.readiness import is_listening
+from importdiag.capture.launch.readiness import Readiness
 from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.capture.watch.family import Family
 from importdiag.model.target import Settings
@@ -22,6 +23,7 @@ from importdiag.model.units import duration, shortened
 
 POLL_S, READY_POLL_S = 0.1, 0.004
 TAIL_BYTES = 4096
+TRACEBACKS_LAST_LINE = re.compile(r"([\w.]*(?:Error|Exception)): ")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Timing:
     error: str | None = None
     # The part of `ms` that its main thread spent waiting for a CPU.
     queued_ms: float = 0.0
+    # The class of the exception that ended the run.
+    error_type: str | None = None
 
 
 def is_told_to_stop(caught: CaughtSignals) -> bool:
@@ -70,7 +74,8 @@ def time_run(
 
         family, waiter = Family(child.pid), threading.Thread(target=wait, daemon=True)
         waiter.start()
-        readiness = _Readiness(settings, written, family)
+        readiness = Readiness(settings)
+        watch = readiness.text_watcher()
         try:
             while True:
                 waiter.join(READY_POLL_S if readiness.is_awaited else POLL_S)
@@ -78,11 +83,14 @@ def time_run(
                 ms = 1000 * ((ended[0] if has_exited else time.perf_counter()) - began)
                 if is_told_to_stop(caught):
                     return Timing(ms, "interrupted")
-                if readiness.has_come():
+                if readiness.text:
+                    watch(written.read())
+                readiness.check_port(family.members.values())
+                if readiness.ready_at:
                     return Timing(ms)
                 if has_exited:
                     if child.returncode:
-                        return Timing(ms, "failed", _failure(child.returncode, written))
+                        return _failure(ms, child.returncode, written)
                     if readiness.is_awaited:
                         return Timing(ms, "failed", "it exited before it was ready")
                     return Timing(ms, queued_ms=queued_ms[0])
@@ -107,22 +115,10 @@ def _wait_and_read_queued_ms(child: subprocess.Popen[bytes]) -> float:
     return queued_ms
 
 
-class _Readiness:
-    def __init__(self, settings: Settings, written: BinaryIO, family: Family) -> None:
-        self.text, self.port = os.fsencode(settings.until_text or ""), settings.until_port
-        self.is_awaited = bool(self.text or self.port)
-        self.written, self.family, self.recent = written, family, b""
-
-    def has_come(self) -> bool:
-        if self.text:
-            self.recent = self.recent[-len(self.text) :] + self.written.read()
-            if self.text in self.recent:
-                return True
-        return bool(self.port and is_listening(self.family.members.values(), self.port))
-
-
-def _failure(code: int, written: BinaryIO) -> str:
+def _failure(ms: float, code: int, written: BinaryIO) -> Timing:
     written.seek(max(0, written.seek(0, os.SEEK_END) - TAIL_BYTES))
     last = written.read().decode(errors="replace").strip().rpartition("\n")[2]
     how = f"exit code {code}" if code > 0 else f"ended by signal {-code}"
-    return f"{shortened(last, 300)} ({how})" if last else how
+    raised = TRACEBACKS_LAST_LINE.match(last)
+    error = f"{shortened(last, 300)} ({how})" if last else how
+    return Timing(ms, "failed", error, error_type=raised[1] if raised else None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -22,10 +23,13 @@ from importdiag.measuring import measure
 from importdiag.model.report import Experiment, Report
 from importdiag.model.target import Settings, Target
 from importdiag.model.units import duration
+from importdiag.timing.interleaving import run_pair
 from importdiag.timing.paired import fewest_pairs
 from importdiag.timing.timed_run import Timing
 from importdiag.whatif.trial import Trial, next_trial, trials_of
 from importdiag.whatif.variant import NO_WRITING, Variant, without_cache_writes
+
+log = logging.getLogger(__name__)
 
 # Without --timeout, a run that takes this many times the usual, and this much more, has hung.
 HUNG_FACTOR, HUNG_EXTRA_S = 10, 20
@@ -82,6 +86,10 @@ def experiment(
 
 class _Stopped(Exception):
     """No more runs can be made. What is known so far is still reported."""
+
+
+class _Broken(Exception):
+    """The changed target failed, which has settled its trial."""
 
 
 @dataclass
@@ -155,44 +163,47 @@ class _Bench:
         return 2 * self.usual_s * pairs
 
     def _advance(self, trial: Trial) -> None:
-        if variant := self.variants.get(id(trial)):
-            so_far = f", saves {duration(trial.saved_ms)} so far" if trial.pairs else ""
-            self.tell(f"pair {trial.pairs + 1}{so_far}: {trial.change.title}")
-            self._run_pair(trial, variant)
-        else:
-            self.tell(f"preparing: {trial.change.title}")
-            self._prepare(trial)
+        with suppress(_Broken):
+            if variant := self.variants.get(id(trial)):
+                so_far = f", saves {duration(trial.saved_ms)} so far" if trial.pairs else ""
+                self.tell(f"pair {trial.pairs + 1}{so_far}: {trial.change.title}")
+                self._run_pair(trial, variant)
+            else:
+                self.tell(f"preparing: {trial.change.title}")
+                self._prepare(trial)
 
     def _prepare(self, trial: Trial) -> None:
         change, home = trial.change, self.folder / f"variant{len(self.variants)}"
         edited = self.sources.edited(change.edits)
         variant = Variant(change, edited, self.arguments, self.settings, home)
         self.variants[id(trial)] = variant
-        if self._run_changed(trial, variant.rehearse) is None:
-            return
+        self._run_changed(trial, variant.rehearse)
         if reason := variant.why_not_applied():
             trial.settled = "inconclusive", f"Not timed: {reason}."
         elif reason := still_imported(change, variant.requests()):
             trial.settled = "no-effect", f"Not timed: {reason}."
-        elif error := self._error_on_first_use(variant):
-            trial.settled = "breaks", f"on first use, {error}"
+        elif failure := self._failure_on_first_use(variant):
+            trial.settled = "breaks", f"on first use, {failure.error}"
+            trial.error_type = failure.error_type
 
-    def _error_on_first_use(self, variant: Variant) -> str | None:
+    def _failure_on_first_use(self, variant: Variant) -> Timing | None:
         """A later import comes in another order, which a cycle of imports may not survive."""
         served = [each for each in variant.change.served if each[0] != "__main__"]
 
-        def error_in(side: Variant) -> str | None:
-            return self._run(partial(side.use_attributes, served, self.report)).error
+        def use_in(side: Variant) -> Timing:
+            return self._run(partial(side.use_attributes, served, self.report))
 
-        error = error_in(variant) if served else None
-        return error if error and not error_in(self.baseline) else None
+        if served and (use := use_in(variant)).error and not use_in(self.baseline).error:
+            return use
+        return None
 
     def _run_pair(self, trial: Trial, variant: Variant) -> None:
-        """The sides take turns to go first, so that drift favours neither."""
-        before = self._run_baseline(self.baseline.run) if trial.pairs % 2 else None
-        changed_ms = self._run_changed(trial, variant.run)
-        if changed_ms is not None:
-            trial.add(before or self._run_baseline(self.baseline.run), changed_ms)
+        plain_ms, changed_ms = run_pair(
+            lambda: self._run_baseline(self.baseline.run),
+            lambda: self._run_changed(trial, variant.run),
+        )
+        log.info("pair %d: %.1f ms plain, %.1f ms changed", trial.pairs + 1, plain_ms, changed_ms)
+        trial.add(plain_ms, changed_ms)
 
     def _run_baseline(self, run: Callable[[float, CaughtSignals], Timing]) -> float:
         timing = self._run(run)
@@ -203,16 +214,15 @@ class _Bench:
         self.usual_s = (self.usual_s + timing.ms / 1000) / 2
         return timing.ms
 
-    def _run_changed(
-        self, trial: Trial, run: Callable[[float, CaughtSignals], Timing]
-    ) -> float | None:
+    def _run_changed(self, trial: Trial, run: Callable[[float, CaughtSignals], Timing]) -> float:
         timing = self._run(run)
         if timing.status == "ok":
             return timing.ms
         # A target that has begun to fail by itself must not have that blamed on the change.
         self._run_baseline(self.baseline.run)
         trial.settled = "breaks", timing.error or timing.status
-        return None
+        trial.error_type = timing.error_type
+        raise _Broken
 
     def _run(self, run: Callable[[float, CaughtSignals], Timing]) -> Timing:
         hung_s = self.settings.timeout or HUNG_FACTOR * self.usual_s + HUNG_EXTRA_S

@@ -31,6 +31,7 @@ class Trial:
     changed_ms: list[float] = field(default_factory=list)
     # The verdict and its reason, where something other than timing settled it.
     settled: tuple[Verdict, str] | None = None
+    error_type: str | None = None
     saved_ms: float = 0.0
     low_ms: float = -math.inf
     high_ms: float = math.inf
@@ -90,7 +91,7 @@ class Trial:
         result = Experiment(self.change.title, None, None, None, self.verdict, apply)
         result.combined = combined
         if self.settled and self.verdict == "breaks":
-            result.error = self.settled[1]
+            result.error, result.error_type = self.settled[1], self.error_type
         elif self.settled:
             result.warnings, result.apply = [self.settled[1]], ""
         elif not self.pairs:

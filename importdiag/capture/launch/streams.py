@@ -11,11 +11,11 @@ import os
 import re
 import subprocess
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from importdiag.capture.journal.importtime import parse_row
+from importdiag.capture.launch.readiness import Readiness
 from importdiag.model.importtime import HEADER, ImporttimeRow
 from importdiag.model.target import Streams
 
@@ -53,12 +53,10 @@ class RowFilter:
 
 class TargetStreams:
     def __init__(
-        self, mode: Streams, *, filter_rows: bool, until_text: str | None, echo: Echo | None
+        self, mode: Streams, *, filter_rows: bool, readiness: Readiness, echo: Echo | None
     ) -> None:
         self.row_filter = RowFilter() if filter_rows else None
-        # When the text of `--until` was seen.
-        self.ready_at: int | None = None
-        self._wanted = os.fsencode(until_text) if until_text else None
+        self._readiness = readiness
         self._echo = echo or write_all
         self._threads: list[threading.Thread] = []
         self._write_ends: set[int] = set()
@@ -66,7 +64,7 @@ class TargetStreams:
         out, error = {"inherit": (1, 2), "stderr": (2, 2), "discard": (None, None)}[mode]
 
         def is_relayed(descriptor: int | None) -> bool:
-            return bool(self._wanted or (echo and descriptor and os.isatty(descriptor)))
+            return bool(readiness.text or (echo and descriptor and os.isatty(descriptor)))
 
         self.stderr = self._end_for(error, filter_rows or is_relayed(error), self.row_filter)
         if self.stderr != error and _are_one_file(out, error):
@@ -86,14 +84,11 @@ class TargetStreams:
         return write_end
 
     def _relay(self, source: int, destination: int | None, rows: RowFilter | None) -> None:
-        recent = b""
+        watch = self._readiness.text_watcher()
         with suppress(OSError):  # A terminal reports its end as an error.
             while chunk := os.read(source, 1 << 16):
                 chunk = rows.feed(chunk) if rows else chunk
-                if self._wanted and self.ready_at is None:
-                    recent = recent[-len(self._wanted) :] + chunk
-                    if self._wanted in recent:
-                        self.ready_at = time.perf_counter_ns()
+                watch(chunk)
                 if destination and chunk:
                     self._echo(destination, chunk)
         if destination and rows and rows.held:
