@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from threading import Event
 from types import NoneType
 
 from importdiag import __version__
 from importdiag.analysis.case import is_worth_showing
 from importdiag.analysis.report import analyse
-from importdiag.analysis.runs import median_position, with_runs
-from importdiag.analysis.syscalls import TraceSummary, summarise_trace
+from importdiag.analysis.runs import median_position, whole_report
+from importdiag.analysis.syscalls import summarise_trace
 from importdiag.capture.host.environment import describe_environment
+from importdiag.capture.host.machine import name_tables
 from importdiag.capture.launch import page_cache
 from importdiag.capture.launch.signals import putting_off_interrupt
 from importdiag.capture.launch.workspace import plain_environment, workspace
@@ -24,12 +26,16 @@ from importdiag.capture.watch import tracing
 from importdiag.fixes.candidates import count_candidates
 from importdiag.model.errors import UsageError
 from importdiag.model.progress import Listener, Progress
-from importdiag.model.recording import Recording
+from importdiag.model.recording import Measurement, Recording, TraceSummary
 from importdiag.model.report import Report
 from importdiag.model.target import Settings, Streams, SyscallMode, Target
 
+log = logging.getLogger(__name__)
+
 # `--syscalls auto` adds at most ten seconds: this long to trace, and this long to read the trace.
 TRACE_LIMIT_S, READ_LIMIT_S = 5.0, 3.0
+
+Keeper = Callable[[Measurement], None]
 
 
 def profile(
@@ -85,84 +91,132 @@ def profile(
     return measure(target, settings, Audience(on_event))
 
 
-def measure(target: Target, settings: Settings, audience: Audience | None = None) -> Report:
+def measure(
+    target: Target, settings: Settings, audience: Audience | None = None, keep: Keeper | None = None
+) -> Report:
+    """`keep` is given what was recorded, even if analysing it fails."""
     target.validate()
     settings.validate(target)
     with putting_off_interrupt() as interrupt:
-        return _Measurement(target, settings, audience or Audience(), interrupt).report()
+        series = _Series(target, settings, audience or Audience(), interrupt, keeps_all=bool(keep))
+        try:
+            return series.report()
+        finally:
+            if keep and series.measurement:
+                keep(series.measurement)
 
 
-class _Measurement:
+def _add_trace(recording: Recording, trace: TraceSummary) -> None:
+    calls = sum(group.calls for group in trace.syscalls.by_module)
+    log.info("strace: %d calls in the busiest modules, %d walks", calls, len(trace.walks))
+    recording.trace = trace
+    if trace.walks:
+        recording.machine.name_tables |= name_tables(recording.processes, trace.walks)
+
+
+@dataclass
+class _AnalysedRun:
+    report: Report
+    recording: Recording | None
+    is_unexplained: bool
+    is_worth_tracing: bool
+
+
+class _Series:
     def __init__(
-        self, target: Target, settings: Settings, audience: Audience, interrupt: Event
+        self,
+        target: Target,
+        settings: Settings,
+        audience: Audience,
+        interrupt: Event,
+        keeps_all: bool,
     ) -> None:
         self.target, self.settings, self.audience = target, settings, audience
-        self.interrupt = interrupt
+        self.interrupt, self.keeps_all = interrupt, keeps_all
         self.notes: list[str] = []
+        # Of the latest run, until it is known which one the report describes.
+        self.measurement: Measurement | None = None
 
     def report(self) -> Report:
+        runs = self._run_all()
+        listed = [run.report.runs[0] for run in runs]
+        position = median_position(listed)
+        first, described = runs[0], runs[position]
+        measurement = self.measurement
+        assert measurement, "a run has been made"
+        measurement.runs = [replace(run, described=at == position) for at, run in enumerate(listed)]
+        if described.is_unexplained and not described.is_worth_tracing:
+            self.notes.append(
+                "Some time in the kernel is not fully explained. --syscalls on runs the target "
+                "again, under strace."
+            )
+        if recording := described.recording:
+            measurement.described = recording
+            measurement.first = first.recording if position else None
+            wants_trace = described.is_worth_tracing and not self.interrupt.is_set()
+            if wants_trace and (trace := self._trace_second_run()):
+                _add_trace(recording, trace)
+                described.report = analyse(recording).report
+        measurement.environment = describe_environment(described.report, self.settings)
+        measurement.was_interrupted = self.interrupt.is_set()
+        report = whole_report(described.report, first.report, measurement)
+        report.candidates = count_candidates(report, plain_environment(self.settings.environment))
+        report.tool_version = __version__
+        return report
+
+    def _run_all(self) -> list[_AnalysedRun]:
         files_to_evict = self._files_to_evict() if self.settings.cold else set()
-        reports: list[Report] = []
-        # Kept only where a trace may follow, which means analysing the run again.
-        to_trace: dict[int, Recording] = {}
+        runs: list[_AnalysedRun] = []
         for position in range(self.settings.runs):
             if self.settings.runs > 1:
                 self._announce(f"run {position + 1} of {self.settings.runs}")
-            page_cache.evict(files_to_evict)
+            if files_to_evict:
+                log.info("evicted %d files from the page cache", page_cache.evict(files_to_evict))
             if self.interrupt.is_set():
                 break
-            report, recording = self._run_once()
-            reports.append(report)
-            if recording:
-                to_trace[position] = recording
-            if report.status != "ok":
+            runs.append(self._run_once())
+            if runs[-1].report.status != "ok":
                 break
-
-        if not reports:
+        if not runs:
             raise KeyboardInterrupt
-        runs = [report.runs[0] for report in reports]
-        position = median_position(runs)
-        report = reports[position]
-        wants_trace = position in to_trace and not self.interrupt.is_set()
-        if wants_trace and (trace := self._trace_second_run()):
-            report = analyse(to_trace[position], trace).report
-        report = with_runs(report, reports[0], runs, position)
-        report.notes += self.notes
-        report.candidates = count_candidates(report, plain_environment(self.settings.environment))
-        report.environment = describe_environment(report, self.settings)
-        report.tool_version, report.host = __version__, platform.node()
-        if self.interrupt.is_set() and report.status == "ok":
-            report.status = "interrupted"
-            report.notes.append("Ctrl-C came after this run had ended, so the run is whole.")
-        return report
+        return runs
 
     def _announce(self, name: str) -> None:
         if self.audience.listener:
             with suppress(Exception, SystemExit):  # It is reported if it raises during a run.
                 self.audience.listener(Progress("run", name))
 
-    def _run_once(self) -> tuple[Report, Recording | None]:
-        """Also returns the recording if its system calls are worth tracing."""
+    def _run_once(self) -> _AnalysedRun:
         with workspace() as folder:
             recording = record(self.target, self.settings, folder, self.audience)
-            burst = summarise_trace(recording.burst, "burst") if recording.burst else None
-        report, unexplained_ms = analyse(recording, burst)
-        if self.settings.syscalls == "on" and report.status != "interrupted":
-            return report, recording
-        if burst or not is_worth_showing(unexplained_ms, report.wall_ms) or report.status != "ok":
-            return report, None
-        if self.settings.syscalls == "auto" and not self.target.command:
-            return report, recording
-        report.notes.append(
-            "Some time in the kernel is not fully explained. --syscalls on runs the target again, "
-            "under strace."
+            self.measurement = Measurement(
+                recording, notes=self.notes, host=platform.node(), tool_version=__version__
+            )
+            if burst := tracing.read_burst(folder, recording):
+                _add_trace(recording, summarise_trace(burst, "burst"))
+        report, unexplained_ms = analyse(recording)
+        log.info("%.1f ms in the kernel or blocked are not explained", unexplained_ms)
+        is_unexplained = (
+            report.status == "ok"
+            and not recording.trace
+            and is_worth_showing(unexplained_ms, report.wall_ms)
         )
-        return report, None
+        mode = self.settings.syscalls
+        is_worth_tracing = (mode == "on" and report.status != "interrupted") or (
+            mode == "auto" and is_unexplained and not self.target.command
+        )
+        # A recording is several times the size of its report, so it is let go if it can be.
+        is_needed = is_worth_tracing or self.keeps_all
+        return _AnalysedRun(
+            report, recording if is_needed else None, is_unexplained, is_worth_tracing
+        )
 
     def _trace_second_run(self) -> TraceSummary | None:
         if obstacle := tracing.why_strace_cannot_run():
+            log.info("strace cannot run: %s", obstacle)
             self.notes.append(f"System calls were not traced: {obstacle}.")
             return None
+        log.info("running the target again, under strace")
         self._announce("tracing system calls")
         is_bounded = self.settings.syscalls == "auto"
         limit = min(self.settings.timeout or TRACE_LIMIT_S, TRACE_LIMIT_S)

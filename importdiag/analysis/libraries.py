@@ -8,7 +8,8 @@ from collections.abc import Iterable
 
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.timeline import Slice, to_ms
-from importdiag.model.recording import MILLISECOND, LoadedLibrary, Machine, ProcessRecording
+from importdiag.model.machine import Machine
+from importdiag.model.recording import MILLISECOND, LoadedLibrary, ProcessRecording
 from importdiag.model.report import Constructor, Library
 
 NAMED_FROM = MILLISECOND // 10

@@ -15,6 +15,11 @@ MOST_IMPORTS = 200_000
 
 def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str]:
     main, described = recording.processes[0], processes[0]
+    if unreadable := sum(process.unreadable_records for process in recording.processes):
+        yield (
+            f"{counted(unreadable, 'record')} of the collectors could not be read, so something "
+            "may be missing here. A full disk or a limit on file size does that; -v says more."
+        )
     if not main.is_python:
         yield "The command never started Python, so there were no imports to measure."
         return
@@ -44,7 +49,7 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
         )
     if len(described.imports) >= MOST_IMPORTS:
         yield f"Only the first {MOST_IMPORTS:,} imports were timed."
-    if recording.burst:
+    if any(process.was_traced for process in recording.processes):
         yield "strace was attached for a moment. That time is in the ledger as observer."
     wrapper_ms = (main.start - recording.launched) / MILLISECOND
     if is_worth_showing(wrapper_ms, described.wall_ms):

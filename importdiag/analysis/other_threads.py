@@ -19,7 +19,7 @@ def thread_evidence(case: Case, slices: Sequence[Slice]) -> list[str]:
 def other_threads_doing(case: Case, slices: Sequence[Slice]) -> list[str]:
     """Most often seen first. Threads that wait on a lock or for a client are idle, and left out."""
     seen: Counter[str] = Counter()
-    for blocked in {each.blocked for each in slices if each.blocked}:
+    for blocked in dict.fromkeys(each.blocked for each in slices if each.blocked):
         for thread in blocked.other_threads:
             if thread.blocked and thread.blocked.kind in ("lock", "listening"):
                 continue

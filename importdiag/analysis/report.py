@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from importdiag.analysis.case import Case
@@ -12,16 +13,16 @@ from importdiag.analysis.findings import diagnose
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.nesting import with_packages_first
 from importdiag.analysis.ledger.timeline import build_timeline, ledger_of, program_start, to_ms
-from importdiag.analysis.ledger.walks import Walk, find_walks
+from importdiag.analysis.ledger.walks import find_walks
 from importdiag.analysis.libraries import library_rows
 from importdiag.analysis.module_names import ModuleNames
 from importdiag.analysis.notes import notes_on
 from importdiag.analysis.roles import role_of
 from importdiag.analysis.rules import repeated_import
 from importdiag.analysis.rules.hang import thread_rows
-from importdiag.analysis.syscalls import TraceSummary, unexplained_kernel_ms
+from importdiag.analysis.syscalls import unexplained_kernel_ms
 from importdiag.model.paths import absolute_path
-from importdiag.model.recording import ImportSpan, ProcessRecording, Recording, Span
+from importdiag.model.recording import ImportSpan, ProcessRecording, Recording, Span, TraceSummary
 from importdiag.model.report import (
     Collectors,
     Interpreter,
@@ -43,14 +44,14 @@ class Analysis(NamedTuple):
     unexplained_kernel_ms: float
 
 
-def analyse(recording: Recording, trace: TraceSummary | None = None) -> Analysis:
+def analyse(recording: Recording) -> Analysis:
     main, *others = recording.processes
     pythons = [process for process in others if process.is_python]
     described: dict[int, Process] = {}
     # Children first, as a parent that waits for one gives the child's own cause as evidence.
     for process in reversed(pythons):
-        described[process.pid] = _describe(_open_case(recording, process, described, ()))
-    case = _open_case(recording, main, described, trace.walks if trace else ())
+        described[process.pid] = _describe(_open_case(recording, process, described, None))
+    case = _open_case(recording, main, described, recording.trace)
     processes = [_describe(case), *(described[process.pid] for process in pythons)]
 
     first = processes[0]
@@ -67,7 +68,7 @@ def analyse(recording: Recording, trace: TraceSummary | None = None) -> Analysis
         exit_code=recording.exit_code,
         error=_error_of(case),
         runs=[Run(first.wall_ms, recording.status, first.program_ms, described=True)],
-        syscalls=trace.syscalls if trace else None,
+        syscalls=recording.trace.syscalls if recording.trace else None,
         collectors=Collectors(
             main.has_probe,
             bool(main.importtime),
@@ -86,7 +87,7 @@ def _open_case(
     recording: Recording,
     process: ProcessRecording,
     others: Mapping[int, Process],
-    traced_walks: Sequence[Walk],
+    trace: TraceSummary | None,
 ) -> Case:
     by_thread: dict[int, list[Span]] = defaultdict(list, {process.main_thread: []})
     for span in process.spans:
@@ -94,7 +95,7 @@ def _open_case(
     spans = {thread: with_packages_first(its_spans) for thread, its_spans in by_thread.items()}
     timelines = {thread: build_timeline(process, thread, spans[thread]) for thread in spans}
     timeline, imports = timelines.pop(process.main_thread), ImportTree(spans)
-    walks = find_walks(process, imports, timeline, traced_walks)
+    walks = find_walks(process, imports, timeline, trace)
     case = Case(
         recording, process, imports, ModuleNames(process), timeline, timeline, walks, others
     )
@@ -152,8 +153,7 @@ def _error_of(case: Case) -> TargetError | None:
                 if parent is None or parent is last or parent in case.imports.chain(last)
                 else last
             )
-    error.module = last.name if last else None
-    return error
+    return replace(error, module=last.name if last else None)
 
 
 def _observer_ms(process: ProcessRecording, described: Process) -> float:

@@ -6,24 +6,27 @@ import heapq
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from importdiag.analysis.ledger.nesting import Place, segments, with_packages_first
 from importdiag.analysis.ledger.timeline import FILE_CALLS, OVERLAYS, Slice, total_ms
 from importdiag.analysis.ledger.traced_walks import TracedWalks
-from importdiag.analysis.ledger.walks import MAY_LIST_A_FOLDER, Walk, system_call_of
-from importdiag.model.recording import MILLISECOND, LibrarySpan, ProcessRecording, Trace
+from importdiag.analysis.ledger.walks import Walk, system_call_of
+from importdiag.model.recording import (
+    MILLISECOND,
+    LibrarySpan,
+    ProcessRecording,
+    Trace,
+    TracedWalk,
+    TraceSummary,
+)
 from importdiag.model.report import CallGroup, CallTotal, SlowCall, Syscalls
 from importdiag.model.stack import role_of_library
-from importdiag.model.system_call import SystemCall, readable
+from importdiag.model.system_call import MAY_LIST_A_FOLDER, SystemCall, readable
 from importdiag.model.units import shortened
 
 GROUPS_KEPT, CALLS_KEPT, SLOWEST_KEPT = 30, 8, 3
-
-
-class TraceSummary(NamedTuple):
-    syscalls: Syscalls
-    walks: list[Walk]
+UNUSUAL_KERNEL_SHARE = 0.4
 
 
 class Tally:
@@ -133,10 +136,12 @@ def summarise_trace(trace: Trace, source: Literal["rerun", "burst"]) -> TraceSum
             by_library[library].add(call)
         if not (place.phase and place.phase.kind in ("find", "finder")):
             walks.add(call, module, maker)
-    for walk in walks.walks:
-        walk.is_partial = not trace.is_complete
     syscalls = Syscalls(source, trace.is_complete, ranked(by_module), ranked(by_library))
-    return TraceSummary(syscalls, walks.walks)
+    found = [
+        TracedWalk(walk.root, walk.folders, walk.entries, walk.module, walk.library, walk.missing)
+        for walk in walks.walks
+    ]
+    return TraceSummary(syscalls, found)
 
 
 def unexplained_kernel_ms(
@@ -146,7 +151,11 @@ def unexplained_kernel_ms(
     if not process.has_hooks:
         # With no samples only the total is known, and any import spends some on page faults.
         wall = process.end - process.start
-        return process.kernel_cpu / MILLISECOND if process.kernel_cpu > 0.4 * wall else 0
+        return (
+            process.kernel_cpu / MILLISECOND
+            if process.kernel_cpu > UNUSUAL_KERNEL_SHARE * wall
+            else 0
+        )
     counted = {each for walk in walks if walk.entries for each in walk.slices}
 
     def is_unexplained(each: Slice) -> bool:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 import signal
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from importdiag.capture.host.machine import cpu_count, cpu_quota
+from importdiag.capture.host.cpus import cpu_count, cpu_quota
+from importdiag.capture.host.machine import describe_machine
 from importdiag.capture.host.pth_files import mark_site_hooks
 from importdiag.capture.journal.importtime import merge_rows
 from importdiag.capture.watch.monitor import Followed, Monitor
@@ -14,6 +16,8 @@ from importdiag.model.importtime import ImporttimeRow
 from importdiag.model.recording import ImportSpan, ProcessRecording, Recording
 from importdiag.model.report import Status, TargetError
 from importdiag.model.target import Settings, Target
+
+log = logging.getLogger(__name__)
 
 
 class Outcome(NamedTuple):
@@ -39,7 +43,7 @@ def assemble(
         _set_lifetime(each, outcome, is_root=each is root)
         child = each.records.process
         if child.is_python and (parent := monitor.followed.get(child.parent_pid or 0)):
-            parent.records.process.python_children.add(child.pid)
+            parent.records.process.python_children.append(child.pid)
     followed = sorted(monitor.followed.values(), key=lambda each: each.records.process.start)
     pythons = (each for each in followed if each.records.process.is_python)
     main = next(pythons, root)
@@ -51,12 +55,16 @@ def assemble(
     status = outcome.stopped_as or _status_of(outcome.exit_code)
     if status == "crashed":
         process.error = _signal_error(-outcome.exit_code)
+    processes = [process, *(each.records.process for each in followed if each is not main)]
+    addresses = (address for each in followed for address in each.records.decoder.addresses)
+    for each in followed:
+        _log_collectors(each)
     recording = Recording(
         target=target,
         status=status,
         exit_code=None if outcome.stopped_as else outcome.exit_code,
-        processes=[process, *(each.records.process for each in followed if each is not main)],
-        machine=monitor.machine,
+        processes=processes,
+        machine=describe_machine(processes, addresses),
         launched=outcome.launched,
         cpu_count=cpu_count(),
         cpu_quota=cpu_quota(),
@@ -71,6 +79,42 @@ def assemble(
             "-X importtime alone."
         )
     return recording
+
+
+def _log_collectors(followed: Followed) -> None:
+    records, process = followed.records, followed.records.process
+
+    def say(collector: str, what: str) -> None:
+        log.info("pid %d: %s: %s", process.pid, collector, what)
+
+    say("journal", f"{process.record_count} records, {process.unreadable_records} unreadable")
+    if not process.is_python:
+        return
+    imports = sum(isinstance(span, ImportSpan) and span.seen_by_probe for span in process.spans)
+    if not process.has_probe:
+        say("probe", "it never started")
+    elif not records.times_imports:
+        say("probe", "the import system is of an unknown kind, so a plain finder took over")
+    else:
+        way = "the native hooks" if process.has_hooks else "sitecustomize"
+        say("probe", f"{imports} imports on Python {process.python_version}, started by {way}")
+    if process.importtime:
+        way = "the native hooks" if records.row_times else "standard error"
+        say("importtime", f"{len(process.importtime)} rows, through {way}")
+    if process.has_hooks:
+        say("auditor", f"{len(process.libraries)} libraries")
+        say(
+            "libc hooks", f"{len(process.calls)} calls, {len(process.listings)} batches of listings"
+        )
+        lacking = "" if process.has_stacks else "; Python's stacks failed their check at start-up"
+        timer = f"by signal {records.sample_signal}" if records.sample_signal else "with no timer"
+        say("sampler", f"{len(process.samples)} samples, {timer}{lacking}")
+    if followed.watcher:
+        blocked = sum(poll.blocked is not None for poll in process.polls)
+        blind = "" if followed.watcher.sees_calls else "; /proc did not say in which call"
+        say("watcher", f"{len(process.polls)} polls, {blocked} found it blocked{blind}")
+    else:
+        say("watcher", "it did not run, as the process had ended or there is no /proc")
 
 
 def _before_any_reaction(outcome: Outcome, monitor: Monitor) -> Outcome:

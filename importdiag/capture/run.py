@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import signal
 import subprocess
@@ -14,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from importdiag.capture.assemble import Outcome, assemble
-from importdiag.capture.host.machine import throttled_ns
+from importdiag.capture.host.cpus import throttled_ns
 from importdiag.capture.launch.plan import WITHOUT_HOOKS, Launch, plan_launch
 from importdiag.capture.launch.readiness import Readiness
 from importdiag.capture.launch.signals import (
@@ -32,6 +33,8 @@ from importdiag.model.progress import Listener
 from importdiag.model.recording import MILLISECOND, Recording
 from importdiag.model.report import Status
 from importdiag.model.target import Settings, Target
+
+log = logging.getLogger(__name__)
 
 # How long a command may take to clean up after being asked to stop.
 GRACE_AFTER_STOP_S = 3
@@ -76,6 +79,7 @@ def _record_with_fallback(
     launch = plan_launch(target, settings, folder)
     recording = _Run(target, settings, launch, folder, audience, wrapper).record()
     if launch.has_hooks and not wrapper and _failed_to_load(recording):
+        log.info("the loader failed before any code ran, so the target starts again without hooks")
         for journal in folder.glob("*.journal"):
             journal.unlink()
         launch = plan_launch(target, replace(settings, native=False), folder)
@@ -122,6 +126,7 @@ class _Run:
         with catching_signals() as caught:
             launched = time.perf_counter_ns()
             child = self._start()
+            log.info("started pid %d", child.pid)
             monitor = Monitor(self.folder, child.pid, launched, self.listener)
             burst = Burst(
                 self.folder, is_allowed=self.settings.syscalls != "off" and not self.wrapper
@@ -144,6 +149,8 @@ class _Run:
                 child.wait()
                 self.streams.drain()
 
+        how = f"stopped by importdiag ({stopped_as})" if stopped_as else "ended"
+        log.info("pid %d %s, with code %d", child.pid, how, child.returncode)
         rows = self.streams.row_filter.rows if self.streams.row_filter else []
         outcome = Outcome(launched, end, stopped_as, child.returncode, throttled_ns() - throttled)
         recording = assemble(self.target, self.settings, monitor, outcome, rows)
@@ -152,7 +159,7 @@ class _Run:
             recording.notes.append(
                 "The temporary folder is full, so records were lost. Set TMPDIR to one with room."
             )
-        burst.mark(recording)
+        burst.mark()
         return recording
 
     def _start(self) -> subprocess.Popen[bytes]:

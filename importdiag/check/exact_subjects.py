@@ -39,7 +39,7 @@ def _name_children(
             body = call.stack.body
             file, line = (body.file, body.line) if body else (None, None)
             nearest = max(findings, key=lambda each: (each.file == file, each.line == line))
-            nearest.subjects += commands_in(call.subject, is_shell_line=bool(call.number))
+            nearest.subjects += commands_in(call.subject, call.is_shell_line)
 
 
 def _name_peers(findings: Sequence[Finding], calls: Sequence[Call]) -> None:

@@ -5,9 +5,13 @@ from __future__ import annotations
 import argparse
 import sys
 
-from importdiag.cli import exit_codes, target_options
+from importdiag.cli import destinations, exit_codes, target_options
 from importdiag.model.errors import UsageError
-from importdiag.output.files import require_writable, write_whole
+from importdiag.output.files import write_whole
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importdiag.model.report import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,26 +34,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    target = target_options.target_from(options)
+    files = {"bundle": options.output} | target_options.recording_destination(options)
+    is_piped = "-" in destinations.checked(files).values()
+    if options.output == "-" and sys.stdout.isatty():
+        raise UsageError("a zip is not for a terminal: give -o FILE.zip")
+    settings = target_options.settings_from(options, "stderr" if is_piped else "inherit")
+    with target_options.measured(target, settings, options) as report:
+        _pack(report, options, is_piped)
+    return exit_codes.for_status(report.status)
+
+
+def _pack(measured: Report, options: argparse.Namespace, is_piped: bool) -> None:
     from importdiag.output.terminal.report import report_lines
     from importdiag.output.terminal.screen import Screen, line, wrapped
     from importdiag.sharing import bundle
     from importdiag.sharing.redaction import masking_summary, redact
 
-    target = target_options.target_from(options)
-    require_writable(options.output)
-    is_piped = options.output == "-"
-    if is_piped and sys.stdout.isatty():
-        raise UsageError("a zip is not for a terminal: give -o FILE.zip")
-    settings = target_options.settings_from(options, "stderr" if is_piped else "inherit")
-
-    measured = target_options.measure_with_status(target, settings)
     report, masked = redact(measured) if options.redact else (measured, None)
     members = bundle.members_of(report, masked)
     write_whole(options.output, bundle.zipped(members))
 
     screen = Screen(sys.stderr if is_piped else sys.stdout)
     lines = [*report_lines(report, screen.width), line()]
-    lines.append(line((f"Wrote {'the bundle' if is_piped else options.output}:", "bold")))
+    name = "the bundle" if options.output == "-" else options.output
+    lines.append(line((f"Wrote {name}:", "bold")))
     for member in members:
         size = f"{-(-len(member.content) // 1000):,} kB"
         lines.append(line(f"  {member.name:<15}{size:>9}  ", (member.description, "dim")))
@@ -58,4 +67,3 @@ def execute(options: argparse.Namespace) -> int:
         left_out = "Left out: the target's output, source files, memory and buffers."
         lines += wrapped(f"{left_out} Read summary.md before you post it.", screen.width)
     screen.show(lines)
-    return exit_codes.for_status(report.status)

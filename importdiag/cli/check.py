@@ -53,8 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from importdiag.capture.launch.interpreter import choose_interpreter
-    from importdiag.model.target import Target
+    from importdiag.capture.launch.interpreter import checked_interpreter
     from importdiag.output.text import printable
 
     files = destinations.requested(options, FORMATS)
@@ -65,7 +64,7 @@ def execute(options: argparse.Namespace) -> int:
     if _has_target(options):
         _budget_from_options(options)
     if options.python is not None:
-        choose_interpreter(Target(), options.python)
+        checked_interpreter(options.python)
     start = time.monotonic()
     try:
         verdict = _check(options, files)

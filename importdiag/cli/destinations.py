@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from importdiag.model.errors import UsageError
 from importdiag.output.files import require_writable
@@ -16,13 +16,16 @@ def add_formats(parser: argparse.ArgumentParser, formats: Mapping[str, str]) -> 
         group.add_argument(f"--{name}", metavar="FILE", help=description)
 
 
-def given(options: argparse.Namespace, formats: Mapping[str, str]) -> dict[str, str]:
+def given(options: argparse.Namespace, formats: Iterable[str]) -> dict[str, str]:
     return {name: path for name in formats if (path := getattr(options, name, None)) is not None}
 
 
 def requested(options: argparse.Namespace, formats: Mapping[str, str]) -> dict[str, str]:
     """The path for each format that was asked for, once it is known to be writable."""
-    files = given(options, formats)
+    return checked(given(options, formats))
+
+
+def checked(files: dict[str, str]) -> dict[str, str]:
     places = [path if path == "-" else os.path.realpath(path) for path in files.values()]
     for path, real in zip(files.values(), places, strict=True):
         if places.count(real) > 1:

@@ -18,13 +18,14 @@ from importdiag.model.errors import ImportdiagError
 # use is imported, and it puts off its heavy imports until it executes, to keep --help quick.
 COMMANDS = {
     "run": "measure a target and explain it (the default)",
-    "show": "explain a saved report, a bundle, a folder of reports or a log",
+    "show": "explain a saved report, a recording, a bundle, a folder of reports or a log",
     "whatif": "try fixes, and measure what each saves",
     "check": "enforce the budgets in pyproject.toml",
     "diff": "say what changed between two reports",
     "bundle": "make a redacted bug report",
     "doctor": "say which collectors work here, and how to enable the rest",
 }
+VERBOSE = ("-v", "--verbose")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -58,6 +59,8 @@ def _fail(message: str, code: int) -> int:
 
 
 def _dispatch(words: list[str]) -> int:
+    if len(words) > 1 and words[0] in VERBOSE and words[1] in COMMANDS:
+        words[:2] = words[1], words[0]
     is_named = bool(words) and words[0] in COMMANDS
     name = words.pop(0) if is_named else "run"
     command = importlib.import_module(f"importdiag.cli.{name}")
@@ -70,6 +73,12 @@ def _dispatch(words: list[str]) -> int:
             f"commands:\n{listed}\n\nWrite `run` before a module that has a command's name."
         )
     parser.add_argument("--version", action="version", version=f"importdiag {__version__}")
+    parser.add_argument(*VERBOSE, action="store_true", help="log what each collector did")
     command.add_arguments(parser)
-    code: int = command.execute(parser.parse_words(words))
+    options = parser.parse_words(words)
+    if options.verbose:
+        from importdiag.output.log import log_to_standard_error
+
+        log_to_standard_error()
+    code: int = command.execute(options)
     return code

@@ -48,7 +48,7 @@ def check_destinations(options: argparse.Namespace) -> None:
 
 
 def uses_standard_output(options: argparse.Namespace) -> bool:
-    return "-" in destinations.given(options, DESCRIPTIONS).values()
+    return "-" in destinations.given(options, [*FORMATS, "save_recording"]).values()
 
 
 def redacted_if_asked(report: Report, options: argparse.Namespace) -> Report:

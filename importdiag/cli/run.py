@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 
-from importdiag.cli import exit_codes, report_options, target_options
+from importdiag.cli import destinations, exit_codes, report_options, target_options
 from importdiag.model.errors import UsageError
 from importdiag.output.files import require_writable, write_whole
 
@@ -26,13 +26,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     target = target_options.target_from(options)
-    report_options.check_destinations(options)
+    files = destinations.given(options, report_options.FORMATS)
+    destinations.checked(files | target_options.recording_destination(options))
     if options.output_dir is not None:
         _prepare_folder(options.output_dir)
     is_stdout_taken = report_options.uses_standard_output(options)
     settings = target_options.settings_from(options, "stderr" if is_stdout_taken else "inherit")
 
-    report = target_options.measure_with_status(target, settings)
+    with target_options.measured(target, settings, options) as report:
+        _present(report, options)
+    return exit_codes.for_status(report.status)
+
+
+def _present(report: Report, options: argparse.Namespace) -> None:
     try:
         if options.output_dir is not None:
             _save_in_folder(report_options.redacted_if_asked(report, options), options.output_dir)
@@ -40,7 +46,6 @@ def execute(options: argparse.Namespace) -> int:
         # A thousand ranks must not each print a screen into the job's log.
         is_quiet = options.output_dir is not None and report.rank not in (None, 0)
         report_options.present(report, options, on_terminal=not is_quiet)
-    return exit_codes.for_status(report.status)
 
 
 def _prepare_folder(folder: str) -> None:

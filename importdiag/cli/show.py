@@ -1,4 +1,4 @@
-"""Explain a saved report, a bundle, a folder of reports, an importtime log or an strace log."""
+"""Explain a report, a recording, a bundle, a folder of reports, an importtime or strace log."""
 
 from __future__ import annotations
 

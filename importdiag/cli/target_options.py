@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from importdiag.model.errors import UsageError
+from importdiag.output.files import write_whole
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from importdiag.measuring import Keeper
+    from importdiag.model.recording import Measurement
     from importdiag.model.report import Report
     from importdiag.model.target import Settings, Streams, Target
 
@@ -47,6 +53,9 @@ def add_collectors(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--cold", action="store_true", help="evict the target's files from memory first"
     )
+    group.add_argument(
+        "--save-recording", metavar="FILE", help="save all that was observed, for `show` to analyse"
+    )
 
 
 def target_from(options: argparse.Namespace) -> Target:
@@ -76,13 +85,41 @@ def settings_from(options: argparse.Namespace, streams: Streams) -> Settings:
     )
 
 
-def measure_with_status(target: Target, settings: Settings) -> Report:
+def recording_destination(options: argparse.Namespace) -> dict[str, str]:
+    """As `destinations` takes it: empty if no recording is asked for."""
+    if options.save_recording is None:
+        return {}
+    if options.redact:
+        raise UsageError(
+            "--save-recording cannot be redacted: a recording holds arguments, names and paths "
+            "unmasked. Leave one of them out, or give a bundle --no-redact"
+        )
+    if options.save_recording == "-" and sys.stdout.isatty():
+        raise UsageError("a recording is not for a terminal: give --save-recording FILE")
+    return {"recording": options.save_recording}
+
+
+@contextmanager
+def measured(target: Target, settings: Settings, options: argparse.Namespace) -> Iterator[Report]:
+    """The recording is saved on the way out, so that neither it nor the report can cost the other.
+    It is saved even if the analysis fails, which is when it is wanted most."""
+    kept: list[Measurement] = []
+    try:
+        yield _measure(target, settings, None if options.save_recording is None else kept.append)
+    finally:
+        for measurement in kept:
+            from importdiag.model.recording_json import to_file
+
+            write_whole(options.save_recording, to_file(measurement))
+
+
+def _measure(target: Target, settings: Settings, keep: Keeper | None) -> Report:
     """A command has the terminal to itself, so it gets no status line."""
     from importdiag.capture.run import Audience
     from importdiag.measuring import measure
     from importdiag.output.terminal.status_line import StatusLine, can_show_status
 
     if target.command or not can_show_status():
-        return measure(target, settings)
+        return measure(target, settings, keep=keep)
     with StatusLine() as status:
-        return measure(target, settings, Audience(status.on_progress, status.echo))
+        return measure(target, settings, Audience(status.on_progress, status.echo), keep)

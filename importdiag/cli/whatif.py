@@ -72,7 +72,7 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
-    from importdiag.capture.launch.interpreter import choose_interpreter
+    from importdiag.capture.launch.interpreter import checked_interpreter
     from importdiag.model.paths import is_python_program
     from importdiag.whatif.experimenting import Wishes
 
@@ -88,12 +88,9 @@ def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
             raise UsageError(f"--env {setting}: write it as NAME=VALUE")
     if options.other_python and target.command and not is_python_program(target.command[0]):
         raise UsageError("--other-python needs a command that starts with python")
-    try:
-        pythons = [choose_interpreter(target, path) for path in options.other_python]
-    except UsageError as error:
-        raise UsageError(str(error).replace("--python", "--other-python", 1)) from None
+    pythons = [checked_interpreter(path, "--other-python") for path in options.other_python]
     if options.python is not None:
-        choose_interpreter(target, options.python)
+        checked_interpreter(options.python)
     return Wishes(
         budget_s=options.budget,
         deferred=list(dict.fromkeys(options.defer)),

@@ -5,8 +5,9 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+import re
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -15,6 +16,7 @@ Decoder = Callable[[Any], Any]
 
 # Larger numbers are no measurement, and would overflow the arithmetic done on them.
 LARGEST_NUMBER = 1e18
+WHOLE_NUMBER = re.compile(r"-?[0-9]{1,20}")
 
 
 class ShapeError(ValueError):
@@ -45,36 +47,64 @@ def indented_json(value: object) -> str:
 
 def decode(kind: type[T], value: Any) -> T:
     """Ignores unknown keys, so that a release can add fields within one schema."""
-    result: T = _decoder(kind)(value)  # type: ignore[arg-type]
+    result: T = _PLAIN.decoder(kind)(value)
     return result
 
 
-@cache
-def _decoder(kind: Any) -> Decoder:
-    origin, arguments = get_origin(kind), get_args(kind)
-    if origin in (Union, types.UnionType):
-        (present,) = (_decoder(option) for option in arguments if option is not type(None))
-        return lambda value: None if value is None else present(value)
-    if origin is Literal:
-        return _checked(lambda value: value in arguments, f"one of {', '.join(arguments)}")
-    if origin is list:
-        return _list_decoder(_decoder(arguments[0]))
-    if origin is dict:
-        return _dict_decoder(_decoder(arguments[1]))
-    if dataclasses.is_dataclass(kind):
-        return _record_decoder(kind)
+class Decoding:
+    """Makes a decoder for each annotation. `special` is for types with a form of their own."""
+
+    def __init__(self, special: Mapping[Any, Decoder]) -> None:
+        self._decoders: dict[Any, Decoder] = dict(special)
+
+    def decoder(self, kind: Any) -> Decoder:
+        if kind not in self._decoders:
+            self._decoders[kind] = self.by_structure(kind)
+        return self._decoders[kind]
+
+    def by_structure(self, kind: Any) -> Decoder:
+        """The decoder that a type would have if it were not special."""
+        origin, arguments = get_origin(kind), get_args(kind)
+        if origin in (Union, types.UnionType):
+            (present,) = (self.decoder(option) for option in arguments if option is not type(None))
+            return lambda value: None if value is None else present(value)
+        if origin is Literal:
+            return checked(lambda value: value in arguments, f"one of {', '.join(arguments)}")
+        if origin is list:
+            return list_decoder(self.decoder(arguments[0]))
+        if origin is tuple and arguments[-1] is Ellipsis:
+            as_list = list_decoder(self.decoder(arguments[0]))
+            return lambda value: tuple(as_list(value))
+        if origin is tuple:
+            return _row_decoder(tuple, list(map(self.decoder, arguments)))
+        if origin is dict:
+            return _dict_decoder(_key_decoder(arguments[0]), self.decoder(arguments[1]))
+        if dataclasses.is_dataclass(kind):
+            return _record_decoder(kind, self._field_decoders(kind))
+        if issubclass(kind, tuple):
+            return _row_decoder(kind._make, list(self._field_decoders(kind).values()))
+        return _scalar_decoder(kind)
+
+    def _field_decoders(self, kind: Any) -> dict[str, Decoder]:
+        return {name: self.decoder(hint) for name, hint in get_type_hints(kind).items()}
+
+
+_PLAIN = Decoding({})
+
+
+def _scalar_decoder(kind: type) -> Decoder:
     if kind is float:
-        return _checked(_is_number, "a number")
+        return checked(_is_number, "a number")
     if kind is int:
-        return _checked(lambda value: type(value) is int and _is_number(value), "a whole number")
-    return _checked(lambda value: type(value) is kind, {str: "text", bool: "true or false"}[kind])
+        return checked(lambda value: type(value) is int and _is_number(value), "a whole number")
+    return checked(lambda value: type(value) is kind, {str: "text", bool: "true or false"}[kind])
 
 
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) < LARGEST_NUMBER and math.isfinite(value)
 
 
-def _checked(accepts: Callable[[Any], bool], wanted: str) -> Decoder:
+def checked(accepts: Callable[[Any], object], wanted: str) -> Decoder:
     def check(value: Any) -> Any:
         if accepts(value):
             return value
@@ -83,7 +113,7 @@ def _checked(accepts: Callable[[Any], bool], wanted: str) -> Decoder:
     return check
 
 
-def _at(step: str | int, decoder: Decoder, value: Any) -> Any:
+def decode_at(step: str | int, decoder: Decoder, value: Any) -> Any:
     try:
         return decoder(value)
     except ShapeError as error:
@@ -91,29 +121,43 @@ def _at(step: str | int, decoder: Decoder, value: Any) -> Any:
         raise
 
 
-def _list_decoder(item: Decoder) -> Decoder:
-    check = _checked(lambda value: type(value) is list, "a list")
-    return lambda value: [_at(index, item, each) for index, each in enumerate(check(value))]
+def list_decoder(item: Decoder) -> Decoder:
+    check = checked(lambda value: type(value) is list, "a list")
+    return lambda value: [decode_at(index, item, each) for index, each in enumerate(check(value))]
 
 
-def _dict_decoder(item: Decoder) -> Decoder:
-    check = _checked(lambda value: type(value) is dict, "an object")
-    return lambda value: {key: _at(key, item, each) for key, each in check(value).items()}
+def _row_decoder(make: Callable[[Iterable[Any]], Any], items: Sequence[Decoder]) -> Decoder:
+    size = len(items)
+    check = checked(lambda value: type(value) is list and len(value) == size, f"a list of {size}")
+    return lambda value: make(map(decode_at, range(size), items, check(value)))
 
 
-def _record_decoder(kind: Any) -> Decoder:
-    decoders = {name: _decoder(hint) for name, hint in get_type_hints(kind).items()}
+def _key_decoder(kind: type) -> Decoder:
+    """JSON's keys are always text."""
+    check = checked(WHOLE_NUMBER.fullmatch, "named by a whole number")
+    return (lambda key: int(check(key))) if kind is int else str
+
+
+def _dict_decoder(key: Decoder, item: Decoder) -> Decoder:
+    check = checked(lambda value: type(value) is dict, "an object")
+    return lambda value: {
+        decode_at(name, key, name): decode_at(name, item, each)
+        for name, each in check(value).items()
+    }
+
+
+def _record_decoder(kind: Any, decoders: Mapping[str, Decoder]) -> Decoder:
     required = {
         field.name
         for field in dataclasses.fields(kind)
         if field.default is field.default_factory is dataclasses.MISSING
     }
-    check = _checked(lambda value: type(value) is dict, "an object")
+    check = checked(lambda value: type(value) is dict, "an object")
 
     def record(value: Any) -> Any:
         if missing := required - check(value).keys():
             raise ShapeError(f"lacks the field {min(missing)!r}")
         known = value.keys() & decoders.keys()
-        return kind(**{name: _at(name, decoders[name], value[name]) for name in known})
+        return kind(**{name: decode_at(name, decoders[name], value[name]) for name in known})
 
     return record

@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
+from importdiag.model.environment import Environment
 from importdiag.model.importtime import ImporttimeRow
-from importdiag.model.report import Status, TargetError
+from importdiag.model.machine import Machine
+from importdiag.model.report import Run, Status, Syscalls, TargetError
 from importdiag.model.stack import NO_STACK, Address, Frame, Stack
 from importdiag.model.system_call import SystemCall
 from importdiag.model.target import Target
@@ -21,6 +23,13 @@ SpanKind = Literal[
     "search", "map", "relocate", "constructors", "gc", "resolve", "site-hook", "phase",
     "observer", "traced", "start-up",
 ]  # fmt: skip
+
+
+class SearchPath(tuple[str, ...]):
+    """The entries of `sys.path` at one time. It has a type of its own so as to be saved once."""
+
+
+NO_SEARCH_PATH = SearchPath()
 
 
 @dataclass(slots=True, eq=False)
@@ -52,7 +61,7 @@ class FindSpan(Span):
     origin: str | None = None
     by_finder: tuple[tuple[str, int], ...] = ()
     # `sys.path` as it was then; empty for a submodule, which is looked up in its package.
-    search_path: tuple[str, ...] = ()
+    search_path: SearchPath = NO_SEARCH_PATH
 
 
 @dataclass(slots=True, eq=False)
@@ -153,9 +162,11 @@ class Call:
     thread: int
     time: int
     subject: str
-    # A socket's inode. For a spawn, 1 if the subject is a line for the shell.
-    number: int
     stack: Stack
+    # The socket of a `connect`.
+    inode: int | None = None
+    # Whether a `spawn` hands its subject to the shell.
+    is_shell_line: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -197,12 +208,12 @@ class ProcessRecording:
     executable: str | None = None
     folder: str | None = None
     script: str | None = None
-    search_path: tuple[str, ...] = ()
+    search_path: SearchPath = NO_SEARCH_PATH
     rank: int | None = None
     worker: Worker | None = None
     preloaded: list[str] = field(default_factory=list)
     traces_allocations: bool = False
-    python_children: set[int] = field(default_factory=set)
+    python_children: list[int] = field(default_factory=list)
     # When the program's own first statement ran, and when its last had.
     main_start: int | None = None
     finished: int | None = None
@@ -219,6 +230,7 @@ class ProcessRecording:
     importtime: list[ImporttimeRow] = field(default_factory=list)
     sampling_cost: int = 0
     record_count: int = 0
+    unreadable_records: int = 0
 
     polls: list[Poll] = field(default_factory=list)
     memory: list[tuple[int, int]] = field(default_factory=list)
@@ -229,58 +241,47 @@ class ProcessRecording:
     # Every thread, at the moment when the target was stopped.
     threads_at_stop: list[ThreadState] = field(default_factory=list)
 
+    @property
+    def was_traced(self) -> bool:
+        """Whether strace was attached to it for a moment."""
+        return any(span.kind == "traced" for span in self.spans)
+
 
 @dataclass(eq=False)
 class Trace:
     """One process's system calls, with the recording that they are to be lined up with."""
 
     process: ProcessRecording
-    # Read from the log as they are asked for, so only once, and only during the run's session.
+    # Read from the log as they are asked for, so only once, and only while the run's folder exists.
     calls: Iterator[SystemCall]
     # What to subtract from the log's times, in nanoseconds, to get the recording's.
     clock_offset: int
     is_complete: bool
 
 
-REMOTE_TYPES = (
-    "nfs", "lustre", "fuse", "cifs", "smb", "9p", "gpfs", "ceph", "beegfs", "wekafs", "virtiofs",
-    "afs", "glusterfs", "panfs", "vboxsf", "drvfs", "fakeowner",
-)  # fmt: skip
+@dataclass
+class TracedWalk:
+    root: str
+    folders: int
+    entries: int
+    module: str | None
+    library: str | None
+    # A file that was looked for just before, and not found.
+    missing: str | None
 
 
-class Mount(NamedTuple):
-    point: str
-    type: str
+@dataclass
+class TraceSummary:
+    """What is kept of a trace, whose calls can number millions."""
 
-    @property
-    def is_remote(self) -> bool:
-        return self.type.startswith(REMOTE_TYPES)
-
-
-class BytecodeFacts(NamedTuple):
-    is_cached_now: bool
-    is_writable: bool
-    installer: str | None
-
-
-class Machine(Protocol):
-    """Questions about the machine that the analysis only asks when a finding needs them."""
-
-    def symbol(self, address: Address) -> str:
-        """The function's name, or `library+0xoffset`."""
-
-    def mount_of(self, path: str) -> Mount | None: ...
-
-    def file_contains(self, path: str, text: str) -> bool: ...
-
-    def folder_holding(self, name: str, near: str) -> str | None:
-        """Looks for a data file where a library's package or the system would keep it."""
-
-    def bytecode_facts(self, source: str, cache: str) -> BytecodeFacts: ...
+    syscalls: Syscalls
+    walks: list[TracedWalk]
 
 
 @dataclass(eq=False)
 class Recording:
+    """All that the analysis of one run reads."""
+
     target: Target
     status: Status
     exit_code: int | None
@@ -293,9 +294,25 @@ class Recording:
     cpu_quota: float | None = None
     throttled: int = 0
     sees_blocked_calls: bool = False
-    # System calls that were traced for a moment during the run.
-    burst: Trace | None = None
+    # From a burst of strace during this run, or from a second run.
+    trace: TraceSummary | None = None
 
     @cached_property
     def by_pid(self) -> dict[int | None, ProcessRecording]:
         return {process.pid: process for process in self.processes}
+
+
+@dataclass(eq=False)
+class Measurement:
+    """The recordings behind one report, and what else it says. `--save-recording` saves this."""
+
+    described: Recording
+    # The first of several runs, if that is not the one described.
+    first: Recording | None = None
+    runs: list[Run] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Ctrl-C came after the described run had ended.
+    was_interrupted: bool = False
+    environment: Environment | None = None
+    host: str | None = None
+    tool_version: str | None = None

@@ -22,7 +22,7 @@ def parse_json(text: str | bytes) -> Any:
         place = f"line {error.lineno}, column {error.colno}"
         raise InputError(f"damaged JSON: {error.msg} at {place}") from None
     except RecursionError:
-        raise InputError("the JSON is nested too deeply to be a report") from None
+        raise InputError("the JSON is nested too deeply to be importdiag's") from None
     except ValueError as error:
         raise InputError(f"damaged JSON: {error}") from None
 
@@ -31,9 +31,8 @@ def from_json(text: str | bytes) -> Report:
     return from_document(parse_json(text))
 
 
-def outline_from_json(text: str | bytes) -> Report:
+def outline_from_document(document: Any) -> Report:
     """A report with only its outermost imports and no timeline, which is ten times quicker."""
-    document = parse_json(text)
     processes = document.get("processes") if isinstance(document, dict) else None
     for process in processes if isinstance(processes, list) else ():
         if isinstance(process, dict) and isinstance(rows := process.get("imports"), list):

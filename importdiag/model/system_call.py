@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 ESCAPE = re.compile(rb"\\(?:([0-3]?[0-7]{1,2})|x([0-9a-f]{2})|(.))")
 ESCAPED_TEXT = re.compile(r"\\\\|(?:\\[23][0-7]{2}|\\x(?!22|5c)[2-9a-f][0-9a-f])+")
+# "?" is a sampled call whose number could not be read.
+MAY_LIST_A_FOLDER = ("getdents", "getdents64", "?")
 
 
 class SystemCall(NamedTuple):

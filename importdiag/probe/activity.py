@@ -6,6 +6,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .journal import (
+        Field,
         add,
         cpu_clock,
         current_frame,
@@ -17,17 +18,19 @@ if TYPE_CHECKING:
         write,
     )
 
-    Subject = tuple[str, int]
+    Fields = tuple[Field, ...]
     Handler = Callable[[tuple[Any, ...]], None]
+
+LONGEST_COMMAND = 2000
 
 # By the name of the audit event. The native hooks read this too.
 handlers: "dict[str, Handler]" = {}
 
 
 def record_calls(
-    event: str, kind: str, describe: "Callable[..., Subject]", limit: int = 5000
+    event: str, kind: str, describe: "Callable[..., Fields]", limit: int = 5000
 ) -> None:
-    """`describe` takes the event's arguments and gives the subject and a number."""
+    """`describe` takes the event's arguments and gives the record's fields before its stacks."""
     count = 0
 
     def handler(arguments: "tuple[Any, ...]") -> None:
@@ -35,7 +38,7 @@ def record_calls(
         count += 1
         if count == limit:
             handlers.pop(event, None)
-        write("call", kind, *describe(*arguments), python_stack(current_frame(1)), "")
+        write(kind, *describe(*arguments), python_stack(current_frame(1)), "")
 
     handlers[event] = handler
 
@@ -46,12 +49,12 @@ def decoded(value: "Any") -> str:
     return value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else str(value)
 
 
-def describe_command(program: "Any", words: "Any" = None, *rest: "Any") -> "Subject":
+def describe_command(program: "Any", words: "Any" = None, *rest: "Any") -> "Fields":
     words = words if isinstance(words, (list, tuple)) else [words or program]
-    return " ".join([decoded(word) for word in words])[:2000], 0
+    return (" ".join([decoded(word) for word in words])[:LONGEST_COMMAND],)
 
 
-def describe_peer(socket: "Any", address: "Any") -> "Subject":
+def describe_peer(socket: "Any", address: "Any") -> "Fields":
     if isinstance(address, tuple):
         host = decoded(address[0])
         peer = f"[{host}]:{address[1]}" if ":" in host else f"{host}:{address[1]}"
@@ -63,14 +66,14 @@ def describe_peer(socket: "Any", address: "Any") -> "Subject":
         return peer, 0
 
 
-def describe_first(subject: "Any", *rest: "Any") -> "Subject":
-    return decoded(subject or ""), 0
+def describe_first(subject: "Any", *rest: "Any") -> "Fields":
+    return (decoded(subject or ""),)
 
 
-def describe_folder(path: "Any") -> "Subject":
+def describe_folder(path: "Any") -> "Fields":
     folder = "" if isinstance(path, int) else decoded(path or ".")
     is_absolute = folder[:1] in ("", "/", "\\") or folder[1:2] == ":"
-    return folder if is_absolute else f"{system.getcwd()}/{folder}", 0
+    return (folder if is_absolute else f"{system.getcwd()}/{folder}",)
 
 
 # A span may have been left in a training loop.
@@ -89,16 +92,16 @@ def watch_activity(has_native_hooks: bool) -> None:
     handlers["importdiag.span"] = record_own_phase
     record_calls("subprocess.Popen", "spawn", describe_command)
     for name in ("settrace", "setprofile", "monitoring.register_callback"):
-        record_calls(f"sys.{name}", "hook", lambda *_, name=name: (f"sys.{name}", 0), limit=64)
+        record_calls(f"sys.{name}", "hook", lambda *_, name=name: (f"sys.{name}",), limit=64)
     if has_native_hooks:
         return  # They see the rest in libc, whoever calls it.
-    record_calls("os.system", "spawn", lambda line: (decoded(line)[:2000], 1))
+    record_calls("os.system", "shell", lambda line: (decoded(line)[:LONGEST_COMMAND],))
     record_calls("os.posix_spawn", "spawn", describe_command)
     record_calls("socket.connect", "connect", describe_peer)
     for name in ("getaddrinfo", "gethostbyname", "gethostbyaddr"):
         record_calls(f"socket.{name}", "resolve", describe_first)
     record_calls("ctypes.dlopen", "dlopen", describe_first)
-    record_calls("time.sleep", "sleep", lambda *_: ("", 0), limit=64)
+    record_calls("time.sleep", "sleep", lambda *_: ("",), limit=64)
     record_calls("os.scandir", "list", describe_folder, limit=20000)
 
 

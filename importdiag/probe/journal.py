@@ -1,5 +1,6 @@
-"""Appends records to this process's journal as they happen. The format is in docs/design.md.
+"""Appends records to this process's journal as they happen.
 
+capture/journal/records.py lists their kinds and fields.
 With the native hooks, their own `add`, `write`, `write_with_stack` and `cpu_clock` take over.
 """
 

@@ -119,18 +119,18 @@ def timed_module_code(original: "Any") -> "Any":
     return get_code
 
 
-def cache_state(source: "Any") -> "tuple[str, str]":
-    """The cache file, and why `source` has to be compiled. Afterwards it may be rewritten."""
+def cache_state(source: "Any") -> "tuple[str, int]":
+    """The cache file, and 1 if it is there but stale. After compiling it may be rewritten."""
     external = sys.modules["_frozen_importlib_external"]
     try:
         cache = external.cache_from_source(source)
     except (NotImplementedError, TypeError, ValueError):
-        return "", ""
+        return "", 0
     try:
         system.stat(cache)
     except (OSError, ValueError):
-        return str(cache), "missing"
-    return str(cache), "stale"
+        return str(cache), 0
+    return str(cache), 1
 
 
 def timed_compile(original: "Any") -> "Any":
@@ -138,11 +138,11 @@ def timed_compile(original: "Any") -> "Any":
         self: "Any", data: "Any", path: "Any", *rest: "Any", **options: "Any"
     ) -> "Any":
         writes = int(not sys.dont_write_bytecode)
-        write("begin", "compile", str(path), *cache_state(path), writes)
+        write("compile", str(path), *cache_state(path), writes)
         try:
             return original(self, data, path, *rest, **options)
         finally:
-            add("end", "compile")
+            add("end", "compile", str(path))
 
     return source_to_code
 
@@ -150,11 +150,12 @@ def timed_compile(original: "Any") -> "Any":
 def timed_extension(step: str) -> "Callable[[Any], Any]":
     def wrap(original: "Any") -> "Any":
         def load(self: "Any", *arguments: "Any", **options: "Any") -> "Any":
-            write("begin", step, str(getattr(self, "path", "")))
+            path = str(getattr(self, "path", ""))
+            write("begin", step, path)
             try:
                 return original(self, *arguments, **options)
             finally:
-                write("end", step)
+                write("end", step, path)
 
         return load
 
@@ -163,11 +164,11 @@ def timed_extension(step: str) -> "Callable[[Any], Any]":
 
 def timed_zip_compile(original: "Any") -> "Any":
     def compile_source(path: "Any", *rest: "Any") -> "Any":
-        write("begin", "compile", str(path), f"{path}c", "missing", 0)
+        write("compile", str(path), f"{path}c", 0, 0)
         try:
             return original(path, *rest)
         finally:
-            add("end", "compile")
+            add("end", "compile", str(path))
 
     return compile_source
 

@@ -22,12 +22,13 @@ DAMAGE = (
 def report_in_bundle(file: IO[bytes]) -> bytes:
     if file.seek(0, 2) > LARGEST_BUNDLE:
         raise too_large("the zip", LARGEST_BUNDLE)
+    if not zipfile.is_zipfile(file):
+        raise InputError("damaged zip: its index is missing; was it cut off?")
     try:
         with zipfile.ZipFile(file) as archive, archive.open(_report_member(archive)) as member:
             return read_bounded(member, "its report.json")
     except DAMAGE as error:
-        reason = "its index is missing; was it cut off?" if "not a zip" in str(error) else error
-        raise InputError(f"damaged zip: {reason}") from None
+        raise InputError(f"damaged zip: {error}") from None
 
 
 def _report_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:

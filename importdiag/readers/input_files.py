@@ -19,6 +19,7 @@ MIB = 2**20
 # A log on disk is streamed. Anything else is held in memory.
 LARGEST_FILE, LARGEST_IN_MEMORY = 4096 * MIB, 512 * MIB
 LONGEST_LINE = 16 * MIB
+HEAD_BYTES = 4096
 # A log that was rotated while it was being written starts with a hole.
 HOLE = re.compile(rb"\0{4,}")
 INVISIBLE = str.maketrans({"\0": None, "\ufeff": None, "\xa0": " "})
@@ -61,7 +62,7 @@ def open_input(name: str) -> IO[bytes]:
 
 def head_of(file: IO[bytes]) -> bytes:
     file.seek(0)
-    head = file.read(4096)
+    head = file.read(HEAD_BYTES)
     file.seek(0)
     return head
 

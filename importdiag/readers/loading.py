@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -10,27 +11,37 @@ from pathlib import Path
 from typing import IO, Literal
 
 from importdiag.model.errors import InputError
+from importdiag.model.recording_json import is_recording
 from importdiag.model.report import Report
-from importdiag.model.report_json import from_json, outline_from_json
+from importdiag.model.report_json import from_document, outline_from_document, parse_json
 from importdiag.readers import strace_log
 from importdiag.readers.bundle_file import ZIP_MARKS, report_in_bundle
 from importdiag.readers.importtime_log import is_importtime_line, parse_importtime
-from importdiag.readers.input_files import encoding_of, head_of, lines_of, open_input, read_bounded
+from importdiag.readers.input_files import (
+    HEAD_BYTES,
+    encoding_of,
+    head_of,
+    lines_of,
+    open_input,
+    read_bounded,
+)
 from importdiag.readers.job import JobSummary
 
-Kind = Literal["bundle", "report", "importtime", "strace"]
+log = logging.getLogger(__name__)
+
+Kind = Literal["bundle", "json", "importtime", "strace"]
 
 MOST_SKIPS_NAMED = 20
 # A log may follow this many lines of something else, such as a CI job's set-up.
 MOST_LINES_BEFORE_A_LOG = 1_000_000
-LINES_THAT_DECIDE = 10
+LINES_THAT_DECIDE, TELLING_CHARACTERS = 10, 10_000
 # `strace -ff -o NAME` writes NAME.PID for each process.
 PID_SUFFIX = re.compile(r"\.(\d{1,9})$")
-UNKNOWN = "not a report, a bundle, an -X importtime log or an strace log"
+UNKNOWN = "not a report, a bundle, a recording, an -X importtime log or an strace log"
 
 
 def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Report:
-    """Reads a report, a bundle, an importtime log or an strace log, told apart by content.
+    """Reads a report, a recording, a bundle, an importtime log or an strace log, by content.
 
     The files of `strace -ff` make one report. Any other folder or list of files gives the report
     of the slowest rank, with all of them summarised in its `job`. Raises InputError.
@@ -47,15 +58,24 @@ def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Report:
 
 def load_file(name: str, outline: bool = False) -> Report:
     """An `outline` may leave out all but what compares ranks."""
-    parse = outline_from_json if outline else from_json
     with _opened(name) as file:
         kind = _kind_of(file)
-        if kind == "bundle":
-            return parse(report_in_bundle(file))
-        if kind == "report":
-            encoding = encoding_of(head_of(file))
-            return parse(read_bounded(file, "the report").decode(encoding, "replace"))
-        return _load_importtime(file) if kind == "importtime" else _load_strace(file)
+        log.info("reading %s, whose form is %s", name, kind)
+        if kind == "importtime":
+            return _load_importtime(file)
+        if kind == "strace":
+            return _load_strace(file)
+        document = parse_json(report_in_bundle(file) if kind == "bundle" else _whole_text(file))
+        if is_recording(document):
+            from importdiag.readers.replay import replay
+
+            return replay(document)
+        return outline_from_document(document) if outline else from_document(document)
+
+
+def _whole_text(file: IO[bytes]) -> str:
+    encoding = encoding_of(head_of(file))
+    return read_bounded(file, "the JSON").decode(encoding, "replace")
 
 
 @contextmanager
@@ -74,19 +94,19 @@ def _kind_of(file: IO[bytes]) -> Kind:
     if head.startswith(ZIP_MARKS):
         return "bundle"
     text = head.decode(encoding_of(head), "replace").lstrip()
-    if not text and len(head) < 4096:
+    if not text and len(head) < HEAD_BYTES:
         raise InputError("it is empty; note that -X importtime and strace write to standard error")
     # A log may start with a line of JSON too, as Docker's do.
     first, _, rest = text.partition("\n")
     is_json_line = first.rstrip().endswith("}") and rest.strip() and '"schema"' not in first
     if text.startswith("{") and not is_json_line:
-        return "report"
+        return "json"
     # Each can hold lines of the other: strace shows rows being written, on the same stream.
     seen: dict[Kind, int] = {"importtime": 0, "strace": 0}
     for number, line in enumerate(lines_of(file)):
-        if strace_log.is_strace_line(strace_log.without_log_time(line[:10_000])):
+        if strace_log.is_strace_line(strace_log.without_log_time(line[:TELLING_CHARACTERS])):
             seen["strace"] += 1
-        elif is_importtime_line(line[:10_000]):
+        elif is_importtime_line(line[:TELLING_CHARACTERS]):
             seen["importtime"] += 1
         if max(seen.values()) == LINES_THAT_DECIDE or number == MOST_LINES_BEFORE_A_LOG:
             break

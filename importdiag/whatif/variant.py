@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import marshal
 import os
 import shutil
@@ -15,6 +16,8 @@ from importdiag.fixes.change import Change, Request
 from importdiag.model.report import Report
 from importdiag.model.target import Settings, interpreter_flags
 from importdiag.timing.timed_run import Timing, time_run
+
+log = logging.getLogger(__name__)
 
 SOURCES = PROBE_SOURCES / "variant"
 NO_WRITING = "PYTHONDONTWRITEBYTECODE"
@@ -110,6 +113,7 @@ class Variant:
         if self.hides_files and timing.status == "ok" and not (self.home / "skipped").exists():
             # Where `encodings` is frozen, it is not looked for. Unfreezing costs the change a
             # little, so its saving is if anything understated.
+            log.info("the .pth files were not hidden, so frozen modules are turned off")
             environment["PYTHON_FROZEN_MODULES"] = self.environment["PYTHON_FROZEN_MODULES"] = "off"
             timing = self._run(environment, limit_s, caught)
         self._write_plan()

@@ -52,25 +52,39 @@ __attribute__((noinline)) void record_own_stacks(struct workspace *workspace) {
     __asm__ volatile(""); /* Prevents a tail call, which would pop the frame being unwound. */
 }
 
-void record_call(const char *kind, const char *subject, int64_t number) {
-    if (!observing || calls >= MAX_CALLS) return;
+static struct workspace *begin_call(const char *kind, const char *subject) {
+    if (!observing || calls >= MAX_CALLS) return NULL;
     __atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED);
     struct workspace *workspace = workspace_take();
-    if (!workspace) return;
-    record_begin(&workspace->record, "call", now());
-    record_string(&workspace->record, kind);
+    if (!workspace) return NULL;
+    record_begin(&workspace->record, kind, now());
     record_string(&workspace->record, subject);
-    record_number(&workspace->record, number);
+    return workspace;
+}
+
+static void end_call(struct workspace *workspace) {
     record_own_stacks(workspace);
     record_write(&workspace->record);
     workspace_release(workspace);
 }
 
-void record_return(void) {
-    if (!observing || calls >= MAX_CALLS) return;
+bool record_call(const char *kind, const char *subject) {
+    struct workspace *workspace = begin_call(kind, subject);
+    if (workspace) end_call(workspace);
+    return workspace;
+}
+
+void record_connection(const char *peer, int64_t inode) {
+    struct workspace *workspace = begin_call("connect", peer);
+    if (!workspace) return;
+    record_number(&workspace->record, inode);
+    end_call(workspace);
+}
+
+void record_resolved(void) {
     char buffer[128];
     struct text record = TEXT_IN(buffer);
-    record_begin(&record, "return", now());
+    record_begin(&record, "resolved", now());
     record_write(&record);
 }
 

@@ -22,10 +22,11 @@ void workspace_release(struct workspace *workspace);
 uintptr_t record_stacks(struct workspace *workspace, struct registers registers);
 void record_own_stacks(struct workspace *workspace);
 
-/* Records that the thread is about to act on `subject`. */
-void record_call(const char *kind, const char *subject, int64_t number);
-/* Records that the last such call has returned. */
-void record_return(void);
+/* Records that the thread is about to act on `subject`. Returns false if it could not. */
+bool record_call(const char *kind, const char *subject);
+void record_connection(const char *peer, int64_t inode);
+/* Records that the thread's name look-up has returned. */
+void record_resolved(void);
 
 void evidence_start(void);
 void evidence_after_fork(void);

@@ -49,7 +49,7 @@ static void list_objects(void) {
 void importdiag_on_loader_event(enum loader_event event) {
     if (!observing) return;
     if (event == LOADER_CHANGED_OBJECTS) list_objects();
-    else record_call("dlopen", "", 0);
+    else record_call("dlopen", "");
 }
 
 /* glibc keeps the kernel's thread id inside the block that a pthread_t points to, at the start of a
@@ -85,7 +85,7 @@ static void allow_tracing_by_importdiag(void) {
 __attribute__((weak)) int __register_atfork(void (*prepare)(void), void (*parent)(void),
                                             void (*child)(void), void *library);
 
-static void before_fork(void) { record_call("spawn", "", 0); }
+static void before_fork(void) { record_call("spawn", ""); }
 
 static void after_fork_in_child(void) {
     is_main_thread = true;

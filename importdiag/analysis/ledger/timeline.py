@@ -110,7 +110,9 @@ def build_timeline(process: ProcessRecording, thread: int, spans: Sequence[Span]
     is_main = thread == process.main_thread
     start = process.start if is_main else min(span.start for span in spans)
     end = process.end if is_main else max(span.end for span in spans)
-    states = thread_states(start, end, process.cpu_clocks[thread], process.polls if is_main else [])
+    states = thread_states(
+        start, end, process.cpu_clocks.get(thread, []), process.polls if is_main else []
+    )
     places = segments((span for span in spans if span.kind not in OVERLAYS), start, end)
     finished = process.finished if is_main and process.finished else end
     slices = list(_intersect(states, places, program_start(process), finished))

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections import defaultdict
 
-from importdiag.analysis.ledger.walks import Walk
+from importdiag.analysis.ledger.walks import INTERLEAVED_WALKS, Walk
 from importdiag.model.system_call import SystemCall, unescape
 
 DESCRIPTOR = re.compile(r"(AT_FDCWD|\d+)(?:<(.*?)>)?(?:, |$)")
@@ -90,7 +90,9 @@ class TracedWalks:
         path = _joined(base, unescape(name[1]))
         if self._skip_packages and path.endswith(".pyc"):
             for walks in self._walks[call.thread].values():
-                walks[-8:] = [walk for walk in walks[-8:] if walk.folders > 1]
+                walks[-INTERLEAVED_WALKS:] = [
+                    walk for walk in walks[-INTERLEAVED_WALKS:] if walk.folders > 1
+                ]
         if call.error == "ENOENT":
             self._missing[call.thread] = path
         elif not call.error:
@@ -115,7 +117,14 @@ class TracedWalks:
         entries = int(count[1]) if count else call.arguments.count("d_name=")
         if walk is None and (folder := self._path_of(call.thread, descriptor)):
             candidates = self._walks[call.thread].setdefault((module, library), [])
-            walk = next((each for each in candidates[:-9:-1] if each.takes_in(folder)), None)
+            walk = next(
+                (
+                    each
+                    for each in reversed(candidates[-INTERLEAVED_WALKS:])
+                    if each.takes_in(folder)
+                ),
+                None,
+            )
             if walk is None:
                 walk = Walk(folder, module=module, library=library)
                 walk.missing = self._missing.pop(call.thread, None)

@@ -10,8 +10,9 @@ from statistics import mode
 from typing import NamedTuple
 
 from importdiag.model.blocking import SOCKET_LINK
+from importdiag.model.machine import Machine
 from importdiag.model.paths import absolute_path
-from importdiag.model.recording import Blocked, Machine, ProcessRecording
+from importdiag.model.recording import Blocked, ProcessRecording
 from importdiag.model.stack import Stack
 
 CAUSE_BY_KIND = {
@@ -32,7 +33,7 @@ class Wait(NamedTuple):
 
 
 def explain_waits(process: ProcessRecording) -> dict[Blocked, Wait]:
-    peers = {call.number: call.subject for call in process.calls if call.kind == "connect"}
+    peers = {call.inode: call.subject for call in process.calls if call.inode}
     calls = dict.fromkeys(poll.blocked for poll in process.polls if poll.blocked)
     waits = {blocked: _by_itself(blocked, peers, process) for blocked in calls}
 
@@ -78,7 +79,7 @@ def is_for_the_gil(stack: Stack, machine: Machine) -> bool:
 
 def _by_itself(blocked: Blocked, peers: dict[int, str], process: ProcessRecording) -> Wait:
     # A pool of threads waits in the same files, but has no Python children.
-    has_workers = not process.python_children.isdisjoint(blocked.children)
+    has_workers = any(child in process.python_children for child in blocked.children)
     is_for_workers = _is_within(blocked.stack, *WAITS_FOR_WORKERS)
     if blocked.inode and blocked.inode in peers:
         peer = peers[blocked.inode]

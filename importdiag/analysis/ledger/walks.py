@@ -10,15 +10,24 @@ from dataclasses import dataclass, field, replace
 
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.timeline import FILE_CALLS, Slice
+from importdiag.model.codec import fields_of
 from importdiag.model.paths import is_within
-from importdiag.model.recording import MILLISECOND, ImportSpan, Listing, ProcessRecording
+from importdiag.model.recording import (
+    MILLISECOND,
+    ImportSpan,
+    Listing,
+    ProcessRecording,
+    TraceSummary,
+)
 from importdiag.model.stack import NO_STACK, Stack
+from importdiag.model.system_call import MAY_LIST_A_FOLDER
 
 FEWEST_FOLDERS, FEWEST_ENTRIES = 20, 500
 FEWEST_FOLDERS_WHEN_ENTRIES_UNKNOWN = 50
 FEWEST_SAMPLED_FOLDERS = 4
 FEWEST_NEIGHBOURS = 3
-MAY_LIST_A_FOLDER = ("getdents", "getdents64", "?")
+# A folder may belong to any of a line's last few walks, as they can be nested.
+INTERLEAVED_WALKS = 8
 # What happens in a longer pause between two listings is other work, unless it is on files.
 LONGEST_PAUSE = 100 * MILLISECOND
 
@@ -67,22 +76,28 @@ class Walk:
 
 
 def find_walks(
-    process: ProcessRecording, imports: ImportTree, timeline: list[Slice], traced: Sequence[Walk]
+    process: ProcessRecording,
+    imports: ImportTree,
+    timeline: list[Slice],
+    trace: TraceSummary | None,
 ) -> list[Walk]:
     """Also books each walk's own code to `filesystem`."""
     walks = list(_listed_walks(process, imports, timeline))
     taken = {each for walk in walks for each in walk.slices}
     rest = [each for each in timeline if each not in taken]
     known = {walk.root for walk in walks}
-    walks += _raw_walks(
-        rest, [walk for walk in traced if walk.root not in known], process.has_hooks
-    )
+    traced = [walk for walk in _walks_in(trace) if walk.root not in known] if trace else []
+    walks += _raw_walks(rest, traced, process.has_hooks)
     for walk in walks:
         for each in walk.slices:
             if each.cause in ("code", "constructor", "filesystem", "wait"):
                 each.cause = "filesystem"
                 each.side = "native" if walk.stack.is_native or walk.library else "python"
     return walks
+
+
+def _walks_in(trace: TraceSummary) -> Iterator[Walk]:
+    return (Walk(**fields_of(walk), is_partial=not trace.syscalls.complete) for walk in trace.walks)
 
 
 def _listed_walks(
@@ -92,7 +107,14 @@ def _listed_walks(
     for listing in process.listings:
         owner = imports.running_at(listing.thread, listing.start)
         candidates = by_line[listing.thread, owner, listing.stack.body, listing.stack.is_native]
-        walk = next((each for each in candidates[:-9:-1] if each.takes_in(listing.root)), None)
+        walk = next(
+            (
+                each
+                for each in reversed(candidates[-INTERLEAVED_WALKS:])
+                if each.takes_in(listing.root)
+            ),
+            None,
+        )
         if walk is None:
             walk = Walk(listing.root, missing=listing.missing, owner=owner, stack=listing.stack)
             candidates.append(walk)

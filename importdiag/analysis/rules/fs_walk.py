@@ -8,13 +8,10 @@ from collections.abc import Iterator
 from importdiag.analysis.blame import Site, claim, site_of
 from importdiag.analysis.case import Case, Claim
 from importdiag.analysis.ledger.walks import Walk
-from importdiag.model.recording import Mount
+from importdiag.model.machine import GPU_NAME_TABLE, NAME_TABLE_VARIABLE, Mount, NameTableFacts
 from importdiag.model.report import Finding
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted
-
-GPU_NAME_TABLE = "amdgpu.ids"
-TABLE_VARIABLE = "AMDGPU_ASIC_ID_TABLE_PATHS"
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -41,8 +38,8 @@ def find(case: Case) -> Iterator[Claim]:
             evidence=list(_evidence(walk, mount)),
         )
         result.finding.library = library
-        if library and case.recording.machine.file_contains(library, GPU_NAME_TABLE):
-            _advise_on_gpu_name_table(case, result.finding, library, walk.missing)
+        if library and (facts := case.recording.machine.name_tables.get(library)):
+            _advise_on_gpu_name_table(result.finding, facts, walk.missing)
         yield result
 
 
@@ -79,18 +76,18 @@ def _advice(walk: Walk, is_native: bool, mount: Mount | None) -> str:
     return advice
 
 
-def _advise_on_gpu_name_table(
-    case: Case, finding: Finding, library: str, missing: str | None
-) -> None:
+def _advise_on_gpu_name_table(finding: Finding, facts: NameTableFacts, missing: str | None) -> None:
     """The libdrm in PyTorch's ROCm wheels searches for a table of marketing names. Its builds are
     told apart by what they do and hold (pytorch/builder issue 1410 and pull request 1412)."""
     searching = f"It is looking for {GPU_NAME_TABLE}."
     default = missing if missing and os.path.basename(missing) == GPU_NAME_TABLE else None
-    if case.recording.machine.file_contains(library, TABLE_VARIABLE):
-        finding.advice = f"{searching} Set {TABLE_VARIABLE} to the folder that holds that file."
-        if folder := case.recording.machine.folder_holding(GPU_NAME_TABLE, near=library):
-            finding.advice = f"{searching} Set {TABLE_VARIABLE}={folder}."
-            finding.switches[TABLE_VARIABLE] = folder
+    if facts.reads_variable:
+        finding.advice = (
+            f"{searching} Set {NAME_TABLE_VARIABLE} to the folder that holds that file."
+        )
+        if folder := facts.table_folder:
+            finding.advice = f"{searching} Set {NAME_TABLE_VARIABLE}={folder}."
+            finding.switches[NAME_TABLE_VARIABLE] = folder
     elif default:
         finding.advice = f"{searching} Put that file, or a link to it, at {default}."
     else:

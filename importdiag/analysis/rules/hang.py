@@ -134,5 +134,6 @@ def _telling_frames(stack: Stack) -> Iterator[Address]:
 
 
 def _frame_name(case: Case, address: Address) -> str:
-    name = case.recording.machine.symbol(address)
-    return name if "+0x" in name else f"{name} ({os.path.basename(address.library)})"
+    machine = case.recording.machine
+    name = machine.name_of(address)
+    return f"{name} ({os.path.basename(address.library)})" if name else machine.symbol(address)

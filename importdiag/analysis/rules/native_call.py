@@ -23,8 +23,7 @@ def find(case: Case) -> Iterator[Claim]:
         by_function = grouped(slices, lambda each: each.stack.foreign[0])
         by_entry = grouped(slices, lambda each: each.stack.foreign[-1])
         entry, its_slices = next(iter(by_entry.items()))
-        on_path = [machine.symbol(address) for address in site.stack.foreign[::-1]]
-        named = next((symbol for symbol in on_path if "+0x" not in symbol), None)
+        named = next(filter(None, map(machine.name_of, reversed(site.stack.foreign))), None)
         is_one_call = total_ms(its_slices) > total_ms(slices) / 2 and library != GENERATED_CODE
         called = f"{named or machine.symbol(entry)} in {name}" if is_one_call else f"into {name}"
         modules = grouped(slices, lambda each: (each.stack_owner,))

@@ -10,6 +10,7 @@ from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.model.imports import package_of
+from importdiag.model.machine import BytecodeFacts
 from importdiag.model.paths import search_entry_of
 from importdiag.model.recording import CompileSpan
 from importdiag.model.units import counted, duration
@@ -89,7 +90,7 @@ def _why_missing(case: Case, span: CompileSpan, folder: str) -> tuple[str, str]:
     if span.cache == f"{span.name}c":
         advice = "Run python -m compileall -b on the files before you put them in the archive."
         return "the archive has no bytecode", advice
-    facts = case.recording.machine.bytecode_facts(span.name, span.cache)
+    facts = case.recording.machine.bytecode.get(span.cache, BytecodeFacts())
     level = re.search(r"\.opt-([12])\.pyc$", span.cache)
     python = f"python -{'O' * int(level[1])}" if level else "python"
     advice = f"Compile once, at install or image build time: {python} -m compileall -q {folder}"

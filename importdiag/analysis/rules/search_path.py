@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.ledger.timeline import Slice, total_ms
-from importdiag.analysis.ledger.walks import MAY_LIST_A_FOLDER
 from importdiag.analysis.pooling import worth_describing
 from importdiag.model.paths import absolute_path, search_entry_of
 from importdiag.model.recording import FindSpan, ImportSpan, LibrarySpan, Sample
 from importdiag.model.stack import Frame, Stack
+from importdiag.model.system_call import MAY_LIST_A_FOLDER
 from importdiag.model.units import counted
 
 # A fresh virtual environment already has five entries.

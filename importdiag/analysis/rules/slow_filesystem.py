@@ -10,7 +10,7 @@ from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.ledger.walks import system_call_of
 from importdiag.analysis.libraries import library_of
-from importdiag.model.recording import Mount
+from importdiag.model.machine import Mount
 from importdiag.model.units import counted, duration
 
 SYNCS = ("fsync", "fdatasync", "sync", "msync")

@@ -70,9 +70,7 @@ def _spawns(case: Case) -> tuple[list[Call], dict[ProcessRecording, str]]:
         spawns.append(replace(call, subject=command))
     # multiprocessing starts its workers in a way that neither Python nor libc announces.
     thread = case.process.main_thread
-    spawns += [
-        Call("spawn", thread, each.start, _label(case, each), 0, Stack()) for each in children
-    ]
+    spawns += [Call("spawn", thread, each.start, _label(case, each), Stack()) for each in children]
     return sorted(spawns, key=lambda call: call.time), asked_as
 
 

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import platform
 import re
 import sys
 import threading
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 
+from importdiag.capture.host.cpus import cpu_count, cpu_quota
 from importdiag.capture.host.distributions import imported_distributions, torch_build
-from importdiag.capture.host.machine import LocalMachine, cpu_count, cpu_quota
+from importdiag.capture.host.mounts import read_mounts
 from importdiag.capture.host.small_files import read_text
 from importdiag.capture.launch.workspace import plain_environment
 from importdiag.model.environment import Environment
 from importdiag.model.imports import package_of
+from importdiag.model.machine import mount_of
 from importdiag.model.paths import absolute_path
 from importdiag.model.report import Report
 from importdiag.model.target import Settings
 from importdiag.model.units import counted
+
+log = logging.getLogger(__name__)
 
 # The target may have hung on the very mount that holds its packages.
 PATIENCE_S = 3
@@ -46,15 +51,25 @@ def describe_environment(report: Report, settings: Settings) -> Environment:
     variables = plain_environment(settings.environment)
 
     def describe() -> None:
-        with suppress(Exception):
+        with _leaving_out("machine"):
             _describe_machine(environment, variables)
-        with suppress(Exception):
+        with _leaving_out("installation"):
             _describe_installation(environment, report)
 
     reader = threading.Thread(target=describe, daemon=True)
     reader.start()
     reader.join(PATIENCE_S)
+    if reader.is_alive():
+        log.info("gave up reading the environment's files after %d s", PATIENCE_S)
     return environment
+
+
+@contextmanager
+def _leaving_out(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log.info("some facts about the %s are left out: %r", subject, error)
 
 
 def _describe_machine(environment: Environment, variables: Mapping[str, str]) -> None:
@@ -83,10 +98,10 @@ def _container(variables: Mapping[str, str]) -> str:
 
 
 def _describe_installation(environment: Environment, report: Report) -> None:
-    main, machine = report.main, LocalMachine()
+    main, mounts = report.main, read_mounts()
     folders = {entry or ".": absolute_path(entry, main.folder) for entry in main.search_path}
     environment.filesystems = {
-        entry: mount.type for entry, path in folders.items() if (mount := machine.mount_of(path))
+        entry: mount.type for entry, path in folders.items() if (mount := mount_of(path, mounts))
     }
     environment.bytecode = _bytecode_state(report, environment.variables)
     prefix = os.path.dirname(os.path.dirname(report.python.path)) if report.python.path else None

@@ -1,136 +1,142 @@
-"""Answers the analysis's questions about this machine."""
+"""Gathers what the analysis of a run needs to know of this machine."""
 
 from __future__ import annotations
 
+import glob
+import logging
 import mmap
 import os
-import stat
-from collections import defaultdict
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
-import psutil
-
+from importdiag.capture.host.mounts import read_mounts
 from importdiag.capture.host.small_files import read_text
-from importdiag.model.recording import BytecodeFacts, Mount
-from importdiag.model.stack import GENERATED_CODE, Address
+from importdiag.model.machine import (
+    GPU_NAME_TABLE,
+    NAME_TABLE_VARIABLE,
+    BytecodeFacts,
+    Machine,
+    NameTableFacts,
+)
+from importdiag.model.recording import CompileSpan, ProcessRecording, TracedWalk
+from importdiag.model.stack import GENERATED_CODE, Address, Stack
+from importdiag.model.system_call import MAY_LIST_A_FOLDER
 
-CGROUPS = Path("/sys/fs/cgroup")
+log = logging.getLogger(__name__)
+
+# Searching a large library takes long, so one that listed fewer folders is left alone. No walk is
+# recognised from fewer.
+FEWEST_FOLDERS_OF_A_WALKER = 4
 
 
-class LocalMachine:
-    def __init__(self) -> None:
-        self._offsets: dict[str, set[int]] = defaultdict(set)
-        self._names: dict[str, dict[int, str]] = {}
+def describe_machine(
+    processes: Sequence[ProcessRecording], addresses: Iterable[Address]
+) -> Machine:
+    return Machine(
+        _symbols(addresses), read_mounts(), _bytecode(processes), name_tables(processes, ())
+    )
 
-    def expect(self, address: Address) -> Address:
-        """Announces an address that may be asked for, so that its library is scanned only once."""
-        self._offsets[address.library].add(address.offset)
-        return address
 
-    def symbol(self, address: Address) -> str:
-        from importdiag.capture.host.symbols import function_names, readable
+def _symbols(addresses: Iterable[Address]) -> dict[str, dict[int, str]]:
+    offsets: dict[str, set[int]] = defaultdict(set)
+    for address in addresses:
+        if address.library != GENERATED_CODE:
+            offsets[address.library].add(address.offset)
+    if not offsets:
+        return {}
+    # This needs ctypes, which a run without the native hooks may lack.
+    from importdiag.capture.host.symbols import function_names, readable
 
-        library = address.library
-        if library == GENERATED_CODE:
-            return library
-        if library not in self._names or address.offset not in self._offsets[library]:
-            self.expect(address)
-            self._names[library] = function_names(library, self._offsets[library])
-        name = self._names[library].get(address.offset)
-        return readable(name) if name else f"{os.path.basename(library)}+{address.offset:#x}"
+    symbols = {}
+    for library in sorted(offsets):
+        names = function_names(library, offsets[library])
+        symbols[library] = {offset: readable(name) for offset, name in names.items()}
+    named, wanted = sum(map(len, symbols.values())), sum(map(len, offsets.values()))
+    log.info("named %d of %d addresses, in %d libraries", named, wanted, len(offsets))
+    return symbols
 
-    @cached_property
-    def _mounts(self) -> dict[str, str]:
-        try:
-            return {part.mountpoint: part.fstype for part in psutil.disk_partitions(all=True)}
-        except (OSError, psutil.Error):
-            return {}
 
-    def mount_of(self, path: str) -> Mount | None:
-        """Goes by the path's text: following its links could block on the very mount at fault."""
-        for place in (Path(path), *Path(path).parents):
-            if str(place) in self._mounts:
-                return Mount(str(place), self._mounts[str(place)])
-        return None
-
-    def is_named_pipe(self, path: str) -> bool:
-        mount = self.mount_of(path)
-        if not mount or mount.is_remote:
-            return False  # Asking could block.
-        try:
-            return stat.S_ISFIFO(os.lstat(path).st_mode)
-        except (OSError, ValueError):
-            return False
-
-    def file_contains(self, path: str, text: str) -> bool:
-        try:
-            with (
-                open(path, "rb") as file,
-                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
-            ):
-                return data.find(text.encode()) >= 0
-        except (OSError, ValueError):
-            return False
-
-    def folder_holding(self, name: str, near: str) -> str | None:
-        home = Path(near).parent
-        project = Path(near).name.partition(".")[0].partition("_")[0]
-        folders = [
-            home,
-            *(Path(top, "share", project) for top in (home.parent, "/usr", "/opt/amdgpu")),
-        ]
-        return next((str(folder) for folder in folders if os.path.exists(folder / name)), None)
-
-    def bytecode_facts(self, source: str, cache: str) -> BytecodeFacts:
-        existing = next((place for place in Path(cache).parents if os.path.exists(place)), None)
-        return BytecodeFacts(
-            is_cached_now=os.path.exists(cache),
-            is_writable=existing is not None and os.access(existing, os.W_OK),
-            installer=_installer_of(Path(source)),
+def _bytecode(processes: Sequence[ProcessRecording]) -> dict[str, BytecodeFacts]:
+    # Thousands of modules share a few folders and packages.
+    is_writable, installer_of = cache(_is_writable), cache(_installer_of)
+    return {
+        span.cache: BytecodeFacts(
+            os.path.exists(span.cache),
+            is_writable(Path(span.cache).parent),
+            installer_of(_installed_package(Path(span.name))),
         )
+        for process in processes
+        for span in process.spans
+        if isinstance(span, CompileSpan) and span.cache
+    }
 
 
-def _installer_of(source: Path) -> str | None:
-    for package in (source, *source.parents):
-        if package.parent.name in ("site-packages", "dist-packages"):
-            own = package.parent.glob(f"{package.stem}-*.dist-info/INSTALLER")
-            marker = next(own, None) or next(package.parent.glob("*.dist-info/INSTALLER"), None)
-            return read_text(marker).strip() or None if marker else None
-    return None
+def _is_writable(folder: Path) -> bool:
+    """Python makes the folder if it is missing."""
+    existing = next((place for place in (folder, *folder.parents) if os.path.exists(place)), None)
+    return existing is not None and os.access(existing, os.W_OK)
 
 
-def _cpu_cgroups() -> list[Path]:
-    """This process's CPU control group and those above it, in either version's layout."""
-    folders: list[Path] = []
-    for line in read_text(Path("/proc/self/cgroup")).splitlines():
-        _, controllers, path = line.split(":", 2)
-        if not controllers or "cpu" in controllers.split(","):
-            own = Path(path.lstrip("/"))
-            folders += [CGROUPS / controllers / each for each in (own, *own.parents)]
-    return folders
+def _installed_package(source: Path) -> Path | None:
+    places = (source, *source.parents)
+    return next((it for it in places if it.parent.name in ("site-packages", "dist-packages")), None)
 
 
-def cpu_count() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
+def _installer_of(package: Path | None) -> str | None:
+    if package is None:
+        return None
+    own = package.parent.glob(f"{glob.escape(package.stem)}-*.dist-info/INSTALLER")
+    marker = next(own, None) or next(package.parent.glob("*.dist-info/INSTALLER"), None)
+    return read_text(marker).strip() or None if marker else None
 
 
-def cpu_quota() -> float | None:
-    """How many CPUs' worth of time the control group may use."""
-    quotas = []
-    for folder in _cpu_cgroups():
-        old = read_text(folder / "cpu.cfs_quota_us") + read_text(folder / "cpu.cfs_period_us")
-        match (read_text(folder / "cpu.max") or old).split():
-            case [quota, period] if quota.isdigit():
-                quotas.append(int(quota) / int(period))
-    return min(quotas, default=None)
+def name_tables(
+    processes: Sequence[ProcessRecording], traced: Sequence[TracedWalk]
+) -> dict[str, NameTableFacts]:
+    """Looks into each library that may have walked. `traced` are the walks that strace saw."""
+    folders: Counter[str] = Counter()
+    for process in processes:
+        for listing in process.listings:
+            folders.update(dict.fromkeys(_libraries_in(listing.stack), listing.folders))
+        for call, stack in _calls_seen(process):
+            # strace may have seen a walk whose listings no sample caught.
+            if call in MAY_LIST_A_FOLDER or traced:
+                folders.update(_libraries_in(stack))
+    least = 1 if traced else FEWEST_FOLDERS_OF_A_WALKER
+    walkers = {library for library, count in folders.items() if count >= least}
+    walkers.update(walk.library for walk in traced if walk.library)
+    return {
+        library: NameTableFacts(_holds(library, NAME_TABLE_VARIABLE), _table_folder(library))
+        for library in sorted(walkers)
+        if _holds(library, GPU_NAME_TABLE)
+    }
 
 
-def throttled_ns() -> int:
-    totals = [0]
-    for folder in _cpu_cgroups():
-        counters = dict(line.split()[:2] for line in read_text(folder / "cpu.stat").splitlines())
-        microseconds = int(counters.get("throttled_usec", 0))
-        totals.append(1000 * microseconds or int(counters.get("throttled_time", 0)))
-    return max(totals)
+def _libraries_in(stack: Stack) -> set[str]:
+    return {address.library for address in stack.foreign}
+
+
+def _calls_seen(process: ProcessRecording) -> Iterator[tuple[str, Stack]]:
+    yield from ((it.system_call, it.stack) for it in process.samples if it.system_call)
+    waits = (poll.blocked for poll in process.polls if poll.blocked)
+    yield from ((wait.call, wait.stack) for wait in waits if wait.call)
+
+
+def _holds(library: str, text: str) -> bool:
+    try:
+        with (
+            open(library, "rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        ):
+            return data.find(text.encode()) >= 0
+    except (OSError, ValueError):
+        return False
+
+
+def _table_folder(library: str) -> str | None:
+    home = Path(library).parent
+    project = Path(library).name.partition(".")[0].partition("_")[0]
+    folders = [home, *(Path(top, "share", project) for top in (home.parent, "/usr", "/opt/amdgpu"))]
+    return next((str(it) for it in folders if os.path.exists(it / GPU_NAME_TABLE)), None)

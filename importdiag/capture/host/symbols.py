@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import logging
 import mmap
 import re
 from collections.abc import Callable, Collection
@@ -10,8 +11,10 @@ from functools import cache
 
 from importdiag.capture.host.capabilities import reader_library
 
+log = logging.getLogger(__name__)
+
 # The brackets in an operator's name open and close nothing.
-NAME_TOKEN = re.compile(r"operator(?:\(\)|[-<>=*]+)|.")
+NAME_TOKEN = re.compile(r"operator(?:\(\)|[-<>=*]+)|[^<>()o]+|.")
 
 
 def function_names(path: str, offsets: Collection[int]) -> dict[int, str]:
@@ -34,8 +37,9 @@ def function_names(path: str, offsets: Collection[int]) -> dict[int, str]:
                 for offset, start in zip(wanted, starts, strict=True)
                 if start
             }
-    except (OSError, ValueError):
-        return {}  # Deleted or emptied: its functions keep their offsets as names.
+    except (OSError, ValueError) as error:
+        log.info("the functions of %s keep their offsets as names: %s", path, error)
+        return {}
 
 
 def _name_at(data: mmap.mmap, start: int) -> str:
@@ -46,7 +50,8 @@ def _name_at(data: mmap.mmap, start: int) -> str:
 def _demangler() -> Callable[[bytes], str | None]:
     try:
         demangle, free = ctypes.CDLL("libstdc++.so.6").__cxa_demangle, ctypes.CDLL(None).free
-    except (OSError, AttributeError):
+    except (OSError, AttributeError) as error:
+        log.info("C++ names stay mangled: %s", error)
         return lambda name: None
     demangle.restype, free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
 

@@ -6,12 +6,14 @@ import sys
 from collections import defaultdict
 from itertools import dropwhile, pairwise
 
-from importdiag.capture.journal.files import StackDecoder, split_items
+from importdiag.capture.journal.records import NEXT_ITEM
+from importdiag.capture.journal.stacks import StackDecoder
 from importdiag.model.recording import (
     CompileSpan,
     FindSpan,
     ImportSpan,
     ProcessRecording,
+    SearchPath,
     Span,
     SpanKind,
 )
@@ -47,20 +49,20 @@ class ImportRecords:
         self._open[span.thread].append(span)
         self.process.spans.append(span)
 
-    def _end(self, time: int, thread: int, kind: str, name: str | None) -> Span | None:
+    def _end(self, time: int, thread: int, kind: str, name: str) -> Span | None:
         """Greenlets and generators can interleave spans, so the innermost need not be the one."""
         for span in reversed(self._open[thread]):
-            if span.kind == kind and name in (None, span.name):
+            if span.kind == kind and span.name == name:
                 self._open[thread].remove(span)
                 span.end, span.ended = time, True
                 return span
         return None
 
     def add_finished(
-        self, kind: SpanKind, name: str, thread: int, start: str, cpu: str, end: int
+        self, kind: SpanKind, name: str, thread: int, start: int, start_cpu: int, end: int
     ) -> None:
-        self.process.cpu_clocks[thread].append((int(start), int(cpu)))
-        self.process.spans.append(Span(kind, name, thread, int(start), end))
+        self.process.cpu_clocks[thread].append((start, start_cpu))
+        self.process.spans.append(Span(kind, name, thread, start, end))
 
     def end_all(self, time: int) -> None:
         """The process has replaced its program."""
@@ -91,21 +93,27 @@ class ImportRecords:
             span.origin, span.by_hand = origin or None, True
 
     def on_path(self, time: int, thread: int, entries: str) -> None:
-        self.process.search_path = tuple(map(sys.intern, entries.split("\x1d")))
+        self.process.search_path = SearchPath(map(sys.intern, entries.split(NEXT_ITEM)))
 
-    def on_finders(self, time: int, thread: int, names: str) -> None:
-        self._finders = split_items(names)
+    def on_finders(self, time: int, thread: int, names: list[str]) -> None:
+        self._finders = names
 
     def on_find(
-        self, time: int, thread: int, start: str, cpu: str, name: str, origin: str, asked: str
+        self,
+        time: int,
+        thread: int,
+        start: int,
+        start_cpu: int,
+        name: str,
+        origin: str,
+        asked_at: list[int],
     ) -> None:
-        turns = list(
-            zip(self._finders, pairwise([*map(int, split_items(asked)), time]), strict=False)
-        )
-        span = FindSpan("find", name, thread, int(start), time, origin=origin or None)
+        turns = list(zip(self._finders, pairwise([*asked_at, time]), strict=False))
+        span = FindSpan("find", name, thread, start, time, origin=origin or None)
         span.by_finder = tuple((finder, end - begin) for finder, (begin, end) in turns)
-        span.search_path = () if "." in name else self.process.search_path
-        self.process.cpu_clocks[thread].append((span.start, int(cpu)))
+        if "." not in name:
+            span.search_path = self.process.search_path
+        self.process.cpu_clocks[thread].append((span.start, start_cpu))
         self.process.spans.append(span)
         for finder, (begin, end) in turns:
             if end - begin > NOTABLE_FINDER_NS and not finder.startswith(STANDARD_FINDERS):
@@ -114,19 +122,20 @@ class ImportRecords:
         if isinstance(innermost, ImportSpan) and innermost.name == name:
             innermost.origin = span.origin
 
-    def on_bytecode(self, time: int, thread: int, start: str, cpu: str) -> None:
-        self.add_finished("bytecode", "", thread, start, cpu, time)
+    def on_bytecode(self, time: int, thread: int, start: int, start_cpu: int) -> None:
+        self.add_finished("bytecode", "", thread, start, start_cpu, time)
 
-    def on_begin(self, time: int, thread: int, kind: str, name: str, *details: str) -> None:
-        if kind != "compile":
-            self._begin(Span(PLAIN_SPANS[kind], name, thread, time, time))
-            return
-        cache, state, may_write = details
-        span = CompileSpan("compile", name, thread, time, time, cache=cache)
-        span.cache_was_stale, span.may_write_cache = state == "stale", may_write == "1"
+    def on_compile(
+        self, time: int, thread: int, path: str, cache: str, was_stale: bool, may_write: bool
+    ) -> None:
+        span = CompileSpan("compile", path, thread, time, time, cache=cache)
+        span.cache_was_stale, span.may_write_cache = was_stale, may_write
         self._begin(span)
 
-    def on_end(self, time: int, thread: int, kind: str, name: str | None = None) -> None:
+    def on_begin(self, time: int, thread: int, kind: str, name: str) -> None:
+        self._begin(Span(PLAIN_SPANS[kind], name, thread, time, time))
+
+    def on_end(self, time: int, thread: int, kind: str, name: str) -> None:
         self._end(time, thread, kind, name)
 
     def on_site_hook(self, time: int, thread: int, path: str) -> None:

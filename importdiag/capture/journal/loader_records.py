@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from importdiag.capture.journal.files import StackDecoder
+from importdiag.capture.journal.stacks import StackDecoder
 from importdiag.model.recording import LibrarySpan, LoadedLibrary, ProcessRecording, SpanKind
 from importdiag.model.stack import NO_STACK, Stack
 
@@ -14,7 +14,7 @@ class LoaderRecords:
     def __init__(self, process: ProcessRecording, decoder: StackDecoder) -> None:
         self.process = process
         self.decoder = decoder
-        self.caller: Stack = NO_STACK
+        self._caller: Stack = NO_STACK
         self._by_name: dict[str, LoadedLibrary] = {}
         self._search: LibrarySpan | None = None
         self._unrelocated: list[LoadedLibrary] = []
@@ -29,31 +29,45 @@ class LoaderRecords:
         self.process.spans.append(span)
         return span
 
+    def on_dlopen(self, time: int, thread: int, name: str, python: str, native: str) -> None:
+        self._caller = self.decoder.stack(python, native)
+
     def on_search(self, time: int, thread: int, name: str) -> None:
-        library = LoadedLibrary(name, thread, time, loaded_by=self.caller)
+        library = LoadedLibrary(name, thread, time, loaded_by=self._caller)
         self._search = self._add("search", library, time, time)
 
-    def on_not_found(self, time: int, thread: int, tries: str, from_variable: str) -> None:
+    def on_not_found(self, time: int, thread: int, tries: int, tries_in_variable: int) -> None:
         if self._search and self._search.library:
             self._search.end = time
-            self._search.library.tries_in_library_path = int(from_variable)
+            self._search.library.tries_in_library_path = tries_in_variable
         self._search = None
 
-    def on_mapped(self, time: int, thread: int, name: str, path: str, *numbers: str) -> None:
-        address, last_try, tries, from_variable, weight, intercepted = map(int, numbers)
+    def on_mapped(
+        self,
+        time: int,
+        thread: int,
+        name: str,
+        path: str,
+        address: int,
+        last_try: int,
+        tries: int,
+        tries_in_variable: int,
+        relocation_weight: int,
+        has_constructors: bool,
+    ) -> None:
         search, self._search = self._search, None
         if not (search and search.library):
             return
         library = self._by_name[name] = search.library
         library.path = search.name = self.decoder.absolute_paths[name] = path
         library.load_address = address
-        library.tries_in_library_path = max(0, from_variable - (from_variable == tries))
-        library.relocation_weight = weight
+        library.tries_in_library_path = max(0, tries_in_variable - (tries_in_variable == tries))
+        library.relocation_weight = relocation_weight
         search.end = last_try
         self._add("map", library, last_try, time)
         self.process.libraries.append(library)
         self._unrelocated.append(library)
-        self._expects_constructors |= bool(intercepted)
+        self._expects_constructors |= has_constructors
         self._last_mapped = time
 
     def on_all_mapped(self, time: int, thread: int) -> None:
@@ -69,15 +83,15 @@ class LoaderRecords:
             span = self._constructing[name] = self._add("constructors", library, time, time)
             span.ended = False
 
-    def on_constructor(self, time: int, thread: int, name: str, offset: str, start: str) -> None:
+    def on_constructor(self, time: int, thread: int, name: str, offset: int, start: int) -> None:
         if library := self._by_name.get(name):
-            library.constructors.append((self.decoder.locate(name, int(offset)), time - int(start)))
+            library.constructors.append((self.decoder.locate(name, offset), time - start))
 
-    def on_init_end(self, time: int, thread: int, name: str, count: str) -> None:
+    def on_init_end(self, time: int, thread: int, name: str, count: int) -> None:
         span = self._constructing.pop(name, None)
         if span and span.library:
             span.end, span.ended = time, True
-            span.library.constructor_count = int(count)
+            span.library.constructor_count = count
 
     def _end_relocation(self, end: int) -> None:
         libraries, self._unrelocated = self._unrelocated, []

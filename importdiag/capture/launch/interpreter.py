@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import logging
 import os
 import re
 import shutil
@@ -14,19 +15,24 @@ from importdiag.model.errors import UsageError
 from importdiag.model.imports import package_of
 from importdiag.model.target import Target
 
+log = logging.getLogger(__name__)
+
 IMPORT_STATEMENT = re.compile(r"(?:^|[;\n])\s*(?:from|import)\s+(\w+)")
 
 
 def choose_interpreter(target: Target, given: str | None, folder: str | None = None) -> str:
     """Symbolic links are kept: resolving one would leave its virtual environment."""
     if given is not None:
-        return _checked(given)
+        return checked_interpreter(given)
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         if activated := os.environ.get(variable) and _python_in(os.environ[variable]):
+            log.info("the interpreter is that of $%s", variable)
             return activated
     names = target.modules or IMPORT_STATEMENT.findall(target.code or "")
     if all(_own_interpreter_finds(package_of(name), folder) for name in names):
+        log.info("the interpreter is importdiag's own, which finds the target's modules")
         return sys.executable
+    log.info("the interpreter is python3 on PATH, as importdiag's own lacks the target's modules")
     return shutil.which("python3") or sys.executable
 
 
@@ -37,16 +43,16 @@ def _python_in(environment: str) -> str | None:
     return None
 
 
-def _checked(given: str) -> str:
+def checked_interpreter(given: str, option: str = "--python") -> str:
     path = os.path.expanduser(given)
     if found := shutil.which(path) or (os.path.isdir(path) and _python_in(path)):
         if not _is_supported_python(found):
-            raise UsageError(f"--python {given}: not CPython 3.8 or later")
+            raise UsageError(f"{option} {given}: not CPython 3.8 or later")
         return os.path.abspath(found)
     if os.path.isdir(path):
-        raise UsageError(f"--python {given}: a folder with no interpreter in it")
+        raise UsageError(f"{option} {given}: a folder with no interpreter in it")
     problem = "not executable" if os.path.exists(path) else "no such interpreter"
-    raise UsageError(f"--python {given}: {problem}")
+    raise UsageError(f"{option} {given}: {problem}")
 
 
 def _is_supported_python(path: str) -> bool:

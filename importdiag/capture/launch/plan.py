@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import shutil
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from importdiag.capture.launch.interpreter import choose_interpreter
 from importdiag.capture.launch.workspace import observing_environment, plain_environment
 from importdiag.model.errors import UsageError
 from importdiag.model.target import Settings, Target
+
+log = logging.getLogger(__name__)
 
 WITHOUT_HOOKS = "libraries, constructors and stacks were not seen"
 
@@ -51,12 +54,16 @@ def plan_launch(target: Target, settings: Settings, folder: Path) -> Launch:
     if has_hooks and settings.syscalls != "off":
         environment["IMPORTDIAG_TRACER"] = str(os.getpid())
 
+    log.info("the program is %s, and its journals go to %s", program, folder)
     notes = []
     if not has_hooks:
         reason = obstacle if settings.native else "run without --no-native to see them"
+        log.info("no native hooks: %s", obstacle if settings.native else "they were turned off")
         notes.append(f"No native hooks, so {WITHOUT_HOOKS}: {reason}.")
     # A sanitizer that is preloaded before our hooks keeps fprintf to itself.
     diverts_rows = has_hooks and "san.so" not in plain.get("LD_PRELOAD", "")
+    if has_hooks and not diverts_rows:
+        log.info("a preloaded sanitizer keeps the hooks from diverting the importtime rows")
     return Launch(arguments, environment, has_hooks, wants_rows and not diverts_rows, notes)
 
 

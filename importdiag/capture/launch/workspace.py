@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import shutil
@@ -14,6 +15,8 @@ from pathlib import Path
 from importdiag.capture.host.capabilities import native_library
 from importdiag.model.errors import UsageError
 from importdiag.probe import boot
+
+log = logging.getLogger(__name__)
 
 PROBE_SOURCES = Path(__file__).parents[2] / "probe"
 # With an auditor loaded, glibc sets thread-local storage aside before it has seen the program's
@@ -57,12 +60,14 @@ def _make_folder() -> Path:
         try:
             # PYTHONPATH and LD_PRELOAD have no way to quote their separators.
             if os.name == "posix" and LIST_SEPARATORS.search(parent or tempfile.gettempdir()):
+                log.info("not using %s: %s", parent or tempfile.gettempdir(), problem)
                 continue
             folder = Path(tempfile.mkdtemp(prefix="importdiag-", dir=parent))
             _install_probe(folder)
             return folder
         except OSError as error:
             problem = error.strerror or str(error)
+            log.info("not using %s: %s", parent or "the default temporary folder", problem)
             if folder:
                 shutil.rmtree(folder, ignore_errors=True)
     raise UsageError(f"no usable temporary folder ({problem}); set TMPDIR to one")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import select
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +13,10 @@ from pathlib import Path
 import psutil
 
 from importdiag.capture.host.capabilities import capabilities
-from importdiag.capture.host.machine import LocalMachine
+from importdiag.capture.host.mounts import NamedPipes
 from importdiag.capture.journal.files import JournalFile, pids_with_journals
 from importdiag.capture.journal.process_records import ProcessRecords
+from importdiag.capture.journal.records import Record
 from importdiag.capture.launch.workspace import is_full
 from importdiag.capture.watch.family import Family, command_of, is_alive
 from importdiag.capture.watch.snapshot import snapshot_threads
@@ -26,12 +27,21 @@ from importdiag.model.paths import is_python_program
 from importdiag.model.progress import Listener, Progress, ProgressKind
 from importdiag.model.recording import MILLISECOND
 
+log = logging.getLogger(__name__)
+
 FIRST_POLL_INTERVAL = 2 * MILLISECOND
 POLL_INTERVAL_WHEN_BUSY = 10 * MILLISECOND
 YOUNG = 150 * MILLISECOND
 READ_INTERVAL = 40 * MILLISECOND
 FAMILY_INTERVAL = 100 * MILLISECOND
-STALL = 500 * MILLISECOND
+# The interval is at least this fraction of a process's age, and of how long it has been computing.
+POLLS_PER_AGE, POLLS_PER_BUSY_TIME = 1000, 25
+# It grows by one step for this many live processes.
+PROCESSES_PER_STEP = 4
+POLLS_PER_USAGE_READING = 8
+# A thread has stalled when this share of the polls in this long found it blocked.
+STALL, STALLED_SHARE = 500 * MILLISECOND, 0.8
+MOST_POLLS_IN_A_STALL = STALL // FIRST_POLL_INTERVAL + 1
 
 
 @dataclass(eq=False)
@@ -50,14 +60,13 @@ class Followed:
 
 class Monitor:
     def __init__(self, folder: Path, root: int, launched: int, listener: Listener | None) -> None:
-        self.machine = LocalMachine()
         self.family = Family(root)
         self.followed: dict[int, Followed] = {}
         self.ran_out_of_room = False
         self._folder = folder
         self._launched = launched
         self._listener = listener
-        self._reader = StackReader()
+        self._reader, self._pipes = StackReader(), NamedPipes()
         self._live: list[Followed] = []
         self._next_read = self._next_family = 0
         self._until: int | None = None
@@ -87,8 +96,12 @@ class Monitor:
         while the process computes, as our own work then competes with it and finds nothing."""
         age = now - (each.records.process.start or self._launched)
         busy_for = min(age, now - each.watcher.last_blocked) if each.watcher else 0
-        shortest = FIRST_POLL_INTERVAL * (1 + (age > YOUNG) + len(self._live) // 4)
-        return max(shortest, age // 1000, min(busy_for // 25, POLL_INTERVAL_WHEN_BUSY))
+        shortest = FIRST_POLL_INTERVAL * (1 + (age > YOUNG) + len(self._live) // PROCESSES_PER_STEP)
+        return max(
+            shortest,
+            age // POLLS_PER_AGE,
+            min(busy_for // POLLS_PER_BUSY_TIME, POLL_INTERVAL_WHEN_BUSY),
+        )
 
     def _sleep(self, nanoseconds: int) -> None:
         waited_for = {
@@ -112,7 +125,7 @@ class Monitor:
         if each.watcher:
             each.watcher.poll_at_exit(now)
         self._release(each)
-        self._read(each)
+        self._read_the_rest(each)
         self.ran_out_of_room |= is_full(self._folder)
         # A job that starts children for hours would otherwise fill the folder.
         with suppress(OSError):
@@ -126,7 +139,7 @@ class Monitor:
 
     def _follow(self, pid: int) -> Followed:
         journal = JournalFile(self._folder / f"{pid}.journal")
-        each = self.followed[pid] = Followed(ProcessRecords(pid, self.machine), journal)
+        each = self.followed[pid] = Followed(ProcessRecords(pid), journal)
         self._live.append(each)
         self.family.add(pid)
         return each
@@ -134,9 +147,12 @@ class Monitor:
     def _watch(self, each: Followed) -> None:
         if each.watcher or each.ended is not None or not capabilities().has_proc:
             return
-        each.watcher = Watcher(each.records, self._reader, self.machine, lambda: self._read(each))
-        with suppress(AttributeError, OSError):
-            each.exit_descriptor = os.pidfd_open(each.records.process.pid)
+        each.watcher = Watcher(each.records, self._reader, self._pipes, lambda: self._read(each))
+        pid = each.records.process.pid
+        try:
+            each.exit_descriptor = os.pidfd_open(pid)
+        except (AttributeError, OSError) as error:
+            log.info("pid %d: its exit is timed by polling, as it has no pidfd: %s", pid, error)
 
     def _discover(self) -> None:
         for pid in pids_with_journals(self._folder) - self.followed.keys():
@@ -144,24 +160,31 @@ class Monitor:
 
     def _read(self, each: Followed) -> None:
         process = each.records.process
-        each.records.read(self._reported(each, each.journal.new_records()), self._until)
+        for texts in each.journal.new_records():
+            if record := each.records.take(texts, self._until):
+                self._react_to(record, each)
         if process.is_python:
             self._watch(each)
 
-    def _reported(self, each: Followed, records: Iterator[list[str]]) -> Iterator[list[str]]:
+    def _read_the_rest(self, each: Followed) -> None:
+        """Once its process has gone, a journal that ends inside a record was cut off."""
+        self._read(each)
+        if each.journal.ends_inside_a_record:
+            each.records.note_unreadable("the journal ends in the middle of it")
+
+    def _react_to(self, record: Record, each: Followed) -> None:
         process = each.records.process
-        for fields in records:
-            yield fields
-            kind = fields[0]
-            if kind == "forked" and (parent := self.followed.get(process.parent_pid or 0)):
-                each.records.inherit(parent.records)
-            if not self._listener or len(fields) < 5:
-                continue
-            if kind in ("import", "import-end"):
-                self._tell("import" if kind == "import" else "imported", fields[4], each)
-            elif process.has_probe and not each.announced:
-                each.announced = True
-                self._tell("process", " ".join(process.command), each)
+        if record.kind == "forked" and (parent := self.followed.get(process.parent_pid or 0)):
+            each.records.inherit(parent.records)
+        if not self._listener or not record.fields:
+            return
+        if record.kind in ("import", "import-end"):
+            self._tell(
+                "import" if record.kind == "import" else "imported", str(record.fields[0]), each
+            )
+        elif process.has_probe and not each.announced:
+            each.announced = True
+            self._tell("process", " ".join(process.command), each)
 
     def _read_all(self, now: int) -> None:
         for each in self._live:
@@ -172,16 +195,22 @@ class Monitor:
                 is_root = each.records.process.pid == self.family.root
                 self.note_exit(each, now if is_root else each.records.last_time or now)
             elif handle and each.records.process.is_python and now >= each.next_usage:
-                each.next_usage = now + 8 * self._poll_interval(each, now)
+                each.next_usage = now + POLLS_PER_USAGE_READING * self._poll_interval(each, now)
                 read_usage(each.records, handle)
             self._report_stall(each, now)
 
     def _report_stall(self, each: Followed, now: int) -> None:
         if not (each.watcher and each.announced):
             return
-        recent = [poll for poll in each.records.process.polls[-500:] if poll.time > now - STALL]
+        recent = [
+            poll
+            for poll in each.records.process.polls[-MOST_POLLS_IN_A_STALL:]
+            if poll.time > now - STALL
+        ]
         waits = [poll.blocked for poll in recent if poll.blocked]
-        is_stalled = now - each.records.process.start > STALL and len(waits) > 0.8 * len(recent)
+        is_stalled = now - each.records.process.start > STALL and len(waits) > STALLED_SHARE * len(
+            recent
+        )
         stall = describe_blocked(waits[-1]) if is_stalled else None
         if stall != each.stall:
             each.stall = stall
@@ -231,8 +260,8 @@ class Monitor:
         self.ran_out_of_room |= is_full(self._folder)
         self._discover()
         for each in self._live:
-            self._read(each)
             handle = self.family.members.get(each.records.process.pid)
             is_gone = self._until is None and not (handle and is_alive(handle))
+            (self._read_the_rest if is_gone else self._read)(each)
             each.ended = each.records.last_time or end if is_gone else end
             self._release(each)

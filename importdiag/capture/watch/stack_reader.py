@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from importdiag.capture.host.capabilities import reader_library
-from importdiag.capture.journal.files import NEXT_FIELD
 from importdiag.capture.journal.process_records import ProcessRecords
+from importdiag.capture.journal.records import NEXT_FIELD
 from importdiag.model.blocking import SOCKET_LINK
 from importdiag.model.stack import NO_STACK, Stack
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import subprocess
 import time
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from importdiag.capture.watch.strace_output import parse_strace
 from importdiag.model.recording import MILLISECOND, ProcessRecording, Recording, Span, Trace
 from importdiag.model.system_call import SystemCall
 
+log = logging.getLogger(__name__)
+
 # `-s 0` leaves out the contents of buffers. The calls that are left out are the observer's own.
 OPTIONS = [
     *("-q", "-ttt", "-T", "-y", "-i", "-s", "0", "-e", "signal=none", "-e"),
@@ -22,6 +25,9 @@ OBSERVERS_OWN = ('"/proc/self/cwd"', '"/proc/self/fd/', "libimportdiag_")
 # A burst follows this much kernel time that the hooks have not explained.
 UNEXPLAINED_STRETCH = 2000 * MILLISECOND
 BURST = 150 * MILLISECOND
+# In that stretch, this share of the samples must be in system calls that bypass libc.
+FEWEST_SAMPLES, PAST_LIBC_SHARE = 20, 0.2
+RECENT_SAMPLES, RECENT_POLLS = 1000, 20
 
 
 def why_strace_cannot_run() -> str | None:
@@ -51,8 +57,8 @@ def read_trace(
     def calls() -> Iterator[SystemCall]:
         deadline = None if time_limit_s is None else time.monotonic() + time_limit_s
         own = (str(folder), *OBSERVERS_OWN)
-        with open(folder / "strace.log", encoding="utf-8", errors="replace") as log:
-            for number, call in enumerate(parse_strace(log)):
+        with open(folder / "strace.log", encoding="utf-8", errors="replace") as output:
+            for number, call in enumerate(parse_strace(output)):
                 if deadline and number % 4096 == 0 and time.monotonic() > deadline:
                     trace.is_complete = False
                     return
@@ -61,6 +67,11 @@ def read_trace(
 
     trace = Trace(process, calls(), time.time_ns() - time.perf_counter_ns(), is_complete)
     return trace
+
+
+def read_burst(folder: Path, recording: Recording) -> Trace | None:
+    traced = (process for process in recording.processes if process.was_traced)
+    return next((read_trace(folder, process, is_complete=False) for process in traced), None)
 
 
 class Burst:
@@ -84,9 +95,10 @@ class Burst:
         main = next((process for process in processes if process.has_probe), None)
         if main and _is_busy_in_kernel(main, since=now - UNEXPLAINED_STRETCH):
             self._process, self._start = main, now
-            log = str(self._folder / "strace.log")
+            log.info("attaching strace to pid %d, whose calls bypass libc", main.pid)
+            output = str(self._folder / "strace.log")
             self._strace = subprocess.Popen(
-                ["strace", *OPTIONS, "-o", log, "-p", str(main.pid)],
+                ["strace", *OPTIONS, "-o", output, "-p", str(main.pid)],
                 stdin=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
             )
@@ -97,20 +109,25 @@ class Burst:
             self._strace.wait()
             self._strace, self._end = None, time.perf_counter_ns()
 
-    def mark(self, recording: Recording) -> None:
-        process, log = self._process, self._folder / "strace.log"
-        if process and log.exists() and log.stat().st_size:
+    def mark(self) -> None:
+        process, output = self._process, self._folder / "strace.log"
+        if process and output.exists() and output.stat().st_size:
             end = min(self._end, process.end)
             process.spans.append(Span("traced", "strace", process.main_thread, self._start, end))
-            recording.burst = read_trace(self._folder, process, is_complete=False)
+        elif process:
+            log.info("strace wrote nothing, so it was probably refused")
 
 
 def _is_busy_in_kernel(process: ProcessRecording, since: int) -> bool:
     if process.start > since or (process.listings and process.listings[-1].end > since):
         return False
-    samples = [sample for sample in process.samples[-1000:] if sample.time > since]
+    samples = [sample for sample in process.samples[-RECENT_SAMPLES:] if sample.time > since]
     # Attaching would cut a wait such as epoll_wait short, so the thread must be working.
-    is_working = not any(poll.blocked for poll in process.polls[-20:])
+    is_working = not any(poll.blocked for poll in process.polls[-RECENT_POLLS:])
     innermost = [sample.stack.native[:1] for sample in samples if sample.system_call]
     past_libc = sum(address.role == "library" for frames in innermost for address in frames)
-    return is_working and len(samples) >= 20 and past_libc >= len(samples) / 5
+    return (
+        is_working
+        and len(samples) >= FEWEST_SAMPLES
+        and past_libc >= PAST_LIBC_SHARE * len(samples)
+    )

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import psutil
 
-from importdiag.capture.host.machine import LocalMachine
+from importdiag.capture.host.mounts import NamedPipes
 from importdiag.capture.host.small_files import read_proc
 from importdiag.capture.journal.process_records import ProcessRecords
 from importdiag.capture.watch.blocked_calls import BlockedCalls, KernelCall
@@ -19,6 +19,8 @@ from importdiag.model.recording import MILLISECOND, Blocked, Poll, ThreadState
 
 # A wait on a lock that lasts this long is worth asking the other threads about.
 LONG_LOCK_WAIT = 10 * MILLISECOND
+# Fewer short waits on a lock than this cannot add up to a finding.
+FEW_LOCK_WAITS = 4
 MAX_OTHER_THREADS = 16
 SLEEPS = re.compile(rb"\nvoluntary_ctxt_switches:\s*(\d+)\n")
 BYTES_READ = re.compile(rb"\nread_bytes:\s*(\d+)\n")
@@ -38,7 +40,7 @@ class Watcher:
         self,
         records: ProcessRecords,
         reader: StackReader,
-        machine: LocalMachine,
+        pipes: NamedPipes,
         catch_up: Callable[[], None],
     ) -> None:
         """`catch_up` reads the journal, which says where the stacks and libraries are."""
@@ -47,7 +49,7 @@ class Watcher:
         self.blocked: Blocked | None = None
         self.blocked_since = self.last_blocked = 0
         self.sees_calls = False
-        self._reader, self._machine = reader, machine
+        self._reader, self._pipes = reader, pipes
         self._catch_up = catch_up
         self._calls = BlockedCalls(self.process.pid)
         self._task = f"/proc/{self.process.pid}/task/{self.process.pid}"
@@ -75,7 +77,7 @@ class Watcher:
             if self.blocked and self.blocked.kind == "lock":
                 self._lock_waits += 1
                 # No wait for the GIL is long, but many add up. Ever fewer of them are looked into.
-                if self._lock_waits >= 4 and self._lock_waits.bit_count() == 1:
+                if self._lock_waits >= FEW_LOCK_WAITS and self._lock_waits.bit_count() == 1:
                     self.blocked.other_threads += self._other_threads()
         elif self.blocked and self.blocked.kind == "lock" and now >= self._next_look_at_others:
             self._next_look_at_others = now + (now - self.blocked_since) // 2
@@ -134,7 +136,7 @@ class Watcher:
         if (
             blocked.kind == "file"
             and _state_letter(read_proc(f"{task}/stat")) == b"S"
-            and self._machine.is_named_pipe(blocked.subject or "")
+            and (blocked.subject or "") in self._pipes
         ):
             blocked.kind = "pipe"
         return blocked

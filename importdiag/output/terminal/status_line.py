@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from importdiag.model.progress import Progress
 from importdiag.model.units import duration, shortened
+from importdiag.output.log import is_logging
 from importdiag.output.text import printable
 
 ERASE = b"\r\x1b[K"
@@ -18,7 +19,8 @@ REDRAW_S = 0.1
 
 def can_show_status() -> bool:
     is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM", "dumb") == "dumb"
-    return os.isatty(STANDARD_ERROR) and not is_plain
+    # The log's lines would land in the middle of it.
+    return os.isatty(STANDARD_ERROR) and not (is_plain or is_logging())
 
 
 class StatusLine:

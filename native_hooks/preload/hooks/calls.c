@@ -43,7 +43,7 @@ static int64_t inode_of(int socket) {
 static void record_peer(int64_t inode, const void *address, size_t size) {
     char buffer[ADDRESS_SIZE];
     const char *peer = describe_address(address, size, TEXT_IN(buffer));
-    if (*peer) record_call("connect", peer, inode);
+    if (*peer) record_connection(peer, inode);
 }
 
 HOOK(int, connect, int socket, const void *address, socklen_t size) {
@@ -87,9 +87,9 @@ static const char *unless_numeric(long name) {
         char buffer[ADDRESS_SIZE] __attribute__((unused));                                         \
         const char *host = observing && a ? subject : NULL;                                        \
         if (!host) return REAL(name)(ANY_ARGUMENTS, g, h);                                         \
-        record_call("resolve", host, 0);                                                           \
+        bool was_recorded = record_call("resolve", host);                                          \
         long result = REAL(name)(ANY_ARGUMENTS, g, h);                                             \
-        record_return();                                                                           \
+        if (was_recorded) record_resolved();                                                       \
         return result;                                                                             \
     }
 HOOK_RESOLVER(getaddrinfo, unless_numeric(a))
@@ -110,21 +110,19 @@ static const char *join_words(char *const *words, struct text text) {
 #define HOOK_SPAWN(name)                                                                           \
     HOOK_VERSION("GLIBC_2.15", int, name, ANY_PARAMETERS) {                                        \
         char buffer[PATH_SIZE];                                                                    \
-        if (observing) record_call("spawn", join_words((char *const *)e, TEXT_IN(buffer)), 0);     \
+        if (observing) record_call("spawn", join_words((char *const *)e, TEXT_IN(buffer)));        \
         return REAL(name)(ANY_ARGUMENTS);                                                          \
     }
 HOOK_SPAWN(posix_spawn)
 HOOK_SPAWN(posix_spawnp)
 
-enum { SHELL_LINE = 1 };
-
 HOOK(int, system, const char *command) {
-    if (command) record_call("spawn", command, SHELL_LINE);
+    if (command) record_call("shell", command);
     return REAL(system)(command);
 }
 
 HOOK(void *, popen, const char *command, const char *mode) {
-    record_call("spawn", command, SHELL_LINE);
+    record_call("shell", command);
     return REAL(popen)(command, mode);
 }
 
@@ -132,7 +130,7 @@ HOOK(void *, popen, const char *command, const char *mode) {
 static void record_sleep(void) {
     static int sleeps;
     paths_note_sleep();
-    if (is_main_thread && sleeps < MAX_SLEEPS) record_call("sleep", "", sleeps++);
+    if (is_main_thread && sleeps < MAX_SLEEPS) sleeps += record_call("sleep", "");
 }
 
 #define HOOK_SLEEP(name)                                                                           \

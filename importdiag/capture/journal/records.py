@@ -1,0 +1,126 @@
+"""Every kind of journal record, with its fields.
+
+A record is its kind, the wall clock, the thread's CPU clock (-1 if it was not read), the thread's
+id, and then the fields that are listed here. Times are in nanoseconds. A Python stack's items are
+frames, whose parts are the file, the line and the function. A native stack's items are addresses,
+whose parts are the library and the offset.
+
+Each kind is taken by the `on_` method of that name in one of the `*_records` modules.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+END_OF_RECORD, NEXT_FIELD, NEXT_ITEM, NEXT_PART = "\x1e", "\x1f", "\x1d", "\x1c"
+HEAD_FIELDS = 4
+
+
+def items(field: str) -> list[str]:
+    return field.split(NEXT_ITEM) if field else []
+
+
+def _numbers(field: str) -> list[int]:
+    return list(map(int, items(field)))
+
+
+def _number_if_any(field: str) -> int | None:
+    return int(field) if field.removeprefix("-").isdecimal() else None
+
+
+def _flag(field: str) -> bool:
+    return bool(int(field))
+
+
+Fields = dict[str, Callable[[str], object]]
+
+_STACKS: Fields = {"python": str, "native": str}
+_BEGUN: Fields = {"start": int, "start_cpu": int}
+_PROCESS: Fields = {
+    "parent_pid": int, "version": str, "executable": str, "command": items, "folder": str,
+    "abilities": items, "rank": _number_if_any, "preloaded": str,
+}  # fmt: skip
+
+RECORDS: dict[str, Fields] = {
+    # The auditor tells of each program, and of the loader's work on each library.
+    "exec": {"parent_pid": int, "command": items},
+    "search": {"name": str},
+    "not-found": {"tries": int, "tries_in_variable": int},
+    "mapped": {
+        "name": str, "path": str, "address": int, "last_try": int, "tries": int,
+        "tries_in_variable": int, "relocation_weight": int, "has_constructors": _flag,
+    },
+    "all-mapped": {},
+    "unloaded": {},
+    "init": {"name": str},
+    "constructor": {"name": str, "offset": int, "start": int},
+    "init-end": {"name": str, "count": int},
+    # The preloaded library tells of itself, and of what it samples and intercepts.
+    "hooks": {"map_address": int, "program": str},
+    "sampler": {"signal": int},
+    "sample": {
+        **_STACKS, "system_call": int, "path": str, "in_callback": _flag, "hook": str, "cost": int,
+    },
+    "listing": {"root": str, "missing": str, **_STACKS},
+    "listed": {"root": str, "folders": int, "entries": int},
+    "importtime": {"line": str},
+    "exit": {},
+    # Calls that are about to be made, from libc's hooks or from audit events.
+    "spawn": {"command": str, **_STACKS},
+    "shell": {"line": str, **_STACKS},
+    "connect": {"peer": str, "inode": int, **_STACKS},
+    "resolve": {"host": str, **_STACKS},
+    "resolved": {},
+    "sleep": {"subject": str, **_STACKS},
+    "dlopen": {"name": str, **_STACKS},
+    "hook": {"installer": str, **_STACKS},
+    "list": {"folder": str, **_STACKS},
+    # The probe tells of the process's life.
+    "observer": {},
+    "python": _PROCESS,
+    "forked": _PROCESS,
+    "worker": {"name": str, "function": str, "number": _number_if_any},
+    "site-hook": {"path": str},
+    "main": {},
+    "script-compiled": {"path": str},
+    "tracemalloc": {},
+    "gc": {**_BEGUN, "generation": str},
+    "error": {"kind": str, "message": str, "place": str},
+    "finished": {},
+    # The probe tells of each import and its phases.
+    "import": {"name": str, "asked_by": str},
+    "import-end": {"name": str, "error": str},
+    "by-hand": {"origin": str},
+    "path": {"entries": str},
+    "finders": {"names": items},
+    "find": {**_BEGUN, "name": str, "origin": str, "asked_at": _numbers},
+    "bytecode": _BEGUN,
+    "compile": {"path": str, "cache": str, "was_stale": _flag, "may_write": _flag},
+    # `begin` opens the spans in PLAIN_SPANS, and `end` closes those and a compile.
+    "begin": {"kind": str, "name": str},
+    "end": {"kind": str, "name": str},
+}  # fmt: skip
+
+
+class Record(NamedTuple):
+    kind: str
+    time: int
+    cpu: int
+    thread: int
+    fields: list[object]
+
+
+def parse_record(texts: Sequence[str]) -> Record:
+    """Raises ValueError. The message never quotes a field, which could hold a secret."""
+    kind = texts[0]
+    if kind not in RECORDS:
+        raise ValueError("its kind is unknown")
+    parsers = RECORDS[kind].values()
+    if len(texts) != HEAD_FIELDS + len(parsers):
+        raise ValueError(f"{kind} has {len(texts)} fields, not {HEAD_FIELDS + len(parsers)}")
+    try:
+        fields = [parse(text) for parse, text in zip(parsers, texts[HEAD_FIELDS:], strict=True)]
+        return Record(kind, int(texts[1]), int(texts[2]), int(texts[3]), fields)
+    except ValueError:
+        raise ValueError(f"{kind} has text in place of a number") from None

@@ -1,0 +1,51 @@
+"""Decodes the stacks in a journal's records."""
+
+from __future__ import annotations
+
+from importdiag.capture.journal.records import NEXT_PART, items
+from importdiag.model.stack import GENERATED_CODE, NO_STACK, Address, Frame, Stack, role_of_library
+
+
+class StackDecoder:
+    """Decodes one process's stacks. Equal frames are shared, as a long run repeats most."""
+
+    def __init__(self) -> None:
+        self.program = ""
+        # The loader keeps a library's name as it was given, which may be relative.
+        self.absolute_paths: dict[str, str] = {}
+        # Every address that was seen, so that all can be named when the run is over.
+        self.addresses: set[Address] = set()
+        self._frames: dict[str, Frame] = {}
+        self._by_text: dict[str, Address | None] = {}
+
+    def stack(self, python: str, native: str) -> Stack:
+        if not (python or native):
+            return NO_STACK
+        addresses = map(self.address, items(native))
+        return Stack(self.frames(python), tuple(filter(None, addresses)))
+
+    def frames(self, field: str) -> tuple[Frame, ...]:
+        return tuple(filter(None, map(self._frame, items(field))))
+
+    def _frame(self, text: str) -> Frame | None:
+        if text not in self._frames:
+            match text.split(NEXT_PART):
+                case [file, line, function] if line.isdecimal():
+                    self._frames[text] = Frame(file, int(line), function)
+        return self._frames.get(text)
+
+    def address(self, text: str) -> Address | None:
+        """None for a frame of importdiag's own, or one that was cut off."""
+        if text not in self._by_text:
+            name, _, offset = text.partition(NEXT_PART)
+            is_wanted = offset.isdecimal() and "libimportdiag_" not in name
+            self._by_text[text] = self.locate(name, int(offset)) if is_wanted else None
+        return self._by_text[text]
+
+    def locate(self, name: str, offset: int) -> Address:
+        path = self.absolute_paths.get(name, name) or self.program
+        if name == "?":
+            path = GENERATED_CODE
+        address = Address(path, offset, role_of_library(name))
+        self.addresses.add(address)
+        return address

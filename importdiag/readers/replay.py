@@ -1,0 +1,37 @@
+"""Makes the report of a saved recording, by analysing it afresh."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from importdiag import __version__
+from importdiag.analysis.runs import report_of
+from importdiag.fixes.candidates import count_candidates
+from importdiag.model.errors import InputError
+from importdiag.model.recording_json import from_document
+from importdiag.model.report import Report
+
+log = logging.getLogger(__name__)
+
+
+def replay(document: dict[str, Any]) -> Report:
+    measurement = from_document(document)
+    log.info("analysing a recording made by importdiag %s", measurement.tool_version)
+    try:
+        report = report_of(measurement)
+    except Exception as error:
+        # Values that each look right can contradict one another in more ways than are checked.
+        log.info("the analysis failed", exc_info=True)
+        raise InputError(
+            f"the recording cannot be analysed ({type(error).__name__}). If it was not edited, "
+            "please report that; -v shows where"
+        ) from None
+    variables = measurement.environment.variables if measurement.environment else {}
+    report.candidates, report.tool_version = count_candidates(report, variables), __version__
+    if measurement.tool_version != __version__:
+        report.notes.append(
+            f"importdiag {measurement.tool_version} recorded this run, and {__version__} "
+            "analysed it."
+        )
+    return report
