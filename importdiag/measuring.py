@@ -12,7 +12,6 @@ from threading import Event
 from types import NoneType
 
 from importdiag import __version__
-from importdiag.analysis.case import is_worth_showing
 from importdiag.analysis.report import analyse
 from importdiag.analysis.runs import median_position, whole_report
 from importdiag.analysis.syscalls import summarise_trace
@@ -25,6 +24,7 @@ from importdiag.capture.run import Audience, record
 from importdiag.capture.watch import tracing
 from importdiag.fixes.candidates import count_candidates
 from importdiag.model.errors import UsageError
+from importdiag.model.kinds import is_worth_showing
 from importdiag.model.progress import Listener, Progress
 from importdiag.model.recording import Measurement, Recording, TraceSummary
 from importdiag.model.report import Report

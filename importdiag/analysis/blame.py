@@ -137,12 +137,13 @@ def claim(
     subject: str | None = None,
     count: int | None = None,
     evidence: Sequence[str] = (),
+    mechanism: str | None = None,
 ) -> Claim:
     """`site` is None for a finding that no one module is to blame for."""
     sides = (side for side in grouped(slices, lambda each: each.side) if side != "system")
     default = "native" if site and site.caller else "python"
     finding = Finding(kind, next(sides, default), round(total_ms(slices), 3), title)  # type: ignore[arg-type]
-    finding.subject, finding.count = subject, count
+    finding.subject, finding.count, finding.mechanism = subject, count, mechanism
     finding.advice, finding.evidence = advice, list(evidence)
     if site:
         finding.module = site.module

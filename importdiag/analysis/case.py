@@ -11,17 +11,18 @@ from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.ledger.walks import Walk
 from importdiag.analysis.module_names import ModuleNames
+from importdiag.model.kinds import is_worth_showing
 from importdiag.model.recording import MILLISECOND, ProcessRecording, Recording
 from importdiag.model.report import Finding, Process
 
 Key = TypeVar("Key", bound=Hashable)
 
-SHOWN_FROM_MS = 20
-SHOWN_FROM_SHARE = 0.03
 
+class Wording(NamedTuple):
+    """A finding's words. The log readers take them from the rules too."""
 
-def is_worth_showing(ms: float, wall_ms: float) -> bool:
-    return ms >= max(SHOWN_FROM_MS, SHOWN_FROM_SHARE * wall_ms)
+    title: str
+    advice: str
 
 
 class Claim(NamedTuple):

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.ledger.timeline import Slice
-from importdiag.analysis.roles import FORK_SERVER, TRACKER, role_of
+from importdiag.analysis.roles import HELPER_KINDS, role_of
 from importdiag.model.recording import ProcessRecording
-from importdiag.model.report import Finding
-
-# A worker with nothing to do waits in one of these.
-IDLE_CALLS = ("read", "futex", "poll", "ppoll", "epoll_wait", "epoll_pwait")
+from importdiag.model.report import Finding, Mechanism, RoleKind
 
 
 def child_waited_for(case: Case, each: Slice) -> ProcessRecording | None:
@@ -18,9 +15,9 @@ def child_waited_for(case: Case, each: Slice) -> ProcessRecording | None:
     pids = each.blocked.children if each.blocked else ()
     known = filter(None, map(case.recording.by_pid.get, pids))
     children = [_started_for(case, process) for process in known]
-    servers = [child for child in children if role_of(child, None) == FORK_SERVER]
+    servers = [child for child in children if role_of(child).kind == RoleKind.FORK_SERVER]
     served = (case.recording.by_pid[pid] for server in servers for pid in server.python_children)
-    workers = [child for child in children if role_of(child, None) not in (FORK_SERVER, TRACKER)]
+    workers = [child for child in children if role_of(child).kind not in HELPER_KINDS]
     workers += [child for child in served if child.start < each.end and each.start < child.end]
     return max(workers or servers or children, key=lambda child: child.end, default=None)
 
@@ -31,14 +28,14 @@ def cause_in(case: Case, child: ProcessRecording) -> Finding | None:
     below = (case.others[each.pid] for each in pythons if child in _line_of_descent(case, each))
     python = case.others.get(child.pid) or max(below, key=lambda each: each.wall_ms, default=None)
     findings = python.findings if python else []
-    if child.worker or role_of(child, None) in (FORK_SERVER, TRACKER):
+    if child.worker or role_of(child).kind in HELPER_KINDS:
         findings = [each for each in findings if not _is_idling(each)]
     return next(iter(findings), None)
 
 
 def _is_idling(finding: Finding) -> bool:
     return finding.module == "__main__" and (
-        finding.subject in IDLE_CALLS or finding.kind == "subprocess"
+        finding.mechanism == Mechanism.IDLE or finding.kind == "subprocess"
     )
 
 

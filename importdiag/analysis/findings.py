@@ -4,49 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from importlib import import_module
+from typing import Any, NamedTuple
 
-from importdiag.analysis.case import Case, Claim, is_worth_showing
+from importdiag.analysis.case import Case, Claim
 from importdiag.analysis.known_packages import add_known_advice
 from importdiag.analysis.ledger.timeline import Slice
 from importdiag.analysis.pooling import pooled
-from importdiag.analysis.rules import (
-    cold_cache,
-    cpu_contention,
-    fs_walk,
-    gc,
-    hang,
-    heavy_import,
-    link,
-    many_modules,
-    native_call,
-    native_constructor,
-    network,
-    no_bytecode,
-    python_hotspot,
-    search_path,
-    shutdown,
-    site_hook,
-    slow_filesystem,
-    subprocess,
-    trace_hook,
-    wait,
+from importdiag.analysis.rules import hang
+from importdiag.model.kinds import KINDS, is_worth_showing
+from importdiag.model.report import Finding, Process
+
+
+def _rule(module: str) -> Callable[[Any], Any]:
+    find: Callable[[Any], Any] = import_module(f"importdiag.analysis.rules.{module}").find
+    return find
+
+
+RULES: Sequence[Callable[[Case], Iterable[Claim]]] = (
+    *(_rule(kind.rule) for kind in KINDS if kind.scope == "process"),
+    *(_rule(kind.last_rule) for kind in KINDS if kind.last_rule),
 )
-from importdiag.model.report import Finding
-
-Rule = Callable[[Case], Iterable[Claim]]
-
-RULES: Sequence[Rule] = (
-    # The setting that caused the work.
-    trace_hook.find, site_hook.find, search_path.find, no_bytecode.find,
-    # What the work was.
-    fs_walk.find, subprocess.find, network.find, slow_filesystem.find, cold_cache.find, wait.find,
-    cpu_contention.find, gc.find,
-    # Where it ran.
-    native_constructor.find, link.find, native_call.find, python_hotspot.find, shutdown.find,
-    # Whatever is left of a dependency, and then of any package.
-    heavy_import.find, many_modules.find,
-)  # fmt: skip
+RULES_ACROSS_PROCESSES: Sequence[Callable[[Sequence[Process]], Iterable[Finding]]] = tuple(
+    _rule(kind.rule) for kind in KINDS if kind.scope == "all-processes"
+)
 MOST_MINOR = 200
 
 
@@ -63,6 +44,12 @@ def diagnose(case: Case) -> Findings:
     cause = next(iter(_apply_rules(case, stuck).shown), None)
     shown, minor = _apply_rules(case, case.timeline[: len(case.timeline) - len(stuck)])
     return Findings(_ranked([hang.describe(case, stuck, cause), *shown]), minor)
+
+
+def findings_of_run(processes: Sequence[Process]) -> list[Finding]:
+    """The main process's own, and those that are about all the processes together."""
+    across = (finding for rule in RULES_ACROSS_PROCESSES for finding in rule(processes))
+    return _ranked([*processes[0].findings, *across])
 
 
 def _apply_rules(case: Case, slices: Sequence[Slice]) -> Findings:

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from importdiag.analysis.case import is_worth_showing
+from importdiag.model.kinds import is_worth_showing
 from importdiag.model.recording import MILLISECOND, Recording
 from importdiag.model.report import Process
 from importdiag.model.units import counted, duration
 
 # The probe's limit.
 MOST_IMPORTS = 200_000
+# The two timers differ on an import by more than both of these.
+DIFFERENT_MS, DIFFERENT_SHARE = 1, 0.02
+# That gets a note on more imports than both of these.
+FEW_APART, APART_SHARE = 3, 0.05
 
 
 def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str]:
@@ -65,7 +69,7 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
         )
     compared = [row for row in described.imports if row.importtime_ms is not None]
     apart = [row for row in compared if _differs(row.total_ms, row.importtime_ms or 0)]
-    if len(apart) > max(3, len(compared) / 20):
+    if len(apart) > max(FEW_APART, APART_SHARE * len(compared)):
         yield (
             f"-X importtime disagrees with the probe on {len(apart)} of {len(compared)} imports, "
             "so single modules' times are less sure than usual. Threads or a busy machine do that."
@@ -73,4 +77,4 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
 
 
 def _differs(ours: float, theirs: float) -> bool:
-    return abs(ours - theirs) > max(1, 0.02 * theirs)
+    return abs(ours - theirs) > max(DIFFERENT_MS, DIFFERENT_SHARE * theirs)

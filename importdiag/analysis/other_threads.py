@@ -11,6 +11,11 @@ from importdiag.analysis.ledger.timeline import Slice
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.blocking import describe_blocked
 
+# A pool's threads spin for a while after their start, with no stack to be seen. A look that finds
+# a stack or a blocking call counts for this many of those.
+WEIGHT_OF_A_CLEAR_LOOK = 10
+MOST_NAMED = 3
+
 
 def thread_evidence(case: Case, slices: Sequence[Slice]) -> list[str]:
     return [f"A thread was {doing}." for doing in other_threads_doing(case, slices)]
@@ -30,8 +35,7 @@ def other_threads_doing(case: Case, slices: Sequence[Slice]) -> list[str]:
                 place = case.recording.machine.symbol(thread.stack.foreign[0])
             else:
                 place = f"thread {thread.name!r}"
-            # A pool's threads spin for a while after their start, with no stack to be seen.
-            weight = 10 if thread.stack.python or thread.blocked else 1
+            weight = WEIGHT_OF_A_CLEAR_LOOK if thread.stack.python or thread.blocked else 1
             state = describe_blocked(thread.blocked) if thread.blocked else "running"
             seen[f"{state} in {place}"] += weight
-    return [doing for doing, _ in seen.most_common(3)]
+    return [doing for doing, _ in seen.most_common(MOST_NAMED)]

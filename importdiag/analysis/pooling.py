@@ -7,17 +7,17 @@ from dataclasses import replace
 
 from importdiag.analysis.case import Case, Claim, Key
 from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.model.kinds import kind_named
 from importdiag.model.units import duration
 
 # The least time, and share of the whole, for a pool. It has no one fix, so it must be larger than
 # a single finding; and larger still where it is only what is left of any import.
 FOR_A_MECHANISM, FOR_PLAIN_IMPORTS = (50, 0.1), (100, 0.25)
-PLAIN_KINDS = ("heavy-import", "python-hotspot")
 MOST_LISTED, MOST_SUBJECTS = 5, 50
 
 
 def adds_up(case: Case, kind: str, ms: float) -> bool:
-    least_ms, least_share = FOR_PLAIN_IMPORTS if kind in PLAIN_KINDS else FOR_A_MECHANISM
+    least_ms, least_share = FOR_PLAIN_IMPORTS if kind_named(kind).is_plain else FOR_A_MECHANISM
     return ms >= max(least_ms, least_share * case.wall_ms)
 
 
@@ -43,6 +43,7 @@ def pooled(case: Case, small: Sequence[Claim]) -> Claim | None:
         ms=round(total_ms(slices), 3),
         title=f"{findings[0].title}, and {len(findings) - 1:,} more like it",
         count=len(findings),
+        child_kind=None,
         subjects=list(subjects)[:MOST_SUBJECTS],
         evidence=[f"{duration(each.ms)}: {each.title}" for each in findings[:MOST_LISTED]],
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.events import timeline_events
-from importdiag.analysis.findings import diagnose
+from importdiag.analysis.findings import diagnose, findings_of_run
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.nesting import with_packages_first
 from importdiag.analysis.ledger.timeline import build_timeline, ledger_of, program_start, to_ms
@@ -17,8 +17,7 @@ from importdiag.analysis.ledger.walks import find_walks
 from importdiag.analysis.libraries import library_rows
 from importdiag.analysis.module_names import ModuleNames
 from importdiag.analysis.notes import notes_on
-from importdiag.analysis.roles import role_of
-from importdiag.analysis.rules import repeated_import
+from importdiag.analysis.roles import MAIN, role_of
 from importdiag.analysis.rules.hang import thread_rows
 from importdiag.analysis.syscalls import unexplained_kernel_ms
 from importdiag.model.paths import absolute_path
@@ -55,12 +54,11 @@ def analyse(recording: Recording) -> Analysis:
     processes = [_describe(case), *(described[process.pid] for process in pythons)]
 
     first = processes[0]
-    findings = [*first.findings, *repeated_import.find(processes)]
     report = Report(
         status=recording.status,
         wall_ms=first.wall_ms,
         ledger=first.ledger,
-        findings=sorted(findings, key=lambda finding: -finding.ms),
+        findings=findings_of_run(processes),
         processes=processes,
         notes=[*recording.notes, *notes_on(recording, processes)],
         target=recording.target,
@@ -106,14 +104,14 @@ def _open_case(
 def _describe(case: Case) -> Process:
     recording, process = case.recording, case.process
     origin, is_main = recording.processes[0].start, process is recording.processes[0]
-    parent = recording.by_pid.get(process.parent_pid)
+    role = MAIN if is_main else role_of(process, recording.by_pid.get(process.parent_pid))
     shown, minor = diagnose(case) if process.has_probe or process.has_hooks else ([], [])
     slices = [*case.timeline, *case.in_other_threads]
     begun = program_start(process)
     step = len(process.memory) // MOST_MEMORY_READINGS + 1
     return Process(
         pid=process.pid,
-        role="main" if is_main else role_of(process, parent),
+        role=role.name,
         wall_ms=to_ms(process.end - process.start),
         imports=case.imports.rows(process, slices, origin),
         libraries=library_rows(process, case.imports, slices, recording.machine),
@@ -135,6 +133,8 @@ def _describe(case: Case) -> Process:
             for time, resident in process.memory[::step]
         ],
         threads=thread_rows(case),
+        role_kind=role.kind,
+        role_number=role.number,
     )
 
 

@@ -4,31 +4,51 @@ from __future__ import annotations
 
 import os
 import re
+from typing import NamedTuple
 
-from importdiag.model.recording import ProcessRecording
+from importdiag.model.recording import ProcessRecording, Worker
+from importdiag.model.report import RoleKind
 from importdiag.model.units import shortened
 
+
+class Role(NamedTuple):
+    kind: str
+    name: str
+    number: int | None = None
+
+
+MAIN = Role(RoleKind.MAIN, "main")
 # What the helpers of multiprocessing and its forks have on their command line.
-TRACKER, FORK_SERVER = "resource tracker", "fork server"
-HELPERS = {".resource_tracker": TRACKER, "multiprocessing.forkserver": FORK_SERVER}
+HELPERS = {
+    ".resource_tracker": Role(RoleKind.TRACKER, "resource tracker"),
+    "multiprocessing.forkserver": Role(RoleKind.FORK_SERVER, "fork server"),
+}
+HELPER_KINDS = tuple(role.kind for role in HELPERS.values())
 
 
-def role_of(process: ProcessRecording, parent: ProcessRecording | None) -> str:
-    if worker := process.worker:
-        if worker.number is None:
-            return f"worker {worker.name}"
-        if worker.function.startswith("torch.utils.data."):
-            return f"DataLoader worker {worker.number}"
-        is_rank = worker.function.startswith(("torch.multiprocessing.", "torch.distributed."))
-        return f"{'rank' if is_rank else 'worker'} {worker.number}"
+def role_of(process: ProcessRecording, parent: ProcessRecording | None = None) -> Role:
+    if process.worker:
+        return _role_of_worker(process.worker)
     if process.was_forked:
-        return "fork"
+        return Role(RoleKind.FORK, "fork")
     command = " ".join(process.command)
     if helper := next((role for sign, role in HELPERS.items() if sign in command), None):
         return helper
     if process.rank is not None and (parent is None or parent.rank != process.rank):
-        return f"rank {process.rank}"
-    return "worker" if "multiprocessing.spawn" in command else short_command(command, 40) or "child"
+        return Role(RoleKind.RANK, f"rank {process.rank}", process.rank)
+    if "multiprocessing.spawn" in command:
+        return Role(RoleKind.WORKER, "worker")
+    return Role(RoleKind.OTHER, short_command(command, 40) or "child")
+
+
+def _role_of_worker(worker: Worker) -> Role:
+    if worker.number is None:
+        return Role(RoleKind.WORKER, f"worker {worker.name}")
+    if worker.function.startswith("torch.utils.data."):
+        return Role(RoleKind.DATA_LOADER, f"DataLoader worker {worker.number}", worker.number)
+    if worker.function.startswith(("torch.multiprocessing.", "torch.distributed.")):
+        return Role(RoleKind.RANK, f"rank {worker.number}", worker.number)
+    return Role(RoleKind.WORKER, f"worker {worker.number}", worker.number)
 
 
 def short_command(command: str, limit: int) -> str:

@@ -8,15 +8,12 @@ from fnmatch import fnmatchcase
 from importdiag.check.budget import Budget
 from importdiag.check.problems import Explainer, programs_imports
 from importdiag.check.result import RuleResult
+from importdiag.model.kinds import SHOWN_FROM, Kind, kind_named
 from importdiag.model.report import Finding, Report
 from importdiag.model.units import counted
 
 NO_HOOKS = "the native hooks did not run (see `importdiag doctor`)"
-NEED_HOOKS = (
-    "fs-walk", "subprocess", "network", "wait", "link", "native-constructor", "native-call",
-    "trace-hook",
-)  # fmt: skip
-NEED_BLOCKED_CALLS = ("slow-filesystem", "cold-cache", "cpu-contention")
+WHY_MISSING = {"native_hooks": NO_HOOKS, "blocked_calls": "/proc could not be read"}
 
 
 def check_exact_rules(budget: Budget, report: Report, explainer: Explainer) -> Iterator[RuleResult]:
@@ -30,7 +27,7 @@ def check_exact_rules(budget: Budget, report: Report, explainer: Explainer) -> I
 
 def findings_of_any_length(report: Report) -> Iterator[Finding]:
     """What a site hook does is the installation's doing, so only the hook itself is given."""
-    yield from (each for each in report.findings if each.kind == "repeated-import")
+    yield from (each for each in report.findings if kind_named(each.kind).scope == "all-processes")
     for process in report.processes:
         early = {row.name for row in process.imports if row.at_start_up}
         for finding in (*process.findings, *process.minor_findings):
@@ -85,11 +82,16 @@ def _forbid_findings(kinds: Sequence[str], report: Report, explainer: Explainer)
     if found := [each for each in findings_of_any_length(report) if each.kind in kinds]:
         summary = f"found {', '.join(dict.fromkeys(each.kind for each in found))}"
         return RuleResult(rule, "fail", summary, [explainer.of_finding(each) for each in found])
-    for works, needing, reason in (
-        (report.collectors.native_hooks, NEED_HOOKS, NO_HOOKS),
-        (report.collectors.blocked_calls, NEED_BLOCKED_CALLS, "/proc could not be read"),
-    ):
-        if not works and (blind := [kind for kind in kinds if kind in needing]):
+    for collector, reason in WHY_MISSING.items():
+        blind = [kind for kind in kinds if kind_named(kind).needs == collector]
+        if blind and not getattr(report.collectors, collector):
             summary = f"none seen, but {', '.join(blind)} cannot be ruled out: {reason}"
             return RuleResult(rule, "unchecked", summary)
-    return RuleResult(rule, "pass", f"no {', '.join(kinds)}")
+    summary = f"no {', '.join(kinds)}"
+    if timed := [kind for kind in kinds if _needs_time_to_be_seen(kind_named(kind))]:
+        summary += f"; {', '.join(timed)} would count only from {SHOWN_FROM} of the run"
+    return RuleResult(rule, "pass", summary)
+
+
+def _needs_time_to_be_seen(kind: Kind) -> bool:
+    return not kind.at_any_duration and kind.scope != "stuck"

@@ -16,6 +16,7 @@ from importdiag.check.problems import Explainer, programs_imports
 from importdiag.check.result import Problem, RuleResult
 from importdiag.diff.comparing import library_name
 from importdiag.model.imports import chain_to, package_of
+from importdiag.model.kinds import kind_named
 from importdiag.model.paths import (
     below_site_packages,
     below_standard_library,
@@ -29,7 +30,6 @@ from importdiag.model.units import counted
 UPDATE = "importdiag check --update"
 # The kernel picks such a port anew for each run.
 LOCAL_PORT = re.compile(r"^(127\.0\.0\.1|\[::1\]|localhost):(?:3[2-9]|[4-6]\d)\d{3}$")
-SECTION_OF_KIND = {"subprocess": "children", "network": "connections", "fs-walk": "walks"}
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Footprint:
 
     def _add_findings(self) -> None:
         for finding in findings_of_any_length(self._report):
-            if section := SECTION_OF_KIND.get(finding.kind):
+            if section := kind_named(finding.kind).lock_section:
                 for subject in [finding.subject or ""] if section == "walks" else finding.subjects:
                     item = self._portable(section, subject)
                     self._add(section, item, self._explainer.of_finding(finding))

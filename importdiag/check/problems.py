@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importdiag.check.result import Problem
 from importdiag.diff.comparing import compare, own_ms
 from importdiag.model.imports import chain_to, package_of
+from importdiag.model.kinds import kind_named
 from importdiag.model.paths import is_installed, is_within
 from importdiag.model.report import Finding, Import, ImportStep, Process, Report
 from importdiag.model.units import counted, duration
@@ -16,8 +17,6 @@ from importdiag.model.units import counted, duration
 MOST_CAUSES = 3
 # A cause must be this large a part of the time, or of the growth, to be named.
 LEAST_SHARE = 0.15
-# No change to the code would cure these, or they are not part of the time that is budgeted.
-OUTSIDE_THE_BUDGET = ("cpu-contention", "shutdown", "site-hook")
 
 
 def programs_imports(process: Process) -> dict[str, int]:
@@ -92,7 +91,7 @@ class Explainer:
         process = report.main
         first = programs_imports(process)
         least = LEAST_SHARE * sum(own_ms(process.imports[index]) for index in first.values())
-        findings = [each for each in report.findings if each.kind not in OUTSIDE_THE_BUDGET]
+        findings = [each for each in report.findings if kind_named(each.kind).explains_max_ms]
         if named := [each for each in findings if each.ms >= least]:
             return [self.of_finding(each) for each in named[:MOST_CAUSES]]
         costs: dict[int, float] = defaultdict(float)
@@ -149,6 +148,7 @@ def _finding_in(report: Report, module: str, grown_ms: float) -> Finding | None:
         for each in (*report.findings, *report.main.minor_findings)
         if each.module == module
         and each.ms >= grown_ms / 2
-        and each.kind not in (*OUTSIDE_THE_BUDGET, "heavy-import")
+        and kind_named(each.kind).explains_max_ms
+        and each.kind != "heavy-import"
     ]
     return min(findings, key=lambda each: abs(each.ms - grown_ms), default=None)

@@ -11,12 +11,14 @@ from statistics import median
 
 from importdiag.diff.comparison import Comparison, Difference, ImportedModules, TimeChange
 from importdiag.model.imports import chain_to, package_of
+from importdiag.model.kinds import kind_named
 from importdiag.model.report import Finding, Import, Report
 
 NOISE_MS, NOISE_SHARE, NOISE_SHARE_OF_WALL = 5.0, 0.3, 0.02
 FEWEST_RUNS_FOR_SPREAD, LEAST_SHARE = 5, 0.05
 # Beyond this, a slowdown of everything is a change in its own right, such as a trace hook.
 MOST_DRIFT = 2.0
+NEW_FROM_FACTOR = 2
 FEWEST_MODULES_FOR_DRIFT, SHORTEST_MODULE_MS = 8, 0.1
 # These depend on the machine's other work, and on importdiag.
 NOT_THE_TARGETS = ("scheduler", "observer")
@@ -190,14 +192,19 @@ def _findings_only_in(report: Report, other: Report) -> list[Finding]:
     modules = _ms_by_module(other)
 
     def is_new(finding: Finding) -> bool:
-        if finding.kind == "heavy-import":
-            return finding.subject not in modules
-        if finding.kind in ("python-hotspot", "native-call", "native-constructor", "link"):
-            return finding.ms > 2 * modules.get(finding.module or "", 0) and finding.ms > 2 * (
-                known.get(f"{finding.kind} {finding.module}", 0)
-            )
-        is_noisy = finding.kind in ("cpu-contention", "gc", "shutdown")
-        return not is_noisy and finding.ms > 2 * known.get(f"{finding.kind} {finding.module}", 0)
+        has_doubled = finding.ms > NEW_FROM_FACTOR * known.get(
+            f"{finding.kind} {finding.module}", 0
+        )
+        match kind_named(finding.kind).is_new_if:
+            case "doubled":
+                return has_doubled
+            case "outgrew-module":
+                module_ms = modules.get(finding.module or "", 0)
+                return has_doubled and finding.ms > NEW_FROM_FACTOR * module_ms
+            case "newly-imported":
+                return finding.subject not in modules
+            case "never":
+                return False
 
     return list(filter(is_new, report.findings))
 

@@ -6,13 +6,13 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 
-from importdiag.analysis.case import is_worth_showing
 from importdiag.analysis.module_names import standard_module
 from importdiag.fixes.change import Change, Request
 from importdiag.fixes.import_graph import ImportGraph, asks_for
 from importdiag.fixes.lazy_edits import LazyFile, Needed, Obstacle
 from importdiag.fixes.source import Sources, read_source
 from importdiag.model.imports import package_of
+from importdiag.model.kinds import is_worth_showing
 from importdiag.model.paths import is_installed, is_standard
 from importdiag.model.report import Import, Report
 

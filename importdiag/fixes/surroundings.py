@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from importdiag.fixes.change import Change
 from importdiag.model.paths import absolute_path, search_entry_of, top_level_of
-from importdiag.model.report import Finding, Report
+from importdiag.model.report import Finding, Mechanism, Report
 from importdiag.model.units import counted
 
 # Python puts these on sys.path itself.
@@ -34,9 +34,9 @@ def changes_around(report: Report, environment: Mapping[str, str]) -> Iterator[C
                 ["Whatever it sets up is then missing from every program in this environment."],
                 skipped_hooks=[finding.subject],
             )
-        elif finding.kind == "search-path" and finding.subject == "sys.path":
+        elif finding.mechanism == Mechanism.SYS_PATH:
             yield from _shorten_sys_path(finding, report, environment)
-        elif finding.kind == "search-path" and finding.subject == "LD_LIBRARY_PATH":
+        elif finding.mechanism == Mechanism.LIBRARY_PATH:
             yield _shorten_library_path(finding, report, environment)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from importdiag.model.environment import Environment
+from importdiag.model.kinds import KINDS
 from importdiag.model.stack import Frame
 from importdiag.model.target import Target
 
@@ -20,12 +21,32 @@ CAUSES = (
     "unattributed",
 )  # fmt: skip
 
-FINDING_KINDS = (
-    "hang", "trace-hook", "site-hook", "search-path", "no-bytecode", "fs-walk", "subprocess",
-    "network", "slow-filesystem", "cold-cache", "wait", "cpu-contention", "gc",
-    "native-constructor", "link", "native-call", "python-hotspot", "shutdown", "heavy-import",
-    "repeated-import",
-)  # fmt: skip
+FINDING_KINDS = tuple(kind.name for kind in KINDS)
+
+
+# The two vocabularies below are plain text in a report, so that a later release can add to them.
+class Mechanism:
+    """Tells apart findings of one kind that call for different things."""
+
+    SYS_PATH = "sys-path"
+    LIBRARY_PATH = "library-path"
+    SCRIPT = "script"
+    FULL_PIPE = "full-pipe"
+    # Blocked on a lock, a read or a poll that names nothing, as a worker with no work is.
+    IDLE = "idle"
+
+
+class RoleKind:
+    """What a process is for."""
+
+    MAIN = "main"
+    RANK = "rank"
+    WORKER = "worker"
+    DATA_LOADER = "dataloader-worker"
+    FORK = "fork"
+    FORK_SERVER = "fork-server"
+    TRACKER = "resource-tracker"
+    OTHER = "other"
 
 
 @dataclass(slots=True)
@@ -67,6 +88,10 @@ class Finding:
     subjects: list[str] = field(default_factory=list)
     # Environment variables that the advice suggests setting.
     switches: dict[str, str] = field(default_factory=dict)
+    # One of `Mechanism`, if any fits.
+    mechanism: str | None = None
+    # The kind of the finding that held up a child. The first line of `evidence` tells of it.
+    child_kind: str | None = None
 
 
 @dataclass(slots=True)
@@ -180,6 +205,9 @@ class Process:
     events: list[Event] = field(default_factory=list)
     memory: list[MemoryReading] = field(default_factory=list)
     threads: list[Thread] = field(default_factory=list)
+    # One of `RoleKind`, and the number that a rank or a worker has in its role.
+    role_kind: str | None = None
+    role_number: int | None = None
 
 
 @dataclass

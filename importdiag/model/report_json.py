@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 from importdiag.model.codec import ShapeError, decode, fields_of
 from importdiag.model.errors import InputError, NewerFormat
-from importdiag.model.report import SCHEMA, Process, Report
+from importdiag.model.report import SCHEMA, Process, Report, RoleKind
 
 
 def to_json(report: Report) -> str:
@@ -58,6 +59,8 @@ def from_document(document: Any) -> Report:
         raise InputError("damaged report: it lists no process")
     for process in report.processes:
         _check_nesting(process)
+    if report.main.role_kind is None:
+        _fill_in_from_words(report)
     return report
 
 
@@ -66,3 +69,20 @@ def _check_nesting(process: Process) -> None:
     for index, row in enumerate(process.imports):
         if row.parent_index is not None and not 0 <= row.parent_index < index:
             raise InputError(f"damaged report: the import of {row.name!r} has an impossible parent")
+
+
+def _fill_in_from_words(report: Report) -> None:
+    """The first release's reports have these facts only in their text."""
+    findings = [*report.findings, *(report.first_run.findings if report.first_run else ())]
+    for process in report.processes:
+        findings += process.findings
+        if rank := re.fullmatch(r"rank (\d{1,9})", process.role):
+            process.role_kind, process.role_number = RoleKind.RANK, int(rank[1])
+    for finding in findings:
+        if cause := re.match(
+            r"(?s)In that child: .* \(([\w-]+), [^(]*$", "".join(finding.evidence[:1])
+        ):
+            finding.child_kind = cause[1]
+    for experiment in report.experiments:
+        if raised := re.match(r"([\w.]*(?:Error|Exception)): ", experiment.error or ""):
+            experiment.error_type = experiment.error_type or raised[1]

@@ -11,7 +11,13 @@ from itertools import compress
 from importdiag.model.imports import self_ms_by_package
 from importdiag.model.report import Finding, Report
 from importdiag.model.units import counted, duration, share
-from importdiag.output.text import STATUS_WORDS, ms_by_cause, place, straggler_cause
+from importdiag.output.text import (
+    NOTHING_STANDS_OUT,
+    STATUS_WORDS,
+    ms_by_cause,
+    place,
+    straggler_cause,
+)
 
 MOST_ROWS = 200
 
@@ -31,7 +37,7 @@ class Table:
 
 def verdict_without_findings(report: Report) -> str:
     if report.status == "ok" and report.main.instrumented:
-        return "Nothing stands out: no one cause is both 20 ms and 3% of the time."
+        return NOTHING_STANDS_OUT
     return "No cause could be named from what was recorded."
 
 

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from importdiag.model.kinds import SHOWN_FROM
 from importdiag.model.paths import below_site_packages, below_standard_library
 from importdiag.model.report import Finding, LedgerRow, Report, Straggler
 
@@ -19,6 +20,7 @@ STATUS_WORDS = {
     "interrupted": "interrupted",
     "incomplete": "incomplete",
 }
+NOTHING_STANDS_OUT = f"Nothing stands out: no one cause is both {SHOWN_FROM} of the time."
 
 
 def printable(text: str) -> str:

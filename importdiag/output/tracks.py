@@ -25,10 +25,16 @@ class Bar:
 
 @dataclass
 class Track:
-    name: str
+    thread_name: str
+    # It holds what does not nest within the thread's first track.
+    is_overflow: bool = False
     # In order of their starts, each parent before its children.
     bars: list[Bar] = field(default_factory=list)
     _open: list[int] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return f"{self.thread_name}, overlapping" if self.is_overflow else self.thread_name
 
     def takes(self, bar: Bar) -> bool:
         while self._open and self._open[-1] <= bar.start_us:
@@ -54,7 +60,7 @@ def tracks_of(process: Process) -> list[Track]:
         own = [Track("main thread" if thread is None else f"thread {thread}")]
         for bar in sorted(bars, key=lambda bar: (bar.start_us, -bar.end_us)):
             if not any(track.takes(bar) for track in own):
-                own.append(Track(f"{own[0].name}, overlapping"))
+                own.append(Track(own[0].thread_name, is_overflow=True))
                 own[-1].takes(bar)
         tracks += own
     return tracks

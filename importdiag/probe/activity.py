@@ -114,6 +114,11 @@ def dispatch(event: str, arguments: "tuple[Any, ...]") -> None:
             pass  # It would otherwise make the audited call fail.
 
 
+# To bound the journal of a long run, ever longer collections are left out.
+COLLECTIONS_PER_STEP, THRESHOLD_STEP_NS = 20_000, 250_000
+WRITTEN_AT_ONCE_NS, MOST_PENDING = 500_000, 32
+
+
 class CollectionTimer:
     """The collector's callback in a process without native hooks."""
 
@@ -128,7 +133,7 @@ class CollectionTimer:
         if self.start and duration >= self.threshold:
             add("gc", self.start, self.cpu, details["generation"])
             self.recorded += 1
-            if self.recorded % 20_000 == 0:  # Bounds the journal of a long run.
-                self.threshold = 4 * self.threshold + 250_000
-            if duration > 500_000 or len(pending) > 32:
+            if self.recorded % COLLECTIONS_PER_STEP == 0:
+                self.threshold = 4 * self.threshold + THRESHOLD_STEP_NS
+            if duration > WRITTEN_AT_ONCE_NS or len(pending) > MOST_PENDING:
                 journal.flush()

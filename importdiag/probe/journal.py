@@ -23,6 +23,8 @@ cpu_clock = getattr(builtin("time"), "thread_time_ns", builtin("time").process_t
 thread_id = getattr(builtin("_thread"), "get_native_id", builtin("_thread").get_ident)
 current_frame = sys._getframe
 SEPARATORS = dict.fromkeys(range(0x1C, 0x20), "?")
+# Further out than this, only the lines of module bodies are kept.
+INNER_FRAMES = 24
 
 # Records that are not written yet. Threads and the collector's callback add to it without a lock.
 pending: "list[str]" = []
@@ -55,7 +57,7 @@ def python_stack(frame: "FrameType | None") -> "list[Field]":
         if passed_a_body and code.co_name in ("_load_unlocked", "_call_with_frames_removed"):
             break
         is_body = code.co_name == "<module>"
-        if (is_body or len(frames) < 24) and not code.co_filename.startswith(
+        if (is_body or len(frames) < INNER_FRAMES) and not code.co_filename.startswith(
             "<frozen importlib._b"
         ):
             passed_a_body = passed_a_body or is_body

@@ -13,6 +13,7 @@ from importdiag.readers.logs import ImporttimeLog, LoggedProcess
 
 MARK = "import time:"
 MOST_LINES, DEEPEST = 5_000_000, 10_000
+LONGEST_ROW = 4 * DEEPEST
 COLUMNS = r"\s*(-?\d{1,15}|cached)\s*\|\s*(\d{1,15}|cached)\s*\| ?( *)([^\s|\"'`\\,<]+)"
 ROW = re.compile(MARK + COLUMNS)
 # People cut the first column off to sort the rest.
@@ -107,7 +108,7 @@ def _unwrapped(lines: list[str]) -> Iterator[str]:
             elif len(lines[position - 1]) != width or not REST_OF_NAME.fullmatch(rest):
                 break
             line, position = line + rest, position + 1
-            if len(line) > 4 * DEEPEST:
+            if len(line) > LONGEST_ROW:
                 break
         yield line
 

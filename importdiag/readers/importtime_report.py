@@ -5,13 +5,25 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from importdiag.analysis.case import is_worth_showing
+from importdiag.analysis.rules import heavy_import, site_hook
 from importdiag.model.imports import chain_to, package_of
-from importdiag.model.report import Collectors, Finding, Import, LedgerRow, Process, Report, Status
+from importdiag.model.kinds import is_worth_showing
+from importdiag.model.report import (
+    Collectors,
+    Finding,
+    Import,
+    LedgerRow,
+    Process,
+    Report,
+    RoleKind,
+    Status,
+)
 from importdiag.model.units import counted, duration
 from importdiag.readers.logged_tree import Forest, forests_of
 from importdiag.readers.logs import ImporttimeLog
 
+# Each of a row's two figures is rounded to a microsecond.
+ROUNDING_US = 2
 LIMITS = (
     "An importtime log says which imports were slow, but not why, and leaves out everything "
     "between them. For the causes, run the same target under importdiag."
@@ -57,7 +69,7 @@ def _missing_us(forest: Forest) -> int:
     themselves by a negative self time."""
     listed, outermost = _listed_and_outermost_us(forest)
     has_threads = any(node.row.self_us < 0 for node in forest.nodes)
-    is_rounding = abs(outermost - listed) <= 2 * len(forest.nodes)
+    is_rounding = abs(outermost - listed) <= ROUNDING_US * len(forest.nodes)
     is_damaged = forest.failed or forest.lacks_start
     return outermost - listed if is_damaged and not (has_threads or is_rounding) else 0
 
@@ -80,6 +92,7 @@ def _process(forest: Forest, number: int) -> Process:
         findings=sorted(shown, key=lambda finding: -finding.ms),
         # The first process was not judged by the rules for a run; the others need only be listed.
         instrumented=number > 0,
+        role_kind=RoleKind.OTHER if number else RoleKind.MAIN,
     )
 
 
@@ -99,16 +112,17 @@ def _heavy_imports(imports: Sequence[Import], outermost: set[str]) -> Iterator[F
         if entry is not None:
             sizes[package_of(imports[entry].name)] += 1
     for package, indexes in entries.items():
-        importer = imports[indexes[0]].parent
+        importer = imports[indexes[0]].parent or "__main__"
+        title, advice = heavy_import.wording(importer, package, sizes[package])
         yield Finding(
             "heavy-import",
             "system",
             round(sum(imports[index].total_ms for index in indexes), 3),
-            f"{importer} imports {package} ({counted(sizes[package], 'module')})",
+            title,
             module=importer,
             subject=package,
             count=sizes[package],
-            advice=f"If not every run needs {package}, import it inside the functions that use it.",
+            advice=advice,
             import_chain=chain_to(imports, indexes[0]),
         )
 
@@ -116,14 +130,15 @@ def _heavy_imports(imports: Sequence[Import], outermost: set[str]) -> Iterator[F
 def _site_hooks(imports: Sequence[Import]) -> Iterator[Finding]:
     for row in imports:
         if row.parent == "site" and row.name in ("sitecustomize", "usercustomize"):
+            title, advice = site_hook.wording(row.name)
             yield Finding(
                 "site-hook",
                 "system",
                 row.total_ms,
-                f"{row.name} runs at every start",
+                title,
                 module=row.name,
                 subject=row.name,
-                advice="Remove it, or make it do its work on first use.",
+                advice=advice,
             )
 
 

@@ -7,15 +7,20 @@ from collections.abc import Iterator, Sequence
 from statistics import median_low
 from typing import NamedTuple
 
-from importdiag.model.report import Finding, Job, Process, Rank, Report, Straggler
+from importdiag.model.report import Finding, Job, Process, Rank, Report, RoleKind, Straggler
 
 # A straggler is slower than the median by all of these.
 SLOWER_BY_SHARE, SLOWER_BY_MS, SLOWER_BY_DEVIATIONS = 0.15, 50, 5
+# A finding that accounts for less of a straggler's delay is not its cause.
+CAUSE_FROM_SHARE = 0.25
+# A larger number is no rank's, and listing the ranks that are missing below it would take long.
+MOST_RANKS = 1_000_000
 
 
 class _Member(NamedTuple):
     source: str
     rank: Rank
+    number: int | None
     ms_by_cause: dict[str, float]
     findings: list[Finding]
     error: str | None
@@ -29,7 +34,7 @@ class JobSummary:
 
     def add(self, source: str, report: Report) -> None:
         """A report of a whole node has its ranks as child processes."""
-        ranks = [process for process in report.processes if process.role.startswith("rank ")]
+        ranks = [process for process in report.processes if process.role_kind == RoleKind.RANK]
         own_name = source.rpartition("/")[2] if report.rank is None else f"rank {report.rank}"
         for process in ranks or [report.main]:
             name = process.role if ranks else own_name
@@ -39,7 +44,8 @@ class JobSummary:
                 by_cause[row.cause] += row.ms
             findings = process.findings if ranks else report.findings
             error = report.error.type if report.error and not ranks else None
-            self._members.append(_Member(source, rank, by_cause, findings, error))
+            number = process.role_number if ranks else report.rank
+            self._members.append(_Member(source, rank, number, by_cause, findings, error))
 
     def remove(self, source: str) -> None:
         self._members = [member for member in self._members if member.source != source]
@@ -64,8 +70,7 @@ class JobSummary:
             grown = [(each.ms - usual_findings[_identity(each)], each) for each in member.findings]
             by, finding = max(grown, key=lambda pair: pair[0], default=(0, None))
             cause = max(growth, key=growth.__getitem__, default=None)
-            # A finding that accounts for little of the difference is not its cause.
-            finding = finding if by > excess / 4 else None
+            finding = finding if by > CAUSE_FROM_SHARE * excess else None
             if not excess and member.rank.status in ("failed", "crashed"):
                 cause = finding = None
             stragglers.append(
@@ -77,8 +82,8 @@ class JobSummary:
         return Job(ranks, stragglers)
 
     def notes(self) -> Iterator[str]:
-        names = (member.rank.name.removeprefix("rank ") for member in self._members)
-        reports = Counter(int(name) for name in names if name.isdecimal() and len(name) < 7)
+        numbers = (member.number for member in self._members if member.number is not None)
+        reports = Counter(number for number in numbers if 0 <= number < MOST_RANKS)
         if missing := sorted(set(range(max(reports, default=0))) - reports.keys()):
             yield f"No report for {_ranks(missing)}: killed, still running, or saved elsewhere."
         if repeated := sorted(rank for rank, count in reports.items() if count > 1):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from importdiag.analysis.ledger.traced_walks import OPENS, QUOTED
 from importdiag.model.stack import role_of_library
@@ -22,6 +23,16 @@ FIRST_DESCRIPTOR = re.compile(r"(?:\[\{fd=|\d+(?:<[^>]*>)?, \[(?=\d))?(\d+)(?:<(
 PORT = re.compile(r"sin6?_port=htons\((\d+)\)")
 
 
+class Meaning(NamedTuple):
+    """A call's cause in the ledger, and the thing that it acted on."""
+
+    cause: str
+    subject: str = ""
+
+
+ON_A_FILE, SLEEP = Meaning("filesystem"), Meaning("wait", "a sleep")
+
+
 def caller_in(frames: Sequence[NativeFrame]) -> NativeFrame | None:
     """The innermost frame outside the runtimes, among those under the innermost Python frame."""
     for frame in frames:
@@ -35,43 +46,42 @@ def caller_in(frames: Sequence[NativeFrame]) -> NativeFrame | None:
 class CallMeanings:
     def __init__(self) -> None:
         # By thread and descriptor: the cause of time spent on it, and what it is.
-        self._descriptors: dict[tuple[int | None, str], tuple[str, str]] = {}
+        self._descriptors: dict[tuple[int | None, str], Meaning] = {}
 
-    def of(self, call: SystemCall) -> tuple[str, str] | None:
-        """The cause in the ledger, and the thing acted on."""
+    def of(self, call: SystemCall) -> Meaning | None:
         name = call.name
         if ON_FILES.fullmatch(name):
             if name == "close" or name in OPENS:
                 self._note_file(call)
-            return "filesystem", ""
+            return ON_A_FILE
         if name in ("wait4", "waitid"):
-            return "subprocess", call.result
+            return Meaning("subprocess", call.result)
         if name in SLEEPS or (name in POLLS and call.arguments.startswith(("0,", "NULL", "[]"))):
-            return "wait", "a sleep"
+            return SLEEP
         if name == "connect":
             self._note_peer(call)
         if name in POLLS or TRANSFERS.fullmatch(name):
-            return self._descriptor(call) or ("wait", name)
-        return ("wait", name) if name in LOCKS else None
+            return self._descriptor(call) or Meaning("wait", name)
+        return Meaning("wait", name) if name in LOCKS else None
 
-    def _descriptor(self, call: SystemCall) -> tuple[str, str] | None:
+    def _descriptor(self, call: SystemCall) -> Meaning | None:
         if not (match := FIRST_DESCRIPTOR.match(call.arguments)):
             return None
         known = self._descriptors.get((call.thread, match[1]))
         shown = match[2] or ""
         if not known and shown.startswith("/") and not shown.startswith("/dev/"):
-            return "filesystem", ""
+            return ON_A_FILE
         return known
 
     def _note_file(self, call: SystemCall) -> None:
         if call.name == "close":
             self._descriptors.pop((call.thread, call.arguments.partition("<")[0]), None)
         elif not call.error and '"/dev/' not in call.arguments:
-            self._descriptors[call.thread, call.result.partition("<")[0]] = "filesystem", ""
+            self._descriptors[call.thread, call.result.partition("<")[0]] = ON_A_FILE
 
     def _note_peer(self, call: SystemCall) -> None:
         descriptor, address = FIRST_DESCRIPTOR.match(call.arguments), QUOTED.search(call.arguments)
         if descriptor and address:
             port = PORT.search(call.arguments)
             peer = unescape(address[1]) + (f":{port[1]}" if port else "")
-            self._descriptors[call.thread, descriptor[1]] = "network", peer
+            self._descriptors[call.thread, descriptor[1]] = Meaning("network", peer)

@@ -7,10 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from importdiag.analysis.case import is_worth_showing
+from importdiag.analysis.case import Wording
 from importdiag.analysis.ledger.traced_walks import OPENS, QUOTED, TracedWalks
 from importdiag.analysis.ledger.walks import Walk
+from importdiag.analysis.rules import fs_walk, network, subprocess, wait
 from importdiag.analysis.syscalls import Tally, ranked
+from importdiag.model.kinds import is_worth_showing
+from importdiag.model.machine import GPU_NAME_TABLE
 from importdiag.model.paths import is_python_program
 from importdiag.model.report import (
     CallGroup,
@@ -19,12 +22,12 @@ from importdiag.model.report import (
     LedgerRow,
     Process,
     Report,
+    RoleKind,
     Side,
     Syscalls,
 )
 from importdiag.model.system_call import SystemCall, unescape
-from importdiag.model.units import counted
-from importdiag.readers.logged_calls import SLEEPS, STARTS, CallMeanings, caller_in
+from importdiag.readers.logged_calls import SLEEP, STARTS, CallMeanings, caller_in
 from importdiag.readers.logs import NativeFrame
 
 LIMITS = (
@@ -32,11 +35,7 @@ LIMITS = (
     "run the same target under importdiag."
 )
 IN_EVERY_WHOLE_TRACE = ("mmap", "close", "rt_sigaction")
-WORDING = {
-    "wait": ("waits in {}", "Find what it is waiting for, and do that on first use."),
-    "network": ("waits for {}", "Look for an offline switch, or connect on first use."),
-    "subprocess": ("waits for `{}`", "Run it on first use, or cache its answer."),
-}
+MOST_FRAMES = 12
 
 
 @dataclass
@@ -121,7 +120,7 @@ class StraceSummary:
         meaning, seconds = self._meanings.of(call), call.duration or 0.0
         self._has_durations |= call.duration is not None
         thread.in_calls += seconds
-        if meaning and meaning[0] == "filesystem":
+        if meaning and meaning.cause == "filesystem":
             thread.on_files += seconds
         elif meaning and seconds:
             thread.waits[meaning] += seconds
@@ -136,9 +135,8 @@ class StraceSummary:
         if call.thread is None and self._latest and not self._latest.exited:
             self._end_wait(self._latest, call.time)
         self._latest = thread
-        blocks = meaning and (call.name in SLEEPS or meaning[0] in ("subprocess", "network"))
-        is_sleep = meaning == ("wait", "a sleep")
-        thread.blocked = (meaning, call.time) if meaning and (blocks or is_sleep) else None
+        blocks = meaning and (meaning == SLEEP or meaning.cause in ("subprocess", "network"))
+        thread.blocked = (meaning, call.time) if meaning and blocks else None
 
     def _end_wait(self, thread: _Thread, time: float) -> None:
         if thread.blocked and self._has_fine_times and not self._has_durations:
@@ -193,8 +191,7 @@ class StraceSummary:
         ]
         for (cause, subject), seconds in waits.items():
             if is_worth_showing(_ms(seconds), wall_ms):
-                title, advice = WORDING[cause]
-                title = f"{actor} {title.format(subject)}"
+                title, advice = _wording(actor, cause, subject)
                 findings.append(
                     Finding(cause, "system", _ms(seconds), title, subject=subject, advice=advice)
                 )
@@ -259,28 +256,34 @@ def _thread_name(key: int | None, program: str | None) -> str:
     return f"({program or 'thread'}{'' if key is None else f' {key}'})"
 
 
+def _wording(actor: str, cause: str, subject: str) -> Wording:
+    if cause == "network":
+        return network.wording(actor, subject)
+    if cause == "subprocess":
+        return subprocess.wording(actor, subject)
+    return (
+        wait.sleep_wording(actor) if subject == SLEEP.subject else wait.call_wording(actor, subject)
+    )
+
+
 def _walk_finding(walk: Walk, time: _WalkTime, program: str) -> Finding:
     actor = os.path.basename(walk.library) if walk.library else program
-    caller, folders = caller_in(time.frames), counted(walk.folders, "folder")
-    entries = counted(walk.entries, "entry", "entries")
-    evidence = [f"{folders} and {entries}." if walk.entries else f"{folders} were opened."]
-    advice = "Walk it on first use, narrow the folder, or cache the result."
-    if walk.missing:
-        evidence.append(f"Just before, it failed to find {walk.missing}.")
-        if walk.library or os.path.basename(walk.missing) == "amdgpu.ids":
-            advice = f"It first looked for {walk.missing}: providing that file may stop the walk."
+    caller = caller_in(time.frames)
+    # Without stacks, what it looked for can still show that native code walks.
+    is_native = bool(walk.library) or os.path.basename(walk.missing or "") == GPU_NAME_TABLE
+    title, advice = fs_walk.wording(actor, walk, is_native)
     return Finding(
         "fs-walk",
         _side(walk, time),
         _ms(time.seconds),
-        f"{actor} walks {walk.root} ({entries if walk.entries else folders})",
+        title,
         library=walk.library,
         symbol=caller and (caller.symbol or f"{actor}+{caller.offset}"),
         subject=walk.root,
         count=walk.entries or None,
         advice=advice,
-        call_path=[frame.symbol for frame in time.frames[:12] if frame.symbol][::-1],
-        evidence=evidence,
+        call_path=[frame.symbol for frame in time.frames[:MOST_FRAMES] if frame.symbol][::-1],
+        evidence=list(fs_walk.evidence_of(walk, names_missing=True)),
     )
 
 
@@ -306,5 +309,13 @@ def _report(
     notes: list[str],
 ) -> Report:
     ledger.sort(key=lambda row: -row.ms)
-    main = Process(pid, "main", wall_ms, ledger=ledger, findings=findings, instrumented=False)
+    main = Process(
+        pid,
+        "main",
+        wall_ms,
+        ledger=ledger,
+        findings=findings,
+        instrumented=False,
+        role_kind=RoleKind.MAIN,
+    )
     return Report("ok", wall_ms, ledger, findings, [main], notes, syscalls=syscalls)

@@ -17,15 +17,26 @@ from urllib.parse import quote, quote_plus
 from importdiag.model.codec import fields_of
 from importdiag.model.imports import package_of
 from importdiag.model.paths import is_installed, is_standard
-from importdiag.model.report import Report, SlowCall, TargetError
+from importdiag.model.report import Experiment, Report, SlowCall, TargetError
 from importdiag.sharing import secret_patterns as patterns
 from importdiag.sharing.secret_patterns import MASK
 
 # Their values are our own words, which a user or a host may happen to be called.
-VOCABULARY = ("status", "side", "cause", "kind", "verdict", "source")
+VOCABULARY = (
+    "status",
+    "side",
+    "cause",
+    "kind",
+    "verdict",
+    "source",
+    "mechanism",
+    "child_kind",
+    "role_kind",
+)
 # These name nobody, and masking them would spoil module names and advice.
 COMMON_NAMES = ("root", "user", "admin", "app", "python", "test", "ubuntu", "runner", "localhost")
 SHORTEST_SECRET, SHORTEST_NAME = 5, 2
+USER_MASK = "USER"
 HOME = re.compile(
     r"(?:(?<![\w.])/(?:var/|export/)?home|/Users|\b[A-Za-z]:[\\/]+Users)[\\/]+([\w.@-]+)"
 )
@@ -98,6 +109,8 @@ def _any_of(words: Mapping[str, object] | set[str], before: str = "", after: str
 class _Redactor:
     def __init__(self, report: Report, identity: Identity) -> None:
         self.masked: dict[str, set[str]] = defaultdict(set)
+        # The error of a crash is the signal's own description, which holds nothing private.
+        self._has_crashed = report.status == "crashed"
         self._done: dict[str, str] = {}
         self._secrets = {
             secret
@@ -111,7 +124,7 @@ class _Redactor:
 
         # A report from another machine names its user only in its paths.
         users = [user for text in set(_texts_in(report)) for user in HOME.findall(text)]
-        self._names = {user.lower(): "USER" for user in (*identity.users, *users)}
+        self._names = {user.lower(): USER_MASK for user in (*identity.users, *users)}
         ranks = report.job.ranks if report.job else []
         hosts = dict.fromkeys(filter(None, [report.host, *(rank.host for rank in ranks)]))
         # Numbered, so that the ranks of one host can still be told.
@@ -136,11 +149,11 @@ class _Redactor:
         fields = fields_of(value)
         if isinstance(value, SlowCall):
             fields["text"] = self._without_buffers(value.text)
-        elif isinstance(value, TargetError) and not value.type.startswith("SIG"):
+        elif isinstance(value, TargetError) and not self._has_crashed:
             fields["message"] = self._message(value.message)
-        elif "apply" in fields and fields["error"]:
-            kind = re.match(r"[\w.]*(?:Error|Exception): ", fields["error"])
-            fields["error"] = (kind[0] if kind else "") + self._message(fields["error"])
+        elif isinstance(value, Experiment) and value.error:
+            raised = f"{value.error_type}: " if value.error_type else ""
+            fields["error"] = raised + self._message(value.error)
         return type(value)(**{name: self.copy(each, name) for name, each in fields.items()})
 
     def _mask(self, kind: str, thing: str, mask: str = MASK) -> str:
@@ -210,8 +223,8 @@ class _Redactor:
 
     def _without_names(self, text: str) -> str:
         def name(match: re.Match[str]) -> str:
-            mask = self._names.get(match[0].lower(), "USER")
-            return self._mask("user names" if mask == "USER" else "host names", match[0], mask)
+            mask = self._names.get(match[0].lower(), USER_MASK)
+            return self._mask("user names" if mask == USER_MASK else "host names", match[0], mask)
 
         for home in (self._home, HOME):
             text = home.sub(lambda match: self._mask("home folders", match[0], "~"), text)

@@ -37,13 +37,14 @@ KNOWN_TOKEN = (
     r"|pypi-Ag)[\w-]{8,}|(?:hf|npm)_[A-Za-z0-9]{20,}|A[KS]IA[A-Z0-9]{12,}|eyJ[\w-]{8,}[\w.-]*"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]*)"
 )
+URL_CREDENTIALS, EMAIL_ADDRESSES = "URL credentials", "e-mail addresses"
 # What each masks is its group `secret`. Titles cut long commands short, with an ellipsis.
 PATTERNS = [
     (kind, re.compile(pattern))
     for kind, pattern in (
-        ("URL credentials", r"://(?P<secret>[^\s/:]*:(?!\d+/)\S*(?=@)|[^\s/]*(?=@)|[^\s/]*(?=…))"),
+        (URL_CREDENTIALS, r"://(?P<secret>[^\s/:]*:(?!\d+/)\S*(?=@)|[^\s/]*(?=@)|[^\s/]*(?=…))"),
         ("URL queries", r"://[^\s?#]{0,2000}[?#](?P<secret>[^\s`'\"]+)"),
-        ("URL credentials", r"(?:hooks\.slack\.com|/api/webhooks)/(?P<secret>[^\s`'\"]+)"),
+        (URL_CREDENTIALS, r"(?:hooks\.slack\.com|/api/webhooks)/(?P<secret>[^\s`'\"]+)"),
         ("secret values", rf"(?i){NAME}['\"]?(?: *= *|: +|(?<=['\"]):)(?:{SCHEME})?{VALUE}"),
         ("secret values", rf"(?i)(?<![\w-])--?[\w-]{{0,40}}?{NAME} +(?!--)(?:{SCHEME})?{VALUE}"),
         (
@@ -58,7 +59,7 @@ PATTERNS = [
             rf"(?i)[_.]{NAME} +{KEY_LIKE}",
         ),
         ("secret values", r"(?<!\S)(?:-u|-U|--(?:proxy-)?user)[ =]?(?P<secret>[^\s:]+:[^\s`]+)"),
-        ("URL credentials", r"(?<![^\s=`'\"])[\w.-]{1,64}:(?P<secret>[^\s/@]{1,200})@"),
+        (URL_CREDENTIALS, r"(?<![^\s=`'\"])[\w.-]{1,64}:(?P<secret>[^\s/@]{1,200})@"),
         *(
             ("secret values", rf"\b{program}\b.{{0,200}}? {option} ?{VALUE}")
             for program, option in SHORT_OPTIONS.items()
@@ -70,12 +71,14 @@ PATTERNS = [
         ),
         ("tokens", r"(?<![\w:])(?:bot)?\d{6,12}:(?P<secret>[\w-]{30,})"),
         ("tokens", KNOWN_TOKEN),
-        ("e-mail addresses", r"(?<![\w.+-])(?P<secret>[\w.+-]{1,64})@[\w-]+(?:\.[A-Za-z]\w+)+"),
+        (EMAIL_ADDRESSES, r"(?<![\w.+-])(?P<secret>[\w.+-]{1,64})@[\w-]+(?:\.[A-Za-z]\w+)+"),
     )
 ]
 LONG_WORD = re.compile(r"(?<![A-Za-z0-9+])(?<!_)[A-Za-z0-9+]{16,}|(?<=_)(?!Z)[A-Za-z0-9+]{20,}")
 # A slash would split this into words that are each too short to tell.
 BASE64 = re.compile(r"(?<![^\s=:`'\"])[A-Za-z0-9+][A-Za-z0-9+/]{31,}={0,2}(?![\w./-])")
+# In a key, the kind of character changes at least this often. A long one may lack one kind.
+LONGEST_RANDOM_RUN, LONG_KEY = 3, 24
 HEXADECIMAL = re.compile(r"[0-9a-fA-F]{32,}")
 
 
@@ -88,16 +91,17 @@ def looks_random(word: str) -> bool:
     changes = sum(
         first != second and (first, second) != (2, 1) for first, second in pairwise(kinds)
     )
-    return changes >= len(word) / 3 and (len(set(kinds)) == 3 or len(word) >= 24)
+    has_every_kind = set(kinds) == {0, 1, 2}
+    return changes >= len(word) / LONGEST_RANDOM_RUN and (has_every_kind or len(word) >= LONG_KEY)
 
 
 def secrets_in(text: str) -> Iterator[str]:
     for kind, pattern in PATTERNS:
         for match in pattern.finditer(text):
             secret = match["secret"].strip("'\"")
-            if kind == "URL credentials":
+            if kind == URL_CREDENTIALS:
                 yield secret.rpartition(":")[2]
-            elif kind != "e-mail addresses":
+            elif kind != EMAIL_ADDRESSES:
                 yield secret
 
 

@@ -20,7 +20,7 @@ from importdiag.fixes.deferral import Deferrals, still_imported
 from importdiag.fixes.source import Sources
 from importdiag.fixes.surroundings import changes_around, set_variables
 from importdiag.measuring import measure
-from importdiag.model.report import Experiment, Report
+from importdiag.model.report import Experiment, Mechanism, Report
 from importdiag.model.target import Settings, Target
 from importdiag.model.units import duration
 from importdiag.timing.interleaving import run_pair
@@ -69,7 +69,7 @@ def experiment(
         return report
     may_write = not plain_environment(settings.environment).get(NO_WRITING)
     uncached = (each for each in report.findings if each.kind == "no-bytecode")
-    if may_write and any(finding.subject != "__main__" for finding in uncached):
+    if may_write and any(finding.mechanism != Mechanism.SCRIPT for finding in uncached):
         report.notes.append(
             f"whatif sets {NO_WRITING} to leave your caches alone, so every run compiled the "
             "modules that have no bytecode yet. For the times of a later start, run the target "

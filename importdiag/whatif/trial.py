@@ -18,8 +18,12 @@ Verdict = Literal["helps", "no-effect", "hurts", "inconclusive", "breaks"]
 ERROR, STRICT_ERROR, PAIRS_FOR_STRICT = 0.05, 0.002, 30
 # A smaller difference is no effect.
 LEAST_MS, LEAST_SHARE = 5.0, 0.03
-# A saving is measured on until it is known this well, or has had twice the fewest pairs.
-PRECISION = 0.15
+# Setting a change up is not quite free, so an interval must clear zero by this share of that.
+MARGIN = 0.25
+# A saving is measured on until it is known this well, or has had this many times the fewest pairs.
+PRECISION, EARLY_FACTOR = 0.15, 2
+# A median saving of this many times the least gets more pairs to prove itself.
+LIKELY_SAVING = 2
 FIRST_LOOK, MOST_PAIRS, MOST_PAIRS_IF_SAVING = 3, 40, 160
 
 
@@ -63,29 +67,31 @@ class Trial:
         if self.settled:
             return self.settled[0]
         least = self.least_ms
-        # Clear of zero by a margin, as setting a change up is not quite free.
-        if self.low_ms > least / 4 and self.saved_ms >= least:
+        if self.low_ms > MARGIN * least and self.saved_ms >= least:
             return "helps"
-        if self.high_ms < -least / 4 and self.saved_ms <= -least:
+        if self.high_ms < -MARGIN * least and self.saved_ms <= -least:
             return "hurts"
         return "no-effect" if -least < self.low_ms and self.high_ms < least else "inconclusive"
 
     @property
     def is_open(self) -> bool:
-        seems_to_save = self.saved_ms >= 2 * self.least_ms
+        seems_to_save = self.saved_ms >= LIKELY_SAVING * self.least_ms
         if self.settled or self.pairs >= (MOST_PAIRS_IF_SAVING if seems_to_save else MOST_PAIRS):
             return False
         if self.verdict == "helps":
             is_vague = self.high_ms - self.low_ms > 2 * PRECISION * self.saved_ms
-            return is_vague and self.pairs < 2 * fewest_pairs(self.error)
+            return is_vague and self._is_early
         # Once it cannot help, whether it hurts a little is not worth more runs.
         return self.verdict == "inconclusive" and self.high_ms >= self.least_ms
 
     @property
     def is_promising(self) -> bool:
         looks_good = self.pairs < FIRST_LOOK or self.saved_ms >= self.least_ms
-        is_early = self.pairs < 2 * fewest_pairs(self.error)
-        return self.verdict == "inconclusive" and looks_good and is_early
+        return self.verdict == "inconclusive" and looks_good and self._is_early
+
+    @property
+    def _is_early(self) -> bool:
+        return self.pairs < EARLY_FACTOR * fewest_pairs(self.error)
 
     def experiment(self, apply: str, combined: bool = False) -> Experiment:
         result = Experiment(self.change.title, None, None, None, self.verdict, apply)

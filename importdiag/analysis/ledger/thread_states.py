@@ -23,6 +23,10 @@ State = Literal["running", "queued", "stolen", "blocked", "unseen", "reading"]
 CLOCK_JITTER = 30_000
 # Many short waits are each unlikely to be caught, so one that was may speak for its neighbours.
 NEIGHBOUR_REACH = 30 * MILLISECOND
+# A wait that lasts this many gaps between polls would have been caught by one of them.
+GAPS_SURE_TO_CATCH = 4
+# How many polls are looked at to tell what a thread did after its last record.
+LAST_POLLS = 200
 
 
 class Stretch(NamedTuple):
@@ -69,7 +73,7 @@ def _anchors(
         anchors.insert(0, (start, cpu - (time - start)))
     time, cpu = anchors[-1]
     if time < end:
-        later = [poll for poll in polls[-200:] if time <= poll.time <= end]
+        later = [poll for poll in polls[-LAST_POLLS:] if time <= poll.time <= end]
         if later and later[-1].cpu >= 0:
             last = later[-1]
             used = max(0, last.cpu - cpu) + (0 if last.blocked else end - last.time)
@@ -132,9 +136,8 @@ class _OffCpu:
         first, last = self._polls[before], self._polls[after]
         if first.switches == last.switches or 0 <= first.sleeps == last.sleeps:
             return True
-        # A wait this long would have been caught by one of the polls.
         longest_gap = max(b - a for a, b in pairwise(self._times[before : after + 1]))
-        return length > 4 * longest_gap
+        return length > GAPS_SURE_TO_CATCH * longest_gap
 
     def _read_from_disk(self, before: int, after: int) -> bool:
         return before >= 0 and 0 <= self._polls[before].bytes_read < self._polls[after].bytes_read

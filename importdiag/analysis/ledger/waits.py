@@ -23,7 +23,10 @@ CAUSE_BY_KIND = {
 }
 WAITS_FOR_WORKERS = ("/multiprocessing/", "/concurrent/futures/process")
 JOINING_FILES = ("threading.py", "_base.py")
-LOOKS_THAT_COUNT = 3
+# A wait takes its threads' cause if this share of the last few looks at them agree on it.
+LOOKS_THAT_COUNT, AGREEING_SHARE = 3, 0.6
+# How many of the innermost frames say what a blocking call is for.
+FRAMES_NEAR_A_CALL, FRAMES_OF_A_JOIN = 6, 4
 LOCK_FILE = re.compile(r"(.*[._-])?lock|.*\.(lck|pid)", re.I)
 
 
@@ -61,7 +64,7 @@ def explain_waits(process: ProcessRecording) -> dict[Blocked, Wait]:
 
 
 def _is_within(stack: Stack, *places: str) -> bool:
-    files = (frame.file.replace("\\", "/") for frame in stack.python[:6])
+    files = (frame.file.replace("\\", "/") for frame in stack.python[:FRAMES_NEAR_A_CALL])
     return any(place in file for file in files for place in places)
 
 
@@ -97,7 +100,7 @@ def _of_awaited_thread(
     """To wait for a thread that waits for a server or a child is to wait for that."""
     is_join = any(
         frame.function in ("join", "result") and frame.file.endswith(JOINING_FILES)
-        for frame in blocked.stack.python[:4]
+        for frame in blocked.stack.python[:FRAMES_OF_A_JOIN]
     )
     # Otherwise, only a wait that something ended shows that another thread was awaited.
     was_ended = not blocked.has_time_limit and process.polls[-1].blocked is not blocked
@@ -115,7 +118,7 @@ def _of_awaited_thread(
     ]
     for cause in ("network", "subprocess"):
         alike = [wait for wait in seen if wait and wait.cause == cause]
-        if len(alike) > 0.6 * len(seen):
+        if len(alike) > AGREEING_SHARE * len(seen):
             return mode(alike)
     return None
 

@@ -12,6 +12,8 @@ from importdiag.model.recording import MILLISECOND
 from importdiag.model.units import counted, duration
 
 THREAD_COUNT_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# The quota is blamed once the throttling comes to this share of the wait.
+THROTTLED_FROM = 0.25
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -24,7 +26,7 @@ def find(case: Case) -> Iterator[Claim]:
     throttled_ms = recording.throttled / MILLISECOND
     has_too_many_threads = threads > cpus + 1
 
-    if recording.cpu_quota and throttled_ms > total_ms(slices) / 4:
+    if recording.cpu_quota and throttled_ms > THROTTLED_FROM * total_ms(slices):
         title = f"throttled by a quota of {recording.cpu_quota:g} CPUs"
         advice = "Raise the container's CPU limit."
     elif stolen_ms > total_ms(slices) / 2:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, claim, site_of
-from importdiag.analysis.case import Case, Claim
+from importdiag.analysis.case import Case, Claim, Wording
 from importdiag.analysis.ledger.walks import Walk
 from importdiag.model.machine import GPU_NAME_TABLE, NAME_TABLE_VARIABLE, Mount, NameTableFacts
 from importdiag.model.report import Finding
@@ -24,8 +24,8 @@ def find(case: Case) -> Iterator[Claim]:
             site = Site(waiter.owner, Stack(waiter.stack.python, walk.stack.native))
         library = site.caller.library if site.caller else walk.library
         mount = case.recording.machine.mount_of(walk.root)
-        details = ", ".join(filter(None, [_size(walk), mount and f"on {mount.type}"]))
         actor = os.path.basename(library) if library else site.actor
+        title, advice = wording(actor, walk, bool(library), mount)
         result = claim(
             case,
             "fs-walk",
@@ -33,14 +33,20 @@ def find(case: Case) -> Iterator[Claim]:
             site,
             subject=walk.root,
             count=walk.entries or None,
-            title=f"{actor} walks {walk.root}" + (f" ({details})" if details else ""),
-            advice=_advice(walk, bool(library), mount),
-            evidence=list(_evidence(walk, mount)),
+            title=title,
+            advice=advice,
+            evidence=list(evidence_of(walk, walk.stack.is_native, mount)),
         )
         result.finding.library = library
         if library and (facts := case.recording.machine.name_tables.get(library)):
             _advise_on_gpu_name_table(result.finding, facts, walk.missing)
         yield result
+
+
+def wording(actor: str, walk: Walk, is_native: bool, mount: Mount | None = None) -> Wording:
+    details = ", ".join(filter(None, [_size(walk), mount and f"on {mount.type}"]))
+    title = f"{actor} walks {walk.root}" + (f" ({details})" if details else "")
+    return Wording(title, _advice(walk, is_native, mount))
 
 
 def _size(walk: Walk) -> str | None:
@@ -50,7 +56,7 @@ def _size(walk: Walk) -> str | None:
     return "at least " * walk.is_partial + (entries if walk.entries else folders)
 
 
-def _evidence(walk: Walk, mount: Mount | None) -> Iterator[str]:
+def evidence_of(walk: Walk, names_missing: bool, mount: Mount | None = None) -> Iterator[str]:
     if walk.folders and walk.entries:
         yield f"{counted(walk.folders, 'folder')} and {counted(walk.entries, 'entry', 'entries')}."
     elif not walk.folders:
@@ -61,7 +67,7 @@ def _evidence(walk: Walk, mount: Mount | None) -> Iterator[str]:
         yield "It ran in another thread, which this line waited for."
     if mount:
         yield f"The filesystem is {mount.type}, mounted at {mount.point}."
-    if walk.missing and walk.stack.is_native:
+    if walk.missing and names_missing:
         yield f"Just before, it failed to find {walk.missing}."
 
 

@@ -10,6 +10,10 @@ from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.model.stack import NO_STACK, Stack
 from importdiag.model.units import counted, duration
 
+OLDEST_GENERATION = "2"
+# By itself, the collector makes one full collection in a hundred at most.
+MOST_FULL_SHARE = 0.1
+
 
 def find(case: Case) -> Iterator[Claim]:
     slices = case.with_cause("gc")
@@ -45,10 +49,12 @@ def find(case: Case) -> Iterator[Claim]:
 
 
 def _asked_for(case: Case, slices: Sequence[Slice]) -> Site | None:
-    """By itself, the collector makes one full collection in a hundred at most."""
-    full = [each for each in slices if each.phase and each.phase.name == "2"]
+    full = [each for each in slices if each.phase and each.phase.name == OLDEST_GENERATION]
     collections, full_ones = {each.phase for each in slices}, {each.phase for each in full}
-    if 10 * len(full_ones) <= len(collections) or total_ms(full) < total_ms(slices) / 2:
+    if (
+        len(full_ones) / len(collections) <= MOST_FULL_SHARE
+        or total_ms(full) < total_ms(slices) / 2
+    ):
         return None
     stacks = {sample.time: sample.stack for sample in case.process.samples}
     owner = heaviest(full, lambda each: each.owner)

@@ -15,8 +15,12 @@ from importdiag.analysis.ledger.waits import is_for_the_gil
 from importdiag.analysis.libraries import library_of
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.recording import ThreadState
-from importdiag.model.report import Finding, Thread
+from importdiag.model.report import Finding, Mechanism, Thread
 from importdiag.model.stack import Address, Frame, Stack
+
+DEADLOCKED_AFTER_MS = 500
+# A loop is taken to be still going if its line was seen within this many of its longest turns.
+TURNS_OF_GRACE = 2
 
 
 def stuck_slices(case: Case) -> list[Slice]:
@@ -41,7 +45,7 @@ def stuck_slices(case: Case) -> list[Slice]:
         by_line[stay[0].stack.body].append(stay)
     for its_stays in by_line.values():
         turns = [later[0].start - earlier[0].start for earlier, later in pairwise(its_stays)]
-        if turns and last.end - its_stays[-1][0].start <= 2 * max(turns):
+        if turns and last.end - its_stays[-1][0].start <= TURNS_OF_GRACE * max(turns):
             start = min(start, its_stays[0][0].start)
     return [each for each in tail if each.start >= start]
 
@@ -75,7 +79,7 @@ def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Finding:
         loading = next(filter(None, map(library_of, reversed(stuck))), None)
         place = f"a constructor of {os.path.basename(loading)}" if loading else site.actor
         finding.title = f"{place} waits on a lock that no thread is going to release"
-        finding.subject = "futex"
+        finding.subject, finding.mechanism = "futex", Mechanism.IDLE
         finding.advice = "This looks like a deadlock. Send the threads' stacks to its authors."
         if loading:
             finding.advice += (
@@ -88,6 +92,7 @@ def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Finding:
             ms=finding.ms,
             title=f"stopped while {cause.title}",
             evidence=[f"The time is of the kind {cause.kind}.", *cause.evidence],
+            child_kind=None,
             module=finding.module,
             import_chain=finding.import_chain,
             file=finding.file or cause.file,
@@ -105,7 +110,12 @@ def _is_deadlocked(case: Case, stuck: list[Slice]) -> bool:
     in_last = total_ms(each for each in stuck if each.blocked is last)
     all_wait = all(_waits_for_ever(case, thread) for thread in threads)
     is_for_children = stuck[-1].cause == "subprocess"
-    return bool(threads and last) and all_wait and in_last > 500 and not is_for_children
+    return (
+        bool(threads and last)
+        and all_wait
+        and in_last > DEADLOCKED_AFTER_MS
+        and not is_for_children
+    )
 
 
 def _waits_for_ever(case: Case, thread: ThreadState) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from importdiag.analysis.blame import Site, claim, import_step, main_causes
-from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.pooling import worth_describing
@@ -49,9 +49,8 @@ def find(case: Case) -> Iterator[Claim]:
         attempts = {each.owner for each in everything[package] if each.owner}
         modules = sum(bool(span.origin) or not span.error for span in attempts)
         # Putting the import off would save the part that other findings have too.
-        in_all = f", {duration(whole)} in all" if whole > NOTABLY_MORE * total_ms(slices) else ""
-        title = f"{site.actor} imports {package} ({counted(modules, 'module')}{in_all})"
-        advice = f"If not every run needs {package}, import it inside the functions that use it."
+        in_all_ms = whole if whole > NOTABLY_MORE * total_ms(slices) else None
+        title, advice = wording(site.actor, package, modules, in_all_ms)
         if not modules:
             title = f"{site.actor} looks in vain for {package}, {counted(len(attempts), 'time')}"
             advice = "Python does not remember a failed import. Try once, and keep the answer."
@@ -68,6 +67,14 @@ def find(case: Case) -> Iterator[Claim]:
         )
         result.finding.import_chain.append(import_step(first))
         yield result
+
+
+def wording(actor: str, package: str, modules: int, in_all_ms: float | None = None) -> Wording:
+    in_all = "" if in_all_ms is None else f", {duration(in_all_ms)} in all"
+    return Wording(
+        f"{actor} imports {package} ({counted(modules, 'module')}{in_all})",
+        f"If not every run needs {package}, import it inside the functions that use it.",
+    )
 
 
 def _dependency_name(entry: ImportSpan, namespaces: set[str]) -> str:

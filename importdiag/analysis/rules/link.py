@@ -13,6 +13,9 @@ from importdiag.model.recording import LibrarySpan
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
 
+# A library is named in the title from this share of all linking.
+STANDS_OUT_FROM = 0.25
+
 
 def find(case: Case) -> Iterator[Claim]:
     slices = case.with_cause("link")
@@ -26,7 +29,7 @@ def find(case: Case) -> Iterator[Claim]:
     )
     steps = grouped(slices, lambda each: each.phase_kind)
     libraries = counted(len(by_library), "library", "libraries")
-    stands_out = total_ms(its_slices) > total_ms(slices) / 4
+    stands_out = total_ms(its_slices) > STANDS_OUT_FROM * total_ms(slices)
     which = f"{os.path.basename(path)} above all" if stands_out else "each quick"
     result = claim(
         case,

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import claim, site_of, site_of_call
-from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.case import Case, Claim, Wording, grouped
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.ledger.waits import is_in_event_loop
 from importdiag.analysis.other_threads import thread_evidence
@@ -15,6 +15,14 @@ from importdiag.model.recording import Call, ImportSpan
 from importdiag.model.units import duration
 
 STEPS = {"connect": "connecting", "sendto": "sending", "sendmsg": "sending", "write": "sending"}
+RESOLVING = "resolving"
+# A wait that lasted this share of its time limit was ended by that limit.
+TIMED_OUT_FROM = 0.9
+ADVICE = "Make the request on first use, or look for the package's offline switch."
+
+
+def wording(actor: str, peer: str, verb: str = "waits for") -> Wording:
+    return Wording(f"{actor} {verb} {peer}", ADVICE)
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -71,14 +79,14 @@ def _names_of_peers(calls: Sequence[Call]) -> dict[str, str]:
 
 def _step(each: Slice) -> str:
     if each.phase_kind == "resolve":
-        return "resolving"
+        return RESOLVING
     return STEPS.get(each.blocked.call or "", "waiting") if each.blocked else "waiting"
 
 
 def _timed_out(slices: Sequence[Slice]) -> Iterator[Slice]:
     for blocked, its in grouped(slices, lambda each: each.blocked).items():
         is_in_loop = blocked.time_limit and is_in_event_loop(blocked.stack)
-        if is_in_loop and its[-1].end - its[0].start > 0.9 * (blocked.time_limit or 0):
+        if is_in_loop and its[-1].end - its[0].start > TIMED_OUT_FROM * (blocked.time_limit or 0):
             yield from its
 
 
@@ -89,10 +97,10 @@ def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Cal
     steps = grouped(slices, _step)
     connections = sum(call.kind == "connect" for call in calls)
     is_slow = case.is_worth_showing(slices)
-    is_lookup = next(iter(steps)) == "resolving" if is_slow else not connections
+    is_lookup = next(iter(steps)) == RESOLVING if is_slow else not connections
     others = f" and {len(peers) - 1} more" if len(peers) > 1 else ""
     verb = "looks up" if is_lookup else "waits for" if is_slow else "connects to"
-    advice = "Make the request on first use, or look for the package's offline switch."
+    advice = ADVICE
     if is_lookup and is_slow:
         advice = (
             f"The name look-up is slow: add the host to /etc/hosts, or fix the resolver. {advice}"
@@ -108,7 +116,7 @@ def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Cal
         site,
         subject=peers[0],
         count=connections or len(calls) or None,
-        title=f"{site.actor} {verb} {peers[0]}{others}",
+        title=wording(site.actor, peers[0], verb).title + others,
         advice=advice,
         evidence=[*evidence, *thread_evidence(case, slices)] if steps else [],
     )

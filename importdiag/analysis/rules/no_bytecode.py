@@ -13,6 +13,7 @@ from importdiag.model.imports import package_of
 from importdiag.model.machine import BytecodeFacts
 from importdiag.model.paths import search_entry_of
 from importdiag.model.recording import CompileSpan
+from importdiag.model.report import Mechanism
 from importdiag.model.units import counted, duration
 
 
@@ -35,6 +36,7 @@ def _script(case: Case) -> Iterator[Claim]:
                 slices,
                 Site(),
                 subject="__main__",
+                mechanism=Mechanism.SCRIPT,
                 count=1,
                 title=f"{os.path.basename(span.name)} is compiled at every start",
                 advice="Python keeps no bytecode for a script. Move its code into a module.",

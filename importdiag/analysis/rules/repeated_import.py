@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from importdiag.analysis.case import SHOWN_FROM_MS, is_worth_showing
 from importdiag.model.imports import chain_to, package_of
-from importdiag.model.report import Finding, Process
+from importdiag.model.kinds import SHOWN_FROM_MS, is_worth_showing
+from importdiag.model.report import Finding, Process, RoleKind
 from importdiag.model.units import counted, duration
 
 
@@ -46,15 +46,15 @@ def _have_own_launcher(first: Process, payers: list[tuple[Process, float]]) -> b
 
 
 def _describe(package: str, first: Process, payers: list[tuple[Process, float]]) -> Finding:
-    total, roles = sum(ms for _, ms in payers), [process.role for process, _ in payers]
+    total, roles = sum(ms for _, ms in payers), {process.role_kind for process, _ in payers}
     index = next(at for at, row in enumerate(first.imports) if package_of(row.name) == package)
     row = first.imports[index]
-    if any(role.startswith("DataLoader") for role in roles):
+    if RoleKind.DATA_LOADER in roles:
         advice = (
             "Pass persistent_workers=True, and start the workers by fork, or by forkserver with "
             f'multiprocessing.set_forkserver_preload(["{package}"]).'
         )
-    elif any(role.startswith("worker") for role in roles) and not _have_own_launcher(first, payers):
+    elif RoleKind.WORKER in roles and not _have_own_launcher(first, payers):
         advice = (
             "Start the workers by forkserver, with "
             f'multiprocessing.set_forkserver_preload(["{package}"]), or import it on use.'

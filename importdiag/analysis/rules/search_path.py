@@ -12,12 +12,15 @@ from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.pooling import worth_describing
 from importdiag.model.paths import absolute_path, search_entry_of
 from importdiag.model.recording import FindSpan, ImportSpan, LibrarySpan, Sample
+from importdiag.model.report import Mechanism
 from importdiag.model.stack import Frame, Stack
 from importdiag.model.system_call import MAY_LIST_A_FOLDER
 from importdiag.model.units import counted
 
 # A fresh virtual environment already has five entries.
 ORDINARY_MISSES = 8
+# The loader tries several subfolders of each entry until it learns that they do not exist.
+ORDINARY_LOADER_TRIES = 2 * ORDINARY_MISSES
 # An ordinary search takes about 0.1 ms.
 SLOW_SEARCH_MS = 3
 SLOW_ENTRIES = {
@@ -79,6 +82,7 @@ def _long_sys_path(case: Case) -> Iterator[Claim]:
         slices,
         _asker(case, slices),
         subject="sys.path",
+        mechanism=Mechanism.SYS_PATH,
         count=misses.total(),
         title=f"sys.path has {longest:,} entries, which gave {misses.total():,} misses",
         advice=f"Drop the {len(idle):,} entries that never matched, or put those that do first.",
@@ -190,8 +194,7 @@ def _long_library_path(case: Case) -> Iterator[Claim]:
         library = each.phase.library if isinstance(each.phase, LibrarySpan) and is_search else None
         return library.tries_in_library_path if library else 0
 
-    # The loader tries several subfolders of each entry until it learns that they do not exist.
-    slices = [each for each in case.unclaimed if tries(each) > 2 * ORDINARY_MISSES]
+    slices = [each for each in case.unclaimed if tries(each) > ORDINARY_LOADER_TRIES]
     if case.is_worth_showing(slices):
         misses = sum({each.phase: tries(each) for each in slices}.values())
         yield claim(
@@ -200,6 +203,7 @@ def _long_library_path(case: Case) -> Iterator[Claim]:
             slices,
             Site(heaviest(slices, lambda each: each.owner)),
             subject="LD_LIBRARY_PATH",
+            mechanism=Mechanism.LIBRARY_PATH,
             count=misses,
             title=f"the loader missed {misses:,} times in LD_LIBRARY_PATH",
             advice="Shorten LD_LIBRARY_PATH to the folders that hold libraries this program needs.",

@@ -10,13 +10,15 @@ from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.model.units import duration
 
+HANDLERS, DESTRUCTORS, FREEING = "exit handlers", "native destructors", "freeing objects"
+
 
 def find(case: Case) -> Iterator[Claim]:
     slices = case.with_cause("shutdown")
     if not case.is_worth_showing(slices):
         return
     parts = grouped(slices, _part)
-    in_handlers = parts.get("exit handlers", [])
+    in_handlers = parts.get(HANDLERS, [])
     result = claim(
         case,
         "shutdown",
@@ -27,7 +29,7 @@ def find(case: Case) -> Iterator[Claim]:
         evidence=[", ".join(f"{part} {duration(total_ms(its))}" for part, its in parts.items())],
     )
     finding, mostly = result.finding, next(iter(parts))
-    if mostly == "exit handlers" and (handler := heaviest(in_handlers, _handler)):
+    if mostly == HANDLERS and (handler := heaviest(in_handlers, _handler)):
         frame = next(each.stack.python[-1] for each in in_handlers if _handler(each) == handler)
         finding.module, finding.file, finding.line = (
             case.modules.of(frame.file),
@@ -39,7 +41,7 @@ def find(case: Case) -> Iterator[Claim]:
         finding.advice = (
             "Make that exit handler quicker, or register it only when it has work to do."
         )
-    elif mostly == "native destructors" and (
+    elif mostly == DESTRUCTORS and (
         caller := heaviest(parts[mostly], lambda s: s.stack.foreign[-1])
     ):
         finding.library, finding.symbol = caller.library, case.recording.machine.symbol(caller)
@@ -52,8 +54,8 @@ def find(case: Case) -> Iterator[Claim]:
 
 def _part(each: Slice) -> str:
     if each.stack.python:
-        return "exit handlers"
-    return "native destructors" if each.stack.is_native else "freeing objects"
+        return HANDLERS
+    return DESTRUCTORS if each.stack.is_native else FREEING
 
 
 def _handler(each: Slice) -> tuple[str, str]:

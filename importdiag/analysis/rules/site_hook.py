@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 
 from importdiag.analysis.blame import claim, main_causes, site_of
-from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.case import Case, Claim, Wording, grouped
 from importdiag.analysis.ledger.timeline import total_ms
 from importdiag.model.recording import ImportSpan
 
@@ -21,14 +21,15 @@ def find(case: Case) -> Iterator[Claim]:
         # Where no one module is to blame, the hook's own file is the place to look.
         in_module = total_ms(each for each in slices if each.owner is site.owner)
         is_one_module = site.module != "site" and in_module > total_ms(slices) / 2
+        title, advice = wording(path)
         result = claim(
             case,
             "site-hook",
             slices,
             site if is_one_module else None,
             subject=path,
-            title=f"{os.path.basename(path)} runs at every start of this interpreter",
-            advice=f"Remove {path} or the package that installed it, or make it import lazily.",
+            title=title,
+            advice=advice,
             evidence=[
                 *([f"It imports {', '.join(modules[:4])}."] if modules else []),
                 main_causes(slices),
@@ -36,6 +37,13 @@ def find(case: Case) -> Iterator[Claim]:
         )
         result.finding.file = result.finding.file or path
         yield result
+
+
+def wording(path: str) -> Wording:
+    return Wording(
+        f"{os.path.basename(path)} runs at every start of this interpreter",
+        f"Remove {path} or the package that installed it, or make it import lazily.",
+    )
 
 
 def _first_below_site(case: Case, span: ImportSpan) -> str:

@@ -9,19 +9,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call
-from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
 from importdiag.analysis.children import cause_in, child_waited_for
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.other_threads import thread_evidence
-from importdiag.analysis.roles import HELPERS, short_command
-from importdiag.analysis.rules.wait import PIPE_WRITES
+from importdiag.analysis.roles import HELPER_KINDS, short_command
 from importdiag.model.recording import MILLISECOND, Call, ProcessRecording
-from importdiag.model.report import Finding
+from importdiag.model.report import Finding, Mechanism
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration, shortened
 
 # A spawn that Python announced shows up again in libc this soon after.
 SAME_SPAWN = 100 * MILLISECOND
+ADVICE = "Run it on first use rather than at start, or cache its answer."
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -79,7 +79,7 @@ def _label(case: Case, child: ProcessRecording) -> str:
     described = case.others.get(child.pid)
     is_worker = child.worker or child.was_forked or "multiprocessing." in " ".join(child.command)
     if described:
-        is_worker = is_worker or described.role in HELPERS.values()
+        is_worker = is_worker or described.role_kind in HELPER_KINDS
         return described.role if is_worker else " ".join(child.command)
     return " ".join(child.first_command or child.command)
 
@@ -115,7 +115,6 @@ def _describe(
             f"{duration(total_ms(its))}: {short_command(name, 100)}"
             for name, its in list(by_command.items())[:5]
         ]
-    verb = "waits for" if slices else "starts"
     result = claim(
         case,
         "subprocess",
@@ -123,19 +122,25 @@ def _describe(
         site,
         subject=shortened(names[0], 500),
         count=count,
-        title=f"{site.actor} {verb} `{short_command(names[0], 48)}`{others}",
+        title=wording(site.actor, names[0], has_waited=bool(slices)).title + others,
         advice=_advice(site, cause),
         evidence=[*evidence, *thread_evidence(case, slices)],
     )
     result.finding.subjects = [shortened(name, 500) for name in names[:50]]
+    result.finding.child_kind = cause.kind if cause else None
     return result
+
+
+def wording(actor: str, command: str, has_waited: bool = True) -> Wording:
+    verb = "waits for" if has_waited else "starts"
+    return Wording(f"{actor} {verb} `{short_command(command, 48)}`", ADVICE)
 
 
 def _advice(site: Site, cause: Finding | None) -> str:
     if any(frame.function == "find_library" for frame in site.stack.python):
         return 'find_library runs programs. Name the library directly: CDLL("libfoo.so.1").'
-    if cause and cause.subject in PIPE_WRITES:
+    if cause and cause.mechanism == Mechanism.FULL_PIPE:
         return "The child's pipe is full. Read its output while it runs, as communicate() does."
     if cause and site.owner is None:
         return f"The time goes in the child. {cause.advice}"
-    return "Run it on first use rather than at start, or cache its answer."
+    return ADVICE

@@ -3,16 +3,47 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call
-from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.ledger.waits import is_for_the_gil, is_in_event_loop
 from importdiag.analysis.ledger.walks import system_call_of
 from importdiag.analysis.other_threads import other_threads_doing, thread_evidence
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.recording import ImportSpan
+from importdiag.model.report import Mechanism
+
+PIPE_WRITES = ("write", "writev", "sendto", "sendmsg")
+IDLE_CALLS = ("read", "futex", "poll", "ppoll", "epoll_wait", "epoll_pwait")
+MECHANISM_BY_CALL: dict[str | None, str] = {
+    **dict.fromkeys(PIPE_WRITES, Mechanism.FULL_PIPE),
+    **dict.fromkeys(IDLE_CALLS, Mechanism.IDLE),
+}
+
+
+class _Wait(NamedTuple):
+    case: Case
+    slices: list[Slice]
+    site: Site
+    subject: str | None
+    call: str | None
+    # The watcher looks every few milliseconds and misses shorter waits, so this is a lower bound.
+    turns: int
+
+    @property
+    def actor(self) -> str:
+        return self.site.actor
+
+
+class _Verdict(NamedTuple):
+    title: str
+    advice: str
+    # Set where it is not the thing that the thread was blocked on.
+    subject: str | None = None
+    evidence: Sequence[str] = ()
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -38,95 +69,154 @@ def find(case: Case) -> Iterator[Claim]:
     sleeps = (site_of_call(case, call) for call in case.process.calls if call.kind == "sleep")
     for site in {site.owner: site for site in sleeps}.values():
         if not any(each.owner is site.owner and each.blocked for each in case.timeline):
-            yield claim(case, "wait", [], site, title=f"{site.actor} sleeps", advice=NO_SLEEP)
-
-
-NO_SLEEP = "Remove the sleep, or move it to first use."
-PIPE_WRITES = ("write", "writev", "sendto", "sendmsg")
+            title, advice = sleep_wording(site.actor)
+            yield claim(case, "wait", [], site, title=title, advice=advice)
 
 
 def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
-    site, subject = site_of(slices), heaviest(slices, lambda each: each.subject)
-    call = heaviest(slices, system_call_of)
-    turns = len({each.blocked for each in slices if each.blocked})
-    evidence = [f"In {call}."] if call else []
-
-    if kind == "lock" and not subject:
-        title, advice = _wait_for_thread(case, site, slices)
-        evidence += thread_evidence(case, slices)
-    elif kind == "device":
-        title = f"{site.actor} waits for the device {subject or 'driver'}"
-        advice = "Open the device on first use."
-        if "nvidia" in (subject or ""):
-            advice += (
-                " Persistence mode (nvidia-smi -pm 1) keeps the driver ready between programs."
-            )
-    elif kind == "listening":
-        title = f"{site.actor} is idle, listening on {subject}"
-        advice = "Start-up was over by then. End the measurement there with --until-port."
-        if site.owner:
-            advice = "Run the server or its event loop after the import, not in it."
-    elif kind == "stopped":
-        title = f"{site.actor} is stopped by a signal"
-        advice = "Find who sent it. SIGCONT resumes it."
-    elif kind == "file-lock" or (subject and kind in ("sleep", "lock")):
-        title = f"{site.actor} waits for {'the lock on ' if kind == 'file-lock' else ''}{subject}"
-        advice = (
-            f"Find the process that holds it: fuser -v {subject}"
-            if kind == "file-lock"
-            else "It keeps checking that path. Delete it if it is a stale lock, or supply it."
-        )
-    elif kind == "pipe" and not subject and is_in_event_loop(site.stack):
-        title = f"{site.actor} waits in an event loop, for a timer or a thread"
-        advice = "Remove the sleep or the time-out, or run the loop on first use."
-    elif kind == "sleep":
-        # Only the sleeps that a poll caught are counted.
-        title, advice = f"{site.actor} sleeps" + " again and again" * (turns > 1), NO_SLEEP
-        if peers := _retried_connections(case, site, slices):
-            title, subject = f"{site.actor} sleeps between attempts to reach {peers[0]}", peers[0]
-            advice = "Start that service first, or make the connection on first use."
-    elif blocked := heaviest(slices, lambda each: each.blocked if kind != "other" else None):
-        title = f"{site.actor} is {describe_blocked(blocked)}"
-        advice = "Find what should write to it, or give the program its input."
-        if call in PIPE_WRITES:
-            advice = "The pipe is full. Have its reader read sooner, or write less."
-    elif subject:
-        title = f"{site.actor} waits for an event from {subject}"
-        advice = "Find what should send it, or shorten the time limit."
-    else:
-        title = f"{site.actor} is blocked" + (
-            f" in {call}" if call else ", on something that was not seen"
-        )
-        advice = "The evidence is too thin to say why. On Linux, --syscalls on shows the calls."
+    wait = _Wait(
+        case,
+        slices,
+        site_of(slices),
+        subject=heaviest(slices, lambda each: each.subject),
+        call=heaviest(slices, system_call_of),
+        turns=len({each.blocked for each in slices if each.blocked}),
+    )
+    verdict = VERDICTS.get(kind, _for_data)(wait)
+    subject = verdict.subject or wait.subject
     return claim(
         case,
         "wait",
         slices,
-        site,
-        subject=subject or call,
-        count=turns or None,
-        title=title,
-        advice=advice,
-        evidence=evidence,
+        wait.site,
+        subject=subject or wait.call,
+        mechanism=None if subject else MECHANISM_BY_CALL.get(wait.call),
+        count=wait.turns or None,
+        title=verdict.title,
+        advice=verdict.advice,
+        evidence=[*([f"In {wait.call}."] if wait.call else []), *verdict.evidence],
     )
 
 
-def _wait_for_thread(case: Case, site: Site, slices: list[Slice]) -> tuple[str, str]:
-    """The title and the advice."""
+def sleep_wording(actor: str, is_repeated: bool = False) -> Wording:
+    title = f"{actor} sleeps again and again" if is_repeated else f"{actor} sleeps"
+    return Wording(title, "Remove the sleep, or move it to first use.")
+
+
+def call_wording(actor: str, call: str | None) -> Wording:
+    """For a wait of which only the system call is known, if that."""
+    where = f" in {call}" if call else ", on something that was not seen"
+    return Wording(f"{actor} is blocked{where}", "The evidence is too thin to say why.")
+
+
+def _for_time(wait: _Wait) -> _Verdict:
+    if wait.subject:
+        return _for_path(wait)
+    if peers := _retried_connections(wait.case, wait.site, wait.slices):
+        return _Verdict(
+            f"{wait.actor} sleeps between attempts to reach {peers[0]}",
+            "Start that service first, or make the connection on first use.",
+            subject=peers[0],
+        )
+    return _Verdict(*sleep_wording(wait.actor, is_repeated=wait.turns > 1))
+
+
+def _for_path(wait: _Wait) -> _Verdict:
+    return _Verdict(
+        f"{wait.actor} waits for {wait.subject}",
+        "It keeps checking that path. Delete it if it is a stale lock, or supply it.",
+    )
+
+
+def _for_file_lock(wait: _Wait) -> _Verdict:
+    return _Verdict(
+        f"{wait.actor} waits for the lock on {wait.subject}",
+        f"Find the process that holds it: fuser -v {wait.subject}",
+    )
+
+
+def _for_lock(wait: _Wait) -> _Verdict:
+    if wait.subject:
+        return _for_path(wait)
+    return _Verdict(*_thread_wording(wait), evidence=thread_evidence(wait.case, wait.slices))
+
+
+def _thread_wording(wait: _Wait) -> Wording:
+    case, slices = wait.case, wait.slices
     doing = other_threads_doing(case, slices)
     other = ", ".join(["another thread", *doing[:1]])
     for_the_gil = (each for each in slices if is_for_the_gil(each.stack, case.recording.machine))
     if total_ms(for_the_gil) > total_ms(slices) / 2:
         advice = "Start that thread after the imports, or move its work to a process."
-        return f"{site.actor} waits for the GIL, held by {other}", advice
+        return Wording(f"{wait.actor} waits for the GIL, held by {other}", advice)
     if heaviest(slices, lambda each: each.stage) == "shutdown":
         advice = "Make it a daemon thread, or stop it before the program ends."
-        return f"exit waits for {other}", advice
+        return Wording(f"exit waits for {other}", advice)
     if case.process.most_threads == 1 and not doing:
         advice = "No other thread could release it. Remove the wait, or shorten it."
-        return f"{site.actor} waits on a lock or an event", advice
+        return Wording(f"{wait.actor} waits on a lock or an event", advice)
     advice = "Do not wait for that thread at start; join it when its result is first needed."
-    return f"{site.actor} waits for {other}", advice
+    return Wording(f"{wait.actor} waits for {other}", advice)
+
+
+def _for_device(wait: _Wait) -> _Verdict:
+    advice = "Open the device on first use."
+    if "nvidia" in (wait.subject or ""):
+        advice += " Persistence mode (nvidia-smi -pm 1) keeps the driver ready between programs."
+    return _Verdict(f"{wait.actor} waits for the device {wait.subject or 'driver'}", advice)
+
+
+def _for_client(wait: _Wait) -> _Verdict:
+    advice = "Start-up was over by then. End the measurement there with --until-port."
+    if wait.site.owner:
+        advice = "Run the server or its event loop after the import, not in it."
+    return _Verdict(f"{wait.actor} is idle, listening on {wait.subject}", advice)
+
+
+def _for_signal(wait: _Wait) -> _Verdict:
+    return _Verdict(f"{wait.actor} is stopped by a signal", "Find who sent it. SIGCONT resumes it.")
+
+
+def _for_pipe(wait: _Wait) -> _Verdict:
+    if wait.subject or not is_in_event_loop(wait.site.stack):
+        return _for_data(wait)
+    return _Verdict(
+        f"{wait.actor} waits in an event loop, for a timer or a thread",
+        "Remove the sleep or the time-out, or run the loop on first use.",
+    )
+
+
+def _for_data(wait: _Wait) -> _Verdict:
+    blocked = heaviest(wait.slices, lambda each: each.blocked)
+    if blocked is None:
+        return _for_something_else(wait)
+    advice = "Nothing has written to it. If the program reads standard input, give it some."
+    if wait.call in PIPE_WRITES:
+        advice = "The pipe is full. Have its reader read sooner, or write less."
+    return _Verdict(f"{wait.actor} is {describe_blocked(blocked)}", advice)
+
+
+def _for_something_else(wait: _Wait) -> _Verdict:
+    if wait.subject:
+        return _Verdict(
+            f"{wait.actor} waits for an event from {wait.subject}",
+            "Find what should send it, or shorten the time limit.",
+        )
+    title, advice = call_wording(wait.actor, wait.call)
+    return _Verdict(title, f"{advice} On Linux, --syscalls on shows the calls.")
+
+
+# By what the watcher found the thread blocked on.
+VERDICTS: dict[str, Callable[[_Wait], _Verdict]] = {
+    "sleep": _for_time,
+    "file-lock": _for_file_lock,
+    "lock": _for_lock,
+    "device": _for_device,
+    "listening": _for_client,
+    "stopped": _for_signal,
+    "pipe": _for_pipe,
+    "other": _for_something_else,
+}
 
 
 def _retried_connections(case: Case, site: Site, slices: Sequence[Slice]) -> list[str]:

@@ -24,7 +24,7 @@ OPTIONS = [
 OBSERVERS_OWN = ('"/proc/self/cwd"', '"/proc/self/fd/', "libimportdiag_")
 # A burst follows this much kernel time that the hooks have not explained.
 UNEXPLAINED_STRETCH = 2000 * MILLISECOND
-BURST = 150 * MILLISECOND
+BURST, CHECK_INTERVAL = 150 * MILLISECOND, 250 * MILLISECOND
 # In that stretch, this share of the samples must be in system calls that bypass libc.
 FEWEST_SAMPLES, PAST_LIBC_SHARE = 20, 0.2
 RECENT_SAMPLES, RECENT_POLLS = 1000, 20
@@ -90,7 +90,7 @@ class Burst:
             self.stop()
         if not self._is_allowed or self._start or now < self._next_check:
             return
-        self._next_check = now + UNEXPLAINED_STRETCH // 8
+        self._next_check = now + CHECK_INTERVAL
         processes = (each.records.process for each in monitor.followed.values())
         main = next((process for process in processes if process.has_probe), None)
         if main and _is_busy_in_kernel(main, since=now - UNEXPLAINED_STRETCH):

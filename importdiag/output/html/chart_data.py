@@ -38,7 +38,7 @@ def _threads(process: Process) -> list[dict[str, object]]:
     """The page stacks bars itself, so a thread's overlapping tracks become one again."""
     by_thread: dict[str, list[Bar]] = defaultdict(list)
     for track in tracks_of(process):
-        by_thread[track.name.partition(",")[0]] += track.bars
+        by_thread[track.thread_name] += track.bars
     return [
         {
             "name": name,

@@ -28,6 +28,7 @@ from importdiag.output.terminal.screen import (
     wrapped,
 )
 from importdiag.output.text import (
+    NOTHING_STANDS_OUT,
     STATUS_WORDS,
     error_line,
     headline_of,
@@ -40,6 +41,8 @@ from importdiag.output.text import (
 SCREEN_HEIGHT = 23  # The prompt takes the last line of 24.
 # How many findings are explained, and how many rows the tables have, from roomy to tight.
 LAYOUTS: list[tuple[int, int | None]] = [(5, 6), (4, 6), (3, 6), (3, 5), (2, 6), (2, 4), (1, 4)]
+# Shares of the run.
+SYSTEM_NAMED_FROM, UNATTRIBUTED_NAMED_FROM = 0.05, 0.03
 INDENT = "   "
 BLANK = Text()
 
@@ -86,7 +89,9 @@ def _headline(report: Report, width: int) -> Iterator[Text]:
         figures = line(figures, "  ", (STATUS_WORDS[report.status], "bold red"))
     for side, ms in sides.items():
         # A log tells nothing of the sides.
-        if sides["python"] + sides["native"] and (side != "system" or ms > 0.05 * report.wall_ms):
+        if sides["python"] + sides["native"] and (
+            side != "system" or ms > SYSTEM_NAMED_FROM * report.wall_ms
+        ):
             label = f"{'Python' if side == 'python' else side} {share(ms, report.wall_ms)}"
             figures = line(figures, "  ", (label, SIDE_STYLES[side]))
     name = shortened(headline_of(report), width - len(figures))
@@ -122,8 +127,7 @@ def _interpreter(path: str | None) -> str | None:
 def _findings(report: Report, explained: int, width: int, with_evidence: bool) -> list[Text]:
     if not report.findings:
         is_judged = report.status == "ok" and report.main.instrumented
-        verdict = "Nothing stands out: no one cause is both 20 ms and 3% of the time."
-        return [line((verdict, "green")), BLANK] if is_judged else []
+        return [line((NOTHING_STANDS_OUT, "green")), BLANK] if is_judged else []
     lines = []
     for number, finding in enumerate(report.findings[:explained], 1):
         lines += finding_lines(str(number), finding, report.wall_ms, width, with_evidence)
@@ -161,7 +165,7 @@ def finding_lines(
     if steps := trail(finding):
         lines.append(line(INDENT, (arrows(steps, width - len(INDENT)), "cyan")))
     # What a child spent its time on is the real answer to why its parent waited.
-    is_essential = finding.kind == "subprocess" and "In that child" in "".join(finding.evidence[:1])
+    is_essential = finding.child_kind is not None
     for evidence in finding.evidence[: None if with_evidence else int(is_essential)]:
         lines += wrapped(evidence, width, INDENT, "dim")
     if with_evidence and len(finding.import_chain) > 1:
@@ -200,7 +204,7 @@ def _cause_bars(report: Report, width: int, rows: int | None) -> Iterator[Text]:
     causes = ms_by_cause(report.ledger)
     shown = dict(list(causes.items())[: rows - 1] if rows and len(causes) > rows else causes)
     # Time that is not explained must never hide among the rest.
-    if sum(causes.get("unattributed", {}).values()) > 0.03 * report.wall_ms:
+    if sum(causes.get("unattributed", {}).values()) > UNATTRIBUTED_NAMED_FROM * report.wall_ms:
         shown["unattributed"] = causes["unattributed"]
     if rest := [row for row in report.ledger if row.cause not in shown]:
         shown[f"{len(causes) - len(shown)} others"] = ms_by_side(rest)

@@ -1,0 +1,78 @@
+"""What each kind of finding is. To add one, write its rule and give it a row here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from importdiag.model.units import duration
+
+SHOWN_FROM_MS, SHOWN_FROM_SHARE = 20, 0.03
+SHOWN_FROM = f"{duration(SHOWN_FROM_MS)} and {SHOWN_FROM_SHARE:.0%}"
+
+
+def is_worth_showing(ms: float, wall_ms: float) -> bool:
+    return ms >= max(SHOWN_FROM_MS, SHOWN_FROM_SHARE * wall_ms)
+
+
+@dataclass(frozen=True)
+class Kind:
+    # Also its heading in docs/findings.md and, with underscores, its module in analysis/rules/.
+    name: str
+    # What its rule is given: one process's unclaimed time, the time in which a stopped process was
+    # stuck, or the reports of all the processes.
+    scope: Literal["process", "stuck", "all-processes"] = "process"
+    # The module of a second rule, which gets what every other rule has left.
+    last_rule: str | None = None
+    # Every program has some of it, so small ones must add up to more before they are shown.
+    is_plain: bool = False
+    # The collector without which a budget cannot rule it out.
+    needs: Literal["native_hooks", "blocked_calls"] | None = None
+    # Its rule reports it however short it is, so that a budget sees it on any machine.
+    at_any_duration: bool = False
+    # The list in the lock file that holds what it acted on.
+    lock_section: Literal["children", "connections", "walks"] | None = None
+    # False if it is outside the time that a budget limits, or if no change to the code cures it.
+    explains_max_ms: bool = True
+    # When `diff` calls it new: if it has doubled, if it is also twice what its whole module took,
+    # if its subject was not imported before, or never, as it comes and goes by itself.
+    is_new_if: Literal["doubled", "outgrew-module", "newly-imported", "never"] = "doubled"
+
+    @property
+    def rule(self) -> str:
+        return self.name.replace("-", "_")
+
+
+# In order of precedence: where several kinds fit the same time, the first gets it.
+KINDS = (
+    Kind("hang", scope="stuck"),
+    # The setting that caused the work.
+    Kind("trace-hook", needs="native_hooks", at_any_duration=True),
+    Kind("site-hook", at_any_duration=True, explains_max_ms=False),
+    Kind("search-path"),
+    Kind("no-bytecode", at_any_duration=True),
+    # What the work was.
+    Kind("fs-walk", needs="native_hooks", at_any_duration=True, lock_section="walks"),
+    Kind("subprocess", needs="native_hooks", at_any_duration=True, lock_section="children"),
+    Kind("network", needs="native_hooks", at_any_duration=True, lock_section="connections"),
+    Kind("slow-filesystem", needs="blocked_calls"),
+    Kind("cold-cache", needs="blocked_calls"),
+    Kind("wait", needs="native_hooks", at_any_duration=True),
+    Kind("cpu-contention", needs="blocked_calls", explains_max_ms=False, is_new_if="never"),
+    Kind("gc", is_new_if="never"),
+    # Where it ran.
+    Kind("native-constructor", needs="native_hooks", is_new_if="outgrew-module"),
+    Kind("link", needs="native_hooks", is_new_if="outgrew-module"),
+    Kind("native-call", needs="native_hooks", is_new_if="outgrew-module"),
+    Kind("python-hotspot", last_rule="many_modules", is_plain=True, is_new_if="outgrew-module"),
+    Kind("shutdown", explains_max_ms=False, is_new_if="never"),
+    # These cut across the rest.
+    Kind("heavy-import", is_plain=True, is_new_if="newly-imported"),
+    Kind("repeated-import", scope="all-processes"),
+)
+_BY_NAME = {kind.name: kind for kind in KINDS}
+
+
+def kind_named(name: str) -> Kind:
+    """A later release's report may hold a kind that this one does not know."""
+    return _BY_NAME.get(name) or Kind(name)
