@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 HOOKS := importdiag/lib/libimportdiag_preload.so
 
-.PHONY: demo test lint budget bench install
+.PHONY: demo test test-fast lint budget bench install
 
 demo: install
 	$(BIN)/importdiag --python $(BIN)/python torch
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+test-fast: install
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not live" $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import logging
 import signal
 import subprocess
 import sys
@@ -5,7 +6,10 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 from interpreters import interpreters, outermost_interpreters
-from stage import Stage
+from stage import Result, Stage
+
+from importdiag.capture.run import _Run
+from importdiag.cli.main import main
 
 settings.register_profile(
     "seeded",
@@ -19,6 +23,40 @@ settings.load_profile("seeded")
 
 # A shell starts a background job with Ctrl-C ignored, and every child would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+STAGES = {"stage", "own_stage", "any_stage", "edge_stage"}
+
+
+# First, so that -m sees the marks.
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if STAGES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.live)
+
+
+@pytest.fixture(autouse=True)
+def only_live_tests_start_a_target(request, monkeypatch):
+    if not request.node.get_closest_marker("live"):
+        monkeypatch.setattr(_Run, "_start", lambda _: pytest.fail("mark this test live"))
+
+
+@pytest.fixture
+def tool(tmp_path, monkeypatch, capfd):
+    """Runs the command in this process and in `tmp_path`, which is far quicker than starting it."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("IMPORTDIAG_TRACEBACK", "1")
+    log = logging.getLogger("importdiag")
+    monkeypatch.setattr(log, "handlers", [])
+
+    def run(*words):
+        code = main(list(map(str, words)))
+        out, err = capfd.readouterr()
+        return Result(code=code, out=out, err=err)
+
+    yield run
+    log.setLevel(logging.NOTSET)
 
 
 def make_environment(folder, base=sys.executable):

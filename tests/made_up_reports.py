@@ -3,6 +3,8 @@
 import dataclasses
 import random
 
+from hypothesis import strategies as st
+
 from importdiag.model.environment import Distribution, Environment
 from importdiag.model.report import (
     CallGroup,
@@ -96,3 +98,16 @@ def with_every_text(value, suffix, name=""):
         names = [field.name for field in dataclasses.fields(value)]
         return type(value)(**{n: with_every_text(getattr(value, n), suffix, n) for n in names})
     return value
+
+
+def damage(document, data, value):
+    """Puts the value at a place in a JSON document that Hypothesis's `data` chooses."""
+    holder = document
+    while True:
+        keys = list(holder) if isinstance(holder, dict) else range(len(holder))
+        key = data.draw(st.sampled_from(keys))
+        is_branch = holder[key] and isinstance(holder[key], (dict, list))
+        if not (is_branch and data.draw(st.integers(0, 9))):
+            holder[key] = value
+            return
+        holder = holder[key]

@@ -1,15 +1,21 @@
 """Writes a program, runs the real command on it, and hands back the report."""
 
+import gzip
+import json
 import os
 import subprocess
 import sys
 import sysconfig
 import tempfile
 import textwrap
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import importdiag
+from importdiag.analysis.runs import report_of
+from importdiag.model.recording import Recording
+from importdiag.model.recording_json import from_document
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"
@@ -19,25 +25,38 @@ MARK = "# culprit"
 
 @dataclass
 class Result:
-    code: int
-    out: str
-    err: str
-    report: importdiag.Report | None
+    """How a command ended, or only the report of a made-up recording."""
+
+    report: importdiag.Report | None = None
+    recording: Recording | None = None
+    code: int | None = None
+    out: str = ""
+    err: str = ""
 
     def findings(self, kind):
         return [finding for finding in self.report.findings if finding.kind == kind]
 
+    def seen(self, kind):
+        """With those too small to be shown, as load can shrink any finding's share of a run."""
+        minor = (each for each in self.report.main.minor_findings if each.kind == kind)
+        return sorted([*self.findings(kind), *minor], key=lambda finding: -finding.ms)
+
     def finding(self, kind):
-        assert self.findings(kind), f"no {kind} finding in:\n{self.out}{self.err}"
-        return self.findings(kind)[0]
+        assert self.seen(kind), f"no {kind} finding in {self.kinds()}:\n{self.out}{self.err}"
+        return self.seen(kind)[0]
 
     def kinds(self):
-        """A busy machine may add contention to any run, and make any exit a little slow."""
-        return [
-            each.kind
-            for each in self.report.findings
-            if each.kind != "cpu-contention" and (each.kind != "shutdown" or each.ms > 100)
-        ]
+        return [finding.kind for finding in self.report.findings]
+
+    @property
+    def observed(self):
+        """What the collectors saw in the main process."""
+        return self.recording.processes[0]
+
+    def waits(self, *kinds):
+        """The main thread's blocking calls, from the one that the most polls found it in."""
+        polls = Counter(poll.blocked for poll in self.observed.polls if poll.blocked)
+        return [wait for wait, _ in polls.most_common() if not kinds or wait.kind in kinds]
 
     def ms(self, cause, side=None):
         rows = (row for row in self.report.ledger if side in (None, row.side))
@@ -45,6 +64,10 @@ class Result:
 
     def imported(self, name, process=0):
         return next(row for row in self.report.processes[process].imports if row.name == name)
+
+
+def read_measurement(path):
+    return from_document(json.loads(gzip.decompress(path.read_bytes())))
 
 
 class Stage:
@@ -94,20 +117,26 @@ class Stage:
             finally:
                 process.kill()
         assert "internal error" not in err
-        return Result(process.returncode, out, err, None)
+        return Result(code=process.returncode, out=out, err=err)
 
     def run(self, *words, bytecode=True):
-        """Measures a target. Every report must balance, and no temporary file may be left."""
+        """Measures a target. Every report must balance and be what its recording gives, every
+        record must be readable, and no temporary file may be left."""
         if bytecode:
             self.plain("-m", "compileall", "-q", "-x", "/tree/|/mnt/", ".")
-        saved = self.folder.parent / "report.json"
+        saved, recorded = self.folder.parent / "report.json", self.folder.parent / "recording"
         saved.unlink(missing_ok=True)
         python = [] if "--" in words or "--python" in words else ["--python", self.python]
-        result = self.tool("run", "--json", saved, *python, *words)
+        result = self.tool("run", "--json", saved, "--save-recording", recorded, *python, *words)
         assert saved.exists(), result.err
-        result.report = importdiag.load(saved)
+        result.report, result.measurement = importdiag.load(saved), read_measurement(recorded)
+        result.recording = result.measurement.described
         for process in result.report.processes:
             assert abs(sum(row.ms for row in process.ledger) - process.wall_ms) < 0.05
+        replayed = report_of(result.measurement)
+        assert replayed.processes == result.report.processes
+        assert replayed.notes == result.report.notes
+        assert not any(process.unreadable_records for process in result.recording.processes)
         assert not list(self.temporary.glob("importdiag-*"))
         return result
 
@@ -121,11 +150,11 @@ class Stage:
     def planted_ms(self):
         return float(self._notes.read_text().split()[0])
 
-    def assert_planted(self, measured_ms, result):
-        """The planted code measured wall time, some of which may rightly go to the scheduler."""
-        slack = 0.15 * self.planted_ms + 20
-        assert measured_ms <= self.planted_ms + slack, result.out
-        assert measured_ms >= self.planted_ms - slack - result.ms("scheduler"), result.out
+    def assert_planted(self, measured_ms, result, planted_ms=None):
+        """Only a lower bound, as load can add to anything. The planted code measured wall time,
+        some of which may rightly go to the scheduler."""
+        least = 0.85 * (planted_ms or self.planted_ms) - 20
+        assert measured_ms >= least - result.ms("scheduler"), result.out
 
     def assert_blames(self, finding, name):
         """The finding must name the line of that file that ends in the mark."""

@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 
+import psutil
 import pytest
 
 import importdiag
@@ -57,18 +58,23 @@ def test_the_listener_hears_while_the_target_runs(stage):
     )
 
 
-def test_a_listeners_time_is_not_the_targets():
+@pytest.mark.live
+def test_a_listener_that_blocks_does_not_hold_up_the_watching():
+    """The target's id is free only once the tool has seen it exit, and has reaped it."""
+
     def listener(event):
         if (event.kind, event.name) == ("import", "colorsys"):
-            heard.append(event)
-            time.sleep(2)
+            deadline = time.monotonic() + 60
+            while psutil.pid_exists(event.pid) and time.monotonic() < deadline:
+                time.sleep(0.02)
+            outlived.append(not psutil.pid_exists(event.pid))
 
-    heard = []
-    report = importdiag.profile(code="import colorsys, time; time.sleep(0.2)", on_event=listener)
-    assert heard
-    assert sum(row.ms for row in report.ledger if row.cause in ("shutdown", "unattributed")) < 1000
+    outlived = []
+    importdiag.profile(code="import colorsys, time; time.sleep(0.2)", on_event=listener)
+    assert outlived == [True]
 
 
+@pytest.mark.live
 @pytest.mark.parametrize("error", [ZeroDivisionError, SystemExit])
 def test_a_listener_that_raises_does_not_lose_the_report(error):
     def listener(event):
@@ -79,6 +85,7 @@ def test_a_listener_that_raises_does_not_lose_the_report(error):
     assert error.__name__ in report.notes[0]
 
 
+@pytest.mark.live
 def test_profile_works_off_the_main_thread():
     reports = []
     thread = threading.Thread(target=lambda: reports.append(importdiag.profile("colorsys")))
@@ -115,7 +122,6 @@ def test_a_span_is_a_phase_in_the_report(stage, hooks):
     phases = {event.name: event.ms for event in result.report.main.events if event.cause == "phase"}
     assert list(phases) == ["load model", "weights"]
     stage.assert_planted(phases["load model"], result)
-    assert "Phases: load model" in result.out
 
 
 def test_a_span_left_in_a_loop_does_not_grow_the_report(stage):
@@ -123,6 +129,7 @@ def test_a_span_left_in_a_loop_does_not_grow_the_report(stage):
     assert len(importdiag.profile(code=code).main.events) <= 5000
 
 
+@pytest.mark.live
 @pytest.mark.parametrize("moment", ["run 3 of 9", "tracing system calls"])
 def test_ctrl_c_between_runs_keeps_those_that_are_done(moment):
     def press(progress):

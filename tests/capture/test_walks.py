@@ -52,9 +52,8 @@ def test_raw_calls_in_a_stripped_library_are_counted_by_strace(stage, tree):
     assert finding.symbol.startswith("libwalkers.so+0x")
     stage.assert_planted(finding.ms, result)
     syscalls = result.report.syscalls
-    assert (syscalls.source, syscalls.by_module[0].name) == ("rerun", "scan")
-    assert syscalls.by_library[0].name == finding.library
-    assert syscalls.by_library[0].calls > ENTRIES
+    calls = {group.name: group.calls for group in (*syscalls.by_module, *syscalls.by_library)}
+    assert syscalls.source == "rerun" and min(calls["scan"], calls[finding.library]) > ENTRIES
     assert any(group.failures for group in syscalls.by_module)
     assert result.out.count(f"{ENTRIES}\n") == 1
 
@@ -73,9 +72,7 @@ def test_without_strace_a_note_gives_the_fix(stage, tree):
     stage.env["PATH"] = str(stage.folder)
     result = stage.run("scan")
     assert "apt install strace" in " ".join(result.report.notes)
-    assert (
-        result.report.findings[0].library.endswith("libwalkers.so") or result.ms("scheduler") > 20
-    )
+    assert str(stage.folder / "libwalkers.so") in [each.library for each in result.report.findings]
 
 
 def test_a_command_is_traced_in_a_burst_and_never_run_twice(stage, tree):
@@ -107,7 +104,6 @@ def test_a_cpp_walk_inside_a_constructor_is_a_walk(stage, tree):
     assert (finding.symbol, finding.subject, finding.count) == ("plugins::scan", str(tree), ENTRIES)
     stage.assert_blames(finding, "scan.py")
     stage.assert_planted(result.ms("filesystem", "native"), result)
-    assert not result.findings("native-constructor")
 
 
 @pytest.mark.parametrize("hooks", [(), ("--no-native",)], ids=["hooks", "no-native"])
@@ -134,17 +130,18 @@ def test_a_python_walk(stage, tree, walk, hooks):
 
 
 @pytest.mark.parametrize(
-    ("generation", "advice"),
-    [
-        (1, "upgrade to torch 2.1"),
-        (2, "at /nonexistent/share/libdrm/amdgpu.ids"),
-        (3, "Set AMDGPU_ASIC_ID_TABLE_PATHS"),
-    ],
+    ("generation", "looks_first", "reads_variable"),
+    [(1, False, False), (2, True, False), (3, True, True)],
 )
-def test_the_rocm_advice_follows_what_the_library_does(stage, tree, generation, advice):
-    stage.compile("name_table.c", f"-DGENERATION={generation}")
-    code = f"import ctypes; ctypes.CDLL('./libname_table.so').find_names(b'{tree}')"
-    assert advice in stage.run("-c", code).finding("fs-walk").advice
+def test_the_builds_of_libdrm_are_told_apart(stage, tree, generation, looks_first, reads_variable):
+    library = stage.compile("name_table.c", f"-DGENERATION={generation}")
+    result = stage.run(
+        "-c", f"import ctypes; ctypes.CDLL('./{library.name}').find_names(b'{tree}')"
+    )
+    assert result.finding("fs-walk").library == str(library)
+    assert result.recording.machine.name_tables[str(library)].reads_variable == reads_variable
+    missing = {listing.missing for listing in result.observed.listings}
+    assert ("/nonexistent/share/libdrm/amdgpu.ids" in missing) == looks_first
 
 
 def test_a_short_walk_is_kept_for_budgets(stage, tree):
@@ -181,7 +178,7 @@ def test_walks_of_neighbouring_folders_add_up(stage, tree):
     stage.assert_blames(finding, "scan.py")
 
 
-def test_a_walk_in_a_thread_counts_only_if_it_is_waited_for(stage, tree):
+def test_a_walk_in_a_thread_is_blamed_on_the_line_that_waits_for_it(stage, tree):
     stage.compile("walkers.c")
     start = f"""
         import ctypes, threading
@@ -194,5 +191,3 @@ def test_a_walk_in_a_thread_counts_only_if_it_is_waited_for(stage, tree):
     assert (finding.subject, finding.count, finding.symbol) == (str(tree), ENTRIES, "with_nftw")
     stage.assert_blames(finding, "scan.py")
     stage.assert_planted(finding.ms, result)
-    stage.write("scan.py", start + "thread.start(), thread.join(0), threading.Event().wait(2)")
-    assert not stage.run("scan").findings("fs-walk")

@@ -1,17 +1,10 @@
 """--against and --bisect, on real repositories."""
 
-import os
-import random
-import sys
 from pathlib import Path
 
 import pytest
 from budget_project import check, commit, configure, git, site_packages
 from stage import TOOL
-
-from importdiag.check.timed_rules import judge_regression, judge_time
-from importdiag.model.target import Settings, Target
-from importdiag.timing.stopwatch import Stopwatch
 
 SLOW = "import time\ntime.sleep(0.06)\n"
 BUDGET = 'module = "app"\nmax_regression = "10%"'
@@ -228,45 +221,3 @@ def test_bisect_skips_a_commit_from_before_the_budget_or_the_command(stage):
     assert check(stage, "--bisect", "--only", "cli").code == 125
     assert check(stage, "--bisect", "--forbid", "json", "--", "./tool").code == 125
     assert check(stage, "--bisect", "json", "--forbid-findings", "netwrok").code == 2
-
-
-def simulated_verdicts(slowdown, spread, trials=300):
-    """Runs vary by `spread`, and one in twenty stalls."""
-    generator, verdicts = random.Random(5), []
-
-    def run(ms):
-        stall = 3 if generator.random() < 0.05 else 1
-        return ms * stall * generator.lognormvariate(0, spread)
-
-    for _ in range(trials):
-        old, new, verdict = [], [], "inconclusive"
-        while verdict == "inconclusive" and len(old) < 40:
-            old.append(run(100))
-            new.append(run(100 * slowdown))
-            verdict = judge_regression(old, new, 0.1, "main").verdict
-        verdicts.append(verdict)
-    return verdicts
-
-
-@pytest.mark.parametrize("spread", [0.02, 0.1, 0.3])
-def test_simulated_unchanged_code_does_not_fail(spread):
-    assert "fail" not in simulated_verdicts(1.0, spread)
-
-
-def test_a_simulated_regression_is_caught():
-    verdicts = simulated_verdicts(1.25, 0.05)
-    assert verdicts.count("fail") >= 0.98 * len(verdicts) and "pass" not in verdicts
-
-
-def test_a_tiny_slowdown_and_a_single_stall_break_nothing():
-    assert judge_regression([1.0] * 20, [2.5] * 20, 0.1, "main").verdict == "pass"
-    assert judge_time([900.0, *[90.0] * 14], 100).verdict == "pass"
-    assert judge_time([90.0, 110.0] * 20, 100).verdict == "inconclusive"
-
-
-def test_a_run_that_begins_on_one_cpu_may_still_use_them_all(tmp_path):
-    seen, allowed = tmp_path / "seen", os.sched_getaffinity(0)
-    code = f"import os; open({str(seen)!r}, 'w').write(str(sorted(os.sched_getaffinity(0))))"
-    for cpu in (max(allowed), 100_000):
-        Stopwatch(Target(code=code), Settings(python=sys.executable), None).time_ms(cpu)
-        assert seen.read_text() == str(sorted(allowed))

@@ -1,5 +1,4 @@
 import pytest
-from budget_project import check, configure
 from hypothesis import given
 from hypothesis import strategies as st
 from stage import FIXTURES
@@ -74,6 +73,17 @@ def test_a_damaged_lock_is_named(tmp_path, old, new, complaint):
         read_lock(tmp_path / "lock")
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "is_to_be_mended"),
+    [("format = 1", "format = 2", False), ("children", "upgrade", True)],
+)
+def test_only_a_damaged_lock_is_to_be_mended_or_deleted(tmp_path, old, new, is_to_be_mended):
+    (tmp_path / "lock").write_text(LOCK.read_text().replace(old, new))
+    with pytest.raises(InputError) as caught:
+        read_lock(tmp_path / "lock")
+    assert ("delete it" in str(caught.value)) == is_to_be_mended
+
+
 @given(st.text(), st.lists(st.text()))
 def test_any_text_survives_the_lock(name, walks):
     entry = LockEntry(name, "3.11", "linux-x86_64", walks=sorted(walks))
@@ -89,8 +99,8 @@ def test_any_text_survives_the_lock(name, walks):
         (("--config", "none.toml"), "none.toml: No such file"),
     ],
 )
-def test_the_command_exits_with_2_and_one_line(stage, words, complaint):
-    configure(stage, 'module = "app"')
-    result = check(stage, *words)
+def test_the_command_exits_with_2_and_one_line(tool, tmp_path, words, complaint):
+    (tmp_path / "pyproject.toml").write_text(APP)
+    result = tool("check", *words)
     assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
     assert complaint in result.err

@@ -12,6 +12,7 @@ from processes import is_gone, wait_for
 from stage import FIXTURES
 
 import importdiag
+from importdiag.analysis.runs import report_of
 
 
 def test_a_missing_module_gives_the_targets_own_error(stage):
@@ -100,15 +101,20 @@ def test_ctrl_c_reports_what_was_seen(stage, as_command, is_late):
         (["--", "no-such-program"], "no-such-program: command not found"),
         (["--json", "missing/out.json", "-c", "open('ran', 'w')"], "cannot write missing/out.json"),
         (["--json", "-", "--trace", "-", "os"], "standard output"),
+        (["--save-recording", "missing/run", "-c", "open('ran', 'w')"], "cannot write missing/run"),
+        (["--save-recording", "out", "--json", "out", "os"], "cannot both be written to out"),
+        (["--save-recording", "run", "--redact", "os"], "cannot be redacted"),
+        (["bundle", "--save-recording", "run", "os"], "cannot be redacted"),
         (["show", "absent.json"], "absent.json: No such file"),
         (["show", "burner.py"], "burner.py: "),
     ],
 )
-def test_wrong_usage_is_one_line(stage, words, complaint):
-    result = stage.tool(*words)
+def test_wrong_usage_is_one_line(tool, tmp_path, words, complaint):
+    (tmp_path / "burner.py").write_text("import time")
+    result = tool(*words)
     assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
     assert complaint in result.err
-    assert not (stage.folder / "ran").exists()
+    assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize("hooks", [(), ("--no-native",)])
@@ -119,22 +125,24 @@ def test_json_on_standard_output_has_it_to_itself(stage, hooks):
     assert "import time" not in result.err
 
 
-def test_runs_describe_the_median_and_explain_a_slow_first_one(stage):
+def test_runs_describe_the_median_and_keep_the_first(stage):
     stage.write(
         "warms.py",
         """
         import os, time
         if not os.path.exists("warm"):
             os.mkdir("warm")
-            time.sleep(0.8)  # culprit
+            time.sleep(0.8)
         """,
     )
     result = stage.run("--runs", "3", "warms")
     report = result.report
     (described,) = (run for run in report.runs if run.described)
     assert described.wall_ms == report.wall_ms == sorted(run.wall_ms for run in report.runs)[1]
-    stage.assert_blames(report.first_run.findings[0], "warms.py")
-    assert "The first run took" in result.out
+    first = result.measurement.first or result.recording
+    assert "sleep" in [call.kind for call in first.processes[0].calls]
+    assert report.runs[0].wall_ms >= 800
+    assert report.first_run == report_of(result.measurement).first_run
 
 
 def test_show_gives_what_run_gave(stage):
@@ -158,9 +166,9 @@ def assert_holds(new, old):
         assert new == old
 
 
-def test_the_first_formats_sample_opens_whole(stage):
+def test_the_first_formats_sample_opens_whole(tool):
     sample = FIXTURES / "reports" / "schema-1.json"
-    again = json.loads(stage.tool("show", sample, "--json", "-").out)
+    again = json.loads(tool("show", sample, "--json", "-").out)
     assert_holds(again, json.loads(sample.read_text()))
 
 
@@ -207,3 +215,26 @@ def test_a_closed_pipe_does_not_change_the_exit_code(stage, output, code, expect
     with stage.start(*output, "-c", code, stderr=subprocess.DEVNULL) as tool:
         tool.stdout.close()
     assert tool.returncode == expected
+
+
+def test_verbose_says_what_each_collector_did_and_leaves_out_the_arguments(stage):
+    quiet = stage.run("--", stage.python, "-c", "pass", "hunter2")
+    logged = stage.run("-v", "--", stage.python, "-c", "pass", "hunter2")
+    assert quiet.err == "" and "hunter2" not in logged.err
+    for collector in ("journal", "probe", "auditor", "libc hooks", "sampler", "watcher"):
+        assert f"pid {logged.report.main.pid}: {collector}: " in logged.err
+    assert f"auditor: {len(logged.observed.libraries)} libraries" in logged.err
+
+
+def test_verbose_says_why_a_fallback_was_taken(stage):
+    stage.env["TMPDIR"] = str(stage.write("a b/keep").parent)
+    log = stage.run("-v", "--no-native", "keyword").err
+    assert "a b: its path has a space or a colon" in log
+    assert "no native hooks: they were turned off" in log
+    assert "started by sitecustomize" in log and "rows, through standard error" in log
+
+
+@pytest.mark.parametrize("words", [("-v", "show"), ("show", "--verbose")])
+def test_verbose_may_come_before_or_after_the_command(tool, words):
+    result = tool(*words, FIXTURES / "reports" / "schema-1.json")
+    assert result.code == 0 and "schema-1.json" in result.err

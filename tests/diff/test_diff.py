@@ -1,9 +1,12 @@
 import json
 import re
 
+from made_up_runs import MadeUpRun
+
 from importdiag.diff.comparing import compare, library_name
 from importdiag.diff.sections import headline
 from importdiag.model.report import Import, Interpreter, LedgerRow, Library, Process, Report, Run
+from importdiag.model.report_json import to_json
 
 MODULES = {f"pkg.m{number}": 20.0 for number in range(10)}
 
@@ -70,21 +73,22 @@ def test_libraries_are_matched_across_versions_and_environments_are_compared():
     assert library_name("/x/_C.cpython-311-x86_64-linux-gnu.so") == "_C.so"
 
 
-def test_the_command_explains_a_real_change(stage):
-    stage.write("gone.py")
-    stage.write("slow.py", "import time\ntime.sleep(0.6)")
-    for name, source in (("old", "import gone"), ("new", "import os\nimport slow")):
-        stage.write("app.py", source)
-        stage.tool("app", "--python", stage.python, "--json", f"{name}.json")
-    result = stage.tool("diff", "old.json", "new.json", "--json", "-", "--markdown", "d.md")
+def test_the_command_explains_a_change(tool, tmp_path):
+    for name, module, sleep_ms in (("old", "gone", 0), ("new", "slow", 600)):
+        run = MadeUpRun()
+        with run.importing("app"), run.importing(module, line=2):
+            run.computes(5)
+            run.sleeps(sleep_ms)
+        (tmp_path / f"{name}.json").write_text(to_json(run.analysed().report))
+    result = tool("diff", "old.json", "new.json", "--json", "-", "--markdown", "d.md")
     comparison = json.loads(result.out)
     assert (result.code, comparison["verdict"]) == (0, "slower")
     assert [each["name"] for each in comparison["removed_imports"]] == ["gone"]
     assert comparison["causes"][0]["name"] == comparison["new_findings"][0]["kind"] == "wait"
-    assert re.search(r"imported at\n +slow .* app.py:2", result.err)
-    assert "| By package | old | new | change |" in (stage.folder / "d.md").read_text()
-    assert stage.tool("diff", "old.json", "old.json").out.startswith("Within noise")
-    missing = stage.tool("diff", "old.json", "none.json")
+    assert re.search(r"imported at\n +slow .* /src/app.py:2", result.err)
+    assert "| By package | old | new | change |" in (tmp_path / "d.md").read_text()
+    assert tool("diff", "old.json", "old.json").out.startswith("Within noise")
+    missing = tool("diff", "old.json", "none.json")
     assert missing.code == 2 and "none.json" in missing.err
 
 

@@ -15,7 +15,7 @@ from importdiag.fixes.collector import pause_collector
 from importdiag.fixes.deferral import Deferrals, still_imported
 from importdiag.fixes.source import Sources
 from importdiag.fixes.surroundings import changes_around
-from importdiag.model.report import Finding, LedgerRow
+from importdiag.model.report import Finding, LedgerRow, Mechanism
 from importdiag.model.target import Settings, interpreter_flags
 from importdiag.whatif.variant import Variant
 
@@ -139,7 +139,7 @@ def test_dropping_an_import_is_not_called_deferring_it(stage):
 
 def test_a_library_path_that_the_command_sets_cannot_be_tried(stage):
     stage.env.pop("LD_LIBRARY_PATH", None)
-    finding = Finding("search-path", "native", 50, "", subject="LD_LIBRARY_PATH")
+    finding = Finding("search-path", "native", 50, "", mechanism=Mechanism.LIBRARY_PATH)
     (change,) = Bench(stage, "-c", "pass").around(finding)
     assert "sets that variable itself" in change.obstacle
 
@@ -222,7 +222,8 @@ def test_unused_search_entries_go_and_switches_are_tried(own_stage):
     (packages / "more.pth").write_text(added)
     stage.env["PYTHONPATH"] = f"{idle}:{used}"
     bench = Bench(stage, "-c", "import used, sys; print(*sys.path, file=sys.stderr)")
-    finding = Finding("search-path", "python", 50, "", subject="sys.path", switches={"A": "b c"})
+    finding = Finding("search-path", "python", 50, "", switches={"A": "b c"})
+    finding.mechanism = Mechanism.SYS_PATH
     finding.subjects = [idle, used, added, str(packages)]
     switch, shorter = bench.around(finding)
     assert bench.paste(switch) == "export A='b c'"

@@ -12,11 +12,10 @@ import atheris
 
 with atheris.instrument_imports(include=["importdiag"]):
     from importdiag import ImportdiagError
-    from importdiag.analysis import importtime_report, strace_report  # noqa: F401
-    from importdiag.capture.host.machine import LocalMachine
     from importdiag.capture.journal.process_records import ProcessRecords
     from importdiag.output import chrome_trace, markdown, speedscope
     from importdiag.output.terminal.report import report_lines
+    from importdiag.readers import importtime_report, replay, strace_report  # noqa: F401
     from importdiag.readers.loading import load
 
 SEEDS = [
@@ -37,7 +36,9 @@ SEEDS = [
 
 def read(data):
     records = data.decode("utf-8", "surrogateescape").split("\x1e")
-    ProcessRecords(1, LocalMachine()).read(record.split("\x1f") for record in records)
+    reader = ProcessRecords(1)
+    for record in records:
+        reader.take(record.split("\x1f"))
     INPUT.write_bytes(data)
     with suppress(ImportdiagError):
         report = load(INPUT)

@@ -48,8 +48,8 @@ def test_a_huge_report_fits_an_issue():
     assert len(markdown.render(report)) < 65_536 / 2
 
 
-def test_a_strangers_text_does_not_reach_the_terminal_as_codes(stage):
-    stage.write("r.json", to_json(with_every_text(full_report(), "\x1b]0;x\x07[red]")))
-    result = stage.tool("show", "r.json", "--all", "--tree", "--markdown", "-")
+def test_a_strangers_text_does_not_reach_the_terminal_as_codes(tool, tmp_path):
+    (tmp_path / "r.json").write_text(to_json(with_every_text(full_report(), "\x1b]0;x\x07[red]")))
+    result = tool("show", "r.json", "--all", "--tree", "--markdown", "-")
     assert "[red]" in result.err
     assert "\x1b" not in result.out + result.err

@@ -1,5 +1,6 @@
 """A target must behave under the tool as it does without."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -186,7 +187,6 @@ def test_odd_bytes_in_paths(stage):
     stage.env["TMPDIR"] = str(stage.folder / odd)
     result = stage.run("-c", f"import sys; sys.path.insert(0, {odd!r}); import nap", bytecode=False)
     assert result.finding("wait").file.endswith(odd.replace("\x1f", "?") + "/nap.py")
-    assert "a b:??[bold]/nap.py:2" in result.out
 
 
 def run_in_own_mounts(stage, script):
@@ -268,3 +268,22 @@ def test_a_child_built_for_musl_starts(stage):
     subprocess.run(["musl-gcc", source, "-o", stage.folder / "child"], check=True)
     result = stage.run("-c", "import subprocess; subprocess.run(['./child'], check=True)")
     assert (result.code, result.out[:2], result.err) == (0, "7\n", "")
+
+
+def test_a_journal_that_a_limit_on_file_size_cuts_off_is_noted(stage):
+    """With signals blocked, no sample is written between taking the size and setting the limit."""
+    cut = "os.path.getsize(f\"{os.environ['IMPORTDIAG_JOURNAL']}/{os.getpid()}.journal\") + 3"
+    stage.write(
+        "limited.py",
+        f"""
+        import os, resource, signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        resource.setrlimit(resource.RLIMIT_FSIZE, ({cut},) * 2)
+        import colorsys
+        """,
+    )
+    result = stage.tool("-v", "--python", stage.python, "--json", "-", "limited")
+    assert "1 record of the collectors could not be read" in " ".join(
+        json.loads(result.out)["notes"]
+    )
+    assert "the journal ends in the middle of it" in result.err

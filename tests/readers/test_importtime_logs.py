@@ -8,10 +8,11 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import importdiag
+from importdiag.analysis.rules import heavy_import
 
 HEADER = "import time: self [us] | cumulative | imported package"
 trees = st.recursive(
@@ -83,6 +84,11 @@ FORMS = {
     "crlf": lambda lines: "\r\n".join(lines),
     "utf-8 mark": lambda lines: "\n".join(lines).encode("utf-8-sig"),
     "utf-16 unmarked": lambda lines: "\n".join(lines).encode("utf-16-be"),
+    "utf-32": lambda lines: "\n".join(lines).encode("utf-32"),
+    "tail of utf-16": lambda lines: "\n".join(["", *lines, ""]).encode("utf-16-le")[1:],
+    "utf-16 after other text": lambda lines: "\r\n".join(["警告", *lines]).encode("utf-16-le"),
+    "latin-1": lambda lines: "\n".join(["déjà vu", *lines]).encode("latin-1"),
+    "rotated": lambda lines: bytes(5001) + "\n".join(lines).encode(),
     "gzip": lambda lines: gzip.compress("\n".join(lines).encode()),
     "powershell": lambda lines: powershell(lines, 120),
     "narrow powershell": lambda lines: powershell(lines, 32),
@@ -113,15 +119,20 @@ def test_every_form_gives_the_answer_of_the_clean_log(form, forest):
     assert "could not be read" not in " ".join(report.notes)
 
 
+def is_in_order_of_time(rows):
+    columns = zip(*(map(int, re.findall(r"(\d+) \|", row)) for row in rows), strict=True)
+    return any(list(times) in (sorted(times), sorted(times)[::-1]) for times in columns)
+
+
 @given(forests, st.data())
 def test_a_tail_keeps_its_tree(forest, data):
     rows, truth = log_of(forest)
     kept = rows[data.draw(st.integers(0, len(rows) - 1)) :]
+    # Rows that happen to be in order of time cannot be told from a log that someone sorted.
+    assume(len(kept) < 6 or not is_in_order_of_time(kept))
     report = load(kept)
-    assert len(report.main.imports) == len(kept)
     found = answer(report.main)
-    if "no tree" not in report.notes[0]:
-        assert found.items() <= truth.items()
+    assert found == {name: truth[name] for name in (row.split()[-1] for row in kept)}
     lost_a_child = any(truth[name][0] in found for name in truth.keys() - found.keys())
     assert (report.status == "incomplete") == lost_a_child
 
@@ -205,11 +216,13 @@ def test_a_child_in_the_middle_of_an_import_does_not_break_its_parents_tree(stag
     assert "csv" in answer(child).keys() - answer(main).keys()
 
 
+@pytest.mark.live
 def test_a_traceback_at_the_end_is_the_error():
     report = load(real_log(sys.executable, "import json, absent"))
     assert (report.status, report.error.type) == ("failed", "ModuleNotFoundError")
 
 
+@pytest.mark.live
 def test_a_sorted_or_collapsed_real_log_has_no_tree():
     log = real_log(sys.executable, "import asyncio")
     rows, whole = log.splitlines()[1:], load(log)
@@ -230,6 +243,7 @@ def test_a_heavy_dependency_is_blamed_on_its_importer():
     (finding,) = load([HEADER, *rows]).findings
     assert (finding.kind, finding.module, finding.subject) == ("heavy-import", "app.plot", "big")
     assert (finding.ms, finding.count) == (90.1, 2)
+    assert (finding.title, finding.advice) == heavy_import.wording("app.plot", "big", 2)
 
 
 def test_a_row_that_is_cut_in_two_ends_the_log():

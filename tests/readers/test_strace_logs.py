@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import importdiag
+from importdiag.analysis.rules import network
+from importdiag.analysis.rules import subprocess as subprocess_rule
 from importdiag.capture.watch.strace_output import parse_strace
 from importdiag.capture.watch.tracing import why_strace_cannot_run
 
@@ -235,6 +237,10 @@ def test_waits_are_named_by_what_they_were_for(tmp_path):
     found = [(each.kind, each.subject, each.ms) for each in report.findings]
     assert found == [("network", "192.0.2.1:443", 2000), ("subprocess", "git", 1000)]
     assert report.wall_ms == 3500
+    assert [(each.title, each.advice) for each in report.findings] == [
+        network.wording("the process", "192.0.2.1:443"),
+        subprocess_rule.wording("the process", "git"),
+    ]
 
 
 def test_a_process_is_one_with_and_without_its_id(tmp_path):

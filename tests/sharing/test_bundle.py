@@ -1,7 +1,5 @@
-"""Bundles: what they hold, what they must not, and what a stranger's cannot do."""
+"""Bundles: what they hold, and what they must not."""
 
-import gzip
-import io
 import json
 import platform
 import zipfile
@@ -11,7 +9,6 @@ from stage import FIXTURES
 from tuna._import_profile import read_import_profile
 
 import importdiag
-from importdiag.readers import input_files
 
 MEMBERS = {"summary.md", "report.json", "report.html", "importtime.log", "syscalls.txt"}
 SECRETS = {
@@ -83,16 +80,19 @@ def test_no_planted_secret_is_in_any_file(stage):
 
 
 def test_no_redact_keeps_them_and_show_can_still_mask_them(stage):
-    result = stage.tool("bundle", "--no-redact", "-o", "raw.zip", *plant(stage))
+    words = ("--no-redact", "-o", "raw.zip", "--save-recording", "run")
+    result = stage.tool("bundle", *words, *plant(stage))
     raw = contents(stage.folder / "raw.zip")
+    assert raw.keys() == MEMBERS
     assert leaks("".join(raw.values())) == SECRETS.keys() - {"source", "output", "buffer"}
     assert "Not redacted" in result.out
     assert json.loads(raw["report.json"])["host"] == platform.node()
     formats = ("json", "html", "markdown", "trace", "speedscope")
     options = [word for name in formats for word in (f"--{name}", f"out.{name}")]
-    shown = stage.tool("show", "raw.zip", "--redact", "--all", *options)
-    written = [(stage.folder / f"out.{name}").read_text() for name in formats]
-    assert leaks(shown.out + "".join(written)) == set()
+    for saved in ("raw.zip", "run"):
+        shown = stage.tool("show", saved, "--redact", "--all", *options)
+        written = [(stage.folder / f"out.{name}").read_text() for name in formats]
+        assert (shown.code, leaks(shown.out + "".join(written))) == (0, set())
 
 
 @pytest.mark.parametrize(
@@ -118,71 +118,14 @@ def test_a_bundle_is_made_however_the_target_ends(stage, body, status, said):
     assert parents["json"] == "subject"
 
 
-def test_an_unwritable_path_is_refused_before_the_target_runs(stage):
-    result = stage.tool("bundle", "-o", "missing/bug.zip", "-c", "open('ran', 'w')")
+def test_an_unwritable_path_is_refused_before_the_target_runs(tool, tmp_path):
+    result = tool("bundle", "-o", "missing/bug.zip", "-c", "open('ran', 'w')")
     assert (result.code, result.err.count("\n")) == (2, 1)
-    assert not (stage.folder / "ran").exists()
+    assert not (tmp_path / "ran").exists()
 
 
-def test_the_sample_bundle_opens(stage):
-    result = stage.tool("show", FIXTURES / "reports" / "bundle-schema-1.zip", "--all")
+def test_the_sample_bundle_opens(tool):
+    result = tool("show", FIXTURES / "reports" / "bundle-schema-1.zip", "--all")
     assert result.code == 0
     assert "libregistry.so runs" in result.out
     assert "fill_registry" in result.out
-
-
-def zip_of(members, method=zipfile.ZIP_DEFLATED):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", method) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
-
-
-SAMPLE = (FIXTURES / "reports" / "schema-1.json").read_bytes()
-WHOLE = zip_of({"report.json": SAMPLE})
-BAD_INPUT = {
-    "empty": b"",
-    "not a report, a bundle": b"def main():\n    print(1)\n",
-    "or an strace log": bytes(range(256)) * 9,
-    "was it cut off": WHOLE[: len(WHOLE) // 2],
-    "damaged zip": WHOLE[:200] + bytes(50) + WHOLE[250:],
-    "no report.json": zip_of({"notes.txt": "x"}),
-    "1,000 members": zip_of({str(number): "" for number in range(1001)}),
-    "not deflated": zip_of({"report.json": SAMPLE}, zipfile.ZIP_BZIP2),
-    "schema 2": zip_of({"report.json": '{"schema": 2}'}),
-    "nested too deeply": b'{"a":' * 200_000,
-    "damaged gzip": gzip.compress(SAMPLE)[:300],
-    "no whole row": b"import time: self [us] | cumulative | imported package\n",
-    "nested deeper than": b"import time: 1 | 1 | " + b" " * 30_000 + b"a\n",
-}
-
-
-@pytest.mark.parametrize("reason", BAD_INPUT)
-def test_bad_input_is_refused_in_one_line(stage, reason):
-    (stage.folder / "input").write_bytes(BAD_INPUT[reason])
-    result = stage.tool("show", "input", "--html", "out.html")
-    assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
-    assert reason in result.err
-    assert not (stage.folder / "out.html").exists()
-
-
-def test_sizes_are_limited(tmp_path, monkeypatch):
-    path = tmp_path / "input"
-    with path.open("wb") as sparse:
-        sparse.truncate(input_files.LARGEST_FILE + 1)
-    with pytest.raises(importdiag.InputError, match="larger than the limit"):
-        importdiag.load(path)
-    monkeypatch.setattr(input_files, "LARGEST_IN_MEMORY", 2**20)
-    for packed in (zip_of({"report.json": bytes(2**21)}), gzip.compress(bytes(2**21))):
-        path.write_bytes(packed)
-        with pytest.raises(importdiag.InputError, match="larger than the limit of 1 MiB"):
-            importdiag.load(path)
-
-
-def test_nothing_in_a_bundle_is_extracted(stage):
-    packed = zip_of({"../escaped": "x", "sitecustomize.py": "x", "bug/report.json": SAMPLE})
-    (stage.folder / "bug.zip").write_bytes(packed)
-    before = set(stage.folder.parent.rglob("*"))
-    assert stage.tool("show", "bug.zip").code == 0
-    assert set(stage.folder.parent.rglob("*")) == before

@@ -5,6 +5,7 @@ import pytest
 import importdiag
 from importdiag.model.report import (
     CallGroup,
+    Experiment,
     Finding,
     Import,
     Job,
@@ -13,6 +14,7 @@ from importdiag.model.report import (
     Report,
     SlowCall,
     Syscalls,
+    TargetError,
 )
 from importdiag.model.target import Target
 from importdiag.sharing.redaction import Identity, redact
@@ -158,3 +160,23 @@ def test_an_installed_package_keeps_a_name_that_the_user_shares(folder, name):
 def test_code_that_is_joined_to_its_option_loses_its_strings():
     command = masked(target=Target(command=["python", "-cgo('private')"])).target.command
     assert command[1] == "-cgo('REDACTED')"
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "message"),
+    [
+        ("crashed", TargetError("SIGSEGV", "Segmentation fault"), "Segmentation fault"),
+        ("failed", TargetError("SIGNUP_FAILED", "private"), "REDACTED"),
+    ],
+)
+def test_only_a_signals_description_is_kept_whatever_the_error_is_called(status, error, message):
+    report = Report(status, 1, [], [], [Process(1, "main", 1)], error=error)
+    assert redact(report, ME)[0].error.message == message
+
+
+def test_an_experiments_error_keeps_only_its_class():
+    broken = Experiment(
+        "x", None, None, None, "breaks", "", error="on first use, KeyError: private"
+    )
+    broken.error_type = "KeyError"
+    assert masked(experiments=[broken]).experiments[0].error == "KeyError: REDACTED"

@@ -1,15 +1,18 @@
-"""`importdiag whatif` on real interpreters. Planted costs are sleeps, which load hardly moves."""
+"""`importdiag whatif` on real interpreters. Where a verdict is asserted, the times are made up."""
 
+import os
+import random
 import signal
 import subprocess
 import time
 from pathlib import Path
-from statistics import median
 
 import psutil
 import pytest
 
 import importdiag
+from importdiag.timing.timed_run import Timing
+from importdiag.whatif.variant import Variant
 
 HEAVY = """
     import time, stopwatch
@@ -32,18 +35,36 @@ def files_under(*folders):
     return {path: path.read_bytes() for path in paths}
 
 
-def whatif(stage, *words, code=0):
+def whatif(stage, *words, code=0, tool=None):
     """Every run must leave the user's files, bytecode included, as they were."""
     saved = stage.folder.parent / "report.json"
     folders = stage.folder, Path(stage.python).parent.parent / "lib"
     before = files_under(*folders)
     python = [] if "--" in words else ["--python", stage.python]
-    result = stage.tool("whatif", "--json", saved, *python, *words)
+    result = (tool or stage.tool)("whatif", "--json", saved, *python, *words)
     assert result.code == code, result.out + result.err
     assert files_under(*folders) == before
     assert not list(stage.temporary.iterdir())
     result.report = importdiag.load(saved)
     return result
+
+
+@pytest.fixture
+def whatif_timed_by(tool, monkeypatch):
+    """The diagnosis and the rehearsals are real. `ms_of` gives the time of each other run."""
+
+    def run(stage, ms_of, *words):
+        noise = random.Random(0)
+
+        def timed(variant, limit_s, caught):
+            return Timing(ms_of(variant.change) + noise.uniform(-4, 4))
+
+        monkeypatch.setattr(Variant, "run", timed)
+        monkeypatch.setattr(os, "environ", stage.env)
+        monkeypatch.chdir(stage.folder)
+        return whatif(stage, *words, tool=tool)
+
+    return run
 
 
 def tried(result, words):
@@ -56,16 +77,14 @@ def paste(stage, experiment):
     subprocess.run(["sh", "-ec", experiment.apply], check=True, env=stage.env)
 
 
-def test_a_deferral_saves_the_planted_time_and_its_patch_works(stage):
-    stage.write("heavy.py", HEAVY.replace("0.15", "0.25"))
+def test_a_deferral_is_timed_against_the_plain_target_and_its_patch_works(stage):
+    stage.write("heavy.py", HEAVY)
     stage.write("app.py", APP)
     result = whatif(stage, "--defer", "heavy", "--only", "app")
     (experiment,) = result.report.experiments
-    planted = median(map(float, Path(stage.env["STOPWATCH"]).read_text().split()))
-    assert experiment.verdict == "helps"
-    assert experiment.low_ms <= experiment.saved_ms <= experiment.high_ms
-    assert experiment.saved_ms == pytest.approx(planted, rel=0.15, abs=20)
-    assert "side effects" in result.out and experiment.apply in result.out
+    assert experiment.pairs >= 6 and experiment.baseline_ms >= 150
+    # The diagnosis, the rehearsal and each pair's plain run import it, and no changed run does.
+    assert len(Path(stage.env["STOPWATCH"]).read_text().split()) == 2 + experiment.pairs
     assert "many times" in result.err
 
     paste(stage, experiment)
@@ -73,17 +92,33 @@ def test_a_deferral_saves_the_planted_time_and_its_patch_works(stage):
     assert stage.plain("-c", code).stdout.split() == ["False", "7", "True"]
 
 
-def test_fixes_are_found_unasked_and_combined(own_stage):
+def test_the_interval_holds_the_true_saving_and_the_screen_has_the_patch(stage, whatif_timed_by):
+    stage.write("heavy.py", HEAVY)
+    stage.write("app.py", APP)
+    words = "--defer", "heavy", "--only", "app"
+    result = whatif_timed_by(stage, lambda change: 50 if change.edits else 300, *words)
+    (experiment,) = result.report.experiments
+    assert experiment.verdict == "helps"
+    assert 242 <= experiment.low_ms < 250 < experiment.high_ms <= 258
+    assert experiment.baseline_ms == pytest.approx(300, abs=4)
+    assert "side effects" in result.out and experiment.apply in result.out
+
+
+def test_fixes_are_found_unasked_and_combined(own_stage, whatif_timed_by):
     stage = own_stage
     stage.write("heavy.py", HEAVY)
     stage.write("app.py", APP)
     (packages,) = Path(stage.python).parent.parent.glob("lib/*/site-packages")
     (packages / "slow.pth").write_text("import colorsys, time; time.sleep(0.15)\n")
-    result = whatif(stage, "--budget", "20", "app")
+
+    def ms_of(change):
+        return 400 - 150 * bool(change.edits) - 100 * bool(change.skipped_hooks)
+
+    result = whatif_timed_by(stage, ms_of, "app")
     parts = [tried(result, "defer the import of heavy"), tried(result, "without slow.pth")]
     (together,) = (each for each in result.report.experiments if each.combined)
     assert [each.verdict for each in [*parts, together]] == ["helps"] * 3
-    assert together.saved_ms > max(each.saved_ms for each in parts)
+    assert [each.saved_ms for each in [*parts, together]] == pytest.approx([150, 100, 250], abs=8)
 
     paste(stage, together)
     code = "import app, sys; print({'heavy', 'colorsys'} & set(sys.modules))"
@@ -118,23 +153,27 @@ def test_a_variant_that_fails_or_hangs_breaks(stage):
         time.sleep(int(os.environ.get("HANG", 0)))
         """,
     )
-    result = whatif(stage, "--env", "FAIL=1", "--env", "HANG=99", "--timeout", "2", "--only", "app")
+    result = whatif(stage, "--env", "FAIL=1", "--env", "HANG=99", "--timeout", "4", "--only", "app")
     assert {each.verdict for each in result.report.experiments} == {"breaks"}
     assert tried(result, "FAIL").error == "AssertionError: cannot do that (exit code 1)"
+    assert tried(result, "FAIL").error_type == "AssertionError"
     assert "still running" in tried(result, "HANG").error
 
 
-def test_a_variable_that_does_nothing_does_not_help_and_a_slow_one_hurts(stage):
-    stage.write("app.py", "import os, time; time.sleep(float(os.environ.get('NAP', 0)))")
-    result = whatif(stage, "--env", "IDLE=1", "--env", "NAP=0.12", "--only", "app")
-    assert tried(result, "IDLE").verdict in ("no-effect", "inconclusive")
-    assert tried(result, "NAP").verdict == "hurts"
+def test_a_variable_that_does_nothing_has_no_effect_and_a_slow_one_hurts(stage, whatif_timed_by):
+    words = "--env", "IDLE=1", "--env", "NAP=1", "--only", "-c", "pass"
+    result = whatif_timed_by(
+        stage, lambda change: 500 + 120 * ("NAP" in change.environment), *words
+    )
+    assert (tried(result, "IDLE").verdict, tried(result, "NAP").verdict) == ("no-effect", "hurts")
 
 
-def test_another_environment(stage, tmp_path):
+def test_another_environment(stage, tmp_path, whatif_timed_by):
     subprocess.run([stage.python, "-m", "venv", "--without-pip", tmp_path / "newer"], check=True)
-    code = "import sys, time; time.sleep(0 if sys.prefix.endswith('newer') else 0.12)"
-    result = whatif(stage, "--other-python", tmp_path / "newer", "--only", "-c", code)
+    code = "import os, sys; print(sys.prefix, file=open(os.environ['STOPWATCH'], 'a'))"
+    words = "--other-python", tmp_path / "newer", "--only", "-c", code
+    result = whatif_timed_by(stage, lambda change: 30 if change.python else 150, *words)
+    assert str(tmp_path / "newer") in Path(stage.env["STOPWATCH"]).read_text().split()
     assert tried(result, "newer").verdict == "helps"
     assert tried(result, "newer").apply.startswith(f"{tmp_path}/newer/bin/python -c ")
 
@@ -173,7 +212,7 @@ def test_ctrl_c_reports_what_is_known_and_leaves_nothing(stage):
 
 def test_the_budget_ends_a_run_without_blaming_the_change(stage):
     stage.write("app.py", "import os, time; time.sleep(int(os.environ.get('NAP', 0)))")
-    result = whatif(stage, "--env", "NAP=15", "--budget", "3", "--only", "app")
+    result = whatif(stage, "--env", "NAP=15", "--budget", "5", "--only", "app")
     assert tried(result, "NAP").verdict == "inconclusive" and "--budget" in result.out
 
 
@@ -188,8 +227,8 @@ def test_the_budget_ends_a_run_without_blaming_the_change(stage):
         (["--other-python", "python3", "--", "ls"], "starts with python"),
     ],
 )
-def test_bad_input_gets_one_line(stage, words, complaint):
-    result = stage.tool("whatif", *words)
+def test_bad_input_gets_one_line(tool, words, complaint):
+    result = tool("whatif", *words)
     assert result.code == 2 and complaint in result.err and result.err.count("\n") == 1
 
 

@@ -1,27 +1,23 @@
-"""The ledger and the parsers, on made-up records: however odd, they must balance and not raise."""
+"""The ledger, on made-up recordings: however odd they are, it must balance and not raise."""
 
 import json
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from stage import FIXTURES
 
 from importdiag.analysis.ledger.thread_states import thread_states
 from importdiag.analysis.ledger.waits import explain_waits
 from importdiag.analysis.report import analyse
-from importdiag.capture.host.machine import LocalMachine
-from importdiag.capture.journal.importtime import parse_row
-from importdiag.capture.journal.process_records import ProcessRecords
-from importdiag.capture.launch.streams import RowFilter
-from importdiag.model.errors import InputError
-from importdiag.model.importtime import HEADER
+from importdiag.model import recording_json
+from importdiag.model.machine import Machine
 from importdiag.model.recording import (
     MILLISECOND,
     Blocked,
     Call,
     ImportSpan,
     Listing,
+    Measurement,
     Poll,
     ProcessRecording,
     Recording,
@@ -29,7 +25,7 @@ from importdiag.model.recording import (
     Span,
 )
 from importdiag.model.report import CAUSES
-from importdiag.model.report_json import from_document, from_json, to_json
+from importdiag.model.report_json import from_json, to_json
 from importdiag.model.stack import Address, Frame, Stack
 from importdiag.model.target import Target
 from importdiag.output.terminal.report import report_lines
@@ -67,7 +63,7 @@ def recordings(draw):
     polls = st.builds(Poll, times, times, times, counts, st.none() | blocked_calls, counts, counts)
     process.polls = sorted(draw(st.lists(polls, max_size=12)), key=lambda poll: poll.time)
     status = draw(st.sampled_from(["ok", "timeout"]))
-    return Recording(Target(["a"]), status, 0, [process], LocalMachine(), 0)
+    return Recording(Target(["a"]), status, 0, [process], Machine(), 0)
 
 
 @given(recordings())
@@ -79,6 +75,13 @@ def test_every_moment_is_in_one_row_and_in_one_finding_at_most(recording):
     assert all(finding.advice for finding in report.findings)
     assert from_json(to_json(report)) == report
     assert report_lines(report, 80, everything=True)
+
+
+@given(recordings())
+def test_any_recording_gives_the_same_report_once_it_has_been_saved(recording):
+    saved = json.dumps(recording_json.to_document(Measurement(recording)))
+    opened = recording_json.from_document(json.loads(saved))
+    assert analyse(opened.described) == analyse(recording)
 
 
 @given(
@@ -128,10 +131,10 @@ def test_a_gap_borrows_a_neighbours_wait_only_if_its_module_could_have_it(kind, 
         ImportSpan("import", "first", 1, 1, 10 * ms),
         ImportSpan("import", "second", 1, 10 * ms, 20 * ms),
     ]
-    process.calls = [Call(each, 1, 5 * ms, "true", 0, Stack()) for each in calls]
+    process.calls = [Call(each, 1, 5 * ms, "true", Stack()) for each in calls]
     process.cpu_clocks[1] = [(0, 0), (10 * ms, 9 * ms), (20 * ms, 9 * ms)]
     process.polls = [Poll(0, 0, 0, 1, None), Poll(15 * ms, 9 * ms, 0, 3, Blocked(kind))]
-    recording = Recording(Target(["first"]), "ok", 0, [process], LocalMachine(), 0)
+    recording = Recording(Target(["first"]), "ok", 0, [process], Machine(), 0)
     first, _ = analyse(recording).report.main.imports
     assert {row.cause: row.ms for row in first.ledger} == {"code": 9, cause: 1}
 
@@ -157,7 +160,7 @@ def test_the_kernels_counters_explain_a_gap_between_two_polls(sleeps, bytes_read
         Poll(ms, ms, 0, 7, None, 4, 4096),
         Poll(9 * ms, 8 * ms, 0, 9, None, sleeps, bytes_read),
     ]
-    recording = Recording(Target(["only"]), "ok", 0, [process], LocalMachine(), 0)
+    recording = Recording(Target(["only"]), "ok", 0, [process], Machine(), 0)
     (only,) = analyse(recording).report.main.imports
     assert {row.cause: row.ms for row in only.ledger} == {"code": 5, cause: 1}
 
@@ -174,7 +177,7 @@ def test_a_walk_in_a_thread_is_blamed_on_the_line_that_waited_longest(brief):
     process.polls = [Poll(2 * ms, 0, 0, 1, Blocked("lock", stack=brief))]
     process.polls += [Poll(at * ms, 0, 0, 2, join) for at in range(4, 100, 4)]
     process.listings = [Listing(2, ms, 99 * ms, "/none/tree", Stack(), 2000, 50_000)]
-    recording = Recording(Target(["a"]), "ok", 0, [process], LocalMachine(), 0)
+    recording = Recording(Target(["a"]), "ok", 0, [process], Machine(), 0)
     (finding,) = analyse(recording).report.findings
     assert (finding.kind, finding.module, finding.line) == ("fs-walk", "a", 4)
 
@@ -188,80 +191,8 @@ def test_a_slow_modules_samples_do_not_speak_for_the_quick_ones_before_it():
     in_library = Stack(native=(Address("/none/libx.so", 16),))
     process.samples = [Sample(8 * ms, Stack()), *(Sample(at * ms, in_library) for at in (16, 24))]
     process.cpu_clocks[1] = [(at * ms, at * ms) for at in range(31)]
-    recording = Recording(Target(["slow"]), "ok", 0, [process], LocalMachine(), 0)
+    recording = Recording(Target(["slow"]), "ok", 0, [process], Machine(), 0)
     assert sum(row.ms for row in analyse(recording).report.ledger if row.side == "native") == 15
-
-
-RECORD_KINDS = sorted(ProcessRecords(1, LocalMachine())._handlers)
-fields = st.sampled_from(
-    ["", "0", "7", "-3", "a.b", "compile", "spawn", "a\x1c1\x1c<module>", "x\x1dy"]
-)
-
-
-@given(
-    st.lists(st.tuples(st.sampled_from(RECORD_KINDS), st.lists(fields, max_size=12)), max_size=30)
-)
-def test_damaged_records_are_skipped(records):
-    reader = ProcessRecords(1, LocalMachine())
-    reader.read([kind, str(at + 1), "0", "1", *rest] for at, (kind, rest) in enumerate(records))
-    reader.read([["import", "99", "0", "1", "survivor", ""], ["import", "cut off"]])
-    assert reader.process.spans[-1].name == "survivor"
-
-
-rows = st.builds(
-    "import time: {:9} | {:10} | {}\n".format,
-    st.integers(0, 10**10),
-    st.integers(0, 10**11),
-    st.sampled_from(["a", "  a.b", "      模块"]),
-)
-own_output = st.sampled_from(["warning\n", "no end of line", "import ", "time: 5\n", "\r50%"])
-
-
-@given(st.lists(rows | own_output.map(lambda text: (text,)), max_size=12), st.integers(1, 60))
-def test_rows_leave_a_stream_wherever_it_is_cut(pieces, chunk_size):
-    own = "".join("." + piece[0] for piece in pieces if isinstance(piece, tuple))
-    text = "".join("." + piece[0] if isinstance(piece, tuple) else piece for piece in pieces)
-    data, filtered = f"{HEADER}\n{text}".encode(), RowFilter()
-    passed = b"".join(
-        filtered.feed(data[at : at + chunk_size]) for at in range(0, len(data), chunk_size)
-    )
-    assert (passed + filtered.held).decode() == own
-    assert filtered.rows == [parse_row(piece) for piece in pieces if isinstance(piece, str)]
-
-
-SAMPLE = (FIXTURES / "reports" / "schema-1.json").read_text()
-
-
-@given(st.data(), st.sampled_from([None, -1, 1e308, float("nan"), "\x1b[2J", [], {}, True, 10**30]))
-def test_a_damaged_report_is_refused_or_shown(data, value):
-    document = holder = json.loads(SAMPLE)
-    while True:
-        key = data.draw(
-            st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder)))
-        )
-        if not (
-            holder[key] and isinstance(holder[key], (dict, list)) and data.draw(st.integers(0, 4))
-        ):
-            break
-        holder = holder[key]
-    holder[key] = value
-    try:
-        report = from_document(document)
-    except InputError as error:
-        assert "\n" not in str(error)
-    else:
-        assert "\x1b" not in "".join(
-            line.plain for line in report_lines(report, 80, everything=True)
-        )
-
-
-def test_a_wrong_field_is_named_and_a_newer_schema_asks_for_an_upgrade():
-    document = json.loads(SAMPLE)
-    document["processes"][0]["imports"][2]["self_ms"] = "fast"
-    with pytest.raises(InputError, match=r"processes\[0\].imports\[2\].self_ms should be a number"):
-        from_document(document)
-    with pytest.raises(InputError, match=r"schema 2.*upgrade"):
-        from_document(document | {"schema": 2})
 
 
 @pytest.mark.parametrize(("counts", "cause"), [((0, 1), "wait"), ((1, 2), "subprocess")])

@@ -10,6 +10,8 @@ import psutil
 import pytest
 from processes import free_port, is_gone, wait_for
 
+import importdiag
+
 NAP = "import time\ntime.sleep(0.2)  # culprit"
 
 
@@ -40,7 +42,9 @@ def test_ways_to_start_a_program(stage, command, hooks):
     result = stage.run(*hooks, "--", *(word.format(python=stage.python) for word in command))
     assert result.finding("wait").module == "nap"
     assert [process.role for process in result.report.processes] == ["main"]
-    assert "shutdown" not in result.kinds()
+    assert result.observed.finished >= max(
+        each.end for each in result.observed.spans if each.name == "nap"
+    )
 
 
 def test_arguments_streams_and_exit_code_pass_through(stage):
@@ -123,7 +127,6 @@ def test_a_process_that_could_not_be_instrumented_is_listed(stage):
     )
     result = stage.run("--", stage.python, "job.py")
     assert [process.instrumented for process in result.report.processes] == [True, False]
-    assert "not instrumented" in result.out
 
 
 WORKERS = """
@@ -147,7 +150,10 @@ def test_each_worker_has_its_own_ledger_however_it_ends(edge_stage, method):
     edge_stage.write("job.py", WORKERS)
     result = edge_stage.run("--", edge_stage.python, "job.py", method)
     workers = [each for each in result.report.processes if each.role in ("worker 0", "worker 1")]
-    assert len(workers) == 2
+    assert {(each.role_kind, each.role_number) for each in workers} == {
+        ("worker", 0),
+        ("worker", 1),
+    }
     for worker in workers:
         assert next(row for row in worker.imports if row.name == "heavy").total_ms >= 150
         assert "burner" in [finding.subject for finding in worker.findings]
@@ -180,7 +186,7 @@ def test_a_parent_gives_its_childs_cause_as_evidence(stage):
         "asks.py", "import subprocess, sys\nsubprocess.run([sys.executable, '-c', 'import nap'])"
     )
     result = stage.run("asks")
-    assert "nap sleeps" in result.finding("subprocess").evidence[0]
+    assert result.finding("subprocess").child_kind == "wait"
     assert not result.findings("wait")
 
 
@@ -217,7 +223,7 @@ def test_a_python_hook_is_named_with_who_installed_it(any_stage, install):
     write_library_of_many_calls(any_stage, 0.2)
     result = any_stage.run("spy", "library")
     finding = result.finding("trace-hook")
-    assert (result.kinds()[0], finding.subject) == ("trace-hook", "spy")
+    assert finding.subject == "spy"
     assert finding.ms > (any_stage.planted_ms - result.ms("scheduler")) / 2, result.out
     any_stage.assert_blames(finding, "spy.py")
 
@@ -236,8 +242,9 @@ def test_real_tools_with_hooks_in_c(stage, tool, owner):
 def test_a_hook_that_slows_the_import_system_is_no_path_hook(stage):
     code = "import sys; sys.setprofile(lambda *event: sorted(range(3000))); import json, argparse"
     result = stage.run("-c", code)
-    assert result.kinds()[0] == "trace-hook" and not result.findings("search-path")
-    assert "sys.setprofile" in " ".join(stage.run("--no-native", "-c", code).report.notes)
+    assert result.findings("trace-hook") and not result.findings("search-path")
+    calls = stage.run("--no-native", "-c", code).observed.calls
+    assert [(call.kind, call.subject) for call in calls] == [("hook", "sys.setprofile")]
 
 
 @pytest.mark.parametrize("start", ["import tracemalloc; tracemalloc.start(20)", ""])
@@ -245,7 +252,7 @@ def test_tracemalloc_is_named(stage, start):
     code = f"{start}\nfor number in range(250_000): str(number)"
     variable = "PYTHONTRACEMALLOC=" + ("" if start else "20")
     result = stage.run("--", "env", variable, stage.python, "-c", code)
-    assert "tracemalloc was on" in " ".join(result.report.notes)
+    assert result.observed.traces_allocations
     if b"tracemalloc_alloc" in Path(interpreter_code()).read_bytes():
         assert result.finding("trace-hook").subject == "tracemalloc"
 
@@ -270,21 +277,22 @@ def test_a_wait_for_the_fork_server_gives_its_cause(stage):
     )
     result = stage.run("--", stage.python, "job.py")
     finding = result.finding("subprocess")
-    assert finding.subject == "fork server" and "nap sleeps" in finding.evidence[0]
+    assert (finding.subject, finding.child_kind) == ("fork server", "wait")
     assert not result.findings("network")
 
 
-def test_a_command_that_outlives_its_first_python_says_so(stage):
+def test_a_command_that_outlives_its_first_python_is_followed(stage):
     stage.write("nap.py", NAP)
     result = stage.run("--", "sh", "-c", f"{stage.python} -c pass; {stage.python} nap.py")
-    assert "only the command's first Python" in " ".join(result.report.notes)
+    first, second = result.report.processes
+    assert (first.command[-1], second.command[-1]) == ("pass", "nap.py")
 
 
-def test_a_hotspot_says_when_it_ran_under_a_hook(stage):
+def test_a_sample_says_whether_a_hook_was_set(stage):
     work = "import burner; burner.burn(0.2)"
     traced = stage.run("-c", f"import sys; sys.settrace(lambda *event: None); {work}")
-    assert "trace hook" in traced.finding("python-hotspot").evidence[0]
-    assert "trace hook" not in str(stage.run("-c", work).finding("python-hotspot").evidence)
+    assert any(sample.hook for sample in traced.observed.samples)
+    assert not any(sample.hook for sample in stage.run("-c", work).observed.samples)
 
 
 def test_a_hook_that_was_removed_or_an_audit_hook_is_no_trace_hook(stage):
@@ -339,22 +347,16 @@ def test_the_traces_have_a_track_for_each_process_and_nest_properly(stage):
         assert not stack
 
 
-def test_ranks_are_compared_and_a_damaged_report_is_named(stage):
-    stage.write(
-        "job.py", "import os, time\ntime.sleep(1.0 if os.environ['SLURM_PROCID'] == '2' else 0)"
-    )
-    for rank in range(4):
-        stage.env["SLURM_PROCID"] = str(rank)
-        result = stage.tool("--output-dir", "out", "--python", stage.python, "job")
+def test_each_rank_saves_its_report_and_only_the_first_prints(stage):
+    for variable, rank in (("SLURM_PROCID", 0), ("SLURM_PROCID", 1), ("RANK", 2)):
+        stage.env[variable] = str(rank)
+        result = stage.tool("--output-dir", "out", "--python", stage.python, "keyword")
         assert (result.code, bool(result.out)) == (0, rank == 0)
-    whole = next((stage.folder / "out").glob("rank1-*")).read_text()
-    stage.write("out/cut.json", whole[:500])
-    result = stage.tool("show", "out")
-    assert result.code == 0
-    assert "4 ranks on 1 host" in result.out
-    assert f"rank 2 on {os.uname().nodename}" in result.out
-    assert "behind: job sleeps (wait)" in result.out
-    assert "Skipped out/cut.json: damaged JSON" in result.out
+        assert len(list(stage.folder.glob(f"out/rank{rank}-*.json"))) == 1
+    ranks = importdiag.load(stage.folder / "out").job.ranks
+    assert [(each.name, each.host) for each in ranks] == [
+        (f"rank {rank}", os.uname().nodename) for rank in range(3)
+    ]
 
 
 def test_a_hook_set_from_c_belongs_to_its_extension(stage):
@@ -382,12 +384,3 @@ def test_a_helper_is_known_by_its_command(edge_stage):
     report = edge_stage.run("-c", code).report
     assert "resource tracker" in [process.role for process in report.processes]
     assert report.main.command[1:] == ["-c", code]
-
-
-def test_a_failed_rank_gives_its_error_and_odd_ranks_are_named(stage):
-    stage.write("job.py", "import os, time\nif os.environ['RANK'] == '3': {}[1]\ntime.sleep(0.3)")
-    for stage.env["RANK"] in "0013":
-        stage.tool("--output-dir", "out", "--python", stage.python, "job")
-    shown = " ".join(stage.tool("show", "out").out.split())
-    assert f"rank 3 on {os.uname().nodename}, failed: KeyError" in shown
-    assert "No report for rank 2:" in shown and "More than one report for rank 0," in shown

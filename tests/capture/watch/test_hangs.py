@@ -24,12 +24,12 @@ def test_a_deadlock_in_a_constructor_shows_both_threads(stage):
     write_driver(stage, "import ctypes\nctypes.CDLL('./libblockers.so')  # culprit")
     result, finding = run_stuck(stage)
     assert (finding.symbol, os.path.basename(finding.library)) == ("start_driver", "libblockers.so")
-    assert "deadlock" in finding.advice
+    waits = [thread.blocked for thread in result.observed.threads_at_stop]
+    assert [(wait.kind, wait.has_time_limit) for wait in waits] == [("lock", False)] * 2
     main, other = result.report.main.threads
     assert "futex" in main.state
     assert [os.path.basename(frame.file) for frame in main.python][1:3] == ["driver.py", "app.py"]
     assert "load_driver (libblockers.so)" in other.native
-    assert "load_driver" in result.out
 
 
 def test_spinning_in_c_with_the_gil_held(any_stage):
@@ -78,37 +78,24 @@ def test_without_the_hooks_the_python_stack_is_still_shown(stage):
 
 
 def test_a_slow_run_that_ends_in_time_is_no_hang(stage):
-    assert stage.run("--timeout", "60", "-c", "import time; time.sleep(0.3)").kinds() == ["wait"]
+    result = stage.run("--timeout", "60", "-c", "import time; time.sleep(0.3)")
+    assert result.findings("wait") and not result.seen("hang")
 
 
-@pytest.mark.parametrize(("limit", "is_deadlock"), [("", True), ("30", False)])
-def test_only_a_wait_without_a_time_limit_is_a_deadlock(edge_stage, limit, is_deadlock):
+@pytest.mark.parametrize("limit", ["", "30"])
+def test_a_waits_time_limit_is_seen(edge_stage, limit):
     write_driver(edge_stage, f"import threading\nthreading.Event().wait({limit})  # culprit")
-    assert ("deadlock" in run_stuck(edge_stage)[1].advice) == is_deadlock
+    (thread,) = run_stuck(edge_stage)[0].observed.threads_at_stop
+    assert (thread.blocked.kind, thread.blocked.has_time_limit) == ("lock", bool(limit))
 
 
-def test_a_loop_of_several_lines_is_one_hang(stage):
-    write_driver(
-        stage,
-        """
-        import os, time, burner
-        time.sleep(0.3)
-        while not os.path.exists("ready"):
-            time.sleep(0.1)  # culprit
-            burner.burn(0.02)
-        """,
-    )
-    result, finding = run_stuck(stage)
-    assert finding.ms > result.imported("driver").total_ms - 500
-    assert result.finding("wait").line == 2
-
-
-def test_a_child_whose_pipe_is_full_is_told_to_be_read(stage):
+def test_a_child_whose_pipe_is_full_is_seen_writing(stage):
     child = "subprocess.Popen([sys.executable, '-c', 'print(999_999 * \\'x\\')'], stdout=-1)"
     write_driver(stage, f"import subprocess, sys\n{child}.wait()  # culprit")
-    assert "communicate()" in run_stuck(stage)[1].advice
+    child = run_stuck(stage)[0].recording.processes[1]
+    assert child.threads_at_stop[0].blocked.call == "write"
 
 
-def test_a_stopped_process_is_said_to_be(stage):
+def test_a_stopped_process_is_seen_to_be(stage):
     write_driver(stage, "import os, signal\nos.kill(os.getpid(), signal.SIGSTOP)  # culprit")
-    assert "stopped by a signal" in run_stuck(stage)[1].title
+    assert run_stuck(stage)[0].waits("stopped")

@@ -64,10 +64,3 @@ def test_a_command_has_the_real_terminal(stage):
     code = "import os; print(input().upper(), os.ttyname(0) == os.ttyname(1) == os.ttyname(2))"
     terminal = Terminal(stage, "--", stage.python, "-c", code, typed=b"hello\n")
     assert (terminal.code, terminal.lines[1]) == (0, "HELLO True")
-
-
-def test_an_ascii_terminal_gets_ascii(stage):
-    stage.env["PYTHONIOENCODING"] = "ascii"
-    out = stage.run("-c", "import time; time.sleep(0.1)  # é").out
-    assert out.isascii()
-    assert "#####" in out

@@ -1,0 +1,99 @@
+"""hang, subprocess and repeated-import."""
+
+import pytest
+from made_up_runs import MadeUpRun, frame
+
+from importdiag.model.recording import Blocked, Worker
+
+
+@pytest.mark.parametrize(
+    ("ms", "has_time_limit", "other", "is_deadlock"),
+    [
+        (600, False, "lock", True),
+        (600, True, "lock", False),
+        (600, False, "sleep", False),
+        (400, False, "lock", False),
+    ],
+)
+def test_a_deadlock_is_every_thread_long_on_a_lock_with_no_limit(
+    ms, has_time_limit, other, is_deadlock
+):
+    run = MadeUpRun()
+    with run.importing("driver"), run.loading("/libdriver.so"):
+        wait = run.blocks(ms, "lock", "futex", has_time_limit=has_time_limit)
+    run.process.spans[0].end = run.process.end = run.process.spans[1].end
+    its_stack = run.stack(native=[run.function("/libdriver.so", "load_driver")])
+    run.is_stopped_in(wait, Blocked(other, "futex", stack=its_stack))
+    result = run.analysed("timeout")
+    (finding,) = result.report.findings
+    assert (finding.kind, "deadlock" in finding.advice) == ("hang", is_deadlock)
+    assert finding.title.startswith("a constructor of libdriver.so") == is_deadlock
+    assert "load_driver (libdriver.so)" in result.out
+
+
+def test_a_loop_of_several_lines_is_one_hang():
+    run = MadeUpRun()
+    run.sleeps(300, line=2)
+    for _ in range(10):
+        run.sleeps(100, line=4)
+        run.computes(20, line=5)
+    found = [(each.kind, each.line, each.ms) for each in run.analysed("timeout").report.findings]
+    assert found == [("hang", 4, 1200), ("wait", 2, 300)]
+
+
+def test_a_hang_is_told_in_the_words_of_its_cause():
+    run = MadeUpRun()
+    run.blocks(900, "stopped")
+    (finding,) = run.analysed("interrupted").report.findings
+    assert finding.title == "stopped while the program is stopped by a signal"
+
+
+def test_a_childs_own_cause_is_on_its_parents_screen():
+    run = MadeUpRun()
+    child = run.starts("python", "nap.py")
+    with child.importing("nap"):
+        child.sleeps(300)
+    run.waits_for(child)
+    result = run.analysed()
+    (finding,) = result.report.findings
+    assert (finding.title, finding.child_kind) == ("the program waits for `python nap.py`", "wait")
+    assert "   In that child: nap sleeps (wait, 300 ms).\n" in result.out
+
+
+@pytest.mark.parametrize(("call", "is_full"), [("write", True), ("read", False)])
+def test_a_child_whose_pipe_is_full_is_to_be_read(call, is_full):
+    run = MadeUpRun()
+    child = run.starts("python", "loud.py")
+    child.blocks(300, "pipe", call)
+    run.waits_for(child)
+    assert ("communicate()" in run.analysed().finding("subprocess").advice) == is_full
+
+
+def test_a_workers_wait_for_work_is_not_what_held_its_parent_up():
+    run = MadeUpRun()
+    worker = run.starts("python", worker=Worker("Process-1", "job.work", 0))
+    worker.computes(100, python=[frame("/src/burner.py", "burn")])
+    worker.blocks(300, "pipe", "read")
+    run.waits_for(worker)
+    finding = run.analysed().finding("subprocess")
+    assert (finding.subject, finding.child_kind) == ("worker 0", "python-hotspot")
+
+
+@pytest.mark.parametrize(
+    ("command", "function", "advice"),
+    [
+        ("python", "torch.utils.data._utils.worker._worker_loop", "persistent_workers=True"),
+        ("python", "job.work", 'set_forkserver_preload(["heavy"]), or import it on use'),
+        ("python", "torch.multiprocessing.spawn._wrap", "Each process pays it again"),
+        ("worker-tool", None, "Each process pays it again"),
+    ],
+)
+def test_the_advice_on_a_repeated_import_goes_by_what_the_workers_are(command, function, advice):
+    run = MadeUpRun()
+    workers = [function and Worker("Process", function, number) for number in range(2)]
+    for process in (run, *(run.starts(command, worker=worker) for worker in workers)):
+        with process.importing("heavy"):
+            process.computes(150)
+    finding = run.analysed().finding("repeated-import")
+    assert finding.title == "heavy is imported again by 2 processes, 150 ms each"
+    assert advice in finding.advice

@@ -1,0 +1,131 @@
+"""The `wait` rule, for each thing that can be waited for."""
+
+import pytest
+from made_up_runs import STANDARD, MadeUpRun, frame
+
+from importdiag.model.recording import Blocked, ThreadState
+from importdiag.model.stack import Stack
+
+IN_EVENT_LOOP = [frame(f"{STANDARD}/asyncio/base_events.py", "_run_once")]
+BURNING = [ThreadState(2, "python", Stack((frame("/src/burner.py", "burn"),)), None)]
+
+
+def waiting(kind, call, subject=None, threads=1, **details):
+    run = MadeUpRun(most_threads=threads)
+    with run.importing("slow"):
+        run.blocks(300, kind, call, subject, line=7, **details)
+    return run.analysed()
+
+
+@pytest.mark.parametrize(
+    ("wait", "title", "advice"),
+    [
+        (("sleep", "clock_nanosleep"), "slow sleeps", "Remove the sleep"),
+        (("file-lock", "flock", "/a.db"), "slow waits for the lock on /a.db", "fuser -v /a.db"),
+        (("lock", "futex"), "slow waits on a lock or an event", "No other thread could"),
+        (("lock", "futex", None, 2), "slow waits for another thread", "join it when its result"),
+        (("device", "ioctl", "/dev/kfd"), "slow waits for the device /dev/kfd", "on first use"),
+        (("device", "ioctl", "/dev/nvidia0"), "slow waits for the device /dev/nvidia0", "-pm 1"),
+        (("listening", "accept4", "h:80"), "slow is idle, listening on h:80", "after the import"),
+        (("stopped", None), "slow is stopped by a signal", "SIGCONT"),
+        (("input", "read"), "slow is waiting for input (read)", "Nothing has written"),
+        (("pipe", "write"), "slow is waiting on a pipe (write)", "The pipe is full"),
+        (("other", "read", "eventfd"), "slow waits for an event from eventfd", "should send it"),
+        (("other", "msgrcv"), "slow is blocked in msgrcv", "--syscalls on"),
+        (("other", None), "slow is blocked, on something that was not seen", "too thin"),
+    ],
+)
+def test_each_kind_of_wait_has_its_words_and_all_of_its_time(wait, title, advice):
+    result = waiting(*wait)
+    (finding,) = result.report.findings
+    assert (finding.kind, finding.title, finding.line, finding.ms) == ("wait", title, 7, 300)
+    assert advice in finding.advice
+    assert (result.ms("wait", "python"), result.ms("scheduler")) == (300, 0)
+
+
+def test_an_idle_event_loop_is_not_a_pipe():
+    finding = waiting("pipe", "epoll_wait", python=IN_EVENT_LOOP).finding("wait")
+    assert finding.title == "slow waits in an event loop, for a timer or a thread"
+
+
+def test_a_server_that_listens_outside_any_import_is_past_its_start():
+    run = MadeUpRun()
+    run.blocks(300, "listening", "accept4", "127.0.0.1:80")
+    assert "--until-port" in run.analysed().finding("wait").advice
+
+
+@pytest.mark.parametrize(
+    ("function", "title"),
+    [
+        ("pthread_cond_timedwait", "slow waits for the GIL, held by another thread"),
+        ("sem_wait", "slow waits for another thread"),
+    ],
+)
+def test_waiting_for_the_gil_is_told_from_a_join(function, title):
+    run = MadeUpRun()
+    native = [run.function("/lib/libc.so.6", function), run.function("/usr/bin/python3")]
+    with run.importing("slow"):
+        run.blocks(300, "lock", "futex", native=native, other_threads=BURNING)
+    assert run.analysed().finding("wait").title == f"{title}, running in burn (burner.py)"
+
+
+def test_exit_waiting_for_a_thread_says_so():
+    run = MadeUpRun(most_threads=2)
+    run.computes(1)
+    run.finishes()
+    run.blocks(300, "lock", "futex")
+    assert "daemon" in run.analysed().finding("wait").advice
+
+
+@pytest.mark.parametrize(
+    ("its_wait", "kind"),
+    [
+        (Blocked("socket", "recvfrom", "10.0.0.1:80"), "network"),
+        (Blocked("child", "wait4", "git describe"), "subprocess"),
+        (Blocked("sleep", "clock_nanosleep"), "wait"),
+    ],
+)
+def test_a_join_takes_the_cause_of_its_thread_and_names_it(its_wait, kind):
+    thread = ThreadState(2, "python", Stack((frame("/src/slow.py", "fetch"),)), its_wait)
+    join = [frame(f"{STANDARD}/threading.py", "join")]
+    (finding,) = waiting("lock", "futex", python=join, other_threads=[thread]).report.findings
+    assert (finding.kind, finding.ms) == (kind, 300)
+    assert "fetch (slow.py)" in finding.evidence[-1]
+
+
+@pytest.mark.parametrize(
+    ("asked", "title"),
+    [([1, 2, 3], "slow waits for /job.busy"), ([1, 1, 1], "slow sleeps again and again")],
+)
+def test_a_path_is_awaited_only_if_it_is_asked_about_again(asked, title):
+    run = MadeUpRun()
+    with run.importing("slow"):
+        for count in asked:
+            run.sleeps(100, last_path="/job.busy", paths_asked=count)
+    assert run.analysed().finding("wait").title == title
+
+
+def test_sleeps_between_connections_name_the_peer():
+    run = MadeUpRun()
+    for _ in range(3):
+        run.calls("connect", "127.0.0.1:5432")
+        run.sleeps(100, line=2)
+    finding = run.analysed().finding("wait")
+    assert finding.title == "the program sleeps between attempts to reach 127.0.0.1:5432"
+
+
+def test_short_sleeps_in_many_modules_are_one_finding():
+    run = MadeUpRun()
+    for number in range(30):
+        with run.importing(f"driver{number}"):
+            run.sleeps(10)
+    assert [(each.kind, each.ms) for each in run.analysed().report.findings] == [("wait", 300)]
+
+
+def test_a_child_that_is_merely_there_gets_none_of_a_sleep():
+    run = MadeUpRun()
+    child = run.starts("sleep", "9", is_python=False)
+    run.sleeps(300, children=(child.process.pid,))
+    result = run.analysed()
+    assert (result.kinds(), result.finding("subprocess").ms) == (["wait"], 0)
+    assert result.finding("subprocess").title == "the program starts `sleep 9`"

@@ -1,0 +1,57 @@
+"""The table of kinds must agree with the rules, the docs and what budgets do."""
+
+import re
+
+import pytest
+from made_up_runs import MadeUpRun
+from stage import ROOT
+
+from importdiag.check.budget import budget_from
+from importdiag.check.exact_rules import check_exact_rules
+from importdiag.check.problems import Explainer
+from importdiag.model.kinds import KINDS
+from importdiag.model.recording import CompileSpan
+
+
+def test_each_kind_has_its_heading_in_order_of_precedence():
+    headings = re.findall(r"^## (.*)", (ROOT / "docs/findings.md").read_text(), re.M)
+    assert headings == [kind.name for kind in KINDS]
+
+
+def test_each_rule_belongs_to_a_kind():
+    modules = {path.stem for path in ROOT.glob("importdiag/analysis/rules/[!_]*.py")}
+    assert modules == {rule for kind in KINDS for rule in (kind.rule, kind.last_rule) if rule}
+
+
+def run_with_a_moment_of_everything(**facts):
+    run = MadeUpRun(**facts)
+    with run.phase("site-hook", "/site/a.pth"):
+        run.computes(0.1)
+    for kind in ("hook", "spawn", "connect", "sleep"):
+        run.calls(kind, "x")
+    run.walks(0.1, "/data")
+    with run.importing("app"), run.phase("compile", "/src/app.py", CompileSpan, cache="/src/a.pyc"):
+        run.computes(0.1)
+    with run.phase("gc", "0"):
+        run.computes(0.1)
+    return run.analysed()
+
+
+def forbidding(kind, result):
+    budget = budget_from({"module": "app", "forbid_findings": [kind]})
+    (rule,) = check_exact_rules(budget, result.report, Explainer("/src"))
+    return rule
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
+def test_a_budget_sees_a_moment_of_a_kind_if_the_table_says_so(kind):
+    rule = forbidding(kind.name, run_with_a_moment_of_everything())
+    assert rule.verdict == ("fail" if kind.at_any_duration else "pass")
+
+
+def test_a_budget_says_what_it_could_have_missed():
+    blind = MadeUpRun(has_hooks=False)
+    blind.computes(1)
+    assert forbidding("network", blind.analysed()).verdict == "unchecked"
+    summary = forbidding("gc", run_with_a_moment_of_everything()).summary
+    assert summary == "no gc; gc would count only from 20 ms and 3% of the run"
