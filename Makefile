@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CROSS_CC := aarch64-linux-gnu-gcc
 HOOKS := importdiag/lib/libimportdiag_preload.so
 
 .PHONY: demo test test-fast lint budget bench install
@@ -19,6 +20,8 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python native_hooks/compile_libraries.py build/strict -Werror
+	if command -v $(CROSS_CC); then \
+		CC=$(CROSS_CC) $(BIN)/python native_hooks/compile_libraries.py build/aarch64 -Werror; fi
 
 budget: install
 	$(BIN)/importdiag check --python $(BIN)/python --strict

@@ -6,6 +6,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 from interpreters import interpreters, outermost_interpreters
+from sample_program import plant_tree
 from stage import Result, Stage
 
 from importdiag.capture.run import _Run
@@ -94,11 +95,4 @@ def edge_stage(request, tmp_path):
 
 @pytest.fixture(scope="session")
 def tree(tmp_path_factory):
-    """1,640 folders and 49,640 entries."""
-    root = tmp_path_factory.mktemp("data") / "tree"
-    for number in range(1600):
-        folder = root / f"group{number % 40}" / f"item{number}"
-        folder.mkdir(parents=True)
-        for index in range(30):
-            (folder / f"{index}.dat").touch()
-    return root
+    return plant_tree(tmp_path_factory.mktemp("data") / "tree")

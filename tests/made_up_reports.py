@@ -100,6 +100,18 @@ def with_every_text(value, suffix, name=""):
     return value
 
 
+def assert_holds(new, old):
+    """Later releases may add fields, and nothing else."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_holds(new[key], value)
+    elif isinstance(old, list):
+        for pair in zip(new, old, strict=True):
+            assert_holds(*pair)
+    else:
+        assert new == old
+
+
 def damage(document, data, value):
     """Puts the value at a place in a JSON document that Hypothesis's `data` chooses."""
     holder = document

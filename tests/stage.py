@@ -19,6 +19,7 @@ from importdiag.model.recording_json import from_document
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"
+SAMPLE_RECORDING = FIXTURES / "recordings" / "format-1.gz"
 TOOL = [sys.executable, "-m", "importdiag"]
 MARK = "# culprit"
 

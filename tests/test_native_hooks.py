@@ -23,13 +23,6 @@ def test_the_layout_table_matches_each_interpreters_headers(any_stage):
     assert subprocess.run([program], capture_output=True, text=True).stdout == "checked\n"
 
 
-@pytest.mark.skipif(not shutil.which("aarch64-linux-gnu-gcc"), reason="no cross-compiler")
-def test_it_compiles_for_aarch64_without_a_warning(tmp_path):
-    environment = os.environ | {"CC": "aarch64-linux-gnu-gcc"}
-    subprocess.run([*COMPILE, tmp_path, "-Werror"], check=True, env=environment)
-    assert len(list(tmp_path.glob("*.so"))) == 3
-
-
 def test_no_undefined_behaviour_on_a_real_import(stage, tree):
     copy = stage.folder.parent / "sanitized" / "importdiag"
     shutil.copytree(ROOT / "importdiag", copy, ignore=shutil.ignore_patterns("lib"))

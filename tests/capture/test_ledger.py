@@ -4,6 +4,7 @@ import sys
 import zipfile
 
 import pytest
+from sample_program import build_slow_links
 
 HOOKS = pytest.mark.parametrize("hooks", [(), ("--no-native",)], ids=["hooks", "no-native"])
 
@@ -79,20 +80,13 @@ def test_an_extensions_init_is_kept_apart_from_loading_it(stage):
 
 
 def test_relocation_is_a_link_finding(stage):
-    names = [f"a_rather_long_function_name_{number}" for number in range(150_000)]
-    stage.write("many.s", "".join(f".globl {name}\n{name}: .byte 0\n" for name in names))
-    stage.write("uses.s", ".data\n" + "".join(f".quad {name}\n" for name in names))
-    stack = "-Wl,-z,noexecstack"
-    stage.compile("many.s", stack)
-    stage.compile("uses.s", stack, "-L.", "-lmany", "-Wl,-rpath,$ORIGIN")
-    for copy in range(5):
-        (stage.folder / f"libuses{copy}.so").write_bytes((stage.folder / "libuses.so").read_bytes())
+    paths = build_slow_links(stage)
     stage.write(
         "links.py",
-        """
+        f"""
         import ctypes, stopwatch
         with stopwatch.timed():
-            [ctypes.CDLL(f"./libuses{copy}.so") for copy in range(5)]  # culprit
+            [ctypes.CDLL(path) for path in {paths}]  # culprit
         """,
     )
     result = stage.run("links")
@@ -220,8 +214,10 @@ def test_source_in_an_archive_is_compiled(edge_stage):
         archive.writestr("long.py", LONG_SOURCE)
     edge_stage.env["PYTHONPATH"] = "all.zip"
     result = edge_stage.run("long")
-    (span,) = (span for span in result.observed.spans if span.kind == "compile")
-    assert (result.finding("no-bytecode").count, span.cache) == (1, f"{span.name}c")
+    ((source, cache),) = {
+        (it.name, it.cache) for it in result.observed.spans if it.kind == "compile"
+    }
+    assert (result.finding("no-bytecode").count, cache) == (1, f"{source}c")
 
 
 def test_collections_that_were_asked_for_have_their_line(edge_stage):

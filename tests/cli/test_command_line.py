@@ -8,6 +8,7 @@ import sys
 import time
 
 import pytest
+from made_up_reports import assert_holds
 from processes import is_gone, wait_for
 from stage import FIXTURES
 
@@ -152,18 +153,6 @@ def test_show_gives_what_run_gave(stage):
     assert (shown.code, shown.out) == (0, ran.out)
     assert (stage.folder / "again.json").read_text() == saved.read_text()
     assert stage.tool("show", "-", input=saved.read_text()).out == ran.out
-
-
-def assert_holds(new, old):
-    """Later releases may add fields, and nothing else."""
-    if isinstance(old, dict):
-        for key, value in old.items():
-            assert_holds(new[key], value)
-    elif isinstance(old, list):
-        for pair in zip(new, old, strict=True):
-            assert_holds(*pair)
-    else:
-        assert new == old
 
 
 def test_the_first_formats_sample_opens_whole(tool):

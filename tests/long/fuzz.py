@@ -3,6 +3,7 @@
 pip install atheris && python tests/long/fuzz.py -max_total_time=60
 """
 
+import gzip
 import sys
 import tempfile
 from contextlib import suppress
@@ -18,7 +19,9 @@ with atheris.instrument_imports(include=["importdiag"]):
     from importdiag.readers import importtime_report, replay, strace_report  # noqa: F401
     from importdiag.readers.loading import load
 
+RECORDING = Path(__file__).parents[2] / "fixtures" / "recordings" / "format-1.gz"
 SEEDS = [
+    gzip.decompress(RECORDING.read_bytes()),
     b"import time: self [us] | cumulative | imported package\n"
     b"import time:        10 |         10 |   a.b\nimport time:        20 |         30 | a\n"
     b"import time:    cached |     cached | a\n",
