@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CROSS_CC := aarch64-linux-gnu-gcc
+# Without a bytecode cache, each worker rewrites every test module and plugin at every start.
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest --numprocesses 2
 HOOKS := importdiag/lib/libimportdiag_preload.so
 
 .PHONY: demo test test-fast lint budget bench install
@@ -9,10 +11,10 @@ demo: install
 	$(BIN)/importdiag --python $(BIN)/python torch
 
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(PYTEST) --dist worksteal $(ARGS)
 
 test-fast: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not live" $(ARGS)
+	$(PYTEST) --dist loadfile -m "not live" --hypothesis-profile quick $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import logging
 import signal
 import subprocess
@@ -20,6 +21,7 @@ settings.register_profile(
     max_examples=100,
     suppress_health_check=[HealthCheck.too_slow],
 )
+settings.register_profile("quick", settings.get_profile("seeded"), max_examples=24)
 settings.load_profile("seeded")
 
 # A shell starts a background job with Ctrl-C ignored, and every child would inherit that.
@@ -35,6 +37,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if STAGES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.live)
+
+
+def pytest_collection_finish():
+    # Otherwise every full collection goes through all the modules and tests again.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

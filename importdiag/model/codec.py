@@ -36,6 +36,9 @@ def _field_names(kind: type) -> tuple[str, ...]:
     return tuple(field.name for field in dataclasses.fields(kind))
 
 
+_type_hints = cache(get_type_hints)
+
+
 def fields_of(value: Any) -> dict[str, Any]:
     """The `default` function for `json.dumps`."""
     return {name: getattr(value, name) for name in _field_names(value.__class__)}
@@ -86,7 +89,7 @@ class Decoding:
         return _scalar_decoder(kind)
 
     def _field_decoders(self, kind: Any) -> dict[str, Decoder]:
-        return {name: self.decoder(hint) for name, hint in get_type_hints(kind).items()}
+        return {name: self.decoder(hint) for name, hint in _type_hints(kind).items()}
 
 
 _PLAIN = Decoding({})

@@ -28,7 +28,7 @@ def test_every_part_is_shown_and_the_verdict_is_first():
     assert text.index("walks /data") < 200
 
 
-@settings(max_examples=60)
+@settings(max_examples=settings().max_examples * 3 // 5)
 @given(st.lists(st.sampled_from(MARKUP), min_size=1, max_size=5).map("".join))
 def test_a_strangers_text_adds_no_markup(suffix):
     def structure(page):

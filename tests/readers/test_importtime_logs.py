@@ -107,7 +107,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-@settings(max_examples=25)
+@settings(max_examples=settings().max_examples // 4)
 @given(forests)
 def test_every_form_gives_the_answer_of_the_clean_log(form, forest):
     rows, truth = log_of(forest)
