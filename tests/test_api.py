@@ -6,6 +6,7 @@ import time
 
 import psutil
 import pytest
+from stage import Result
 
 import importdiag
 from importdiag.output.terminal.report import report_lines
@@ -14,7 +15,7 @@ from importdiag.output.terminal.report import report_lines
 def test_profile_and_load(stage):
     stage.write("nap.py", "import time\ntime.sleep(0.3)")
     report = importdiag.profile("nap", python=stage.python, cwd=stage.folder)
-    assert "wait" in [finding.kind for finding in report.findings]
+    assert Result(report).seen("wait")
     assert importdiag.profile(code="raise SystemExit(2)").exit_code == 2
     assert importdiag.profile(command=[stage.python, "-c", "pass"]).status == "ok"
     with pytest.raises(importdiag.InputError, match="No such file"):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.recording import Call, ImportSpan
 from importdiag.model.report import Finding, ImportStep
@@ -55,7 +55,7 @@ def site_of(slices: Sequence[Slice]) -> Site:
 
 
 def _hot_python_path(slices: Sequence[Slice], body: Frame) -> tuple[Frame, ...]:
-    half, path = total_ms(slices) / 2, [body]
+    most, path = MAJORITY * total_ms(slices), [body]
     while True:
 
         def callee(each: Slice, depth: int = len(path)) -> tuple[str, str] | None:
@@ -65,14 +65,14 @@ def _hot_python_path(slices: Sequence[Slice], body: Frame) -> tuple[Frame, ...]:
             )
 
         slices = next(iter(grouped(slices, callee).values()), [])
-        if total_ms(slices) <= half:
+        if total_ms(slices) <= most:
             return tuple(reversed(path))
         python = slices[0].stack.python
         path.append(python[python.index(body) - len(path)])
 
 
 def _hot_native_path(slices: Sequence[Slice]) -> tuple[Address, ...]:
-    half = total_ms(slices) / 2
+    most = MAJORITY * total_ms(slices)
     path: list[Address] = []
     while True:
 
@@ -84,7 +84,7 @@ def _hot_native_path(slices: Sequence[Slice]) -> tuple[Address, ...]:
             return calls[-1 - depth] if depth < len(calls) else None
 
         address, slices = next(iter(grouped(slices, callee).items()), (None, []))
-        if address is None or total_ms(slices) <= half:
+        if address is None or total_ms(slices) <= most:
             return tuple(reversed(path))
         path.append(address)
 

@@ -89,7 +89,7 @@ def _forbid_findings(kinds: Sequence[str], report: Report, explainer: Explainer)
             return RuleResult(rule, "unchecked", summary)
     summary = f"no {', '.join(kinds)}"
     if timed := [kind for kind in kinds if _needs_time_to_be_seen(kind_named(kind))]:
-        summary += f"; {', '.join(timed)} would count only from {SHOWN_FROM} of the run"
+        summary += f"; {', '.join(timed)} would be sure to show only from {SHOWN_FROM} of the run"
     return RuleResult(rule, "pass", summary)
 
 

@@ -28,7 +28,8 @@ class Kind:
     is_plain: bool = False
     # The collector without which a budget cannot rule it out.
     needs: Literal["native_hooks", "blocked_calls"] | None = None
-    # Its rule reports it however short it is, so that a budget sees it on any machine.
+    # Its rule reports it however short it is, so that a budget sees it on any machine. False too
+    # where that holds only for some cases of it, such as the sleeps among waits.
     at_any_duration: bool = False
     # The list in the lock file that holds what it acted on.
     lock_section: Literal["children", "connections", "walks"] | None = None
@@ -57,7 +58,7 @@ KINDS = (
     Kind("network", needs="native_hooks", at_any_duration=True, lock_section="connections"),
     Kind("slow-filesystem", needs="blocked_calls"),
     Kind("cold-cache", needs="blocked_calls"),
-    Kind("wait", needs="native_hooks", at_any_duration=True),
+    Kind("wait", needs="native_hooks"),
     Kind("cpu-contention", needs="blocked_calls", explains_max_ms=False, is_new_if="never"),
     Kind("gc", is_new_if="never"),
     # Where it ran.

@@ -20,8 +20,12 @@ MIB = 2**20
 LARGEST_FILE, LARGEST_IN_MEMORY = 4096 * MIB, 512 * MIB
 LONGEST_LINE = 16 * MIB
 HEAD_BYTES = 4096
-# A log that was rotated while it was being written starts with a hole.
-HOLE = re.compile(rb"\0{4,}")
+# What comes before a byte-order mark, or else before the first word in UTF-16. `tail` leaves no
+# mark, and a log may start with anything, such as the NULs of a rotation.
+LEAD_IN = re.compile(
+    rb"(?=\xef\xbb|\xff\xfe|\xfe\xff|\0\0\xfe\xff)|(?:..)*?(?=(?:[a-z]\0){4}|(?:\0[a-z]){4})|.*",
+    re.DOTALL,
+)
 INVISIBLE = str.maketrans({"\0": None, "\ufeff": None, "\xa0": " "})
 COLOUR = re.compile(r"(?:\x1b|\ufffd|␛|\^\[|\\u001b|#033)\[[0-9;?]*[A-Za-z]")
 
@@ -68,7 +72,7 @@ def head_of(file: IO[bytes]) -> bytes:
 
 
 def encoding_of(head: bytes) -> str:
-    return json.detect_encoding(HOLE.sub(b"", head))
+    return json.detect_encoding(LEAD_IN.sub(b"", head, count=1))
 
 
 def lines_of(file: IO[bytes]) -> Iterator[str]:

@@ -37,6 +37,8 @@ MOST_LINES_BEFORE_A_LOG = 1_000_000
 LINES_THAT_DECIDE, TELLING_CHARACTERS = 10, 10_000
 # `strace -ff -o NAME` writes NAME.PID for each process.
 PID_SUFFIX = re.compile(r"\.(\d{1,9})$")
+# Reports, or else bundles, or else recordings.
+FILES_OF_A_JOB = ("*.json", "*.zip", "*.gz")
 UNKNOWN = "not a report, a bundle, a recording, an -X importtime log or an strace log"
 
 
@@ -180,7 +182,8 @@ def _files_in(name: str) -> list[str]:
         raise InputError(f"{name}: no such file or folder")
     if not os.path.isdir(name):
         return [name]
-    return sorted(map(str, Path(name).glob("*.json"))) or sorted(map(str, Path(name).glob("*.zip")))
+    found = (sorted(map(str, Path(name).glob(pattern))) for pattern in FILES_OF_A_JOB)
+    return next(filter(None, found), [])
 
 
 def _load_job(files: Sequence[str], given: Sequence[str]) -> Report:

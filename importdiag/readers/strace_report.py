@@ -27,7 +27,7 @@ from importdiag.model.report import (
     Syscalls,
 )
 from importdiag.model.system_call import SystemCall, unescape
-from importdiag.readers.logged_calls import SLEEP, STARTS, CallMeanings, caller_in
+from importdiag.readers.logged_calls import SLEEP, STARTS, CallMeanings, Meaning, caller_in
 from importdiag.readers.logs import NativeFrame
 
 LIMITS = (
@@ -191,7 +191,7 @@ class StraceSummary:
         ]
         for (cause, subject), seconds in waits.items():
             if is_worth_showing(_ms(seconds), wall_ms):
-                title, advice = _wording(actor, cause, subject)
+                title, advice = _wording(actor, Meaning(cause, subject))
                 findings.append(
                     Finding(cause, "system", _ms(seconds), title, subject=subject, advice=advice)
                 )
@@ -256,14 +256,14 @@ def _thread_name(key: int | None, program: str | None) -> str:
     return f"({program or 'thread'}{'' if key is None else f' {key}'})"
 
 
-def _wording(actor: str, cause: str, subject: str) -> Wording:
-    if cause == "network":
-        return network.wording(actor, subject)
-    if cause == "subprocess":
-        return subprocess.wording(actor, subject)
-    return (
-        wait.sleep_wording(actor) if subject == SLEEP.subject else wait.call_wording(actor, subject)
-    )
+def _wording(actor: str, meaning: Meaning) -> Wording:
+    if meaning == SLEEP:
+        return wait.sleep_wording(actor)
+    if meaning.cause == "network":
+        return network.wording(actor, meaning.subject)
+    if meaning.cause == "subprocess":
+        return subprocess.wording(actor, meaning.subject)
+    return wait.call_wording(actor, meaning.subject)
 
 
 def _walk_finding(walk: Walk, time: _WalkTime, program: str) -> Finding:

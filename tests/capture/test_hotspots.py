@@ -36,7 +36,7 @@ def test_one_costly_sample_does_not_blind_the_sampler(stage):
             first.work()
         """,
     )
-    found = {each.subject: each.ms for each in stage.run("app").findings("python-hotspot")}
+    found = {each.subject: each.ms for each in stage.run("app").seen("python-hotspot")[::-1]}
     assert found["burner"] >= 0.75 * 300
 
 

@@ -72,7 +72,8 @@ def test_without_strace_a_note_gives_the_fix(stage, tree):
     stage.env["PATH"] = str(stage.folder)
     result = stage.run("scan")
     assert "apt install strace" in " ".join(result.report.notes)
-    assert str(stage.folder / "libwalkers.so") in [each.library for each in result.report.findings]
+    seen = [*result.report.findings, *result.report.main.minor_findings]
+    assert str(stage.folder / "libwalkers.so") in [finding.library for finding in seen]
 
 
 def test_a_command_is_traced_in_a_burst_and_never_run_twice(stage, tree):

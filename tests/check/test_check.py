@@ -106,7 +106,7 @@ def test_max_ms_names_the_cause(stage):
     stage.write("app.py", "import time\ntime.sleep(0.08)")
     result = check(stage, "app", "--max-ms", "10")
     assert result.code == 1 and result.rules["max_ms"]["measured"] > 10
-    assert place_of(result.rules["max_ms"]["problems"][0]) == ("app.py", 2)
+    assert ("app.py", 2) in map(place_of, result.rules["max_ms"]["problems"])
 
 
 def test_too_little_time_is_inconclusive_and_does_not_fail(stage):

@@ -27,8 +27,9 @@ def run_with_a_moment_of_everything(**facts):
     run = MadeUpRun(**facts)
     with run.phase("site-hook", "/site/a.pth"):
         run.computes(0.1)
-    for kind in ("hook", "spawn", "connect", "sleep"):
+    for kind in ("hook", "spawn", "connect"):
         run.calls(kind, "x")
+    run.blocks(0.1, "lock", "futex")
     run.walks(0.1, "/data")
     with run.importing("app"), run.phase("compile", "/src/app.py", CompileSpan, cache="/src/a.pyc"):
         run.computes(0.1)
@@ -49,9 +50,15 @@ def test_a_budget_sees_a_moment_of_a_kind_if_the_table_says_so(kind):
     assert rule.verdict == ("fail" if kind.at_any_duration else "pass")
 
 
+def test_a_budget_sees_any_sleep():
+    run = MadeUpRun()
+    run.calls("sleep")
+    assert forbidding("wait", run.analysed()).verdict == "fail"
+
+
 def test_a_budget_says_what_it_could_have_missed():
     blind = MadeUpRun(has_hooks=False)
     blind.computes(1)
     assert forbidding("network", blind.analysed()).verdict == "unchecked"
     summary = forbidding("gc", run_with_a_moment_of_everything()).summary
-    assert summary == "no gc; gc would count only from 20 ms and 3% of the run"
+    assert summary == "no gc; gc would be sure to show only from 20 ms and 3% of the run"

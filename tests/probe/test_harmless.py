@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from stage import FIXTURES, TOOL
+from stage import FIXTURES, TOOL, Result
 
 import importdiag
 
@@ -236,7 +236,7 @@ def test_with_ptrace_denied_the_rest_works(stage):
     result = stage.run("--syscalls", "on", "-c", "import decimal, time; time.sleep(0.2)")
     notes = " ".join(result.report.notes)
     assert (result.code, result.err) == (0, "")
-    assert result.findings("wait")
+    assert result.seen("wait")
     assert "ptrace was refused" in notes
     assert "process_vm_readv" in notes
 
@@ -247,8 +247,7 @@ def test_without_any_privilege(stage):
     drop = ["setpriv", "--bounding-set=-all", "--inh-caps=-all", sys.executable, "-m", "importdiag"]
     code = "import time; time.sleep(0.2)"
     subprocess.run([*drop, "--json", "r.json", "-c", code], cwd=stage.folder, check=True)
-    report = importdiag.load(stage.folder / "r.json")
-    assert next(each.line for each in report.findings if each.kind == "wait") == 1
+    assert Result(importdiag.load(stage.folder / "r.json")).finding("wait").line == 1
 
 
 def test_a_child_built_with_address_sanitizer_starts(stage):

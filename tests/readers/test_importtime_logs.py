@@ -87,6 +87,8 @@ FORMS = {
     "utf-32": lambda lines: "\n".join(lines).encode("utf-32"),
     "tail of utf-16": lambda lines: "\n".join(["", *lines, ""]).encode("utf-16-le")[1:],
     "utf-16 after other text": lambda lines: "\r\n".join(["警告", *lines]).encode("utf-16-le"),
+    "utf-16 after a rule": lambda lines: "\r\n".join(["────", *lines]).encode("utf-16-le"),
+    "stray NULs": lambda lines: "\n".join(["a\0b\0", *lines]).encode(),
     "latin-1": lambda lines: "\n".join(["déjà vu", *lines]).encode("latin-1"),
     "rotated": lambda lines: bytes(5001) + "\n".join(lines).encode(),
     "gzip": lambda lines: gzip.compress("\n".join(lines).encode()),
@@ -117,6 +119,12 @@ def test_every_form_gives_the_answer_of_the_clean_log(form, forest):
     outermost = sum(total for parent, _, total in truth.values() if parent is None)
     assert report.wall_ms == report.ledger[0].ms == pytest.approx(outermost)
     assert "could not be read" not in " ".join(report.notes)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_a_name_keeps_its_accents_whatever_the_log_starts_with(encoding):
+    rows, truth = log_of([(50, [])], package="módulo")
+    assert answer(load("\n".join(["Сборка", HEADER, *rows]).encode(encoding)).main) == truth
 
 
 def is_in_order_of_time(rows):

@@ -77,6 +77,12 @@ def test_its_form_does_not_matter(tmp_path, form):
     assert importdiag.load(tmp_path / "run") == importdiag.load(SAMPLE_RECORDING)
 
 
+def test_a_folder_of_recordings_is_a_job(tmp_path):
+    for name in ("a.gz", "b.gz"):
+        (tmp_path / name).write_bytes(PACKED)
+    assert len(importdiag.load(tmp_path).job.ranks) == 2
+
+
 def test_it_is_unmasked_and_gives_a_masked_report(tool):
     assert "hunter2" in tool("show", SAMPLE_RECORDING, "--json", "-").out
     masked = tool("show", SAMPLE_RECORDING, "--json", "-", "--redact", "--all")

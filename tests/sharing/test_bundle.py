@@ -5,7 +5,7 @@ import platform
 import zipfile
 
 import pytest
-from stage import FIXTURES
+from stage import FIXTURES, Result
 from tuna._import_profile import read_import_profile
 
 import importdiag
@@ -73,7 +73,7 @@ def test_no_planted_secret_is_in_any_file(stage):
     report = importdiag.load(stage.folder / "bug.zip")
     assert report.host in ("HOST", "localhost", "ubuntu")
     assert (report.error.type, report.error.module) == ("RuntimeError", "leaky")
-    assert "subprocess" in [finding.kind for finding in report.findings]
+    assert Result(report).seen("subprocess")
     assert report.environment.variables["PYTHONPATH"] == "~/lib:/srv/USER-env"
     for said in (*MEMBERS, "home folders", "URL credentials", "secret values"):
         assert said in " ".join(result.out.split())

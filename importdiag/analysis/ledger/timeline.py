@@ -53,6 +53,8 @@ AMBIENT_WAITS = ("file", "page-fault")
 WAITS_AFTER_CALL = {"spawn": ("child", "pipe"), "connect": ("socket",), "sleep": ("sleep",)}
 # How much CPU time of another module a sample may speak for.
 SAMPLE_REACH = 25 * MILLISECOND
+# A finding names one part of its time, such as a function, only if that has over this share of it.
+MAJORITY = 0.5
 
 
 @dataclass(slots=True, eq=False)

@@ -10,13 +10,16 @@ from importdiag.analysis.ledger.timeline import total_ms
 from importdiag.analysis.rules.slow_filesystem import file_waited_for, file_waits
 from importdiag.model.units import counted, duration
 
+MEGABYTE = 1e6
+
 
 def find(case: Case) -> Iterator[Claim]:
     process, slices = case.process, file_waits(case)
     if not (process.bytes_read or process.major_faults) or not case.is_worth_showing(slices):
         return
     by_file = grouped(slices, file_waited_for)
-    amount = f"{process.bytes_read / 1e6:,.0f} MB, " if process.bytes_read >= 1e6 else ""
+    megabytes = process.bytes_read / MEGABYTE
+    amount = f"{megabytes:,.0f} MB, " if megabytes >= 1 else ""
     result = claim(
         case,
         "cold-cache",

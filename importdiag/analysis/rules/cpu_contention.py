@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from importdiag.analysis.blame import claim
 from importdiag.analysis.case import Case, Claim
-from importdiag.analysis.ledger.timeline import total_ms
+from importdiag.analysis.ledger.timeline import MAJORITY, total_ms
 from importdiag.model.recording import MILLISECOND
 from importdiag.model.units import counted, duration
 
@@ -29,7 +29,7 @@ def find(case: Case) -> Iterator[Claim]:
     if recording.cpu_quota and throttled_ms > THROTTLED_FROM * total_ms(slices):
         title = f"throttled by a quota of {recording.cpu_quota:g} CPUs"
         advice = "Raise the container's CPU limit."
-    elif stolen_ms > total_ms(slices) / 2:
+    elif stolen_ms > MAJORITY * total_ms(slices):
         title = "the virtual machine's host took the CPU away"
         advice = "This is not the program's doing. Measure again, or on a quieter machine."
         has_too_many_threads = False

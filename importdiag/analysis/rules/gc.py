@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.model.stack import NO_STACK, Stack
 from importdiag.model.units import counted, duration
 
@@ -51,9 +51,8 @@ def find(case: Case) -> Iterator[Claim]:
 def _asked_for(case: Case, slices: Sequence[Slice]) -> Site | None:
     full = [each for each in slices if each.phase and each.phase.name == OLDEST_GENERATION]
     collections, full_ones = {each.phase for each in slices}, {each.phase for each in full}
-    if (
-        len(full_ones) / len(collections) <= MOST_FULL_SHARE
-        or total_ms(full) < total_ms(slices) / 2
+    if len(full_ones) / len(collections) <= MOST_FULL_SHARE or total_ms(full) < MAJORITY * total_ms(
+        slices
     ):
         return None
     stacks = {sample.time: sample.stack for sample in case.process.samples}

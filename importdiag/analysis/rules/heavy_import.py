@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from importdiag.analysis.blame import Site, claim, import_step, main_causes
 from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
-from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.pooling import worth_describing
 from importdiag.model.imports import package_of
@@ -32,7 +32,7 @@ def find(case: Case) -> Iterator[Claim]:
     unexplained = {
         package: slices
         for package, slices in grouped(case.unclaimed, dependency).items()
-        if total_ms(slices) >= total_ms(everything[package]) / 2
+        if total_ms(slices) >= MAJORITY * total_ms(everything[package])
     }
     first_entries = {name: entry for entry, name in reversed(names.items())}
     for package, slices in worth_describing(case, "heavy-import", unexplained).items():

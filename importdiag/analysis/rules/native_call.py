@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from importdiag.analysis.blame import claim, innermost_own, site_of
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.file_work import file_work
-from importdiag.analysis.ledger.timeline import total_ms
+from importdiag.analysis.ledger.timeline import MAJORITY, total_ms
 from importdiag.analysis.pooling import worth_describing
 from importdiag.model.stack import GENERATED_CODE
 from importdiag.model.units import share
@@ -24,10 +24,12 @@ def find(case: Case) -> Iterator[Claim]:
         by_entry = grouped(slices, lambda each: each.stack.foreign[-1])
         entry, its_slices = next(iter(by_entry.items()))
         named = next(filter(None, map(machine.name_of, reversed(site.stack.foreign))), None)
-        is_one_call = total_ms(its_slices) > total_ms(slices) / 2 and library != GENERATED_CODE
+        is_one_call = (
+            total_ms(its_slices) > MAJORITY * total_ms(slices) and library != GENERATED_CODE
+        )
         called = f"{named or machine.symbol(entry)} in {name}" if is_one_call else f"into {name}"
         modules = grouped(slices, lambda each: (each.stack_owner,))
-        is_one_module = total_ms(next(iter(modules.values()))) > total_ms(slices) / 2
+        is_one_module = total_ms(next(iter(modules.values()))) > MAJORITY * total_ms(slices)
         caller = site.module if site.owner else "the program"
         if work_on_files := file_work(slices):
             called += f", which {work_on_files}"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, call_path, claim, site_of
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.libraries import library_of, slowest_constructors
 from importdiag.analysis.pooling import worth_describing
 from importdiag.model.stack import Stack
@@ -31,7 +31,7 @@ def _elf_constructors(case: Case, path: str, slices: list[Slice]) -> Claim:
     library = next(each for each in case.process.libraries if os.path.normpath(each.path) == path)
     slowest = slowest_constructors(library, case.recording.machine)
     name, count = os.path.basename(path), library.constructor_count
-    is_one = bool(slowest) and slowest[0].ms > total_ms(slices) / 2
+    is_one = bool(slowest) and slowest[0].ms > MAJORITY * total_ms(slices)
     # They are counted when the last has returned.
     several = counted(count, "constructor") if count else "its constructors"
     owner = case.imports.running_at(library.thread, library.start)

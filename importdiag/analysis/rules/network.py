@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, Wording, grouped
-from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.ledger.waits import is_in_event_loop
 from importdiag.analysis.other_threads import thread_evidence
 from importdiag.model.recording import Call, ImportSpan
@@ -106,7 +106,7 @@ def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Cal
             f"The name look-up is slow: add the host to /etc/hosts, or fix the resolver. {advice}"
         )
     evidence = [", ".join(f"{step} {duration(total_ms(its))}" for step, its in steps.items())]
-    if is_slow and total_ms(_timed_out(slices)) > total_ms(slices) / 2:
+    if is_slow and total_ms(_timed_out(slices)) > MAJORITY * total_ms(slices):
         verb = "waits for a timer, or in vain for"
         evidence.append("An event loop's timer ended the wait, so the connection may be idle.")
     result = claim(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.file_work import file_work
-from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.imports import package_of
 from importdiag.model.recording import ImportSpan
@@ -81,14 +81,14 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
     )
     by_function = grouped(slices, lambda each: _entry_function(case, each, subject))
     function, in_function = next(iter(by_function.items()), (None, []))
-    is_one_function = total_ms(in_function) > whole / 2
-    is_one_module = total_ms(by_module[site.module]) > whole / 2
+    is_one_function = total_ms(in_function) > MAJORITY * whole
+    is_one_module = total_ms(by_module[site.module]) > MAJORITY * whole
     caller = site.module if site.owner else "the program"
 
     entry = f"{subject}.{function}"
     known = (text for sign, text in ADVICE_BY_MECHANISM.items() if re.fullmatch(sign, entry))
     advice = next(known, ADVICE)
-    if subject == "re" and total_ms(filter(_is_compiling_pattern, slices)) < whole / 2:
+    if subject == "re" and total_ms(filter(_is_compiling_pattern, slices)) < MAJORITY * whole:
         advice = "The time goes in matching, not compiling. Check the pattern for backtracking."
     if not is_one_module:
         title = f"{len(by_module)} modules keep {subject} busy"
@@ -101,11 +101,11 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
         for parts in (by_function, by_module)
         if len(parts) > 1
     ]
-    if total_ms(each for each in slices if each.sample and each.sample.hook) > whole / 2:
+    if total_ms(each for each in slices if each.sample and each.sample.hook) > MAJORITY * whole:
         evidence.insert(0, "It ran under a trace hook, which may be most of this time.")
     if work := file_work(slices):
         title, advice = f"{caller} {work}", "Do it on first use, or cache what it finds."
-    if not case.process.has_stacks or total_ms(e for e in slices if e.sample) < whole / 2:
+    if not case.process.has_stacks or total_ms(e for e in slices if e.sample) < MAJORITY * whole:
         title = f"{caller} is busy in its own code, or in a call that it makes"
         evidence = ["Without stack samples, Python code and native calls look the same."]
     return claim(

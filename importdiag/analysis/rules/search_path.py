@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.pooling import worth_describing
 from importdiag.model.paths import absolute_path, search_entry_of
 from importdiag.model.recording import FindSpan, ImportSpan, LibrarySpan, Sample
@@ -183,7 +183,7 @@ def _finder_advice(case: Case, finder: str, slices: Sequence[Slice]) -> str:
     searches = (span for span in case.process.spans if isinstance(span, FindSpan) and span.origin)
     found = {span.name for span in searches if span.by_finder and span.by_finder[-1][0] == finder}
     on_own = total_ms(each for each in slices if each.owner and each.owner.name in found)
-    if on_own > total_ms(slices) / 2:
+    if on_own > MAJORITY * total_ms(slices):
         return "It is slow to find its own modules. Import fewer, or have it keep an index."
     return "Have it return early for others' names, or take it off sys.meta_path."
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from importdiag.analysis.blame import claim, main_causes, site_of
 from importdiag.analysis.case import Case, Claim, Wording, grouped
-from importdiag.analysis.ledger.timeline import total_ms
+from importdiag.analysis.ledger.timeline import MAJORITY, total_ms
 from importdiag.model.recording import ImportSpan
 
 
@@ -20,7 +20,7 @@ def find(case: Case) -> Iterator[Claim]:
         site = site_of(slices)
         # Where no one module is to blame, the hook's own file is the place to look.
         in_module = total_ms(each for each in slices if each.owner is site.owner)
-        is_one_module = site.module != "site" and in_module > total_ms(slices) / 2
+        is_one_module = site.module != "site" and in_module > MAJORITY * total_ms(slices)
         title, advice = wording(path)
         result = claim(
             case,

@@ -21,6 +21,8 @@ from importdiag.model.units import counted, duration, shortened
 
 # A spawn that Python announced shows up again in libc this soon after.
 SAME_SPAWN = 100 * MILLISECOND
+# How many characters of a command are kept.
+WIDTH_IN_TITLE, WIDTH_IN_EVIDENCE, WIDTH_AS_SUBJECT = 48, 100, 500
 ADVICE = "Run it on first use rather than at start, or cache its answer."
 
 
@@ -112,7 +114,7 @@ def _describe(
         evidence.append(f"In that child: {cause.title} ({cause.kind}, {duration(cause.ms)}).")
     if len(by_command) > 1:
         evidence += [
-            f"{duration(total_ms(its))}: {short_command(name, 100)}"
+            f"{duration(total_ms(its))}: {short_command(name, WIDTH_IN_EVIDENCE)}"
             for name, its in list(by_command.items())[:5]
         ]
     result = claim(
@@ -120,20 +122,20 @@ def _describe(
         "subprocess",
         slices,
         site,
-        subject=shortened(names[0], 500),
+        subject=shortened(names[0], WIDTH_AS_SUBJECT),
         count=count,
         title=wording(site.actor, names[0], has_waited=bool(slices)).title + others,
         advice=_advice(site, cause),
         evidence=[*evidence, *thread_evidence(case, slices)],
     )
-    result.finding.subjects = [shortened(name, 500) for name in names[:50]]
+    result.finding.subjects = [shortened(name, WIDTH_AS_SUBJECT) for name in names[:50]]
     result.finding.child_kind = cause.kind if cause else None
     return result
 
 
 def wording(actor: str, command: str, has_waited: bool = True) -> Wording:
     verb = "waits for" if has_waited else "starts"
-    return Wording(f"{actor} {verb} `{short_command(command, 48)}`", ADVICE)
+    return Wording(f"{actor} {verb} `{short_command(command, WIDTH_IN_TITLE)}`", ADVICE)
 
 
 def _advice(site: Site, cause: Finding | None) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
-from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.ledger.waits import is_for_the_gil, is_in_event_loop
 from importdiag.analysis.ledger.walks import system_call_of
 from importdiag.analysis.other_threads import other_threads_doing, thread_evidence
@@ -146,7 +146,7 @@ def _thread_wording(wait: _Wait) -> Wording:
     doing = other_threads_doing(case, slices)
     other = ", ".join(["another thread", *doing[:1]])
     for_the_gil = (each for each in slices if is_for_the_gil(each.stack, case.recording.machine))
-    if total_ms(for_the_gil) > total_ms(slices) / 2:
+    if total_ms(for_the_gil) > MAJORITY * total_ms(slices):
         advice = "Start that thread after the imports, or move its work to a process."
         return Wording(f"{wait.actor} waits for the GIL, held by {other}", advice)
     if heaviest(slices, lambda each: each.stage) == "shutdown":

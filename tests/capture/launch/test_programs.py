@@ -156,9 +156,11 @@ def test_each_worker_has_its_own_ledger_however_it_ends(edge_stage, method):
     }
     for worker in workers:
         assert next(row for row in worker.imports if row.name == "heavy").total_ms >= 150
-        assert "burner" in [finding.subject for finding in worker.findings]
+        assert "burner" in [
+            finding.subject for finding in (*worker.findings, *worker.minor_findings)
+        ]
     assert "heavy" in [finding.subject for finding in result.findings("repeated-import")]
-    assert result.findings("subprocess")
+    assert result.seen("subprocess")
 
 
 def test_forked_workers_have_stacks_when_the_parents_id_is_also_part_of_a_pointer(stage):
@@ -242,7 +244,7 @@ def test_real_tools_with_hooks_in_c(stage, tool, owner):
 def test_a_hook_that_slows_the_import_system_is_no_path_hook(stage):
     code = "import sys; sys.setprofile(lambda *event: sorted(range(3000))); import json, argparse"
     result = stage.run("-c", code)
-    assert result.findings("trace-hook") and not result.findings("search-path")
+    assert result.seen("trace-hook") and not result.findings("search-path")
     calls = stage.run("--no-native", "-c", code).observed.calls
     assert [(call.kind, call.subject) for call in calls] == [("hook", "sys.setprofile")]
 

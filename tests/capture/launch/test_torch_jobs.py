@@ -60,7 +60,7 @@ def test_torchrun(job):
     result = job.run("--", TORCHRUN, "--nproc-per-node", "2", "--master-port", port, "train.py")
     assert result.code == 0, result.err
     assert_each_imports_torch(result.report, ["main", "rank 0", "rank 1"])
-    assert result.findings("subprocess")
+    assert result.seen("subprocess")
 
 
 def test_time_to_the_first_batch(job):

@@ -79,7 +79,7 @@ def test_without_the_hooks_the_python_stack_is_still_shown(stage):
 
 def test_a_slow_run_that_ends_in_time_is_no_hang(stage):
     result = stage.run("--timeout", "60", "-c", "import time; time.sleep(0.3)")
-    assert result.findings("wait") and not result.seen("hang")
+    assert result.seen("wait") and not result.seen("hang")
 
 
 @pytest.mark.parametrize("limit", ["", "30"])

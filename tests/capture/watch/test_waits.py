@@ -241,7 +241,7 @@ def test_a_wait_for_a_thread_at_exit_comes_after_the_last_statement(stage):
     at_exit = (
         poll.blocked for poll in result.observed.polls if poll.time > result.observed.finished
     )
-    assert result.findings("wait") and "lock" in [wait.kind for wait in at_exit if wait]
+    assert result.ms("wait") and "lock" in [wait.kind for wait in at_exit if wait]
 
 
 def test_a_held_file_lock_is_named(stage):
@@ -404,7 +404,7 @@ def test_short_sleeps_in_many_modules_add_up(stage):
         stage.write(f"driver{number}.py", "import time\ntime.sleep(0.01)")
     plant(stage, "import " + ", ".join(f"driver{number}" for number in range(30)))
     result = stage.run("slow")
-    stage.assert_planted(sum(each.ms for each in result.findings("wait")), result, 300)
+    stage.assert_planted(result.ms("wait"), result, 300)
 
 
 def test_only_a_look_up_that_asks_someone_is_the_network(stage):
