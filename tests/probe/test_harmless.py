@@ -60,7 +60,7 @@ AWKWARD = {
             burner.burn(0.002)
         signal.setitimer(signal.ITIMER_PROF, 0.02)
         burner.burn(0.1)
-        # That timer counts the kernel's ticks, and on a busy machine the burner can miss them all.
+        # That timer counts the kernel's ticks, and on a busy machine a short burn can miss them.
         any(heard for _ in range(10**8))
         print(heard)
     """,
