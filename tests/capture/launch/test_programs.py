@@ -62,7 +62,9 @@ def test_signals_reach_the_command(stage):
         import signal, sys, time
         signal.signal(signal.SIGTERM, lambda *_: print("goodbye") or sys.exit(0))
         print("up", file=open("up", "w"), flush=True)
-        time.sleep(60)
+        # A signal that comes just before a sleep is handled only after it.
+        for _ in range(1200):
+            time.sleep(0.1)
         """,
     )
     tool = stage.start("--", stage.python, "server.py")
