@@ -25,14 +25,13 @@ def test_one_costly_sample_does_not_blind_the_sampler(stage):
     stage.write(
         "app.py",
         """
-        import ctypes, time, burner, first
+        import ctypes, burner, first
         clock = ctypes.CDLL(None)
         clock.stall_next_sample()
         while not clock.has_stalled():
             first.work()
         burner.burn(0.3)
-        deadline = time.thread_time() + 0.5
-        while time.thread_time() < deadline:
+        for _ in burner.turns(0.5):
             first.work()
         """,
     )
