@@ -12,15 +12,17 @@ from threading import Event
 from types import NoneType
 
 from importdiag import __version__
-from importdiag.analysis.report import analyse
+from importdiag.analysis.report import Analyser, Analysis
 from importdiag.analysis.runs import median_position, whole_report
 from importdiag.analysis.syscalls import summarise_trace
 from importdiag.capture.host.environment import describe_environment
 from importdiag.capture.host.machine import name_tables
+from importdiag.capture.host.own_names import own_names
 from importdiag.capture.launch import page_cache
 from importdiag.capture.launch.signals import putting_off_interrupt
 from importdiag.capture.launch.workspace import plain_environment, workspace
 from importdiag.capture.run import Audience, record
+from importdiag.capture.source.answers import answer
 from importdiag.capture.watch import tracing
 from importdiag.fixes.candidates import count_candidates
 from importdiag.model.errors import UsageError
@@ -54,15 +56,20 @@ def profile(
     output: Streams = "inherit",
     cwd: str | os.PathLike[str] | None = None,
     env: Mapping[str, str | None] | None = None,
+    own: Sequence[str | os.PathLike[str]] = (),
 ) -> Report:
     """Measures modules, a statement or a command in a new process.
 
     A target that fails still gives a report: see its `status`. Wrong arguments raise UsageError.
     `on_event` is called while the target runs. `env` adds to the environment; None removes.
+    `own` names the packages or folders that are the user's; one that matches nothing gets a note.
     """
     if isinstance(command, str):
         raise UsageError("command is a list of words, not one string")
+    if isinstance(own, str):
+        raise UsageError("own is a list of names, not one string")
     for name, kinds, values in (
+        ("a name in own", (str, os.PathLike), own),
         ("a module", (str,), modules),
         ("code and until", (str, NoneType), (code, until)),
         ("a word of command", (str, os.PathLike), command or ()),
@@ -87,6 +94,7 @@ def profile(
         streams=output,
         folder=None if cwd is None else os.fspath(cwd),
         environment=env or {},
+        own=own_names([os.fspath(name) for name in own], None if cwd is None else os.fspath(cwd)),
     )
     return measure(target, settings, Audience(on_event))
 
@@ -104,6 +112,13 @@ def measure(
         finally:
             if keep and series.measurement:
                 keep(series.measurement)
+
+
+def analyse(recording: Recording) -> Analysis:
+    """Adds to the recording what its verdict draws from source files, and then analyses it."""
+    analyser = Analyser(recording)
+    recording.machine.sources = answer(analyser.questions(), recording)
+    return analyser.analyse()
 
 
 def _add_trace(recording: Recording, trace: TraceSummary) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -15,6 +15,8 @@ from importdiag.model.report import Finding, ImportStep
 from importdiag.model.stack import NO_STACK, Address, Frame, Stack
 from importdiag.model.units import duration
 
+FEWEST_OF_A_SPREAD = 4
+
 
 @dataclass
 class Site:
@@ -22,6 +24,8 @@ class Site:
 
     owner: ImportSpan | None = None
     stack: Stack = NO_STACK
+    # How many modules share the time, if no one has most of it. `owner` is then the costliest.
+    spread_over: int | None = None
 
     @property
     def module(self) -> str:
@@ -36,6 +40,8 @@ class Site:
         """Who a title says did it."""
         if self.caller:
             return os.path.basename(self.caller.library)
+        if self.spread_over:
+            return f"each of {self.spread_over:,} modules"
         return self.module if self.owner else "the program"
 
 
@@ -51,7 +57,13 @@ def site_of(slices: Sequence[Slice]) -> Site:
     body = heaviest(own, lambda each: each.stack.body)
     on_line = [each for each in own if each.stack.body == body]
     python = _hot_python_path(on_line, body) if body else ()
-    return Site(owner, Stack(python, _hot_native_path(on_line)))
+    return Site(owner, Stack(python, _hot_native_path(on_line)), spread_of(by_owner.values()))
+
+
+def spread_of(by_module: Collection[Sequence[Slice]]) -> int | None:
+    times = [total_ms(pieces) for pieces in by_module]
+    is_spread = len(times) >= FEWEST_OF_A_SPREAD and max(times) <= MAJORITY * sum(times)
+    return len(times) if is_spread else None
 
 
 def _hot_python_path(slices: Sequence[Slice], body: Frame) -> tuple[Frame, ...]:
@@ -103,11 +115,15 @@ def call_path(case: Case, stack: Stack) -> list[str]:
             if standard
             else [frame.function for frame in named]
         )
-    if foreign := stack.foreign:
-        entry = stack.native[: stack.native.index(foreign[0])][-1:]
-        calls = [*foreign[::-1], *(address for address in entry if address.role == "runtime")]
-        names += [case.recording.machine.symbol(address) for address in calls]
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys([*names, *native_path(case, stack)]))
+
+
+def native_path(case: Case, stack: Stack) -> list[str]:
+    if not (foreign := stack.foreign):
+        return []
+    entry = stack.native[: stack.native.index(foreign[0])][-1:]
+    calls = [*foreign[::-1], *(address for address in entry if address.role == "runtime")]
+    return list(dict.fromkeys(map(case.recording.machine.symbol, calls)))
 
 
 def _qualified(frame: Frame) -> str:
@@ -149,6 +165,7 @@ def claim(
         finding.module = site.module
         finding.import_chain = [import_step(span) for span in case.imports.chain(site.owner)]
         finding.call_path = call_path(case, site.stack)
+        finding.native_path, finding.spread_over = native_path(case, site.stack), site.spread_over
         if body := site.stack.body:
             finding.file, finding.line = body.file, body.line
         elif site.owner and site.owner.origin and os.path.isabs(site.owner.origin):
@@ -156,7 +173,10 @@ def claim(
         if site.caller:
             caller = innermost_own(case, site.stack.foreign)
             finding.library, finding.symbol = caller.library, case.recording.machine.symbol(caller)
-    return Claim(finding, slices)
+    frames = site.stack.python if site else ()
+    return Claim(
+        finding, slices, case.routes.of_frames(site.owner, frames) if site and frames else None
+    )
 
 
 def import_step(span: ImportSpan) -> ImportStep:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+from importdiag.analysis.import_hooks import Hooked
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.ledger.walks import Walk
+from importdiag.analysis.lines.own_code import OwnCode
+from importdiag.analysis.lines.routes import Leg, Routes, Spot
 from importdiag.analysis.module_names import ModuleNames
+from importdiag.analysis.sources import Sources
 from importdiag.model.kinds import is_worth_showing
+from importdiag.model.paths import below_site_packages, below_standard_library
 from importdiag.model.recording import MILLISECOND, ProcessRecording, Recording
 from importdiag.model.report import Finding, Process
 
@@ -30,6 +36,14 @@ class Claim(NamedTuple):
 
     finding: Finding
     slices: Sequence[Slice]
+    # Where it was seen, for a finding whose slices have no stacks.
+    leg: Leg | None = None
+    # The line to change, if the rule knows better than the stacks.
+    fix: Spot | None = None
+    # A file of the dependency that has to change, where the line is own code that cannot.
+    dependency: str | None = None
+    # True if its words already allow for its being at exit.
+    knows_of_exit: bool = False
 
 
 @dataclass
@@ -42,6 +56,11 @@ class Case:
     # The slices that no finding has claimed yet.
     unclaimed: Sequence[Slice]
     walks: Sequence[Walk]
+    own: OwnCode
+    routes: Routes
+    sources: Sources
+    # The time that belongs to import hooks.
+    hooked: Mapping[Slice, Hooked]
     # The processes that have been analysed already, which includes this one's children.
     others: Mapping[int, Process] = field(default_factory=dict)
     in_other_threads: Sequence[Slice] = ()
@@ -49,6 +68,12 @@ class Case:
     @property
     def wall_ms(self) -> float:
         return (self.process.end - self.process.start) / MILLISECOND
+
+    def place(self, file: str, line: int) -> str:
+        """For advice, which must read the same wherever the report is opened."""
+        inside = below_site_packages(file) or below_standard_library(file)
+        folder = os.path.join(self.process.folder or os.curdir, "")
+        return f"{inside or file.removeprefix(folder)}:{line}"
 
     def with_cause(self, *causes: str) -> list[Slice]:
         return [each for each in self.unclaimed if each.cause in causes]

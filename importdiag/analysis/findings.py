@@ -7,10 +7,10 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from importdiag.analysis.advice.advising import advise
 from importdiag.analysis.case import Case, Claim
-from importdiag.analysis.known_packages import add_known_advice
 from importdiag.analysis.ledger.timeline import Slice
-from importdiag.analysis.pooling import pooled
+from importdiag.analysis.pooling import joined_by_line, pooled
 from importdiag.analysis.rules import hang
 from importdiag.model.kinds import KINDS, is_worth_showing
 from importdiag.model.report import Finding, Process
@@ -42,8 +42,11 @@ def diagnose(case: Case) -> Findings:
         return _apply_rules(case, case.timeline)
     # What the other rules make of that time says what the hang consists of.
     cause = next(iter(_apply_rules(case, stuck).shown), None)
+    hung = hang.describe(case, stuck, cause)
+    if hung.finding.fix_in is None:
+        advise(case, hung, is_shown=True)
     shown, minor = _apply_rules(case, case.timeline[: len(case.timeline) - len(stuck)])
-    return Findings(_ranked([hang.describe(case, stuck, cause), *shown]), minor)
+    return Findings(_ranked([hung.finding, *shown]), minor)
 
 
 def findings_of_run(processes: Sequence[Process]) -> list[Finding]:
@@ -59,13 +62,15 @@ def _apply_rules(case: Case, slices: Sequence[Slice]) -> Findings:
     for rule in RULES:
         large: list[Claim] = []
         small: list[Claim] = []
-        for claim in rule(case):
-            add_known_advice(claim.finding)
+        claims, parts = joined_by_line(case, list(rule(case)))
+        for claim in claims:
             (large if is_worth_showing(claim.finding.ms, case.wall_ms) else small).append(claim)
         if pool := pooled(case, small):
             large.append(pool)
-        shown += (claim.finding for claim in large)
-        minor += (claim.finding for claim in small)
+        for claims, findings in ((large, shown), ([*small, *parts], minor)):
+            for claim in claims:
+                advise(case, claim, is_shown=findings is shown)
+                findings.append(claim.finding)
         if claimed := {each for claim in large for each in claim.slices}:
             case.unclaimed = [each for each in case.unclaimed if each not in claimed]
     return Findings(_ranked(shown), _ranked(minor)[:MOST_MINOR])

@@ -10,6 +10,8 @@ from importdiag.analysis.case import Case
 from importdiag.analysis.ledger.timeline import Slice
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.blocking import describe_blocked
+from importdiag.model.recording import ThreadState
+from importdiag.model.stack import Frame
 
 # A pool's threads spin for a while after their start, with no stack to be seen. A look that finds
 # a stack or a blocking call counts for this many of those.
@@ -21,12 +23,24 @@ def thread_evidence(case: Case, slices: Sequence[Slice]) -> list[str]:
     return [f"A thread was {doing}." for doing in other_threads_doing(case, slices)]
 
 
+def busiest_thread(slices: Sequence[Slice]) -> tuple[Frame, ...]:
+    """The stack that was seen most often in a thread that was not idle."""
+    waits = dict.fromkeys(each.blocked for each in slices if each.blocked)
+    threads = (thread for wait in waits for thread in wait.other_threads if not _is_idle(thread))
+    stacks = Counter(thread.stack.python for thread in threads if thread.stack.python)
+    return max(stacks, key=stacks.__getitem__, default=())
+
+
+def _is_idle(thread: ThreadState) -> bool:
+    return thread.blocked is not None and thread.blocked.kind in ("lock", "listening")
+
+
 def other_threads_doing(case: Case, slices: Sequence[Slice]) -> list[str]:
     """Most often seen first. Threads that wait on a lock or for a client are idle, and left out."""
     seen: Counter[str] = Counter()
     for blocked in dict.fromkeys(each.blocked for each in slices if each.blocked):
         for thread in blocked.other_threads:
-            if thread.blocked and thread.blocked.kind in ("lock", "listening"):
+            if _is_idle(thread):
                 continue
             frames = [frame for frame in thread.stack.python if not standard_module(frame.file)]
             if frames:

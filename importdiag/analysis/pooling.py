@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from importdiag.analysis.advice.fix_lines import fix_of
 from importdiag.analysis.case import Case, Claim, Key
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.model.kinds import kind_named
@@ -31,20 +33,47 @@ def worth_describing(
 
 
 def pooled(case: Case, small: Sequence[Claim]) -> Claim | None:
-    """The costliest speaks for the rest. `small` are the claims of one rule."""
-    parts = sorted((each for each in small if each.slices), key=lambda each: -each.finding.ms)
+    """`small` are the claims of one rule."""
+    parts = [each for each in small if each.slices]
+    whole = _joined(parts) if len(parts) > 1 else None
+    return whole if whole and adds_up(case, whole.finding.kind, whole.finding.ms) else None
+
+
+def joined_by_line(case: Case, claims: Sequence[Claim]) -> tuple[list[Claim], list[Claim]]:
+    """A helper that several modules call is one finding. Also gives the parts that were joined."""
+    by_line: dict[object, list[Claim]] = defaultdict(list)
+    for position, each in enumerate(claims):
+        may_join = len(claims) > 1 and kind_named(each.finding.kind).joins_by_line
+        fix = fix_of(case, each.slices) if may_join else None
+        by_line[fix.spot.place if fix else position].append(each)
+    result: list[Claim] = []
+    joined_parts: list[Claim] = []
+    for parts in by_line.values():
+        is_shared = len({each.finding.module for each in parts}) > 1
+        whole = _joined(parts) if is_shared else None
+        if whole and case.is_worth_showing(whole.slices):
+            result.append(whole)
+            joined_parts += parts
+        else:
+            result += parts
+    return result, joined_parts
+
+
+def _joined(claims: Sequence[Claim]) -> Claim:
+    """The costliest speaks for the rest."""
+    parts = sorted(claims, key=lambda each: -each.finding.ms)
     slices = list(dict.fromkeys(each for part in parts for each in part.slices))
-    if len(parts) < 2 or not adds_up(case, parts[0].finding.kind, total_ms(slices)):
-        return None
     findings = [part.finding for part in parts]
     subjects = dict.fromkeys(finding.subject for finding in findings if finding.subject)
+    modules = len({finding.module for finding in findings})
     whole = replace(
         findings[0],
         ms=round(total_ms(slices), 3),
         title=f"{findings[0].title}, and {len(findings) - 1:,} more like it",
         count=len(findings),
         child_kind=None,
+        spread_over=modules if modules > 1 else None,
         subjects=list(subjects)[:MOST_SUBJECTS],
         evidence=[f"{duration(each.ms)}: {each.title}" for each in findings[:MOST_LISTED]],
     )
-    return Claim(whole, slices)
+    return parts[0]._replace(finding=whole, slices=slices)

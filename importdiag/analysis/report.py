@@ -3,34 +3,48 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.events import timeline_events
 from importdiag.analysis.findings import diagnose, findings_of_run
+from importdiag.analysis.import_hooks import hooked_time
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.nesting import with_packages_first
-from importdiag.analysis.ledger.timeline import build_timeline, ledger_of, program_start, to_ms
+from importdiag.analysis.ledger.timeline import (
+    Slice,
+    build_timeline,
+    ledger_of,
+    program_start,
+    to_ms,
+)
 from importdiag.analysis.ledger.walks import find_walks
 from importdiag.analysis.libraries import library_rows
+from importdiag.analysis.lines.own_code import OwnCode, unmatched_own
+from importdiag.analysis.lines.own_lines import own_lines, reported_path
+from importdiag.analysis.lines.routes import Routes
 from importdiag.analysis.module_names import ModuleNames
 from importdiag.analysis.notes import notes_on
 from importdiag.analysis.roles import MAIN, role_of
 from importdiag.analysis.rules.hang import thread_rows
+from importdiag.analysis.sources import Sources
 from importdiag.analysis.syscalls import unexplained_kernel_ms
 from importdiag.model.paths import absolute_path
-from importdiag.model.recording import ImportSpan, ProcessRecording, Recording, Span, TraceSummary
+from importdiag.model.recording import ImportSpan, ProcessRecording, Recording, Span
 from importdiag.model.report import (
     Collectors,
+    Import,
     Interpreter,
+    Line,
     MemoryReading,
     Process,
     Report,
     Run,
     TargetError,
 )
+from importdiag.model.source_facts import Questions
 
 # What writing one record costs the target, as measured by the benchmarks.
 RECORD_COST_NS = 5000
@@ -44,15 +58,39 @@ class Analysis(NamedTuple):
 
 
 def analyse(recording: Recording) -> Analysis:
-    main, *others = recording.processes
-    pythons = [process for process in others if process.is_python]
-    described: dict[int, Process] = {}
-    # Children first, as a parent that waits for one gives the child's own cause as evidence.
-    for process in reversed(pythons):
-        described[process.pid] = _describe(_open_case(recording, process, described, None))
-    case = _open_case(recording, main, described, recording.trace)
-    processes = [_describe(case), *(described[process.pid] for process in pythons)]
+    return Analyser(recording).analyse()
 
+
+class Analyser:
+    """Keeps the timelines, so that the run can be judged again once its sources have been read."""
+
+    def __init__(self, recording: Recording) -> None:
+        main, *others = recording.processes
+        self._recording, self._sources = recording, Sources(recording.machine)
+        self._described: dict[int, Process] = {}
+        self._cases = [
+            _open_case(recording, process, self._described, self._sources)
+            for process in (main, *(process for process in others if process.is_python))
+        ]
+
+    def questions(self) -> Questions:
+        """What the verdict would draw from source files."""
+        self._describe_all(lambda case: _describe(case, in_full=False))
+        return self._sources.questions
+
+    def analyse(self) -> Analysis:
+        return _analysis(self._recording, self._cases[0], self._describe_all(_describe))
+
+    def _describe_all(self, describe: Callable[[Case], Process]) -> list[Process]:
+        # Children first, as a parent that waits for one gives the child's own cause as evidence.
+        self._described.clear()
+        for case in reversed(self._cases):
+            self._described[case.process.pid] = describe(case)
+        return [self._described[case.process.pid] for case in self._cases]
+
+
+def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Analysis:
+    main, unmatched = case.process, unmatched_own(recording)
     first = processes[0]
     report = Report(
         status=recording.status,
@@ -60,7 +98,11 @@ def analyse(recording: Recording) -> Analysis:
         ledger=first.ledger,
         findings=findings_of_run(processes),
         processes=processes,
-        notes=[*recording.notes, *notes_on(recording, processes)],
+        notes=[
+            *recording.notes,
+            *notes_on(recording, processes),
+            *(f"{text}." for text in unmatched),
+        ],
         target=recording.target,
         python=Interpreter(main.executable, main.python_version),
         exit_code=recording.exit_code,
@@ -77,6 +119,9 @@ def analyse(recording: Recording) -> Analysis:
         observer_ms=_observer_ms(main, first),
         importtime_log=list(map(str, main.importtime)),
         rank=main.rank,
+        unmatched_own=unmatched,
+        until_text=recording.until_text,
+        until_port=recording.until_port,
     )
     return Analysis(report, unexplained_kernel_ms(main, case.timeline, case.walks))
 
@@ -85,7 +130,7 @@ def _open_case(
     recording: Recording,
     process: ProcessRecording,
     others: Mapping[int, Process],
-    trace: TraceSummary | None,
+    sources: Sources,
 ) -> Case:
     by_thread: dict[int, list[Span]] = defaultdict(list, {process.main_thread: []})
     for span in process.spans:
@@ -93,15 +138,28 @@ def _open_case(
     spans = {thread: with_packages_first(its_spans) for thread, its_spans in by_thread.items()}
     timelines = {thread: build_timeline(process, thread, spans[thread]) for thread in spans}
     timeline, imports = timelines.pop(process.main_thread), ImportTree(spans)
-    walks = find_walks(process, imports, timeline, trace)
-    case = Case(
-        recording, process, imports, ModuleNames(process), timeline, timeline, walks, others
+    trace = recording.trace if process is recording.processes[0] else None
+    modules = ModuleNames(process)
+    own = OwnCode(recording, process, modules)
+    return Case(
+        recording,
+        process,
+        imports,
+        modules,
+        timeline,
+        unclaimed=timeline,
+        walks=find_walks(process, imports, timeline, trace),
+        own=own,
+        routes=Routes(imports, modules, own, timeline),
+        sources=sources,
+        hooked=hooked_time(process, imports, modules, timeline),
+        others=others,
+        in_other_threads=[each for slices in timelines.values() for each in slices],
     )
-    case.in_other_threads = [each for slices in timelines.values() for each in slices]
-    return case
 
 
-def _describe(case: Case) -> Process:
+def _describe(case: Case, in_full: bool = True) -> Process:
+    """What takes longest to work out is left out unless `in_full`."""
     recording, process = case.recording, case.process
     origin, is_main = recording.processes[0].start, process is recording.processes[0]
     role = MAIN if is_main else role_of(process, recording.by_pid.get(process.parent_pid))
@@ -109,12 +167,13 @@ def _describe(case: Case) -> Process:
     slices = [*case.timeline, *case.in_other_threads]
     begun = program_start(process)
     step = len(process.memory) // MOST_MEMORY_READINGS + 1
+    lines = own_lines(case)
     return Process(
         pid=process.pid,
         role=role.name,
         wall_ms=to_ms(process.end - process.start),
-        imports=case.imports.rows(process, slices, origin),
-        libraries=library_rows(process, case.imports, slices, recording.machine),
+        imports=_import_rows(case, slices, lines) if in_full else [],
+        libraries=library_rows(process, case.imports, slices, recording.machine) if in_full else [],
         ledger=ledger_of(case.timeline),
         findings=shown,
         minor_findings=minor,
@@ -127,7 +186,7 @@ def _describe(case: Case) -> Process:
         start_ms=to_ms(process.start - origin),
         start_up_ms=to_ms(begun - process.start) if process.has_probe else None,
         program_ms=to_ms((process.finished or process.end) - begun) if process.has_probe else None,
-        events=timeline_events(case, origin),
+        events=timeline_events(case, origin) if in_full else [],
         memory=[
             MemoryReading(to_ms(time - origin), round(resident / 2**20, 1))
             for time, resident in process.memory[::step]
@@ -135,7 +194,23 @@ def _describe(case: Case) -> Process:
         threads=thread_rows(case),
         role_kind=role.kind,
         role_number=role.number,
+        own=case.own.described,
+        lines=lines,
     )
+
+
+def _import_rows(case: Case, slices: Sequence[Slice], lines: Sequence[Line]) -> list[Import]:
+    rows = case.imports.rows(case.process, slices, case.recording.processes[0].start)
+    positions = {(line.file, line.line): position for position, line in enumerate(lines)}
+    for row, span in zip(rows, case.imports.spans, strict=True):
+        if own := case.routes.of_import(span).own:
+            row.line_index = positions.get((reported_path(case, own.frame.file), own.frame.line))
+    for piece, hooked in case.hooked.items():
+        # What a hook imports for itself has rows of its own.
+        if piece.owner and hooked.module in (piece.owner, piece.stack_owner):
+            row = rows[case.imports.index[piece.owner]]
+            row.hook, row.hook_ms = hooked.package, round(row.hook_ms + to_ms(piece.length), 3)
+    return rows
 
 
 def _error_of(case: Case) -> TargetError | None:

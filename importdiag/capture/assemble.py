@@ -70,6 +70,9 @@ def assemble(
         cpu_quota=cpu_quota(),
         throttled=outcome.throttled,
         sees_blocked_calls=bool(main.watcher and main.watcher.sees_calls),
+        own=list(settings.own),
+        until_text=settings.until_text,
+        until_port=settings.until_port,
     )
     if (settings.until_text or settings.until_port) and not outcome.stopped_as:
         recording.notes.append("The target exited before it was ready, so --until never applied.")

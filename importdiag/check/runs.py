@@ -6,12 +6,12 @@ import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from importdiag.analysis.report import analyse
 from importdiag.capture.launch.workspace import workspace
 from importdiag.capture.run import Audience, record
 from importdiag.check.against import Trees
 from importdiag.check.exact_subjects import keep_exact_subjects
 from importdiag.check.lock import LockEntry
+from importdiag.measuring import analyse
 from importdiag.model.report import Report
 from importdiag.model.target import Settings, Target
 

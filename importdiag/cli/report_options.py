@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import sys
+from itertools import dropwhile
 
 from importdiag.cli import destinations
 from importdiag.output.files import write_whole
@@ -32,7 +33,10 @@ def add_views(parser: argparse.ArgumentParser) -> None:
         "--min-ms", type=float, metavar="MS", help="the quickest import in the tree (default: 1%%)"
     )
     group.add_argument(
-        "--why", action="append", metavar="MODULE", help="the chain of lines that imported it"
+        "--why",
+        action="append",
+        metavar="MODULE",
+        help="only this: the lines that imported it, and the cost",
     )
 
 
@@ -81,9 +85,12 @@ def _show_on_terminal(report: Report, options: argparse.Namespace) -> None:
 
     screen = Screen(sys.stderr if uses_standard_output(options) else sys.stdout)
     experiments = experiment_lines(report, screen.width, options.all)
-    lines = report_lines(report, screen.width, options.all, experiments)
+    lines = []
+    # --why answers one question, unless the target ended before it could.
+    if not options.why or options.all or report.status != "ok":
+        lines += report_lines(report, screen.width, options.all, experiments)
     if options.tree or options.min_ms is not None:
         lines += [line(), *tree_lines(report.main, screen.width, options.min_ms)]
     for module in options.why or ():
         lines += [line(), *why_lines(report, module, screen.width)]
-    screen.show(lines)
+    screen.show(dropwhile(lambda text: not text, lines))

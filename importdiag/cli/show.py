@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import argparse
 
-from importdiag.cli import exit_codes, report_options
+from importdiag.cli import exit_codes, report_options, target_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="- is standard input")
+    target_options.add_own(parser)
     report_options.add_views(parser)
     report_options.add_formats(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
-    from importdiag.readers.loading import load
+    from importdiag.readers.loading import load, load_with_own
 
     report_options.check_destinations(options)
-    report_options.present(load(*options.paths), options)
+    report = load_with_own(options.paths, options.own) if options.own else load(*options.paths)
+    if options.own:
+        target_options.refuse_unmatched_own(report)
+    report_options.present(report, options)
     return exit_codes.DONE

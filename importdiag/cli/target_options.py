@@ -36,7 +36,18 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--until-port", type=int, metavar="PORT", help="... or listens on this port")
 
 
+def add_own(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument_group("your code").add_argument(
+        "--own",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="take this package or folder as your own code (default: files that are not installed)",
+    )
+
+
 def add_collectors(parser: argparse.ArgumentParser) -> None:
+    add_own(parser)
     group = parser.add_argument_group("measuring")
     group.add_argument(
         "--runs", type=int, default=1, metavar="N", help="run N times and explain the median run"
@@ -70,6 +81,7 @@ def target_from(options: argparse.Namespace) -> Target:
 
 def settings_from(options: argparse.Namespace, streams: Streams) -> Settings:
     """For a command that has called both `add_target` and `add_collectors`."""
+    from importdiag.capture.host.own_names import own_names
     from importdiag.model.target import Settings
 
     return Settings(
@@ -82,6 +94,7 @@ def settings_from(options: argparse.Namespace, streams: Streams) -> Settings:
         until_text=options.until,
         until_port=options.until_port,
         streams=streams,
+        own=own_names(options.own),
     )
 
 
@@ -105,12 +118,21 @@ def measured(target: Target, settings: Settings, options: argparse.Namespace) ->
     It is saved even if the analysis fails, which is when it is wanted most."""
     kept: list[Measurement] = []
     try:
-        yield _measure(target, settings, None if options.save_recording is None else kept.append)
+        report = _measure(target, settings, None if options.save_recording is None else kept.append)
+        yield report
     finally:
         for measurement in kept:
             from importdiag.model.recording_json import to_file
 
             write_whole(options.save_recording, to_file(measurement))
+    refuse_unmatched_own(report)
+
+
+def refuse_unmatched_own(report: Report) -> None:
+    """Last of all, so that a slip of the pen does not cost a long run its report. A target that
+    did not succeed may never have come to that package."""
+    if report.unmatched_own and report.status == "ok":
+        raise UsageError("; ".join(report.unmatched_own))
 
 
 def _measure(target: Target, settings: Settings, keep: Keeper | None) -> Report:

@@ -6,8 +6,9 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.module_names import standard_module
+from importdiag.capture.source.parsing import parse
 from importdiag.fixes.change import Change, Edit
-from importdiag.fixes.source import Source, Sources, first_line, last_line, parse
+from importdiag.fixes.source import Source, Sources, first_line, last_line
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.paths import absolute_path, is_console_script
 from importdiag.model.report import Report

@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 
 from importdiag.analysis.module_names import standard_module
+from importdiag.capture.source.parsing import read_source
 from importdiag.fixes.change import Change, Request
 from importdiag.fixes.import_graph import ImportGraph, asks_for
 from importdiag.fixes.lazy_edits import LazyFile, Needed, Obstacle
-from importdiag.fixes.source import Sources, read_source
+from importdiag.fixes.source import Sources
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.paths import is_installed, is_standard

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from importdiag.capture.source.name_uses import Function, NameUses, branch_at_run_time
 from importdiag.fixes.change import Edit, Request
 from importdiag.fixes.import_graph import is_in_any
-from importdiag.fixes.name_uses import Function, NameUses, branch_at_run_time
 from importdiag.fixes.source import Source, first_line, last_line
 
 Statement = ast.Import | ast.ImportFrom

@@ -7,14 +7,12 @@ import json
 import os
 import re
 import tokenize
-import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from importdiag.capture.source.parsing import parse, read_source
 from importdiag.fixes.change import Edit
-
-LAZY_KEYWORD = re.compile(r"^([ \t]*)lazy (?=import |from )", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -40,24 +38,6 @@ def first_line(node: ast.stmt) -> int:
 
 def last_line(node: ast.stmt) -> int:
     return node.end_lineno or node.lineno
-
-
-def parse(text: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            # The target's Python may be newer than ours.
-            return ast.parse(LAZY_KEYWORD.sub(r"\1", text))
-    except (SyntaxError, ValueError, RecursionError):
-        return None
-
-
-def read_source(file: str) -> str:
-    try:
-        with tokenize.open(file) as stream:
-            return stream.read()
-    except (OSError, SyntaxError, ValueError):
-        return ""
 
 
 def why_patch_fails(edit: Edit) -> str | None:

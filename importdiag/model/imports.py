@@ -30,8 +30,10 @@ def children_by_parent(imports: Sequence[Import]) -> dict[int | None, list[int]]
 
 
 def self_ms_by_package(imports: Sequence[Import]) -> dict[str, float]:
-    """Costliest first."""
+    """Costliest first. An import hook's time goes to the hook's package."""
     totals: dict[str, float] = defaultdict(float)
     for row in imports:
-        totals[package_of(row.name)] += row.self_ms
+        totals[package_of(row.name)] += row.self_ms - row.hook_ms
+        if row.hook:
+            totals[row.hook] += row.hook_ms
     return dict(sorted(totals.items(), key=lambda item: -item[1]))

@@ -38,6 +38,13 @@ class Kind:
     # When `diff` calls it new: if it has doubled, if it is also twice what its whole module took,
     # if its subject was not imported before, or never, as it comes and goes by itself.
     is_new_if: Literal["doubled", "outgrew-module", "newly-imported", "never"] = "doubled"
+    # Where its fix is: in the code that asked for the work, around the program, or in a setting of
+    # the interpreter's that any program can make.
+    is_fixed_by: Literal["code", "environment", "tuning"] = "code"
+    # Its rule reports each module apart, so those that call one helper have to be joined.
+    joins_by_line: bool = False
+    # Its first line of evidence is a part of the verdict.
+    shows_evidence: bool = False
 
     @property
     def rule(self) -> str:
@@ -48,25 +55,44 @@ class Kind:
 KINDS = (
     Kind("hang", scope="stuck"),
     # The setting that caused the work.
-    Kind("trace-hook", needs="native_hooks", at_any_duration=True),
-    Kind("site-hook", at_any_duration=True, explains_max_ms=False),
-    Kind("search-path"),
-    Kind("no-bytecode", at_any_duration=True),
+    Kind("trace-hook", needs="native_hooks", at_any_duration=True, is_fixed_by="environment"),
+    Kind("import-hook", needs="native_hooks", shows_evidence=True, is_fixed_by="environment"),
+    Kind("site-hook", at_any_duration=True, explains_max_ms=False, is_fixed_by="environment"),
+    Kind("search-path", is_fixed_by="environment"),
+    Kind("no-bytecode", at_any_duration=True, is_fixed_by="environment"),
     # What the work was.
-    Kind("fs-walk", needs="native_hooks", at_any_duration=True, lock_section="walks"),
+    Kind(
+        "fs-walk",
+        needs="native_hooks",
+        at_any_duration=True,
+        lock_section="walks",
+        joins_by_line=True,
+    ),
     Kind("subprocess", needs="native_hooks", at_any_duration=True, lock_section="children"),
-    Kind("network", needs="native_hooks", at_any_duration=True, lock_section="connections"),
-    Kind("slow-filesystem", needs="blocked_calls"),
-    Kind("cold-cache", needs="blocked_calls"),
-    Kind("wait", needs="native_hooks"),
-    Kind("cpu-contention", needs="blocked_calls", explains_max_ms=False, is_new_if="never"),
-    Kind("gc", is_new_if="never"),
+    Kind(
+        "network",
+        needs="native_hooks",
+        at_any_duration=True,
+        lock_section="connections",
+        joins_by_line=True,
+    ),
+    Kind("slow-filesystem", needs="blocked_calls", is_fixed_by="environment"),
+    Kind("cold-cache", needs="blocked_calls", is_fixed_by="environment"),
+    Kind("wait", needs="native_hooks", joins_by_line=True),
+    Kind(
+        "cpu-contention",
+        needs="blocked_calls",
+        explains_max_ms=False,
+        is_new_if="never",
+        is_fixed_by="environment",
+    ),
+    Kind("gc", is_new_if="never", is_fixed_by="tuning"),
     # Where it ran.
     Kind("native-constructor", needs="native_hooks", is_new_if="outgrew-module"),
     Kind("link", needs="native_hooks", is_new_if="outgrew-module"),
     Kind("native-call", needs="native_hooks", is_new_if="outgrew-module"),
     Kind("python-hotspot", last_rule="many_modules", is_plain=True, is_new_if="outgrew-module"),
-    Kind("shutdown", explains_max_ms=False, is_new_if="never"),
+    Kind("shutdown", explains_max_ms=False, is_new_if="never", is_fixed_by="tuning"),
     # These cut across the rest.
     Kind("heavy-import", is_plain=True, is_new_if="newly-imported"),
     Kind("repeated-import", scope="all-processes"),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import NamedTuple
 
+from importdiag.model.source_facts import SourceFacts
 from importdiag.model.stack import GENERATED_CODE, Address
 
 # The libdrm in PyTorch's ROCm wheels searches for this table of marketing names.
@@ -64,6 +65,7 @@ class Machine:
     bytecode: dict[str, BytecodeFacts] = field(default_factory=dict)
     # By library.
     name_tables: dict[str, NameTableFacts] = field(default_factory=dict)
+    sources: SourceFacts = field(default_factory=SourceFacts)
 
     def name_of(self, address: Address) -> str | None:
         if address.library == GENERATED_CODE:

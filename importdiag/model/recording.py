@@ -14,7 +14,7 @@ from importdiag.model.machine import Machine
 from importdiag.model.report import Run, Status, Syscalls, TargetError
 from importdiag.model.stack import NO_STACK, Address, Frame, Stack
 from importdiag.model.system_call import SystemCall
-from importdiag.model.target import Target
+from importdiag.model.target import OwnName, Target
 
 MILLISECOND = 1_000_000
 
@@ -62,6 +62,8 @@ class FindSpan(Span):
     by_finder: tuple[tuple[str, int], ...] = ()
     # `sys.path` as it was then; empty for a submodule, which is looked up in its package.
     search_path: SearchPath = NO_SEARCH_PATH
+    # The class of the loader that was found, unless it is one of Python's own.
+    loader: str | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -167,6 +169,8 @@ class Call:
     inode: int | None = None
     # Whether a `spawn` hands its subject to the shell.
     is_shell_line: bool = False
+    # Whether a `connect` succeeded. None if that was not observed.
+    has_connected: bool | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -296,6 +300,10 @@ class Recording:
     sees_blocked_calls: bool = False
     # From a burst of strace during this run, or from a second run.
     trace: TraceSummary | None = None
+    # What `--own` named, and what ended the run.
+    own: list[OwnName] = field(default_factory=list)
+    until_text: str | None = None
+    until_port: int | None = None
 
     @cached_property
     def by_pid(self) -> dict[int | None, ProcessRecording]:

@@ -14,6 +14,7 @@ SCHEMA = 1
 
 Status = Literal["ok", "failed", "crashed", "timeout", "interrupted", "incomplete"]
 Side = Literal["python", "native", "system"]
+FixIn = Literal["project", "dependency", "environment"]
 
 CAUSES = (
     "interpreter", "find", "bytecode", "compile", "code", "gc", "link", "constructor",
@@ -65,6 +66,39 @@ class ImportStep:
     line: int | None = None
 
 
+@dataclass(slots=True)
+class PackageCost:
+    name: str
+    ms: float
+    modules: int
+
+
+@dataclass
+class Line:
+    """A line of own code, with the time in which it was the innermost such line."""
+
+    file: str
+    line: int
+    ms: float
+    # What it mostly called or imported, as a dotted name.
+    call: str | None = None
+    # None in a module's body.
+    function: str | None = None
+    # The packages that were imported beneath it, costliest first.
+    imports: list[PackageCost] = field(default_factory=list)
+    # Splits `ms` by cause.
+    ledger: list[LedgerRow] = field(default_factory=list)
+
+
+@dataclass
+class Own:
+    """What was taken as the user's own code."""
+
+    # A project's files, the code of `-c`, the packages that the target names, or `--own`.
+    basis: Literal["files", "statement", "packages", "chosen"]
+    names: list[str] = field(default_factory=list)
+
+
 @dataclass
 class Finding:
     kind: str
@@ -92,6 +126,26 @@ class Finding:
     mechanism: str | None = None
     # The kind of the finding that held up a child. The first line of `evidence` tells of it.
     child_kind: str | None = None
+    # The line to change, and what it calls or imports.
+    fix_file: str | None = None
+    fix_line: int | None = None
+    call: str | None = None
+    fix_in: FixIn | None = None
+    # The name and version of the dependency that the fix is in.
+    distribution: str | None = None
+    version: str | None = None
+    # The line of own code that most of the time was spent beneath.
+    own_file: str | None = None
+    own_line: int | None = None
+    # The own line, the body's line and the line to change, outermost first, and the native calls.
+    way: list[Frame] = field(default_factory=list)
+    native_path: list[str] = field(default_factory=list)
+    # How many modules the time is spread over, where no one has most of it.
+    spread_over: int | None = None
+    # True if it came after the program's last statement.
+    at_exit: bool = False
+    # A shell command, with which `advice` ends.
+    command: str | None = None
 
 
 @dataclass(slots=True)
@@ -120,6 +174,11 @@ class Import:
     importtime_ms: float | None = None
     # Run by `loader.exec_module`, as LazyLoader, a reload or a plugin system does.
     by_hand: bool = False
+    # The position, in the process's `lines`, of the line of own code that brought it in.
+    line_index: int | None = None
+    # The package whose import hook took this part of `self_ms`.
+    hook: str | None = None
+    hook_ms: float = 0.0
 
 
 @dataclass(slots=True)
@@ -208,6 +267,8 @@ class Process:
     # One of `RoleKind`, and the number that a rank or a worker has in its role.
     role_kind: str | None = None
     role_number: int | None = None
+    own: Own | None = None
+    lines: list[Line] = field(default_factory=list)
 
 
 @dataclass
@@ -370,6 +431,11 @@ class Report:
     experiments: list[Experiment] = field(default_factory=list)
     # How many fixes `whatif` could try.
     candidates: int = 0
+    # The values of `--until` and `--until-port`.
+    until_text: str | None = None
+    until_port: int | None = None
+    # A message for each `--own` that matched nothing. They are among the notes too.
+    unmatched_own: list[str] = field(default_factory=list)
 
     @property
     def main(self) -> Process:

@@ -69,6 +69,8 @@ def _check_nesting(process: Process) -> None:
     for index, row in enumerate(process.imports):
         if row.parent_index is not None and not 0 <= row.parent_index < index:
             raise InputError(f"damaged report: the import of {row.name!r} has an impossible parent")
+        if row.line_index is not None and not 0 <= row.line_index < len(process.lines):
+            raise InputError(f"damaged report: the import of {row.name!r} has an impossible line")
 
 
 def _fill_in_from_words(report: Report) -> None:

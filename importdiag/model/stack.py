@@ -60,14 +60,17 @@ class Stack:
     def __init__(self, python: tuple[Frame, ...] = (), native: tuple[Address, ...] = ()) -> None:
         self.python, self.native = python, native
         # The line of a module's body that started the work.
-        bodies = (frame for frame in reversed(python) if frame.is_body)
-        self.body = next(bodies, None) or _threads_function(python)
+        self.body = body_of(python)
         # The frames outside the interpreter and the runtimes.
         self.foreign = tuple(address for address in native if address.role == "library")
         self.is_native = bool(self.foreign)
 
 
-def _threads_function(python: tuple[Frame, ...]) -> Frame | None:
+def body_of(python: tuple[Frame, ...]) -> Frame | None:
+    """The outermost line in a module's body; in another thread, that of the thread's function."""
+    for frame in reversed(python):
+        if frame.is_body:
+            return frame
     own = (frame for frame in reversed(python) if not frame.file.endswith(THREAD_RUNNERS))
     return next(own, python[-1] if python else None)
 

@@ -20,6 +20,19 @@ Streams = Literal["inherit", "stderr", "discard"]
 
 def interpreter_flags(command: Sequence[str]) -> str:
     """The letters of the options that a command gives to Python itself."""
+    return _python_options(command)[0]
+
+
+def code_in_command(command: Sequence[str]) -> str | None:
+    return _python_options(command)[1].get("c")
+
+
+def module_in_command(command: Sequence[str]) -> str | None:
+    return _python_options(command)[1].get("m")
+
+
+def _python_options(command: Sequence[str]) -> tuple[str, dict[str, str]]:
+    """The plain flags, and the value of -c or -m."""
     letters = ""
     words = iter(command[1:] if command and is_python_program(command[0]) else ())
     for word in words:
@@ -27,10 +40,10 @@ def interpreter_flags(command: Sequence[str]) -> str:
             break
         letters += option[1]
         if option[2] in ("c", "m"):
-            break
+            return letters, {option[2]: option[3] or next(words, "")}
         if option[2] and not option[3]:
             next(words, None)
-    return letters
+    return letters, {}
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,15 @@ class Target:
 
 
 @dataclass(frozen=True)
+class OwnName:
+    """One `--own`: a package's name, a path, or both, as the two can be spelled alike."""
+
+    name: str
+    # If it is a file or a folder: its absolute path, and that with links resolved.
+    paths: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Settings:
     python: str | None = None
     runs: int = 1
@@ -70,6 +92,7 @@ class Settings:
     until_text: str | None = None
     until_port: int | None = None
     streams: Streams = "inherit"
+    own: Sequence[OwnName] = ()
     # The target's working folder, and changes to its environment: None removes a variable.
     folder: str | None = None
     environment: Mapping[str, str | None] = field(default_factory=dict)

@@ -14,9 +14,11 @@ from importdiag.output.text import (
     error_line,
     headline_of,
     ms_by_side,
+    place,
     printable,
     trail,
 )
+from importdiag.output.verdict import explained_findings, opens_with_lines, timing_of
 
 # GitHub takes 65,536 characters, and the reporter has something to say too.
 LONGEST = 30_000
@@ -34,14 +36,18 @@ def render(report: Report) -> str:
 
 def _lines(report: Report, most_rows: int) -> Iterator[str]:
     status = f", {STATUS_WORDS[report.status]}" if report.status != "ok" else ""
-    yield f"### {code(headline_of(report))}: {duration(report.wall_ms)}{status}\n"
+    yield f"### {code(headline_of(report))}: {timing_of(report)}{status}\n"
     if error := error_line(report):
         yield f"**Error:** {prose(error)}\n"
-    shown = report.findings[: min(MOST_FINDINGS, most_rows)]
+    own, leads = sections.line_table(report), opens_with_lines(report.main)
+    if own.rows and leads:
+        yield from _table(own, most_rows)
+        yield "#### Findings\n"
+    shown = explained_findings(report.findings, min(MOST_FINDINGS, most_rows))
     for number, finding in enumerate(shown, 1):
         yield from _finding(number, finding, report.wall_ms)
-    if rest := report.findings[len(shown) :]:
-        yield f"And {counted(len(rest), 'smaller finding')}.\n"
+    if rest := len(report.findings) - len(shown):
+        yield f"And {counted(rest, 'other finding')}.\n"
     if not report.findings:
         yield f"{sections.verdict_without_findings(report)}\n"
     for note in report.notes[:MOST_NOTES]:
@@ -53,7 +59,9 @@ def _lines(report: Report, most_rows: int) -> Iterator[str]:
     )
     ledger.caption = f"By side: {', '.join(sides).replace('<', 'under ')}."
     tables = [sections.package_table(report), *sections.detail_tables(report), ledger]
-    for table in sorted(tables, key=lambda each: not each.is_essential):
+    for table in sorted(
+        tables if leads else [own, *tables], key=lambda each: not each.is_essential
+    ):
         if table.rows:
             yield from _table(table, most_rows)
 
@@ -68,7 +76,10 @@ def _finding(number: int, finding: Finding, wall_ms: float) -> Iterator[str]:
     if evidence := [prose(each).removesuffix(".") for each in finding.evidence[:4]]:
         yield f"   - Evidence: {'; '.join(evidence)}"
     if finding.advice:
-        yield f"   - **Fix:** {prose(finding.advice)}"
+        where = f" at {code(place(finding.fix_file, finding.fix_line))}" if finding.fix_file else ""
+        command = f" {code(finding.command, len(finding.command))}" if finding.command else ""
+        advice = finding.advice.removesuffix(finding.command or "")
+        yield f"   - **Fix{where}:** {prose(advice)}{command}"
     yield ""
 
 

@@ -18,8 +18,9 @@ from importdiag.output.text import (
     place,
     straggler_cause,
 )
+from importdiag.output.verdict import lines_heading, notable_lines, what_it_does
 
-MOST_ROWS = 200
+MOST_ROWS, MOST_OWN_LINES = 200, 10
 
 
 @dataclass
@@ -51,6 +52,21 @@ def ledger_table(report: Report) -> Table:
         for cause, sides in ms_by_cause(report.ledger).items()
     ]
     return Table("Where the time went", ["Cause", ">Time", ">Share", "Side"], rows, "", True)
+
+
+def line_table(report: Report) -> Table:
+    rows = [
+        [
+            duration(row.ms),
+            share(row.ms, report.wall_ms),
+            place(row.file, row.line),
+            row.call or "",
+            what_it_does(row),
+        ]
+        for row in notable_lines(report.main)[:MOST_OWN_LINES]
+    ]
+    columns = [">Time", ">Share", "`Line", "`Calls or imports", "What it does"]
+    return Table(lines_heading(report.main), columns, rows, is_essential=True)
 
 
 def package_table(report: Report) -> Table:

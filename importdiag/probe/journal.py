@@ -23,7 +23,7 @@ cpu_clock = getattr(builtin("time"), "thread_time_ns", builtin("time").process_t
 thread_id = getattr(builtin("_thread"), "get_native_id", builtin("_thread").get_ident)
 current_frame = sys._getframe
 SEPARATORS = dict.fromkeys(range(0x1C, 0x20), "?")
-# Further out than this, only the lines of module bodies are kept.
+# Further out than this, only module bodies and each file's innermost line are kept, with callees.
 INNER_FRAMES = 24
 
 # Records that are not written yet. Threads and the collector's callback add to it without a lock.
@@ -51,17 +51,22 @@ def add(kind: str, *fields: "Field") -> None:
 def python_stack(frame: "FrameType | None") -> "list[Field]":
     """The frames from `frame` out to the body of the module that is being imported."""
     frames: list[Field] = []
-    passed_a_body = False
+    passed_a_body, files = False, set()
+    skipped: list[Field] = []
     while frame is not None:
         code = frame.f_code
         if passed_a_body and code.co_name in ("_load_unlocked", "_call_with_frames_removed"):
             break
         is_body = code.co_name == "<module>"
-        if (is_body or len(frames) < INNER_FRAMES) and not code.co_filename.startswith(
-            "<frozen importlib._b"
-        ):
+        if not code.co_filename.startswith("<frozen importlib._b"):
             passed_a_body = passed_a_body or is_body
-            frames.append((code.co_filename, frame.f_lineno or 0, code.co_name))
+            place = (code.co_filename, frame.f_lineno or 0, code.co_name)
+            if is_body or len(frames) < INNER_FRAMES or code.co_filename not in files:
+                frames += (*skipped, place)
+                skipped = []
+            else:
+                skipped = [place]
+            files.add(code.co_filename)
         frame = frame.f_back
     return frames
 

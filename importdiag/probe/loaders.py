@@ -31,8 +31,9 @@ def replace(owner: "Any", name: str, wrap: "Callable[[Any], Any]") -> None:
         setattr(owner, name, wrapper)
 
 
-def finder_name(finder: object) -> str:
-    kind = finder if isinstance(finder, type) else type(finder)
+def class_name(part: "Any") -> str:
+    """A finder or a loader may be a class, or an instance of one."""
+    kind = part if issubclass(type(part), type) else type(part)
     return f"{kind.__module__}.{kind.__name__}"
 
 
@@ -45,7 +46,8 @@ def note_search_path() -> None:
 
 def add_find(name: str, spec: "Any", start: int, cpu: int, asked: "list[int]") -> None:
     origin = "" if spec is None else str(getattr(spec, "origin", None) or "namespace")
-    add("find", start, cpu, name, origin, asked)
+    loader = getattr(spec, "loader", None)
+    add("find", start, cpu, name, origin, asked, "" if loader is None else class_name(loader))
 
 
 def timed_find_spec(original: "Any") -> "Any":
@@ -58,7 +60,7 @@ def timed_find_spec(original: "Any") -> "Any":
             note_search_path()
         if sys.meta_path and sys.meta_path != last_finders:
             last_finders[:] = sys.meta_path
-            add("finders", list(map(finder_name, last_finders)))
+            add("finders", list(map(class_name, last_finders)))
         thread, spec = thread_key(), None
         outer = finder_starts.get(thread)
         starts = finder_starts[thread] = []
@@ -191,7 +193,7 @@ class TimingFinder:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec is not None:
                 break
-        write("finders", list(map(finder_name, finders)))
+        write("finders", list(map(class_name, finders)))
         add_find(name, spec, start, cpu, starts)
         return spec
 

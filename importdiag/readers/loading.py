@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Literal
 
-from importdiag.model.errors import InputError
+from importdiag.model.errors import InputError, UsageError
 from importdiag.model.recording_json import is_recording
 from importdiag.model.report import Report
 from importdiag.model.report_json import from_document, outline_from_document, parse_json
@@ -73,6 +73,20 @@ def load_file(name: str, outline: bool = False) -> Report:
 
             return replay(document)
         return outline_from_document(document) if outline else from_document(document)
+
+
+def load_with_own(names: Sequence[str], own: Sequence[str]) -> Report:
+    """Only a recording can be analysed again."""
+    from importdiag.readers.replay import replay
+
+    if len(names) == 1 and not os.path.isdir(names[0]):
+        with _opened(names[0]) as file:
+            document = parse_json(_whole_text(file)) if _kind_of(file) == "json" else None
+            if document and is_recording(document):
+                return replay(document, own)
+    raise UsageError(
+        "--own needs one recording: run the target again with it, or with --save-recording"
+    )
 
 
 def _whole_text(file: IO[bytes]) -> str:

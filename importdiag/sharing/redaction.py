@@ -32,6 +32,8 @@ VOCABULARY = (
     "mechanism",
     "child_kind",
     "role_kind",
+    "fix_in",
+    "basis",
 )
 # These name nobody, and masking them would spoil module names and advice.
 COMMON_NAMES = ("root", "user", "admin", "app", "python", "test", "ubuntu", "runner", "localhost")

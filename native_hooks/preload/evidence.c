@@ -81,6 +81,17 @@ void record_connection(const char *peer, int64_t inode) {
     end_call(workspace);
 }
 
+void record_connected(int64_t inode) {
+    static int successes;
+    if (successes >= MAX_CALLS) return;
+    __atomic_add_fetch(&successes, 1, __ATOMIC_RELAXED);
+    char buffer[128];
+    struct text record = TEXT_IN(buffer);
+    record_begin(&record, "connected", now());
+    record_number(&record, inode);
+    record_write(&record);
+}
+
 void record_resolved(void) {
     char buffer[128];
     struct text record = TEXT_IN(buffer);

@@ -25,6 +25,7 @@ void record_own_stacks(struct workspace *workspace);
 /* Records that the thread is about to act on `subject`. Returns false if it could not. */
 bool record_call(const char *kind, const char *subject);
 void record_connection(const char *peer, int64_t inode);
+void record_connected(int64_t inode);
 /* Records that the thread's name look-up has returned. */
 void record_resolved(void);
 

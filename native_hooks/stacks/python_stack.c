@@ -1,6 +1,7 @@
 #include "python_stack.h"
 
 enum { MAX_THREADS = 4096, MAX_FRAMES = 4096, INNER_FRAMES = 24, FRAMES_OF_WHOLE_STACK = 120 };
+enum { MAX_FILES = 64 };
 
 uintptr_t python_thread_state(struct memory *memory, const struct process_map *map, int thread) {
     const struct python_layout *layout = python_layout(map->python_minor);
@@ -46,6 +47,46 @@ static bool runs_modules(const char *function) {
     return after_prefix(function, "_load_unlocked") || after_prefix(function, "_call_with_frames_removed");
 }
 
+struct files_seen {
+    uintptr_t names[MAX_FILES];
+    int count;
+};
+
+/* A module's code objects share one string for its file, so the address tells files apart. */
+static bool is_new_file(struct files_seen *files, uintptr_t name) {
+    for (int index = files->count; index--;)
+        if (files->names[index] == name) return false;
+    if (files->count == MAX_FILES) return false;
+    files->names[files->count++] = name;
+    return true;
+}
+
+/* From 3.14 the low bits of the reference are tags. */
+static uintptr_t code_of(struct memory *memory, const struct python_layout *layout, uintptr_t frame) {
+    return memory_word(memory, frame + layout->code) & ~(uintptr_t)7;
+}
+
+/* Returns false for a frame of the import system's or of the probe's, which is left out. */
+static bool write_frame(struct text *text, struct memory *memory, const struct python_layout *layout,
+                        uintptr_t frame, const char *name, bool is_first,
+                        struct line_bookmarks *bookmarks) {
+    char buffer[PATH_SIZE];
+    uintptr_t code = code_of(memory, layout, frame);
+    const char *file =
+        read_str(memory, layout, memory_word(memory, code + layout->filename), TEXT_IN(buffer));
+    if (after_prefix(file, "<frozen importlib._bootstrap") || after_prefix(file, "<shim>"))
+        return false;
+    if (!is_first) text_char(text, NEXT_ITEM);
+    text_string(text, file);
+    text_char(text, NEXT_PART);
+    text_number(text, python_line(memory, layout, frame, code, file, bookmarks));
+    text_char(text, NEXT_PART);
+    text_string(text, name);
+    return true;
+}
+
+/* Past the inner frames it keeps module bodies, and each file's innermost frame with the frame
+ * that it called. So the user's own line is there however deep a parser recurses below it. */
 void write_python_stack(struct text *text, struct memory *memory, const struct process_map *map,
                         uintptr_t state, enum python_depth depth, struct line_bookmarks *bookmarks) {
     if (!state) return;
@@ -55,30 +96,34 @@ void write_python_stack(struct text *text, struct memory *memory, const struct p
 
     int written = 0, limit = depth == WHOLE_STACK ? FRAMES_OF_WHOLE_STACK : INNER_FRAMES;
     bool passed_a_body = false;
+    struct files_seen files;
+    files.count = 0;
+    /* The previous frame, if it was skipped. Its name is in the buffer that is not in use. */
+    uintptr_t skipped = 0;
+    const char *skipped_name = "";
+    char name_buffers[2][256];
+    int turn = 0;
     for (int seen = 0; frame && seen < MAX_FRAMES;
          seen++, frame = memory_word(memory, frame + layout->previous)) {
-        /* From 3.14 the low bits of the reference are tags. */
-        uintptr_t code = memory_word(memory, frame + layout->code) & ~(uintptr_t)7;
+        uintptr_t code = code_of(memory, layout, frame);
         if (memory_word(memory, code + OBJECT_TYPE) != map->code_type) continue;
 
-        char name_buffer[256], file_buffer[PATH_SIZE];
+        turn = !turn;
         const char *name = read_str(memory, layout, memory_word(memory, code + layout->name),
-                                    TEXT_IN(name_buffer));
+                                    TEXT_IN(name_buffers[turn]));
         bool is_body = after_prefix(name, "<module>");
         if (depth == TO_MODULE_BODY && passed_a_body && runs_modules(name)) break;
-        if (written >= limit && !is_body) continue;
-        const char *file = read_str(memory, layout, memory_word(memory, code + layout->filename),
-                                    TEXT_IN(file_buffer));
-        if (after_prefix(file, "<frozen importlib._bootstrap") || after_prefix(file, "<shim>"))
+        bool is_new = is_new_file(&files, memory_word(memory, code + layout->filename));
+        if (written >= limit && !is_body && !(is_new && depth == TO_MODULE_BODY)) {
+            skipped = frame, skipped_name = name;
             continue;
-
-        passed_a_body |= is_body;
-        if (written++) text_char(text, NEXT_ITEM);
-        text_string(text, file);
-        text_char(text, NEXT_PART);
-        text_number(text, python_line(memory, layout, frame, code, file, bookmarks));
-        text_char(text, NEXT_PART);
-        text_string(text, name);
+        }
+        if (skipped) written += write_frame(text, memory, layout, skipped, skipped_name, false, bookmarks);
+        skipped = 0;
+        if (write_frame(text, memory, layout, frame, name, !written, bookmarks)) {
+            written++;
+            passed_a_body |= is_body;
+        }
     }
 }
 

@@ -85,6 +85,7 @@ def _advice(walk: Walk, is_native: bool, mount: Mount | None) -> str:
 def _advise_on_gpu_name_table(finding: Finding, facts: NameTableFacts, missing: str | None) -> None:
     """The libdrm in PyTorch's ROCm wheels searches for a table of marketing names. Its builds are
     told apart by what they do and hold (pytorch/builder issue 1410 and pull request 1412)."""
+    finding.fix_in = "environment"
     searching = f"It is looking for {GPU_NAME_TABLE}."
     default = missing if missing and os.path.basename(missing) == GPU_NAME_TABLE else None
     if facts.reads_variable:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import groupby, pairwise, takewhile
 
 from importdiag.analysis.blame import claim, site_of
-from importdiag.analysis.case import Case, heaviest
+from importdiag.analysis.case import Case, Claim, heaviest
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.ledger.waits import is_for_the_gil
 from importdiag.analysis.libraries import library_of
@@ -56,9 +56,9 @@ def _was_seen_on_its_line(each: Slice) -> bool:
     return each.stack.body is not None and (is_sampled or each.blocked is not None)
 
 
-def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Finding:
+def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Claim:
     site = site_of(stuck)
-    site.owner = stuck[-1].owner
+    site.owner, site.spread_over = stuck[-1].owner, None
     if not site.stack.python and case.process.threads_at_stop:
         frames = case.process.threads_at_stop[0].stack.python
         body = next((at for at, frame in enumerate(frames) if frame.is_body), len(frames))
@@ -66,14 +66,15 @@ def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Finding:
     blocked = heaviest(stuck, lambda each: (each.blocked,))
     state = describe_blocked(blocked[0]) if blocked and blocked[0] else "running"
     where = f"importing {site.module}" if site.owner else "in the program"
-    finding = claim(
+    result = claim(
         case,
         "hang",
         stuck,
         site,
         title=f"stopped while {where}, {state}",
         advice="It was still at work. Run it again with a longer --timeout to see the whole start.",
-    ).finding
+    )
+    finding = result.finding
 
     if _is_deadlocked(case, stuck):
         loading = next(filter(None, map(library_of, reversed(stuck))), None)
@@ -101,7 +102,7 @@ def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Finding:
             symbol=cause.symbol or finding.symbol,
             call_path=cause.call_path or finding.call_path,
         )
-    return finding
+    return result._replace(finding=finding, knows_of_exit=True)
 
 
 def _is_deadlocked(case: Case, stuck: list[Slice]) -> bool:

@@ -2,109 +2,145 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
 
+from importdiag.analysis.advice.deferring import deferral, inside_functions, is_by_call
+from importdiag.analysis.advice.fix_lines import asking_spot
+from importdiag.analysis.advice.slow_calls import slow_call_in
 from importdiag.analysis.blame import Site, claim, import_step, main_causes
 from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
+from importdiag.analysis.dependencies import Unit, units_of_imports
 from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
-from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.lines.call_names import call_name
+from importdiag.analysis.lines.own_lines import packages_beneath
+from importdiag.analysis.lines.routes import Spot
 from importdiag.analysis.pooling import worth_describing
 from importdiag.model.imports import package_of
-from importdiag.model.paths import is_console_script, is_installed
 from importdiag.model.recording import ImportSpan
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
 
 NOTABLY_MORE = 1.25
+MOST_IN_TITLE, MOST_SUBJECTS = 3, 50
 
 
 def find(case: Case) -> Iterator[Claim]:
-    entry_of = _dependency_entries(case)
-    namespaces = {span.name for span in case.imports.spans if span.origin == "namespace"}
-    names = {entry: _dependency_name(entry, namespaces) for entry in entry_of.values() if entry}
+    entry_of, unit_of = units_of_imports(case)
 
-    def dependency(each: Slice) -> str | None:
-        entry = entry_of.get(each.owner) if each.owner and each.cause != "scheduler" else None
-        return names[entry] if entry else None
+    def unit(piece: Slice) -> Unit | None:
+        entry = entry_of.get(piece.owner) if piece.owner and piece.cause != "scheduler" else None
+        return unit_of[entry] if entry else None
 
-    everything = grouped(case.timeline, dependency)
+    everything = grouped(case.timeline, unit)
     unexplained = {
-        package: slices
-        for package, slices in grouped(case.unclaimed, dependency).items()
-        if total_ms(slices) >= MAJORITY * total_ms(everything[package])
+        each: pieces
+        for each, pieces in grouped(case.unclaimed, unit).items()
+        # Whatever the imports of one call spend their time on, that call is the thing to change.
+        if each.call or total_ms(pieces) >= MAJORITY * total_ms(everything[each])
     }
-    first_entries = {name: entry for entry, name in reversed(names.items())}
-    for package, slices in worth_describing(case, "heavy-import", unexplained).items():
-        whole, first = total_ms(everything[package]), first_entries[package]
-        split = main_causes(everything[package])
-        evidence = [f"With what other findings cover, it takes {duration(whole)}: {split}."]
-        costliest = heaviest(slices, lambda each: each.owner and entry_of[each.owner])
-        if costliest and costliest.asked_by and costliest.asked_by != first.asked_by:
+    first_entries = {each: entry for entry, each in reversed(unit_of.items())}
+    for each, pieces in worth_describing(case, "heavy-import", unexplained).items():
+        first = first_entries[each]
+        result = _describe(case, each, first, pieces, everything[each])
+        costliest = heaviest(pieces, lambda piece: piece.owner and entry_of[piece.owner])
+        if (
+            not each.call
+            and costliest
+            and costliest.asked_by
+            and costliest.asked_by != first.asked_by
+        ):
             line = costliest.asked_by[0]
-            evidence.append(
+            result.finding.evidence.append(
                 f"Its costliest part is {costliest.name}, from {line.file}:{line.line}."
             )
-        site = Site(case.imports.parents[first], Stack(first.asked_by))
-        attempts = {each.owner for each in everything[package] if each.owner}
-        modules = sum(bool(span.origin) or not span.error for span in attempts)
-        # Putting the import off would save the part that other findings have too.
-        in_all_ms = whole if whole > NOTABLY_MORE * total_ms(slices) else None
-        title, advice = wording(site.actor, package, modules, in_all_ms)
-        if not modules:
-            title = f"{site.actor} looks in vain for {package}, {counted(len(attempts), 'time')}"
-            advice = "Python does not remember a failed import. Try once, and keep the answer."
-        result = claim(
-            case,
-            "heavy-import",
-            slices,
-            site,
-            subject=package,
-            count=modules,
-            title=title,
-            advice=advice,
-            evidence=evidence,
+        # A part of the project that cannot wait is no dependency. It is left to the last rule.
+        if not (result.dependency and case.own.has(result.dependency)):
+            yield result
+
+
+def _describe(
+    case: Case, unit: Unit, first: ImportSpan, pieces: list[Slice], everything: list[Slice]
+) -> Claim:
+    whole, site = total_ms(everything), Site(case.imports.parents[first], Stack(first.asked_by))
+    attempts = {piece.owner for piece in everything if piece.owner}
+    modules = sum(bool(span.origin) or not span.error for span in attempts)
+    # Putting the import off would save the part that other findings have too.
+    in_all_ms = whole if whole > NOTABLY_MORE * total_ms(pieces) else None
+    split = main_causes(everything)
+    title, advice = wording(site.actor, unit.name, modules, in_all_ms)
+    result = claim(
+        case,
+        "heavy-import",
+        pieces,
+        site,
+        subject=unit.name,
+        count=modules,
+        title=title,
+        advice=advice,
+        evidence=[f"With what other findings cover, it takes {duration(whole)}: {split}."],
+    )
+    finding, leg = result.finding, case.routes.of_import(first)
+    finding.import_chain.append(import_step(first))
+    spot = asking_spot(case, leg)
+    if not modules:
+        finding.title = (
+            f"{site.actor} looks in vain for {unit.name}, {counted(len(attempts), 'time')}"
         )
-        result.finding.import_chain.append(import_step(first))
-        yield result
+        finding.advice = "Python does not remember a failed import. Try once, and keep the answer."
+    elif known := slow_call_in(case, leg):
+        finding.advice, spot = known[0].advice, known[1]
+    elif not case.is_worth_showing(pieces) or spot is None:
+        finding.advice = (
+            "No one of these imports is slow. Put off those that this run does not use."
+        )
+    elif leg.own and leg.own.leg is leg and leg.own.frame in case.routes.runners:
+        return _for_a_framework(case, result, leg.own, first)
+    elif unit.call and (spot.imported or is_by_call(case, spot)):
+        _for_a_call(case, result, spot, everything, _size(modules, in_all_ms))
+    else:
+        verdict = deferral(case, spot, unit.name)
+        finding.advice = verdict.advice
+        if not verdict.is_possible and case.own.has(spot.frame.file):
+            return _as_the_dependencys(result, first)._replace(fix=spot)
+    return result._replace(fix=spot)
+
+
+def _as_the_dependencys(result: Claim, first: ImportSpan) -> Claim:
+    result.finding.fix_in = "dependency"
+    return result._replace(dependency=first.origin)
+
+
+def _for_a_framework(case: Case, result: Claim, own: Spot, first: ImportSpan) -> Claim:
+    finding, framework = result.finding, case.routes.runners[own.frame]
+    size = _size(finding.count or 0, None)
+    finding.title = f"{framework} imports {finding.subject} to run the program {size}"
+    if package_of(first.name) == framework:
+        finding.advice = f"{framework} needs these parts of itself to run the program."
+        return _as_the_dependencys(result, first)._replace(fix=own)
+    finding.advice = "If the project's configuration asks for it, see whether every run has to."
+    finding.fix_in = "project"
+    return result._replace(fix=own)
+
+
+def _for_a_call(case: Case, result: Claim, spot: Spot, pieces: Sequence[Slice], size: str) -> None:
+    finding, packages = result.finding, packages_beneath(case, spot, pieces)
+    names = [each.name for each in packages]
+    more = f" and {len(names) - MOST_IN_TITLE} more" if names[MOST_IN_TITLE:] else ""
+    caller = "one line" if spot.imported else call_name(case, spot) or "one call"
+    finding.title = f"{caller} imports {', '.join(names[:MOST_IN_TITLE])}{more} {size}"
+    finding.subject, finding.subjects = names[0], names[:MOST_SUBJECTS]
+    finding.evidence.append(", ".join(f"{each.name} {duration(each.ms)}" for each in packages[:8]))
+    finding.advice = "Make that call later, or look for an option that narrows what it loads."
+    if spot.imported:
+        finding.advice = "Import each of them when it is first needed, and not all at the start."
+
+
+def _size(modules: int, in_all_ms: float | None) -> str:
+    in_all = "" if in_all_ms is None else f", {duration(in_all_ms)} in all"
+    return f"({counted(modules, 'module')}{in_all})"
 
 
 def wording(actor: str, package: str, modules: int, in_all_ms: float | None = None) -> Wording:
-    in_all = "" if in_all_ms is None else f", {duration(in_all_ms)} in all"
     return Wording(
-        f"{actor} imports {package} ({counted(modules, 'module')}{in_all})",
-        f"If not every run needs {package}, import it inside the functions that use it.",
+        f"{actor} imports {package} {_size(modules, in_all_ms)}", inside_functions(package)
     )
-
-
-def _dependency_name(entry: ImportSpan, namespaces: set[str]) -> str:
-    """A namespace such as google, or a package of the standard library, holds unrelated things."""
-    if standard_module(entry.origin or ""):
-        return entry.name
-    packages = accumulate(entry.name.split("."), "{}.{}".format)
-    return next((package for package in packages if package not in namespaces), entry.name)
-
-
-def _dependency_entries(case: Case) -> dict[ImportSpan, ImportSpan | None]:
-    """For each import, the one by which control left the target's own packages, if it has."""
-    begun = case.process.main_start or 0
-    spans = [span for span in case.imports.spans if span.start >= begun]
-    own = {package_of(span.name) for span in spans if _is_the_target(case, span)}
-    entries: dict[ImportSpan, ImportSpan | None] = {}
-    for span in spans:
-        parent = case.imports.parents[span]
-        inherited = entries.get(parent) if parent else None
-        entries[span] = inherited or (None if package_of(span.name) in own else span)
-    return entries
-
-
-def _is_the_target(case: Case, span: ImportSpan) -> bool:
-    """What a statement, `python -m` or a console script names; not what a script imports."""
-    if case.imports.parents[span] is not None:
-        return False
-    file = span.asked_by[0].file if span.asked_by else "<string>"
-    is_launcher = is_console_script(file) or standard_module(file) == "runpy"
-    # As a server loads the application that its command line names.
-    is_own = span.origin and not (is_installed(span.origin) or standard_module(span.origin))
-    is_application = bool(is_own) and is_installed(file)
-    return is_application or file == "<string>" or is_launcher

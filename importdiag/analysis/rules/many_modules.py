@@ -34,7 +34,7 @@ def _describe(case: Case, package: str, slices: list[Slice], count: int) -> Clai
     by_part = grouped(slices, lambda each: _name_to_depth(each, 2))
     parts = [f"{name} {duration(total_ms(its))}" for name, its in list(by_part.items())[:4]]
     outermost = next(span for span in case.imports.spans if package_of(span.name) == package)
-    return claim(
+    result = claim(
         case,
         "python-hotspot",
         slices,
@@ -45,3 +45,5 @@ def _describe(case: Case, package: str, slices: list[Slice], count: int) -> Clai
         advice=f"Load its parts on first use, from a module __getattr__. Largest: {parts[0]}.",
         evidence=[", ".join(parts), main_causes(slices)],
     )
+    result.finding.spread_over = count
+    return result

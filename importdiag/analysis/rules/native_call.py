@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from importdiag.analysis.advice.fix_lines import fix_of
+from importdiag.analysis.advice.repetition import repetition_advice
 from importdiag.analysis.blame import claim, innermost_own, site_of
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.file_work import file_work
@@ -42,7 +44,7 @@ def find(case: Case) -> Iterator[Claim]:
             title=f"{caller} calls {called}"
             if is_one_module
             else f"{len(modules)} modules call {called}",
-            advice="Make the call on first use rather than at start, or cache its result.",
+            advice=repetition_advice(case, fix_of(case, slices)),
             evidence=[
                 f"{share(total_ms(its), total_ms(slices))} in {machine.symbol(address)}"
                 for address, its in list(by_function.items())[:3]

@@ -5,11 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from importdiag.analysis.blame import Site, call_path, claim, site_of
+from importdiag.analysis.advice.deferring import deferral
+from importdiag.analysis.advice.fix_lines import fix_of
+from importdiag.analysis.blame import Site, claim, native_path, site_of
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.libraries import library_of, slowest_constructors
+from importdiag.analysis.lines.routes import Spot
 from importdiag.analysis.pooling import worth_describing
+from importdiag.model.recording import ImportSpan
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
 
@@ -24,7 +28,17 @@ def find(case: Case) -> Iterator[Claim]:
         is_elf = heaviest(slices, lambda each: each.phase_kind) == "constructors"
         result = (_elf_constructors if is_elf else _extension_init)(case, path, slices)
         result.finding.library = result.finding.subject = path
+        fix = fix_of(case, slices)
+        if fix and fix.spot.imported:
+            result.finding.advice = _advice_on_import(case, fix.spot, fix.spot.imported, slices)
         yield result
+
+
+def _advice_on_import(case: Case, spot: Spot, span: ImportSpan, slices: list[Slice]) -> str:
+    lighter = "The library could do this work on first use, or be built with less in it."
+    if not (case.own.has(spot.frame.file) and case.is_worth_showing(slices)):
+        return lighter
+    return f"{lighter} {deferral(case, spot, span.name).advice}"
 
 
 def _elf_constructors(case: Case, path: str, slices: list[Slice]) -> Claim:
@@ -46,7 +60,8 @@ def _elf_constructors(case: Case, path: str, slices: list[Slice]) -> Claim:
         evidence=[f"{duration(each.ms)}: {each.symbol}" for each in slowest[:5]],
     )
     result.finding.symbol = slowest[0].symbol if slowest else None
-    result.finding.call_path += call_path(case, Stack((), site_of(slices).stack.native))
+    result.finding.native_path = native_path(case, site_of(slices).stack)
+    result.finding.call_path += result.finding.native_path
     return result
 
 
@@ -61,7 +76,7 @@ def _extension_init(case: Case, path: str, slices: list[Slice]) -> Claim:
         slices,
         site,
         title=f"the extension {owner.name if owner else os.path.basename(path)} {what}",
-        advice="Import it where it is used. Its authors could move the work to first use.",
+        advice="Its authors could move the work to first use.",
     )
     own = [address for address in stack.foreign if os.path.normpath(address.library) == path]
     result.finding.symbol = case.recording.machine.symbol(own[0]) if own else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, claim
@@ -11,10 +12,13 @@ from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.model.imports import package_of
 from importdiag.model.machine import BytecodeFacts
-from importdiag.model.paths import search_entry_of
+from importdiag.model.paths import absolute_path, top_level_of
 from importdiag.model.recording import CompileSpan
 from importdiag.model.report import Mechanism
 from importdiag.model.units import counted, duration
+
+# With more packages than this, the folders that hold them are compiled whole.
+MOST_PLACES = 2
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -41,7 +45,8 @@ def _script(case: Case) -> Iterator[Claim]:
                 title=f"{os.path.basename(span.name)} is compiled at every start",
                 advice="Python keeps no bytecode for a script. Move its code into a module.",
             )
-            result.finding.file = span.name
+            result.finding.file = result.finding.fix_file = span.name
+            result.finding.fix_in = "project"
             yield result
 
 
@@ -66,8 +71,9 @@ def _modules(case: Case) -> Iterator[Claim]:
     package = next(iter(by_package), None)
     worst = heaviest(by_package[package] if package else slices, lambda each: each.owner)
     example = next((span for span in compiles if worst and span.name == worst.origin), compiles[0])
-    folder = search_entry_of(worst.name if worst else "", example.name)
-    reason, advice = _why_missing(case, example, folder)
+    reason, advice = _why_missing(case, example)
+    command = None if _is_in_an_archive(example) else _compile_command(case, example, slices)
+    advice = " ".join(filter(None, [advice, command]))
     count = len({span.name for span in compiles})
     result = claim(
         case,
@@ -84,25 +90,48 @@ def _modules(case: Case) -> Iterator[Claim]:
             )
         ],
     )
-    result.finding.subjects = list(by_package)
+    result.finding.subjects, result.finding.command = list(by_package), command
     yield result
 
 
-def _why_missing(case: Case, span: CompileSpan, folder: str) -> tuple[str, str]:
-    if span.cache == f"{span.name}c":
-        advice = "Run python -m compileall -b on the files before you put them in the archive."
+def _is_in_an_archive(span: CompileSpan) -> bool:
+    return span.cache == f"{span.name}c"
+
+
+def _compile_command(case: Case, example: CompileSpan, slices: list[Slice]) -> str:
+    """compileall exits with 1 for any file that it cannot compile. Packages ship such files, as
+    tests for other Pythons or as templates, so that is ignored, as it is by pip."""
+
+    def top_level(each: Slice) -> str | None:
+        return (
+            top_level_of(each.owner.name, each.owner.origin)
+            if each.owner and each.owner.origin
+            else None
+        )
+
+    places = list(grouped(slices, top_level)) or [example.name]
+    if len(places) > MOST_PLACES:
+        places = list(dict.fromkeys(os.path.dirname(place) or "." for place in places))
+    level = re.search(r"\.opt-([12])\.pyc$", example.cache)
+    python = [case.process.executable or "python", *([f"-{'O' * int(level[1])}"] if level else [])]
+    paths = [absolute_path(place, case.process.folder) for place in places]
+    return f"{shlex.join([*python, '-m', 'compileall', '-qq', *paths])} || true"
+
+
+def _why_missing(case: Case, span: CompileSpan) -> tuple[str, str]:
+    """The advice leads up to the command."""
+    if _is_in_an_archive(span):
+        advice = "Compile the files with compileall's -b before you put them in the archive."
         return "the archive has no bytecode", advice
     facts = case.recording.machine.bytecode.get(span.cache, BytecodeFacts())
-    level = re.search(r"\.opt-([12])\.pyc$", span.cache)
-    python = f"python -{'O' * int(level[1])}" if level else "python"
-    advice = f"Compile once, at install or image build time: {python} -m compileall -q {folder}"
+    advice = "Compile once, at install or image build time:"
     if "__pycache__" not in span.cache:
         advice = f"PYTHONPYCACHEPREFIX moves the cache, so compile with it set. {advice}"
     if facts.installer == "uv":
         advice = f"uv compiles nothing unless UV_COMPILE_BYTECODE=1 is set. {advice}"
     state = "the cache is stale" if span.cache_was_stale else "no cache"
     if span.cache_was_stale and not (span.may_write_cache and facts.is_writable):
-        advice += " (add --invalidation-mode unchecked-hash if copying changes file times)"
+        advice = f"If copying changes file times, add --invalidation-mode unchecked-hash. {advice}"
     if not span.may_write_cache:
         return f"{state}, and PYTHONDONTWRITEBYTECODE or -B is set", advice
     if not (facts.is_writable and facts.is_cached_now):

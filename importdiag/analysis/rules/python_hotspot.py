@@ -2,44 +2,74 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
+from functools import cache
 
+from importdiag.analysis.advice.fix_lines import asking_spot, fix_of
+from importdiag.analysis.advice.repetition import repetition_advice
+from importdiag.analysis.advice.slow_calls import slow_call_in
 from importdiag.analysis.blame import claim, site_of
-from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.file_work import file_work
 from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
+from importdiag.analysis.lines.call_names import call_name
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.imports import package_of
 from importdiag.model.recording import ImportSpan
-from importdiag.model.stack import Stack
+from importdiag.model.stack import Frame, Stack
 from importdiag.model.units import share
 
-ADVICE = "Do this work on first use, or cache its result."
-# By the standard library's module that the time went in, and the function that it was entered by.
-ADVICE_BY_MECHANISM = {
-    r"re\..*": "Compile the patterns on first use.",
-    r"inspect\.(stack|getframeinfo|getouterframes)": "Use sys._getframe(): it reads no source.",
-    r"importlib\.(version|metadata|entry_points|\w*distributions?)": (
-        "Read package metadata on first use, and only once."
-    ),
-    r"dataclasses\..*": "Each class compiles its methods. Define rarely used ones on first use.",
+# By the standard library's module that the time went in.
+ADVICE_BY_BURNER = {
+    "re": "Compile the patterns on first use.",
+    "dataclasses": "Each class compiles its methods. Define rarely used ones on first use.",
 }
 
 
 def find(case: Case) -> Iterator[Claim]:
-    work = [each for each in case.with_cause("code", "filesystem") if each.state == "running"]
-    burners: dict[tuple[Stack, ImportSpan | None], str] = {}
+    in_python = (each for each in case.with_cause("code", "filesystem") if each.side == "python")
+    work = [each for each in in_python if each.state == "running"]
 
-    def burner(each: Slice) -> str | None:
-        key = each.stack, each.stack_owner
-        if key not in burners:
-            burners[key] = _burner(case, *key)
-        return burners[key] if each.side == "python" else None
+    @cache
+    def burner_of(stack: Stack, owner: ImportSpan | None) -> str:
+        return _burner(case, stack, owner)
 
-    for subject, slices in grouped(work, burner).items():
-        if case.is_worth_showing(slices):
-            yield _describe(case, subject, slices)
+    def burner(piece: Slice) -> str:
+        return burner_of(piece.stack, piece.stack_owner)
+
+    @cache
+    def request_of(stack: Stack, owner: ImportSpan | None) -> tuple[str, str]:
+        return _request(case, stack, owner) or ("", burner_of(stack, owner))
+
+    # What one party asks of one library has one fix. What is left may still add up by its burner.
+    small: list[Slice] = []
+    for pieces in grouped(work, lambda piece: request_of(piece.stack, piece.stack_owner)).values():
+        if case.is_worth_showing(pieces):
+            yield _describe(case, heaviest(pieces, burner) or "", pieces)
+        else:
+            small += pieces
+    for subject, pieces in grouped(small, burner).items():
+        if case.is_worth_showing(pieces):
+            yield _describe(case, subject, pieces)
+
+
+def _request(case: Case, stack: Stack, owner: ImportSpan | None) -> tuple[str, str] | None:
+    """Who asked for the work, and of which library. None if the asker did it all itself."""
+    if not (stack.python and (leg := case.routes.of_frames(owner, stack.python))):
+        return None
+    known = slow_call_in(case, leg)
+    spot = known[1] if known else asking_spot(case, leg)
+    if spot is None or not (known or spot.callee):
+        return None
+    asker = "own code" if case.own.has(spot.frame.file) else case.routes.package_of(spot.frame)
+    if known:
+        return asker, known[0].name
+    called = (frame for frame in reversed(leg.frames[: spot.depth]) if not _is_generated(frame))
+    return next(((asker, case.routes.package_of(frame)) for frame in called), None)
+
+
+def _is_generated(frame: Frame) -> bool:
+    return frame.file.startswith("<") and not frame.file.startswith("<frozen")
 
 
 def _burner(case: Case, stack: Stack, owner: ImportSpan | None) -> str:
@@ -48,7 +78,7 @@ def _burner(case: Case, stack: Stack, owner: ImportSpan | None) -> str:
     running = owner.name if owner else "__main__"
     entered_standard = None
     for frame in stack.python:
-        if frame.file.startswith("<") and not frame.file.startswith("<frozen"):
+        if _is_generated(frame):
             continue  # Generated code belongs to whoever made it.
         if frame == stack.body:
             break
@@ -85,13 +115,16 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
     is_one_module = total_ms(by_module[site.module]) > MAJORITY * whole
     caller = site.module if site.owner else "the program"
 
-    entry = f"{subject}.{function}"
-    known = (text for sign, text in ADVICE_BY_MECHANISM.items() if re.fullmatch(sign, entry))
-    advice = next(known, ADVICE)
+    fix = fix_of(case, slices)
+    is_one_line = fix is not None and total_ms(fix.spots) > MAJORITY * whole
+    call = call_name(case, fix.spot) if fix and is_one_line and fix.spot.callee else None
+    advice = ADVICE_BY_BURNER.get(subject) or repetition_advice(case, fix if is_one_line else None)
     if subject == "re" and total_ms(filter(_is_compiling_pattern, slices)) < MAJORITY * whole:
         advice = "The time goes in matching, not compiling. Check the pattern for backtracking."
     if not is_one_module:
-        title = f"{len(by_module)} modules keep {subject} busy"
+        title = f"{len(by_module)} modules keep {call or subject} busy"
+    elif call:
+        title = f"{caller} is busy in {call}"
     elif subject != site.module:
         title = f"{caller} keeps {subject} busy"
     else:

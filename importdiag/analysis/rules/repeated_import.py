@@ -75,6 +75,7 @@ def _describe(package: str, first: Process, payers: list[tuple[Process, float]])
         subject=package,
         count=len(payers),
         advice=advice,
+        fix_in="project",
         import_chain=chain_to(first.imports, index),
         evidence=[
             "The time is summed over processes, which may have run side by side.",

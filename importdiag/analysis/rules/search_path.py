@@ -42,7 +42,7 @@ SLOW_ENTRIES = {
 def find(case: Case) -> Iterator[Claim]:
     long_path = list(_long_sys_path(case))
     yield from long_path
-    yield from _slow_entries(case, {each for _, slices in long_path for each in slices})
+    yield from _slow_entries(case, {each for found in long_path for each in found.slices})
     yield from _slow_finders(case)
     yield from _long_library_path(case)
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from importdiag.analysis.advice.exiting import exit_handler
 from importdiag.analysis.blame import claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.module_names import standard_module
 from importdiag.model.units import duration
 
 HANDLERS, DESTRUCTORS, FREEING = "exit handlers", "native destructors", "freeing objects"
@@ -30,7 +32,9 @@ def find(case: Case) -> Iterator[Claim]:
     )
     finding, mostly = result.finding, next(iter(parts))
     if mostly == HANDLERS and (handler := heaviest(in_handlers, _handler)):
-        frame = next(each.stack.python[-1] for each in in_handlers if _handler(each) == handler)
+        stack = next(each.stack for each in in_handlers if _handler(each) == handler)
+        frame = exit_handler(stack.python)
+        result = result._replace(leg=case.routes.of_frames(None, stack.python))
         finding.module, finding.file, finding.line = (
             case.modules.of(frame.file),
             frame.file,
@@ -41,6 +45,9 @@ def find(case: Case) -> Iterator[Claim]:
         finding.advice = (
             "Make that exit handler quicker, or register it only when it has work to do."
         )
+        if standard_module(frame.file):
+            finding.fix_in = "project"
+            finding.advice = "Python itself cleans up here. Leave it less to close or delete."
     elif mostly == DESTRUCTORS and (
         caller := heaviest(parts[mostly], lambda s: s.stack.foreign[-1])
     ):
@@ -59,4 +66,5 @@ def _part(each: Slice) -> str:
 
 
 def _handler(each: Slice) -> tuple[str, str]:
-    return each.stack.python[-1].file, each.stack.python[-1].function
+    frame = exit_handler(each.stack.python)
+    return frame.file, frame.function

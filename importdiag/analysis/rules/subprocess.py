@@ -106,6 +106,8 @@ def _describe(
         site = site_of_call(case, next((c for c in spawns if c.subject == names[0]), spawns[0]))
     count = len(spawns) or len(names)
     others = f" and {counted(count - 1, 'other child', 'other children')}" if count > 1 else ""
+    if site.spread_over:
+        others = f" or the like ({counted(count, 'child', 'children')})"
 
     evidence = []
     child = heaviest(by_command.get(names[0], []), lambda each: child_waited_for(case, each))
@@ -139,8 +141,6 @@ def wording(actor: str, command: str, has_waited: bool = True) -> Wording:
 
 
 def _advice(site: Site, cause: Finding | None) -> str:
-    if any(frame.function == "find_library" for frame in site.stack.python):
-        return 'find_library runs programs. Name the library directly: CDLL("libfoo.so.1").'
     if cause and cause.mechanism == Mechanism.FULL_PIPE:
         return "The child's pipe is full. Read its output while it runs, as communicate() does."
     if cause and site.owner is None:

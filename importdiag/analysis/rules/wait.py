@@ -2,25 +2,40 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from importdiag.analysis.blame import Site, claim, site_of, site_of_call
+from importdiag.analysis.advice.exiting import name_of, thread_at_exit
+from importdiag.analysis.advice.fix_lines import asking_spot, fix_of, innermost_spot
+from importdiag.analysis.blame import Site, claim, site_of, site_of_call, spread_of
 from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
 from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.ledger.waits import is_for_the_gil, is_in_event_loop
 from importdiag.analysis.ledger.walks import system_call_of
-from importdiag.analysis.other_threads import other_threads_doing, thread_evidence
+from importdiag.analysis.lines.routes import Spot
+from importdiag.analysis.other_threads import busiest_thread, other_threads_doing, thread_evidence
 from importdiag.model.blocking import describe_blocked
-from importdiag.model.recording import ImportSpan
-from importdiag.model.report import Mechanism
+from importdiag.model.recording import Call, ImportSpan
+from importdiag.model.report import FixIn, Mechanism
 
 PIPE_WRITES = ("write", "writev", "sendto", "sendmsg")
 IDLE_CALLS = ("read", "futex", "poll", "ppoll", "epoll_wait", "epoll_pwait")
 MECHANISM_BY_CALL: dict[str | None, str] = {
     **dict.fromkeys(PIPE_WRITES, Mechanism.FULL_PIPE),
     **dict.fromkeys(IDLE_CALLS, Mechanism.IDLE),
+}
+FOR_ANY_THREAD = "Do not wait for that thread at start, but when its result is first needed."
+# By the standard library's function that the program waits in.
+ADVICE_BY_WAY_OF_WAITING = {
+    "threading.join": "Do not wait for that thread at start; join it when its result is needed.",
+    "concurrent.futures._base.result": "It is a pool's task. Ask for its result on first use.",
+    "concurrent.futures._base.__exit__": (
+        "Leaving a pool's with block waits for all its tasks. Keep the pool, and ask for each "
+        "result on first use."
+    ),
+    "queue.get": "Take from the queue on first use, or have that thread fill it sooner.",
 }
 
 
@@ -44,6 +59,9 @@ class _Verdict(NamedTuple):
     # Set where it is not the thing that the thread was blocked on.
     subject: str | None = None
     evidence: Sequence[str] = ()
+    fix: Spot | None = None
+    fix_in: FixIn | None = None
+    command: str | None = None
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -53,8 +71,16 @@ def find(case: Case) -> Iterator[Claim]:
         return kind, None if kind == "device" else each.subject, each.owner
 
     groups = grouped(case.with_cause("wait"), reason)
-    # The same short wait in many modules is one finding.
-    small = [each for its in groups.values() if not case.is_worth_showing(its) for each in its]
+    # The same wait in many modules is one finding, if each is short or none has most of the time.
+    alike = grouped(case.with_cause("wait"), lambda each: reason(each)[:2])
+    spread = {key for key, its in alike.items() if spread_of(grouped(its, reason).values())}
+    small = [
+        each
+        for key, its in groups.items()
+        if key[:2] in spread or not case.is_worth_showing(its)
+        for each in its
+    ]
+    small.sort(key=lambda each: each.start)
     for (kind, subject), slices in grouped(small, lambda each: reason(each)[:2]).items():
         if case.is_worth_showing(slices):
             for each in slices:
@@ -84,7 +110,7 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
     )
     verdict = VERDICTS.get(kind, _for_data)(wait)
     subject = verdict.subject or wait.subject
-    return claim(
+    result = claim(
         case,
         "wait",
         slices,
@@ -96,6 +122,8 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
         advice=verdict.advice,
         evidence=[*([f"In {wait.call}."] if wait.call else []), *verdict.evidence],
     )
+    result.finding.fix_in, result.finding.command = verdict.fix_in, verdict.command
+    return result._replace(fix=verdict.fix, knows_of_exit=kind == "lock" and not wait.subject)
 
 
 def sleep_wording(actor: str, is_repeated: bool = False) -> Wording:
@@ -112,33 +140,54 @@ def call_wording(actor: str, call: str | None) -> Wording:
 def _for_time(wait: _Wait) -> _Verdict:
     if wait.subject:
         return _for_path(wait)
-    if peers := _retried_connections(wait.case, wait.site, wait.slices):
-        return _Verdict(
-            f"{wait.actor} sleeps between attempts to reach {peers[0]}",
-            "Start that service first, or make the connection on first use.",
-            subject=peers[0],
-        )
-    return _Verdict(*sleep_wording(wait.actor, is_repeated=wait.turns > 1))
+    connections = _repeated_connections(wait.case, wait.site, wait.slices)
+    failures = Counter(call.subject for call in connections if call.has_connected is False)
+    successes = sum(bool(call.has_connected) for call in connections)
+    for peer, count in failures.most_common(1):
+        # A name with two addresses fails on the first each time that it succeeds on the second.
+        if successes <= 1 or count > successes:
+            return _Verdict(
+                f"{wait.actor} sleeps between attempts to reach {peer}",
+                "Start that service first, or make the connection on first use.",
+                subject=peer,
+                fix_in="environment",
+            )
+    fix = fix_of(wait.case, wait.slices, innermost_spot)
+    is_repeated = wait.turns > 1 and not wait.site.spread_over
+    return _Verdict(
+        *sleep_wording(wait.actor, is_repeated),
+        evidence=[f"Between the sleeps it connects to {call.subject}." for call in connections[:1]],
+        fix=fix.spot if fix else None,
+    )
 
 
 def _for_path(wait: _Wait) -> _Verdict:
     return _Verdict(
         f"{wait.actor} waits for {wait.subject}",
         "It keeps checking that path. Delete it if it is a stale lock, or supply it.",
+        fix_in="environment",
     )
 
 
 def _for_file_lock(wait: _Wait) -> _Verdict:
+    command = shlex.join(["fuser", "-v", wait.subject or ""])
     return _Verdict(
         f"{wait.actor} waits for the lock on {wait.subject}",
-        f"Find the process that holds it: fuser -v {wait.subject}",
+        f"Find the process that holds it, while it does: {command}",
+        fix_in="environment",
+        command=command,
     )
 
 
 def _for_lock(wait: _Wait) -> _Verdict:
     if wait.subject:
         return _for_path(wait)
-    return _Verdict(*_thread_wording(wait), evidence=thread_evidence(wait.case, wait.slices))
+    evidence = thread_evidence(wait.case, wait.slices)
+    # Where Python itself waits, the line to look at is the thread's.
+    frames = () if fix_of(wait.case, wait.slices) else busiest_thread(wait.slices)
+    leg = wait.case.routes.of_frames(None, frames)
+    fix = asking_spot(wait.case, leg) if leg else None
+    return _Verdict(*_thread_wording(wait), evidence=evidence, fix=fix)
 
 
 def _thread_wording(wait: _Wait) -> Wording:
@@ -150,19 +199,21 @@ def _thread_wording(wait: _Wait) -> Wording:
         advice = "Start that thread after the imports, or move its work to a process."
         return Wording(f"{wait.actor} waits for the GIL, held by {other}", advice)
     if heaviest(slices, lambda each: each.stage) == "shutdown":
-        advice = "Make it a daemon thread, or stop it before the program ends."
-        return Wording(f"exit waits for {other}", advice)
+        return thread_at_exit(case, wait.site.stack.python, other)
     if case.process.most_threads == 1 and not doing:
         advice = "No other thread could release it. Remove the wait, or shorten it."
         return Wording(f"{wait.actor} waits on a lock or an event", advice)
-    advice = "Do not wait for that thread at start; join it when its result is first needed."
+    called = (name_of(case, frame) for frame in reversed(wait.site.stack.python))
+    advice = next(filter(None, map(ADVICE_BY_WAY_OF_WAITING.get, called)), FOR_ANY_THREAD)
     return Wording(f"{wait.actor} waits for {other}", advice)
 
 
 def _for_device(wait: _Wait) -> _Verdict:
     advice = "Open the device on first use."
     if "nvidia" in (wait.subject or ""):
-        advice += " Persistence mode (nvidia-smi -pm 1) keeps the driver ready between programs."
+        advice += (
+            " Persistence mode (as root: nvidia-smi -pm 1) keeps the driver ready between programs."
+        )
     return _Verdict(f"{wait.actor} waits for the device {wait.subject or 'driver'}", advice)
 
 
@@ -219,11 +270,14 @@ VERDICTS: dict[str, Callable[[_Wait], _Verdict]] = {
 }
 
 
-def _retried_connections(case: Case, site: Site, slices: Sequence[Slice]) -> list[str]:
-    """The peers that were tried more than once, between the sleeps or by their line."""
+def _repeated_connections(case: Case, site: Site, slices: Sequence[Slice]) -> list[Call]:
+    """Those to peers that were tried more than once, between the sleeps or by their line."""
     thread = case.process.main_thread
     calls = [c for c in case.process.calls if c.kind == "connect" and c.thread == thread]
-    between = [call.subject for call in calls if slices[0].start < call.time < slices[-1].end]
     tries = Counter(call.subject for call in calls)
-    on_line = [call.subject for call in calls if call.stack.body == site.stack.body]
-    return [peer for peer in [*between, *on_line] if tries[peer] > 1]
+    return [
+        call
+        for call in calls
+        if tries[call.subject] > 1
+        if slices[0].start < call.time < slices[-1].end or call.stack.body == site.stack.body
+    ]

@@ -11,10 +11,13 @@ from urllib.parse import unquote
 
 from importdiag.capture.host.small_files import read_text
 from importdiag.model.environment import Distribution, TorchBuild
+from importdiag.model.paths import below_site_packages
+from importdiag.model.source_facts import Release
 
 METADATA = re.compile(r"([^-]+)(?:-([^-]+))?.*\.(?:dist|egg)-info$")
 CONDA_RECORD = re.compile(r"(.+)-([^-]+)-[^-]+\.json$")
 LOCAL_URL = re.compile(r'"url": *"file://([^"]+)"')
+LARGEST_RECORD = 1 << 23
 CONDA_NAMES = {"pytorch": "torch"}
 TORCH_SETTING = re.compile(r"^(__version__|cuda|hip|xpu)\b[^=\n]*= *['\"]([^'\"]+)['\"]", re.M)
 DRIVER_FILES = {
@@ -100,6 +103,22 @@ def _metadata_in(folders: Iterable[str]) -> Iterator[tuple[str, str | None, str]
 def packages_of_distribution(name: str, search_path: Iterable[str]) -> list[str]:
     found = (path for each, _, path in _metadata_in(search_path) if each == _normal(name))
     return sorted({package for metadata in found for package in _packages_of(metadata)})
+
+
+def release_of(file: str) -> Release | None:
+    """The distribution that installed this file."""
+    if not (relative := below_site_packages(file)):
+        return None
+    package = _normal(re.split(r"[/\\.]", relative)[0])
+    installed = list(_metadata_in([file.removesuffix(relative)]))
+    # Most are named after their package, which saves reading every list of files.
+    installed.sort(key=lambda each: (each[0] != package, package not in each[0]))
+    for name, version, metadata in installed:
+        listed = read_text(f"{metadata}/RECORD", LARGEST_RECORD)
+        is_owner = package in map(_normal, [name, *_packages_of(metadata)])
+        if f"\n{relative}," in f"\n{listed}" if listed else is_owner:
+            return Release(name, version or _version_in(metadata))
+    return None
 
 
 def local_sources(search_path: Iterable[str]) -> dict[str, str]:

@@ -7,14 +7,13 @@ import os
 import platform
 import re
 import sys
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from importdiag.capture.host.cpus import cpu_count, cpu_quota
 from importdiag.capture.host.distributions import imported_distributions, torch_build
 from importdiag.capture.host.mounts import read_mounts
-from importdiag.capture.host.small_files import read_text
+from importdiag.capture.host.small_files import PATIENCE_S, read_text, with_patience
 from importdiag.capture.launch.workspace import plain_environment
 from importdiag.model.environment import Environment
 from importdiag.model.imports import package_of
@@ -26,8 +25,6 @@ from importdiag.model.units import counted
 
 log = logging.getLogger(__name__)
 
-# The target may have hung on the very mount that holds its packages.
-PATIENCE_S = 3
 ALLOWED_VARIABLES = re.compile(
     r"PYTHON(PATH|HOME|DONTWRITEBYTECODE|PYCACHEPREFIX|OPTIMIZE|NOUSERSITE|USERBASE|SAFEPATH|MALLOC"
     r"|DEVMODE|TRACEMALLOC|_GIL|_JIT|_LAZY_IMPORTS|_FROZEN_MODULES)"
@@ -56,10 +53,7 @@ def describe_environment(report: Report, settings: Settings) -> Environment:
         with _leaving_out("installation"):
             _describe_installation(environment, report)
 
-    reader = threading.Thread(target=describe, daemon=True)
-    reader.start()
-    reader.join(PATIENCE_S)
-    if reader.is_alive():
+    if not with_patience(describe):
         log.info("gave up reading the environment's files after %d s", PATIENCE_S)
     return environment
 

@@ -3,6 +3,19 @@
 from __future__ import annotations
 
 import os
+import threading
+from collections.abc import Callable
+
+# The target may have hung on the very mount that holds its packages.
+PATIENCE_S = 3
+
+
+def with_patience(read: Callable[[], None]) -> bool:
+    """Returns False if it is still reading after `PATIENCE_S`. It is then left to itself."""
+    reader = threading.Thread(target=read, daemon=True)
+    reader.start()
+    reader.join(PATIENCE_S)
+    return not reader.is_alive()
 
 
 def read_text(path: str | os.PathLike[str], limit: int = 1 << 16) -> str:

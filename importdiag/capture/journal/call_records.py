@@ -14,6 +14,7 @@ class CallRecords:
         self.decoder = decoder
         self._listings: dict[int, Listing] = {}
         self._lookups: dict[int, Span] = {}
+        self._connections: dict[int, Call] = {}
 
     def _add(
         self, kind: CallKind, time: int, thread: int, subject: str, python: str, native: str
@@ -31,7 +32,14 @@ class CallRecords:
     def on_connect(
         self, time: int, thread: int, peer: str, inode: int, python: str, native: str
     ) -> None:
-        self._add("connect", time, thread, peer, python, native).inode = inode or None
+        call = self._connections[inode] = self._add("connect", time, thread, peer, python, native)
+        call.inode = inode or None
+        # An audit event does not say how the call ends.
+        call.has_connected = False if self.process.has_hooks else None
+
+    def on_connected(self, time: int, thread: int, inode: int) -> None:
+        if call := self._connections.pop(inode, None):
+            call.has_connected = True
 
     def on_sleep(self, time: int, thread: int, subject: str, python: str, native: str) -> None:
         self._add("sleep", time, thread, subject, python, native)

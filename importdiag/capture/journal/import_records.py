@@ -43,6 +43,7 @@ class ImportRecords:
         self._open: dict[int, list[Span]] = defaultdict(list)
         self._finders: list[str] = []
         self._site_hook: Span | None = None
+        self.is_starting_up = True
 
     def _begin(self, span: Span) -> None:
         span.ended = False
@@ -70,6 +71,7 @@ class ImportRecords:
             for span in spans:
                 span.end, span.ended = time, True
         self._open.clear()
+        self.is_starting_up = True
 
     def on_import(self, time: int, thread: int, name: str, asked_by: str) -> None:
         if name in ("sitecustomize", "usercustomize"):
@@ -84,7 +86,7 @@ class ImportRecords:
         if not isinstance(span, ImportSpan):
             return
         span.error = error or None
-        is_hook = name in ("sitecustomize", "usercustomize") and self.process.main_start is None
+        is_hook = name in ("sitecustomize", "usercustomize") and self.is_starting_up
         if is_hook and span.origin:
             self.process.spans.append(Span("site-hook", span.origin, thread, span.start, time))
 
@@ -107,10 +109,13 @@ class ImportRecords:
         name: str,
         origin: str,
         asked_at: list[int],
+        loader: str,
     ) -> None:
         turns = list(zip(self._finders, pairwise([*asked_at, time]), strict=False))
         span = FindSpan("find", name, thread, start, time, origin=origin or None)
         span.by_finder = tuple((finder, end - begin) for finder, (begin, end) in turns)
+        if loader and not loader.startswith((*STANDARD_FINDERS, "zipimport.")):
+            span.loader = loader
         if "." not in name:
             span.search_path = self.process.search_path
         self.process.cpu_clocks[thread].append((span.start, start_cpu))

@@ -53,6 +53,7 @@ class ProcessRecords:
         self._observer_start: int | None = None
         self._exec_time: int | None = None
         self._run_at = 0
+        self._start_up: Span | None = None
         parts = (LoaderRecords(self.process, self.decoder), CallRecords(self.process, self.decoder))
         self._handlers: dict[str, Callable[..., None]] = {
             name[3:].replace("_", "-"): getattr(part, name)
@@ -129,7 +130,8 @@ class ProcessRecords:
             # Python has replaced itself. The timeline goes on, with a second start-up.
             since = self._exec_time or self.last_time
             self._imports.end_all(since)
-            process.spans.append(Span("start-up", "", thread, since, time))
+            self._start_up = Span("start-up", "", thread, since, time)
+            process.spans.append(self._start_up)
             process.finished = None
         else:
             process.was_forked, process.main_start = False, None
@@ -139,6 +141,7 @@ class ProcessRecords:
     def on_forked(self, time: int, thread: int, *description: Any) -> None:
         self._describe(thread, *description)
         self.process.was_forked, self.process.main_start = True, time
+        self._imports.is_starting_up = False
 
     def _describe(
         self,
@@ -177,7 +180,9 @@ class ProcessRecords:
 
     def on_main(self, time: int, thread: int) -> None:
         self._imports.end_site_hook(time)
-        self._run_at = time
+        self._imports.is_starting_up, self._run_at = False, time
+        if self._start_up:
+            self._start_up.end, self._start_up = time, None
         self.process.main_start = self.process.main_start or time
 
     def on_script_compiled(self, time: int, thread: int, path: str) -> None:

@@ -70,6 +70,7 @@ RECORDS: dict[str, Fields] = {
     "spawn": {"command": str, **_STACKS},
     "shell": {"line": str, **_STACKS},
     "connect": {"peer": str, "inode": int, **_STACKS},
+    "connected": {"inode": int},
     "resolve": {"host": str, **_STACKS},
     "resolved": {},
     "sleep": {"subject": str, **_STACKS},
@@ -94,7 +95,7 @@ RECORDS: dict[str, Fields] = {
     "by-hand": {"origin": str},
     "path": {"entries": str},
     "finders": {"names": items},
-    "find": {**_BEGUN, "name": str, "origin": str, "asked_at": _numbers},
+    "find": {**_BEGUN, "name": str, "origin": str, "asked_at": _numbers, "loader": str},
     "bytecode": _BEGUN,
     "compile": {"path": str, "cache": str, "was_stale": _flag, "may_write": _flag},
     # `begin` opens the spans in PLAIN_SPANS, and `end` closes those and a compile.

@@ -12,6 +12,7 @@ from statistics import median_low
 from rich.text import Text
 
 from importdiag.model.report import Job, Process, Report, Syscalls, Thread
+from importdiag.model.target import Target
 from importdiag.model.units import counted, duration
 from importdiag.output.terminal.screen import arrows, fitted, line, wrapped
 from importdiag.output.text import STATUS_WORDS, place, short_path, straggler_cause, trail
@@ -125,20 +126,36 @@ def job_lines(job: Job | None, width: int) -> Iterator[Text]:
 
 
 def pointer_lines(report: Report, width: int) -> list[Text]:
-    """The last line of a report that has fixes to try."""
-    if report.experiments or not report.candidates or not report.target:
+    """The last lines of a report: the commands that follow from it."""
+    if report.experiments or not report.target:
         return []
-    target = report.target
-    words = ["--", *target.command] if target.command else target.modules
-    python = report.python.path
-    is_usual = target.command or not python or _is_default(python)
-    options = [] if is_usual else ["--python", short_path(python or "")]
-    typed = shlex.join([*options, *(words or ["-c", target.code or ""])])
-    lead = f"Try up to {counted(report.candidates, 'fix', 'fixes')}: "
-    command = f"importdiag whatif {typed}"
-    if len(lead + command) > width or "\n" in command:
-        command = "importdiag whatif, with the same arguments"
+    rows = []
+    if any(finding.fix_in == "dependency" for finding in report.findings):
+        rows += _pointer("For maintainers: ", "bundle", report, width)
+    if report.candidates:
+        lead = f"Try up to {counted(report.candidates, 'fix', 'fixes')}: "
+        rows += _pointer(lead, "whatif", report, width)
+    return rows
+
+
+def _pointer(lead: str, name: str, report: Report, width: int) -> list[Text]:
+    command = shlex.join(["importdiag", name, *_arguments(report)])
+    if len(lead + command) > width or not command.isprintable():
+        return [line(lead, "give the same target and options to ", (f"importdiag {name}", "bold"))]
     return [line(lead, (command, "bold"))]
+
+
+def _arguments(report: Report) -> Iterator[str]:
+    """Those that say what to run, and for how long."""
+    target, python = report.target or Target(), report.python.path
+    if python and not (target.command or _is_default(python)):
+        yield from ("--python", short_path(python))
+    if text := report.until_text:
+        yield from [f"--until={text}"] if text.startswith("-") else ["--until", text]
+    if report.until_port:
+        yield from ("--until-port", str(report.until_port))
+    yield from ["--", *target.command] if target.command else target.modules
+    yield from () if target.code is None else ("-c", target.code)
 
 
 def _is_default(python: str) -> bool:

@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from importdiag.model.imports import chain_to, children_by_parent
-from importdiag.model.report import Import, Process, Report
+from importdiag.model.report import Import, Line, Process, Report
 from importdiag.model.units import counted, duration
 from importdiag.output.terminal.screen import fitted, line, wrapped
 from importdiag.output.text import place
+from importdiag.output.verdict import what_it_does
 
 DEEPEST_INDENT = 20
+NOTABLY_MORE = 1.05
 
 
 def tree_lines(process: Process, width: int, from_ms: float | None) -> Iterator[Text]:
@@ -31,8 +33,10 @@ def tree_lines(process: Process, width: int, from_ms: float | None) -> Iterator[
         shown += 1
         cause = row.ledger[0].cause if row.ledger else ""
         figures = f"{duration(row.total_ms):>8}{duration(row.self_ms):>9}  {cause:<12}"
-        guides = ("│ " * min(depth, DEEPEST_INDENT), "dim")
-        yield fitted(line(figures, guides, row.name, (_remark(row), "dim")), width)
+        # The name is never cut: the guides give way first, and then the line runs over.
+        levels = min(depth, DEEPEST_INDENT, max(0, width - len(figures + row.name)) // 2)
+        named = line(figures, ("│ " * levels, "dim"), row.name)
+        yield fitted(line(named, (_remark(row), "dim")), max(width, named.cell_len))
         stack += [(child, depth + 1) for child in reversed(children[index])]
     if hidden := len(imports) - shown:
         more = (
@@ -66,6 +70,7 @@ def _chain(process: Process, index: int, is_main: bool, width: int) -> Iterator[
     yield from wrapped(
         f"{row.name} {outcome} {duration(row.total_ms)}{where}:", width, style="bold"
     )
+    own = None if row.line_index is None else process.lines[row.line_index]
     for step in chain_to(process.imports, index):
         asker = place(step.file, step.line) or ("the interpreter" if row.at_start_up else "")
         yield line("   ", (asker, "cyan"), " imports " if asker else "", step.module)
@@ -73,3 +78,44 @@ def _chain(process: Process, index: int, is_main: bool, width: int) -> Iterator[
         yield line(
             (f"   That line is in {row.function}(), so it ran only when that was called.", "dim")
         )
+    parts = _outermost_parts(process, row.name)
+    if (whole := sum(part.total_ms for part in parts)) > NOTABLY_MORE * row.total_ms:
+        later = counted(len(parts) - 1, "more part")
+        yield from wrapped(f"With {later} of it that came later, it took {duration(whole)}.", width)
+    if own:
+        call = f" ({own.call})" if own.call else ""
+        yield from wrapped(
+            f"Your line is {place(own.file, own.line)}{call}. In all it brought "
+            f"{duration(_brought_ms(process, own))}: it {what_it_does(own)}.",
+            width,
+            style="bold",
+        )
+
+
+def _outermost_parts(process: Process, module: str) -> list[Import]:
+    """The imports of the module and its submodules that are not beneath another such."""
+    parts: list[Import] = []
+    covered: set[int | None] = set()
+    for index, row in enumerate(process.imports):
+        if row.parent_index in covered:
+            covered.add(index)
+        elif f"{row.name}.".startswith(f"{module}."):
+            covered.add(index)
+            parts.append(row)
+    return parts
+
+
+def _brought_ms(process: Process, own: Line) -> float:
+    """A line's own time leaves out that of the own lines in the modules that it imports."""
+    rows = [
+        it
+        for it in process.imports
+        if it.line_index is not None and process.lines[it.line_index] is own
+    ]
+    nested = {id(row) for row in rows}
+    outermost = (
+        it
+        for it in rows
+        if it.parent_index is None or id(process.imports[it.parent_index]) not in nested
+    )
+    return max(own.ms, sum(row.total_ms for row in outermost))

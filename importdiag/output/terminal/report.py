@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from rich.text import Text
 
 from importdiag.model.imports import self_ms_by_package
-from importdiag.model.report import Finding, Process, Report
+from importdiag.model.report import Process, Report
 from importdiag.model.units import counted, duration, share, shortened
 from importdiag.output.terminal.details import (
     job_lines,
@@ -19,31 +18,35 @@ from importdiag.output.terminal.details import (
     stack_lines,
     syscall_lines,
 )
+from importdiag.output.terminal.findings import finding_lines, findings_rows
+from importdiag.output.terminal.own_lines import own_line_rows
 from importdiag.output.terminal.screen import (
     SIDE_BLOCKS,
     SIDE_STYLES,
-    arrows,
+    cut_from_left,
     fitted,
     line,
     wrapped,
 )
 from importdiag.output.text import (
-    NOTHING_STANDS_OUT,
     STATUS_WORDS,
     error_line,
     headline_of,
     ms_by_cause,
     ms_by_side,
     short_path,
-    trail,
 )
+from importdiag.output.verdict import opens_with_lines, timing_of
 
-SCREEN_HEIGHT = 23  # The prompt takes the last line of 24.
-# How many findings are explained, and how many rows the tables have, from roomy to tight.
-LAYOUTS: list[tuple[int, int | None]] = [(5, 6), (4, 6), (3, 6), (3, 5), (2, 6), (2, 4), (1, 4)]
+SCREEN_HEIGHT = 29  # The prompt takes the last line of 30.
+# How many own lines, explained findings and rows of the tables there are, from roomy to tight.
+LAYOUTS: list[tuple[int | None, int | None, int | None]] = [
+    (5, 5, 6), (5, 4, 6), (4, 4, 4), (4, 3, 6), (4, 3, 4), (3, 3, 3), (3, 3, 0), (3, 2, 3),
+    (3, 2, 0), (3, 1, 3), (2, 1, 0), (1, 1, 0),
+]  # fmt: skip
+MOST_LINES_OF_ALL = 30
 # Shares of the run.
 SYSTEM_NAMED_FROM, UNATTRIBUTED_NAMED_FROM = 0.05, 0.03
-INDENT = "   "
 BLANK = Text()
 
 
@@ -61,10 +64,12 @@ def report_lines(
         *pointer_lines(report, width),
     ]
     room = SCREEN_HEIGHT - len(opening + first_run + closing)
-    for explained, rows in [(len(report.findings), None)] if everything else LAYOUTS:
-        findings = _findings(report, explained, width, everything)
-        tables = _tables(report, width, rows)
-        if len(findings + tables) <= room:
+    for most_lines, explained, rows in [(MOST_LINES_OF_ALL, None, None)] if everything else LAYOUTS:
+        own = list(own_line_rows(report.main, width, most_lines))
+        findings = findings_rows(report, width, explained)
+        verdict = own + findings if _lines_lead(report) else findings + own
+        tables = _tables(report, width, rows) if rows != 0 else _unattributed(report)
+        if len(verdict + tables) <= room:
             break
     extras = [
         *stack_lines(report.main, width, everything),
@@ -74,7 +79,7 @@ def report_lines(
     return [
         *job_lines(report.job, width),
         *opening,
-        *findings,
+        *verdict,
         *extras,
         *first_run,
         *tables,
@@ -82,26 +87,43 @@ def report_lines(
     ]
 
 
+def _lines_lead(report: Report) -> bool:
+    """Of a target that was stopped, the first thing to know is where."""
+    return opens_with_lines(report.main) and not report.main.threads
+
+
+def _unattributed(report: Report) -> list[Text]:
+    """Time that is not explained is named even where the tables have no room."""
+    ms = sum(row.ms for row in report.ledger if row.cause == "unattributed")
+    text = f"{duration(ms)} ({share(ms, report.wall_ms)}) is unattributed."
+    return [line(text)] if ms > UNATTRIBUTED_NAMED_FROM * report.wall_ms else []
+
+
 def _headline(report: Report, width: int) -> Iterator[Text]:
     sides = ms_by_side(report.ledger)
-    figures = line("  ", (duration(report.wall_ms), "bold"))
+    figures = line("  ", (timing_of(report), "bold"))
     if report.status != "ok":
         figures = line(figures, "  ", (STATUS_WORDS[report.status], "bold red"))
+    shares = line()
     for side, ms in sides.items():
         # A log tells nothing of the sides.
         if sides["python"] + sides["native"] and (
             side != "system" or ms > SYSTEM_NAMED_FROM * report.wall_ms
         ):
             label = f"{'Python' if side == 'python' else side} {share(ms, report.wall_ms)}"
-            figures = line(figures, "  ", (label, SIDE_STYLES[side]))
+            shares = line(shares, "  ", (label, SIDE_STYLES[side]))
     name = shortened(headline_of(report), width - len(figures))
-    first = line((name, "bold"), figures)
+    first, second = line((name, "bold"), figures), line()
+    if len(first + shares) <= width:
+        first += shares
+    elif shares:
+        second = line(shares[2:], "  ")
 
     python = " ".join(filter(None, [_interpreter(report.python.path), report.python.version]))
-    is_beside = len(first) + 2 + len(python) <= width
+    is_beside = not second and len(first) + 2 + len(python) <= width
     yield line(fitted(first, width - len(python)), (python, "dim")) if is_beside else first
     if not is_beside:
-        yield line((arrows([python], width), "dim"))
+        yield line(second, (cut_from_left(python, width - len(second)), "dim"))
     if len(report.runs) > 1:
         later = [run.wall_ms for run in report.runs[1:]]
         yield line(
@@ -122,56 +144,6 @@ def _interpreter(path: str | None) -> str | None:
         if shown.startswith(home) and len(home) > 2
         else shown
     )
-
-
-def _findings(report: Report, explained: int, width: int, with_evidence: bool) -> list[Text]:
-    if not report.findings:
-        is_judged = report.status == "ok" and report.main.instrumented
-        return [line((NOTHING_STANDS_OUT, "green")), BLANK] if is_judged else []
-    lines = []
-    for number, finding in enumerate(report.findings[:explained], 1):
-        lines += finding_lines(str(number), finding, report.wall_ms, width, with_evidence)
-    if rest := report.findings[explained:]:
-        lines.append(line(INDENT, (_in_brief(rest, width - len(INDENT)), "dim")))
-    return [*lines, BLANK]
-
-
-def _in_brief(findings: Sequence[Finding], width: int) -> str:
-    by_kind: dict[str, float] = defaultdict(float)
-    for finding in findings:
-        by_kind[finding.kind] += finding.ms
-    ranked = sorted(by_kind.items(), key=lambda item: -item[1])
-    kinds = [f"{kind} {duration(ms)}" for kind, ms in ranked]
-    for named in range(len(kinds), 0, -1):
-        text = "Also: " + ", ".join([*kinds[:named], *["…"] * (named < len(kinds))])
-        if len(text) <= width:
-            break
-    return text
-
-
-def finding_lines(
-    label: str, finding: Finding, wall_ms: float, width: int, with_evidence: bool
-) -> list[Text]:
-    figures = f"{duration(finding.ms):>7} {share(finding.ms, wall_ms):>4}  "
-    lead = line(f"{label:<2}", (figures, f"bold {SIDE_STYLES[finding.side]}"))
-    room = width - len(lead) - len(finding.kind) - 2
-    first, *rest = wrapped(finding.title, room, style="bold") or [BLANK]
-    lines = [
-        line(
-            lead, fitted(first, room) if len(first) <= room else first, "  ", (finding.kind, "dim")
-        ),
-        *wrapped(" ".join(row.plain for row in rest), width, " " * len(lead), "bold"),
-    ]
-    if steps := trail(finding):
-        lines.append(line(INDENT, (arrows(steps, width - len(INDENT)), "cyan")))
-    # What a child spent its time on is the real answer to why its parent waited.
-    is_essential = finding.child_kind is not None
-    for evidence in finding.evidence[: None if with_evidence else int(is_essential)]:
-        lines += wrapped(evidence, width, INDENT, "dim")
-    if with_evidence and len(finding.import_chain) > 1:
-        chain = arrows([step.module for step in finding.import_chain], width - len(INDENT) - 9)
-        lines.append(line(INDENT, (f"Imports: {chain}", "dim")))
-    return [*lines, *wrapped(finding.advice, width, INDENT)]
 
 
 def _first_run(report: Report, width: int) -> Iterator[Text]:

@@ -6,6 +6,7 @@ import codecs
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import TextIO
 
 from rich.console import Console
@@ -22,6 +23,8 @@ ASCII = str.maketrans({"█": "#", "▒": "=", "░": ".", "→": ">", "…": "~
 
 # A count such as "(628 modules)" is not split. printable() leaves no NUL of the text's own.
 SHORT_BRACKET, NO_BREAK = re.compile(r"\(\d[\d,]* \w+\)"), "\0"
+# As shlex quotes it.
+SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 
 Part = str | tuple[str, str] | Text
 
@@ -56,16 +59,35 @@ def wrapped(text: str, width: int, indent: str = "", style: str = "") -> list[Te
     return [line(indent, (row.replace(NO_BREAK, " "), style)) for row in rows]
 
 
-def arrows(steps: Sequence[str], width: int) -> str:
-    """Joins the steps, leaving out middle ones until they fit."""
-    kept, hidden = list(steps), 0
+def cut_from_left(text: str, width: int) -> str:
+    """The end of a path or a dotted name says most."""
+    return text if len(text) <= width else "…" + text[len(text) + 1 - max(2, width) :]
+
+
+def arrows(steps: Sequence[str], width: int, kept: Sequence[str] = ()) -> str:
+    """Joins the steps, leaving out middle ones until they fit. `kept` go last, its first never."""
+    shown = list(range(len(steps)))
     while True:
-        middle = (len(kept) + 1) // 2
-        text = " → ".join([*kept[:middle], *["…"] * bool(hidden), *kept[middle:]])
-        if len(text) <= width or len(kept) <= 1:
-            return text if len(text) <= width else "…" + kept[0][1 - width :]
-        del kept[max(1, (len(kept) - 1) // 2)]
-        hidden += 1
+        parts: list[str] = []
+        for before, position in pairwise([-1, *shown]):
+            parts += [*["…"] * (position - before > 1), steps[position]]
+        text = " → ".join(parts)
+        if len(text) <= width or len(shown) <= 1:
+            return text if len(text) <= width else cut_from_left(steps[shown[0]], width)
+        free = [position for position in shown if steps[position] not in kept]
+        middle = [position for position in free if position not in (shown[0], shown[-1])]
+        spare = [position for position in shown if steps[position] not in kept[:1]] or shown
+        shown.remove(middle[(len(middle) - 1) // 2] if middle else (free or spare)[-1])
+
+
+def command_rows(command: str, width: int, indent: str = "") -> list[Text]:
+    """A long one is continued with backslashes, so that it can still be pasted into a shell."""
+    rows = [indent]
+    for word in SHELL_WORD.findall(command):
+        if rows[-1].strip() and len(f"{rows[-1]}{word} \\") > width:
+            rows[-1:] = [f"{rows[-1]}\\", f"{indent}  "]
+        rows[-1] += f"{word} "
+    return [line((row.rstrip(), "bold")) for row in rows]
 
 
 class Screen:

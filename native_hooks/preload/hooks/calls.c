@@ -47,8 +47,21 @@ static void record_peer(int64_t inode, const void *address, size_t size) {
 }
 
 HOOK(int, connect, int socket, const void *address, socklen_t size) {
-    if (observing && address) record_peer(inode_of(socket), address, size);
-    return REAL(connect)(socket, address, size);
+    if (!(observing && address)) return REAL(connect)(socket, address, size);
+    int64_t inode = inode_of(socket);
+    record_peer(inode, address, size);
+    int result = REAL(connect)(socket, address, size);
+    if (result == 0) record_connected(inode);
+    return result;
+}
+
+/* This is how a program learns that a non-blocking connect has succeeded. */
+HOOK(int, getsockopt, int socket, int level, int option, void *value, socklen_t *size) {
+    int result = REAL(getsockopt)(socket, level, option, value, size);
+    bool gave_error = result == 0 && level == SOL_SOCKET && option == SO_ERROR;
+    if (observing && gave_error && *size == sizeof(int) && !__builtin_memcmp(value, &(int){0}, sizeof(int)))
+        record_connected(inode_of(socket));
+    return result;
 }
 
 /* Of a run of datagrams through one socket, the first. */

@@ -1,0 +1,101 @@
+"""Finds the line to change: where the code that asked for the work calls the code that does it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from importdiag.analysis.advice.slow_calls import SlowCall, cheap_form, slow_call_in
+from importdiag.analysis.case import Case, grouped, heaviest
+from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
+from importdiag.analysis.lines.call_names import usual_spot
+from importdiag.analysis.lines.routes import Leg, Spot
+from importdiag.analysis.module_names import standard_module
+
+# A line with less of a finding's time than this is only one among many, unless its file has most.
+LEAST_SHARE = 0.25
+
+
+class Fix(NamedTuple):
+    spot: Spot
+    # The finding's time that passes through that line, whoever called it.
+    spots: dict[Slice, Spot]
+    # The advice on a well-known slow call.
+    cheap_form: str | None = None
+
+
+def asking_spot(case: Case, leg: Leg) -> Spot | None:
+    """The innermost line of the code that asked: own code, or else the package being imported."""
+    frames, own = leg.frames, leg.own if leg.own and leg.own.leg is leg else None
+    if own and own.frame not in case.routes.runners:
+        return own
+    depths = [
+        depth
+        for depth, frame in enumerate(frames[: own.depth if own else None])
+        if not (frame.file.startswith("<") or case.own.is_launcher(frame.file))
+    ]
+    outside = [depth for depth in depths if not standard_module(frames[depth].file)]
+    # The standard library asks for work only in its own modules' bodies.
+    candidates = outside or (depths if leg.outer else [])
+    if not candidates:
+        return None
+    asker = case.routes.package_of(frames[candidates[-1]])
+    return next(Spot(leg, at) for at in candidates if case.routes.package_of(frames[at]) == asker)
+
+
+def innermost_spot(case: Case, leg: Leg) -> Spot | None:
+    """For work that is itself the fault, as a sleep is."""
+    for depth, frame in enumerate(leg.frames):
+        if not (frame.file.startswith("<") or standard_module(frame.file)):
+            return Spot(leg, depth)
+    return asking_spot(case, leg)
+
+
+def leg_of(case: Case, piece: Slice) -> Leg | None:
+    """None if only the module is known, and not its line."""
+    if piece.stack.python:
+        return case.routes.of_frames(piece.stack_owner, piece.stack.python)
+    return case.routes.of(piece) if piece.phase else None
+
+
+def fix_of(
+    case: Case, pieces: Sequence[Slice], pick: Callable[[Case, Leg], Spot | None] = asking_spot
+) -> Fix | None:
+    by_leg = grouped(pieces, lambda piece: leg_of(case, piece))
+    seen_ms = sum(map(total_ms, by_leg.values()))
+    known: dict[SlowCall, dict[Slice, Spot]] = {}
+    spots: dict[Slice, Spot] = {}
+    for leg, its_pieces in by_leg.items():
+        if found := slow_call_in(case, leg):
+            known.setdefault(found[0], {}).update(dict.fromkeys(its_pieces, found[1]))
+        if spot := pick(case, leg):
+            spots.update(dict.fromkeys(its_pieces, spot))
+    for call, its_spots in known.items():
+        is_most = total_ms(its_spots) > MAJORITY * seen_ms
+        if is_most and (advice := cheap_form(case, call, list(its_spots))):
+            return _costliest(its_spots)._replace(cheap_form=advice)
+    if not spots:
+        return None
+    fix = _costliest(spots)
+    in_file = total_ms(
+        piece for piece, spot in spots.items() if spot.frame.file == fix.spot.frame.file
+    )
+    stands_out = total_ms(fix.spots) >= LEAST_SHARE * seen_ms or in_file > MAJORITY * seen_ms
+    return fix if stands_out else None
+
+
+def _costliest(spots: dict[Slice, Spot]) -> Fix:
+    place = heaviest(spots, lambda piece: spots[piece].place)
+    on_line = {piece: spot for piece, spot in spots.items() if spot.place == place}
+    by_caller = grouped(on_line, lambda piece: _callers(on_line[piece]))
+    usual = usual_spot({piece: on_line[piece] for piece in next(iter(by_caller.values()))})
+    return Fix(usual, on_line)
+
+
+def _callers(spot: Spot) -> tuple[object, ...]:
+    return (spot.leg.outer, *spot.leg.frames[spot.depth + 1 :])
+
+
+def count_callers(fix: Fix) -> int:
+    """A lower bound, as only the sampled ones are known."""
+    return len({_callers(spot) for spot in fix.spots.values()})

@@ -1,0 +1,118 @@
+"""Tells the time of a third party's finder or loader from that of the modules that it imports."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cache
+from itertools import takewhile
+from typing import NamedTuple
+
+from importdiag.analysis.ledger.import_tree import ImportTree
+from importdiag.analysis.ledger.timeline import Slice
+from importdiag.analysis.module_names import ModuleNames, standard_module
+from importdiag.model.imports import package_of
+from importdiag.model.paths import absolute_path, search_entry_of
+from importdiag.model.recording import FindSpan, ImportSpan, ProcessRecording
+from importdiag.model.stack import Frame, body_of
+
+# Python's own loader calls these while it gets a module's code, so a hook's time in them lies
+# within that phase.
+CODE_METHODS = ("source_to_code", "get_data", "set_data", "path_stats")
+LOADER_METHODS = ("exec_module", "create_module", "load_module", "get_code", *CODE_METHODS)
+
+
+class Hooked(NamedTuple):
+    package: str
+    # The module that the hook was working on, if that is known.
+    module: ImportSpan | None
+
+
+def hooked_time(
+    process: ProcessRecording, imports: ImportTree, modules: ModuleNames, timeline: Sequence[Slice]
+) -> dict[Slice, Hooked]:
+    @cache
+    def hook_in(
+        frames: tuple[Frame, ...], span: ImportSpan | None, methods: tuple[str, ...]
+    ) -> str | None:
+        method = _method_in(frames, span, methods)
+        return package_of(modules.of(method.file)) if method else None
+
+    # What a hook imports in order to patch a module is the hook's too.
+    brought_in: dict[ImportSpan | None, Hooked] = {}
+    for span, parent in imports.parents.items():
+        package = hook_in(span.asked_by, parent, LOADER_METHODS)
+        if parent in brought_in:
+            brought_in[span] = brought_in[parent]
+        elif package and parent and _has_a_body(parent):
+            brought_in[span] = Hooked(package, parent)
+
+    hooked: dict[Slice, Hooked] = {}
+    for piece in timeline:
+        package, module = None, piece.stack_owner
+        if piece.phase is None and piece.stack.python:
+            package = hook_in(piece.stack.python, module, LOADER_METHODS)
+        elif piece.phase_kind in ("bytecode", "compile"):
+            package = hook_in(_stack_in_phase(process, piece), module, CODE_METHODS)
+        if found := brought_in.get(piece.owner) or (package and Hooked(package, module)):
+            hooked[piece] = found
+
+    packages = {each.package for each in hooked.values()} | _takers(process)
+    for piece in timeline if packages else ():
+        finder = piece.phase.name if piece.phase and piece.phase_kind == "finder" else ""
+        # An editable install's finder is a part of the search path.
+        if package_of(finder) in packages and "editable" not in finder.lower():
+            hooked.setdefault(piece, Hooked(package_of(finder), piece.owner))
+    return {
+        piece: each
+        for piece, each in hooked.items()
+        if piece.cause not in ("observer", "scheduler")
+    }
+
+
+def _has_a_body(span: ImportSpan) -> bool:
+    """An extension's imports, or an alias's, would look like those of a hook around it."""
+    return (span.origin or "").endswith((".py", ".pyc"))
+
+
+def _method_in(
+    frames: Sequence[Frame], span: ImportSpan | None, methods: Sequence[str]
+) -> Frame | None:
+    """The innermost loader's method that is doing its own work, and not running a module."""
+    asked_by = span.asked_by if span else ()
+    is_around_a_body = bool(asked_by) and body_of(tuple(frames)) == body_of(asked_by)
+    for frame in takewhile(lambda frame: not (frame.is_body or frame in asked_by), frames):
+        # Outside an import only this name is telling. pytest can call it by itself.
+        is_method = frame.function in methods and (
+            is_around_a_body or frame.function == "exec_module"
+        )
+        if is_method and not standard_module(frame.file):
+            return frame
+    return None
+
+
+def _stack_in_phase(process: ProcessRecording, piece: Slice) -> tuple[Frame, ...]:
+    """The ledger attaches no samples to these phases."""
+    if piece.stack.python or not piece.phase:
+        return piece.stack.python
+    position = bisect_left(process.samples, piece.end, key=lambda sample: sample.time)
+    nearest = reversed(process.samples[max(0, position - 1) : position + 1])
+    within = (each for each in nearest if piece.phase.start <= each.time <= piece.phase.end)
+    return next((sample.stack.python for sample in within), ())
+
+
+def _takers(process: ProcessRecording) -> set[str]:
+    """The packages that load modules, or answer for those that Python would have found itself.
+    A finder that only searches is a matter of the search path."""
+    packages = set()
+    for search in (span for span in process.spans if isinstance(span, FindSpan) and span.origin):
+        if search.loader:
+            packages.add(package_of(search.loader))
+        finder = search.by_finder[-1][0] if search.by_finder else "_frozen_importlib"
+        if not finder.startswith(("_frozen_importlib", "importlib.")):
+            home = absolute_path(search_entry_of(search.name, search.origin or ""), process.folder)
+            if search.loader or home in (
+                absolute_path(each, process.folder) for each in search.search_path
+            ):
+                packages.add(package_of(finder))
+    return packages

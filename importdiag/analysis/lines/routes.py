@@ -1,0 +1,191 @@
+"""Joins a stack, which ends at a module's body, to the lines that imported that module."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from importdiag.analysis.ledger.import_tree import ImportTree
+from importdiag.analysis.ledger.timeline import Slice
+from importdiag.analysis.lines.own_code import STATEMENT, OwnCode
+from importdiag.analysis.module_names import ModuleNames, standard_module
+from importdiag.model.imports import package_of
+from importdiag.model.recording import ImportSpan, LibrarySpan
+from importdiag.model.stack import Frame, body_of
+
+# These come before a module's first line, so they are the importer's.
+LOADING_PHASES = ("find", "finder", "bytecode", "compile")
+# An import statement can run through these on its way to the import.
+LAZY_IMPORTERS = ("__getattr__", "__getattribute__", "__import__")
+
+
+@dataclass(eq=False, slots=True)
+class Leg:
+    """The frames within one module's body, innermost first."""
+
+    frames: tuple[Frame, ...]
+    # The import that these frames are making, if the time is beneath one.
+    importing: ImportSpan | None
+    # The leg that imported this body's module.
+    outer: Leg | None
+    # The innermost line of own code, in this leg or further out.
+    own: Spot | None = None
+
+    def outwards(self) -> Iterator[Leg]:
+        leg: Leg | None = self
+        while leg:
+            yield leg
+            leg = leg.outer
+
+
+class Spot(NamedTuple):
+    """One frame of a leg."""
+
+    leg: Leg
+    depth: int
+
+    @property
+    def frame(self) -> Frame:
+        return self.leg.frames[self.depth]
+
+    @property
+    def place(self) -> tuple[str, int]:
+        return self.frame.file, self.frame.line
+
+    @property
+    def callee(self) -> Frame | None:
+        return self.leg.frames[self.depth - 1] if self.depth else None
+
+    @property
+    def imported(self) -> ImportSpan | None:
+        """The import that this very line makes, rather than a function that it calls."""
+        span, callee = self.leg.importing, self.callee
+        is_lazy = callee is not None and callee.function in LAZY_IMPORTERS
+        return span if span and (is_lazy or span.asked_by[:1] == (self.frame,)) else None
+
+
+class Routes:
+    def __init__(
+        self, imports: ImportTree, modules: ModuleNames, own: OwnCode, timeline: Sequence[Slice]
+    ) -> None:
+        self._modules, self._own, self._parents = modules, own, imports.parents
+        self._legs: dict[tuple[ImportSpan | None, tuple[Frame, ...]], Leg] = {}
+        self._of_import: dict[ImportSpan, Leg] = {}
+        # Parents come first.
+        for span, parent in imports.parents.items():
+            self._of_import[span] = self._import_leg(span, parent)
+        self._of_slice = self._legs_of(timeline)
+
+    def of(self, piece: Slice) -> Leg | None:
+        return self._of_slice.get(piece)
+
+    def of_import(self, span: ImportSpan) -> Leg:
+        return self._of_import[span]
+
+    def of_frames(self, owner: ImportSpan | None, frames: tuple[Frame, ...]) -> Leg | None:
+        """For a stack that was taken during that import."""
+        outer = self._of_import.get(owner) if owner else None
+        if not frames:
+            return outer
+        if outer and body_of(frames) == body_of(outer.frames):
+            # It is before or after the module's body, so the stack is still the importer's.
+            return self._leg(frames, outer.importing, outer.outer)
+        key = owner, frames
+        if key not in self._legs:
+            self._legs[key] = self._leg(frames, None, outer)
+        return self._legs[key]
+
+    def _import_leg(self, span: ImportSpan, parent: ImportSpan | None) -> Leg:
+        outer = self._of_import[parent] if parent else None
+        if outer and outer.frames and body_of(span.asked_by) == body_of(outer.frames):
+            # An extension or a hook asked for it, and neither has a body.
+            return self._leg(span.asked_by, outer.importing, outer.outer)
+        return self._leg(span.asked_by, span, outer)
+
+    def _leg(
+        self, frames: tuple[Frame, ...], importing: ImportSpan | None, outer: Leg | None
+    ) -> Leg:
+        leg = Leg(frames, importing, outer, outer.own if outer else None)
+        depths = [depth for depth, frame in enumerate(frames) if self._own.has(frame.file)]
+        if depths and frames[depths[0]].file == STATEMENT:
+            # Generated code has the same name as the statement, but never is the outermost.
+            others = (depth for depth, frame in enumerate(frames) if frame.file != STATEMENT)
+            depths = [] if outer else list(range(max(others, default=-1) + 1, len(frames)))
+        if depths:
+            leg.own = Spot(leg, depths[0])
+        return leg
+
+    def _legs_of(self, timeline: Sequence[Slice]) -> dict[Slice, Leg | None]:
+        """A collection or a wait for a CPU has no stack, and takes that of the work around it."""
+        legs: dict[Slice, Leg | None] = {}
+        seen = {piece: self._seen_leg(piece) for piece in timeline}
+        for pieces in (reversed(timeline), timeline):
+            source: Slice | None = None
+            for piece in pieces:
+                if seen[piece]:
+                    source, legs[piece] = piece, seen[piece]
+                elif piece.state == "running" and piece.phase_kind != "gc":
+                    source = None
+                elif source and (source.owner, source.stage) == (piece.owner, piece.stage):
+                    legs.setdefault(piece, seen[source])
+        for piece in timeline:
+            if piece not in legs:
+                legs[piece] = self.of_frames(piece.owner, ())
+        return legs
+
+    def _seen_leg(self, piece: Slice) -> Leg | None:
+        frames, owner = piece.stack.python, piece.stack_owner
+        if not frames and isinstance(piece.phase, LibrarySpan) and piece.phase.library:
+            frames = piece.phase.library.loaded_by.python
+        if not frames:
+            is_loading = piece.phase_kind in LOADING_PHASES
+            return self.of_frames(piece.owner, ()) if is_loading else None
+        # A quick module borrows another's sample. Which own line it lies beneath is known exactly,
+        # so the loan is taken only where it does not move the time out from under that line.
+        if owner is not piece.owner and self._own_line_above(owner) != self._own_line_above(
+            piece.owner
+        ):
+            return None
+        return self.of_frames(owner, frames)
+
+    def _own_line_above(self, span: ImportSpan | None) -> Frame | None:
+        """None for a module that is own code itself."""
+        if span is None or self._own.has(span.origin or ""):
+            return None
+        own = self._of_import[span].own
+        return own.frame if own else None
+
+    def package_of(self, frame: Frame) -> str:
+        return package_of(self._modules.of(frame.file))
+
+    @cached_property
+    def callers(self) -> dict[str, Frame]:
+        """By package, a line of own code that was seen calling it."""
+        spots = (leg.own for leg in self._of_slice.values() if leg and leg.own)
+        return {
+            self.package_of(it.callee): it.frame for it in spots if it.callee and not it.imported
+        }
+
+    @cached_property
+    def runners(self) -> dict[Frame, str]:
+        """The own lines that hand the program over to a framework, each with that framework."""
+        found: dict[Frame, str] = {}
+        for innermost in (*self._of_import.values(), *self._legs.values()):
+            spot = innermost.own
+            if spot is None or spot.leg is not innermost:
+                continue
+            for leg in innermost.outwards():
+                start = spot.depth if leg is innermost else 0
+                for depth in range(start + 1, len(leg.frames)):
+                    caller, callee = leg.frames[depth], leg.frames[depth - 1]
+                    # A callback alone is no sign of that, unless it is the main script's call.
+                    if (leg is not innermost or not leg.outer) and self._hands_over(caller, callee):
+                        found[caller] = self.package_of(callee)
+        return found
+
+    def _hands_over(self, caller: Frame, callee: Frame) -> bool:
+        is_library = not (self._own.has(callee.file) or standard_module(callee.file))
+        is_call = callee.function not in LAZY_IMPORTERS and not callee.file.startswith("<")
+        return self._own.has(caller.file) and is_library and is_call

@@ -1,0 +1,1 @@
+"""Facts that are read from the source files of the target."""

@@ -1,0 +1,114 @@
+"""Answers an analysis's questions from the files of a run that has just ended."""
+
+from __future__ import annotations
+
+import ast
+import logging
+import os
+import re
+import stat
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import islice
+
+from importdiag.capture.host.distributions import release_of
+from importdiag.capture.host.small_files import with_patience
+from importdiag.capture.source import calls
+from importdiag.capture.source.needs import Needs
+from importdiag.capture.source.parsing import parse, read_source
+from importdiag.model.recording import Recording
+from importdiag.model.source_facts import LineFacts, Questions, SourceFacts, Use
+from importdiag.model.target import code_in_command
+
+log = logging.getLogger(__name__)
+
+# Parsing takes about half a second for a megabyte.
+LARGEST_SOURCE = 2**20
+MOST_PARSED_FOR_A_NEED = 12
+
+
+def answer(questions: Questions, recording: Recording) -> SourceFacts:
+    files, facts = _Files(recording), SourceFacts()
+
+    def read() -> None:
+        for file, line in sorted(questions.lines):
+            # Code can be nested more deeply than it can be walked.
+            with suppress(RecursionError):
+                if found := files.facts_of(file, line):
+                    facts.lines.setdefault(file, {})[line] = found
+        for file in sorted(questions.releases):
+            if release := release_of(file):
+                facts.releases[file] = release
+        for word, candidates in questions.words.items():
+            facts.words[word] = any(word in files.text(file) for file in candidates)
+        for module, candidates in questions.needs.items():
+            with suppress(RecursionError):
+                if use := files.need_of(module, candidates):
+                    facts.needs[module] = use
+        for module, candidates in questions.importers.items():
+            for file in islice(files.importing(module, candidates, indent=""), 1):
+                facts.importers[module] = file
+
+    if not with_patience(read):
+        log.info("gave up reading source files")
+        return SourceFacts()
+    answered = sum(map(len, facts.lines.values()))
+    log.info("read %d of %d source lines", answered, len(questions.lines))
+    return facts
+
+
+class _Files:
+    """Each is read and parsed once."""
+
+    def __init__(self, recording: Recording) -> None:
+        main = recording.processes[0]
+        self._folder = main.folder or ""
+        self._statement = recording.target.statement or code_in_command(main.command) or ""
+        self._launched = time.time_ns() - (time.perf_counter_ns() - recording.launched)
+        self.text, self._tree = cache(self._read), cache(self._parse)
+        self._needs, self._full_names = cache(Needs), cache(calls.imported_names)
+
+    def _read(self, file: str) -> str:
+        """Empty if it has changed since the launch, as its lines may then be others."""
+        if file == "<string>":
+            return self._statement
+        path = os.path.join(self._folder, file)
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError):
+            return ""
+        # A time in the future comes from a server's clock or from an archive, not from an edit.
+        has_changed = self._launched < status.st_mtime_ns <= time.time_ns()
+        is_plain = stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_SOURCE
+        return read_source(path) if is_plain and not has_changed else ""
+
+    def _parse(self, file: str) -> ast.Module | None:
+        text = self.text(file)
+        return parse(text) if text else None
+
+    def facts_of(self, file: str, line: int) -> LineFacts | None:
+        if not (tree := self._tree(file)):
+            return None
+        names: list[str | None] = []
+        use, is_in_loop = None, False
+        for node, is_repeated in calls.nodes_at(tree, line):
+            if isinstance(node, calls.ImportStatement):
+                use = use or self._needs(file, tree).use_of(node)
+            for callee in calls.called_by(node, line):
+                names.append(calls.dotted_name(callee, self._full_names(tree)))
+                is_in_loop = is_in_loop or is_repeated
+        return LineFacts(tuple(dict.fromkeys(filter(None, names))), is_in_loop, use)
+
+    def importing(self, module: str, files: Iterable[str], indent: str) -> Iterator[str]:
+        """By their text alone, which is a hundred times quicker than parsing."""
+        statement = re.compile(rf"^{indent}(?:import|from) {re.escape(module)}\b", re.MULTILINE)
+        texts = ((file, self.text(file)) for file in files)
+        return (file for file, text in texts if module in text and statement.search(text))
+
+    def need_of(self, module: str, files: Iterable[str]) -> Use | None:
+        for file in islice(self.importing(module, files, r"[ \t]*"), MOST_PARSED_FOR_A_NEED):
+            if (tree := self._tree(file)) and (use := self._needs(file, tree).need_of(module)):
+                return use
+        return None

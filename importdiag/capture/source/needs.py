@@ -1,0 +1,107 @@
+"""Whether a module's body needs an import at once, or only its functions do."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from importdiag.capture.source.calls import Definition, ImportStatement, import_statements
+from importdiag.capture.source.name_uses import Function, NameUses
+from importdiag.model.source_facts import AT_ONCE, Use, UseKind
+
+# After one of these calls, the rest of a function may never run, as with --help.
+MAY_LEAVE = ("parse_args", "parse_known_args", "exit", "docopt")
+BRANCHES = (ast.If, ast.For, ast.AsyncFor, ast.While, ast.Match)
+
+
+class Needs:
+    def __init__(self, file: str, tree: ast.Module) -> None:
+        self._file, self._tree = file, tree
+        self._uses = NameUses(tree, evaluates_annotations=True)
+        self._at_once = self._with_called_functions(self._uses.in_body)
+
+    def _with_called_functions(self, in_body: dict[str, int]) -> dict[str, int]:
+        """A function that the body calls needs, at once, what it is sure to use."""
+        functions = {node.name: node for node in self._tree.body if isinstance(node, Function)}
+        first_lines = dict(in_body)
+        statements = (node for node in self._tree.body if not isinstance(node, Definition))
+        waiting = [name for node in statements for name in _functions_called(node)]
+        while waiting:
+            function = functions.pop(waiting.pop(), None)
+            for statement in _sure_to_run(function.body if function else []):
+                waiting += _functions_called(statement)
+                for node in ast.walk(statement):
+                    if isinstance(node, ast.Name):
+                        first_lines.setdefault(node.id, node.lineno)
+        return first_lines
+
+    def use_of(self, statement: ImportStatement) -> Use:
+        names = [alias.asname or alias.name.partition(".")[0] for alias in statement.names]
+        if "*" in names:
+            return Use(self._file, statement.lineno, "star")
+        lines = [(self._at_once[name], name) for name in names if name in self._at_once]
+        if lines:
+            return self._as_part_of_a_definition(names) or Use(
+                self._file, min(lines)[0], "statement"
+            )
+        annotations = self._uses.in_evaluated_annotations
+        if line := min((annotations[name] for name in names if name in annotations), default=None):
+            return Use(self._file, line, "annotation")
+        is_used = any(
+            name in self._uses.in_functions or name in self._uses.in_lambda for name in names
+        )
+        return Use(self._file, statement.lineno, "later" if is_used else "export")
+
+    def _as_part_of_a_definition(self, names: list[str]) -> Use | None:
+        for definition in _definitions(self._tree):
+            bases = definition.bases if isinstance(definition, ast.ClassDef) else []
+            parts: dict[UseKind, list[ast.expr]] = {
+                "base-class": bases,
+                "decorator": definition.decorator_list,
+            }
+            for kind, expressions in parts.items():
+                for node in (node for each in expressions for node in ast.walk(each)):
+                    if isinstance(node, ast.Name) and node.id in names:
+                        return Use(self._file, node.lineno, kind)
+        return None
+
+    def need_of(self, module: str) -> Use | None:
+        """By any statement of the body that imports that module, or a part of it."""
+        for statement in import_statements(self._tree, in_functions=False):
+            is_absolute = isinstance(statement, ast.ImportFrom) and not statement.level
+            package = f"{statement.module}." if isinstance(statement, ast.ImportFrom) else ""
+            names = (f"{package}{alias.name}." for alias in statement.names)
+            if (is_absolute or not package) and any(n.startswith(f"{module}.") for n in names):
+                use = self.use_of(statement)
+                if use.kind in AT_ONCE:
+                    return use
+        return None
+
+
+def _definitions(node: ast.AST) -> Iterator[Definition]:
+    """Those that are made while the module loads."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, Definition):
+            yield child
+        if not isinstance(child, Function | ast.expr):
+            yield from _definitions(child)
+
+
+def _functions_called(statement: ast.AST) -> list[str]:
+    calls = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
+    return [function.id for function in calls if isinstance(function, ast.Name)]
+
+
+def _sure_to_run(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in body:
+        if isinstance(statement, Definition):
+            continue
+        nodes = list(ast.walk(statement))
+        if not any(isinstance(node, BRANCHES) for node in nodes):
+            yield statement
+        called = (node.func for node in nodes if isinstance(node, ast.Call))
+        if any(isinstance(node, ast.Return | ast.Raise) for node in nodes) or any(
+            getattr(function, "attr", getattr(function, "id", "")) in MAY_LEAVE
+            for function in called
+        ):
+            return

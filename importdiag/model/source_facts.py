@@ -1,0 +1,59 @@
+"""What the target's source files say. Only names and line numbers are kept, never text."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+# How a module's body depends on an import. "star" is `from module import *`, and "export" is a
+# name that the file itself never uses.
+UseKind = Literal["base-class", "decorator", "statement", "star", "annotation", "export", "later"]
+AT_ONCE: tuple[UseKind, ...] = ("base-class", "decorator", "statement", "star")
+
+
+class Use(NamedTuple):
+    file: str
+    line: int
+    kind: UseKind
+
+
+class Release(NamedTuple):
+    """An installed distribution."""
+
+    name: str
+    version: str
+
+
+@dataclass(frozen=True)
+class LineFacts:
+    # The dotted names that it calls, outermost first, with imported names spelled in full.
+    calls: tuple[str, ...] = ()
+    is_in_loop: bool = False
+    # For an import statement: the first use of what it binds.
+    use: Use | None = None
+
+
+@dataclass
+class SourceFacts:
+    """The answers to some `Questions`. One that could not be answered is left out."""
+
+    # By file and line.
+    lines: dict[str, dict[int, LineFacts]] = field(default_factory=dict)
+    # By module: a place in own code that needs it at once, and a dependency's file that imports it.
+    needs: dict[str, Use] = field(default_factory=dict)
+    importers: dict[str, str] = field(default_factory=dict)
+    # By an installed file.
+    releases: dict[str, Release] = field(default_factory=dict)
+    # By a word, such as a variable's name: whether the package that should know it does.
+    words: dict[str, bool] = field(default_factory=dict)
+
+
+@dataclass
+class Questions:
+    """What an analysis wants to know. Each key of a dict comes with the files to search."""
+
+    lines: set[tuple[str, int]] = field(default_factory=set)
+    needs: dict[str, list[str]] = field(default_factory=dict)
+    importers: dict[str, list[str]] = field(default_factory=dict)
+    releases: set[str] = field(default_factory=set)
+    words: dict[str, list[str]] = field(default_factory=dict)

@@ -1,0 +1,55 @@
+"""The slowest lines of the user's own code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from importdiag.model.report import Line, Process
+from importdiag.model.units import counted, duration, share
+from importdiag.output.terminal.screen import cut_from_left, fitted, line
+from importdiag.output.text import place
+from importdiag.output.verdict import lines_heading, notable_lines, what_it_does
+
+FIGURES_WIDTH, WIDEST_PLACE, WIDEST_CALL = 16, 36, 28
+# The lines that are left out are summed if they have this share of the run.
+REST_NAMED_FROM = 0.2
+
+
+def own_line_rows(process: Process, width: int, most: int | None) -> Iterator[Text]:
+    rows = notable_lines(process)[:most]
+    if not rows:
+        return
+    yield line((lines_heading(process), "bold"))
+    spare = width - 80
+    places = [cut_from_left(place(row.file, row.line), WIDEST_PLACE + spare // 2) for row in rows]
+    place_width = max(map(len, places))
+    room = min(WIDEST_CALL + spare // 2, width - FIGURES_WIDTH - place_width - 2)
+    calls = [_call(row, room) for row in rows]
+    call_width = max(map(len, calls))
+    for row, its_place, call in zip(rows, places, calls, strict=True):
+        figures = f"  {duration(row.ms):>7} {share(row.ms, process.wall_ms):>4}  "
+        lead = line(
+            (figures, "bold"), (f"{its_place:<{place_width}}  ", "cyan"), f"{call:<{call_width}}  "
+        )
+        remark = what_it_does(row)
+        if len(lead) + len(remark) <= width:
+            yield line(lead, (remark, "dim"))
+            continue
+        yield fitted(lead, width)
+        # Only the packages that a call brings in are worth a second row.
+        if len(row.imports) > 1 and remark.startswith("imports"):
+            remarks = (what_it_does(row, most) for most in (3, 2, 1))
+            remark = next((it for it in remarks if FIGURES_WIDTH + len(it) <= width), remark)
+            yield fitted(line(" " * FIGURES_WIDTH, (remark, "dim")), width)
+    rest = process.lines[len(rows) :]
+    if (ms := sum(row.ms for row in rest)) >= REST_NAMED_FROM * process.wall_ms:
+        figures = f"  {duration(ms):>7} {share(ms, process.wall_ms):>4}  "
+        yield line((f"{figures}{counted(len(rest), 'other line')}", "dim"))
+    yield Text()
+
+
+def _call(row: Line, room: int) -> str:
+    name = row.call or (f"in {row.function}" if row.function else "")
+    return cut_from_left(name, room)

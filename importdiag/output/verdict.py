@@ -1,0 +1,107 @@
+"""What a reader is told first: their own lines, and the findings that they can act on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from importdiag.model.imports import package_of
+from importdiag.model.kinds import kind_named
+from importdiag.model.report import Finding, Line, Process, Report
+from importdiag.model.units import counted, duration
+
+LINE_SHOWN_FROM_MS, LINE_SHOWN_FROM_SHARE = 10, 0.02
+# A line is described by its imports, or by a cause, from this share of its time.
+TELLING_SHARE = 0.4
+MOST_PACKAGES = 3
+WHAT_A_LINE_DOES = {
+    "constructor": "initialises a library",
+    "link": "links libraries",
+    "filesystem": "works on files",
+    "subprocess": "waits for a child",
+    "network": "waits for the network",
+    "wait": "waits",
+    "compile": "compiles source",
+    "gc": "collects garbage",
+    "scheduler": "waits for a CPU",
+}
+
+
+def reading_order(findings: Sequence[Finding]) -> list[Finding]:
+    """What the reader can change comes first, and the exit last; within each, the costliest."""
+
+    def rank(finding: Finding) -> int:
+        kind = kind_named(finding.kind)
+        if kind.scope == "stuck":
+            return 0
+        if finding.at_exit:
+            return 3
+        # Any program could tune its collector, so that is no news to lead with.
+        is_general = kind.is_fixed_by == "tuning" and not finding.fix_line
+        return 2 if finding.fix_in == "dependency" or is_general else 1
+
+    return sorted(findings, key=rank)
+
+
+def explained_findings(findings: Sequence[Finding], most: int | None) -> list[Finding]:
+    """A second finding that asks for the same change gives way to one that asks for another."""
+    ordered = reading_order(findings)
+    if most is None:
+        return ordered
+    by_change: dict[object, Finding] = {}
+    for position, finding in enumerate(ordered):
+        change = (
+            (finding.fix_file, finding.fix_line, finding.advice) if finding.fix_line else position
+        )
+        by_change.setdefault(change, finding)
+    chosen = list(by_change.values())[:most]
+    # The costliest cause of a slow start is never folded away, whoever has to fix it.
+    costliest = max(by_change.values(), key=lambda it: (not it.at_exit, it.ms), default=None)
+    if costliest and not any(finding is costliest for finding in chosen):
+        chosen[max(1, most - 1) :] = [costliest]
+    return chosen
+
+
+def exit_ms(process: Process) -> float:
+    if process.start_up_ms is None or process.program_ms is None:
+        return 0
+    return max(0, round(process.wall_ms - process.start_up_ms - process.program_ms, 1))
+
+
+def timing_of(report: Report) -> str:
+    """A target that was stopped, or whose exit is lost in rounding, has one figure."""
+    leaving = exit_ms(report.main)
+    if leaving < 1:
+        return duration(report.wall_ms)
+    return f"{duration(report.wall_ms - leaving)} to start, {duration(leaving)} to exit"
+
+
+def notable_lines(process: Process) -> list[Line]:
+    """A statement of one line has all the time, which says nothing."""
+    if process.own and process.own.basis == "statement" and len(process.lines) < 2:
+        return []
+    least = max(LINE_SHOWN_FROM_MS, LINE_SHOWN_FROM_SHARE * process.wall_ms)
+    return [row for row in process.lines if row.ms >= least]
+
+
+def opens_with_lines(process: Process) -> bool:
+    """Whoever measures an installed package may not be its author."""
+    return process.own is not None and process.own.basis != "packages"
+
+
+def lines_heading(process: Process) -> str:
+    if process.own and not opens_with_lines(process):
+        return f"Slowest lines of {', '.join(process.own.names)}"
+    return "Your slowest lines"
+
+
+def what_it_does(row: Line, most_packages: int = MOST_PACKAGES) -> str:
+    top = max(row.ledger, key=lambda cell: cell.ms, default=None)
+    cause = WHAT_A_LINE_DOES.get(top.cause) if top and top.ms >= TELLING_SHARE * row.ms else None
+    if sum(package.ms for package in row.imports) < TELLING_SHARE * row.ms or not row.imports:
+        return cause or ("runs native code" if top and top.side == "native" else "computes")
+    first, *others = row.imports
+    if not others and first.name == package_of(row.call or ""):
+        return ", ".join(filter(None, [f"imports {counted(first.modules, 'module')}", cause]))
+    named = [f"{package.name} {duration(package.ms)}" for package in row.imports[:most_packages]]
+    more = len(row.imports) - len(named)
+    return f"imports {', '.join(named)}" + (f" and {more:,} more" if more else "")
