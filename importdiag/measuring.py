@@ -22,7 +22,7 @@ from importdiag.capture.launch import page_cache
 from importdiag.capture.launch.signals import putting_off_interrupt
 from importdiag.capture.launch.workspace import plain_environment, workspace
 from importdiag.capture.run import Audience, record
-from importdiag.capture.source.answers import answer
+from importdiag.capture.source.answers import SourceReader
 from importdiag.capture.watch import tracing
 from importdiag.fixes.candidates import count_candidates
 from importdiag.model.errors import UsageError
@@ -116,9 +116,15 @@ def measure(
 
 def analyse(recording: Recording) -> Analysis:
     """Adds to the recording what its verdict draws from source files, and then analyses it."""
-    analyser = Analyser(recording)
-    recording.machine.sources = answer(analyser.questions(), recording)
-    return analyser.analyse()
+    analyser, reader = Analyser(recording), SourceReader(recording)
+    analyser.find_questions()
+    recording.machine.sources = reader.answer(analyser.questions)
+    analysis = analyser.analyse()
+    # An answer can raise a new question, such as whether an importer can wait in its turn.
+    while (facts := reader.answer(analyser.questions)) != recording.machine.sources:
+        recording.machine.sources = facts
+        analysis = analyser.analyse()
+    return analysis
 
 
 def _add_trace(recording: Recording, trace: TraceSummary) -> None:

@@ -40,7 +40,9 @@ class Claim(NamedTuple):
     leg: Leg | None = None
     # The line to change, if the rule knows better than the stacks.
     fix: Spot | None = None
-    # A file of the dependency that has to change, where the line is own code that cannot.
+    # True if no one line would be a fair answer.
+    has_no_line: bool = False
+    # A file of the dependency that has to change, where the line that imports it cannot.
     dependency: str | None = None
     # True if its words already allow for its being at exit.
     knows_of_exit: bool = False

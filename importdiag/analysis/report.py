@@ -73,10 +73,13 @@ class Analyser:
             for process in (main, *(process for process in others if process.is_python))
         ]
 
+    @property
     def questions(self) -> Questions:
-        """What the verdict would draw from source files."""
-        self._describe_all(lambda case: _describe(case, in_full=False))
+        """What the verdicts so far drew from source files, or would have."""
         return self._sources.questions
+
+    def find_questions(self) -> None:
+        self._describe_all(lambda case: _describe(case, in_full=False))
 
     def analyse(self) -> Analysis:
         return _analysis(self._recording, self._cases[0], self._describe_all(_describe))

@@ -43,6 +43,8 @@ class Kind:
     is_fixed_by: Literal["code", "environment", "tuning"] = "code"
     # Its rule reports each module apart, so those that call one helper have to be joined.
     joins_by_line: bool = False
+    # It comes and goes with the machine's state, so there is nothing to merge.
+    is_passing: bool = False
     # Its first line of evidence is a part of the verdict.
     shows_evidence: bool = False
 
@@ -77,10 +79,11 @@ KINDS = (
         joins_by_line=True,
     ),
     Kind("slow-filesystem", needs="blocked_calls", is_fixed_by="environment"),
-    Kind("cold-cache", needs="blocked_calls", is_fixed_by="environment"),
+    Kind("cold-cache", is_passing=True, needs="blocked_calls", is_fixed_by="environment"),
     Kind("wait", needs="native_hooks", joins_by_line=True),
     Kind(
         "cpu-contention",
+        is_passing=True,
         needs="blocked_calls",
         explains_max_ms=False,
         is_new_if="never",

@@ -82,6 +82,7 @@ class Line:
     ms: float
     # What it mostly called or imported, as a dotted name.
     call: str | None = None
+    is_import: bool = False
     # None in a module's body.
     function: str | None = None
     # The packages that were imported beneath it, costliest first.

@@ -27,6 +27,7 @@ class Release(NamedTuple):
 @dataclass(frozen=True)
 class LineFacts:
     # The dotted names that it calls, outermost first, with imported names spelled in full.
+    # One that starts with a dot is a method of some other expression.
     calls: tuple[str, ...] = ()
     is_in_loop: bool = False
     # For an import statement: the first use of what it binds.

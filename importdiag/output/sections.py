@@ -18,7 +18,7 @@ from importdiag.output.text import (
     place,
     straggler_cause,
 )
-from importdiag.output.verdict import lines_heading, notable_lines, what_it_does
+from importdiag.output.verdict import call_of, lines_heading, notable_lines, what_it_does
 
 MOST_ROWS, MOST_OWN_LINES = 200, 10
 
@@ -60,7 +60,7 @@ def line_table(report: Report) -> Table:
             duration(row.ms),
             share(row.ms, report.wall_ms),
             place(row.file, row.line),
-            row.call or "",
+            call_of(row),
             what_it_does(row),
         ]
         for row in notable_lines(report.main)[:MOST_OWN_LINES]

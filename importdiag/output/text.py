@@ -42,14 +42,14 @@ def place(file: str | None, line: int | None) -> str:
 
 def trail(finding: Finding) -> list[str]:
     """From the own line to the line to change, and then what that calls."""
-    if finding.way:
+    places = [place(frame.file, frame.line) for frame in finding.way]
+    if finding.way and finding.fix_line:
         last = finding.way[-1]
         call = finding.call or (None if last.function.startswith("<") else f"in {last.function}")
         native = [name for name in finding.native_path if name != (call or "").rpartition(".")[2]]
-        places = (place(frame.file, frame.line) for frame in finding.way)
         return [*places, *filter(None, [call]), *native]
-    lines = ((finding.own_file, finding.own_line), (finding.file, finding.line))
-    return [*dict.fromkeys(place(file, line) for file, line in lines if line), *finding.call_path]
+    places += [place(finding.file, finding.line)] if finding.line else []
+    return [*places, *finding.call_path]
 
 
 def headline_of(report: Report) -> str:

@@ -37,7 +37,7 @@ def reading_order(findings: Sequence[Finding]) -> list[Finding]:
             return 3
         # Any program could tune its collector, so that is no news to lead with.
         is_general = kind.is_fixed_by == "tuning" and not finding.fix_line
-        return 2 if finding.fix_in == "dependency" or is_general else 1
+        return 2 if finding.fix_in == "dependency" or is_general or kind.is_passing else 1
 
     return sorted(findings, key=rank)
 
@@ -94,14 +94,24 @@ def lines_heading(process: Process) -> str:
     return "Your slowest lines"
 
 
+def call_of(row: Line) -> str:
+    if row.call is None:
+        return f"in {row.function}" if row.function and row.function.isidentifier() else ""
+    return f"import {row.call}" if row.is_import else row.call
+
+
+def mostly_imports(row: Line) -> bool:
+    return bool(row.imports) and sum(each.ms for each in row.imports) >= TELLING_SHARE * row.ms
+
+
 def what_it_does(row: Line, most_packages: int = MOST_PACKAGES) -> str:
     top = max(row.ledger, key=lambda cell: cell.ms, default=None)
     cause = WHAT_A_LINE_DOES.get(top.cause) if top and top.ms >= TELLING_SHARE * row.ms else None
-    if sum(package.ms for package in row.imports) < TELLING_SHARE * row.ms or not row.imports:
+    if not mostly_imports(row):
         return cause or ("runs native code" if top and top.side == "native" else "computes")
     first, *others = row.imports
     if not others and first.name == package_of(row.call or ""):
-        return ", ".join(filter(None, [f"imports {counted(first.modules, 'module')}", cause]))
+        return ", ".join(filter(None, [f"loads {counted(first.modules, 'module')}", cause]))
     named = [f"{package.name} {duration(package.ms)}" for package in row.imports[:most_packages]]
     more = len(row.imports) - len(named)
     return f"imports {', '.join(named)}" + (f" and {more:,} more" if more else "")

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from importdiag.analysis.advice.deferring import deferral, is_by_call
+from importdiag.analysis.advice.deferring import (
+    deferral,
+    importer_that_can_wait,
+    is_by_call,
+    put_off,
+)
 from importdiag.analysis.advice.exiting import handler_advice
 from importdiag.analysis.advice.fix_lines import Fix, asking_spot, fix_of
 from importdiag.analysis.advice.known_packages import add_known_advice
@@ -15,19 +20,17 @@ from importdiag.analysis.lines.routes import Spot
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import kind_named
-from importdiag.model.report import Finding
-from importdiag.model.stack import Frame, body_of
+from importdiag.model.recording import ImportSpan
+from importdiag.model.report import Finding, FixIn
+from importdiag.model.stack import Frame
 
 
 def advise(case: Case, claim: Claim, is_shown: bool) -> None:
     """No source is read for a finding that is too small to be shown."""
     finding = claim.finding
     finding.at_exit = _is_mostly_at_exit(claim)
-    if (
-        finding.at_exit
-        and kind_named(finding.kind).is_fixed_by == "code"
-        and not claim.knows_of_exit
-    ):
+    is_in_code = kind_named(finding.kind).is_fixed_by == "code"
+    if finding.at_exit and is_in_code and not claim.knows_of_exit:
         finding.title = f"at exit, {finding.title}"
         finding.advice = handler_advice(case, claim.leg.frames if claim.leg else ())
     fix = _fix_for(case, claim)
@@ -36,21 +39,42 @@ def advise(case: Case, claim: Claim, is_shown: bool) -> None:
         finding.own_file, finding.own_line = reported_path(case, own.frame.file), own.frame.line
     if fix:
         _point_at(case, finding, fix, is_shown)
+    elif own and claim.leg and own.leg.body != claim.leg.body:
+        finding.way = [own.frame]
     add_known_advice(case, claim, fix)
 
+    file = claim.dependency or (fix.spot.frame.file if fix else finding.file or finding.library)
+    finding.fix_in = (
+        "environment" if finding.switches else finding.fix_in or _whose(case, finding, file)
+    )
+    if not is_shown or kind_named(finding.kind).scope == "stuck":
+        return
+    if finding.fix_in == "dependency":
+        is_known = fix or claim.has_no_line or not finding.spread_over
+        _hand_to_maintainers(case, claim, own, file if is_known else None)
+    elif fix and fix.spots and finding.spread_over and finding.fix_in == "project":
+        _offer_to_put_off_all(case, claim, fix.spot)
+
+
+def _whose(case: Case, finding: Finding, file: str | None) -> FixIn:
     fixed_by = kind_named(finding.kind).is_fixed_by
-    file = fix.spot.frame.file if fix else finding.file or finding.library
-    if finding.switches or (fixed_by == "environment" and not (fix and case.own.has(file))):
-        finding.fix_in = finding.fix_in or "environment"
-    elif (
-        file is None
-        or case.own.has(file)
-        or (fixed_by == "tuning" and not fix and not finding.library)
-    ):
-        finding.fix_in = finding.fix_in or "project"
-    finding.fix_in = finding.fix_in or "dependency"
-    if finding.fix_in == "dependency" and is_shown and finding.kind != "hang":
-        _hand_to_maintainers(case, claim, own, claim.dependency or file or "")
+    is_own = file is not None and case.own.has(file)
+    if fixed_by == "environment":
+        return "project" if is_own and finding.fix_line else "environment"
+    is_general = fixed_by == "tuning" and not (finding.fix_line or finding.library)
+    return "project" if is_own or is_general or file is None else "dependency"
+
+
+def _offer_to_put_off_all(case: Case, claim: Claim, spot: Spot) -> None:
+    """Work that is spread over many modules may still lie beneath one import."""
+
+    def has_most(span: ImportSpan | None) -> bool:
+        beneath = (it for it in claim.slices if span and span.start <= it.start < span.end)
+        return total_ms(beneath) > MAJORITY * total_ms(claim.slices)
+
+    importers = (leg for leg in spot.leg.outwards() if has_most(leg.importing))
+    if statement := importer_that_can_wait(case, spot, importers):
+        claim.finding.advice += f" {put_off(case, statement)}"
 
 
 def _is_mostly_at_exit(claim: Claim) -> bool:
@@ -62,7 +86,7 @@ def _fix_for(case: Case, claim: Claim) -> Fix | None:
     if claim.fix:
         return Fix(claim.fix, {})
     fixed_by = kind_named(claim.finding.kind).is_fixed_by
-    if fixed_by == "environment" or claim.finding.fix_in == "environment":
+    if claim.has_no_line or "environment" in (fixed_by, claim.finding.fix_in):
         return None
     if fixed_by == "code" and (fix := fix_of(case, claim.slices)):
         return fix
@@ -83,32 +107,36 @@ def _point_at(case: Case, finding: Finding, fix: Fix, is_shown: bool) -> None:
     finding.fix_file, finding.fix_line = reported_path(case, spot.frame.file), spot.frame.line
     finding.call = call_name(case, spot, may_read_source=is_shown)
     finding.advice = fix.cheap_form or finding.advice
-    own, body = spot.leg.own, body_of(spot.leg.frames)
-    frames: list[Frame | None] = [own.frame if own else None]
+    own, body = spot.leg.own, spot.leg.body
+    # A hook may call own code, which is then not on the way to it.
+    is_on_the_way = own and not (own.leg is spot.leg and own.depth < spot.depth)
+    frames: list[Frame | None] = [own.frame if own and is_on_the_way else None]
     if body and not (body.file.startswith("<") or case.own.is_launcher(body.file)):
         frames.insert(0 if own and own.leg is spot.leg else 1, body)
     places = {(frame.file, frame.line): frame for frame in (*frames, spot.frame) if frame}
     finding.way = list(places.values())
 
 
-def _hand_to_maintainers(case: Case, claim: Claim, own: Spot | None, file: str) -> None:
-    finding = claim.finding
-    if standard_module(file):
+def _hand_to_maintainers(case: Case, claim: Claim, own: Spot | None, file: str | None) -> None:
+    """`file` is None where several dependencies share the time."""
+    finding, is_pythons = claim.finding, file and standard_module(file)
+    if is_pythons:
         finding.distribution, finding.version = "Python", case.process.python_version
-    elif release := case.sources.release_of(file):
+    elif file and (release := case.sources.release_of(file)):
         finding.distribution, finding.version = release
-    else:
+    elif file:
         finding.distribution = package_of(case.modules.of(file))
-    name = " ".join(filter(None, [finding.distribution, finding.version]))
-    left = _left_to_the_reader(case, own) if own and not claim.dependency else None
-    bundle = "send its maintainers a bundle."
-    finding.advice = " ".join(
-        [
-            f"The fix is in {name}.",
-            finding.advice,
-            f"You can {left}, or {bundle}" if left else f"You can {bundle}",
-        ]
-    )
+    name = " ".join(filter(None, [finding.distribution, finding.version])) or "several dependencies"
+    is_the_readers_line = finding.fix_file and own and own.frame == finding.way[-1]
+    options = [
+        _left_to_the_reader(case, own) if own and not is_the_readers_line else None,
+        "send its maintainers a bundle" if file and not is_pythons else None,
+    ]
+    left = ", or ".join(filter(None, options))
+    sentences = [f"The fix is in {name}.", finding.advice]
+    # Where the advice says why the line cannot change, that comes first.
+    sentences = sentences[::-1] if claim.dependency else sentences
+    finding.advice = " ".join([*sentences, *([f"You can {left}."] if left else [])])
 
 
 def _left_to_the_reader(case: Case, own: Spot) -> str | None:
@@ -119,4 +147,5 @@ def _left_to_the_reader(case: Case, own: Spot) -> str | None:
         return f"make the call at {place} later"
     span = own.leg.importing
     module = span.name if standard_module(span.origin or "") else package_of(span.name)
-    return deferral(case, own, module).in_brief
+    statement = deferral(case, own, module).statement
+    return f"put off the import at {case.place(*statement.place)}" if statement else None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.lines.own_code import STATEMENT
-from importdiag.analysis.lines.routes import Spot
+from importdiag.analysis.lines.routes import Leg, Spot
 from importdiag.model.imports import package_of
 from importdiag.model.source_facts import AT_ONCE, Use
 
@@ -18,15 +19,15 @@ NEEDED_AS = {
     "star": "with *",
 }
 # How far up the chain of importers one that can wait is looked for.
-MOST_IMPORTERS_READ = 4
+MOST_IMPORTERS_READ = 6
 
 
 class Deferral(NamedTuple):
     advice: str
-    # The same in a few words that follow "You can". None if the advice only says why not.
-    in_brief: str | None = None
-    # False if the import is needed by the way in which the code is built.
-    is_possible: bool = True
+    # The import statement that can be put off, if there is one.
+    statement: Spot | None = None
+    # True if the way in which the code is built needs the import, and not just one of its lines.
+    is_essential: bool = False
 
 
 def inside_functions(module: str) -> str:
@@ -42,29 +43,23 @@ def is_by_call(case: Case, spot: Spot) -> bool:
 
 
 def deferral(case: Case, spot: Spot, module: str) -> Deferral:
-    """`spot` is the import statement that first asks for the module."""
+    """`spot` is the import statement that first brings the module in."""
     package, frame = package_of(module), spot.frame
     if package in case.routes.runners.values():
-        return Deferral(f"{package} runs the program, so it cannot be put off.", is_possible=False)
+        return Deferral(f"{package} runs the program, so it cannot be put off.", is_essential=True)
     if frame.file == STATEMENT:
-        return Deferral(f"The target itself asks for {module}.", is_possible=False)
+        return Deferral(f"The target itself asks for {module}.", is_essential=True)
     if not frame.is_body:
-        already = (
-            f"It is imported only when {frame.function}() is called, but this start calls that."
-        )
-        return Deferral(
-            f"{already} Call it later, if it can wait.", f"call {frame.function}() later"
-        )
+        already = f"It is imported on use already, in {frame.function}()."
+        return Deferral(f"{already} See whether the start has to come to that line.")
     facts = case.sources.line(*spot.place)
     use = facts.use if facts else None
     if use and use.kind in AT_ONCE:
-        return _needed(case, use, spot)
+        return _needed(case, use, spot, spot.leg.outer)
     if need := case.sources.need_of(module, _fellow_files(case, spot)):
-        return _needed(case, need, None)
-    return Deferral(
-        " ".join(_how_to(case, spot, module, use)),
-        f"put off the import at {case.place(*spot.place)}",
-    )
+        needing = (span for span in case.imports.spans if span.origin == need.file)
+        return _needed(case, need, spot, next(map(case.routes.of_import, needing), None))
+    return Deferral(" ".join(_how_to(case, spot, module, use)), spot)
 
 
 def _how_to(case: Case, spot: Spot, module: str, use: Use | None) -> Iterator[str]:
@@ -84,26 +79,36 @@ def _how_to(case: Case, spot: Spot, module: str, use: Use | None) -> Iterator[st
         yield f"{other} imports it too, and would have to wait as well."
 
 
-def _needed(case: Case, use: Use, spot: Spot | None) -> Deferral:
+def _needed(case: Case, use: Use, spot: Spot, importer: Leg | None) -> Deferral:
+    """`importer` is the leg that imported the file which needs it."""
     reason = f"{case.place(use.file, use.line)} uses it at once, {NEEDED_AS[use.kind]}"
-    if spot and (later := _importer_that_can_wait(case, spot)) and later.imported:
-        return Deferral(
-            f"{reason}. If not every run needs {later.imported.name}, put off that import, at "
-            f"{case.place(*later.place)}.",
-            f"put off the import at {case.place(*later.place)}",
-        )
+    later = importer_that_can_wait(case, spot, importer.outwards() if importer else ())
     if use.kind == "statement":
-        return Deferral(f"{reason}. The import can wait only if that work does.")
-    return Deferral(f"{reason}, so the import cannot be put off.", is_possible=False)
+        or_else = f", or with the import at {case.place(*later.place)}" if later else ""
+        return Deferral(f"{reason}. The import can wait only with that work{or_else}.")
+    if later:
+        return Deferral(f"{reason}. {put_off(case, later)}", later)
+    return Deferral(f"{reason}, so the import cannot be put off.", is_essential=True)
 
 
-def _importer_that_can_wait(case: Case, spot: Spot) -> Spot | None:
-    for leg in list(spot.leg.outwards())[1 : MOST_IMPORTERS_READ + 1]:
+def put_off(case: Case, statement: Spot) -> str:
+    module = statement.imported.name if statement.imported else "it"
+    return f"If not every run needs {module}, put off its import at {case.place(*statement.place)}."
+
+
+def importer_that_can_wait(case: Case, spot: Spot, importers: Iterable[Leg]) -> Spot | None:
+    """The first of these that is a statement which its own file does not need at once."""
+    for leg in islice(importers, MOST_IMPORTERS_READ):
         importer = Spot(leg, 0)
         if not (leg.frames and importer.imported and _are_fellows(case, spot, importer.frame.file)):
             break
         facts = case.sources.line(*importer.place) if importer.frame.is_body else None
-        if facts and facts.use and facts.use.kind not in AT_ONCE:
+        use, module = facts.use if facts else None, importer.imported.name
+        # Other modules may take a re-exported name at once. Only the top-level package's is meant
+        # for its users alone.
+        is_top_level = case.modules.of(importer.frame.file) == package_of(module)
+        can_wait = use and use.kind not in AT_ONCE and (use.kind != "export" or is_top_level)
+        if can_wait and not case.sources.need_of(module, _files_outside(case, importer)):
             return importer
     return None
 
@@ -120,6 +125,13 @@ def _fellow_files(case: Case, spot: Spot) -> Iterator[str]:
     return (
         file for file in files if file and file.endswith(".py") and _are_fellows(case, spot, file)
     )
+
+
+def _files_outside(case: Case, statement: Spot) -> Iterator[str]:
+    """What the statement brings in would wait with it."""
+    span = statement.leg.importing
+    inside = {it.origin for it in case.imports.spans if span and span.start <= it.start < span.end}
+    return (file for file in _fellow_files(case, statement) if file not in inside)
 
 
 def _later_dependencies(case: Case, spot: Spot, module: str) -> Iterator[str]:

@@ -12,7 +12,7 @@ from importdiag.analysis.lines.call_names import usual_spot
 from importdiag.analysis.lines.routes import Leg, Spot
 from importdiag.analysis.module_names import standard_module
 
-# A line with less of a finding's time than this is only one among many, unless its file has most.
+# A line with less of a finding's time than this is named only if its authors' code has most.
 LEAST_SHARE = 0.25
 
 
@@ -77,11 +77,15 @@ def fix_of(
     if not spots:
         return None
     fix = _costliest(spots)
-    in_file = total_ms(
-        piece for piece, spot in spots.items() if spot.frame.file == fix.spot.frame.file
-    )
-    stands_out = total_ms(fix.spots) >= LEAST_SHARE * seen_ms or in_file > MAJORITY * seen_ms
+    party = party_of(case, fix.spot)
+    by_them = total_ms(piece for piece, spot in spots.items() if party_of(case, spot) == party)
+    stands_out = total_ms(fix.spots) >= LEAST_SHARE * seen_ms or by_them > MAJORITY * seen_ms
     return fix if stands_out else None
+
+
+def party_of(case: Case, spot: Spot) -> str | None:
+    """The package whose maintainers can change that line. None for own code."""
+    return None if case.own.has(spot.frame.file) else case.routes.package_of(spot.frame)
 
 
 def _costliest(spots: dict[Slice, Spot]) -> Fix:

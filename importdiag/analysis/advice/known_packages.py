@@ -16,7 +16,7 @@ from importdiag.model.imports import package_of
 
 @dataclass(frozen=True)
 class KnownPackage:
-    kind: str
+    kinds: list[str]
     package: str
     advice: str
     source: str
@@ -39,7 +39,7 @@ def add_known_advice(case: Case, claim: Claim, fix: Fix | None) -> None:
     entries = [
         each
         for each in known_packages()
-        if each.kind == finding.kind and each.calls in (None, finding.call)
+        if finding.kind in each.kinds and each.calls in (None, finding.call)
     ]
     packages = _packages_involved(case, claim, fix) if entries else set()
     for entry in entries:

@@ -43,7 +43,7 @@ def _among(case: Case, facts: LineFacts, callee: Frame | None) -> str | None:
     # A built-in such as `len` or `open` is seldom the costly one of several.
     calls: Sequence[str] = sorted(facts.calls, key=lambda name: hasattr(builtins, name))
     if callee is None or callee.function.startswith("<"):
-        return next(iter(calls), None)
+        return next((name for name in calls if not name.startswith(".")), None)
     module = case.modules.of(callee.file)
     named = [name for name in calls if not hasattr(builtins, name)]
     candidates = (
@@ -53,7 +53,11 @@ def _among(case: Case, facts: LineFacts, callee: Frame | None) -> str | None:
         *named[:1],
     )
     # With no call on the line, it was a property, an operator or a loop over a generator.
-    return next(iter(candidates), f"{module}.{callee.function}")
+    name = next(iter(candidates), ".")
+    is_function = callee.function.isidentifier() and all(map(str.isidentifier, module.split(".")))
+    return (
+        name if not name.startswith(".") else f"{module}.{callee.function}" if is_function else None
+    )
 
 
 def _is_class(name: str) -> bool:

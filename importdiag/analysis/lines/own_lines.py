@@ -41,11 +41,24 @@ def _row(case: Case, spots: dict[Slice, Spot], is_among_the_first: bool) -> Line
         spot.frame.line,
         round(ms, 3),
         call_name(case, spot, is_among_the_first or ms >= NAMED_FROM_SHARE * case.wall_ms),
+        is_import=spot.imported is not None,
         function=None if spot.frame.is_body else spot.frame.function,
         imports=packages_beneath(
-            case, spot, [piece for piece in spots if spots[piece].leg.importing]
+            case, spot, [piece for piece in spots if _is_beneath_an_import(spots[piece])]
         ),
         ledger=ledger_of(spots),
+    )
+
+
+def _is_beneath_an_import(spot: Spot) -> bool:
+    """A hook's own lines run during an import that they did not ask for."""
+    return spot.leg.importing is not None and spot.frame in spot.leg.importing.asked_by
+
+
+def count_modules(pieces: Sequence[Slice]) -> int:
+    """A search that found nothing is no module."""
+    return sum(
+        bool(span.origin) or not span.error for span in {it.owner for it in pieces if it.owner}
     )
 
 
@@ -65,6 +78,7 @@ def packages_beneath(case: Case, spot: Spot, pieces: Sequence[Slice]) -> list[Pa
 
     by_package = grouped(pieces, lambda piece: package(piece.owner) if piece.owner else None)
     return [
-        PackageCost(name, round(total_ms(its), 3), len({piece.owner for piece in its}))
+        PackageCost(name, round(total_ms(its), 3), count_modules(its))
         for name, its in by_package.items()
+        if count_modules(its)
     ]

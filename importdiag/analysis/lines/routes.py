@@ -26,6 +26,7 @@ class Leg:
     """The frames within one module's body, innermost first."""
 
     frames: tuple[Frame, ...]
+    body: Frame | None
     # The import that these frames are making, if the time is beneath one.
     importing: ImportSpan | None
     # The leg that imported this body's module.
@@ -75,7 +76,7 @@ class Routes:
         self._of_import: dict[ImportSpan, Leg] = {}
         # Parents come first.
         for span, parent in imports.parents.items():
-            self._of_import[span] = self._import_leg(span, parent)
+            self._of_import[span] = self._joined(span.asked_by, span, parent)
         self._of_slice = self._legs_of(timeline)
 
     def of(self, piece: Slice) -> Leg | None:
@@ -86,28 +87,25 @@ class Routes:
 
     def of_frames(self, owner: ImportSpan | None, frames: tuple[Frame, ...]) -> Leg | None:
         """For a stack that was taken during that import."""
-        outer = self._of_import.get(owner) if owner else None
-        if not frames:
-            return outer
-        if outer and body_of(frames) == body_of(outer.frames):
-            # It is before or after the module's body, so the stack is still the importer's.
-            return self._leg(frames, outer.importing, outer.outer)
         key = owner, frames
-        if key not in self._legs:
-            self._legs[key] = self._leg(frames, None, outer)
-        return self._legs[key]
+        if frames and key not in self._legs:
+            self._legs[key] = self._joined(frames, None, owner)
+        return self._legs[key] if frames else self._of_import.get(owner) if owner else None
 
-    def _import_leg(self, span: ImportSpan, parent: ImportSpan | None) -> Leg:
-        outer = self._of_import[parent] if parent else None
-        if outer and outer.frames and body_of(span.asked_by) == body_of(outer.frames):
-            # An extension or a hook asked for it, and neither has a body.
-            return self._leg(span.asked_by, outer.importing, outer.outer)
-        return self._leg(span.asked_by, span, outer)
+    def _joined(
+        self, frames: tuple[Frame, ...], importing: ImportSpan | None, within: ImportSpan | None
+    ) -> Leg:
+        outer, body = self._of_import.get(within) if within else None, body_of(frames)
+        for leg in outer.outwards() if outer and body else ():
+            if leg.body == body:
+                # The stack is still an importer's: a finder, a hook or an extension has no body.
+                return self._leg(frames, leg.importing, leg.outer)
+        return self._leg(frames, importing, outer)
 
     def _leg(
         self, frames: tuple[Frame, ...], importing: ImportSpan | None, outer: Leg | None
     ) -> Leg:
-        leg = Leg(frames, importing, outer, outer.own if outer else None)
+        leg = Leg(frames, body_of(frames), importing, outer, outer.own if outer else None)
         depths = [depth for depth, frame in enumerate(frames) if self._own.has(frame.file)]
         if depths and frames[depths[0]].file == STATEMENT:
             # Generated code has the same name as the statement, but never is the outermost.
@@ -142,13 +140,20 @@ class Routes:
         if not frames:
             is_loading = piece.phase_kind in LOADING_PHASES
             return self.of_frames(piece.owner, ()) if is_loading else None
-        # A quick module borrows another's sample. Which own line it lies beneath is known exactly,
-        # so the loan is taken only where it does not move the time out from under that line.
-        if owner is not piece.owner and self._own_line_above(owner) != self._own_line_above(
-            piece.owner
-        ):
-            return None
-        return self.of_frames(owner, frames)
+        leg = self.of_frames(owner, frames)
+        return (
+            leg
+            if owner is piece.owner or (leg and self._may_lend(leg, owner, piece.owner))
+            else None
+        )
+
+    def _may_lend(self, leg: Leg, lender: ImportSpan | None, borrower: ImportSpan | None) -> bool:
+        """A quick module borrows another's sample. That may credit a helper which both call, but
+        must not move time to a line that the borrower cannot have been beneath."""
+        is_in_lenders_body = leg.own and leg.own.leg is leg and leg.own.frame.is_body
+        return not is_in_lenders_body and self._own_line_above(lender) == self._own_line_above(
+            borrower
+        )
 
     def _own_line_above(self, span: ImportSpan | None) -> Frame | None:
         """None for a module that is own code itself."""

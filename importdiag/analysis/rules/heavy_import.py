@@ -12,7 +12,7 @@ from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
 from importdiag.analysis.dependencies import Unit, units_of_imports
 from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.lines.call_names import call_name
-from importdiag.analysis.lines.own_lines import packages_beneath
+from importdiag.analysis.lines.own_lines import count_modules, packages_beneath
 from importdiag.analysis.lines.routes import Spot
 from importdiag.analysis.pooling import worth_describing
 from importdiag.model.imports import package_of
@@ -63,7 +63,7 @@ def _describe(
 ) -> Claim:
     whole, site = total_ms(everything), Site(case.imports.parents[first], Stack(first.asked_by))
     attempts = {piece.owner for piece in everything if piece.owner}
-    modules = sum(bool(span.origin) or not span.error for span in attempts)
+    modules = count_modules(everything)
     # Putting the import off would save the part that other findings have too.
     in_all_ms = whole if whole > NOTABLY_MORE * total_ms(pieces) else None
     split = main_causes(everything)
@@ -89,7 +89,10 @@ def _describe(
         finding.advice = "Python does not remember a failed import. Try once, and keep the answer."
     elif known := slow_call_in(case, leg):
         finding.advice, spot = known[0].advice, known[1]
-    elif not case.is_worth_showing(pieces) or spot is None:
+    elif spot is None:
+        finding.advice = "Python itself imports it, to run the program."
+        return _as_the_dependencys(result, first)
+    elif not case.is_worth_showing(pieces):
         finding.advice = (
             "No one of these imports is slow. Put off those that this run does not use."
         )
@@ -98,10 +101,14 @@ def _describe(
     elif unit.call and (spot.imported or is_by_call(case, spot)):
         _for_a_call(case, result, spot, everything, _size(modules, in_all_ms))
     else:
-        verdict = deferral(case, spot, unit.name)
-        finding.advice = verdict.advice
-        if not verdict.is_possible and case.own.has(spot.frame.file):
-            return _as_the_dependencys(result, first)._replace(fix=spot)
+        # An extension's imports are seen on the line that imports the extension.
+        named = spot.imported.name if spot.imported else unit.name
+        verdict = deferral(
+            case, spot, unit.name if package_of(named) == package_of(unit.name) else named
+        )
+        finding.advice, spot = verdict.advice, verdict.statement or spot
+        if verdict.is_essential:
+            result = _as_the_dependencys(result, first)
     return result._replace(fix=spot)
 
 
@@ -124,7 +131,7 @@ def _for_a_framework(case: Case, result: Claim, own: Spot, first: ImportSpan) ->
 
 def _for_a_call(case: Case, result: Claim, spot: Spot, pieces: Sequence[Slice], size: str) -> None:
     finding, packages = result.finding, packages_beneath(case, spot, pieces)
-    names = [each.name for each in packages]
+    names = [each.name for each in packages] or [finding.subject or ""]
     more = f" and {len(names) - MOST_IN_TITLE} more" if names[MOST_IN_TITLE:] else ""
     caller = "one line" if spot.imported else call_name(case, spot) or "one call"
     finding.title = f"{caller} imports {', '.join(names[:MOST_IN_TITLE])}{more} {size}"

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from importdiag.analysis.advice.deferring import importer_that_can_wait, put_off
 from importdiag.analysis.blame import Site, claim, main_causes
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.lines.routes import Spot
 from importdiag.analysis.pooling import adds_up
 from importdiag.model.imports import package_of
 from importdiag.model.units import duration
 
-FEWEST_MODULES = 10
+FEWEST_MODULES, MOST_PARTS_READ = 10, 3
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -34,6 +36,11 @@ def _describe(case: Case, package: str, slices: list[Slice], count: int) -> Clai
     by_part = grouped(slices, lambda each: _name_to_depth(each, 2))
     parts = [f"{name} {duration(total_ms(its))}" for name, its in list(by_part.items())[:4]]
     outermost = next(span for span in case.imports.spans if package_of(span.name) == package)
+    statements = (_statement_that_can_wait(case, name) for name in list(by_part)[:MOST_PARTS_READ])
+    statement = next(filter(None, statements), None)
+    advice = f"Load its parts on first use, from a module __getattr__. Largest: {parts[0]}."
+    if statement:
+        advice = f"Load its parts on first use. {put_off(case, statement)}"
     result = claim(
         case,
         "python-hotspot",
@@ -42,8 +49,18 @@ def _describe(case: Case, package: str, slices: list[Slice], count: int) -> Clai
         subject=package,
         count=count,
         title=f"{package} loads {count:,} of its own modules",
-        advice=f"Load its parts on first use, from a module __getattr__. Largest: {parts[0]}.",
+        advice=advice,
         evidence=[", ".join(parts), main_causes(slices)],
     )
     result.finding.spread_over = count
-    return result
+    return result._replace(fix=statement, has_no_line=not statement)
+
+
+def _statement_that_can_wait(case: Case, part: str) -> Spot | None:
+    """The one by which the package first imports that part of itself."""
+    leg = next((case.routes.of_import(it) for it in case.imports.spans if it.name == part), None)
+    if not (leg and leg.frames and "." in part):
+        return None
+    spot = Spot(leg, 0)
+    is_by_itself = case.routes.package_of(spot.frame) == package_of(part)
+    return importer_that_can_wait(case, spot, [leg]) if is_by_itself else None

@@ -24,12 +24,12 @@ def find(case: Case) -> Iterator[Claim]:
         site, name = site_of(slices), os.path.basename(library)
         by_function = grouped(slices, lambda each: each.stack.foreign[0])
         by_entry = grouped(slices, lambda each: each.stack.foreign[-1])
-        entry, its_slices = next(iter(by_entry.items()))
+        its_slices = next(iter(by_entry.values()))
         named = next(filter(None, map(machine.name_of, reversed(site.stack.foreign))), None)
         is_one_call = (
             total_ms(its_slices) > MAJORITY * total_ms(slices) and library != GENERATED_CODE
         )
-        called = f"{named or machine.symbol(entry)} in {name}" if is_one_call else f"into {name}"
+        called = f"{named} in {name}" if is_one_call and named else f"into {name}"
         modules = grouped(slices, lambda each: (each.stack_owner,))
         is_one_module = total_ms(next(iter(modules.values()))) > MAJORITY * total_ms(slices)
         caller = site.module if site.owner else "the program"

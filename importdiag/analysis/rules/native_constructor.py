@@ -30,15 +30,19 @@ def find(case: Case) -> Iterator[Claim]:
         result.finding.library = result.finding.subject = path
         fix = fix_of(case, slices)
         if fix and fix.spot.imported:
-            result.finding.advice = _advice_on_import(case, fix.spot, fix.spot.imported, slices)
+            result = _by_an_import(case, result, fix.spot, fix.spot.imported)
         yield result
 
 
-def _advice_on_import(case: Case, spot: Spot, span: ImportSpan, slices: list[Slice]) -> str:
-    lighter = "The library could do this work on first use, or be built with less in it."
-    if not (case.own.has(spot.frame.file) and case.is_worth_showing(slices)):
-        return lighter
-    return f"{lighter} {deferral(case, spot, span.name).advice}"
+def _by_an_import(case: Case, result: Claim, spot: Spot, span: ImportSpan) -> Claim:
+    advice = "The library could do this work on first use, or be built with less in it."
+    can_change_it = case.own.has(spot.frame.file) and case.is_worth_showing(result.slices)
+    verdict = deferral(case, spot, span.name) if can_change_it else None
+    if verdict and verdict.statement:
+        result.finding.advice = f"{verdict.advice} {advice}"
+        return result._replace(fix=verdict.statement)
+    result.finding.advice = advice
+    return result._replace(dependency=span.origin)
 
 
 def _elf_constructors(case: Case, path: str, slices: list[Slice]) -> Claim:

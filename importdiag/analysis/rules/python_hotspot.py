@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 
-from importdiag.analysis.advice.fix_lines import asking_spot, fix_of
+from importdiag.analysis.advice.fix_lines import asking_spot, fix_of, party_of
 from importdiag.analysis.advice.repetition import repetition_advice
 from importdiag.analysis.advice.slow_calls import slow_call_in
 from importdiag.analysis.blame import claim, site_of
@@ -38,7 +38,7 @@ def find(case: Case) -> Iterator[Claim]:
         return burner_of(piece.stack, piece.stack_owner)
 
     @cache
-    def request_of(stack: Stack, owner: ImportSpan | None) -> tuple[str, str]:
+    def request_of(stack: Stack, owner: ImportSpan | None) -> tuple[str | None, str]:
         return _request(case, stack, owner) or ("", burner_of(stack, owner))
 
     # What one party asks of one library has one fix. What is left may still add up by its burner.
@@ -53,7 +53,7 @@ def find(case: Case) -> Iterator[Claim]:
             yield _describe(case, subject, pieces)
 
 
-def _request(case: Case, stack: Stack, owner: ImportSpan | None) -> tuple[str, str] | None:
+def _request(case: Case, stack: Stack, owner: ImportSpan | None) -> tuple[str | None, str] | None:
     """Who asked for the work, and of which library. None if the asker did it all itself."""
     if not (stack.python and (leg := case.routes.of_frames(owner, stack.python))):
         return None
@@ -61,7 +61,7 @@ def _request(case: Case, stack: Stack, owner: ImportSpan | None) -> tuple[str, s
     spot = known[1] if known else asking_spot(case, leg)
     if spot is None or not (known or spot.callee):
         return None
-    asker = "own code" if case.own.has(spot.frame.file) else case.routes.package_of(spot.frame)
+    asker = party_of(case, spot)
     if known:
         return asker, known[0].name
     called = (frame for frame in reversed(leg.frames[: spot.depth]) if not _is_generated(frame))
@@ -121,7 +121,9 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
     advice = ADVICE_BY_BURNER.get(subject) or repetition_advice(case, fix if is_one_line else None)
     if subject == "re" and total_ms(filter(_is_compiling_pattern, slices)) < MAJORITY * whole:
         advice = "The time goes in matching, not compiling. Check the pattern for backtracking."
-    if not is_one_module:
+    if fix and is_one_line and fix.spot.imported:
+        title = f"importing {fix.spot.imported.name} keeps {subject} busy"
+    elif not is_one_module:
         title = f"{len(by_module)} modules keep {call or subject} busy"
     elif call:
         title = f"{caller} is busy in {call}"

@@ -29,17 +29,31 @@ LARGEST_SOURCE = 2**20
 MOST_PARSED_FOR_A_NEED = 12
 
 
-def answer(questions: Questions, recording: Recording) -> SourceFacts:
-    files, facts = _Files(recording), SourceFacts()
+class SourceReader:
+    def __init__(self, recording: Recording) -> None:
+        self._files, self._release_of = _Files(recording), cache(release_of)
+        self._facts, self._has_given_up = SourceFacts(), False
 
-    def read() -> None:
+    def answer(self, questions: Questions) -> SourceFacts:
+        facts = SourceFacts()
+        if self._has_given_up or not with_patience(lambda: self._fill_in(facts, questions)):
+            log.info("gave up reading source files")
+            self._has_given_up = True
+            return self._facts
+        answered = sum(map(len, facts.lines.values()))
+        log.info("read %d of %d source lines", answered, len(questions.lines))
+        self._facts = facts
+        return facts
+
+    def _fill_in(self, facts: SourceFacts, questions: Questions) -> None:
+        files = self._files
         for file, line in sorted(questions.lines):
             # Code can be nested more deeply than it can be walked.
             with suppress(RecursionError):
                 if found := files.facts_of(file, line):
                     facts.lines.setdefault(file, {})[line] = found
         for file in sorted(questions.releases):
-            if release := release_of(file):
+            if release := self._release_of(file):
                 facts.releases[file] = release
         for word, candidates in questions.words.items():
             facts.words[word] = any(word in files.text(file) for file in candidates)
@@ -50,13 +64,6 @@ def answer(questions: Questions, recording: Recording) -> SourceFacts:
         for module, candidates in questions.importers.items():
             for file in islice(files.importing(module, candidates, indent=""), 1):
                 facts.importers[module] = file
-
-    if not with_patience(read):
-        log.info("gave up reading source files")
-        return SourceFacts()
-    answered = sum(map(len, facts.lines.values()))
-    log.info("read %d of %d source lines", answered, len(questions.lines))
-    return facts
 
 
 class _Files:
@@ -103,9 +110,13 @@ class _Files:
 
     def importing(self, module: str, files: Iterable[str], indent: str) -> Iterator[str]:
         """By their text alone, which is a hundred times quicker than parsing."""
-        statement = re.compile(rf"^{indent}(?:import|from) {re.escape(module)}\b", re.MULTILINE)
+        name = module.rpartition(".")[2]
+        forms = rf"import (?:.*, *)?{re.escape(module)}|from {re.escape(module)}"
+        if name != module:
+            forms += rf"|from [\w.]*\.{re.escape(name)}|from .* import .*\b{re.escape(name)}"
+        statement = re.compile(rf"^{indent}(?:{forms})\b", re.MULTILINE)
         texts = ((file, self.text(file)) for file in files)
-        return (file for file, text in texts if module in text and statement.search(text))
+        return (file for file, text in texts if name in text and statement.search(text))
 
     def need_of(self, module: str, files: Iterable[str]) -> Use | None:
         for file in islice(self.importing(module, files, r"[ \t]*"), MOST_PARSED_FOR_A_NEED):

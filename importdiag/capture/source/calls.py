@@ -55,7 +55,7 @@ def _line_of(node: ast.AST) -> int | None:
 
 
 def dotted_name(node: ast.expr, full_names: Mapping[str, str]) -> str | None:
-    """Of a method on any other expression, only the attributes are given."""
+    """Of a method on any other expression, only the attributes are given, after a dot."""
     while isinstance(node, ast.Call | ast.Subscript):
         node = node.func if isinstance(node, ast.Call) else node.value
     parts = []
@@ -64,6 +64,8 @@ def dotted_name(node: ast.expr, full_names: Mapping[str, str]) -> str | None:
         node = node.value
     if isinstance(node, ast.Name):
         parts.append(full_names.get(node.id, node.id))
+    else:
+        parts.append("")
     return ".".join(reversed(parts)) or None
 
 

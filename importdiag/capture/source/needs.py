@@ -68,14 +68,19 @@ class Needs:
     def need_of(self, module: str) -> Use | None:
         """By any statement of the body that imports that module, or a part of it."""
         for statement in import_statements(self._tree, in_functions=False):
-            is_absolute = isinstance(statement, ast.ImportFrom) and not statement.level
-            package = f"{statement.module}." if isinstance(statement, ast.ImportFrom) else ""
-            names = (f"{package}{alias.name}." for alias in statement.names)
-            if (is_absolute or not package) and any(n.startswith(f"{module}.") for n in names):
-                use = self.use_of(statement)
-                if use.kind in AT_ONCE:
-                    return use
+            if _imports(statement, module) and (use := self.use_of(statement)).kind in AT_ONCE:
+                return use
         return None
+
+
+def _imports(statement: ImportStatement, module: str) -> bool:
+    """A relative import is told by the end of the module's name, as the package is unknown."""
+    if isinstance(statement, ast.Import):
+        return any(f"{alias.name}.".startswith(f"{module}.") for alias in statement.names)
+    names = [".".join(filter(None, [statement.module, alias.name])) for alias in statement.names]
+    if statement.level:
+        return any(module.endswith(f".{name}") for name in (*names, statement.module))
+    return any(f"{name}.".startswith(f"{module}.") for name in names)
 
 
 def _definitions(node: ast.AST) -> Iterator[Definition]:

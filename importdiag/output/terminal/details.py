@@ -14,10 +14,11 @@ from rich.text import Text
 from importdiag.model.report import Job, Process, Report, Syscalls, Thread
 from importdiag.model.target import Target
 from importdiag.model.units import counted, duration
-from importdiag.output.terminal.screen import arrows, fitted, line, wrapped
+from importdiag.output.terminal.screen import arrows, command_rows, fitted, line, wrapped
 from importdiag.output.text import STATUS_WORDS, place, short_path, straggler_cause, trail
 
 FEW_THREADS, FEW_FRAMES, FEW_GROUPS, FEW_STRAGGLERS = 4, 6, 3, 5
+MOST_COMMAND_ROWS = 2
 
 
 def process_lines(report: Report, width: int, most: int | None) -> Iterator[Text]:
@@ -129,20 +130,25 @@ def pointer_lines(report: Report, width: int) -> list[Text]:
     """The last lines of a report: the commands that follow from it."""
     if report.experiments or not report.target:
         return []
-    rows = []
-    if any(finding.fix_in == "dependency" for finding in report.findings):
-        rows += _pointer("For maintainers: ", "bundle", report, width)
-    if report.candidates:
-        lead = f"Try up to {counted(report.candidates, 'fix', 'fixes')}: "
-        rows += _pointer(lead, "whatif", report, width)
+    leads = {
+        "whatif": report.candidates and f"Try up to {counted(report.candidates, 'fix', 'fixes')}: ",
+        "bundle": any(finding.distribution for finding in report.findings) and "For maintainers: ",
+    }
+    rows: list[Text] = []
+    for name, lead in leads.items():
+        rows += _pointer(lead, name, report, width, may_run_on=not rows) if lead else []
     return rows
 
 
-def _pointer(lead: str, name: str, report: Report, width: int) -> list[Text]:
+def _pointer(lead: str, name: str, report: Report, width: int, may_run_on: bool) -> list[Text]:
     command = shlex.join(["importdiag", name, *_arguments(report)])
-    if len(lead + command) > width or not command.isprintable():
-        return [line(lead, "give the same target and options to ", (f"importdiag {name}", "bold"))]
-    return [line(lead, (command, "bold"))]
+    rows = command_rows(command, width, "   ")
+    if command.isprintable() and len(lead + command) <= width:
+        return [line(lead, (command, "bold"))]
+    fits = len(rows) <= MOST_COMMAND_ROWS and all(len(row) <= width for row in rows)
+    if command.isprintable() and fits and may_run_on:
+        return [line(lead.rstrip()), *rows]
+    return [line(lead, "give the same arguments to ", (f"importdiag {name}", "bold"))]
 
 
 def _arguments(report: Report) -> Iterator[str]:

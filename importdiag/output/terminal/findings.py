@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -79,6 +80,12 @@ def finding_lines(
 
 
 def _way(finding: Finding, steps: list[str], width: int) -> str:
-    """Whatever else is left out, the line to change and the own line stay."""
-    kept = [place(finding.fix_file, finding.fix_line), place(finding.own_file, finding.own_line)]
-    return arrows(steps, width, kept if finding.way else ())
+    """Where it is too long, other lines lose their folders, and then steps are left out."""
+    change = place(finding.fix_file, finding.fix_line) or place(finding.file, finding.line)
+    others = [place(frame.file, frame.line) for frame in finding.way]
+    short = {other: os.path.basename(other) for other in others if other != change}
+    if len(" → ".join(steps)) > width and len(set(short.values())) == len(short):
+        # Every package has an __init__.py, so that name alone says nothing.
+        short = {long: name for long, name in short.items() if not name.startswith("__init__.")}
+        steps, others = ([short.get(it, it) for it in texts] for texts in (steps, others))
+    return arrows(steps, width, [change, *others, *filter(None, [finding.call])])

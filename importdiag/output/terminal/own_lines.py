@@ -10,9 +10,15 @@ from importdiag.model.report import Line, Process
 from importdiag.model.units import counted, duration, share
 from importdiag.output.terminal.screen import cut_from_left, fitted, line
 from importdiag.output.text import place
-from importdiag.output.verdict import lines_heading, notable_lines, what_it_does
+from importdiag.output.verdict import (
+    call_of,
+    lines_heading,
+    mostly_imports,
+    notable_lines,
+    what_it_does,
+)
 
-FIGURES_WIDTH, WIDEST_PLACE, WIDEST_CALL = 16, 36, 28
+FIGURES_WIDTH, WIDEST_PLACE, WIDEST_CALL = 16, 44, 34
 # The lines that are left out are summed if they have this share of the run.
 REST_NAMED_FROM = 0.2
 
@@ -37,9 +43,9 @@ def own_line_rows(process: Process, width: int, most: int | None) -> Iterator[Te
         if len(lead) + len(remark) <= width:
             yield line(lead, (remark, "dim"))
             continue
-        yield fitted(lead, width)
+        yield lead[:width]
         # Only the packages that a call brings in are worth a second row.
-        if len(row.imports) > 1 and remark.startswith("imports"):
+        if len(row.imports) > 1 and not row.is_import and mostly_imports(row):
             remarks = (what_it_does(row, most) for most in (3, 2, 1))
             remark = next((it for it in remarks if FIGURES_WIDTH + len(it) <= width), remark)
             yield fitted(line(" " * FIGURES_WIDTH, (remark, "dim")), width)
@@ -51,5 +57,8 @@ def own_line_rows(process: Process, width: int, most: int | None) -> Iterator[Te
 
 
 def _call(row: Line, room: int) -> str:
-    name = row.call or (f"in {row.function}" if row.function else "")
-    return cut_from_left(name, room)
+    """Too long a name loses its middle parts first."""
+    parts = call_of(row).split(".")
+    names = (f"{parts[0]}…{'.'.join(parts[skipped:])}" for skipped in range(2, len(parts)))
+    fitting = (name for name in (call_of(row), *names) if len(name) <= room)
+    return next(fitting, cut_from_left(call_of(row), room))

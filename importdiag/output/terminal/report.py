@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
@@ -41,8 +42,8 @@ from importdiag.output.verdict import opens_with_lines, timing_of
 SCREEN_HEIGHT = 29  # The prompt takes the last line of 30.
 # How many own lines, explained findings and rows of the tables there are, from roomy to tight.
 LAYOUTS: list[tuple[int | None, int | None, int | None]] = [
-    (5, 5, 6), (5, 4, 6), (4, 4, 4), (4, 3, 6), (4, 3, 4), (3, 3, 3), (3, 3, 0), (3, 2, 3),
-    (3, 2, 0), (3, 1, 3), (2, 1, 0), (1, 1, 0),
+    (5, 5, 6), (5, 4, 6), (4, 4, 4), (4, 3, 6), (4, 3, 4), (3, 3, 3), (3, 3, 0), (2, 3, 0),
+    (3, 2, 3), (3, 2, 0), (3, 1, 3), (2, 1, 0), (1, 1, 0),
 ]  # fmt: skip
 MOST_LINES_OF_ALL = 30
 # Shares of the run.
@@ -112,7 +113,7 @@ def _headline(report: Report, width: int) -> Iterator[Text]:
         ):
             label = f"{'Python' if side == 'python' else side} {share(ms, report.wall_ms)}"
             shares = line(shares, "  ", (label, SIDE_STYLES[side]))
-    name = shortened(headline_of(report), width - len(figures))
+    name = shortened(_name_of(report), width - len(figures))
     first, second = line((name, "bold"), figures), line()
     if len(first + shares) <= width:
         first += shares
@@ -132,6 +133,15 @@ def _headline(report: Report, width: int) -> Iterator[Text]:
         )
     if error := error_line(report):
         yield from wrapped(shortened(error, 600), width, style="red")
+
+
+def _name_of(report: Report) -> str:
+    """The interpreter's path stands beside it, so a command needs only its program's name."""
+    program, *arguments = report.target.command if report.target and report.target.command else [""]
+    is_beside_python = os.path.dirname(program) == os.path.dirname(report.python.path or "")
+    if program and is_beside_python:
+        return shlex.join([os.path.basename(program), *arguments])
+    return headline_of(report)
 
 
 def _interpreter(path: str | None) -> str | None:

@@ -85,7 +85,8 @@ def command_rows(command: str, width: int, indent: str = "") -> list[Text]:
     rows = [indent]
     for word in SHELL_WORD.findall(command):
         if rows[-1].strip() and len(f"{rows[-1]}{word} \\") > width:
-            rows[-1:] = [f"{rows[-1]}\\", f"{indent}  "]
+            spare = max(0, width - len(f"{word} \\"))
+            rows[-1:] = [f"{rows[-1]}\\", f"{indent}  "[:spare]]
         rows[-1] += f"{word} "
     return [line((row.rstrip(), "bold")) for row in rows]
 
