@@ -8,16 +8,12 @@ from typing import NamedTuple
 
 from importdiag.analysis.advice.fix_lines import asking_spot
 from importdiag.analysis.case import Case
-from importdiag.analysis.lines.own_code import STATEMENT
 from importdiag.analysis.lines.routes import Spot
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.paths import is_installed
 from importdiag.model.recording import MILLISECOND, ImportSpan
-
-# A statement may name two packages. A line that imports more is a loop, as over plugins.
-FEWEST_PACKAGES_OF_A_LOOP = 3
 
 Place = tuple[str, int]
 
@@ -80,7 +76,7 @@ def _entry(
 
 
 def _calls_that_import(case: Case, spans: list[ImportSpan]) -> dict[ImportSpan, Place]:
-    """The imports that a call into another package makes, or a loop, each with that line."""
+    """Those made by a call into another package, or by a loop over plugins, with their lines."""
     by_line: dict[Place, dict[ImportSpan, Spot]] = defaultdict(dict)
     for span in spans:
         leg = case.routes.of_import(span)
@@ -93,7 +89,8 @@ def _calls_that_import(case: Case, spans: list[ImportSpan]) -> dict[ImportSpan, 
     calls = {}
     for place, spots in by_line.items():
         direct = {package_of(span.name) for span, spot in spots.items() if spot.imported}
-        is_loop = len(direct) >= FEWEST_PACKAGES_OF_A_LOOP and place[0] != STATEMENT
+        facts = case.sources.line(*place) if len(direct) > 1 else None
+        is_loop = facts is not None and not facts.uses
         chosen = [span for span, spot in spots.items() if is_loop or not spot.imported]
         ms = sum(span.end - span.start for span in chosen) / MILLISECOND
         if is_worth_showing(ms, case.wall_ms):

@@ -49,7 +49,7 @@ def joined_by_line(case: Case, claims: Sequence[Claim]) -> tuple[list[Claim], li
     result: list[Claim] = []
     joined_parts: list[Claim] = []
     for parts in by_line.values():
-        is_shared = len({each.finding.module for each in parts}) > 1
+        is_shared = len({each.finding.file for each in parts}) > 1
         whole = _joined(parts) if is_shared else None
         if whole and case.is_worth_showing(whole.slices):
             result.append(whole)

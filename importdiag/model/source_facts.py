@@ -30,8 +30,12 @@ class LineFacts:
     # One that starts with a dot is a method of some other expression.
     calls: tuple[str, ...] = ()
     is_in_loop: bool = False
-    # For an import statement: the first use of what it binds.
-    use: Use | None = None
+    # By each package that the line imports from: the first use of the names that it binds. A
+    # relative import has the empty name.
+    uses: dict[str, Use] = field(default_factory=dict)
+
+    def use_of(self, module: str) -> Use | None:
+        return self.uses.get(module.partition(".")[0]) or next(iter(self.uses.values()), None)
 
 
 @dataclass

@@ -39,7 +39,7 @@ def is_by_call(case: Case, spot: Spot) -> bool:
     if spot.imported:
         return False
     facts = case.sources.line(*spot.place)
-    return not (facts and facts.use)
+    return not (facts and facts.uses)
 
 
 def deferral(case: Case, spot: Spot, module: str) -> Deferral:
@@ -53,13 +53,17 @@ def deferral(case: Case, spot: Spot, module: str) -> Deferral:
         already = f"It is imported on use already, in {frame.function}()."
         return Deferral(f"{already} See whether the start has to come to that line.")
     facts = case.sources.line(*spot.place)
-    use = facts.use if facts else None
+    use = facts.use_of(module) if facts else None
     if use and use.kind in AT_ONCE:
         return _needed(case, use, spot, spot.leg.outer)
     if need := case.sources.need_of(module, _fellow_files(case, spot)):
         needing = (span for span in case.imports.spans if span.origin == need.file)
         return _needed(case, need, spot, next(map(case.routes.of_import, needing), None))
-    return Deferral(" ".join(_how_to(case, spot, module, use)), spot)
+    # This comes before the test, so that a first analysis asks all of its questions.
+    advice = " ".join(_how_to(case, spot, module, use))
+    if use is None:
+        return Deferral("Whether this import can wait is not known, as its source was not read.")
+    return Deferral(advice, spot)
 
 
 def _how_to(case: Case, spot: Spot, module: str, use: Use | None) -> Iterator[str]:
@@ -103,7 +107,8 @@ def importer_that_can_wait(case: Case, spot: Spot, importers: Iterable[Leg]) -> 
         if not (leg.frames and importer.imported and _are_fellows(case, spot, importer.frame.file)):
             break
         facts = case.sources.line(*importer.place) if importer.frame.is_body else None
-        use, module = facts.use if facts else None, importer.imported.name
+        module = importer.imported.name
+        use = facts.use_of(module) if facts else None
         # Other modules may take a re-exported name at once. Only the top-level package's is meant
         # for its users alone.
         is_top_level = case.modules.of(importer.frame.file) == package_of(module)

@@ -1,4 +1,4 @@
-"""Adds what is known of a particular package to a finding's advice. It never decides a verdict."""
+"""Advises from what is known of a particular package. It never decides a verdict."""
 
 from __future__ import annotations
 
@@ -45,8 +45,7 @@ def add_known_advice(case: Case, claim: Claim, fix: Fix | None) -> None:
     for entry in entries:
         if entry.package in packages and python >= entry.oldest_python and _is_there(case, entry):
             settings = " ".join(f"{name}={value}" for name, value in entry.switches.items())
-            specific = f"{entry.advice} Set {settings}." if settings else entry.advice
-            finding.advice = f"{specific} {finding.advice}"
+            finding.advice = f"{entry.advice} Set {settings}." if settings else entry.advice
             finding.switches = finding.switches | entry.switches
 
 

@@ -34,7 +34,7 @@ def call_name(case: Case, spot: Spot, may_read_source: bool = True) -> str | Non
     facts = case.sources.line(*spot.place) if may_read_source else None
     if facts is None:
         return None
-    if facts.use and not facts.calls and spot.leg.importing:
+    if facts.uses and not facts.calls and spot.leg.importing:
         return spot.leg.importing.name
     return _among(case, facts, spot.callee)
 

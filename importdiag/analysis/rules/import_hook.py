@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from importdiag.analysis.advice.fix_lines import fix_of
 from importdiag.analysis.blame import claim, main_causes
 from importdiag.analysis.case import Case, Claim, grouped
-from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.lines.routes import Leg, Spot
 from importdiag.model.imports import package_of
 from importdiag.model.recording import FindSpan
@@ -40,6 +40,9 @@ def _describe(case: Case, package: str, pieces: list[Slice]) -> Claim:
     count = len(loaded.keys() | by_module.keys())
     loader = next((f" ({name.rpartition('.')[2]})" for name in loaded.values() if name), "")
     named = [f"{name} {duration(total_ms(its))}" for name, its in by_module.items()][:MOST_NAMED]
+    evidence = [f"Most of all: {', '.join(named)}."] if named else []
+    if sum(map(total_ms, by_module.values())) < MAJORITY * total_ms(pieces):
+        evidence.insert(0, "Mostly its loader was called directly, so the modules were not seen.")
     imports = counted(count, "import") if count else "the imports"
     result = claim(
         case,
@@ -50,9 +53,10 @@ def _describe(case: Case, package: str, pieces: list[Slice]) -> Claim:
         count=count or None,
         title=f"{package}'s import hook{loader} slows {imports}",
         advice="Have it cover fewer modules or cache its work, or start it after the imports.",
-        evidence=[*([f"Most of all: {', '.join(named)}."] if named else []), main_causes(pieces)],
+        evidence=[*evidence, main_causes(pieces)],
     )
     result.finding.subjects = list(by_module)[:MOST_SUBJECTS]
     result.finding.spread_over = count if count > 1 else None
+    # Someone else's hook is changed by its settings, and not at one of its lines.
     fix = fix_of(case, pieces, in_the_hook)
-    return result._replace(fix=fix.spot if fix else None)
+    return result._replace(fix=fix.spot if fix and case.own.has(fix.spot.frame.file) else None)

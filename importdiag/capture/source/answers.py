@@ -99,14 +99,15 @@ class _Files:
         if not (tree := self._tree(file)):
             return None
         names: list[str | None] = []
-        use, is_in_loop = None, False
+        uses: dict[str, Use] = {}
+        is_in_loop = False
         for node, is_repeated in calls.nodes_at(tree, line):
             if isinstance(node, calls.ImportStatement):
-                use = use or self._needs(file, tree).use_of(node)
+                uses |= self._needs(file, tree).uses_of(node)
             for callee in calls.called_by(node, line):
                 names.append(calls.dotted_name(callee, self._full_names(tree)))
                 is_in_loop = is_in_loop or is_repeated
-        return LineFacts(tuple(dict.fromkeys(filter(None, names))), is_in_loop, use)
+        return LineFacts(tuple(dict.fromkeys(filter(None, names))), is_in_loop, uses)
 
     def importing(self, module: str, files: Iterable[str], indent: str) -> Iterator[str]:
         """By their text alone, which is a hundred times quicker than parsing."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
 
 from importdiag.capture.source.calls import Definition, ImportStatement, import_statements
@@ -35,8 +36,17 @@ class Needs:
                         first_lines.setdefault(node.id, node.lineno)
         return first_lines
 
-    def use_of(self, statement: ImportStatement) -> Use:
-        names = [alias.asname or alias.name.partition(".")[0] for alias in statement.names]
+    def uses_of(self, statement: ImportStatement) -> dict[str, Use]:
+        """By package, as one statement can import several."""
+        bound: dict[str, list[str]] = defaultdict(list)
+        for alias in statement.names:
+            package = name = alias.name.partition(".")[0]
+            if isinstance(statement, ast.ImportFrom):
+                package = "" if statement.level else (statement.module or "").partition(".")[0]
+            bound[package].append(alias.asname or name)
+        return {package: self._use_of(statement, names) for package, names in bound.items()}
+
+    def _use_of(self, statement: ImportStatement, names: list[str]) -> Use:
         if "*" in names:
             return Use(self._file, statement.lineno, "star")
         lines = [(self._at_once[name], name) for name in names if name in self._at_once]
@@ -68,7 +78,9 @@ class Needs:
     def need_of(self, module: str) -> Use | None:
         """By any statement of the body that imports that module, or a part of it."""
         for statement in import_statements(self._tree, in_functions=False):
-            if _imports(statement, module) and (use := self.use_of(statement)).kind in AT_ONCE:
+            uses = self.uses_of(statement) if _imports(statement, module) else {}
+            use = uses.get(module.partition(".")[0]) or uses.get("")
+            if use and use.kind in AT_ONCE:
                 return use
         return None
 

@@ -18,7 +18,8 @@ from importdiag.output.verdict import (
     what_it_does,
 )
 
-FIGURES_WIDTH, WIDEST_PLACE, WIDEST_CALL = 16, 44, 34
+# A call gets this many columns however long the paths are, and at most that many.
+FIGURES_WIDTH, CALL_SURE_OF, WIDEST_CALL = 16, 24, 36
 # The lines that are left out are summed if they have this share of the run.
 REST_NAMED_FROM = 0.2
 
@@ -28,10 +29,11 @@ def own_line_rows(process: Process, width: int, most: int | None) -> Iterator[Te
     if not rows:
         return
     yield line((lines_heading(process), "bold"))
-    spare = width - 80
-    places = [cut_from_left(place(row.file, row.line), WIDEST_PLACE + spare // 2) for row in rows]
+    for_calls = min(CALL_SURE_OF, max(len(call_of(row)) for row in rows))
+    for_places = width - FIGURES_WIDTH - for_calls - 2
+    places = [cut_from_left(place(row.file, row.line), for_places) for row in rows]
     place_width = max(map(len, places))
-    room = min(WIDEST_CALL + spare // 2, width - FIGURES_WIDTH - place_width - 2)
+    room = min(WIDEST_CALL, width - FIGURES_WIDTH - place_width - 2)
     calls = [_call(row, room) for row in rows]
     call_width = max(map(len, calls))
     for row, its_place, call in zip(rows, places, calls, strict=True):
@@ -61,4 +63,4 @@ def _call(row: Line, room: int) -> str:
     parts = call_of(row).split(".")
     names = (f"{parts[0]}…{'.'.join(parts[skipped:])}" for skipped in range(2, len(parts)))
     fitting = (name for name in (call_of(row), *names) if len(name) <= room)
-    return next(fitting, cut_from_left(call_of(row), room))
+    return next(fitting, cut_from_left(row.call or call_of(row), room))

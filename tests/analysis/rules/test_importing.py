@@ -14,13 +14,13 @@ OFF = {"may_write_cache": False}
 @pytest.mark.parametrize(
     ("span", "facts", "reason", "advice"),
     [
-        ({}, WRITTEN, "no cache until now", "python -m compileall -q /src"),
+        ({}, WRITTEN, "no cache until now", "python -m compileall -qq /src/long.py"),
         ({"cache_was_stale": True}, WRITTEN, "the cache is stale until now", "no fresh copy's"),
-        (OFF, WRITTEN, "no cache, and PYTHONDONTWRITEBYTECODE or -B is set", "compileall -q /src"),
+        (OFF, WRITTEN, "no cache, and PYTHONDONTWRITEBYTECODE or -B is set", "compileall -qq /src"),
         ({}, BytecodeFacts(), "no cache, and it cannot be written", "image build time"),
         ({}, BytecodeFacts(True, True, "uv"), "no cache until now", "UV_COMPILE_BYTECODE=1"),
         ({"cache": CACHE.replace(".pyc", ".opt-2.pyc")}, WRITTEN, "until now", "python -OO -m"),
-        ({"cache": "/src/long.pyc"}, WRITTEN, "the archive has no bytecode", "compileall -b"),
+        ({"cache": "/src/long.pyc"}, WRITTEN, "the archive has no bytecode", "compileall's -b"),
     ],
 )
 def test_missing_bytecode_is_explained(span, facts, reason, advice):

@@ -23,7 +23,7 @@ def waiting(kind, call, subject=None, threads=1, **details):
         (("sleep", "clock_nanosleep"), "slow sleeps", "Remove the sleep"),
         (("file-lock", "flock", "/a.db"), "slow waits for the lock on /a.db", "fuser -v /a.db"),
         (("lock", "futex"), "slow waits on a lock or an event", "No other thread could"),
-        (("lock", "futex", None, 2), "slow waits for another thread", "join it when its result"),
+        (("lock", "futex", None, 2), "slow waits for another thread", "but when its result"),
         (("device", "ioctl", "/dev/kfd"), "slow waits for the device /dev/kfd", "on first use"),
         (("device", "ioctl", "/dev/nvidia0"), "slow waits for the device /dev/nvidia0", "-pm 1"),
         (("listening", "accept4", "h:80"), "slow is idle, listening on h:80", "after the import"),
