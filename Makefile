@@ -33,6 +33,7 @@ bench: install
 	mkdir -p build/bench
 	$(BIN)/python benchmarks/overhead.py --output build/bench/overhead.json
 	$(BIN)/python benchmarks/scale.py --output build/bench/scale.json
+	$(BIN)/python benchmarks/slow_calls.py --output build/bench/slow_calls.json
 
 install: .venv/installed $(HOOKS)
 

@@ -62,7 +62,7 @@ def _whose(case: Case, finding: Finding, file: str | None) -> FixIn:
     if fixed_by == "environment":
         return "project" if is_own and finding.fix_line else "environment"
     is_general = fixed_by == "tuning" and not (finding.fix_line or finding.library)
-    return "project" if is_own or is_general or file is None else "dependency"
+    return "project" if is_own or is_general or file in (None, STATEMENT) else "dependency"
 
 
 def _offer_to_put_off_all(case: Case, claim: Claim, spot: Spot) -> None:

@@ -144,7 +144,7 @@ def _later_dependencies(case: Case, spot: Spot, module: str) -> Iterator[str]:
     ended = spot.leg.importing.end if spot.leg.importing else case.process.end
     for span in case.imports.spans:
         file = span.origin or ""
-        if span.start > ended and file.endswith(".py") and not _are_fellows(case, spot, file):
+        if span.start >= ended and file.endswith(".py") and not _are_fellows(case, spot, file):
             # A part of the module, or something that only such a part imports, would wait with it.
             packages = {package_of(each.name) for each in case.imports.chain(span)}
             if package_of(module) not in packages:

@@ -275,9 +275,11 @@ def _repeated_connections(case: Case, site: Site, slices: Sequence[Slice]) -> li
     thread = case.process.main_thread
     calls = [c for c in case.process.calls if c.kind == "connect" and c.thread == thread]
     tries = Counter(call.subject for call in calls)
+    # The first attempt comes before the first sleep.
+    first = max((call.time for call in calls if call.time <= slices[0].start), default=0)
     return [
         call
         for call in calls
         if tries[call.subject] > 1
-        if slices[0].start < call.time < slices[-1].end or call.stack.body == site.stack.body
+        if first <= call.time < slices[-1].end or call.stack.body == site.stack.body
     ]

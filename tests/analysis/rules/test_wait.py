@@ -105,13 +105,33 @@ def test_a_path_is_awaited_only_if_it_is_asked_about_again(asked, title):
     assert run.analysed().finding("wait").title == title
 
 
-def test_sleeps_between_connections_name_the_peer():
+@pytest.mark.parametrize(
+    ("outcomes", "is_retry"),
+    [
+        ([False, False, False], True),
+        ([False, True], True),
+        ([True, True, True], False),
+        ([False, True] * 3, False),
+        ([None, None, None], False),
+    ],
+)
+def test_sleeps_between_connections_are_retries_only_if_those_fail(outcomes, is_retry):
     run = MadeUpRun()
-    for _ in range(3):
-        run.calls("connect", "127.0.0.1:5432")
+    for has_connected in outcomes:
+        run.calls("connect", "127.0.0.1:5432", has_connected=has_connected)
         run.sleeps(100, line=2)
-    finding = run.analysed().finding("wait")
-    assert finding.title == "the program sleeps between attempts to reach 127.0.0.1:5432"
+    how = "between attempts to reach 127.0.0.1:5432" if is_retry else "again and again"
+    assert run.analysed().finding("wait").title == f"the program sleeps {how}"
+
+
+@pytest.mark.parametrize(("modules", "ms"), [(30, 10), (6, 100)])
+def test_sleeps_that_are_spread_over_modules_are_said_to_be(modules, ms):
+    run = MadeUpRun()
+    for number in range(modules):
+        with run.importing(f"m{number}"):
+            run.sleeps(ms)
+    (finding,) = run.analysed().report.findings
+    assert (finding.title, finding.spread_over) == (f"each of {modules} modules sleeps", modules)
 
 
 def test_short_sleeps_in_many_modules_are_one_finding():

@@ -1,0 +1,232 @@
+"""The line to change, whose the fix is, and advice that is true of the program."""
+
+import pytest
+from made_up_projects import MadeUpProject
+from made_up_runs import STANDARD, frame
+
+from importdiag.model.recording import ThreadState
+from importdiag.model.stack import Stack
+
+STACK = frame(f"{STANDARD}/inspect.py", "stack")
+
+
+@pytest.fixture
+def run(tmp_path):
+    return MadeUpProject(tmp_path)
+
+
+def test_all_calls_of_a_helper_are_one_finding_at_the_helper(run):
+    helper = run.write("marks.py", "import inspect\ndef mark():\n    return inspect.stack('x')")
+    for number in range(30):
+        with run.own_module(f"m{number}"):
+            run.computes(10, 2, [STACK, frame(helper, "mark", 3)])
+    (finding,) = run.analysed().report.findings
+    assert (finding.fix_file, finding.fix_line, finding.call) == (helper, 3, "inspect.stack")
+    assert (finding.ms, finding.spread_over, finding.fix_in) == (300, 30, "project")
+    assert "sys._getframe" in finding.advice
+
+
+@pytest.mark.parametrize(
+    ("body", "callers", "advice"),
+    [
+        ("lib.make()", 1, "It was seen once."),
+        ("[lib.make() for _ in x]", 1, "It runs many times, in a loop."),
+        ("lib.make()", 5, "It runs many times, for at least 5 callers."),
+        ("lib.make(", 1, "Do this work on first use"),
+    ],
+)
+def test_other_work_is_said_to_run_once_or_many_times(run, body, callers, advice):
+    calls = [frame(run.install("lib"), "make"), frame(f"{run.root}/app.py", "build", 2)]
+    with run.own_module("app", f"def build():\n    {body}"):
+        for caller in range(callers):
+            run.computes(100, 3 + caller, calls)
+    finding = run.analysed().finding("python-hotspot")
+    assert finding.advice.startswith(advice) and finding.fix_line == 2
+    assert finding.call == (None if body.endswith("(") else "lib.make")
+
+
+@pytest.mark.parametrize(
+    ("inner", "error", "advice"),
+    [
+        ("scanner", None, "CSafeLoader"),
+        ("scanner", "ModuleNotFoundError", "which this one lacks"),
+        ("constructor", None, "It was seen once"),
+    ],
+)
+def test_the_cheap_form_is_advised_only_where_it_would_help(run, inner, error, advice):
+    calls = [frame(f"{run.site}/yaml/{inner}.py", "next"), frame(run.install("yaml"), "load")]
+    with run.own_module("app", "import yaml\nyaml.load(text)"):
+        with run.importing("yaml._yaml", origin=None, error=error):
+            pass
+        run.computes(100, 2, calls)
+    assert advice in run.analysed().finding("python-hotspot").advice
+
+
+@pytest.mark.parametrize(
+    ("use", "left"),
+    [
+        (
+            "def f(): return lib.x",
+            "You can put off the import at app.py:1, or send its maintainers",
+        ),
+        ("class A(lib.Base): pass", "You can send its maintainers a bundle."),
+    ],
+)
+def test_a_fix_in_a_dependency_names_it_and_what_is_left_to_the_reader(run, use, left):
+    file = run.install(
+        "lib", "import time\n\ntime.sleep(1)", distribution="Some_Lib", version="2.5"
+    )
+    with run.own_module("app", f"import lib\n{use}"):
+        with run.importing("lib", origin=file):
+            run.sleeps(500, line=3)
+        run.sleeps(100, line=9)
+    result = run.analysed()
+    theirs, ours = result.report.findings
+    assert (theirs.fix_in, theirs.distribution, theirs.version) == ("dependency", "some-lib", "2.5")
+    assert theirs.advice.startswith("The fix is in some-lib 2.5.") and left in theirs.advice
+    assert (theirs.fix_file, theirs.fix_line, theirs.own_line, ours.fix_in) == (
+        file,
+        3,
+        1,
+        "project",
+    )
+    assert "app.py:1 → lib/__init__.py:3 → time.sleep" in result.out
+    assert result.out.index("app sleeps") < result.out.index("lib sleeps")
+
+
+@pytest.mark.parametrize(
+    ("use", "other", "advice", "fix_in"),
+    [
+        ("def f(): big.x", "", "If not every run needs big, import it inside", "project"),
+        ("def f(x: big.X): pass", "", "Quote its annotations, as on line 2.", "project"),
+        ("", "", "That file does not use big itself.", "project"),
+        ("class A(big.B): pass", "", "app.py:2 uses it at once, as a base class, so", "dependency"),
+        ("@big.d\ndef f(): pass", "", "app.py:2 uses it at once, as a decorator, so", "dependency"),
+        ("X = big.x", "", "app.py:2 uses it at once, while it loads.", "project"),
+        ("def f(): big.x", "from big import B\nclass A(B): pass", "other.py:2 uses", "dependency"),
+        ("def f(: big.x", "", "is not known, as its source was not read", "project"),
+    ],
+)
+def test_an_import_that_is_needed_at_once_is_not_to_be_put_off(run, use, other, advice, fix_in):
+    with run.own_module("app", f"import big\n{use}"):
+        run.imports_heavy("big")
+        with run.own_module("other", other, line=3):
+            pass
+    finding = run.analysed().finding("heavy-import")
+    assert advice in finding.advice and (finding.fix_in, finding.fix_line) == (fix_in, 1)
+    assert ("import it inside" in finding.advice) == (
+        use.startswith("def f(") and "(:" not in use and not other
+    )
+
+
+@pytest.mark.parametrize("is_needed_elsewhere", [False, True])
+def test_the_importer_of_what_is_needed_at_once_may_wait(run, is_needed_elsewhere):
+    with run.own_module("app", "import os\nimport table\ndef f(): table.A"):
+        with run.own_module("table", "import big\nclass A(big.B): pass", line=2):
+            run.imports_heavy("big")
+        with run.own_module("other", "import table\nX = table.A" * is_needed_elsewhere, line=4):
+            pass
+    finding = run.analysed().finding("heavy-import")
+    assert ("put off its import at app.py:2" in finding.advice) != is_needed_elsewhere
+    assert finding.fix_file.endswith("table.py" if is_needed_elsewhere else "app.py")
+
+
+def test_a_dependency_that_imports_it_too_is_named(run):
+    with run.own_module("app", "import big\nimport frames\ndef f(): big, frames"):
+        run.imports_heavy("big")
+        with run.importing("frames", 2, origin=run.install("frames", "import os, big\n")):
+            pass
+    assert "frames imports it too" in run.analysed().finding("heavy-import").advice
+
+
+def test_the_framework_that_runs_the_program_is_not_to_be_put_off(run):
+    with run.own_module("app", "import web\ndef main(): web.serve()"):
+        run.imports_heavy("web")
+        serving = [frame(f"{run.site}/web/__init__.py", "serve")]
+        with run.own_module("views", "import big\ndef f(): big", line=2, python=serving):
+            run.imports_heavy("big", 100)
+    web, big = run.analysed().findings("heavy-import")
+    assert web.advice.startswith("web runs the program") and web.fix_in == "dependency"
+    assert big.fix_file.endswith("views.py") and "import it inside" in big.advice
+
+
+def test_the_imports_that_one_call_sets_off_are_one_finding(run):
+    init = [frame(run.install("sdk"), "_init")]
+    with run.own_module("app", "from sdk import init\ninit(key='secret')"):
+        for name, ms in (("a", 100), ("b", 200), ("c", 50), ("d", 50)):
+            with run.importing(f"sdk.{name}", 2, init, origin=f"{run.site}/sdk/{name}.py"):
+                run.imports_heavy(name, ms)
+    result = run.analysed()
+    (finding,) = result.report.findings
+    assert finding.title.startswith("sdk.init imports b, a, c and 2 more")
+    assert (finding.fix_line, finding.call, round(finding.ms)) == (2, "sdk.init", 400)
+    assert "imports b 200 ms, a 100 ms" in result.out and "secret" not in repr(result.report)
+
+
+def test_a_loop_over_plugins_is_one_finding_and_a_statement_is_not(run):
+    with run.own_module("app", "import a, b\nfor name in names: __import__(name)"):
+        for name, line in (("a", 1), ("b", 1), ("c", 2), ("d", 2)):
+            run.imports_heavy(name, 100, line=line)
+    titles = sorted(finding.title.partition(" (")[0] for finding in run.analysed().report.findings)
+    assert titles == ["app imports a", "app imports b", "one line imports c, d"]
+
+
+@pytest.mark.parametrize("has_switch", [True, False])
+@pytest.mark.parametrize(
+    ("package", "switch"),
+    [("albumentations", "NO_ALBUMENTATIONS_UPDATE"), ("huggingface_hub", "HF_HUB_OFFLINE")],
+)
+def test_a_switch_is_offered_only_if_the_installed_version_has_it(run, package, switch, has_switch):
+    file = run.install(package, f"os.getenv({switch!r})" * has_switch)
+    with run.own_module("app"):
+        with run.importing(package, origin=file):
+            pass
+        calls = [frame(file, "get"), frame(f"{run.site}/models.py", "load")]
+        run.blocks(100, "socket", "recvfrom", "10.0.0.1:443", python=calls)
+    finding = run.analysed().finding("network")
+    assert (switch in finding.advice, switch in finding.switches) == (has_switch, has_switch)
+    assert finding.fix_in == ("environment" if has_switch else "project")
+
+
+SHUTDOWN = frame(f"{STANDARD}/threading.py", "_shutdown")
+JOIN = frame(f"{STANDARD}/threading.py", "join")
+
+
+@pytest.mark.parametrize(
+    ("calls", "advice", "line"),
+    [
+        ([SHUTDOWN], "It is not a daemon.", 7),
+        (
+            [JOIN, frame(f"{STANDARD}/concurrent/futures/thread.py", "_python_exit"), SHUTDOWN],
+            "A pool's tasks",
+            7,
+        ),
+        ([JOIN, frame("/src/app.py", "flush", 3)], "Have the handler tell that thread", 3),
+    ],
+)
+def test_advice_on_a_thread_at_exit_agrees_with_what_waits_for_it(run, calls, advice, line):
+    with run.own_module("app"):
+        run.finishes()
+    thread = ThreadState(2, "python", Stack((frame("/src/app.py", "work", 7),)), None)
+    run.blocks(100, "lock", "futex", python=calls, other_threads=[thread])
+    finding = run.analysed().finding("wait")
+    assert finding.advice.startswith(advice) and (finding.at_exit, finding.fix_line) == (True, line)
+
+
+def test_a_sleep_in_an_exit_handler_is_not_to_be_moved_to_first_use(run):
+    with run.own_module("app"):
+        run.sleeps(50)
+    run.finishes()
+    run.sleeps(300, python=[frame(f"{run.root}/app.py", "goodbye", 4)])
+    result = run.analysed()
+    assert result.report.findings[0].advice.startswith("This is in an exit handler, app.goodbye.")
+    assert result.out.index("app sleeps") < result.out.index("at exit, the program sleeps")
+
+
+def test_a_helper_that_modules_call_to_reach_several_hosts_is_one_finding(run):
+    for number in range(3):
+        with run.own_module(f"m{number}"):
+            fetch = [frame("/src/http_tools.py", "fetch", 5)]
+            run.blocks(100, "socket", "recvfrom", f"10.0.0.{number}:80", python=fetch)
+    (finding,) = run.analysed().report.findings
+    assert (finding.fix_line, finding.count, len(finding.subjects)) == (5, 3, 3)

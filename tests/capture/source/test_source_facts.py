@@ -1,0 +1,146 @@
+"""What is read from source files."""
+
+import os
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from made_up_runs import MadeUpRun
+
+from importdiag.capture.host.distributions import release_of
+from importdiag.capture.source.answers import SourceReader
+from importdiag.model.source_facts import Questions
+from importdiag.model.target import Target
+
+
+def reader_of(code=None):
+    recording = MadeUpRun().recording()
+    recording.launched, recording.target = time.perf_counter_ns(), Target(code=code)
+    return SourceReader(recording)
+
+
+def facts_of(code, line):
+    return (
+        reader_of(code).answer(Questions({("<string>", line)})).lines.get("<string>", {}).get(line)
+    )
+
+
+def calls_in(path, line, reader=None):
+    lines = (reader or reader_of()).answer(Questions({(str(path), line)})).lines
+    return lines[str(path)][line].calls if lines else None
+
+
+@pytest.mark.parametrize(
+    ("code", "calls", "is_in_loop"),
+    [
+        ("import numpy as np\nnp.load('secret')", ("numpy.load",), False),
+        ("from lark import Lark\nx = [Lark(g) for g in y]", ("lark.Lark",), True),
+        ("import a\nx = [g for g in a.all()]", ("a.all",), False),
+        ("for x in y:\n    f(g(x))", ("f", "g"), True),
+        ("import a\nfor x in a.all():\n    pass", ("a.all",), False),
+        ("import a\n@a.jit('i8')\ndef f(): pass", ("a.jit",), False),
+        ("from m import Model\nclass A(Model): pass", ("m.Model",), False),
+        ("import a\n'secret'.join(x)", (".join",), False),
+        ("import a\nx = 1 + 2", (), False),
+    ],
+)
+def test_a_line_gives_the_names_that_it_calls_and_no_other_text(code, calls, is_in_loop):
+    facts = facts_of(code, 2)
+    assert (facts.calls, facts.is_in_loop) == (calls, is_in_loop)
+
+
+@pytest.mark.parametrize(
+    ("rest", "kind", "line"),
+    [
+        ("x = np.pi\nclass A(np.ndarray): pass", "base-class", 3),
+        ("class A:\n    @np.vectorize\n    def f(): pass", "decorator", 3),
+        ("x = np.zeros(3)", "statement", 2),
+        ("def f(x=np.pi): pass", "statement", 2),
+        ("def f():\n    return np.pi\ndef g():\n    f()\ng()", "statement", 3),
+        ("def main():\n    np.run()\nif __name__ == '__main__':\n    main()", "statement", 3),
+        ("def main():\n    p.parse_args()\n    np.run()\nmain()", "later", 1),
+        ("def main():\n    if x:\n        np.run()\nmain()", "later", 1),
+        ("def f():\n    return np.pi\nHANDLERS = [f]", "later", 1),
+        ("def f(x: np.ndarray): pass", "annotation", 2),
+        ("os.getcwd()", "export", 1),
+    ],
+)
+def test_an_import_is_needed_at_once_only_if_the_body_is_sure_to_use_it(rest, kind, line):
+    use = facts_of(f"import os, numpy as np\n{rest}", 1).use_of("numpy")
+    assert (use.kind, use.line) == (kind, line)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_needed"),
+    [
+        ("from app.db import Base\nclass A(Base): pass", True),
+        ("from .db import Base\nclass A(Base): pass", True),
+        ("from . import db\nx = db.y", True),
+        ("import os, app.db\nx = app.db.y", True),
+        ("from app.db import *", True),
+        ("from app.dbm import Base\nclass A(Base): pass", False),
+        ("from app import db\ndef f(): return db", False),
+    ],
+)
+def test_another_file_may_need_the_module(tmp_path, text, is_needed):
+    (tmp_path / "other.py").write_text(text)
+    questions = Questions(needs={"app.db": [str(tmp_path / "other.py")]})
+    assert ("app.db" in reader_of().answer(questions).needs) == is_needed
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xef\xbb\xbf# \xc3\xa9\r\nimport a\r\na.f()\r\n",
+        b"# coding: latin-1\nimport a  # \xe9\na.f()",
+        b"#\rimport a\ra.f()\r",
+        b"\x0c\nlazy import a\na.f()\n",
+    ],
+)
+def test_a_file_is_read_as_python_reads_it(tmp_path, content):
+    (tmp_path / "m.py").write_bytes(content)
+    assert calls_in(tmp_path / "m.py", 3) == ("a.f",)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"f(", b"f()\0", b"f('\xff')", b"f()" + b"+f()" * 5000, b"f()\n#" + b" " * 2**20],
+    ids=["syntax", "nul", "encoding", "nested", "huge"],
+)
+def test_a_file_that_cannot_be_parsed_gives_nothing(tmp_path, content):
+    (tmp_path / "m.py").write_bytes(content)
+    assert calls_in(tmp_path / "m.py", 1) is None
+
+
+def test_a_missing_file_a_pipe_and_a_changed_file_give_nothing(tmp_path):
+    reader, path = reader_of(), tmp_path / "m.py"
+    os.mkfifo(tmp_path / "pipe.py")
+    path.write_text("f()")
+    os.utime(path, ns=(0, time.time_ns()))
+    for name in ("missing.py", "pipe.py", "m.py"):
+        assert calls_in(tmp_path / name, 1, reader) is None
+    os.utime(path, (0, time.time() + 3600))
+    assert calls_in(path, 1) == ("f",)
+
+
+PIECES = st.sampled_from([
+    "import a", "from . import b as c", "x = a.f('s')", "(c[1].g)(f'{a.h()}')", "@a.d(1)", "",
+    "def f(q=a.k()): return [z() for z in q]", "class A(c.B, k=1): pass", "f()", "(lambda: 1)()",
+])  # fmt: skip
+
+
+@given(st.lists(PIECES, max_size=8), st.integers(0, 9))
+def test_nothing_but_dotted_names_comes_out(pieces, line):
+    facts = facts_of("\n".join(pieces), line)
+    for name in facts.calls if facts else ():
+        assert all(part.isidentifier() for part in name.removeprefix(".").split("."))
+
+
+def test_a_file_of_a_namespace_belongs_to_the_distribution_that_lists_it(tmp_path):
+    site = tmp_path / "site-packages"
+    for name, listed in (("google-3.0", "google/search.py"), ("protobuf-5.1", "google/pb/a.py")):
+        (site / f"{name}.dist-info").mkdir(parents=True)
+        (site / f"{name}.dist-info/RECORD").write_text(f"{listed},,\n")
+    assert release_of(f"{site}/google/pb/a.py") == ("protobuf", "5.1")
+    assert release_of(f"{site}/stray.py") is None
