@@ -20,6 +20,7 @@ from importdiag.model.kinds import is_worth_showing
 from importdiag.model.paths import below_site_packages, below_standard_library
 from importdiag.model.recording import MILLISECOND, ProcessRecording, Recording
 from importdiag.model.report import Finding, Process
+from importdiag.model.stack import Frame
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -76,6 +77,9 @@ class Case:
         inside = below_site_packages(file) or below_standard_library(file)
         folder = os.path.join(self.process.folder or os.curdir, "")
         return f"{inside or file.removeprefix(folder)}:{line}"
+
+    def function_name(self, frame: Frame) -> str:
+        return f"{self.modules.of(frame.file)}.{frame.function}"
 
     def with_cause(self, *causes: str) -> list[Slice]:
         return [each for each in self.unclaimed if each.cause in causes]

@@ -8,6 +8,7 @@ from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
 
+from importdiag.analysis.import_wrappers import Function, function_of
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.timeline import Slice
 from importdiag.analysis.module_names import ModuleNames, standard_module
@@ -29,13 +30,20 @@ class Hooked(NamedTuple):
 
 
 def hooked_time(
-    process: ProcessRecording, imports: ImportTree, modules: ModuleNames, timeline: Sequence[Slice]
+    process: ProcessRecording,
+    imports: ImportTree,
+    modules: ModuleNames,
+    timeline: Sequence[Slice],
+    wrappers: set[Function],
 ) -> dict[Slice, Hooked]:
     @cache
     def hook_in(
         frames: tuple[Frame, ...], span: ImportSpan | None, methods: tuple[str, ...]
     ) -> str | None:
         method = _method_in(frames, span, methods)
+        if wrappers and methods is LOADER_METHODS and not method:
+            inner = takewhile(lambda frame: not frame.is_body, frames)
+            method = next((frame for frame in inner if function_of(frame) in wrappers), None)
         return package_of(modules.of(method.file)) if method else None
 
     # What a hook imports in order to patch a module is the hook's too.

@@ -11,6 +11,7 @@ from importdiag.analysis.case import Case
 from importdiag.analysis.events import timeline_events
 from importdiag.analysis.findings import diagnose, findings_of_run
 from importdiag.analysis.import_hooks import hooked_time
+from importdiag.analysis.import_wrappers import import_wrappers, unwrapped
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.nesting import with_packages_first
 from importdiag.analysis.ledger.timeline import (
@@ -136,8 +137,9 @@ def _open_case(
     sources: Sources,
 ) -> Case:
     by_thread: dict[int, list[Span]] = defaultdict(list, {process.main_thread: []})
+    wrappers = import_wrappers(process)
     for span in process.spans:
-        by_thread[span.thread].append(span)
+        by_thread[span.thread].append(unwrapped(span, wrappers))
     spans = {thread: with_packages_first(its_spans) for thread, its_spans in by_thread.items()}
     timelines = {thread: build_timeline(process, thread, spans[thread]) for thread in spans}
     timeline, imports = timelines.pop(process.main_thread), ImportTree(spans)
@@ -155,7 +157,7 @@ def _open_case(
         own=own,
         routes=Routes(imports, modules, own, timeline),
         sources=sources,
-        hooked=hooked_time(process, imports, modules, timeline),
+        hooked=hooked_time(process, imports, modules, timeline, wrappers),
         others=others,
         in_other_threads=[each for slices in timelines.values() for each in slices],
     )

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import kind_named
-from importdiag.model.report import Finding, Line, Process, Report
+from importdiag.model.report import Finding, LedgerRow, Line, Process, Report
 from importdiag.model.units import counted, duration
 
 LINE_SHOWN_FROM_MS, LINE_SHOWN_FROM_SHARE = 10, 0.02
-# A line is described by its imports, or by a cause, from this share of its time.
-TELLING_SHARE = 0.4
+# A line is described by its imports, or by a cause, from this share of its time; by two from that.
+TELLING_SHARE, SECOND_CAUSE_SHARE = 0.4, 0.25
 MOST_PACKAGES = 3
 WHAT_A_LINE_DOES = {
     "constructor": "initialises a library",
@@ -37,7 +37,14 @@ def reading_order(findings: Sequence[Finding]) -> list[Finding]:
             return 3
         # Any program could tune its collector, so that is no news to lead with.
         is_general = kind.is_fixed_by == "tuning" and not finding.fix_line
-        return 2 if finding.fix_in == "dependency" or is_general or kind.is_passing else 1
+        return (
+            2
+            if finding.fix_in == "dependency"
+            or is_general
+            or kind.is_passing
+            or finding.cannot_wait
+            else 1
+        )
 
     return sorted(findings, key=rank)
 
@@ -53,12 +60,17 @@ def explained_findings(findings: Sequence[Finding], most: int | None) -> list[Fi
             (finding.fix_file, finding.fix_line, finding.advice) if finding.fix_line else position
         )
         by_change.setdefault(change, finding)
-    chosen = list(by_change.values())[:most]
-    # The costliest cause of a slow start is never folded away, whoever has to fix it.
-    costliest = max(by_change.values(), key=lambda it: (not it.at_exit, it.ms), default=None)
-    if costliest and not any(finding is costliest for finding in chosen):
-        chosen[max(1, most - 1) :] = [costliest]
-    return chosen
+    # The costliest cause of the start is never folded away, whoever has to fix it. Nor is one of
+    # the exit that outweighs all the rest.
+    whole_ms = sum(finding.ms for finding in findings)
+    at_start = (finding for finding in by_change.values() if not finding.at_exit)
+    essential = [
+        *sorted(at_start, key=lambda finding: finding.ms)[-1:],
+        *(it for it in by_change.values() if it.at_exit and it.ms > whole_ms / 2),
+    ]
+    others = [it for it in by_change.values() if it not in essential]
+    chosen = [*essential, *others[: max(0, most - len(essential))], *list(by_change.values())[:1]]
+    return [finding for finding in by_change.values() if finding in chosen]
 
 
 def exit_ms(process: Process) -> float:
@@ -104,11 +116,18 @@ def mostly_imports(row: Line) -> bool:
     return bool(row.imports) and sum(each.ms for each in row.imports) >= TELLING_SHARE * row.ms
 
 
+def _doing(cell: LedgerRow) -> str:
+    default = "runs native code" if cell.side == "native" else "computes"
+    return WHAT_A_LINE_DOES.get(cell.cause, default)
+
+
 def what_it_does(row: Line, most_packages: int = MOST_PACKAGES) -> str:
     top = max(row.ledger, key=lambda cell: cell.ms, default=None)
     cause = WHAT_A_LINE_DOES.get(top.cause) if top and top.ms >= TELLING_SHARE * row.ms else None
     if not mostly_imports(row):
-        return cause or ("runs native code" if top and top.side == "native" else "computes")
+        large = (cell for cell in row.ledger if cell.ms >= SECOND_CAUSE_SHARE * row.ms)
+        causes = (_doing(cell) for cell in sorted(large, key=lambda cell: -cell.ms))
+        return " and ".join(list(dict.fromkeys(causes))[:2]) or "does several things"
     first, *others = row.imports
     if not others and first.name == package_of(row.call or ""):
         return ", ".join(filter(None, [f"loads {counted(first.modules, 'module')}", cause]))

@@ -34,11 +34,13 @@ def advise(case: Case, claim: Claim, is_shown: bool) -> None:
         finding.title = f"at exit, {finding.title}"
         finding.advice = handler_advice(case, claim.leg.frames if claim.leg else ())
     fix = _fix_for(case, claim)
+    if fix and finding.at_exit and standard_module(fix.spot.frame.file):
+        fix = None
     own = fix.spot.leg.own if fix else _usual_own_spot(case, claim)
     if own:
         finding.own_file, finding.own_line = reported_path(case, own.frame.file), own.frame.line
     if fix:
-        _point_at(case, finding, fix, is_shown)
+        _point_at(case, claim, fix, is_shown)
     elif own and claim.leg and own.leg.body != claim.leg.body:
         finding.way = [own.frame]
     add_known_advice(case, claim, fix)
@@ -56,11 +58,18 @@ def advise(case: Case, claim: Claim, is_shown: bool) -> None:
         _offer_to_put_off_all(case, claim, fix.spot)
 
 
-def _whose(case: Case, finding: Finding, file: str | None) -> FixIn:
+def _whose(case: Case, finding: Finding, file: str | None) -> FixIn | None:
     fixed_by = kind_named(finding.kind).is_fixed_by
     is_own = file is not None and case.own.has(file)
     if fixed_by == "environment":
         return "project" if is_own and finding.fix_line else "environment"
+    if (
+        file
+        and not is_own
+        and (case.own.is_launcher(file) or (finding.at_exit and standard_module(file)))
+    ):
+        # This code only waits, for something that was started out of sight.
+        return None
     is_general = fixed_by == "tuning" and not (finding.fix_line or finding.library)
     return "project" if is_own or is_general or file in (None, STATEMENT) else "dependency"
 
@@ -102,10 +111,10 @@ def _usual_own_spot(case: Case, claim: Claim) -> Spot | None:
     return usual_spot({piece: spots[piece] for piece in pieces}) if is_most else None
 
 
-def _point_at(case: Case, finding: Finding, fix: Fix, is_shown: bool) -> None:
-    spot = fix.spot
+def _point_at(case: Case, claim: Claim, fix: Fix, is_shown: bool) -> None:
+    finding, spot = claim.finding, fix.spot
     finding.fix_file, finding.fix_line = reported_path(case, spot.frame.file), spot.frame.line
-    finding.call = call_name(case, spot, may_read_source=is_shown)
+    finding.call = call_name(case, spot, fix.spots or claim.slices, may_read_source=is_shown)
     finding.advice = fix.cheap_form or finding.advice
     own, body = spot.leg.own, spot.leg.body
     # A hook may call own code, which is then not on the way to it.

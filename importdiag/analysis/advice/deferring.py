@@ -51,7 +51,7 @@ def deferral(case: Case, spot: Spot, module: str) -> Deferral:
         return Deferral(f"The target itself asks for {module}.", is_essential=True)
     if not frame.is_body:
         already = f"It is imported on use already, in {frame.function}()."
-        return Deferral(f"{already} See whether the start has to come to that line.")
+        return Deferral(f"{already} Skip that call, if this run can.")
     facts = case.sources.line(*spot.place)
     use = facts.use_of(module) if facts else None
     if use and use.kind in AT_ONCE:
@@ -59,6 +59,18 @@ def deferral(case: Case, spot: Spot, module: str) -> Deferral:
     if need := case.sources.need_of(module, _fellow_files(case, spot)):
         needing = (span for span in case.imports.spans if span.origin == need.file)
         return _needed(case, need, spot, next(map(case.routes.of_import, needing), None))
+    if facts and use is None:
+        return Deferral("That line imports it as it runs, so the import can wait only with it.")
+    passer = case.modules.of(frame.file)
+    if (
+        use
+        and use.kind == "export"
+        and (taker := case.sources.need_of(passer, _files_outside(case, spot)))
+    ):
+        return Deferral(
+            f"{passer} only passes it on, and {case.place(taker.file, taker.line)} uses {passer} "
+            f"at once. The import can wait only if that line needs nothing of {module}."
+        )
     # This comes before the test, so that a first analysis asks all of its questions.
     advice = " ".join(_how_to(case, spot, module, use))
     if use is None:
@@ -77,7 +89,8 @@ def _how_to(case: Case, spot: Spot, module: str, use: Use | None) -> Iterator[st
     if use and use.kind == "annotation":
         yield f"Quote its annotations, as on line {use.line}."
     if caller := case.routes.callers.get(module):
-        yield f"This run calls it, at {case.place(caller.file, caller.line)}, so only others gain."
+        place = case.place(caller.file, caller.line)
+        yield f"This run would gain nothing, as {place} calls it."
     elif importer := case.sources.importer_of(module, _later_dependencies(case, spot, module)):
         other = package_of(case.modules.of(importer))
         yield f"{other} imports it too, and would have to wait as well."

@@ -15,23 +15,26 @@ def exit_handler(frames: Sequence[Frame]) -> Frame:
     return next(outside, frames[-1])
 
 
-def name_of(case: Case, frame: Frame) -> str:
-    return f"{case.modules.of(frame.file)}.{frame.function}"
-
-
 def handler_advice(case: Case, frames: Sequence[Frame]) -> str:
-    handler = f", {name_of(case, exit_handler(frames))}" if frames else ""
-    return f"This is in an exit handler{handler}. Shorten it, or skip it when it has nothing to do."
+    if not frames or standard_module(exit_handler(frames).file):
+        return "The exit has to wait for this. Finish it, or stop it, before the program ends."
+    handler = case.function_name(exit_handler(frames))
+    return f"This is in an exit handler, {handler}. Shorten it, or skip it when it has no work."
 
 
 def thread_at_exit(case: Case, frames: Sequence[Frame], thread: str) -> Wording:
     """`frames` are the main thread's. A thread that a handler joins may be a daemon already."""
-    names = [name_of(case, frame) for frame in reversed(frames)]
+    names = [case.function_name(frame) for frame in reversed(frames)]
     if "concurrent.futures.thread._python_exit" in names:
         return Wording(
             f"exit waits for a thread pool's tasks: {thread}",
             "A pool's tasks always run to their end. Cancel those that are not needed, with "
             "shutdown(cancel_futures=True), and have the running ones stop early.",
+        )
+    if "concurrent.futures.process._python_exit" in names:
+        return Wording(
+            "exit waits for a process pool's tasks",
+            "Cancel those that are not needed, with shutdown(cancel_futures=True).",
         )
     if not names or (
         names[0] == "threading._shutdown" and standard_module(exit_handler(frames).file)
@@ -41,7 +44,13 @@ def thread_at_exit(case: Case, frames: Sequence[Frame], thread: str) -> Wording:
             "It is not a daemon. Stop it before the program ends, or make it one if its work may "
             "be lost.",
         )
+    handler = exit_handler(frames)
+    actor = (
+        "an exit handler"
+        if standard_module(handler.file)
+        else f"the exit handler {case.function_name(handler)}"
+    )
     return Wording(
-        f"the exit handler {name_of(case, exit_handler(frames))} waits for {thread}",
+        f"{actor} waits for {thread}",
         "Have the handler tell that thread to stop, or wait for a shorter time.",
     )

@@ -39,8 +39,11 @@ def asking_spot(case: Case, leg: Leg) -> Spot | None:
     candidates = outside or (depths if leg.outer else [])
     if not candidates:
         return None
-    asker = case.routes.package_of(frames[candidates[-1]])
-    return next(Spot(leg, at) for at in candidates if case.routes.package_of(frames[at]) == asker)
+    packages = [case.routes.package_of(frames[depth]) for depth in candidates]
+    # A command's own package may be called through a library such as click.
+    launched = [] if leg.outer else [name for name in packages if name in case.own.launched]
+    asker = (launched or packages)[-1]
+    return Spot(leg, candidates[packages.index(asker)])
 
 
 def innermost_spot(case: Case, leg: Leg) -> Spot | None:

@@ -14,7 +14,6 @@ from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.lines.routes import Leg, Spot
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.codec import decode
-from importdiag.model.stack import Frame
 
 # The cheap form is advised if it would replace this share of the time.
 LEAST_SHARE_INSIDE = 0.25
@@ -50,10 +49,6 @@ def _entered_by(function: str) -> SlowCall | None:
     return next((each for each in slow_calls() if re.fullmatch(each.calls, function)), None)
 
 
-def _name_of(case: Case, frame: Frame) -> str:
-    return f"{case.modules.of(frame.file)}.{frame.function}"
-
-
 def slow_call_in(case: Case, innermost: Leg) -> tuple[SlowCall, Spot] | None:
     """With the line that makes the call, or the import. A library's use of itself is not one."""
     packages = {each.imports: each for each in slow_calls() if each.imports}
@@ -64,7 +59,7 @@ def slow_call_in(case: Case, innermost: Leg) -> tuple[SlowCall, Spot] | None:
             return packages[span.name], Spot(leg, leg.frames.index(span.asked_by[0]))
     for depth in range(len(frames) - 1, 0, -1):
         caller, callee = frames[depth], frames[depth - 1]
-        known = _entered_by(_name_of(case, callee))
+        known = _entered_by(case.function_name(callee))
         if known and not standard_module(caller.file) and package_of(caller) != package_of(callee):
             return known, Spot(innermost, depth)
     return None
@@ -76,7 +71,7 @@ def cheap_form(case: Case, known: SlowCall, pieces: Sequence[Slice]) -> str | No
         inside = (
             piece
             for piece in pieces
-            if any(re.match(pattern, _name_of(case, frame)) for frame in piece.stack.python)
+            if any(re.match(pattern, case.function_name(frame)) for frame in piece.stack.python)
         )
         if total_ms(inside) < LEAST_SHARE_INSIDE * total_ms(pieces):
             return None

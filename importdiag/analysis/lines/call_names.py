@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from importdiag.analysis.case import Case, heaviest
+from importdiag.analysis.case import Case, grouped, heaviest
 from importdiag.analysis.ledger.timeline import Slice
 from importdiag.analysis.lines.routes import Spot
 from importdiag.model.imports import package_of
-from importdiag.model.source_facts import LineFacts
-from importdiag.model.stack import Frame
+from importdiag.model.stack import NO_STACK, Frame
 
 CONSTRUCTORS = ("__init__", "__new__", "__call__", "__init_subclass__")
+QUICK_BUILTINS = ("range", "len", "open", "print", "enumerate", "zip", "isinstance", "getattr")
 
 
 def usual_spot(spots: dict[Slice, Spot]) -> Spot:
@@ -28,7 +28,10 @@ def usual_spot(spots: dict[Slice, Spot]) -> Spot:
     return next(spot for piece, spot in spots.items() if activity(piece) == most)
 
 
-def call_name(case: Case, spot: Spot, may_read_source: bool = True) -> str | None:
+def call_name(
+    case: Case, spot: Spot, pieces: Iterable[Slice] = (), may_read_source: bool = True
+) -> str | None:
+    """`pieces` are the line's time. They tell calls apart that leave no Python frame."""
     if spot.imported:
         return spot.imported.name
     facts = case.sources.line(*spot.place) if may_read_source else None
@@ -36,28 +39,39 @@ def call_name(case: Case, spot: Spot, may_read_source: bool = True) -> str | Non
         return None
     if facts.uses and not facts.calls and spot.leg.importing:
         return spot.leg.importing.name
-    return _among(case, facts, spot.callee)
+    if spot.callee and not spot.callee.function.startswith("<"):
+        return _of_python_call(case, facts.calls, spot.callee)
+    return _of_frameless_call(case, facts.calls, pieces)
 
 
-def _among(case: Case, facts: LineFacts, callee: Frame | None) -> str | None:
-    # A built-in such as `len` or `open` is seldom the costly one of several.
-    calls: Sequence[str] = sorted(facts.calls, key=lambda name: hasattr(builtins, name))
-    if callee is None or callee.function.startswith("<"):
-        return next((name for name in calls if not name.startswith(".")), None)
+def _of_python_call(case: Case, calls: Sequence[str], callee: Frame) -> str | None:
     module = case.modules.of(callee.file)
     named = [name for name in calls if not hasattr(builtins, name)]
     candidates = (
         *(name for name in calls if name.rpartition(".")[2] == callee.function),
         *(name for name in named if package_of(name) == package_of(module)),
         *(name for name in named if callee.function in CONSTRUCTORS and _is_class(name)),
-        *named[:1],
+        *(named if len(named) == 1 else ()),
     )
-    # With no call on the line, it was a property, an operator or a loop over a generator.
-    name = next(iter(candidates), ".")
-    is_function = callee.function.isidentifier() and all(map(str.isidentifier, module.split(".")))
-    return (
-        name if not name.startswith(".") else f"{module}.{callee.function}" if is_function else None
-    )
+    if not (name := next(iter(candidates), ".")).startswith("."):
+        return name
+    # The line does not spell it out: it is a method of some expression, a property or an operator.
+    name = f"{module}.{callee.function}"
+    is_telling = all(map(str.isidentifier, name.split("."))) and callee.function not in CONSTRUCTORS
+    return name if is_telling else None
+
+
+def _of_frameless_call(case: Case, calls: Sequence[str], pieces: Iterable[Slice]) -> str | None:
+    """Of several, only one that a system call or a native function is named after."""
+    calls = [name for name in calls if name not in QUICK_BUILTINS]
+    if len(calls) > 1:
+        by_stack = grouped(pieces, lambda it: (it.stack, it.blocked.call if it.blocked else None))
+        stack, system_call = next(iter(by_stack), (NO_STACK, None))
+        symbols = filter(None, map(case.recording.machine.name_of, stack.foreign))
+        # Up to Python 3.10, time.sleep is a select.
+        seen = " ".join([(system_call or "").replace("select", "select sleep"), *symbols]).lower()
+        calls = [name for name in calls if name.rpartition(".")[2].lower() in seen]
+    return calls[0] if len(calls) == 1 and not calls[0].startswith(".") else None
 
 
 def _is_class(name: str) -> bool:

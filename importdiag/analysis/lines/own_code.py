@@ -39,6 +39,8 @@ class OwnCode:
         }
         self._prefixes.add(os.path.dirname(os.path.dirname(process.executable or "")))
         self.has = cache(self._has)
+        # The packages that `python -m` or a console script runs.
+        self.launched = list(dict.fromkeys(map(package_of, self._modules_launched())))
         is_main = process is recording.processes[0]
         statement = recording.target.code if is_main else None
         if is_main and recording.target.command:
@@ -51,8 +53,9 @@ class OwnCode:
             self.described = Own("statement")
         else:
             named = recording.target.modules if is_main else []
-            packages = dict.fromkeys(map(package_of, named or self._modules_launched()))
-            self.described = Own("packages", list(packages))
+            self.described = Own(
+                "packages", list(dict.fromkeys(map(package_of, named))) or self.launched
+            )
 
     def _has(self, file: str) -> bool:
         match self.described.basis:
@@ -70,7 +73,9 @@ class OwnCode:
         path = absolute_path(file, self._process.folder)
         # A project's folder often holds its environment.
         is_of_environment = is_installed(path) or self.is_launcher(path) or standard_module(path)
-        return f"{self._modules.of(file)}.".startswith(f"{own.name}.") or any(
+        is_script = file == self._process.script
+        module = os.path.basename(file).removesuffix(".py") if is_script else self._modules.of(file)
+        return f"{module}.".startswith(f"{own.name}.") or any(
             is_within(path, place)
             and (is_installed(place) or path == place or not is_of_environment)
             for place in own.paths
@@ -109,7 +114,6 @@ class OwnCode:
         }
 
     def _modules_launched(self) -> Iterator[str]:
-        """What `python -m` or a console script runs."""
         if module := module_in_command(self._process.command):
             yield module
         if below := below_site_packages(self._process.script or ""):

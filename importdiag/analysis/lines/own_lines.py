@@ -40,7 +40,7 @@ def _row(case: Case, spots: dict[Slice, Spot], is_among_the_first: bool) -> Line
         reported_path(case, spot.frame.file),
         spot.frame.line,
         round(ms, 3),
-        call_name(case, spot, is_among_the_first or ms >= NAMED_FROM_SHARE * case.wall_ms),
+        call_name(case, spot, spots, is_among_the_first or ms >= NAMED_FROM_SHARE * case.wall_ms),
         is_import=spot.imported is not None,
         function=None if spot.frame.is_body else spot.frame.function,
         imports=packages_beneath(

@@ -107,6 +107,7 @@ def _describe(
             case, spot, unit.name if package_of(named) == package_of(unit.name) else named
         )
         finding.advice, spot = verdict.advice, verdict.statement or spot
+        finding.cannot_wait = verdict.statement is None
         if verdict.is_essential:
             result = _as_the_dependencys(result, first)
     return result._replace(fix=spot)

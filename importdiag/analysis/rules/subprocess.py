@@ -14,7 +14,7 @@ from importdiag.analysis.children import cause_in, child_waited_for
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.other_threads import thread_evidence
 from importdiag.analysis.roles import HELPER_KINDS, short_command
-from importdiag.model.recording import MILLISECOND, Call, ProcessRecording
+from importdiag.model.recording import MILLISECOND, Call, ImportSpan, ProcessRecording
 from importdiag.model.report import Finding, Mechanism
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration, shortened
@@ -37,13 +37,22 @@ def find(case: Case) -> Iterator[Claim]:
         owner: _program(heaviest(slices, commands.get) or "")
         for (owner,), slices in grouped(commands, lambda each: (each.owner,)).items()
     }
-    waits = grouped(commands, lambda each: program_of_module[each.owner])
-    started: dict[str, list[Call]] = defaultdict(list)
+    waits = grouped(
+        commands, lambda each: (program_of_module[each.owner], _is_own(case, each.owner))
+    )
+    started: dict[tuple[str, bool], list[Call]] = defaultdict(list)
     for call in spawns:
         owner = site_of_call(case, call).owner
-        started[program_of_module.get(owner, _program(call.subject))].append(call)
-    for program in {**waits, **started}:
-        yield _describe(case, waits.get(program, []), started[program], commands)
+        started[program_of_module.get(owner, _program(call.subject)), _is_own(case, owner)].append(
+            call
+        )
+    for key in {**waits, **started}:
+        yield _describe(case, waits.get(key, []), started[key], commands)
+
+
+def _is_own(case: Case, module: ImportSpan | None) -> bool:
+    """The user's own children are kept apart from a dependency's, as the fix is not the same."""
+    return module is None or case.own.has(module.origin or "")
 
 
 def _program(command: str) -> str:

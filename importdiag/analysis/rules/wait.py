@@ -5,17 +5,18 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
-from importdiag.analysis.advice.exiting import name_of, thread_at_exit
-from importdiag.analysis.advice.fix_lines import asking_spot, fix_of, innermost_spot
+from importdiag.analysis.advice.fix_lines import asking_spot, fix_of, innermost_spot, leg_of
+from importdiag.analysis.advice.thread_waits import thread_wording
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call, spread_of
 from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
-from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
-from importdiag.analysis.ledger.waits import is_for_the_gil, is_in_event_loop
+from importdiag.analysis.ledger.timeline import Slice
+from importdiag.analysis.ledger.waits import is_in_event_loop
 from importdiag.analysis.ledger.walks import system_call_of
-from importdiag.analysis.lines.routes import Spot
-from importdiag.analysis.other_threads import busiest_thread, other_threads_doing, thread_evidence
+from importdiag.analysis.lines.routes import Leg, Spot
+from importdiag.analysis.other_threads import busiest_thread, thread_evidence
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.recording import Call, ImportSpan
 from importdiag.model.report import FixIn, Mechanism
@@ -25,17 +26,6 @@ IDLE_CALLS = ("read", "futex", "poll", "ppoll", "epoll_wait", "epoll_pwait")
 MECHANISM_BY_CALL: dict[str | None, str] = {
     **dict.fromkeys(PIPE_WRITES, Mechanism.FULL_PIPE),
     **dict.fromkeys(IDLE_CALLS, Mechanism.IDLE),
-}
-FOR_ANY_THREAD = "Do not wait for that thread at start, but when its result is first needed."
-# By the standard library's function that the program waits in.
-ADVICE_BY_WAY_OF_WAITING = {
-    "threading.join": "Do not wait for that thread at start; join it when its result is needed.",
-    "concurrent.futures._base.result": "It is a pool's task. Ask for its result on first use.",
-    "concurrent.futures._base.__exit__": (
-        "Leaving a pool's with block waits for all its tasks. Keep the pool, and ask for each "
-        "result on first use."
-    ),
-    "queue.get": "Take from the queue on first use, or have that thread fill it sooner.",
 }
 
 
@@ -65,13 +55,20 @@ class _Verdict(NamedTuple):
 
 
 def find(case: Case) -> Iterator[Claim]:
-    def reason(each: Slice) -> tuple[str, str | None, ImportSpan | None]:
+    @cache
+    def sleeping_line(leg: Leg | None) -> tuple[str, int] | None:
+        spot = innermost_spot(case, leg) if leg else None
+        return spot.place if spot else None
+
+    def reason(each: Slice) -> tuple[str, str | None, ImportSpan | None, object]:
         kind = each.blocked.kind if each.blocked else "device" if each.sample else "other"
+        # Each plain sleep has its own fix.
+        line = sleeping_line(leg_of(case, each)) if kind == "sleep" and not each.subject else None
         # A driver has several device files, and one start-up goes through them all.
-        return kind, None if kind == "device" else each.subject, each.owner
+        return kind, None if kind == "device" else each.subject, each.owner, line
 
     groups = grouped(case.with_cause("wait"), reason)
-    # The same wait in many modules is one finding, if each is short or none has most of the time.
+    # The same wait in many places is one finding, if each is short or none has most of the time.
     alike = grouped(case.with_cause("wait"), lambda each: reason(each)[:2])
     spread = {key for key, its in alike.items() if spread_of(grouped(its, reason).values())}
     small = [
@@ -81,12 +78,12 @@ def find(case: Case) -> Iterator[Claim]:
         for each in its
     ]
     small.sort(key=lambda each: each.start)
-    for (kind, subject), slices in grouped(small, lambda each: reason(each)[:2]).items():
+    for slices in grouped(small, lambda each: reason(each)[:2]).values():
         if case.is_worth_showing(slices):
             for each in slices:
                 groups.pop(reason(each), None)
-            groups[kind, subject, slices[0].owner] = slices
-    for (kind, _, _), slices in groups.items():
+            groups[reason(slices[0])] = slices
+    for (kind, *_), slices in groups.items():
         # Any program stops for a lock now and then. That is no finding, however small.
         if kind in ("sleep", "file-lock") or case.is_worth_showing(slices):
             yield _describe(case, kind, slices)
@@ -123,7 +120,15 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
         evidence=[*([f"In {wait.call}."] if wait.call else []), *verdict.evidence],
     )
     result.finding.fix_in, result.finding.command = verdict.fix_in, verdict.command
-    return result._replace(fix=verdict.fix, knows_of_exit=kind == "lock" and not wait.subject)
+    # An idle event loop's stack shows who runs the loop, and not who awaits.
+    is_someone_elses_loop = is_in_event_loop(wait.site.stack) and not (
+        result.leg and result.leg.own
+    )
+    return result._replace(
+        has_no_line=is_someone_elses_loop,
+        fix=verdict.fix,
+        knows_of_exit=kind == "lock" and not wait.subject,
+    )
 
 
 def sleep_wording(actor: str, is_repeated: bool = False) -> Wording:
@@ -187,25 +192,7 @@ def _for_lock(wait: _Wait) -> _Verdict:
     frames = () if fix_of(wait.case, wait.slices) else busiest_thread(wait.slices)
     leg = wait.case.routes.of_frames(None, frames)
     fix = asking_spot(wait.case, leg) if leg else None
-    return _Verdict(*_thread_wording(wait), evidence=evidence, fix=fix)
-
-
-def _thread_wording(wait: _Wait) -> Wording:
-    case, slices = wait.case, wait.slices
-    doing = other_threads_doing(case, slices)
-    other = ", ".join(["another thread", *doing[:1]])
-    for_the_gil = (each for each in slices if is_for_the_gil(each.stack, case.recording.machine))
-    if total_ms(for_the_gil) > MAJORITY * total_ms(slices):
-        advice = "Start that thread after the imports, or move its work to a process."
-        return Wording(f"{wait.actor} waits for the GIL, held by {other}", advice)
-    if heaviest(slices, lambda each: each.stage) == "shutdown":
-        return thread_at_exit(case, wait.site.stack.python, other)
-    if case.process.most_threads == 1 and not doing:
-        advice = "No other thread could release it. Remove the wait, or shorten it."
-        return Wording(f"{wait.actor} waits on a lock or an event", advice)
-    called = (name_of(case, frame) for frame in reversed(wait.site.stack.python))
-    advice = next(filter(None, map(ADVICE_BY_WAY_OF_WAITING.get, called)), FOR_ANY_THREAD)
-    return Wording(f"{wait.actor} waits for {other}", advice)
+    return _Verdict(*thread_wording(wait.case, wait.slices, wait.site), evidence=evidence, fix=fix)
 
 
 def _for_device(wait: _Wait) -> _Verdict:

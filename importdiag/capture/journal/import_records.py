@@ -77,6 +77,8 @@ class ImportRecords:
         if name in ("sitecustomize", "usercustomize"):
             self.end_site_hook(time)
         lines = tuple(dropwhile(_is_import_function, self.decoder.frames(asked_by)))
+        if name == "sitecustomize":
+            lines = ()  # Without the native hooks, it is importdiag's own that asks.
         self._begin(ImportSpan("import", name, thread, time, time, asked_by=lines))
 
     def on_import_end(self, time: int, thread: int, name: str, error: str) -> None:

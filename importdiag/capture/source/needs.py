@@ -24,7 +24,7 @@ class Needs:
     def _with_called_functions(self, in_body: dict[str, int]) -> dict[str, int]:
         """A function that the body calls needs, at once, what it is sure to use."""
         functions = {node.name: node for node in self._tree.body if isinstance(node, Function)}
-        first_lines = dict(in_body)
+        first_lines = _names_in_fields(self._tree) | in_body
         statements = (node for node in self._tree.body if not isinstance(node, Definition))
         waiting = [name for node in statements for name in _functions_called(node)]
         while waiting:
@@ -104,14 +104,23 @@ def _definitions(node: ast.AST) -> Iterator[Definition]:
             yield from _definitions(child)
 
 
+def _names_in_fields(tree: ast.Module) -> dict[str, int]:
+    """A model's base class, such as pydantic's, evaluates even quoted types of fields."""
+    models = (it for it in _definitions(tree) if isinstance(it, ast.ClassDef) and it.bases)
+    fields = (it for model in models for it in model.body if isinstance(it, ast.AnnAssign))
+    nodes = [node for field in fields for node in ast.walk(field.annotation)]
+    return {node.id: node.lineno for node in reversed(nodes) if isinstance(node, ast.Name)}
+
+
 def _functions_called(statement: ast.AST) -> list[str]:
     calls = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
     return [function.id for function in calls if isinstance(function, ast.Name)]
 
 
-def _sure_to_run(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+def _sure_to_run(body: list[ast.stmt]) -> Iterator[ast.AST]:
     for statement in body:
         if isinstance(statement, Definition):
+            yield from (*statement.decorator_list, *getattr(statement, "bases", ()))
             continue
         nodes = list(ast.walk(statement))
         if not any(isinstance(node, BRANCHES) for node in nodes):

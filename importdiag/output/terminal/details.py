@@ -130,8 +130,9 @@ def pointer_lines(report: Report, width: int) -> list[Text]:
     """The last lines of a report: the commands that follow from it."""
     if report.experiments or not report.target:
         return []
+    fixes = "a fix" if report.candidates == 1 else f"up to {report.candidates} fixes"
     leads = {
-        "whatif": report.candidates and f"Try up to {counted(report.candidates, 'fix', 'fixes')}: ",
+        "whatif": report.candidates and f"Try {fixes}: ",
         "bundle": any(finding.distribution for finding in report.findings) and "For maintainers: ",
     }
     rows: list[Text] = []

@@ -84,9 +84,12 @@ def _chain(process: Process, index: int, is_main: bool, width: int) -> Iterator[
         yield from wrapped(f"With {later} of it that came later, it took {duration(whole)}.", width)
     if own:
         call = f" ({own.call})" if own.call else ""
+        brought = _brought_ms(process, own)
+        # What the line does leaves out the own modules beneath it.
+        does = f": it {what_it_does(own)}" if brought <= NOTABLY_MORE * own.ms else ""
         yield from wrapped(
             f"Your line is {place(own.file, own.line)}{call}. In all it brought "
-            f"{duration(_brought_ms(process, own))}: it {what_it_does(own)}.",
+            f"{duration(brought)}{does}.",
             width,
             style="bold",
         )

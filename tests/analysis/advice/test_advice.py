@@ -230,3 +230,46 @@ def test_a_helper_that_modules_call_to_reach_several_hosts_is_one_finding(run):
             run.blocks(100, "socket", "recvfrom", f"10.0.0.{number}:80", python=fetch)
     (finding,) = run.analysed().report.findings
     assert (finding.fix_line, finding.count, len(finding.subjects)) == (5, 3, 3)
+
+
+def test_an_import_that_is_passed_on_to_a_file_that_needs_it_is_not_to_be_dropped(run):
+    app = run.own_module("app", "from compat import Base\nclass A(Base): pass")
+    with app, run.own_module("compat", "from big import Base"):
+        run.imports_heavy("big")
+    finding = run.analysed().finding("heavy-import")
+    assert "app.py:2 uses compat at once" in finding.advice and finding.cannot_wait
+
+
+@pytest.mark.parametrize(("system_call", "call"), [("clock_nanosleep", "time.sleep"), (None, None)])
+def test_of_several_calls_with_no_frame_only_one_that_was_seen_is_named(run, system_call, call):
+    with run.own_module("app", "json.dumps([time.sleep(1), sorted(x)])"):
+        run.blocks(100, "sleep", system_call) if system_call else run.computes(100)
+    assert run.analysed().report.main.lines[0].call == call
+
+
+def test_the_users_own_sleep_is_kept_apart_from_a_dependencys(run):
+    with run.own_module("app"):
+        run.sleeps(300, line=2)
+        run.sleeps(400, line=3, python=[frame(run.install("lib"), "connect", 8)])
+    findings = [(it.ms, it.fix_line, it.fix_in) for it in run.analysed().report.findings]
+    assert findings == [(400, 8, "dependency"), (300, 2, "project")]
+
+
+def test_python_is_not_blamed_for_waiting_at_exit(run):
+    run.finishes()
+    timer = ThreadState(2, "python", Stack((frame(f"{STANDARD}/threading.py", "run"),)), None)
+    run.blocks(100, "lock", "futex", python=[SHUTDOWN], other_threads=[timer])
+    finding = run.analysed().finding("wait")
+    assert (finding.fix_in, finding.fix_line, finding.distribution) == (None, None, None)
+
+
+def test_a_server_is_not_blamed_for_what_its_event_loop_awaits(run):
+    run.process.script = str(run.site.parents[2] / "bin/serve")
+    loop = [
+        frame(f"{STANDARD}/asyncio/base_events.py", "_run_once"),
+        frame(run.install("cli"), "main"),
+    ]
+    run._files[0] = run.process.script
+    run.blocks(100, "pipe", "epoll_wait", python=loop)
+    finding = run.analysed().finding("wait")
+    assert (finding.fix_in, finding.fix_line) == (None, None)

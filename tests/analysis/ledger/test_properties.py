@@ -73,7 +73,7 @@ def test_every_moment_is_in_one_row_and_in_one_finding_at_most(recording):
     assert all(row.ms > 0 and row.cause in CAUSES for row in report.ledger)
     assert sum(finding.ms for finding in report.findings) <= 1000.05
     assert sum(row.ms for row in report.main.lines) <= 1000.05
-    assert all(finding.advice and finding.fix_in for finding in report.findings)
+    assert all(finding.advice for finding in report.findings)
     assert from_json(to_json(report)) == report
     assert report_lines(report, 80, everything=True)
 

@@ -68,3 +68,19 @@ def test_a_function_with_a_loaders_name_is_no_hook():
     with run.importing("app"):
         run.computes(100, python=[frame(AGENT, "get_data")])
     assert run.analysed().kinds() == ["python-hotspot"]
+
+
+@pytest.mark.parametrize(("plain_imports", "kind"), [(0, "import-hook"), (1, "python-hotspot")])
+def test_a_function_before_every_import_is_a_hook_and_a_helper_is_not(plain_imports, kind):
+    run, wrapper = MadeUpRun(), [frame(AGENT, "traced_import")]
+    for number in range(6):
+        with run.importing(f"m{number}", python=wrapper if number else ()):
+            run.computes(20, 2, wrapper)
+            with run.importing(f"n{number}", 2, wrapper):
+                pass
+            for _ in range(plain_imports):
+                with run.importing(f"plain{number}"):
+                    pass
+    result = run.analysed()
+    assert result.kinds() == [kind]
+    assert result.imported("n3").file == (AGENT if plain_imports else "/src/m3.py")

@@ -63,6 +63,8 @@ def test_a_line_gives_the_names_that_it_calls_and_no_other_text(code, calls, is_
         ("def main():\n    if x:\n        np.run()\nmain()", "later", 1),
         ("def f():\n    return np.pi\nHANDLERS = [f]", "later", 1),
         ("def f(x: np.ndarray): pass", "annotation", 2),
+        ("class A(Model):\n    x: np.ndarray", "statement", 3),
+        ("def make():\n    class A(np.ndarray): pass\nmake()", "statement", 3),
         ("os.getcwd()", "export", 1),
     ],
 )
