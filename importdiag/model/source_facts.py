@@ -34,6 +34,9 @@ class LineFacts:
     # relative import has the empty name.
     uses: dict[str, Use] = field(default_factory=dict)
 
+    # It begins a class or decorates something, so its calls cannot be made later.
+    is_definition: bool = False
+
     def use_of(self, module: str) -> Use | None:
         return self.uses.get(module.partition(".")[0]) or next(iter(self.uses.values()), None)
 

@@ -6,6 +6,7 @@ from importdiag.analysis.advice.deferring import (
     deferral,
     importer_that_can_wait,
     is_by_call,
+    is_definition,
     put_off,
 )
 from importdiag.analysis.advice.exiting import handler_advice
@@ -153,7 +154,7 @@ def _left_to_the_reader(case: Case, own: Spot) -> str | None:
     if own.frame in case.routes.runners or own.frame.file == STATEMENT:
         return None
     if not own.leg.importing or is_by_call(case, own):
-        return f"make the call at {place} later"
+        return None if is_definition(case, own) else f"make the call at {place} later"
     span = own.leg.importing
     module = span.name if standard_module(span.origin or "") else package_of(span.name)
     statement = deferral(case, own, module).statement

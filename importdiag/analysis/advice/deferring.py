@@ -42,6 +42,11 @@ def is_by_call(case: Case, spot: Spot) -> bool:
     return not (facts and facts.uses)
 
 
+def is_definition(case: Case, spot: Spot) -> bool:
+    facts = case.sources.line(*spot.place)
+    return facts is not None and facts.is_definition
+
+
 def deferral(case: Case, spot: Spot, module: str) -> Deferral:
     """`spot` is the import statement that first brings the module in."""
     package, frame = package_of(module), spot.frame
@@ -60,7 +65,7 @@ def deferral(case: Case, spot: Spot, module: str) -> Deferral:
         needing = (span for span in case.imports.spans if span.origin == need.file)
         return _needed(case, need, spot, next(map(case.routes.of_import, needing), None))
     if facts and use is None:
-        return Deferral("That line imports it as it runs, so the import can wait only with it.")
+        return Deferral("That line imports it as it runs. It cannot wait, unless that line does.")
     passer = case.modules.of(frame.file)
     if (
         use
@@ -101,8 +106,8 @@ def _needed(case: Case, use: Use, spot: Spot, importer: Leg | None) -> Deferral:
     reason = f"{case.place(use.file, use.line)} uses it at once, {NEEDED_AS[use.kind]}"
     later = importer_that_can_wait(case, spot, importer.outwards() if importer else ())
     if use.kind == "statement":
-        or_else = f", or with the import at {case.place(*later.place)}" if later else ""
-        return Deferral(f"{reason}. The import can wait only with that work{or_else}.")
+        or_else = f", or the import at {case.place(*later.place)}" if later else ""
+        return Deferral(f"{reason}. It cannot wait, unless that work does{or_else}.")
     if later:
         return Deferral(f"{reason}. {put_off(case, later)}", later)
     return Deferral(f"{reason}, so the import cannot be put off.", is_essential=True)

@@ -12,6 +12,7 @@ from importdiag.analysis.advice.fix_lines import Fix
 from importdiag.analysis.case import Case, Claim, heaviest
 from importdiag.model.codec import decode
 from importdiag.model.imports import package_of
+from importdiag.model.kinds import kind_named
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,9 @@ def add_known_advice(case: Case, claim: Claim, fix: Fix | None) -> None:
 
 def _packages_involved(case: Case, claim: Claim, fix: Fix | None) -> set[str]:
     finding = claim.finding
-    packages = {package_of(name) for name in (finding.module, finding.subject) if name}
+    # A hotspot's advice is for those who call the package, and not on the package's own import.
+    module = None if kind_named(finding.kind).is_plain else finding.module
+    packages = {package_of(name) for name in (module, finding.subject) if name}
     if fix and fix.spot.callee:
         packages.add(case.routes.package_of(fix.spot.callee))
     if finding.kind == "network":

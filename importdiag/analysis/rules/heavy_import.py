@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from importdiag.analysis.advice.deferring import deferral, inside_functions, is_by_call
+from importdiag.analysis.advice.deferring import (
+    deferral,
+    inside_functions,
+    is_by_call,
+    is_definition,
+)
 from importdiag.analysis.advice.fix_lines import asking_spot
 from importdiag.analysis.advice.slow_calls import slow_call_in
 from importdiag.analysis.blame import Site, claim, import_step, main_causes
@@ -141,6 +146,9 @@ def _for_a_call(case: Case, result: Claim, spot: Spot, pieces: Sequence[Slice], 
     finding.advice = "Make that call later, or look for an option that narrows what it loads."
     if spot.imported:
         finding.advice = "Import each of them when it is first needed, and not all at the start."
+    elif is_definition(case, spot):
+        finding.advice = "They come with that definition, and can wait only if its module does."
+        finding.cannot_wait = True
 
 
 def _size(modules: int, in_all_ms: float | None) -> str:

@@ -8,7 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from importdiag.analysis.advice.fix_lines import asking_spot, fix_of, innermost_spot, leg_of
+from importdiag.analysis.advice.fix_lines import (
+    asking_spot,
+    fix_of,
+    innermost_spot,
+    leg_of,
+    party_of,
+)
 from importdiag.analysis.advice.thread_waits import thread_wording
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call, spread_of
 from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
@@ -18,6 +24,7 @@ from importdiag.analysis.ledger.walks import system_call_of
 from importdiag.analysis.lines.routes import Leg, Spot
 from importdiag.analysis.other_threads import busiest_thread, thread_evidence
 from importdiag.model.blocking import describe_blocked
+from importdiag.model.imports import package_of
 from importdiag.model.recording import Call, ImportSpan
 from importdiag.model.report import FixIn, Mechanism
 
@@ -159,8 +166,11 @@ def _for_time(wait: _Wait) -> _Verdict:
             )
     fix = fix_of(wait.case, wait.slices, innermost_spot)
     is_repeated = wait.turns > 1 and not wait.site.spread_over
+    # A dependency may sleep in a call that the module makes.
+    sleeper = party_of(wait.case, fix.spot) if fix and not wait.site.spread_over else None
+    is_another = sleeper and sleeper != package_of(wait.site.module) and not wait.site.caller
     return _Verdict(
-        *sleep_wording(wait.actor, is_repeated),
+        *sleep_wording(sleeper if sleeper and is_another else wait.actor, is_repeated),
         evidence=[f"Between the sleeps it connects to {call.subject}." for call in connections[:1]],
         fix=fix.spot if fix else None,
     )

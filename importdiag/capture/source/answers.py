@@ -100,14 +100,15 @@ class _Files:
             return None
         names: list[str | None] = []
         uses: dict[str, Use] = {}
-        is_in_loop = False
+        is_in_loop = is_definition = False
         for node, is_repeated in calls.nodes_at(tree, line):
             if isinstance(node, calls.ImportStatement):
                 uses |= self._needs(file, tree).uses_of(node)
             for callee in calls.called_by(node, line):
                 names.append(calls.dotted_name(callee, self._full_names(tree)))
                 is_in_loop = is_in_loop or is_repeated
-        return LineFacts(tuple(dict.fromkeys(filter(None, names))), is_in_loop, uses)
+                is_definition = is_definition or isinstance(node, calls.Definition)
+        return LineFacts(tuple(dict.fromkeys(filter(None, names))), is_in_loop, uses, is_definition)
 
     def importing(self, module: str, files: Iterable[str], indent: str) -> Iterator[str]:
         """By their text alone, which is a hundred times quicker than parsing."""

@@ -253,6 +253,7 @@ def test_the_users_own_sleep_is_kept_apart_from_a_dependencys(run):
         run.sleeps(400, line=3, python=[frame(run.install("lib"), "connect", 8)])
     findings = [(it.ms, it.fix_line, it.fix_in) for it in run.analysed().report.findings]
     assert findings == [(400, 8, "dependency"), (300, 2, "project")]
+    assert run.analysed().report.findings[0].title == "lib sleeps"
 
 
 def test_python_is_not_blamed_for_waiting_at_exit(run):
@@ -273,3 +274,11 @@ def test_a_server_is_not_blamed_for_what_its_event_loop_awaits(run):
     run.blocks(100, "pipe", "epoll_wait", python=loop)
     finding = run.analysed().finding("wait")
     assert (finding.fix_in, finding.fix_line) == (None, None)
+
+
+def test_imports_that_a_base_class_sets_off_are_not_to_be_made_later(run):
+    with run.own_module("app", "import orm\nclass A(orm.Model): pass"):
+        run.imports_heavy("big", line=2, python=[frame(run.install("orm"), "__new__")])
+    finding = run.analysed().finding("heavy-import")
+    assert (finding.call, finding.cannot_wait) == ("orm.Model", True)
+    assert finding.advice.startswith("They come with that definition")
