@@ -117,14 +117,10 @@ def measure(
 def analyse(recording: Recording) -> Analysis:
     """Adds to the recording what its verdict draws from source files, and then analyses it."""
     analyser, reader = Analyser(recording), SourceReader(recording)
-    analyser.find_questions()
-    recording.machine.sources = reader.answer(analyser.questions)
-    analysis = analyser.analyse()
     # An answer can raise a new question, such as whether an importer can wait in its turn.
-    while (facts := reader.answer(analyser.questions)) != recording.machine.sources:
+    while (facts := reader.answer(analyser.judge())) != recording.machine.sources:
         recording.machine.sources = facts
-        analysis = analyser.analyse()
-    return analysis
+    return analyser.analysis()
 
 
 def _add_trace(recording: Recording, trace: TraceSummary) -> None:

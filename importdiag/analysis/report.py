@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ from importdiag.analysis.ledger.timeline import (
 from importdiag.analysis.ledger.walks import find_walks
 from importdiag.analysis.libraries import library_rows
 from importdiag.analysis.lines.own_code import OwnCode, unmatched_own
-from importdiag.analysis.lines.own_lines import own_lines, reported_path
+from importdiag.analysis.lines.own_lines import OwnLines, reported_path
 from importdiag.analysis.lines.routes import Routes
 from importdiag.analysis.module_names import ModuleNames
 from importdiag.analysis.notes import notes_on
@@ -59,38 +59,39 @@ class Analysis(NamedTuple):
 
 
 def analyse(recording: Recording) -> Analysis:
-    return Analyser(recording).analyse()
+    analyser = Analyser(recording)
+    analyser.judge()
+    return analyser.analysis()
 
 
 class Analyser:
-    """Keeps the timelines, so that the run can be judged again once its sources have been read."""
+    """Keeps what was measured, so that a run can be judged again once its sources are read."""
 
     def __init__(self, recording: Recording) -> None:
         main, *others = recording.processes
         self._recording, self._sources = recording, Sources(recording.machine)
-        self._described: dict[int, Process] = {}
+        self._judged: dict[int, Process] = {}
         self._cases = [
-            _open_case(recording, process, self._described, self._sources)
+            _open_case(recording, process, self._judged, self._sources)
             for process in (main, *(process for process in others if process.is_python))
         ]
+        self._lines = list(map(OwnLines, self._cases))
+        self._processes = [_describe(*pair) for pair in zip(self._cases, self._lines, strict=True)]
 
-    @property
-    def questions(self) -> Questions:
-        """What the verdicts so far drew from source files, or would have."""
+    def judge(self) -> Questions:
+        """Gives what the verdicts so far drew from source files, or would have."""
+        self._judged.clear()
+        # Children first, as a parent that waits for one gives the child's own cause as evidence.
+        for case, process in zip(self._cases[::-1], self._processes[::-1], strict=True):
+            if case.process.has_probe or case.process.has_hooks:
+                process.findings, process.minor_findings = diagnose(case)
+            self._judged[case.process.pid] = process
+        for lines in self._lines:
+            lines.name_calls()
         return self._sources.questions
 
-    def find_questions(self) -> None:
-        self._describe_all(lambda case: _describe(case, in_full=False))
-
-    def analyse(self) -> Analysis:
-        return _analysis(self._recording, self._cases[0], self._describe_all(_describe))
-
-    def _describe_all(self, describe: Callable[[Case], Process]) -> list[Process]:
-        # Children first, as a parent that waits for one gives the child's own cause as evidence.
-        self._described.clear()
-        for case in reversed(self._cases):
-            self._described[case.process.pid] = describe(case)
-        return [self._described[case.process.pid] for case in self._cases]
+    def analysis(self) -> Analysis:
+        return _analysis(self._recording, self._cases[0], self._processes)
 
 
 def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Analysis:
@@ -163,25 +164,21 @@ def _open_case(
     )
 
 
-def _describe(case: Case, in_full: bool = True) -> Process:
-    """What takes longest to work out is left out unless `in_full`."""
+def _describe(case: Case, lines: OwnLines) -> Process:
+    """All but its findings."""
     recording, process = case.recording, case.process
     origin, is_main = recording.processes[0].start, process is recording.processes[0]
     role = MAIN if is_main else role_of(process, recording.by_pid.get(process.parent_pid))
-    shown, minor = diagnose(case) if process.has_probe or process.has_hooks else ([], [])
     slices = [*case.timeline, *case.in_other_threads]
     begun = program_start(process)
     step = len(process.memory) // MOST_MEMORY_READINGS + 1
-    lines = own_lines(case)
     return Process(
         pid=process.pid,
         role=role.name,
         wall_ms=to_ms(process.end - process.start),
-        imports=_import_rows(case, slices, lines) if in_full else [],
-        libraries=library_rows(process, case.imports, slices, recording.machine) if in_full else [],
+        imports=_import_rows(case, slices, lines.rows),
+        libraries=library_rows(process, case.imports, slices, recording.machine),
         ledger=ledger_of(case.timeline),
-        findings=shown,
-        minor_findings=minor,
         parent_pid=process.parent_pid,
         command=process.command,
         instrumented=process.has_probe,
@@ -191,7 +188,7 @@ def _describe(case: Case, in_full: bool = True) -> Process:
         start_ms=to_ms(process.start - origin),
         start_up_ms=to_ms(begun - process.start) if process.has_probe else None,
         program_ms=to_ms((process.finished or process.end) - begun) if process.has_probe else None,
-        events=timeline_events(case, origin) if in_full else [],
+        events=timeline_events(case, origin),
         memory=[
             MemoryReading(to_ms(time - origin), round(resident / 2**20, 1))
             for time, resident in process.memory[::step]
@@ -200,7 +197,7 @@ def _describe(case: Case, in_full: bool = True) -> Process:
         role_kind=role.kind,
         role_number=role.number,
         own=case.own.described,
-        lines=lines,
+        lines=lines.rows,
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from importdiag.model.machine import Machine
-from importdiag.model.source_facts import LineFacts, Questions, Release, Use
+from importdiag.model.source_facts import LineFacts, Questions, Release, Search, Use
 
 
 class Sources:
@@ -19,15 +19,15 @@ class Sources:
         self.questions.lines.add((file, line))
         return self._machine.sources.lines.get(file, {}).get(line)
 
-    def need_of(self, module: str, files: Iterable[str]) -> Use | None:
-        """Where one of these files needs the module at once."""
-        self.questions.needs.setdefault(module, list(files))
-        return self._machine.sources.needs.get(module)
+    def need_of(self, module: str, asker: str, files: Iterable[str]) -> Use | None:
+        """Where one of these files needs the module at once. They depend on the asking file."""
+        key = _ask(self.questions.needs, module, asker, files)
+        return self._machine.sources.needs.get(key)
 
-    def importer_of(self, module: str, files: Iterable[str]) -> str | None:
+    def importer_of(self, module: str, asker: str, files: Iterable[str]) -> str | None:
         """The first of these files whose body imports the module."""
-        self.questions.importers.setdefault(module, list(files))
-        return self._machine.sources.importers.get(module)
+        key = _ask(self.questions.importers, module, asker, files)
+        return self._machine.sources.importers.get(key)
 
     def release_of(self, file: str) -> Release | None:
         self.questions.releases.add(file)
@@ -36,3 +36,10 @@ class Sources:
     def holds(self, word: str, files: Iterable[str]) -> bool:
         self.questions.words.setdefault(word, list(files))
         return self._machine.sources.words.get(word, False)
+
+
+def _ask(searches: dict[str, Search], module: str, asker: str, files: Iterable[str]) -> str:
+    key = f"{module} for {asker}"
+    if key not in searches:
+        searches[key] = Search(module, tuple(files))
+    return key

@@ -47,7 +47,8 @@ class SourceFacts:
 
     # By file and line.
     lines: dict[str, dict[int, LineFacts]] = field(default_factory=dict)
-    # By module: a place in own code that needs it at once, and a dependency's file that imports it.
+    # By "MODULE for FILE", where that file imports the module: a place in its authors' code that
+    # needs the module at once, and another dependency's file that imports it.
     needs: dict[str, Use] = field(default_factory=dict)
     importers: dict[str, str] = field(default_factory=dict)
     # By an installed file.
@@ -56,12 +57,17 @@ class SourceFacts:
     words: dict[str, bool] = field(default_factory=dict)
 
 
+class Search(NamedTuple):
+    module: str
+    files: tuple[str, ...]
+
+
 @dataclass
 class Questions:
-    """What an analysis wants to know. Each key of a dict comes with the files to search."""
+    """What an analysis wants to know. A word comes with the files to search."""
 
     lines: set[tuple[str, int]] = field(default_factory=set)
-    needs: dict[str, list[str]] = field(default_factory=dict)
-    importers: dict[str, list[str]] = field(default_factory=dict)
+    needs: dict[str, Search] = field(default_factory=dict)
+    importers: dict[str, Search] = field(default_factory=dict)
     releases: set[str] = field(default_factory=set)
     words: dict[str, list[str]] = field(default_factory=dict)

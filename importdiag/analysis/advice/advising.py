@@ -25,6 +25,10 @@ from importdiag.model.recording import ImportSpan
 from importdiag.model.report import Finding, FixIn
 from importdiag.model.stack import Frame
 
+# Finding an importer that can wait means parsing many files, which takes 0.4 s for torch. So it is
+# done only for work with this share of the run.
+WORTH_A_SEARCH_FROM = 0.1
+
 
 def advise(case: Case, claim: Claim, is_shown: bool) -> None:
     """No source is read for a finding that is too small to be shown."""
@@ -82,6 +86,8 @@ def _offer_to_put_off_all(case: Case, claim: Claim, spot: Spot) -> None:
         beneath = (it for it in claim.slices if span and span.start <= it.start < span.end)
         return total_ms(beneath) > MAJORITY * total_ms(claim.slices)
 
+    if claim.finding.ms < WORTH_A_SEARCH_FROM * case.wall_ms:
+        return
     importers = (leg for leg in spot.leg.outwards() if has_most(leg.importing))
     if statement := importer_that_can_wait(case, spot, importers):
         claim.finding.advice += f" {put_off(case, statement)}"

@@ -61,7 +61,7 @@ def deferral(case: Case, spot: Spot, module: str) -> Deferral:
     use = facts.use_of(module) if facts else None
     if use and use.kind in AT_ONCE:
         return _needed(case, use, spot, spot.leg.outer)
-    if need := case.sources.need_of(module, _fellow_files(case, spot)):
+    if need := case.sources.need_of(module, frame.file, _fellow_files(case, spot)):
         needing = (span for span in case.imports.spans if span.origin == need.file)
         return _needed(case, need, spot, next(map(case.routes.of_import, needing), None))
     if facts and use is None:
@@ -70,7 +70,7 @@ def deferral(case: Case, spot: Spot, module: str) -> Deferral:
     if (
         use
         and use.kind == "export"
-        and (taker := case.sources.need_of(passer, _files_outside(case, spot)))
+        and (taker := case.sources.need_of(passer, frame.file, _files_outside(case, spot)))
     ):
         return Deferral(
             f"{passer} only passes it on, and {case.place(taker.file, taker.line)} uses {passer} "
@@ -96,7 +96,9 @@ def _how_to(case: Case, spot: Spot, module: str, use: Use | None) -> Iterator[st
     if caller := case.routes.callers.get(module):
         place = case.place(caller.file, caller.line)
         yield f"This run would gain nothing, as {place} calls it."
-    elif importer := case.sources.importer_of(module, _later_dependencies(case, spot, module)):
+    elif importer := case.sources.importer_of(
+        module, spot.frame.file, _later_dependencies(case, spot, module)
+    ):
         other = package_of(case.modules.of(importer))
         yield f"{other} imports it too, and would have to wait as well."
 
@@ -131,7 +133,9 @@ def importer_that_can_wait(case: Case, spot: Spot, importers: Iterable[Leg]) -> 
         # for its users alone.
         is_top_level = case.modules.of(importer.frame.file) == package_of(module)
         can_wait = use and use.kind not in AT_ONCE and (use.kind != "export" or is_top_level)
-        if can_wait and not case.sources.need_of(module, _files_outside(case, importer)):
+        if can_wait and not case.sources.need_of(
+            module, importer.frame.file, _files_outside(case, importer)
+        ):
             return importer
     return None
 

@@ -10,22 +10,36 @@ from importdiag.analysis.ledger.timeline import Slice, ledger_of, total_ms
 from importdiag.analysis.lines.call_names import call_name, usual_spot
 from importdiag.analysis.lines.routes import Spot
 from importdiag.model.imports import package_of
-from importdiag.model.paths import absolute_path
+from importdiag.model.paths import absolute_path, is_installed, is_standard
 from importdiag.model.recording import ImportSpan
 from importdiag.model.report import Line, PackageCost
 
-# The source is parsed only for lines with this share of the run, and for the first few.
-NAMED_FROM_SHARE, ALWAYS_NAMED = 0.01, 3
+# Parsing a large library's files takes long, so calls are named only on the costliest lines: the
+# first few, those with this share of the run, and this many of a project's own files.
+ALWAYS_NAMED, NAMED_FROM_SHARE, NAMED_IN_A_PROJECT = 3, 0.02, 30
 
 
-def own_lines(case: Case) -> list[Line]:
-    legs = ((piece, case.routes.of(piece)) for piece in case.timeline if piece.cause != "observer")
-    spots = {piece: leg.own for piece, leg in legs if leg and leg.own}
-    by_line = grouped(spots, lambda piece: spots[piece].place)
-    return [
-        _row(case, {piece: spots[piece] for piece in pieces}, position < ALWAYS_NAMED)
-        for position, pieces in enumerate(by_line.values())
-    ]
+class OwnLines:
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        legs = ((it, case.routes.of(it)) for it in case.timeline if it.cause != "observer")
+        spots = {piece: leg.own for piece, leg in legs if leg and leg.own}
+        by_line = grouped(spots, lambda piece: spots[piece].place).values()
+        self._spots = [{piece: spots[piece] for piece in pieces} for pieces in by_line]
+        self._usual = list(map(usual_spot, self._spots))
+        self.rows = [_row(case, *pair) for pair in zip(self._usual, self._spots, strict=True)]
+
+    def name_calls(self) -> None:
+        for position, row in enumerate(self.rows):
+            most = (
+                ALWAYS_NAMED
+                if is_installed(row.file) or is_standard(row.file)
+                else NAMED_IN_A_PROJECT
+            )
+            is_costly = position < most or row.ms >= NAMED_FROM_SHARE * self._case.wall_ms
+            row.call = call_name(
+                self._case, self._usual[position], self._spots[position], is_costly
+            )
 
 
 def reported_path(case: Case, file: str) -> str:
@@ -33,14 +47,11 @@ def reported_path(case: Case, file: str) -> str:
     return file if file.startswith("<") else absolute_path(file, case.process.folder)
 
 
-def _row(case: Case, spots: dict[Slice, Spot], is_among_the_first: bool) -> Line:
-    spot, ms = usual_spot(spots), total_ms(spots)
-
+def _row(case: Case, spot: Spot, spots: dict[Slice, Spot]) -> Line:
     return Line(
         reported_path(case, spot.frame.file),
         spot.frame.line,
-        round(ms, 3),
-        call_name(case, spot, spots, is_among_the_first or ms >= NAMED_FROM_SHARE * case.wall_ms),
+        round(total_ms(spots), 3),
         is_import=spot.imported is not None,
         function=None if spot.frame.is_body else spot.frame.function,
         imports=packages_beneath(
@@ -66,15 +77,15 @@ def packages_beneath(case: Case, spot: Spot, pieces: Sequence[Slice]) -> list[Pa
     """A called library may import a part of itself first, and that imports the real cost."""
     called = case.routes.package_of(spot.callee) if spot.callee and not spot.imported else None
 
+    place = spot.place
+
     @cache
     def package(owner: ImportSpan) -> str:
-        chain = case.imports.chain(owner)
-        askers = [[(frame.file, frame.line) for frame in span.asked_by] for span in chain]
-        start = next(
-            (at for at, places in enumerate(askers) if spot.place in places), len(chain) - 1
-        )
-        packages = (package_of(span.name) for span in chain[start:])
-        return next((name for name in packages if name != called), called or "")
+        """That of the outermost import beneath the line, other than of the called package."""
+        parent = case.imports.parents[owner]
+        is_outermost = any((frame.file, frame.line) == place for frame in owner.asked_by)
+        outer = called if is_outermost or parent is None else package(parent)
+        return outer if outer and outer != called else package_of(owner.name)
 
     by_package = grouped(pieces, lambda piece: package(piece.owner) if piece.owner else None)
     return [

@@ -30,8 +30,13 @@ MOST_PARSED_FOR_A_NEED = 12
 
 
 class SourceReader:
+    """Each question is worked out once, however often it is asked."""
+
     def __init__(self, recording: Recording) -> None:
-        self._files, self._release_of = _Files(recording), cache(release_of)
+        files = _Files(recording)
+        self._text, self._release_of = files.text, cache(release_of)
+        self._facts_of, self._need_of = cache(files.facts_of), cache(files.need_of)
+        self._importer_of = cache(files.importer_of)
         self._facts, self._has_given_up = SourceFacts(), False
 
     def answer(self, questions: Questions) -> SourceFacts:
@@ -46,24 +51,23 @@ class SourceReader:
         return facts
 
     def _fill_in(self, facts: SourceFacts, questions: Questions) -> None:
-        files = self._files
         for file, line in sorted(questions.lines):
             # Code can be nested more deeply than it can be walked.
             with suppress(RecursionError):
-                if found := files.facts_of(file, line):
+                if found := self._facts_of(file, line):
                     facts.lines.setdefault(file, {})[line] = found
         for file in sorted(questions.releases):
             if release := self._release_of(file):
                 facts.releases[file] = release
         for word, candidates in questions.words.items():
-            facts.words[word] = any(word in files.text(file) for file in candidates)
-        for module, candidates in questions.needs.items():
+            facts.words[word] = any(word in self._text(file) for file in candidates)
+        for key, search in questions.needs.items():
             with suppress(RecursionError):
-                if use := files.need_of(module, candidates):
-                    facts.needs[module] = use
-        for module, candidates in questions.importers.items():
-            for file in islice(files.importing(module, candidates, indent=""), 1):
-                facts.importers[module] = file
+                if use := self._need_of(*search):
+                    facts.needs[key] = use
+        for key, search in questions.importers.items():
+            if importer := self._importer_of(*search):
+                facts.importers[key] = importer
 
 
 class _Files:
@@ -103,14 +107,14 @@ class _Files:
         is_in_loop = is_definition = False
         for node, is_repeated in calls.nodes_at(tree, line):
             if isinstance(node, calls.ImportStatement):
-                uses |= self._needs(file, tree).uses_of(node)
+                uses |= self._needs(file, self.text(file), tree).uses_of(node)
             for callee in calls.called_by(node, line):
                 names.append(calls.dotted_name(callee, self._full_names(tree)))
                 is_in_loop = is_in_loop or is_repeated
                 is_definition = is_definition or isinstance(node, calls.Definition)
         return LineFacts(tuple(dict.fromkeys(filter(None, names))), is_in_loop, uses, is_definition)
 
-    def importing(self, module: str, files: Iterable[str], indent: str) -> Iterator[str]:
+    def _importing(self, module: str, files: Iterable[str], indent: str) -> Iterator[str]:
         """By their text alone, which is a hundred times quicker than parsing."""
         name = module.rpartition(".")[2]
         forms = rf"import (?:.*, *)?{re.escape(module)}|from {re.escape(module)}"
@@ -120,8 +124,13 @@ class _Files:
         texts = ((file, self.text(file)) for file in files)
         return (file for file, text in texts if name in text and statement.search(text))
 
+    def importer_of(self, module: str, files: Iterable[str]) -> str | None:
+        return next(self._importing(module, files, indent=""), None)
+
     def need_of(self, module: str, files: Iterable[str]) -> Use | None:
-        for file in islice(self.importing(module, files, r"[ \t]*"), MOST_PARSED_FOR_A_NEED):
-            if (tree := self._tree(file)) and (use := self._needs(file, tree).need_of(module)):
+        for file in islice(self._importing(module, files, r"[ \t]*"), MOST_PARSED_FOR_A_NEED):
+            if (tree := self._tree(file)) and (
+                use := self._needs(file, self.text(file), tree).need_of(module)
+            ):
                 return use
         return None

@@ -78,6 +78,9 @@ class NameUses(ast.NodeVisitor):
         self._visit_all([*node.decorator_list, *node.args.defaults, *node.args.kw_defaults])
         parameters = [each for each in ast.walk(node.args) if isinstance(each, ast.arg)]
         self._visit_annotations([node.returns, *(each.annotation for each in parameters)])
+        self.visit_body_of(node, parameters)
+
+    def visit_body_of(self, node: Function, parameters: list[ast.arg]) -> None:
         inside = [each for statement in node.body for each in ast.walk(statement)]
         for each in inside:
             for name in each.names if isinstance(each, ast.Global) else ():

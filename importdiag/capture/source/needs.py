@@ -15,10 +15,15 @@ MAY_LEAVE = ("parse_args", "parse_known_args", "exit", "docopt")
 BRANCHES = (ast.If, ast.For, ast.AsyncFor, ast.While, ast.Match)
 
 
+class _UsesWhileLoading(NameUses):
+    def visit_body_of(self, node: Function, parameters: list[ast.arg]) -> None:
+        """Walking every function of a large module takes ten times as long as the rest."""
+
+
 class Needs:
-    def __init__(self, file: str, tree: ast.Module) -> None:
-        self._file, self._tree = file, tree
-        self._uses = NameUses(tree, evaluates_annotations=True)
+    def __init__(self, file: str, text: str, tree: ast.Module) -> None:
+        self._file, self._lines, self._tree = file, text.split("\n"), tree
+        self._uses = _UsesWhileLoading(tree, evaluates_annotations=True)
         self._at_once = self._with_called_functions(self._uses.in_body)
 
     def _with_called_functions(self, in_body: dict[str, int]) -> dict[str, int]:
@@ -58,9 +63,18 @@ class Needs:
         if line := min((annotations[name] for name in names if name in annotations), default=None):
             return Use(self._file, line, "annotation")
         is_used = any(
-            name in self._uses.in_functions or name in self._uses.in_lambda for name in names
+            name in self._uses.in_lambda or self._is_in_a_function(name) for name in names
         )
         return Use(self._file, statement.lineno, "later" if is_used else "export")
+
+    def _is_in_a_function(self, name: str) -> bool:
+        functions = (node for node in _definitions(self._tree) if isinstance(node, Function))
+        return any(
+            isinstance(node, ast.Name) and node.id == name
+            for function in functions
+            if any(name in line for line in self._lines[function.lineno - 1 : function.end_lineno])
+            for node in ast.walk(function)
+        )
 
     def _as_part_of_a_definition(self, names: list[str]) -> Use | None:
         for definition in _definitions(self._tree):

@@ -10,7 +10,7 @@ from made_up_runs import MadeUpRun
 
 from importdiag.capture.host.distributions import release_of
 from importdiag.capture.source.answers import SourceReader
-from importdiag.model.source_facts import Questions
+from importdiag.model.source_facts import Questions, Search
 from importdiag.model.target import Target
 
 
@@ -87,7 +87,7 @@ def test_an_import_is_needed_at_once_only_if_the_body_is_sure_to_use_it(rest, ki
 )
 def test_another_file_may_need_the_module(tmp_path, text, is_needed):
     (tmp_path / "other.py").write_text(text)
-    questions = Questions(needs={"app.db": [str(tmp_path / "other.py")]})
+    questions = Questions(needs={"app.db": Search("app.db", (str(tmp_path / "other.py"),))})
     assert ("app.db" in reader_of().answer(questions).needs) == is_needed
 
 
