@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from itertools import takewhile
@@ -10,17 +10,18 @@ from typing import NamedTuple
 
 from importdiag.analysis.import_wrappers import Function, function_of
 from importdiag.analysis.ledger.import_tree import ImportTree
-from importdiag.analysis.ledger.timeline import Slice
+from importdiag.analysis.ledger.timeline import FILE_CALLS, Slice, frames_in_phase
 from importdiag.analysis.module_names import ModuleNames, standard_module
 from importdiag.model.imports import package_of
 from importdiag.model.paths import absolute_path, search_entry_of
-from importdiag.model.recording import FindSpan, ImportSpan, ProcessRecording
+from importdiag.model.recording import FindSpan, ImportSpan, ProcessRecording, Sample
 from importdiag.model.stack import Frame, body_of
 
 # Python's own loader calls these while it gets a module's code, so a hook's time in them lies
 # within that phase.
 CODE_METHODS = ("source_to_code", "get_data", "set_data", "path_stats")
 LOADER_METHODS = ("exec_module", "create_module", "load_module", "get_code", *CODE_METHODS)
+PATH_MODULES = ("genericpath", "posixpath", "ntpath", "pathlib", "glob", "os")
 
 
 class Hooked(NamedTuple):
@@ -61,16 +62,16 @@ def hooked_time(
         if piece.phase is None and piece.stack.python:
             package = hook_in(piece.stack.python, module, LOADER_METHODS)
         elif piece.phase_kind in ("bytecode", "compile"):
-            package = hook_in(_stack_in_phase(process, piece), module, CODE_METHODS)
+            package = hook_in(frames_in_phase(process.samples, piece), module, CODE_METHODS)
         if found := brought_in.get(piece.owner) or (package and Hooked(package, module)):
             hooked[piece] = found
 
-    packages = {each.package for each in hooked.values()} | _takers(process)
-    for piece in timeline if packages else ():
-        finder = piece.phase.name if piece.phase and piece.phase_kind == "finder" else ""
-        # An editable install's finder is a part of the search path.
-        if package_of(finder) in packages and "editable" not in finder.lower():
-            hooked.setdefault(piece, Hooked(package_of(finder), piece.owner))
+    finding = [piece for piece in timeline if piece.phase and piece.phase_kind == "finder"]
+    loaders = {each.package for each in hooked.values()}
+    searchers = _searchers(process, finding, loaders) if finding else set()
+    for piece in finding:
+        if piece.phase and piece.phase.name not in searchers:
+            hooked.setdefault(piece, Hooked(package_of(piece.phase.name), piece.owner))
     return {
         piece: each
         for piece, each in hooked.items()
@@ -99,28 +100,28 @@ def _method_in(
     return None
 
 
-def _stack_in_phase(process: ProcessRecording, piece: Slice) -> tuple[Frame, ...]:
-    """The ledger attaches no samples to these phases."""
-    if piece.stack.python or not piece.phase:
-        return piece.stack.python
-    position = bisect_left(process.samples, piece.end, key=lambda sample: sample.time)
-    nearest = reversed(process.samples[max(0, position - 1) : position + 1])
-    within = (each for each in nearest if piece.phase.start <= each.time <= piece.phase.end)
-    return next((sample.stack.python for sample in within), ())
-
-
-def _takers(process: ProcessRecording) -> set[str]:
-    """The packages that load modules, or answer for those that Python would have found itself.
-    A finder that only searches is a matter of the search path."""
-    packages = set()
+def _searchers(process: ProcessRecording, pieces: Sequence[Slice], loaders: set[str]) -> set[str]:
+    """The finders that only add places to look in, as an editable install's does. Their time is a
+    matter of the search path. `loaders` are the packages that were seen loading modules."""
+    searchers = set()
     for search in (span for span in process.spans if isinstance(span, FindSpan) and span.origin):
         if search.loader:
-            packages.add(package_of(search.loader))
-        finder = search.by_finder[-1][0] if search.by_finder else "_frozen_importlib"
-        if not finder.startswith(("_frozen_importlib", "importlib.")):
+            loaders = loaders | {package_of(search.loader)}
+        elif search.by_finder and search.search_path:
             home = absolute_path(search_entry_of(search.name, search.origin or ""), process.folder)
-            if search.loader or home in (
-                absolute_path(each, process.folder) for each in search.search_path
-            ):
-                packages.add(package_of(finder))
-    return packages
+            if all(home != absolute_path(entry, process.folder) for entry in search.search_path):
+                searchers.add(search.by_finder[-1][0])
+    on_files: Counter[str] = Counter()
+    samples = {sample.time: sample for sample in process.samples}
+    for piece in pieces:
+        if piece.phase and (sample := samples.get(piece.end)):
+            on_files[piece.phase.name] += 1 if _is_on_files(sample) else -1
+    searchers.update(name for name, balance in on_files.items() if balance > 0)
+    names = {piece.phase.name for piece in pieces if piece.phase}
+    editable = {name for name in names if "editable" in name.lower()}
+    return editable | {name for name in searchers if package_of(name) not in loaders}
+
+
+def _is_on_files(sample: Sample) -> bool:
+    modules = (standard_module(frame.file) or "" for frame in sample.stack.python)
+    return sample.system_call in FILE_CALLS or any(package_of(it) in PATH_MODULES for it in modules)

@@ -156,7 +156,7 @@ def _open_case(
         unclaimed=timeline,
         walks=find_walks(process, imports, timeline, trace),
         own=own,
-        routes=Routes(imports, modules, own, timeline),
+        routes=Routes(imports, modules, own, timeline, process.samples),
         sources=sources,
         hooked=hooked_time(process, imports, modules, timeline, wrappers),
         others=others,

@@ -157,7 +157,7 @@ def test_a_slow_finder_is_named(stage):
         """,
     )
     result = stage.run("mapped")
-    assert result.finding("search-path").subject == "mapped.Finder"
+    assert result.finding("import-hook").subject == "mapped"
     assert result.imported("csv").finder_ms["Finder"] >= 10
 
 

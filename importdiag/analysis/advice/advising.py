@@ -127,7 +127,8 @@ def _point_at(case: Case, claim: Claim, fix: Fix, is_shown: bool) -> None:
     # A hook may call own code, which is then not on the way to it.
     is_on_the_way = own and not (own.leg is spot.leg and own.depth < spot.depth)
     frames: list[Frame | None] = [own.frame if own and is_on_the_way else None]
-    if body and not (body.file.startswith("<") or case.own.is_launcher(body.file)):
+    is_in_a_hook = spot.leg.importing and spot.frame not in spot.leg.importing.asked_by
+    if body and not (is_in_a_hook or body.file.startswith("<") or case.own.is_launcher(body.file)):
         frames.insert(0 if own and own.leg is spot.leg else 1, body)
     places = {(frame.file, frame.line): frame for frame in (*frames, spot.frame) if frame}
     finding.way = list(places.values())

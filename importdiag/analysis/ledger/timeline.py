@@ -21,7 +21,7 @@ from importdiag.model.recording import (
     Span,
 )
 from importdiag.model.report import LedgerRow, Side
-from importdiag.model.stack import NO_STACK, Stack
+from importdiag.model.stack import NO_STACK, Frame, Stack
 
 Stage = Literal["start-up", "program", "shutdown"]
 
@@ -99,6 +99,16 @@ def ledger_of(slices: Iterable[Slice]) -> list[LedgerRow]:
         totals[each.side, each.cause] += each.end - each.start
     ranked = sorted(totals.items(), key=lambda item: -item[1])
     return [LedgerRow(side, cause, to_ms(ns)) for (side, cause), ns in ranked]
+
+
+def frames_in_phase(samples: Sequence[Sample], piece: Slice) -> tuple[Frame, ...]:
+    """Finding and reading a module get no samples here, but a hook may be at work in them."""
+    if piece.stack.python or not piece.phase:
+        return piece.stack.python
+    position = bisect_left(samples, piece.end, key=lambda sample: sample.time)
+    nearest = reversed(samples[max(0, position - 1) : position + 1])
+    within = (each for each in nearest if piece.phase.start <= each.time <= piece.phase.end)
+    return next((sample.stack.python for sample in within), ())
 
 
 def program_start(process: ProcessRecording) -> int:

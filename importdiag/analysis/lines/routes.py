@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from importdiag.analysis.ledger.import_tree import ImportTree
-from importdiag.analysis.ledger.timeline import Slice
+from importdiag.analysis.ledger.timeline import Slice, frames_in_phase
 from importdiag.analysis.lines.own_code import STATEMENT, OwnCode
 from importdiag.analysis.module_names import ModuleNames, standard_module
 from importdiag.model.imports import package_of
-from importdiag.model.recording import ImportSpan, LibrarySpan
+from importdiag.model.recording import ImportSpan, LibrarySpan, Sample
 from importdiag.model.stack import Frame, body_of
 
 # These come before a module's first line, so they are the importer's.
@@ -69,8 +69,14 @@ class Spot(NamedTuple):
 
 class Routes:
     def __init__(
-        self, imports: ImportTree, modules: ModuleNames, own: OwnCode, timeline: Sequence[Slice]
+        self,
+        imports: ImportTree,
+        modules: ModuleNames,
+        own: OwnCode,
+        timeline: Sequence[Slice],
+        samples: Sequence[Sample],
     ) -> None:
+        self._samples = samples
         self._modules, self._own, self._parents = modules, own, imports.parents
         self._legs: dict[tuple[ImportSpan | None, tuple[Frame, ...]], Leg] = {}
         self._of_import: dict[ImportSpan, Leg] = {}
@@ -137,6 +143,8 @@ class Routes:
         frames, owner = piece.stack.python, piece.stack_owner
         if not frames and isinstance(piece.phase, LibrarySpan) and piece.phase.library:
             frames = piece.phase.library.loaded_by.python
+        if piece.phase_kind == "finder":
+            frames = frames_in_phase(self._samples, piece)
         if not frames:
             is_loading = piece.phase_kind in LOADING_PHASES
             return self.of_frames(piece.owner, ()) if is_loading else None

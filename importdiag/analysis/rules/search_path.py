@@ -160,7 +160,7 @@ def _searched_by(case: Case, sample: Sample, owner: ImportSpan | None) -> tuple[
 
 def _slow_finders(case: Case) -> Iterator[Claim]:
     by_finder = grouped(
-        case.unclaimed,
+        (each for each in case.unclaimed if each.cause != "scheduler"),
         lambda each: each.phase.name if each.phase and each.phase_kind == "finder" else None,
     )
     for finder, slices in worth_describing(case, "search-path", by_finder).items():

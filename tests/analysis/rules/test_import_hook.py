@@ -54,12 +54,18 @@ def test_pythons_own_loading_beneath_a_wrapper_is_not_the_hooks(phase):
 
 
 @pytest.mark.parametrize(
-    ("loader", "kind"), [("agent.Loader", "import-hook"), (None, "search-path")]
+    ("finder", "loader", "system_call", "kind"),
+    [
+        ("agent.Finder", None, None, "import-hook"),
+        ("agent.Finder", "agent.Loader", "stat", "import-hook"),
+        ("agent.Finder", None, "stat", "search-path"),
+        ("__editable___app_finder._EditableFinder", None, None, "search-path"),
+    ],
 )
-def test_a_finder_that_only_searches_is_a_matter_of_the_search_path(loader, kind):
+def test_a_finder_that_only_searches_is_the_search_path(finder, loader, system_call, kind):
     run = MadeUpRun()
-    with hooked(run, "m", loader), run.phase("finder", "agent.Finder"):
-        run.computes(100)
+    with hooked(run, "m", loader), run.phase("finder", finder):
+        run.computes(100, system_call=system_call)
     assert run.analysed().kinds() == [kind]
 
 
@@ -84,3 +90,11 @@ def test_a_function_before_every_import_is_a_hook_and_a_helper_is_not(plain_impo
     result = run.analysed()
     assert result.kinds() == [kind]
     assert result.imported("n3").file == (AGENT if plain_imports else "/src/m3.py")
+
+
+def test_waiting_for_a_cpu_in_a_hooks_finder_is_no_search():
+    run = MadeUpRun()
+    with hooked(run, "m"), run.phase("finder", "agent.Finder"):
+        run.computes(100)
+        run.waits_for_a_cpu(50)
+    assert run.analysed().kinds() == ["import-hook", "cpu-contention"]

@@ -13,13 +13,13 @@ import pytest
 class Terminal:
     def __init__(self, stage, *words, typed=b""):
         ours, theirs = os.openpty()
-        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 40, 80, 0, 0))
         stage.env |= {"TERM": "xterm", "PYTHONUTF8": "1"}
         streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
         tool = stage.start(*words, start_new_session=True, **streams)
         os.close(theirs)
         os.write(ours, typed)
-        self.raw, self.screen = b"", pyte.Screen(80, 24)
+        self.raw, self.screen = b"", pyte.Screen(80, 40)
         with suppress(OSError):
             while chunk := os.read(ours, 4096):
                 self.raw += chunk
