@@ -38,7 +38,11 @@ def outline_from_document(document: Any) -> Report:
     for process in processes if isinstance(processes, list) else ():
         if isinstance(process, dict) and isinstance(rows := process.get("imports"), list):
             outermost = [row for row in rows if not isinstance(row, dict) or not row.get("parent")]
-            process.update(imports=outermost, libraries=[], events=[], memory=[])
+            for row in (row for row in outermost if isinstance(row, dict)):
+                row.pop("line_index", None)
+            process.update(
+                imports=outermost, libraries=[], events=[], memory=[], lines=[], minor_findings=[]
+            )
             document["importtime_log"] = []
     return from_document(document)
 

@@ -122,7 +122,8 @@ def put_off(case: Case, statement: Spot) -> str:
 
 def importer_that_can_wait(case: Case, spot: Spot, importers: Iterable[Leg]) -> Spot | None:
     """The first of these that is a statement which its own file does not need at once."""
-    for leg in islice(importers, MOST_IMPORTERS_READ):
+    # This parses several files, which is worth it only where the reader can change them.
+    for leg in islice(importers, MOST_IMPORTERS_READ if case.own.has(spot.frame.file) else 0):
         importer = Spot(leg, 0)
         if not (leg.frames and importer.imported and _are_fellows(case, spot, importer.frame.file)):
             break

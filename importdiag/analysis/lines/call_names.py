@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import builtins
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from importdiag.analysis.case import Case, grouped, heaviest
+from importdiag.analysis.case import Case, grouped
 from importdiag.analysis.ledger.timeline import Slice
 from importdiag.analysis.lines.routes import Spot
 from importdiag.model.imports import package_of
@@ -18,14 +19,16 @@ QUICK_BUILTINS = ("range", "len", "open", "print", "enumerate", "zip", "isinstan
 def usual_spot(spots: dict[Slice, Spot]) -> Spot:
     """Of one line's spots, one with what that line did for most of the time."""
 
-    def activity(piece: Slice) -> tuple[object, ...]:
-        spot = spots[piece]
-        if spot.imported:
-            return ("import", spot.imported.name)
-        return (spot.callee.file, spot.callee.function) if spot.callee else ()
-
-    most = heaviest(spots, activity)
-    return next(spot for piece, spot in spots.items() if activity(piece) == most)
+    time_by_spot: Counter[Spot] = Counter()
+    for piece, spot in spots.items():
+        time_by_spot[spot] += piece.end - piece.start
+    first: dict[object, Spot] = {}
+    time_by_activity: Counter[Spot] = Counter()
+    for spot, time in time_by_spot.items():
+        imported, callee = spot.imported, spot.callee
+        activity = imported.name if imported else callee and (callee.file, callee.function)
+        time_by_activity[first.setdefault(activity, spot)] += time
+    return max(time_by_activity, key=time_by_activity.__getitem__)
 
 
 def call_name(

@@ -38,7 +38,7 @@ class OwnCode:
             if is_installed(entry)
         }
         self._prefixes.add(os.path.dirname(os.path.dirname(process.executable or "")))
-        self.has = cache(self._has)
+        self.has, self.is_launcher = cache(self._has), cache(self._is_launcher)
         # The packages that `python -m` or a console script runs.
         self.launched = list(dict.fromkeys(map(package_of, self._modules_launched())))
         is_main = process is recording.processes[0]
@@ -81,7 +81,7 @@ class OwnCode:
             for place in own.paths
         )
 
-    def is_launcher(self, file: str) -> bool:
+    def _is_launcher(self, file: str) -> bool:
         """One of the environment's scripts. A project may have a `bin` folder too."""
         prefix = os.path.dirname(os.path.dirname(absolute_path(file, self._process.folder)))
         return is_console_script(file) and prefix in self._prefixes

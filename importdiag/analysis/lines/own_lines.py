@@ -24,7 +24,8 @@ class OwnLines:
         self._case = case
         legs = ((it, case.routes.of(it)) for it in case.timeline if it.cause != "observer")
         spots = {piece: leg.own for piece, leg in legs if leg and leg.own}
-        by_line = grouped(spots, lambda piece: spots[piece].place).values()
+        places = {spot: spot.place for spot in set(spots.values())}
+        by_line = grouped(spots, lambda piece: places[spots[piece]]).values()
         self._spots = [{piece: spots[piece] for piece in pieces} for pieces in by_line]
         self._usual = list(map(usual_spot, self._spots))
         self.rows = [_row(case, *pair) for pair in zip(self._usual, self._spots, strict=True)]
@@ -48,6 +49,7 @@ def reported_path(case: Case, file: str) -> str:
 
 
 def _row(case: Case, spot: Spot, spots: dict[Slice, Spot]) -> Line:
+    importing = set(filter(_is_beneath_an_import, set(spots.values())))
     return Line(
         reported_path(case, spot.frame.file),
         spot.frame.line,
@@ -55,7 +57,7 @@ def _row(case: Case, spot: Spot, spots: dict[Slice, Spot]) -> Line:
         is_import=spot.imported is not None,
         function=None if spot.frame.is_body else spot.frame.function,
         imports=packages_beneath(
-            case, spot, [piece for piece in spots if _is_beneath_an_import(spots[piece])]
+            case, spot, [piece for piece in spots if spots[piece] in importing]
         ),
         ledger=ledger_of(spots),
     )

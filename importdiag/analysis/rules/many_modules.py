@@ -19,7 +19,9 @@ FEWEST_MODULES, MOST_PARTS_READ = 10, 3
 def find(case: Case) -> Iterator[Claim]:
     loading = case.with_cause("code", "bytecode", "find")
     in_python = (each for each in loading if each.side == "python")
-    by_package = grouped(in_python, lambda each: _name_to_depth(each, 1))
+    by_package = grouped(
+        in_python, lambda each: package_of(each.owner.name) if each.owner else None
+    )
     for package, slices in by_package.items():
         if not adds_up(case, "python-hotspot", total_ms(slices)):
             break
@@ -28,12 +30,12 @@ def find(case: Case) -> Iterator[Claim]:
             yield _describe(case, package, slices, count)
 
 
-def _name_to_depth(each: Slice, depth: int) -> str | None:
-    return ".".join(each.owner.name.split(".")[:depth]) if each.owner else None
+def _part_of(each: Slice) -> str | None:
+    return ".".join(each.owner.name.split(".")[:2]) if each.owner else None
 
 
 def _describe(case: Case, package: str, slices: list[Slice], count: int) -> Claim:
-    by_part = grouped(slices, lambda each: _name_to_depth(each, 2))
+    by_part = grouped(slices, _part_of)
     parts = [f"{name} {duration(total_ms(its))}" for name, its in list(by_part.items())[:4]]
     outermost = next(span for span in case.imports.spans if package_of(span.name) == package)
     statements = (_statement_that_can_wait(case, name) for name in list(by_part)[:MOST_PARTS_READ])

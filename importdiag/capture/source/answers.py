@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 
 # Parsing takes about half a second for a megabyte.
 LARGEST_SOURCE = 2**20
-MOST_PARSED_FOR_A_NEED = 12
+# Limits on the search for other files that import a module.
+MOST_SEARCHED, MOST_PARSED_FOR_A_NEED = 2000, 12
 
 
 class SourceReader:
@@ -121,7 +122,7 @@ class _Files:
         if name != module:
             forms += rf"|from [\w.]*\.{re.escape(name)}|from .* import .*\b{re.escape(name)}"
         statement = re.compile(rf"^{indent}(?:{forms})\b", re.MULTILINE)
-        texts = ((file, self.text(file)) for file in files)
+        texts = ((file, self.text(file)) for file in islice(files, MOST_SEARCHED))
         return (file for file, text in texts if name in text and statement.search(text))
 
     def importer_of(self, module: str, files: Iterable[str]) -> str | None:

@@ -23,13 +23,14 @@ class _UsesWhileLoading(NameUses):
 class Needs:
     def __init__(self, file: str, text: str, tree: ast.Module) -> None:
         self._file, self._lines, self._tree = file, text.split("\n"), tree
+        self._definitions = list(_definitions(tree))
         self._uses = _UsesWhileLoading(tree, evaluates_annotations=True)
         self._at_once = self._with_called_functions(self._uses.in_body)
 
     def _with_called_functions(self, in_body: dict[str, int]) -> dict[str, int]:
         """A function that the body calls needs, at once, what it is sure to use."""
         functions = {node.name: node for node in self._tree.body if isinstance(node, Function)}
-        first_lines = _names_in_fields(self._tree) | in_body
+        first_lines = _names_in_fields(self._definitions) | in_body
         statements = (node for node in self._tree.body if not isinstance(node, Definition))
         waiting = [name for node in statements for name in _functions_called(node)]
         while waiting:
@@ -68,7 +69,7 @@ class Needs:
         return Use(self._file, statement.lineno, "later" if is_used else "export")
 
     def _is_in_a_function(self, name: str) -> bool:
-        functions = (node for node in _definitions(self._tree) if isinstance(node, Function))
+        functions = (node for node in self._definitions if isinstance(node, Function))
         return any(
             isinstance(node, ast.Name) and node.id == name
             for function in functions
@@ -77,7 +78,7 @@ class Needs:
         )
 
     def _as_part_of_a_definition(self, names: list[str]) -> Use | None:
-        for definition in _definitions(self._tree):
+        for definition in self._definitions:
             bases = definition.bases if isinstance(definition, ast.ClassDef) else []
             parts: dict[UseKind, list[ast.expr]] = {
                 "base-class": bases,
@@ -118,9 +119,9 @@ def _definitions(node: ast.AST) -> Iterator[Definition]:
             yield from _definitions(child)
 
 
-def _names_in_fields(tree: ast.Module) -> dict[str, int]:
+def _names_in_fields(definitions: list[Definition]) -> dict[str, int]:
     """A model's base class, such as pydantic's, evaluates even quoted types of fields."""
-    models = (it for it in _definitions(tree) if isinstance(it, ast.ClassDef) and it.bases)
+    models = (it for it in definitions if isinstance(it, ast.ClassDef) and it.bases)
     fields = (it for model in models for it in model.body if isinstance(it, ast.AnnAssign))
     nodes = [node for field in fields for node in ast.walk(field.annotation)]
     return {node.id: node.lineno for node in reversed(nodes) if isinstance(node, ast.Name)}
