@@ -66,6 +66,8 @@ class Case:
     hooked: Mapping[Slice, Hooked]
     # The processes that have been analysed already, which includes this one's children.
     others: Mapping[int, Process] = field(default_factory=dict)
+    # For each slice that has been claimed, the number of its finding.
+    claimed: dict[Slice, int] = field(default_factory=dict)
     in_other_threads: Sequence[Slice] = ()
 
     @property

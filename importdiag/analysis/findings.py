@@ -56,7 +56,7 @@ def findings_of_run(processes: Sequence[Process]) -> list[Finding]:
 
 
 def _apply_rules(case: Case, slices: Sequence[Slice]) -> Findings:
-    case = replace(case, unclaimed=slices)
+    case = replace(case, unclaimed=slices, claimed={})
     shown: list[Finding] = []
     minor: list[Finding] = []
     for rule in RULES:
@@ -71,8 +71,10 @@ def _apply_rules(case: Case, slices: Sequence[Slice]) -> Findings:
             for claim in claims:
                 advise(case, claim, is_shown=findings is shown)
                 findings.append(claim.finding)
-        if claimed := {each for claim in large for each in claim.slices}:
-            case.unclaimed = [each for each in case.unclaimed if each not in claimed]
+        for number, claim in enumerate(large, len(shown) - len(large)):
+            case.claimed.update(dict.fromkeys(claim.slices, number))
+        if large:
+            case.unclaimed = [each for each in case.unclaimed if each not in case.claimed]
     return Findings(_ranked(shown), _ranked(minor)[:MOST_MINOR])
 
 

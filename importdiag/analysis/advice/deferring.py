@@ -131,9 +131,11 @@ def importer_that_can_wait(case: Case, spot: Spot, importers: Iterable[Leg]) -> 
         module = importer.imported.name
         use = facts.use_of(module) if facts else None
         # Other modules may take a re-exported name at once. Only the top-level package's is meant
-        # for its users alone.
-        is_top_level = case.modules.of(importer.frame.file) == package_of(module)
-        can_wait = use and use.kind not in AT_ONCE and (use.kind != "export" or is_top_level)
+        # for its users alone, and a private module is there for its side effects.
+        is_offered = (
+            case.modules.of(importer.frame.file) == package_of(module) and "._" not in module
+        )
+        can_wait = use and use.kind not in AT_ONCE and (use.kind != "export" or is_offered)
         if can_wait and not case.sources.need_of(
             module, importer.frame.file, _files_outside(case, importer)
         ):

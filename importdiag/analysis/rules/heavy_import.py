@@ -41,7 +41,7 @@ def find(case: Case) -> Iterator[Claim]:
         each: pieces
         for each, pieces in grouped(case.unclaimed, unit).items()
         # Whatever the imports of one call spend their time on, that call is the thing to change.
-        if each.call or total_ms(pieces) >= MAJORITY * total_ms(everything[each])
+        if each.call or not _is_explained(case, everything[each])
     }
     first_entries = {each: entry for entry, each in reversed(unit_of.items())}
     for each, pieces in worth_describing(case, "heavy-import", unexplained).items():
@@ -61,6 +61,13 @@ def find(case: Case) -> Iterator[Claim]:
         # A part of the project that cannot wait is no dependency. It is left to the last rule.
         if not (result.dependency and case.own.has(result.dependency)):
             yield result
+
+
+def _is_explained(case: Case, pieces: Sequence[Slice]) -> bool:
+    """By one other finding. Collections land on any module, so they explain no package."""
+    work = [piece for piece in pieces if piece.cause != "gc"]
+    by_finding = grouped(work, case.claimed.get)
+    return total_ms(next(iter(by_finding.values()), [])) > MAJORITY * total_ms(work)
 
 
 def _describe(

@@ -282,3 +282,24 @@ def test_imports_that_a_base_class_sets_off_are_not_to_be_made_later(run):
     finding = run.analysed().finding("heavy-import")
     assert (finding.call, finding.cannot_wait) == ("orm.Model", True)
     assert finding.advice.startswith("They come with that definition")
+
+
+@pytest.mark.parametrize(("part", "can_wait"), [("plots", True), ("_registrations", False)])
+def test_a_private_part_that_a_package_never_uses_is_not_to_be_put_off(run, part, can_wait):
+    init = run.write("app/__init__.py", f"from . import {part}")
+    with run.importing("app", origin=init), run.own_module(f"app.{part}"):
+        for number in range(60):
+            with run.importing(f"app.{part}.m{number}"):
+                run.computes(5)
+    (finding,) = run.analysed().report.findings
+    assert ("put off its import" in finding.advice, finding.fix_line == 1) == (can_wait, can_wait)
+
+
+def test_collections_and_several_small_causes_do_not_explain_a_heavy_import_away(run):
+    with run.own_module("app", "import big"), run.importing("big", origin=run.install("big")):
+        run.imports_heavy("part", 100)
+        run.sleeps(90)
+        run.blocks(90, "socket", "recvfrom", "10.0.0.1:80")
+        with run.phase("gc", "0"):
+            run.computes(400, is_sampled=False)
+    assert run.analysed().finding("heavy-import").subject == "big"
