@@ -37,14 +37,8 @@ def reading_order(findings: Sequence[Finding]) -> list[Finding]:
             return 3
         # Any program could tune its collector, so that is no news to lead with.
         is_general = kind.is_fixed_by == "tuning" and not finding.fix_line
-        return (
-            2
-            if finding.fix_in == "dependency"
-            or is_general
-            or kind.is_passing
-            or finding.cannot_wait
-            else 1
-        )
+        has_no_change = is_general or kind.is_passing or finding.cannot_wait
+        return 1 if finding.fix_in in ("project", "environment") and not has_no_change else 2
 
     return sorted(findings, key=rank)
 

@@ -75,6 +75,8 @@ def _whose(case: Case, finding: Finding, file: str | None) -> FixIn | None:
     ):
         # This code only waits, for something that was started out of sight.
         return None
+    if file is None and fixed_by == "code":
+        return None
     is_general = fixed_by == "tuning" and not (finding.fix_line or finding.library)
     return "project" if is_own or is_general or file in (None, STATEMENT) else "dependency"
 
