@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
 from importdiag.analysis.advice.fix_lines import asking_spot
 from importdiag.analysis.case import Case
+from importdiag.analysis.lines.own_code import STATEMENT
 from importdiag.analysis.lines.routes import Spot
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.imports import package_of
@@ -64,7 +66,7 @@ def _entry(
     case: Case, span: ImportSpan, inherited: ImportSpan | None, is_target: bool
 ) -> ImportSpan | None:
     leg = case.routes.of_import(span)
-    own = leg.own if leg.own and leg.own.leg is leg and leg.importing is span else None
+    own = leg.own_here if leg.importing is span else None
     if not case.own.has(span.origin or ""):
         # The line that matters is the innermost own one that pulls a dependency in.
         return inherited if is_target else span if own else inherited or span
@@ -80,22 +82,27 @@ def _calls_that_import(case: Case, spans: list[ImportSpan]) -> dict[ImportSpan, 
     by_line: dict[Place, dict[ImportSpan, Spot]] = defaultdict(dict)
     for span in spans:
         leg = case.routes.of_import(span)
-        is_run_by_framework = (
-            leg.own and leg.own.leg is leg and leg.own.frame in case.routes.runners
-        )
+        is_run_by_framework = case.routes.runner_in(leg)
         spot = asking_spot(case, leg) if leg.importing is span and not is_run_by_framework else None
         if spot and not standard_module(spot.frame.file):
             by_line[spot.place][span] = spot
     calls = {}
     for place, spots in by_line.items():
+        # Telling a loop from a statement means parsing the file, so quick lines are passed over.
+        if not _is_worth_showing(case, spots):
+            continue
         direct = {package_of(span.name) for span, spot in spots.items() if spot.imported}
         facts = case.sources.line(*place) if len(direct) > 1 else None
         is_loop = facts is not None and not facts.uses
         chosen = [span for span, spot in spots.items() if is_loop or not spot.imported]
-        ms = sum(span.end - span.start for span in chosen) / MILLISECOND
-        if is_worth_showing(ms, case.wall_ms):
+        if _is_worth_showing(case, chosen):
             calls.update(dict.fromkeys(chosen, place))
     return calls
+
+
+def _is_worth_showing(case: Case, spans: Iterable[ImportSpan]) -> bool:
+    ms = sum(span.end - span.start for span in spans) / MILLISECOND
+    return is_worth_showing(ms, case.wall_ms)
 
 
 def _dependency_name(entry: ImportSpan, namespaces: set[str]) -> str:
@@ -110,9 +117,9 @@ def _is_the_target(case: Case, span: ImportSpan) -> bool:
     """What a statement, `python -m` or a console script names; not what a script imports."""
     if case.imports.parents[span] is not None:
         return False
-    file = span.asked_by[0].file if span.asked_by else "<string>"
+    file = span.asked_by[0].file if span.asked_by else STATEMENT
     is_launcher = case.own.is_launcher(file) or standard_module(file) == "runpy"
     # As a server loads the application that its command line names.
     is_local = span.origin and not (is_installed(span.origin) or standard_module(span.origin))
     is_application = bool(is_local) and is_installed(file)
-    return is_application or file == "<string>" or is_launcher
+    return is_application or file == STATEMENT or is_launcher

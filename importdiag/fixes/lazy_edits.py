@@ -8,12 +8,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from importdiag.capture.source.calls import ImportStatement
 from importdiag.capture.source.name_uses import Function, NameUses, branch_at_run_time
 from importdiag.fixes.change import Edit, Request
 from importdiag.fixes.import_graph import is_in_any
 from importdiag.fixes.source import Source, first_line, last_line
-
-Statement = ast.Import | ast.ImportFrom
 
 
 class Obstacle(Exception):
@@ -28,7 +27,7 @@ class Needed(Obstacle):
 class ImportSite:
     """An import statement, and those of its names that are put off."""
 
-    node: Statement
+    node: ImportStatement
     request: Request
     aliases: list[ast.alias]
 
@@ -44,15 +43,15 @@ class Served(NamedTuple):
     submodules: list[str]
 
 
-def _text(node: Statement, aliases: Sequence[ast.alias]) -> str:
+def _text(node: ImportStatement, aliases: Sequence[ast.alias]) -> str:
     if isinstance(node, ast.Import):
         return ast.unparse(ast.Import(list(aliases)))
     return ast.unparse(ast.ImportFrom(node.module, list(aliases), node.level))
 
 
-def _statements(body: Sequence[ast.stmt], within_if: bool) -> Iterator[Statement]:
+def _statements(body: Sequence[ast.stmt], within_if: bool) -> Iterator[ImportStatement]:
     for node in body:
-        if isinstance(node, Statement):
+        if isinstance(node, ImportStatement):
             yield node
         elif isinstance(node, ast.If) and within_if:
             yield from _statements([*node.body, *node.orelse], within_if)

@@ -12,11 +12,11 @@ from importdiag.analysis.advice.deferring import (
 from importdiag.analysis.advice.exiting import handler_advice
 from importdiag.analysis.advice.fix_lines import Fix, asking_spot, fix_of
 from importdiag.analysis.advice.known_packages import add_known_advice
-from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.case import Case, Claim
 from importdiag.analysis.ledger.timeline import MAJORITY, total_ms
 from importdiag.analysis.lines.call_names import call_name, usual_spot
 from importdiag.analysis.lines.own_code import STATEMENT
-from importdiag.analysis.lines.own_lines import reported_path
+from importdiag.analysis.lines.own_lines import by_own_line, reported_path
 from importdiag.analysis.lines.routes import Spot
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.imports import package_of
@@ -113,11 +113,8 @@ def _fix_for(case: Case, claim: Claim) -> Fix | None:
 
 
 def _usual_own_spot(case: Case, claim: Claim) -> Spot | None:
-    legs = ((piece, case.routes.of(piece)) for piece in claim.slices)
-    spots = {piece: leg.own for piece, leg in legs if leg and leg.own}
-    pieces = next(iter(grouped(spots, lambda piece: spots[piece].place).values()), [])
-    is_most = total_ms(pieces) > MAJORITY * total_ms(claim.slices)
-    return usual_spot({piece: spots[piece] for piece in pieces}) if is_most else None
+    spots = next(iter(by_own_line(case, claim.slices)), {})
+    return usual_spot(spots) if total_ms(spots) > MAJORITY * total_ms(claim.slices) else None
 
 
 def _point_at(case: Case, claim: Claim, fix: Fix, is_shown: bool) -> None:
@@ -129,7 +126,7 @@ def _point_at(case: Case, claim: Claim, fix: Fix, is_shown: bool) -> None:
     # A hook may call own code, which is then not on the way to it.
     is_on_the_way = own and not (own.leg is spot.leg and own.depth < spot.depth)
     frames: list[Frame | None] = [own.frame if own and is_on_the_way else None]
-    is_in_a_hook = spot.leg.importing and spot.frame not in spot.leg.importing.asked_by
+    is_in_a_hook = spot.leg.importing and not spot.is_above_the_import
     if body and not (is_in_a_hook or body.file.startswith("<") or case.own.is_launcher(body.file)):
         frames.insert(0 if own and own.leg is spot.leg else 1, body)
     places = {(frame.file, frame.line): frame for frame in (*frames, spot.frame) if frame}

@@ -26,7 +26,7 @@ class Fix(NamedTuple):
 
 def asking_spot(case: Case, leg: Leg) -> Spot | None:
     """The innermost line of the code that asked: own code, or else the package being imported."""
-    frames, own = leg.frames, leg.own if leg.own and leg.own.leg is leg else None
+    frames, own = leg.frames, leg.own_here
     if own and own.frame not in case.routes.runners:
         return own
     depths = [

@@ -59,7 +59,7 @@ def _of_python_call(case: Case, calls: Sequence[str], callee: Frame) -> str | No
     if not (name := next(iter(candidates), ".")).startswith("."):
         return name
     # The line does not spell it out: it is a method of some expression, a property or an operator.
-    name = f"{module}.{callee.function}"
+    name = case.function_name(callee)
     is_telling = all(map(str.isidentifier, name.split("."))) and callee.function not in CONSTRUCTORS
     return name if is_telling else None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from importdiag.analysis.case import Case, grouped
@@ -22,11 +22,7 @@ ALWAYS_NAMED, NAMED_FROM_SHARE, NAMED_IN_A_PROJECT = 3, 0.02, 30
 class OwnLines:
     def __init__(self, case: Case) -> None:
         self._case = case
-        legs = ((it, case.routes.of(it)) for it in case.timeline if it.cause != "observer")
-        spots = {piece: leg.own for piece, leg in legs if leg and leg.own}
-        places = {spot: spot.place for spot in set(spots.values())}
-        by_line = grouped(spots, lambda piece: places[spots[piece]]).values()
-        self._spots = [{piece: spots[piece] for piece in pieces} for pieces in by_line]
+        self._spots = by_own_line(case, (it for it in case.timeline if it.cause != "observer"))
         self._usual = list(map(usual_spot, self._spots))
         self.rows = [_row(case, *pair) for pair in zip(self._usual, self._spots, strict=True)]
 
@@ -43,13 +39,22 @@ class OwnLines:
             )
 
 
+def by_own_line(case: Case, pieces: Iterable[Slice]) -> list[dict[Slice, Spot]]:
+    """The costliest line first. Time beneath no own line is left out."""
+    legs = ((piece, case.routes.of(piece)) for piece in pieces)
+    spots = {piece: leg.own for piece, leg in legs if leg and leg.own}
+    places = {spot: spot.place for spot in set(spots.values())}
+    by_line = grouped(spots, lambda piece: places[spots[piece]]).values()
+    return [{piece: spots[piece] for piece in its} for its in by_line]
+
+
 def reported_path(case: Case, file: str) -> str:
     """Python 3.8 names a script as it was typed."""
     return file if file.startswith("<") else absolute_path(file, case.process.folder)
 
 
 def _row(case: Case, spot: Spot, spots: dict[Slice, Spot]) -> Line:
-    importing = set(filter(_is_beneath_an_import, set(spots.values())))
+    importing = {each for each in set(spots.values()) if each.is_above_the_import}
     return Line(
         reported_path(case, spot.frame.file),
         spot.frame.line,
@@ -61,11 +66,6 @@ def _row(case: Case, spot: Spot, spots: dict[Slice, Spot]) -> Line:
         ),
         ledger=ledger_of(spots),
     )
-
-
-def _is_beneath_an_import(spot: Spot) -> bool:
-    """A hook's own lines run during an import that they did not ask for."""
-    return spot.leg.importing is not None and spot.frame in spot.leg.importing.asked_by
 
 
 def count_modules(pieces: Sequence[Slice]) -> int:
@@ -91,7 +91,7 @@ def packages_beneath(case: Case, spot: Spot, pieces: Sequence[Slice]) -> list[Pa
 
     by_package = grouped(pieces, lambda piece: package(piece.owner) if piece.owner else None)
     return [
-        PackageCost(name, round(total_ms(its), 3), count_modules(its))
+        PackageCost(name, round(total_ms(its), 3), modules)
         for name, its in by_package.items()
-        if count_modules(its)
+        if (modules := count_modules(its))
     ]

@@ -34,6 +34,11 @@ class Leg:
     # The innermost line of own code, in this leg or further out.
     own: Spot | None = None
 
+    @property
+    def own_here(self) -> Spot | None:
+        """The innermost own line, if it is among this leg's frames."""
+        return self.own if self.own and self.own.leg is self else None
+
     def outwards(self) -> Iterator[Leg]:
         leg: Leg | None = self
         while leg:
@@ -60,6 +65,11 @@ class Spot(NamedTuple):
         return self.leg.frames[self.depth - 1] if self.depth else None
 
     @property
+    def is_above_the_import(self) -> bool:
+        """False for a hook's lines too, which run during an import that they did not ask for."""
+        return self.leg.importing is not None and self.frame in self.leg.importing.asked_by
+
+    @property
     def imported(self) -> ImportSpan | None:
         """The import that this very line makes, rather than a function that it calls."""
         span, callee = self.leg.importing, self.callee
@@ -76,8 +86,7 @@ class Routes:
         timeline: Sequence[Slice],
         samples: Sequence[Sample],
     ) -> None:
-        self._samples = samples
-        self._modules, self._own, self._parents = modules, own, imports.parents
+        self._modules, self._own, self._samples = modules, own, samples
         self._legs: dict[tuple[ImportSpan | None, tuple[Frame, ...]], Leg] = {}
         self._of_import: dict[ImportSpan, Leg] = {}
         # Parents come first.
@@ -93,10 +102,12 @@ class Routes:
 
     def of_frames(self, owner: ImportSpan | None, frames: tuple[Frame, ...]) -> Leg | None:
         """For a stack that was taken during that import."""
+        if not frames:
+            return self._of_import.get(owner) if owner else None
         key = owner, frames
-        if frames and key not in self._legs:
+        if key not in self._legs:
             self._legs[key] = self._joined(frames, None, owner)
-        return self._legs[key] if frames else self._of_import.get(owner) if owner else None
+        return self._legs[key]
 
     def _joined(
         self, frames: tuple[Frame, ...], importing: ImportSpan | None, within: ImportSpan | None
@@ -158,7 +169,7 @@ class Routes:
     def _may_lend(self, leg: Leg, lender: ImportSpan | None, borrower: ImportSpan | None) -> bool:
         """A quick module borrows another's sample. That may credit a helper which both call, but
         must not move time to a line that the borrower cannot have been beneath."""
-        is_in_lenders_body = leg.own and leg.own.leg is leg and leg.own.frame.is_body
+        is_in_lenders_body = leg.own_here and leg.own_here.frame.is_body
         return not is_in_lenders_body and self._own_line_above(lender) == self._own_line_above(
             borrower
         )
@@ -186,8 +197,7 @@ class Routes:
         """The own lines that hand the program over to a framework, each with that framework."""
         found: dict[Frame, str] = {}
         for innermost in (*self._of_import.values(), *self._legs.values()):
-            spot = innermost.own
-            if spot is None or spot.leg is not innermost:
+            if not (spot := innermost.own_here):
                 continue
             for leg in innermost.outwards():
                 start = spot.depth if leg is innermost else 0
@@ -197,6 +207,11 @@ class Routes:
                     if (leg is not innermost or not leg.outer) and self._hands_over(caller, callee):
                         found[caller] = self.package_of(callee)
         return found
+
+    def runner_in(self, leg: Leg) -> Spot | None:
+        """The leg's own line, if what lies beneath it is a framework running the program."""
+        own = leg.own_here
+        return own if own and own.frame in self.runners else None
 
     def _hands_over(self, caller: Frame, callee: Frame) -> bool:
         is_library = not (self._own.has(callee.file) or standard_module(callee.file))

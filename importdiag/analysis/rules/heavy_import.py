@@ -19,14 +19,14 @@ from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.lines.call_names import call_name
 from importdiag.analysis.lines.own_lines import count_modules, packages_beneath
 from importdiag.analysis.lines.routes import Spot
-from importdiag.analysis.pooling import worth_describing
+from importdiag.analysis.pooling import MOST_SUBJECTS, worth_describing
 from importdiag.model.imports import package_of
 from importdiag.model.recording import ImportSpan
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
 
 NOTABLY_MORE = 1.25
-MOST_IN_TITLE, MOST_SUBJECTS = 3, 50
+MOST_IN_TITLE = 3
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -108,8 +108,8 @@ def _describe(
         finding.advice = (
             "No one of these imports is slow. Put off those that this run does not use."
         )
-    elif leg.own and leg.own.leg is leg and leg.own.frame in case.routes.runners:
-        return _for_a_framework(case, result, leg.own, first)
+    elif runner := case.routes.runner_in(leg):
+        return _for_a_framework(case, result, runner, first)
     elif unit.call and (spot.imported or is_by_call(case, spot)):
         _for_a_call(case, result, spot, everything, _size(modules, in_all_ms))
     else:

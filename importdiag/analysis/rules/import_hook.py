@@ -9,11 +9,12 @@ from importdiag.analysis.blame import claim, main_causes
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.lines.routes import Leg, Spot
+from importdiag.analysis.pooling import MOST_SUBJECTS
 from importdiag.model.imports import package_of
 from importdiag.model.recording import FindSpan
 from importdiag.model.units import counted, duration
 
-MOST_NAMED, MOST_SUBJECTS = 3, 50
+MOST_NAMED = 3
 
 
 def find(case: Case) -> Iterator[Claim]:

@@ -114,9 +114,11 @@ def release_of(file: str) -> Release | None:
     # Most are named after their package, which saves reading every list of files.
     installed.sort(key=lambda each: (each[0] != package, package not in each[0]))
     for name, version, metadata in installed:
-        listed = read_text(f"{metadata}/RECORD", LARGEST_RECORD)
-        is_owner = package in map(_normal, [name, *_packages_of(metadata)])
-        if f"\n{relative}," in f"\n{listed}" if listed else is_owner:
+        if listed := read_text(f"{metadata}/RECORD", LARGEST_RECORD):
+            is_owner = f"\n{relative}," in f"\n{listed}"
+        else:
+            is_owner = package in map(_normal, [name, *_packages_of(metadata)])
+        if is_owner:
             return Release(name, version or _version_in(metadata))
     return None
 

@@ -110,15 +110,6 @@ def _outermost_parts(process: Process, module: str) -> list[Import]:
 
 def _brought_ms(process: Process, own: Line) -> float:
     """A line's own time leaves out that of the own lines in the modules that it imports."""
-    rows = [
-        it
-        for it in process.imports
-        if it.line_index is not None and process.lines[it.line_index] is own
-    ]
-    nested = {id(row) for row in rows}
-    outermost = (
-        it
-        for it in rows
-        if it.parent_index is None or id(process.imports[it.parent_index]) not in nested
-    )
-    return max(own.ms, sum(row.total_ms for row in outermost))
+    position = process.lines.index(own)
+    rows = {at: row for at, row in enumerate(process.imports) if row.line_index == position}
+    return max(own.ms, sum(row.total_ms for row in rows.values() if row.parent_index not in rows))
