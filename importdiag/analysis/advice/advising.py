@@ -10,7 +10,7 @@ from importdiag.analysis.advice.deferring import (
     put_off,
 )
 from importdiag.analysis.advice.exiting import handler_advice
-from importdiag.analysis.advice.fix_lines import Fix, asking_spot, fix_of
+from importdiag.analysis.advice.fix_lines import Fix, fix_of, fix_on
 from importdiag.analysis.advice.known_packages import add_known_advice
 from importdiag.analysis.case import Case, Claim
 from importdiag.analysis.ledger.timeline import MAJORITY, total_ms
@@ -108,8 +108,8 @@ def _fix_for(case: Case, claim: Claim) -> Fix | None:
         return None
     if fixed_by == "code" and (fix := fix_of(case, claim.slices)):
         return fix
-    spot = asking_spot(case, claim.leg) if claim.leg and not claim.finding.spread_over else None
-    return Fix(spot, {}) if spot else None
+    leg = None if claim.finding.spread_over else claim.leg
+    return fix_on(case, leg, claim.slices) if leg else None
 
 
 def _usual_own_spot(case: Case, claim: Claim) -> Spot | None:

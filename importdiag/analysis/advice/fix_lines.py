@@ -86,6 +86,15 @@ def fix_of(
     return fix if stands_out else None
 
 
+def fix_on(case: Case, leg: Leg, pieces: Sequence[Slice]) -> Fix | None:
+    """For time that has no stacks, from the one that was recorded when its call began."""
+    found = slow_call_in(case, leg)
+    if found and (advice := cheap_form(case, found[0], pieces)):
+        return Fix(found[1], {}, advice)
+    spot = asking_spot(case, leg)
+    return Fix(spot, {}) if spot else None
+
+
 def party_of(case: Case, spot: Spot) -> str | None:
     """The package whose maintainers can change that line. None for own code."""
     return None if case.own.has(spot.frame.file) else case.routes.package_of(spot.frame)

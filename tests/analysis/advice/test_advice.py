@@ -303,3 +303,11 @@ def test_collections_and_several_small_causes_do_not_explain_a_heavy_import_away
         with run.phase("gc", "0"):
             run.computes(400, is_sampled=False)
     assert run.analysed().finding("heavy-import").subject == "big"
+
+
+def test_a_slow_call_is_known_from_the_call_alone_where_the_wait_has_no_stack(run):
+    with run.own_module("app"):
+        run.calls("spawn", "ldconfig -p", 2, [frame(f"{STANDARD}/ctypes/util.py", "find_library")])
+        run.blocks(100, "child", "wait4").stack = Stack()
+    finding = run.analysed().finding("subprocess")
+    assert finding.advice.startswith("find_library runs programs.") and finding.fix_line == 2
