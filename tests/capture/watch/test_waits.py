@@ -354,7 +354,9 @@ def test_cold_evicts_the_targets_files(stage):
 
 def test_disk_reads_too_brief_for_a_poll_are_the_filesystems(stage):
     skip_unless_files_can_be_evicted(stage)
-    stage.write("small.txt", "x" * 4000)
+    # Only a written page can be evicted. In the target, a busy disk would make this a slow write.
+    with stage.write("small.txt", "x" * 4000).open() as file:
+        os.fsync(file)
     stage.write(
         "reads.py",
         """
@@ -365,7 +367,6 @@ def test_disk_reads_too_brief_for_a_poll_are_the_filesystems(stage):
         def off_cpu():
             return time.perf_counter() - time.thread_time() - queued()
         file = os.open("small.txt", os.O_RDONLY)
-        os.fsync(file)
         before = off_cpu()
         for _ in range(400):
             burner.burn(0.003)
