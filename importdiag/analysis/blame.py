@@ -26,6 +26,8 @@ class Site:
     stack: Stack = NO_STACK
     # How many modules share the time, if no one has most of it. `owner` is then the costliest.
     spread_over: int | None = None
+    # Known without any slices, for the site of a call.
+    thread: int | None = None
 
     @property
     def module(self) -> str:
@@ -46,7 +48,7 @@ class Site:
 
 
 def site_of_call(case: Case, call: Call) -> Site:
-    return Site(case.imports.running_at(call.thread, call.time), call.stack)
+    return Site(case.imports.running_at(call.thread, call.time), call.stack, thread=call.thread)
 
 
 def site_of(slices: Sequence[Slice]) -> Site:
@@ -161,6 +163,9 @@ def claim(
     finding = Finding(kind, next(sides, default), round(total_ms(slices), 3), title)  # type: ignore[arg-type]
     finding.subject, finding.count, finding.mechanism = subject, count, mechanism
     finding.advice, finding.evidence = advice, list(evidence)
+    finding.thread = case.thread_name(slices)
+    if site and site.thread and not slices:
+        finding.thread = case.process.thread_name(site.thread)
     if site:
         finding.module = site.module
         finding.import_chain = [import_step(span) for span in case.imports.chain(site.owner)]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+from importdiag.analysis.following.threads import Threads
 from importdiag.analysis.import_hooks import Hooked
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.timeline import Slice, total_ms
@@ -53,8 +54,10 @@ class Claim(NamedTuple):
 class Case:
     recording: Recording
     process: ProcessRecording
+    threads: Threads
     imports: ImportTree
     modules: ModuleNames
+    # The main thread's, with its waits for other threads replaced by their work.
     timeline: Sequence[Slice]
     # The slices that no finding has claimed yet.
     unclaimed: Sequence[Slice]
@@ -68,7 +71,6 @@ class Case:
     others: Mapping[int, Process] = field(default_factory=dict)
     # For each slice that has been claimed, the number of its finding.
     claimed: dict[Slice, int] = field(default_factory=dict)
-    in_other_threads: Sequence[Slice] = ()
 
     @property
     def wall_ms(self) -> float:
@@ -82,6 +84,11 @@ class Case:
 
     def function_name(self, frame: Frame) -> str:
         return f"{self.modules.of(frame.file)}.{frame.function}"
+
+    def thread_name(self, slices: Iterable[Slice]) -> str | None:
+        """That of the thread with most of the time."""
+        thread = heaviest(slices, lambda piece: piece.thread)
+        return None if thread is None else self.process.thread_name(thread)
 
     def with_cause(self, *causes: str) -> list[Slice]:
         return [each for each in self.unclaimed if each.cause in causes]

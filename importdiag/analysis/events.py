@@ -24,6 +24,7 @@ VERBS = {
     "compile": "compile",
     "resolve": "resolve",
     "site-hook": "run",
+    "unpack": "unpack into",
     "finder": "ask",
     "gc": "collect generation",
     "observer": "importdiag:",
@@ -45,21 +46,18 @@ def timeline_events(case: Case, origin: int) -> list[Event]:
         if span.kind in ("phase", "traced")
         or (span.kind in VERBS and span.end - span.start >= SHORTEST)
     ]
-    for first, last in _waits(case.timeline):
+    in_others = [piece for piece in case.timeline if piece.thread != main]
+    own = case.threads.timeline(main) if in_others else case.timeline
+    for first, last in (*_waits(own), *_waits(in_others)):
         if first.blocked and last.end - first.start >= SHORTEST:
             body = first.stack.body
             name, line = describe_blocked(first.blocked), body and f"{body.file}:{body.line}"
-            events.append(
-                event(
-                    name, first.cause, first.start, last.end, main, subject=first.subject, line=line
-                )
-            )
+            when = first.start, last.end, first.thread
+            events.append(event(name, first.cause, *when, subject=first.subject, line=line))
     for walk in case.walks:
         if walk.slices:
-            start, end = walk.slices[0].start, walk.slices[-1].end
-            events.append(
-                event(f"walk {walk.root}", "filesystem", start, end, main, entries=walk.entries)
-            )
+            when = walk.slices[0].start, walk.slices[-1].end, walk.slices[0].thread
+            events.append(event(f"walk {walk.root}", "filesystem", *when, entries=walk.entries))
     if process.finished:
         events.append(event("interpreter exit", "shutdown", process.finished, process.end, main))
     kept = sorted(events, key=lambda each: (each.cause != "phase", -each.ms))[:MOST_EVENTS]

@@ -62,7 +62,7 @@ def hooked_time(
         if piece.phase is None and piece.stack.python:
             package = hook_in(piece.stack.python, module, LOADER_METHODS)
         elif piece.phase_kind in ("bytecode", "compile"):
-            package = hook_in(frames_in_phase(process.samples, piece), module, CODE_METHODS)
+            package = hook_in(frames_in_phase(process, piece), module, CODE_METHODS)
         if found := brought_in.get(piece.owner) or (package and Hooked(package, module)):
             hooked[piece] = found
 
@@ -112,7 +112,7 @@ def _searchers(process: ProcessRecording, pieces: Sequence[Slice], loaders: set[
             if all(home != absolute_path(entry, process.folder) for entry in search.search_path):
                 searchers.add(search.by_finder[-1][0])
     on_files: Counter[str] = Counter()
-    samples = {sample.time: sample for sample in process.samples}
+    samples = {sample.time: sample for sample in process.all_samples()}
     for piece in pieces:
         if piece.phase and (sample := samples.get(piece.end)):
             on_files[piece.phase.name] += 1 if _is_on_files(sample) else -1

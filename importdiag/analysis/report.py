@@ -10,13 +10,17 @@ from typing import NamedTuple
 from importdiag.analysis.case import Case
 from importdiag.analysis.events import timeline_events
 from importdiag.analysis.findings import diagnose, findings_of_run
+from importdiag.analysis.following.focus import awaited_children, focus_of
+from importdiag.analysis.following.path import followed_timeline
+from importdiag.analysis.following.roles import Role, roles_in
+from importdiag.analysis.following.served import Ready, book_waits_for_children, who_made_it_ready
+from importdiag.analysis.following.threads import Threads
 from importdiag.analysis.import_hooks import hooked_time
 from importdiag.analysis.import_wrappers import import_wrappers, unwrapped
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.nesting import with_packages_first
 from importdiag.analysis.ledger.timeline import (
     Slice,
-    build_timeline,
     ledger_of,
     program_start,
     to_ms,
@@ -28,7 +32,6 @@ from importdiag.analysis.lines.own_lines import OwnLines, reported_path
 from importdiag.analysis.lines.routes import Routes
 from importdiag.analysis.module_names import ModuleNames
 from importdiag.analysis.notes import notes_on
-from importdiag.analysis.roles import MAIN, role_of
 from importdiag.analysis.rules.hang import thread_rows
 from importdiag.analysis.sources import Sources
 from importdiag.analysis.syscalls import unexplained_kernel_ms
@@ -71,12 +74,16 @@ class Analyser:
         main, *others = recording.processes
         self._recording, self._sources = recording, Sources(recording.machine)
         self._judged: dict[int, Process] = {}
+        ready, roles = who_made_it_ready(recording), roles_in(recording)
         self._cases = [
-            _open_case(recording, process, self._judged, self._sources)
+            _open_case(recording, process, self._judged, self._sources, ready)
             for process in (main, *(process for process in others if process.is_python))
         ]
         self._lines = list(map(OwnLines, self._cases))
-        self._processes = [_describe(*pair) for pair in zip(self._cases, self._lines, strict=True)]
+        self._processes = [
+            _describe(case, lines, roles[case.process.pid])
+            for case, lines in zip(self._cases, self._lines, strict=True)
+        ]
 
     def judge(self) -> Questions:
         """Gives what the verdicts so far drew from source files, or would have."""
@@ -91,7 +98,10 @@ class Analyser:
         return self._sources.questions
 
     def analysis(self) -> Analysis:
-        return _analysis(self._recording, self._cases[0], self._processes)
+        analysis = _analysis(self._recording, self._cases[0], self._processes)
+        cases = {case.process.pid: case for case in self._cases}
+        analysis.report.focus = focus_of(cases, self._judged, self._cases[0].process.pid)
+        return analysis
 
 
 def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Analysis:
@@ -136,40 +146,42 @@ def _open_case(
     process: ProcessRecording,
     others: Mapping[int, Process],
     sources: Sources,
+    ready: Ready | None,
 ) -> Case:
     by_thread: dict[int, list[Span]] = defaultdict(list, {process.main_thread: []})
     wrappers = import_wrappers(process)
     for span in process.spans:
         by_thread[span.thread].append(unwrapped(span, wrappers))
     spans = {thread: with_packages_first(its_spans) for thread, its_spans in by_thread.items()}
-    timelines = {thread: build_timeline(process, thread, spans[thread]) for thread in spans}
-    timeline, imports = timelines.pop(process.main_thread), ImportTree(spans)
+    threads, imports = Threads(process, spans, recording.machine), ImportTree(spans)
+    made_ready = ready.thread if ready and ready.process is process else None
+    timeline = followed_timeline(threads, made_ready)
+    book_waits_for_children(recording, process, timeline, ready)
     trace = recording.trace if process is recording.processes[0] else None
     modules = ModuleNames(process)
     own = OwnCode(recording, process, modules)
     return Case(
         recording,
         process,
+        threads,
         imports,
         modules,
         timeline,
         unclaimed=timeline,
         walks=find_walks(process, imports, timeline, trace),
         own=own,
-        routes=Routes(imports, modules, own, timeline, process.samples),
+        routes=Routes(imports, modules, own, timeline, process),
         sources=sources,
         hooked=hooked_time(process, imports, modules, timeline, wrappers),
         others=others,
-        in_other_threads=[each for slices in timelines.values() for each in slices],
     )
 
 
-def _describe(case: Case, lines: OwnLines) -> Process:
+def _describe(case: Case, lines: OwnLines, role: Role) -> Process:
     """All but its findings."""
     recording, process = case.recording, case.process
-    origin, is_main = recording.processes[0].start, process is recording.processes[0]
-    role = MAIN if is_main else role_of(process, recording.by_pid.get(process.parent_pid))
-    slices = [*case.timeline, *case.in_other_threads]
+    origin, slices = recording.processes[0].start, _slices_of_each_thread(case)
+    at_work = {piece.thread for piece in (*slices, *case.timeline)}
     begun = program_start(process)
     step = len(process.memory) // MOST_MEMORY_READINGS + 1
     return Process(
@@ -198,7 +210,24 @@ def _describe(case: Case, lines: OwnLines) -> Process:
         role_number=role.number,
         own=case.own.described,
         lines=lines.rows,
+        rank_is_local=role.is_local,
+        awaited=awaited_children(case),
+        thread_names={it: process.thread_name(it) for it in process.threads if it in at_work},
     )
+
+
+def _slices_of_each_thread(case: Case) -> list[Slice]:
+    """For the rows of imports and libraries. An import that waits for a thread takes its causes."""
+    process, main = case.process, case.process.main_thread
+    others = {span.thread for span in process.spans} - {main}
+    slices = [piece for thread in sorted(others) for piece in case.threads.timeline(thread)]
+    if any(piece.thread != main and not piece.waiter for piece in case.timeline):
+        # With --until, the timeline has left the main thread.
+        return [*case.threads.timeline(main), *slices]
+    for piece in case.timeline:
+        waiter = piece.waiter
+        slices.append(replace(piece, owner=waiter.owner, phase=waiter.phase) if waiter else piece)
+    return slices
 
 
 def _import_rows(case: Case, slices: Sequence[Slice], lines: Sequence[Line]) -> list[Import]:

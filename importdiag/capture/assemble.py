@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import signal
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,13 +12,17 @@ from importdiag.capture.host.cpus import cpu_count, cpu_quota
 from importdiag.capture.host.machine import describe_machine
 from importdiag.capture.host.pth_files import mark_site_hooks
 from importdiag.capture.journal.importtime import merge_rows
+from importdiag.capture.watch.last_seen import threads_last_seen
 from importdiag.capture.watch.monitor import Followed, Monitor
 from importdiag.model.importtime import ImporttimeRow
-from importdiag.model.recording import ImportSpan, ProcessRecording, Recording
+from importdiag.model.recording import MILLISECOND, ImportSpan, ProcessRecording, Recording, Span
 from importdiag.model.report import Status, TargetError
 from importdiag.model.target import Settings, Target
 
 log = logging.getLogger(__name__)
+
+# Files are dated by a clock that moves only with the kernel's tick.
+FILE_CLOCK_LAG = 10 * MILLISECOND
 
 
 class Outcome(NamedTuple):
@@ -41,7 +46,13 @@ def assemble(
         outcome = _before_any_reaction(outcome, monitor)
     for each in monitor.followed.values():
         _set_lifetime(each, outcome, is_root=each is root)
+        each.records.threads.merge_own_polls()
         child = each.records.process
+        was_cut_short = outcome.stopped_as == "interrupted" and child.end == outcome.end
+        if was_cut_short and child.has_probe and not child.threads_at_stop:
+            child.threads_at_stop = threads_last_seen(child)
+        if outcome.stopped_as == "ok" and child.end == outcome.end:
+            child.finished = None  # Its threads were still starting the server.
         if child.is_python and (parent := monitor.followed.get(child.parent_pid or 0)):
             parent.records.process.python_children.append(child.pid)
     followed = sorted(monitor.followed.values(), key=lambda each: each.records.process.start)
@@ -51,6 +62,7 @@ def assemble(
     process.importtime += relayed_rows
     merge_rows(process, main.records.row_times, main.records.times_imports)
     mark_site_hooks(process)
+    _add_unpacking(main, monitor.followed.get(process.parent_pid or 0))
 
     status = outcome.stopped_as or _status_of(outcome.exit_code)
     if status == "crashed":
@@ -69,7 +81,7 @@ def assemble(
         cpu_count=cpu_count(),
         cpu_quota=cpu_quota(),
         throttled=outcome.throttled,
-        sees_blocked_calls=bool(main.watcher and main.watcher.sees_calls),
+        sees_blocked_calls=bool(main.watcher and main.watcher.main.sees_calls),
         own=list(settings.own),
         until_text=settings.until_text,
         until_port=settings.until_port,
@@ -82,6 +94,18 @@ def assemble(
             "-X importtime alone."
         )
     return recording
+
+
+def _add_unpacking(main: Followed, parent: Followed | None) -> None:
+    """A one-file build writes Python to disk and starts itself again. That is its start too."""
+    process, written = main.records.process, main.records.python_written
+    starter = parent.records.process if parent else None
+    if starter and written and not starter.is_python and written > starter.start - FILE_CLOCK_LAG:
+        folder = os.path.dirname(process.late_python or "")
+        process.spans.append(
+            Span("unpack", folder, process.main_thread, starter.start, process.start)
+        )
+        process.start = starter.start
 
 
 def _log_collectors(followed: Followed) -> None:
@@ -111,10 +135,11 @@ def _log_collectors(followed: Followed) -> None:
         )
         lacking = "" if process.has_stacks else "; Python's stacks failed their check at start-up"
         timer = f"by signal {records.sample_signal}" if records.sample_signal else "with no timer"
-        say("sampler", f"{len(process.samples)} samples, {timer}{lacking}")
+        say("sampler", f"{len(list(process.all_samples()))} samples, {timer}{lacking}")
+        say("threads", f"{len(process.threads)} besides the main one, {len(process.wakes)} wakes")
     if followed.watcher:
         blocked = sum(poll.blocked is not None for poll in process.polls)
-        blind = "" if followed.watcher.sees_calls else "; /proc did not say in which call"
+        blind = "" if followed.watcher.main.sees_calls else "; /proc did not say in which call"
         say("watcher", f"{len(process.polls)} polls, {blocked} found it blocked{blind}")
     else:
         say("watcher", "it did not run, as the process had ended or there is no /proc")
@@ -122,8 +147,10 @@ def _log_collectors(followed: Followed) -> None:
 
 def _before_any_reaction(outcome: Outcome, monitor: Monitor) -> Outcome:
     """A command gets Ctrl-C when we do, and on a busy machine it unwinds before we notice."""
-    end = outcome.end
     processes = [each.records.process for each in monitor.followed.values()]
+    # Our own polls stop when the signal comes, though we may take its time only later.
+    polls = (poll.time for each in processes for poll in each.polls if poll.time <= outcome.end)
+    end = max(polls, default=outcome.end)
     for process in processes:
         reactions = [
             span.end

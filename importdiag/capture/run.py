@@ -127,7 +127,9 @@ class _Run:
             launched = time.perf_counter_ns()
             child = self._start()
             log.info("started pid %d", child.pid)
-            monitor = Monitor(self.folder, child.pid, launched, self.listener)
+            monitor = Monitor(
+                self.folder, child.pid, launched, self.listener, self.readiness.is_awaited
+            )
             burst = Burst(
                 self.folder, is_allowed=self.settings.syscalls != "off" and not self.wrapper
             )
@@ -135,7 +137,7 @@ class _Run:
                 stopped_as, end = self._follow(child, monitor, burst, caught, launched)
                 burst.stop()
                 if stopped_as in ("timeout", "interrupted"):
-                    monitor.take_snapshots()
+                    monitor.take_snapshots(stopped_as == "interrupted" and self.shares_terminal)
                 if stopped_as:
                     monitor.cut_off(end)
                 monitor.finish(end)

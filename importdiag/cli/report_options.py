@@ -5,9 +5,12 @@ from __future__ import annotations
 import argparse
 import importlib
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import dropwhile
 
 from importdiag.cli import destinations
+from importdiag.model.errors import UsageError
 from importdiag.output.files import write_whole
 
 TYPE_CHECKING = False
@@ -28,6 +31,9 @@ DESCRIPTIONS = {name: description for name, (_, description) in FORMATS.items()}
 def add_views(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("on the terminal")
     group.add_argument("--all", action="store_true", help="every finding, with its evidence")
+    group.add_argument(
+        "--process", metavar="ROLE|PID", help='the process to describe, such as "rank 1"'
+    )
     group.add_argument("--tree", action="store_true", help="the import tree")
     group.add_argument(
         "--min-ms", type=float, metavar="MS", help="the quickest import in the tree (default: 1%%)"
@@ -65,6 +71,22 @@ def redacted_if_asked(report: Report, options: argparse.Namespace) -> Report:
     return report
 
 
+@contextmanager
+def focusing(report: Report, options: argparse.Namespace) -> Iterator[None]:
+    """For a run. A wrong `--process` is refused on the way out, so that the report is not lost."""
+    from importdiag.readers.choosing import set_focus
+
+    refusal = None
+    try:
+        if options.process is not None:
+            set_focus(report, options.process)
+    except UsageError as error:
+        refusal = error
+    yield
+    if refusal:
+        raise refusal
+
+
 def present(report: Report, options: argparse.Namespace, on_terminal: bool = True) -> None:
     """Files come first, as a closed pipe must not lose them. The screen follows in any case."""
     report = redacted_if_asked(report, options)
@@ -90,7 +112,7 @@ def _show_on_terminal(report: Report, options: argparse.Namespace) -> None:
     if not options.why or options.all or report.status != "ok":
         lines += report_lines(report, screen.width, options.all, experiments)
     if options.tree or options.min_ms is not None:
-        lines += [line(), *tree_lines(report.main, screen.width, options.min_ms)]
+        lines += [line(), *tree_lines(report.focused, screen.width, options.min_ms)]
     for module in options.why or ():
         lines += [line(), *why_lines(report, module, screen.width)]
     screen.show(dropwhile(lambda text: not text, lines))

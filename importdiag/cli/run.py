@@ -33,7 +33,10 @@ def execute(options: argparse.Namespace) -> int:
     is_stdout_taken = report_options.uses_standard_output(options)
     settings = target_options.settings_from(options, "stderr" if is_stdout_taken else "inherit")
 
-    with target_options.measured(target, settings, options) as report:
+    with (
+        target_options.measured(target, settings, options) as report,
+        report_options.focusing(report, options),
+    ):
         _present(report, options)
     return exit_codes.for_status(report.status)
 

@@ -15,11 +15,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from importdiag.readers.loading import load, load_with_own
+    from importdiag.readers.choosing import set_focus
+    from importdiag.readers.loading import load_for, load_with_own
 
     report_options.check_destinations(options)
-    report = load_with_own(options.paths, options.own) if options.own else load(*options.paths)
     if options.own:
+        report = load_with_own(options.paths, options.own)
         target_options.refuse_unmatched_own(report)
+    else:
+        report = load_for(options.paths, options.process)
+    if options.process is not None:
+        set_focus(report, options.process)
     report_options.present(report, options)
     return exit_codes.DONE

@@ -60,6 +60,7 @@ KINDS = (
     Kind("trace-hook", needs="native_hooks", at_any_duration=True, is_fixed_by="environment"),
     Kind("import-hook", needs="native_hooks", shows_evidence=True, is_fixed_by="environment"),
     Kind("site-hook", at_any_duration=True, explains_max_ms=False, is_fixed_by="environment"),
+    Kind("unpacking", needs="native_hooks", explains_max_ms=False),
     Kind("search-path", is_fixed_by="environment"),
     Kind("no-bytecode", at_any_duration=True, is_fixed_by="environment"),
     # What the work was.

@@ -6,22 +6,25 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from importdiag.model.environment import Environment
 from importdiag.model.importtime import ImporttimeRow
 from importdiag.model.machine import Machine
-from importdiag.model.report import Run, Status, Syscalls, TargetError
+from importdiag.model.report import MAIN_THREAD, Run, Status, Syscalls, TargetError
 from importdiag.model.stack import NO_STACK, Address, Frame, Stack
 from importdiag.model.system_call import SystemCall
 from importdiag.model.target import OwnName, Target
 
 MILLISECOND = 1_000_000
+# Of the launchers' variables, the one that counts only the ranks of its own node.
+LOCAL_RANK = "LOCAL_RANK"
 
 SpanKind = Literal[
     "import", "find", "finder", "bytecode", "compile", "extension-load", "extension-init",
     "search", "map", "relocate", "constructors", "gc", "resolve", "site-hook", "phase",
-    "observer", "traced", "start-up",
+    "observer", "traced", "start-up", "unpack",
 ]  # fmt: skip
 
 
@@ -130,8 +133,6 @@ class Blocked:
     last_path: str | None = None
     paths_asked: int = 0
     children_polled: int = 0
-    # What other threads were doing during a long wait on a lock.
-    other_threads: list[ThreadState] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)
@@ -143,7 +144,7 @@ class ThreadState:
 
 
 class Poll(NamedTuple):
-    """The main thread's counters, read from outside. They are -1 where the kernel has none."""
+    """A thread's counters, read from outside. They are -1 where the kernel has none."""
 
     time: int
     cpu: int
@@ -155,7 +156,45 @@ class Poll(NamedTuple):
     bytes_read: int = -1
 
 
-CallKind = Literal["spawn", "connect", "resolve", "sleep", "dlopen", "hook", "list"]
+@dataclass(slots=True, eq=False)
+class ThreadRecording:
+    """A thread other than the main one."""
+
+    start: int
+    # None while it lives.
+    end: int | None = None
+    # When its function returned.
+    finished: int | None = None
+    name: str | None = None
+    is_python: bool = False
+    creator: int | None = None
+    samples: list[Sample] = field(default_factory=list)
+    polls: list[Poll] = field(default_factory=list)
+
+
+class Wake(NamedTuple):
+    """`waker` ended a wait on a lock that `waiter` was in from `start` to `end`. With no waiter,
+    it made the kind of write that wakes an event loop, in that time."""
+
+    waker: int
+    waiter: int | None
+    start: int
+    end: int
+
+
+class GreenSleep(NamedTuple):
+    """A sleep of gevent's or eventlet's, which their event loop carries out."""
+
+    thread: int
+    start: int
+    end: int
+    stack: Stack
+
+
+# "ready" is the printing of the text that `--until` awaits.
+CallKind = Literal[
+    "spawn", "connect", "listen", "ready", "resolve", "sleep", "dlopen", "hook", "list",
+]  # fmt: skip
 
 
 @dataclass(slots=True, eq=False)
@@ -214,6 +253,10 @@ class ProcessRecording:
     script: str | None = None
     search_path: SearchPath = NO_SEARCH_PATH
     rank: int | None = None
+    # The launchers' variables that it started with, the innermost launcher's first.
+    rank_variables: dict[str, int] = field(default_factory=dict)
+    # The interpreter's library, if the program loaded it by itself.
+    late_python: str | None = None
     worker: Worker | None = None
     preloaded: list[str] = field(default_factory=list)
     traces_allocations: bool = False
@@ -244,6 +287,29 @@ class ProcessRecording:
     bytes_read: int = 0
     # Every thread, at the moment when the target was stopped.
     threads_at_stop: list[ThreadState] = field(default_factory=list)
+
+    # `samples` and `polls` above are the main thread's.
+    threads: dict[int, ThreadRecording] = field(default_factory=dict)
+    wakes: list[Wake] = field(default_factory=list)
+    green_sleeps: list[GreenSleep] = field(default_factory=list)
+
+    def samples_of(self, thread: int) -> list[Sample]:
+        other = self.threads.get(thread)
+        return self.samples if thread == self.main_thread else other.samples if other else []
+
+    def polls_of(self, thread: int) -> list[Poll]:
+        other = self.threads.get(thread)
+        return self.polls if thread == self.main_thread else other.polls if other else []
+
+    def all_samples(self) -> Iterator[Sample]:
+        return chain(self.samples, *(thread.samples for thread in self.threads.values()))
+
+    def all_polls(self) -> Iterator[Poll]:
+        return chain(self.polls, *(thread.polls for thread in self.threads.values()))
+
+    def thread_name(self, thread: int) -> str:
+        other = self.threads.get(thread)
+        return MAIN_THREAD if thread == self.main_thread else (other and other.name) or str(thread)
 
     @property
     def was_traced(self) -> bool:
@@ -308,6 +374,13 @@ class Recording:
     @cached_property
     def by_pid(self) -> dict[int | None, ProcessRecording]:
         return {process.pid: process for process in self.processes}
+
+    def ancestors_of(self, process: ProcessRecording) -> list[ProcessRecording]:
+        """Its parent comes first."""
+        line = [process]
+        while (parent := self.by_pid.get(line[-1].parent_pid)) and parent not in line:
+            line.append(parent)
+        return line[1:]
 
 
 @dataclass(eq=False)

@@ -178,5 +178,6 @@ def _impossibilities(measurement: Measurement) -> Iterator[str]:
 def _impossibilities_in(process: ProcessRecording) -> Iterator[str]:
     if not 0 <= process.start <= process.end:
         yield "the end comes before the start"
-    if any(later.time < earlier.time for earlier, later in pairwise(process.polls)):
-        yield "the polls are out of order"
+    for polls in (process.polls, *(thread.polls for thread in process.threads.values())):
+        if any(later.time < earlier.time for earlier, later in pairwise(polls)):
+            yield "the polls are out of order"

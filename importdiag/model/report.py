@@ -22,6 +22,8 @@ CAUSES = (
     "unattributed",
 )  # fmt: skip
 
+MAIN_THREAD = "MainThread"
+
 FINDING_KINDS = tuple(kind.name for kind in KINDS)
 
 
@@ -89,6 +91,8 @@ class Line:
     imports: list[PackageCost] = field(default_factory=list)
     # Splits `ms` by cause.
     ledger: list[LedgerRow] = field(default_factory=list)
+    # The name of the thread that it mostly ran in.
+    thread: str | None = None
 
 
 @dataclass
@@ -149,6 +153,8 @@ class Finding:
     cannot_wait: bool = False
     # A shell command, with which `advice` ends.
     command: str | None = None
+    # The name of the thread that did the work.
+    thread: str | None = None
 
 
 @dataclass(slots=True)
@@ -240,6 +246,15 @@ class MemoryReading:
     resident_mb: float
 
 
+@dataclass(slots=True)
+class AwaitedChild:
+    pid: int
+    ms: float
+    # The line of own code that waited.
+    file: str | None = None
+    line: int | None = None
+
+
 @dataclass
 class Process:
     pid: int | None
@@ -272,6 +287,12 @@ class Process:
     role_number: int | None = None
     own: Own | None = None
     lines: list[Line] = field(default_factory=list)
+    # True for a rank whose number counts only the ranks of its own node.
+    rank_is_local: bool = False
+    # The Python children that it waited for, longest first.
+    awaited: list[AwaitedChild] = field(default_factory=list)
+    # By the ids in `imports` and `events`.
+    thread_names: dict[int, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -439,7 +460,13 @@ class Report:
     until_port: int | None = None
     # A message for each `--own` that matched nothing. They are among the notes too.
     unmatched_own: list[str] = field(default_factory=list)
+    # The id of the process that the screen describes.
+    focus: int | None = None
 
     @property
     def main(self) -> Process:
         return self.processes[0]
+
+    @property
+    def focused(self) -> Process:
+        return next((each for each in self.processes if each.pid == self.focus), self.main)

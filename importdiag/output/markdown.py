@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from importdiag.model.report import Finding, Report
 from importdiag.model.units import counted, duration, share, shortened
 from importdiag.output import sections
+from importdiag.output.focus import focused_view, on_the_launcher, whole_of
 from importdiag.output.markdown_text import code, prose, table_row
 from importdiag.output.text import (
     STATUS_WORDS,
     error_line,
     headline_of,
+    in_thread,
     ms_by_side,
     place,
     printable,
@@ -36,7 +38,11 @@ def render(report: Report) -> str:
 
 def _lines(report: Report, most_rows: int) -> Iterator[str]:
     status = f", {STATUS_WORDS[report.status]}" if report.status != "ok" else ""
-    yield f"### {code(headline_of(report))}: {timing_of(report)}{status}\n"
+    whole, report = report, focused_view(report)
+    name = headline_of(report) if report is whole else report.main.role
+    yield f"### {code(name)}: {timing_of(report)}{status}\n"
+    if report is not whole:
+        yield f"{code(headline_of(whole))} {prose(on_the_launcher(whole))}.\n"
     if error := error_line(report):
         yield f"**Error:** {prose(error)}\n"
     own, leads = sections.line_table(report), opens_with_lines(report.main)
@@ -45,7 +51,7 @@ def _lines(report: Report, most_rows: int) -> Iterator[str]:
         yield "#### Findings\n"
     shown = explained_findings(report.findings, min(MOST_FINDINGS, most_rows))
     for number, finding in enumerate(shown, 1):
-        yield from _finding(number, finding, report.wall_ms)
+        yield from _finding(number, finding, whole_of(finding, report))
     if rest := len(report.findings) - len(shown):
         yield f"And {counted(rest, 'other finding')}.\n"
     if not report.findings:
@@ -73,6 +79,8 @@ def _finding(number: int, finding: Finding, wall_ms: float) -> Iterator[str]:
         if steps:
             kept = steps if len(steps) <= 8 else [*steps[:3], "…", *steps[-4:]]
             yield f"   - {label}: {code(' → '.join(shortened(step, 80) for step in kept))}"
+    if in_thread(finding.thread):
+        yield f"   - Thread: {code(finding.thread or '')}"
     if evidence := [prose(each).removesuffix(".") for each in finding.evidence[:4]]:
         yield f"   - Evidence: {'; '.join(evidence)}"
     if finding.advice:

@@ -71,7 +71,9 @@ def line_table(report: Report) -> Table:
 
 def package_table(report: Report) -> Table:
     costliest = list(self_ms_by_package(report.main.imports).items())[:10]
-    rows = [[name, duration(ms), share(ms, report.wall_ms)] for name, ms in costliest]
+    # Threads can import side by side.
+    whole_ms = max([report.wall_ms, *(ms for _, ms in costliest)])
+    rows = [[name, duration(ms), share(ms, whole_ms)] for name, ms in costliest]
     return Table("Slowest packages", ["`Package", ">Self time", ">Share"], rows)
 
 

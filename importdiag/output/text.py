@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from importdiag.model.kinds import SHOWN_FROM
 from importdiag.model.paths import below_site_packages, below_standard_library
-from importdiag.model.report import Finding, LedgerRow, Report, Straggler
+from importdiag.model.report import MAIN_THREAD, Finding, LedgerRow, Report, Straggler
 
 # Control characters, the marks that reorder text, and the stand-ins for undecodable bytes.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -50,6 +50,13 @@ def trail(finding: Finding) -> list[str]:
         return [*places, *filter(None, [call]), *native]
     places += [place(finding.file, finding.line)] if finding.line else []
     return [*places, *finding.call_path]
+
+
+def in_thread(name: str | None) -> str:
+    """Empty for the main thread."""
+    if name is None or name == MAIN_THREAD:
+        return ""
+    return f"in {name}" if name.lower().startswith("thread") else f"in thread {name}"
 
 
 def headline_of(report: Report) -> str:

@@ -57,7 +57,8 @@ def tracks_of(process: Process) -> list[Track]:
             by_thread[None if thread == process.pid else thread].append(bar)
     tracks = []
     for thread, bars in sorted(by_thread.items(), key=lambda item: item[0] or 0):
-        own = [Track("main thread" if thread is None else f"thread {thread}")]
+        name = "main thread" if thread is None else process.thread_names.get(thread)
+        own = [Track(name or f"thread {thread}")]
         for bar in sorted(bars, key=lambda bar: (bar.start_us, -bar.end_us)):
             if not any(track.takes(bar) for track in own):
                 own.append(Track(own[0].thread_name, is_overflow=True))

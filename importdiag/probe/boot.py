@@ -6,7 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-PARTS = ("journal", "imports", "by_hand", "loaders", "activity", "lifetime", "process")
+PARTS = ("journal", "imports", "by_hand", "loaders", "activity", "lifetime", "threads", "process")
 # Warnings and tracebacks skip frames with this file name, as they do the import system's own.
 FILE_NAME = "<frozen importlib._bootstrap>"
 

@@ -10,10 +10,14 @@ if TYPE_CHECKING:
     from .boot import builtin
     from .imports import after_import, time_imports
     from .journal import current_frame, journal, system, thread_id, variable, write
-    from .lifetime import watch_lifetime
+    from .lifetime import on_run, watch_lifetime
     from .loaders import last_path, note_search_path, replace, time_phases, time_zip_imports
+    from .threads import watch_threads
 
-RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
+# torchrun's, Open MPI's, PMIx's, MPICH's and Slurm's. Each may run inside those after it.
+RANK_VARIABLES = (
+    "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK",
+)  # fmt: skip
 WORKER_NUMBERS = ("worker_id", "rank", "local_rank", "i")
 
 
@@ -31,7 +35,7 @@ def describe_process(kind: str, abilities: "list[str]") -> None:
         [str(word) for word in command],
         folder,
         abilities,
-        next(filter(None, map(variable, RANK_VARIABLES)), ""),
+        [(name, variable(name)) for name in RANK_VARIABLES],
         variable("LD_PRELOAD"),
     )
 
@@ -103,6 +107,7 @@ def observe(
     after_import["multiprocessing.util"] = lambda util: replace(
         util, "_close_stdin", announcing_worker
     )
+    watch_threads()
     for name, action in after_import.items():
         if name in sys.modules:
             action(sys.modules[name])
@@ -125,4 +130,6 @@ def observe(
         system.register_at_fork(after_in_child=in_forked_child)
     note_search_path()
     describe_process("python", abilities)
+    if native.get("has_begun"):
+        on_run(())
     return handlers

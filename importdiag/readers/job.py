@@ -34,18 +34,33 @@ class JobSummary:
 
     def add(self, source: str, report: Report) -> None:
         """A report of a whole node has its ranks as child processes."""
-        ranks = [process for process in report.processes if process.role_kind == RoleKind.RANK]
-        own_name = source.rpartition("/")[2] if report.rank is None else f"rank {report.rank}"
-        for process in ranks or [report.main]:
-            name = process.role if ranks else own_name
-            rank = Rank(name, report.host, report.status, process.wall_ms, _import_ms(process))
-            by_cause: dict[str, float] = defaultdict(float)
-            for row in process.ledger if ranks else report.ledger:
-                by_cause[row.cause] += row.ms
-            findings = process.findings if ranks else report.findings
-            error = report.error.type if report.error and not ranks else None
-            number = process.role_number if ranks else report.rank
-            self._members.append(_Member(source, rank, number, by_cause, findings, error))
+        # A launcher that restarts its ranks has each more than once, and the last try counts.
+        ranks = {
+            (process.rank_is_local, process.role_number): process
+            for process in report.processes
+            if process.role_kind == RoleKind.RANK
+        }
+        if not ranks or report.main.role_number is not None:
+            name = source.rpartition("/")[2] if report.rank is None else f"rank {report.rank}"
+            self._add(source, report, report.main, name, report.rank)
+        for (is_local, number), process in ranks.items():
+            if is_local:
+                node = report.host if report.rank is None else f"node {report.rank}"
+                self._add(source, report, process, f"rank {number} of {node or source}", None)
+            else:
+                self._add(source, report, process, f"rank {number}", number)
+
+    def _add(
+        self, source: str, report: Report, process: Process, name: str, number: int | None
+    ) -> None:
+        is_main = process is report.main
+        rank = Rank(name, report.host, report.status, process.wall_ms, _import_ms(process))
+        by_cause: dict[str, float] = defaultdict(float)
+        for row in report.ledger if is_main else process.ledger:
+            by_cause[row.cause] += row.ms
+        findings = report.findings if is_main else process.findings
+        error = report.error.type if report.error and is_main else None
+        self._members.append(_Member(source, rank, number, by_cause, findings, error))
 
     def remove(self, source: str) -> None:
         self._members = [member for member in self._members if member.source != source]

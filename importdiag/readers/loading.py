@@ -16,6 +16,7 @@ from importdiag.model.report import Report
 from importdiag.model.report_json import from_document, outline_from_document, parse_json
 from importdiag.readers import strace_log
 from importdiag.readers.bundle_file import ZIP_MARKS, report_in_bundle
+from importdiag.readers.choosing import processes_named
 from importdiag.readers.importtime_log import is_importtime_line, parse_importtime
 from importdiag.readers.input_files import (
     HEAD_BYTES,
@@ -48,14 +49,18 @@ def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Report:
     The files of `strace -ff` make one report. Any other folder or list of files gives the report
     of the slowest rank, with all of them summarised in its `job`. Raises InputError.
     """
-    names = [os.fspath(each) for each in (path, *more)]
+    return load_for([os.fspath(each) for each in (path, *more)], None)
+
+
+def load_for(names: Sequence[str], process: str | None) -> Report:
+    """Of a job's reports, it gives the one that has that process, if any does."""
     if traces := _strace_set(names):
         return _load_strace_set(traces)
     if len(names) == 1 and not os.path.isdir(names[0]):
         return load_file(names[0])
     if "-" in names:
         raise InputError("standard input cannot be shown together with other files")
-    return _load_job([file for name in names for file in _files_in(name)], names)
+    return _load_job([file for name in names for file in _files_in(name)], names, process)
 
 
 def load_file(name: str, outline: bool = False) -> Report:
@@ -200,14 +205,16 @@ def _files_in(name: str) -> list[str]:
     return next(filter(None, found), [])
 
 
-def _load_job(files: Sequence[str], given: Sequence[str]) -> Report:
-    summary, skipped = JobSummary(), []
+def _load_job(files: Sequence[str], given: Sequence[str], process: str | None) -> Report:
+    summary, skipped, wanted = JobSummary(), [], set()
     for file in files:
         try:
-            summary.add(file, load_file(file, outline=True))
+            outline = load_file(file, outline=True)
+            summary.add(file, outline)
+            wanted.update([file] if process and processes_named(outline, process) else [])
         except InputError as error:
             skipped.append(f"Skipped {error}.")
-    for file in summary.sources_slowest_first():
+    for file in sorted(summary.sources_slowest_first(), key=lambda file: file not in wanted):
         try:
             report = load_file(file)
         except InputError as error:

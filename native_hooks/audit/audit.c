@@ -34,7 +34,11 @@ __attribute__((constructor)) static void announce(int argc, char **argv, char **
 }
 
 static void tell(enum loader_event event) {
-    if (listener) listener(event);
+    if (listener) listener(event, NULL);
+}
+
+void audit_constructed(struct link_map *library) {
+    if (listener) listener(LOADER_CONSTRUCTED, library);
 }
 
 static void end_failed_search(void) {

@@ -1,23 +1,25 @@
 #include "evidence.h"
 
 #include "../stacks/python_stack.h"
+#include "thread_table.h"
 
 /* Bounds the journal of a program that runs for hours. */
 enum { MAX_CALLS = 20000 };
 
-static struct workspace workspaces[4];
+static struct workspace workspaces[9];
 static int calls;
 static bool can_check_pages;
 
 void evidence_start(void) { can_check_pages = memory_can_check_pages(); }
 
 struct workspace *workspace_take(void) {
-    for (size_t index = 0; index < COUNT(workspaces); index++) {
+    /* The first is kept for the main thread. */
+    for (size_t index = !is_main_thread; index < COUNT(workspaces); index++) {
         struct workspace *workspace = &workspaces[index];
         if (__atomic_test_and_set(&workspace->taken, __ATOMIC_ACQUIRE)) continue;
         workspace->record = TEXT_IN(workspace->buffer);
         memory_reset(&workspace->memory, process_id());
-        /* Another thread would pass other threads' states on the way to its own. */
+        /* At exit the interpreter frees the frames of other threads while they still run. */
         workspace->memory.is_held = can_check_pages && is_main_thread;
         return workspace;
     }
@@ -28,9 +30,19 @@ void workspace_release(struct workspace *workspace) {
     __atomic_clear(&workspace->taken, __ATOMIC_RELEASE);
 }
 
+/* The search passes every older thread, so its result is kept while it holds. */
+static uintptr_t own_state(struct memory *memory) {
+    struct python_thread *thread = this_thread;
+    int id = thread_id();
+    if (!thread || is_main_thread) return python_thread_state(memory, &process_map, id);
+    if (!python_state_is_of(memory, &process_map, thread->state, id))
+        thread->state = python_thread_state(memory, &process_map, id);
+    return thread->state;
+}
+
 uintptr_t record_stacks(struct workspace *workspace, struct registers registers) {
     struct memory *memory = &workspace->memory;
-    uintptr_t state = python_thread_state(memory, &process_map, thread_id());
+    uintptr_t state = own_state(memory);
     text_char(&workspace->record, NEXT_FIELD);
     write_python_stack(&workspace->record, memory, &process_map, state, TO_MODULE_BODY,
                        &workspace->bookmarks);
@@ -92,10 +104,10 @@ void record_connected(int64_t inode) {
     record_write(&record);
 }
 
-void record_resolved(void) {
+void record_outcome(const char *kind) {
     char buffer[128];
     struct text record = TEXT_IN(buffer);
-    record_begin(&record, "resolved", now());
+    record_begin(&record, kind, now());
     record_write(&record);
 }
 

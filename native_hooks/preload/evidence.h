@@ -26,8 +26,8 @@ void record_own_stacks(struct workspace *workspace);
 bool record_call(const char *kind, const char *subject);
 void record_connection(const char *peer, int64_t inode);
 void record_connected(int64_t inode);
-/* Records that the thread's name look-up has returned. */
-void record_resolved(void);
+/* Records how the thread's latest call has ended. */
+void record_outcome(const char *kind);
 
 void evidence_start(void);
 void evidence_after_fork(void);

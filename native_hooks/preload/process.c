@@ -1,22 +1,26 @@
 /* Starts observing a Python process, and follows it through fork and exit. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include "../common/loader_event.h"
 #include "batch.h"
 #include "evidence.h"
 #include "hooks/interpose.h"
 #include "hooks/listings.h"
+#include "hooks/readiness.h"
 #include "python/interpreter.h"
-#include "sampler.h"
 #include "state.h"
 #include "thread_clock.h"
+#include "thread_table.h"
+#include "threads.h"
 
 /* The objects that were loaded with the program come first and are never unloaded. */
-static size_t lasting_objects = MAX_OBJECTS;
+static size_t lasting_objects;
 
 static int add_object(struct dl_phdr_info *info, size_t size, void *count_pointer) {
     (void)size;
@@ -45,13 +49,6 @@ static void list_objects(void) {
     process_map.object_count = count;
 }
 
-/* The ELF entry point. The auditor may call it before this library has been relocated. */
-void importdiag_on_loader_event(enum loader_event event) {
-    if (!observing) return;
-    if (event == LOADER_CHANGED_OBJECTS) list_objects();
-    else record_call("dlopen", "");
-}
-
 /* glibc keeps the kernel's thread id inside the block that a pthread_t points to, at the start of a
  * word and after a header. The header's flags and the upper half of a pointer can equal the id by
  * chance, and would not follow it into another thread or a forked child. */
@@ -69,7 +66,9 @@ static void announce(void) {
     long length = kernel_call(SYS_readlinkat, AT_FDCWD, (long)"/proc/self/exe", (long)program,
                               sizeof program - 1);
     program[length > 0 ? length : 0] = '\0';
-    record_begin(&record, "hooks", now());
+    struct moment start = now();
+    account_for_lost_time(start);
+    record_begin(&record, "hooks", start);
     record_number(&record, (int64_t)(uintptr_t)&process_map);
     record_string(&record, program);
     record_write(&record);
@@ -88,35 +87,82 @@ __attribute__((weak)) int __register_atfork(void (*prepare)(void), void (*parent
 static void before_fork(void) { record_call("spawn", ""); }
 
 static void after_fork_in_child(void) {
-    is_main_thread = true;
+    thread_table_reset();
     batch_after_fork();
     thread_clock_after_fork();
     evidence_after_fork();
     listings_after_fork();
     interpreter_after_fork();
-    sampler_after_fork();
 }
 
 /* A child that only goes on to exec is not worth a timer: this waits for the probe's word. */
 static void observe_forked_python(void) {
     announce();
-    sampler_start();
+    threads_observe_main();
+}
+
+static void observe(void) {
+    list_objects();
+    process_map.pthread_tid_offset = find_pthread_tid_offset();
+    evidence_start();
+    readiness_start();
+    thread_table_reset();
+    observing = true;
+    allow_tracing_by_importdiag();
+    __register_atfork(before_fork, NULL, after_fork_in_child, NULL);
+    announce();
+    threads_observe_main();
+}
+
+/* How long ago the library was written tells whether the program has just unpacked it. */
+static void announce_late_python(const char *path) {
+    struct stat status;
+    if (kernel_call(SYS_newfstatat, AT_FDCWD, (long)path, (long)&status, 0)) return;
+    char buffer[PATH_SIZE + 160];
+    struct text record = TEXT_IN(buffer);
+    int64_t written = status.st_ctim.tv_sec * 1000 * MILLISECOND + status.st_ctim.tv_nsec;
+    record_begin(&record, "late-python", now());
+    record_string(&record, path);
+    record_number(&record, clock_ns(CLOCK_REALTIME) - written);
+    record_write(&record);
+}
+
+/* A frozen program, or one that embeds Python, may load the interpreter with dlopen. */
+static bool may_load_python;
+
+static void observe_if_python(const struct link_map *library) {
+    const char *slash = strrchr(library->l_name, '/');
+    if (!after_prefix(slash ? slash + 1 : library->l_name, "libpython3") || thread_id() != process_id())
+        return;
+    /* The handle is never closed, as the hooks call into the library until the end. */
+    void *handle = dlopen(library->l_name, RTLD_LAZY | RTLD_NOLOAD);
+    if (!handle || !interpreter_attach(handle, observe_forked_python)) return;
+    may_load_python = false;
+    announce_late_python(library->l_name);
+    observe();
+}
+
+/* The ELF entry point. The auditor may call it before this library has been relocated. */
+void importdiag_on_loader_event(enum loader_event event, struct link_map *library) {
+    if (event == LOADER_CONSTRUCTED && may_load_python) observe_if_python(library);
+    if (!observing) return;
+    if (event == LOADER_STARTS_LOAD) record_call("dlopen", "");
+    if (event == LOADER_CHANGED_OBJECTS) list_objects();
+}
+
+static int count_object(struct dl_phdr_info *info, size_t size, void *count) {
+    (void)info, (void)size;
+    ++*(size_t *)count;
+    return 0;
 }
 
 __attribute__((constructor)) static void start(int argc, char **argv, char **environment) {
     (void)argc, (void)argv;
     interpose_resolve_all();
-    if (!interpose_is_on_glibc() || !journal_locate(environment) || !interpreter_attach(observe_forked_python))
-        return;
-    list_objects();
-    lasting_objects = process_map.object_count;
-    process_map.pthread_tid_offset = find_pthread_tid_offset();
-    evidence_start();
-    is_main_thread = observing = true;
-    allow_tracing_by_importdiag();
-    __register_atfork(before_fork, NULL, after_fork_in_child, NULL);
-    announce();
-    sampler_start();
+    if (!interpose_is_on_glibc() || !journal_locate(environment)) return;
+    dl_iterate_phdr(count_object, &lasting_objects);
+    if (interpreter_attach(RTLD_DEFAULT, observe_forked_python)) observe();
+    else may_load_python = true;
 }
 
 __attribute__((destructor)) static void finish(void) {
@@ -125,6 +171,8 @@ __attribute__((destructor)) static void finish(void) {
     batch_flush();
     char buffer[128];
     struct text record = TEXT_IN(buffer);
-    record_begin(&record, "exit", now());
+    struct moment end = now();
+    account_for_lost_time(end);
+    record_begin(&record, "exit", end);
     record_write(&record);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
-/* Samples the calling thread's stacks while it is on the CPU. */
+#include "thread_table.h"
+
+/* Starts sampling the calling thread. */
 void sampler_start(void);
-void sampler_after_fork(void);
+void sampler_stop(struct python_thread *thread);

@@ -21,8 +21,8 @@ static bool copy_map(int pid, uintptr_t address, struct process_map *map) {
 /* Writes these fields and returns their length, or 0 if the target cannot be read: the Python
  * stack, the native stack (empty if `pc` is 0), and the four parts of `last_asked`. */
 EXPORT size_t importdiag_read_thread(struct reader *reader, int pid, int thread,
-                                     uintptr_t map_address, uintptr_t pc, uintptr_t sp,
-                                     bool whole_stack, char *output, size_t capacity) {
+                                     uintptr_t map_address, uintptr_t asked_address, uintptr_t pc,
+                                     uintptr_t sp, bool whole_stack, char *output, size_t capacity) {
     struct memory *memory = &reader->memory;
     struct process_map *map = &reader->map;
     struct text text = {output, 0, capacity};
@@ -34,15 +34,16 @@ EXPORT size_t importdiag_read_thread(struct reader *reader, int pid, int thread,
     text_char(&text, NEXT_FIELD);
     if (pc) write_native_stack(&text, memory, map, false, (struct registers){pc, sp, 0, 0});
 
-    const int64_t numbers[] = {map->last_asked.paths_asked, map->last_asked.children_polled,
-                               map->last_asked.descriptor};
+    struct last_asked asked = {0};
+    if (asked_address) memory_read_uncached(pid, asked_address, &asked, sizeof asked);
+    const int64_t numbers[] = {asked.paths_asked, asked.children_polled, asked.descriptor};
     for (size_t index = 0; index < COUNT(numbers); index++) {
         text_char(&text, NEXT_FIELD);
         text_number(&text, numbers[index]);
     }
     text_char(&text, NEXT_FIELD);
-    map->last_asked.path[sizeof map->last_asked.path - 1] = '\0';
-    text_string(&text, map->last_asked.path);
+    asked.path[sizeof asked.path - 1] = '\0';
+    text_string(&text, asked.path);
     return text.length;
 }
 

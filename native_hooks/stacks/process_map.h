@@ -14,18 +14,18 @@ struct loaded_object {
     uintptr_t lasting_start, lasting_end;
 };
 
+/* What a thread asked about last: it names what a sleeping loop polls. */
+struct last_asked {
+    int64_t paths_asked, children_polled;
+    int descriptor;
+    char path[PATH_SIZE / 2];
+};
+
 struct process_map {
     int python_minor; /* 0 when Python's frames cannot be read. */
     int pthread_tid_offset;
     uintptr_t main_thread_state, code_type;
     uintptr_t evaluator; /* _PyEval_EvalFrameDefault, where a native stack ends. */
-
-    /* What the main thread asked about last: it names what a sleeping loop polls. */
-    struct {
-        int64_t paths_asked, children_polled;
-        int descriptor;
-        char path[PATH_SIZE / 2];
-    } last_asked;
 
     size_t object_count;
     struct loaded_object objects[MAX_OBJECTS];

@@ -3,13 +3,19 @@
 enum { MAX_THREADS = 4096, MAX_FRAMES = 4096, INNER_FRAMES = 24, FRAMES_OF_WHOLE_STACK = 120 };
 enum { MAX_FILES = 64 };
 
-uintptr_t python_thread_state(struct memory *memory, const struct process_map *map, int thread) {
+bool python_state_is_of(struct memory *memory, const struct process_map *map, uintptr_t state,
+                        int thread) {
     const struct python_layout *layout = python_layout(map->python_minor);
+    if (!state || !layout) return false;
+    uintptr_t pthread = memory_word(memory, state + layout->thread_id);
+    return memory_int32(memory, pthread + map->pthread_tid_offset) == thread;
+}
+
+uintptr_t python_thread_state(struct memory *memory, const struct process_map *map, int thread) {
     /* New threads join the list in front of the main one. */
-    uintptr_t state = layout ? map->main_thread_state : 0;
+    uintptr_t state = python_layout(map->python_minor) ? map->main_thread_state : 0;
     for (int seen = 0; state && seen < MAX_THREADS; seen++) {
-        uintptr_t pthread = memory_word(memory, state + layout->thread_id);
-        if (memory_int32(memory, pthread + map->pthread_tid_offset) == thread) return state;
+        if (python_state_is_of(memory, map, state, thread)) return state;
         state = memory_word(memory, state + STATE_PREVIOUS);
     }
     return 0;

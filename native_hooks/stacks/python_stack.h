@@ -9,6 +9,8 @@ enum python_depth { TO_MODULE_BODY, WHOLE_STACK };
 
 /* Returns the thread's PyThreadState, or 0. */
 uintptr_t python_thread_state(struct memory *memory, const struct process_map *map, int thread);
+bool python_state_is_of(struct memory *memory, const struct process_map *map, uintptr_t state,
+                        int thread);
 
 /* Appends the frames, innermost first, less those of the import system. */
 void write_python_stack(struct text *text, struct memory *memory, const struct process_map *map,

@@ -12,6 +12,7 @@ from importdiag.analysis.advice.deferring import (
 from importdiag.analysis.advice.exiting import handler_advice
 from importdiag.analysis.advice.fix_lines import Fix, fix_of, fix_on
 from importdiag.analysis.advice.known_packages import add_known_advice
+from importdiag.analysis.advice.thread_waits import allow_for_threads
 from importdiag.analysis.case import Case, Claim
 from importdiag.analysis.ledger.timeline import MAJORITY, total_ms
 from importdiag.analysis.lines.call_names import call_name, usual_spot
@@ -35,7 +36,8 @@ def advise(case: Case, claim: Claim, is_shown: bool) -> None:
     finding = claim.finding
     finding.at_exit = _is_mostly_at_exit(claim)
     is_in_code = kind_named(finding.kind).is_fixed_by == "code"
-    if finding.at_exit and is_in_code and not claim.knows_of_exit:
+    is_in_a_handler = finding.at_exit and not any(piece.waiter for piece in claim.slices)
+    if is_in_a_handler and is_in_code and not claim.knows_of_exit:
         finding.title = f"at exit, {finding.title}"
         finding.advice = handler_advice(case, claim.leg.frames if claim.leg else ())
     fix = _fix_for(case, claim)
@@ -48,6 +50,7 @@ def advise(case: Case, claim: Claim, is_shown: bool) -> None:
         _point_at(case, claim, fix, is_shown)
     elif own and claim.leg and own.leg.body != claim.leg.body:
         finding.way = [own.frame]
+    allow_for_threads(case, claim)
     add_known_advice(case, claim, fix)
 
     file = claim.dependency or (fix.spot.frame.file if fix else finding.file or finding.library)

@@ -27,7 +27,7 @@ def thread_at_exit(case: Case, frames: Sequence[Frame], thread: str) -> Wording:
     names = [case.function_name(frame) for frame in reversed(frames)]
     if "concurrent.futures.thread._python_exit" in names:
         return Wording(
-            f"exit waits for a thread pool's tasks: {thread}",
+            "exit waits for a thread pool's tasks",
             "A pool's tasks always run to their end. Cancel those that are not needed, with "
             "shutdown(cancel_futures=True), and have the running ones stop early.",
         )

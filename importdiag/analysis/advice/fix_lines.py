@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from importdiag.analysis.advice.slow_calls import SlowCall, cheap_form, slow_call_in
@@ -109,7 +110,9 @@ def _costliest(spots: dict[Slice, Spot]) -> Fix:
 
 
 def _callers(spot: Spot) -> tuple[object, ...]:
-    return (spot.leg.outer, *spot.leg.frames[spot.depth + 1 :])
+    """A comprehension is called by its own line."""
+    outer = spot.leg.frames[spot.depth + 1 :]
+    return (spot.leg.outer, *dropwhile(lambda it: (it.file, it.line) == spot.place, outer))
 
 
 def count_callers(fix: Fix) -> int:

@@ -1,16 +1,20 @@
-"""The words for a wait on a lock, which depend on what the other thread is."""
+"""The words for a wait for another thread, and for work that was followed into one."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from importdiag.analysis.advice.exiting import thread_at_exit
 from importdiag.analysis.blame import Site
-from importdiag.analysis.case import Case, Wording, heaviest
+from importdiag.analysis.case import Case, Claim, Wording, heaviest
+from importdiag.analysis.following.candidates import Candidate, candidates, in_words
 from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
-from importdiag.analysis.ledger.waits import is_for_the_gil
-from importdiag.analysis.other_threads import other_threads_doing
+from importdiag.model.units import share
 
+MOST_NAMED = 3
+# The share of a finding from which its waits for the GIL are named.
+GIL_NAMED_FROM = 0.2
+FOR_THE_GIL = "Start that thread after the imports, or move its work to a process."
 FOR_ANY_THREAD = "Do not wait for that thread at start, but when its result is first needed."
 # By the standard library's function that the program waits in.
 ADVICE_BY_WAY_OF_WAITING = {
@@ -24,18 +28,68 @@ ADVICE_BY_WAY_OF_WAITING = {
 }
 
 
+def threads_at_work(case: Case, slices: Sequence[Slice]) -> list[Candidate]:
+    """Other than those that were themselves waiting for these slices' thread."""
+    thread = heaviest(slices, lambda piece: piece.thread) or case.process.main_thread
+    waiters = {piece.waiter.thread for piece in slices if piece.waiter}
+    found = candidates(case.threads, thread, slices[0].start, slices[-1].end)
+    return [each for each in found if each.thread not in waiters]
+
+
+def named(case: Case, found: Sequence[Candidate]) -> str:
+    more = [f"{len(found) - MOST_NAMED:,} more"] if found[MOST_NAMED:] else []
+    return "; ".join([*(in_words(case.threads, each) for each in found[:MOST_NAMED]), *more])
+
+
 def thread_wording(case: Case, slices: Sequence[Slice], site: Site) -> Wording:
-    doing = other_threads_doing(case, slices)
-    other = ", ".join(["another thread", *doing[:1]])
-    for_the_gil = (each for each in slices if is_for_the_gil(each.stack, case.recording.machine))
-    if total_ms(for_the_gil) > MAJORITY * total_ms(slices):
-        advice = "Start that thread after the imports, or move its work to a process."
-        return Wording(f"{site.actor} waits for the GIL, held by {other}", advice)
+    """For a wait on a lock that could not be followed into another thread."""
+    at_work = threads_at_work(case, slices)
+    if _is_mostly(slices, lambda piece: case.threads.is_gil_wait(piece.blocked)):
+        return Wording(f"{site.actor} waits for the GIL, held by another thread", FOR_THE_GIL)
+    if _is_mostly(slices, lambda piece: _has_timed_out(case, piece)):
+        advice = "Nothing ended it before its time limit. Remove the wait, or shorten it."
+        return Wording(f"{site.actor} waits on a lock or an event", advice)
+    untold = f"Which one cannot be told. At work meanwhile: {named(case, at_work)}. "
     if heaviest(slices, lambda each: each.stage) == "shutdown":
-        return thread_at_exit(case, site.stack.python, other)
-    if case.process.most_threads == 1 and not doing:
+        title, advice = thread_at_exit(case, site.stack.python, "another thread")
+        return Wording(title, untold * bool(at_work) + advice)
+    if case.process.most_threads == 1 and not case.process.threads:
         advice = "No other thread could release it. Remove the wait, or shorten it."
         return Wording(f"{site.actor} waits on a lock or an event", advice)
     called = (case.function_name(frame) for frame in reversed(site.stack.python))
     advice = next(filter(None, map(ADVICE_BY_WAY_OF_WAITING.get, called)), FOR_ANY_THREAD)
-    return Wording(f"{site.actor} waits for {other}", advice)
+    return Wording(f"{site.actor} waits for another thread", untold * bool(at_work) + advice)
+
+
+def _has_timed_out(case: Case, piece: Slice) -> bool:
+    """The hooks would have seen who released a lock of Python's."""
+    blocked, polls = piece.blocked, case.process.polls_of(piece.thread)
+    if not (blocked and blocked.has_time_limit and case.process.has_hooks):
+        return False
+    is_cut_short = case.process.threads_at_stop and polls[-1].blocked is blocked
+    return not (blocked.stack.is_native or is_cut_short)
+
+
+def allow_for_threads(case: Case, claim: Claim) -> None:
+    """Adds what the reader must know of how another thread's work came to hold the program up."""
+    finding, slices = claim.finding, claim.slices
+    held_up = [it for it in slices if it.gil_holder not in (None, it.thread)]
+    if total_ms(held_up) > GIL_NAMED_FROM * total_ms(slices):
+        holder = case.process.thread_name(heaviest(held_up, lambda it: it.gil_holder) or 0)
+        part = share(total_ms(held_up), total_ms(slices))
+        finding.advice = (
+            f"{part} of it is waiting for the GIL, which {holder} holds. {finding.advice}"
+        )
+    if not _is_mostly(slices, lambda piece: piece.waiter is not None):
+        return
+    if _is_mostly(slices, lambda piece: piece.gil_holder == piece.thread):
+        finding.title += ", holding the GIL"
+        finding.advice = f"Another thread waits for the GIL meanwhile. {FOR_THE_GIL}"
+    elif finding.at_exit:
+        waiting = heaviest(slices, lambda piece: piece.waiter and piece.waiter.stack.python)
+        title, finding.advice = thread_at_exit(case, waiting or (), "another thread")
+        finding.title = f"{title}, in which {finding.title}"
+
+
+def _is_mostly(slices: Sequence[Slice], holds: Callable[[Slice], bool]) -> bool:
+    return total_ms(filter(holds, slices)) > MAJORITY * total_ms(slices)

@@ -16,6 +16,7 @@ from importdiag.model.recording import (
     Blocked,
     Call,
     ImportSpan,
+    Poll,
     ProcessRecording,
     Sample,
     Span,
@@ -40,6 +41,7 @@ PHASES: dict[str, tuple[Side, str]] = {
     "resolve": ("python", "network"),
     "observer": ("system", "observer"),
     "start-up": ("python", "interpreter"),
+    "unpack": ("native", "filesystem"),
 }
 # These run across the others rather than within them.
 OVERLAYS = ("phase", "traced")
@@ -74,6 +76,13 @@ class Slice:
     sample: Sample | None = None
     # The import that `stack` was taken in. A module too quick to be sampled borrows one.
     stack_owner: ImportSpan | None = None
+    thread: int = 0
+    # The wait of another thread's that this work stands in for.
+    waiter: Slice | None = None
+    # Set where the time was a wait for the GIL. It is `thread` itself if this is the holder's work.
+    gil_holder: int | None = None
+    # The process that it was for, where the call does not say.
+    child: int | None = None
 
     @property
     def length(self) -> int:
@@ -101,10 +110,11 @@ def ledger_of(slices: Iterable[Slice]) -> list[LedgerRow]:
     return [LedgerRow(side, cause, to_ms(ns)) for (side, cause), ns in ranked]
 
 
-def frames_in_phase(samples: Sequence[Sample], piece: Slice) -> tuple[Frame, ...]:
+def frames_in_phase(process: ProcessRecording, piece: Slice) -> tuple[Frame, ...]:
     """Finding and reading a module get no samples here, but a hook may be at work in them."""
     if piece.stack.python or not piece.phase:
         return piece.stack.python
+    samples = process.samples_of(piece.thread)
     position = bisect_left(samples, piece.end, key=lambda sample: sample.time)
     nearest = reversed(samples[max(0, position - 1) : position + 1])
     within = (each for each in nearest if piece.phase.start <= each.time <= piece.phase.end)
@@ -117,22 +127,29 @@ def program_start(process: ProcessRecording) -> int:
     return process.main_start or next(site, process.end)
 
 
-def build_timeline(process: ProcessRecording, thread: int, spans: Sequence[Span]) -> list[Slice]:
-    """The main thread's runs from launch to exit; another's, over its spans."""
-    is_main = thread == process.main_thread
-    start = process.start if is_main else min(span.start for span in spans)
-    end = process.end if is_main else max(span.end for span in spans)
-    states = thread_states(
-        start, end, process.cpu_clocks.get(thread, []), process.polls if is_main else []
-    )
-    places = segments((span for span in spans if span.kind not in OVERLAYS), start, end)
-    finished = process.finished if is_main and process.finished else end
-    slices = list(_intersect(states, places, program_start(process), finished))
+def _lifetime(process: ProcessRecording, thread: int, spans: Sequence[Span]) -> tuple[int, int]:
+    if thread == process.main_thread:
+        return process.start, process.end
+    times = [time for span in spans for time in (span.start, span.end)]
+    if its := process.threads.get(thread):
+        times += its.start, its.end or process.end
+    return max(process.start, min(times, default=0)), min(process.end, max(times, default=0))
 
-    if is_main:
-        _settle_guesses(slices, process.calls)
-        _attach_samples(slices, process.samples)
-    waits = explain_waits(process) if is_main else {}
+
+def build_timeline(
+    process: ProcessRecording, thread: int, spans: Sequence[Span], polls: Sequence[Poll]
+) -> list[Slice]:
+    start, end = _lifetime(process, thread, spans)
+    if end < start:
+        return []
+    states = thread_states(start, end, process.cpu_clocks.get(thread, []), polls)
+    places = segments((span for span in spans if span.kind not in OVERLAYS), start, end)
+    finished = process.finished if thread == process.main_thread and process.finished else end
+    slices = list(_intersect(thread, states, places, program_start(process), finished))
+
+    _settle_guesses(slices, [call for call in process.calls if call.thread == thread])
+    _attach_samples(slices, process.samples_of(thread))
+    waits = explain_waits(process, polls)
     for each in slices:
         _attribute(each, waits, process.has_probe)
     for burst in (span for span in spans if span.kind == "traced"):
@@ -143,7 +160,11 @@ def build_timeline(process: ProcessRecording, thread: int, spans: Sequence[Span]
 
 
 def _intersect(
-    states: Iterator[Stretch], places: Iterator[tuple[int, Place]], begun: int, finished: int
+    thread: int,
+    states: Iterator[Stretch],
+    places: Iterator[tuple[int, Place]],
+    begun: int,
+    finished: int,
 ) -> Iterator[Slice]:
     place_end, place = -1, Place()
     for start, end, state, blocked in states:
@@ -154,7 +175,9 @@ def _intersect(
             stage: Stage = (
                 "start-up" if start < begun else "program" if start < finished else "shutdown"
             )
-            yield Slice(start, stop, state, stage, *place, blocked, stack_owner=place.owner)
+            yield Slice(
+                start, stop, state, stage, *place, blocked, stack_owner=place.owner, thread=thread
+            )
             start = stop
 
 
@@ -249,7 +272,9 @@ def _attribute(each: Slice, waits: dict[Blocked, Wait], has_probe: bool) -> None
         each.stack = each.blocked.stack
     side: Side = "native" if phase_side == "native" or each.stack.is_native else "python"
 
-    if each.state in ("queued", "stolen"):
+    if each.phase_kind == "unpack":
+        cause = "filesystem"
+    elif each.state in ("queued", "stolen"):
         side, cause = "system", "scheduler"
     elif phase_cause == "observer":
         side, cause = "system", "observer"

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
+from collections.abc import Sequence
 from itertools import takewhile
-from statistics import mode
 from typing import NamedTuple
 
 from importdiag.model.blocking import SOCKET_LINK
 from importdiag.model.machine import Machine
 from importdiag.model.paths import absolute_path
-from importdiag.model.recording import Blocked, ProcessRecording
+from importdiag.model.recording import Blocked, Poll, ProcessRecording
 from importdiag.model.stack import Stack
 
 CAUSE_BY_KIND = {
@@ -22,11 +22,10 @@ CAUSE_BY_KIND = {
     "child": "subprocess",
 }
 WAITS_FOR_WORKERS = ("/multiprocessing/", "/concurrent/futures/process")
-JOINING_FILES = ("threading.py", "_base.py")
-# A wait takes its threads' cause if this share of the last few looks at them agree on it.
-LOOKS_THAT_COUNT, AGREEING_SHARE = 3, 0.6
+# The calls in which an event loop waits.
+LOOP_CALLS = ("poll", "ppoll", "select", "pselect6", "epoll_wait", "epoll_pwait", "epoll_pwait2")
 # How many of the innermost frames say what a blocking call is for.
-FRAMES_NEAR_A_CALL, FRAMES_OF_A_JOIN = 6, 4
+FRAMES_NEAR_A_CALL = 6
 LOCK_FILE = re.compile(r"(.*[._-])?lock|.*\.(lck|pid)", re.I)
 
 
@@ -35,9 +34,11 @@ class Wait(NamedTuple):
     subject: str | None
 
 
-def explain_waits(process: ProcessRecording) -> dict[Blocked, Wait]:
+def explain_waits(process: ProcessRecording, polls: Sequence[Poll]) -> dict[Blocked, Wait]:
+    """`polls` are one thread's."""
+    if not (calls := dict.fromkeys(poll.blocked for poll in polls if poll.blocked)):
+        return {}
     peers = {call.inode: call.subject for call in process.calls if call.inode}
-    calls = dict.fromkeys(poll.blocked for poll in process.polls if poll.blocked)
     waits = {blocked: _by_itself(blocked, peers, process) for blocked in calls}
 
     # Before 3.12 a thread waits for an event loop's child, and the loop for a word from it.
@@ -48,17 +49,12 @@ def explain_waits(process: ProcessRecording) -> dict[Blocked, Wait]:
         if is_idle_loop and blocked.children and blocked.stack.body in lines_that_await_children:
             waits[blocked] = Wait("subprocess", None)
 
-    first_seen = {poll.blocked: poll.time for poll in reversed(process.polls)}
-    for blocked in calls:
-        is_at_exit = process.finished is not None and first_seen[blocked] > process.finished
-        if waits[blocked].cause == "wait" and not is_at_exit:
-            waits[blocked] = _of_awaited_thread(blocked, peers, process) or waits[blocked]
     loops: dict[object, list[Blocked]] = defaultdict(list)
     for blocked, wait in waits.items():
         if wait == ("wait", None) and blocked.kind != "input":
             loops[blocked.stack.python, blocked.stack.foreign].append(blocked)
     for turns in loops.values():
-        if polled := _what_is_polled(turns, peers, process):
+        if polled := _what_is_polled(turns, peers, process, polls[-1].blocked is turns[-1]):
             waits.update(dict.fromkeys(turns, polled))
     return waits
 
@@ -94,37 +90,8 @@ def _by_itself(blocked: Blocked, peers: dict[int, str], process: ProcessRecordin
     return Wait(CAUSE_BY_KIND.get(blocked.kind, "wait"), blocked.subject)
 
 
-def _of_awaited_thread(
-    blocked: Blocked, peers: dict[int, str], process: ProcessRecording
-) -> Wait | None:
-    """To wait for a thread that waits for a server or a child is to wait for that."""
-    is_join = any(
-        frame.function in ("join", "result") and frame.file.endswith(JOINING_FILES)
-        for frame in blocked.stack.python[:FRAMES_OF_A_JOIN]
-    )
-    # Otherwise, only a wait that something ended shows that another thread was awaited.
-    was_ended = not blocked.has_time_limit and process.polls[-1].blocked is not blocked
-    if not (is_join or was_ended):
-        return None
-    # Threads are looked at ever less often, so the last few looks stand for most of the time.
-    looks: dict[int, deque[Blocked | None]] = defaultdict(lambda: deque(maxlen=LOOKS_THAT_COUNT))
-    for thread in blocked.other_threads:
-        looks[thread.thread].append(thread.blocked)
-    seen = [
-        _by_itself(look, peers, process) if look else None
-        for its_looks in looks.values()
-        for look in its_looks
-        if not (look and look.kind in ("lock", "listening") and not look.has_time_limit)
-    ]
-    for cause in ("network", "subprocess"):
-        alike = [wait for wait in seen if wait and wait.cause == cause]
-        if len(alike) > AGREEING_SHARE * len(seen):
-            return mode(alike)
-    return None
-
-
 def _what_is_polled(
-    turns: list[Blocked], peers: dict[int, str], process: ProcessRecording
+    turns: list[Blocked], peers: dict[int, str], process: ProcessRecording, was_cut_short: bool
 ) -> Wait | None:
     """A loop that sleeps is waiting for whatever it keeps asking about in between."""
     # The count is 0 for a turn that ended before it could be read.
@@ -137,7 +104,6 @@ def _what_is_polled(
         if turn.last_path and turn.last_path not in searched:
             times_asked[turn.last_path].add(turn.paths_asked)
     # If the run was stopped, a single turn may be all that there was time for.
-    was_cut_short = process.polls[-1].blocked is turns[-1]
     for path, asked in sorted(times_asked.items(), key=lambda item: -len(item[1])):
         if socket := SOCKET_LINK.fullmatch(path):
             if len(asked) > 1 and (peer := peers.get(int(socket[1]))):

@@ -47,8 +47,6 @@ class Walk:
     stack: Stack = NO_STACK
     slices: list[Slice] = field(default_factory=list)
     listings: list[Listing] = field(default_factory=list)
-    # Where the main thread waited for it, if it ran in another.
-    awaited_in: list[Slice] = field(default_factory=list)
     # If all the rest stays under this folder, the first one listed was only its neighbour.
     _branch: str | None = None
 
@@ -125,11 +123,7 @@ def _listed_walks(
 
     taken: set[Slice] = set()
     for walk in (walk for walks in by_line.values() for walk in _joined(walks)):
-        if walk.listings[0].thread == process.main_thread:
-            slices = list(_slices_during(walk, timeline))
-        else:
-            slices = walk.awaited_in = _waits_for(walk, timeline)
-        walk.slices = [each for each in slices if each not in taken]
+        walk.slices = [each for each in _slices_during(walk, timeline) if each not in taken]
         taken.update(walk.slices)
         yield walk
 
@@ -154,21 +148,6 @@ def _joined(walks: list[Walk]) -> list[Walk]:
     return joined
 
 
-def _waits_for(walk: Walk, timeline: list[Slice]) -> list[Slice]:
-    """The main thread's wait for a walk in another thread: one that ends when the walk does."""
-    start, end = walk.listings[0].start, walk.listings[-1].end
-    first, last = (bisect_left(timeline, at, key=lambda each: each.end) for at in (start, end))
-    waits = [
-        each
-        for each in timeline[first : last + 1]
-        if each.cause == "wait" and each.blocked and each.blocked.kind == "lock"
-    ]
-    if not waits:
-        return []
-    lasts_until = max(each.end for each in timeline[first:] if each.blocked is waits[-1].blocked)
-    return waits if abs(lasts_until - end) < LONGEST_PAUSE else []
-
-
 def _slices_during(walk: Walk, timeline: list[Slice]) -> Iterator[Slice]:
     def middle(each: Slice) -> int:
         return (each.start + each.end) // 2
@@ -182,7 +161,10 @@ def _slices_during(walk: Walk, timeline: list[Slice]) -> Iterator[Slice]:
             is_other_work = (
                 is_long_pause and each.end <= listing.start and each.cause != "filesystem"
             )
-            if _may_be_part_of_walk(each, walk.owner) and not is_other_work:
+            # In a thread that was waited for, it is beneath the import that waited.
+            owner = each.waiter.owner if each.waiter and not walk.owner else walk.owner
+            is_the_walkers = each.thread == listing.thread and _may_be_part_of_walk(each, owner)
+            if is_the_walkers and not is_other_work:
                 yield each
         previous_end = listing.end
 

@@ -105,10 +105,9 @@ class OwnCode:
             yield span.origin or ""
             yield from (frame.file for frame in span.asked_by if frame.is_body)
         begun = self._process.main_start or 0
-        stacks = (sample.stack for sample in self._process.samples if sample.time > begun)
-        waits = (
-            poll.blocked.stack for poll in self._process.polls if poll.blocked and poll.time > begun
-        )
+        stacks = (sample.stack for sample in self._process.all_samples() if sample.time > begun)
+        polls = (poll for poll in self._process.all_polls() if poll.time > begun)
+        waits = (poll.blocked.stack for poll in polls if poll.blocked)
         yield from {
             frame.file for stack in (*stacks, *waits) for frame in stack.python if frame.is_body
         }

@@ -65,6 +65,7 @@ def _row(case: Case, spot: Spot, spots: dict[Slice, Spot]) -> Line:
             case, spot, [piece for piece in spots if spots[piece] in importing]
         ),
         ledger=ledger_of(spots),
+        thread=case.thread_name(spots),
     )
 
 

@@ -12,7 +12,7 @@ from importdiag.analysis.ledger.timeline import Slice, frames_in_phase
 from importdiag.analysis.lines.own_code import STATEMENT, OwnCode
 from importdiag.analysis.module_names import ModuleNames, standard_module
 from importdiag.model.imports import package_of
-from importdiag.model.recording import ImportSpan, LibrarySpan, Sample
+from importdiag.model.recording import ImportSpan, LibrarySpan, ProcessRecording
 from importdiag.model.stack import Frame, body_of
 
 # These come before a module's first line, so they are the importer's.
@@ -77,6 +77,10 @@ class Spot(NamedTuple):
         return span if span and (is_lazy or span.asked_by[:1] == (self.frame,)) else None
 
 
+def _setting(piece: Slice) -> tuple[object, ...]:
+    return piece.thread, piece.owner, piece.stage
+
+
 class Routes:
     def __init__(
         self,
@@ -84,9 +88,9 @@ class Routes:
         modules: ModuleNames,
         own: OwnCode,
         timeline: Sequence[Slice],
-        samples: Sequence[Sample],
+        process: ProcessRecording,
     ) -> None:
-        self._modules, self._own, self._samples = modules, own, samples
+        self._modules, self._own, self._process = modules, own, process
         self._legs: dict[tuple[ImportSpan | None, tuple[Frame, ...]], Leg] = {}
         self._of_import: dict[ImportSpan, Leg] = {}
         # Parents come first.
@@ -143,7 +147,7 @@ class Routes:
                     source, legs[piece] = piece, seen[piece]
                 elif piece.state == "running" and piece.phase_kind != "gc":
                     source = None
-                elif source and (source.owner, source.stage) == (piece.owner, piece.stage):
+                elif source and _setting(source) == _setting(piece):
                     legs.setdefault(piece, seen[source])
         for piece in timeline:
             if piece not in legs:
@@ -155,7 +159,7 @@ class Routes:
         if not frames and isinstance(piece.phase, LibrarySpan) and piece.phase.library:
             frames = piece.phase.library.loaded_by.python
         if piece.phase_kind == "finder":
-            frames = frames_in_phase(self._samples, piece)
+            frames = frames_in_phase(self._process, piece)
         if not frames:
             is_loading = piece.phase_kind in LOADING_PHASES
             return self.of_frames(piece.owner, ()) if is_loading else None

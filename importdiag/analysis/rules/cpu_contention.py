@@ -1,19 +1,27 @@
-"""Time when the main thread could have run, but had no CPU."""
+"""Time when the thread at work could have run, but had no CPU."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import claim
 from importdiag.analysis.case import Case, Claim
-from importdiag.analysis.ledger.timeline import MAJORITY, total_ms
+from importdiag.analysis.following.roles import HELPER_KINDS, role_of
+from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.model.recording import MILLISECOND
 from importdiag.model.units import counted, duration
 
 THREAD_COUNT_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # The quota is blamed once the throttling comes to this share of the wait.
 THROTTLED_FROM = 0.25
+
+
+def _pythons_beside(case: Case, slices: Sequence[Slice]) -> int:
+    """Those that lived in the middle of the wait, other than multiprocessing's idle helpers."""
+    time = slices[len(slices) // 2].start
+    alive = (it for it in case.recording.processes if it.is_python and it.start <= time <= it.end)
+    return sum(role_of(process).kind not in HELPER_KINDS for process in alive)
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -33,6 +41,9 @@ def find(case: Case) -> Iterator[Claim]:
         title = "the virtual machine's host took the CPU away"
         advice = "This is not the program's doing. Measure again, or on a quieter machine."
         has_too_many_threads = False
+    elif (workers := _pythons_beside(case, slices)) > cpus + 1:
+        title = f"waiting for a CPU ({workers:,} Python processes, {counted(cpus, 'CPU')})"
+        advice = "The job's own processes are the competition. Start fewer, or give it more CPUs."
     else:
         title = f"waiting for a CPU ({counted(threads, 'thread')}, {counted(cpus, 'CPU')})"
         advice = "Other work was using the CPUs. Measure again when the machine is idle."

@@ -19,9 +19,9 @@ def find(case: Case) -> Iterator[Claim]:
     for walk in case.walks:
         slices = [each for each in walk.slices if each in unclaimed]
         site = Site(walk.owner, walk.stack) if walk.listings else site_of(slices)
-        if walk.awaited_in:
-            waiter = site_of(walk.awaited_in)
-            site = Site(waiter.owner, Stack(waiter.stack.python, walk.stack.native))
+        if walk.listings and not walk.owner and any(piece.waiter for piece in slices):
+            joined = site_of(slices)
+            site = Site(joined.owner, Stack(joined.stack.python, walk.stack.native))
         library = site.caller.library if site.caller else walk.library
         mount = case.recording.machine.mount_of(walk.root)
         actor = os.path.basename(library) if library else site.actor
@@ -63,8 +63,6 @@ def evidence_of(walk: Walk, names_missing: bool, mount: Mount | None = None) -> 
         yield "Seen in samples of its system calls, so the tree may be larger and was not counted."
     if walk.is_partial:
         yield "Only a part of it was traced, and counted."
-    if walk.awaited_in:
-        yield "It ran in another thread, which this line waited for."
     if mount:
         yield f"The filesystem is {mount.type}, mounted at {mount.point}."
     if walk.missing and names_missing:

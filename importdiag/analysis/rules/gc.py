@@ -55,7 +55,7 @@ def _asked_for(case: Case, slices: Sequence[Slice]) -> Site | None:
         slices
     ):
         return None
-    stacks = {sample.time: sample.stack for sample in case.process.samples}
+    stacks = {sample.time: sample.stack for sample in case.process.all_samples()}
     owner = heaviest(full, lambda each: each.owner)
     sampled = (stacks[each.end] for each in full if each.owner is owner and each.end in stacks)
     return Site(owner, Stack(next(sampled, NO_STACK).python))

@@ -133,7 +133,9 @@ def thread_rows(case: Case) -> list[Thread]:
         state = "running" if thread.thread else "unknown"
         state = describe_blocked(thread.blocked) if thread.blocked else state
         native = [_frame_name(case, address) for address in _telling_frames(thread.stack)]
-        rows.append(Thread(thread.thread, thread.name, state, list(thread.stack.python), native))
+        its = case.process.threads.get(thread.thread)
+        name = (its and its.name) or thread.name
+        rows.append(Thread(thread.thread, name, state, list(thread.stack.python), native))
     return rows
 
 

@@ -10,7 +10,6 @@ from importdiag.analysis.blame import claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, Wording, grouped
 from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.ledger.waits import is_in_event_loop
-from importdiag.analysis.other_threads import thread_evidence
 from importdiag.model.recording import Call, ImportSpan
 from importdiag.model.units import duration
 
@@ -118,7 +117,7 @@ def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Cal
         count=connections or len(calls) or None,
         title=wording(site.actor, peers[0], verb).title + others,
         advice=advice,
-        evidence=[*evidence, *thread_evidence(case, slices)] if steps else [],
+        evidence=evidence if steps else [],
     )
     result.finding.subjects = peers
     return result

@@ -80,7 +80,7 @@ def _burner(case: Case, stack: Stack, owner: ImportSpan | None) -> str:
     for frame in stack.python:
         if _is_generated(frame):
             continue  # Generated code belongs to whoever made it.
-        if frame == stack.body:
+        if frame == stack.body and frame.is_body:
             break
         if standard := standard_module(frame.file):
             entered_standard = package_of(standard)
@@ -127,6 +127,14 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
         title = f"{len(by_module)} modules keep {call or subject} busy"
     elif call:
         title = f"{caller} is busy in {call}"
+    elif (
+        subject != site.module
+        and is_one_function
+        and fix
+        and party_of(case, fix.spot) is None
+        and not fix.spot.frame.is_body
+    ):
+        title = f"{caller} is busy in {subject}.{function}"
     elif subject != site.module:
         title = f"{caller} keeps {subject} busy"
     else:

@@ -1,84 +1,150 @@
-"""A package that worker processes import again."""
+"""Modules that worker processes import again."""
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from importdiag.analysis.following.roles import HELPER_KINDS
+from importdiag.analysis.module_names import standard_module
 from importdiag.model.imports import chain_to, package_of
 from importdiag.model.kinds import SHOWN_FROM_MS, is_worth_showing
-from importdiag.model.report import Finding, Process, RoleKind
+from importdiag.model.report import Finding, Import, Process, RoleKind
 from importdiag.model.units import counted, duration
+
+# A module is worth preloading if it costs some process this much, and this share of the costliest.
+PRELOADED_FROM_MS, PRELOADED_FROM_SHARE = 10, 0.02
+MOST_PRELOADED, MOST_LISTED = 12, 16
+
+
+class _Repeat(NamedTuple):
+    process: Process
+    row: Import
 
 
 def find(processes: Sequence[Process]) -> Iterator[Finding]:
-    """Each process's imports are charged to the outermost package that another imported too."""
-    importers: dict[str, list[Process]] = defaultdict(list)
+    """One finding has them all, as a second call of set_forkserver_preload undoes the first."""
+    first: dict[str, tuple[Process, int]] = {}
+    by_unit: dict[str, list[_Repeat]] = defaultdict(list)
     for process in processes:
-        for package in {package_of(row.name) for row in process.imports if not row.at_start_up}:
-            importers[package].append(process)
-
-    costs: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
-    for position, process in enumerate(processes):
-        covered: set[int | None] = set()
+        repeats = [] if process.role_kind in HELPER_KINDS else _outermost_repeats(process, first)
+        names = {row.name for row in repeats}
+        for row in repeats:
+            # A forked worker has its parent's numpy, and imports only numpy.random.
+            unit = package_of(row.name) if package_of(row.name) in names else row.name
+            by_unit[unit].append(_Repeat(process, row))
         for index, row in enumerate(process.imports):
-            package = package_of(row.name)
-            if row.parent_index in covered:
-                covered.add(index)
-            elif not (row.at_start_up or row.error) and importers[package][0] is not process:
-                covered.add(index)
-                costs[package][position] += row.total_ms
+            if not row.at_start_up:
+                first.setdefault(row.name, (process, index))
 
-    for package, by_process in costs.items():
-        # Every Python process needs some of the standard library, so its share must be real too.
-        total = sum(by_process.values())
-        if (
-            is_worth_showing(total, processes[0].wall_ms)
-            and max(by_process.values()) >= SHOWN_FROM_MS
-        ):
-            payers = [(processes[at], ms) for at, ms in by_process.items()]
-            yield _describe(package, importers[package][0], payers)
+    # Every Python process needs some of the standard library, so each one's share must be real too.
+    units = {unit: its for unit, its in by_unit.items() if _most_in_one(its) >= SHOWN_FROM_MS}
+    units = dict(sorted(units.items(), key=lambda item: -_summed(item[1])))
+    if units and is_worth_showing(_summed(next(iter(units.values()))), processes[0].wall_ms):
+        yield _describe(units, *first[next(iter(units))], processes[0].wall_ms)
 
 
-def _have_own_launcher(first: Process, payers: list[tuple[Process, float]]) -> bool:
-    """A library that starts its workers by `python -m`, as joblib does, has no fork server."""
-    return any("-m" in each.command[:3] and each.command != first.command for each, _ in payers)
+def _outermost_repeats(process: Process, first: dict[str, tuple[Process, int]]) -> list[Import]:
+    rows: list[Import] = []
+    covered: set[int | None] = set()
+    for index, row in enumerate(process.imports):
+        if row.parent_index in covered:
+            covered.add(index)
+        elif row.name in first and not (row.at_start_up or row.error):
+            covered.add(index)
+            rows += [] if _is_for_starting_it(row) else [row]
+    return rows
 
 
-def _describe(package: str, first: Process, payers: list[tuple[Process, float]]) -> Finding:
-    total, roles = sum(ms for _, ms in payers), {process.role_kind for process, _ in payers}
-    index = next(at for at, row in enumerate(first.imports) if package_of(row.name) == package)
-    row = first.imports[index]
+def _is_for_starting_it(row: Import) -> bool:
+    is_pythons_own = standard_module(row.origin or "") and standard_module(row.file or "")
+    return bool(is_pythons_own) or package_of(row.name) == "multiprocessing"
+
+
+def _summed(repeats: Sequence[_Repeat]) -> float:
+    return sum(repeat.row.total_ms for repeat in repeats)
+
+
+def _by_process(repeats: Sequence[_Repeat]) -> list[list[_Repeat]]:
+    groups: dict[int, list[_Repeat]] = defaultdict(list)
+    for repeat in repeats:
+        groups[id(repeat.process)].append(repeat)
+    return list(groups.values())
+
+
+def _most_in_one(repeats: Sequence[_Repeat]) -> float:
+    return max(map(_summed, _by_process(repeats)))
+
+
+def _elapsed_ms(repeats: Sequence[_Repeat], wall_ms: float) -> float:
+    """The time in which at least one process was at it."""
+    elapsed = reached = 0.0
+    for start, ms in sorted((it.row.start_ms or 0, it.row.total_ms) for it in repeats):
+        elapsed += max(0, start + ms - max(start, reached))
+        reached = max(reached, start + ms)
+    return min(elapsed, wall_ms)
+
+
+def _to_preload(repeats: Sequence[_Repeat]) -> list[str]:
+    """In the order of their import, as one may need another to be there."""
+    costs: dict[str, float] = {}
+    for _, row in sorted(repeats, key=lambda it: (it.row.start_ms or 0) - it.process.start_ms):
+        costs[row.name] = max(costs.get(row.name, 0), row.total_ms)
+    least = max(PRELOADED_FROM_MS, PRELOADED_FROM_SHARE * max(costs.values()))
+    costliest = sorted(costs, key=lambda name: -costs[name])[:MOST_PRELOADED]
+    return [it for it in costs if it in costliest and (costs[it] >= least or it == costliest[0])]
+
+
+def _advice(first: Process, repeats: Sequence[_Repeat]) -> str:
+    payers = [its[0].process for its in _by_process(repeats)]
+    roles, names = {process.role_kind for process in payers}, _to_preload(repeats)
+    preload = f"multiprocessing.set_forkserver_preload({json.dumps(names, ensure_ascii=False)})"
+    if all(process.start_up_ms == 0 for process in payers):
+        return (
+            f"Forked workers keep what was imported before the fork. Import {', '.join(names)} "
+            "before they start, or add that to the fork server's preload list."
+        )
     if RoleKind.DATA_LOADER in roles:
-        advice = (
+        return (
             "Pass persistent_workers=True, and start the workers by fork, or by forkserver with "
-            f'multiprocessing.set_forkserver_preload(["{package}"]).'
+            f"{preload}."
         )
-    elif RoleKind.WORKER in roles and not _have_own_launcher(first, payers):
-        advice = (
-            "Start the workers by forkserver, with "
-            f'multiprocessing.set_forkserver_preload(["{package}"]), or import it on use.'
-        )
-    else:
-        advice = (
-            "Each process pays it again. Keep them alive longer, or import it only where needed."
-        )
+    # A library that starts its workers by `python -m`, as joblib does, has no fork server.
+    have_own_launcher = any("-m" in it.command[:3] and it.command != first.command for it in payers)
+    if RoleKind.WORKER in roles and not have_own_launcher:
+        return f"Start the workers by forkserver, with {preload}, or import it on use."
+    return "Each process pays it again. Keep them alive longer, or import it only where needed."
+
+
+def _describe(
+    units: dict[str, list[_Repeat]], first: Process, index: int, wall_ms: float
+) -> Finding:
+    subject, *others = units
+    repeats = [repeat for its in units.values() for repeat in its]
+    payers, row = _by_process(repeats), first.imports[index]
+    what = f"{subject} and {len(others):,} more are" if others else f"{subject} is"
     return Finding(
         "repeated-import",
         "python",
-        round(total, 3),
-        f"{package} is imported again by {counted(len(payers), 'process', 'processes')}, "
-        f"{duration(total / len(payers))} each",
+        round(_elapsed_ms(repeats, wall_ms), 3),
+        f"{what} imported again by {counted(len(payers), 'process', 'processes')}, "
+        f"{duration(_summed(repeats) / len(payers))} each",
         module=row.parent or "__main__",
         file=row.file,
         line=row.line,
-        subject=package,
+        subject=subject,
+        subjects=list(units),
         count=len(payers),
-        advice=advice,
+        advice=_advice(first, repeats),
         fix_in="project",
         import_chain=chain_to(first.imports, index),
         evidence=[
-            "The time is summed over processes, which may have run side by side.",
-            *(f"{duration(ms)}: {process.role} (pid {process.pid})" for process, ms in payers[:16]),
+            f"Summed over the processes, it is {duration(_summed(repeats))}.",
+            *(
+                f"{duration(_summed(its))}: {its[0].process.role} (pid {its[0].process.pid})"
+                for its in payers[:MOST_LISTED]
+            ),
         ],
     )

@@ -119,11 +119,11 @@ def _slow_entries(case: Case, explained: set[Slice]) -> Iterator[Claim]:
         (each for each in running if each not in explained),
         lambda each: each.phase if isinstance(each.phase, FindSpan) else None,
     )
-    samples = case.process.samples
     by_culprit: dict[tuple[str, str], list[Slice]] = defaultdict(list)
     for search, slices in by_search.items():
         if total_ms(slices) < SLOW_SEARCH_MS:
             break
+        samples = case.process.samples_of(search.thread)
         first, last = (
             bisect(samples, at, key=lambda s: s.time) for at in (search.start, search.end)
         )

@@ -78,7 +78,7 @@ def _syncing(case: Case) -> list[Slice]:
 
 def _round_trips(case: Case, slices: Sequence[Slice]) -> int:
     """Most short waits fall between two polls, but the kernel counts each time the thread wakes."""
-    polls = case.process.polls
+    polls = case.process.polls_of(heaviest(slices, lambda each: each.thread) or 0)
     after = {bisect_left(polls, each.end, key=lambda poll: poll.time) for each in slices}
     counted_in = (index for index in after if 0 < index < len(polls) and polls[index].switches >= 0)
     return sum(polls[index].switches - polls[index - 1].switches for index in counted_in)

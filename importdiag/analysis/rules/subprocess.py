@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from importdiag.analysis.advice.fix_lines import asking_spot
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call
 from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
-from importdiag.analysis.children import cause_in, child_waited_for
+from importdiag.analysis.following.children import cause_in, child_waited_for
+from importdiag.analysis.following.roles import HELPER_KINDS, role_of, short_command
 from importdiag.analysis.ledger.timeline import Slice, total_ms
-from importdiag.analysis.other_threads import thread_evidence
-from importdiag.analysis.roles import HELPER_KINDS, short_command
+from importdiag.analysis.ledger.waits import is_in_event_loop
 from importdiag.model.recording import MILLISECOND, Call, ImportSpan, ProcessRecording
 from importdiag.model.report import Finding, Mechanism
 from importdiag.model.stack import Stack
@@ -91,7 +92,7 @@ def _label(case: Case, child: ProcessRecording) -> str:
     is_worker = child.worker or child.was_forked or "multiprocessing." in " ".join(child.command)
     if described:
         is_worker = is_worker or described.role_kind in HELPER_KINDS
-        return described.role if is_worker else " ".join(child.command)
+        return role_of(child).name if is_worker else " ".join(child.command)
     return " ".join(child.first_command or child.command)
 
 
@@ -111,8 +112,12 @@ def _describe(
     by_command = grouped(slices, commands.get)
     names = list(dict.fromkeys([*by_command, *(call.subject for call in spawns)]))
     site = site_of(slices)
-    if spawns and not site.stack.python:
-        site = site_of_call(case, next((c for c in spawns if c.subject == names[0]), spawns[0]))
+    spawn = next((call for call in spawns if call.subject == names[0]), next(iter(spawns), None))
+    # An idle event loop's stack shows who runs the loop, and not who awaits the child.
+    is_awaited = spawn is not None and is_in_event_loop(site.stack) and bool(spawn.stack.python)
+    if spawn and (is_awaited or not site.stack.python):
+        site = site_of_call(case, spawn)
+        site.stack = Stack(site.stack.python) if is_awaited else site.stack
     count = len(spawns) or len(names)
     others = f" and {counted(count - 1, 'other child', 'other children')}" if count > 1 else ""
     if site.spread_over:
@@ -137,11 +142,13 @@ def _describe(
         count=count,
         title=wording(site.actor, names[0], has_waited=bool(slices)).title + others,
         advice=_advice(site, cause),
-        evidence=[*evidence, *thread_evidence(case, slices)],
+        evidence=evidence,
     )
     result.finding.subjects = [shortened(name, WIDTH_AS_SUBJECT) for name in names[:50]]
     result.finding.child_kind = cause.kind if cause else None
-    return result
+    return (
+        result._replace(fix=asking_spot(case, result.leg)) if is_awaited and result.leg else result
+    )
 
 
 def wording(actor: str, command: str, has_waited: bool = True) -> Wording:

@@ -15,14 +15,14 @@ from importdiag.analysis.advice.fix_lines import (
     leg_of,
     party_of,
 )
-from importdiag.analysis.advice.thread_waits import thread_wording
+from importdiag.analysis.advice.thread_waits import named, thread_wording, threads_at_work
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call, spread_of
 from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
+from importdiag.analysis.following.activity import is_waiting_for_a_task
 from importdiag.analysis.ledger.timeline import Slice
 from importdiag.analysis.ledger.waits import is_in_event_loop
 from importdiag.analysis.ledger.walks import system_call_of
 from importdiag.analysis.lines.routes import Leg, Spot
-from importdiag.analysis.other_threads import busiest_thread, thread_evidence
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.imports import package_of
 from importdiag.model.recording import Call, ImportSpan
@@ -97,8 +97,9 @@ def find(case: Case) -> Iterator[Claim]:
 
     # A sleep that was too short to be caught from outside.
     sleeps = (site_of_call(case, call) for call in case.process.calls if call.kind == "sleep")
+    own_timeline = case.threads.timeline(case.process.main_thread)
     for site in {site.owner: site for site in sleeps}.values():
-        if not any(each.owner is site.owner and each.blocked for each in case.timeline):
+        if not any(each.owner is site.owner and each.blocked for each in own_timeline):
             title, advice = sleep_wording(site.actor)
             yield claim(case, "wait", [], site, title=title, advice=advice)
 
@@ -112,7 +113,9 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
         call=heaviest(slices, system_call_of),
         turns=len({each.blocked for each in slices if each.blocked}),
     )
-    verdict = VERDICTS.get(kind, _for_data)(wait)
+    blocked = heaviest(slices, lambda each: each.blocked)
+    has_no_task = bool(case.process.worker and blocked and is_waiting_for_a_task(blocked))
+    verdict = (_for_a_task if has_no_task else VERDICTS.get(kind, _for_data))(wait)
     subject = verdict.subject or wait.subject
     result = claim(
         case,
@@ -120,7 +123,7 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
         slices,
         wait.site,
         subject=subject or wait.call,
-        mechanism=None if subject else MECHANISM_BY_CALL.get(wait.call),
+        mechanism=None if subject or kind == "sleep" else MECHANISM_BY_CALL.get(wait.call),
         count=wait.turns or None,
         title=verdict.title,
         advice=verdict.advice,
@@ -132,7 +135,7 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
         result.leg and result.leg.own
     )
     return result._replace(
-        has_no_line=is_someone_elses_loop,
+        has_no_line=is_someone_elses_loop or has_no_task,
         fix=verdict.fix,
         knows_of_exit=kind == "lock" and not wait.subject,
     )
@@ -166,12 +169,16 @@ def _for_time(wait: _Wait) -> _Verdict:
             )
     fix = fix_of(wait.case, wait.slices, innermost_spot)
     is_repeated = wait.turns > 1 and not wait.site.spread_over
+    at_work = threads_at_work(wait.case, wait.slices) if is_repeated else []
     # A dependency may sleep in a call that the module makes.
     sleeper = party_of(wait.case, fix.spot) if fix and not wait.site.spread_over else None
     is_another = sleeper and sleeper != package_of(wait.site.module) and not wait.site.caller
     return _Verdict(
         *sleep_wording(sleeper if sleeper and is_another else wait.actor, is_repeated),
-        evidence=[f"Between the sleeps it connects to {call.subject}." for call in connections[:1]],
+        evidence=[
+            *(f"Between the sleeps it connects to {call.subject}." for call in connections[:1]),
+            *([f"At work meanwhile: {named(wait.case, at_work)}."] if at_work else []),
+        ],
         fix=fix.spot if fix else None,
     )
 
@@ -197,12 +204,12 @@ def _for_file_lock(wait: _Wait) -> _Verdict:
 def _for_lock(wait: _Wait) -> _Verdict:
     if wait.subject:
         return _for_path(wait)
-    evidence = thread_evidence(wait.case, wait.slices)
     # Where Python itself waits, the line to look at is the thread's.
-    frames = () if fix_of(wait.case, wait.slices) else busiest_thread(wait.slices)
+    at_work = [] if fix_of(wait.case, wait.slices) else threads_at_work(wait.case, wait.slices)
+    frames = at_work[0].usual.stack.python if len(at_work) == 1 else ()
     leg = wait.case.routes.of_frames(None, frames)
     fix = asking_spot(wait.case, leg) if leg else None
-    return _Verdict(*thread_wording(wait.case, wait.slices, wait.site), evidence=evidence, fix=fix)
+    return _Verdict(*thread_wording(wait.case, wait.slices, wait.site), fix=fix)
 
 
 def _for_device(wait: _Wait) -> _Verdict:
@@ -216,9 +223,18 @@ def _for_device(wait: _Wait) -> _Verdict:
 
 def _for_client(wait: _Wait) -> _Verdict:
     advice = "Start-up was over by then. End the measurement there with --until-port."
-    if wait.site.owner:
+    if at_work := threads_at_work(wait.case, wait.slices):
+        advice = (
+            f"Other threads were at work meanwhile: {named(wait.case, at_work)}. To follow one, "
+            "have it print something when it is done, and give that to --until."
+        )
+    elif wait.site.owner:
         advice = "Run the server or its event loop after the import, not in it."
     return _Verdict(f"{wait.actor} is idle, listening on {wait.subject}", advice)
+
+
+def _for_a_task(wait: _Wait) -> _Verdict:
+    return _Verdict("the worker is idle, waiting for a task", "The time goes in another process.")
 
 
 def _for_signal(wait: _Wait) -> _Verdict:
@@ -269,7 +285,7 @@ VERDICTS: dict[str, Callable[[_Wait], _Verdict]] = {
 
 def _repeated_connections(case: Case, site: Site, slices: Sequence[Slice]) -> list[Call]:
     """Those to peers that were tried more than once, between the sleeps or by their line."""
-    thread = case.process.main_thread
+    thread = heaviest(slices, lambda each: each.thread)
     calls = [c for c in case.process.calls if c.kind == "connect" and c.thread == thread]
     tries = Counter(call.subject for call in calls)
     # The first attempt comes before the first sleep.

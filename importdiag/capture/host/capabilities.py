@@ -29,7 +29,7 @@ def reader_library() -> ctypes.CDLL:
     pointer, integer, size = ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t
     library.importdiag_reader_size.restype = library.importdiag_read_thread.restype = size
     library.importdiag_read_thread.argtypes = [
-        pointer, integer, integer, size, size, size, ctypes.c_bool, pointer, size
+        pointer, integer, integer, size, size, size, size, ctypes.c_bool, pointer, size
     ]  # fmt: skip
     return library
 

@@ -119,8 +119,8 @@ def _libraries_in(stack: Stack) -> set[str]:
 
 
 def _calls_seen(process: ProcessRecording) -> Iterator[tuple[str, Stack]]:
-    yield from ((it.system_call, it.stack) for it in process.samples if it.system_call)
-    waits = (poll.blocked for poll in process.polls if poll.blocked)
+    yield from ((it.system_call, it.stack) for it in process.all_samples() if it.system_call)
+    waits = (poll.blocked for poll in process.all_polls() if poll.blocked)
     yield from ((wait.call, wait.stack) for wait in waits if wait.call)
 
 

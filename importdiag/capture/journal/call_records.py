@@ -7,6 +7,9 @@ import os
 from importdiag.capture.journal.stacks import StackDecoder
 from importdiag.model.recording import Call, CallKind, Listing, ProcessRecording, Span
 
+# Other threads may have made this many calls between two tries of one.
+RECENT_CALLS = 100
+
 
 class CallRecords:
     def __init__(self, process: ProcessRecording, decoder: StackDecoder) -> None:
@@ -15,6 +18,8 @@ class CallRecords:
         self._listings: dict[int, Listing] = {}
         self._lookups: dict[int, Span] = {}
         self._connections: dict[int, Call] = {}
+        self._spawns: dict[int, Call] = {}
+        self._failed_spawns: dict[int, Call] = {}
 
     def _add(
         self, kind: CallKind, time: int, thread: int, subject: str, python: str, native: str
@@ -24,7 +29,15 @@ class CallRecords:
         return call
 
     def on_spawn(self, time: int, thread: int, command: str, python: str, native: str) -> None:
-        self._add("spawn", time, thread, command, python, native)
+        """libuv tries each folder of PATH in turn, and those tries are one child."""
+        failed, calls = self._failed_spawns.pop(thread, None), self.process.calls
+        if failed and failed.subject == command and failed in calls[-RECENT_CALLS:]:
+            del calls[calls.index(failed, -RECENT_CALLS)]
+        self._spawns[thread] = self._add("spawn", time, thread, command, python, native)
+
+    def on_not_spawned(self, time: int, thread: int) -> None:
+        if call := self._spawns.pop(thread, None):
+            self._failed_spawns[thread] = call
 
     def on_shell(self, time: int, thread: int, line: str, python: str, native: str) -> None:
         self._add("spawn", time, thread, line, python, native).is_shell_line = True
@@ -43,6 +56,12 @@ class CallRecords:
 
     def on_sleep(self, time: int, thread: int, subject: str, python: str, native: str) -> None:
         self._add("sleep", time, thread, subject, python, native)
+
+    def on_listen(self, time: int, thread: int, address: str, python: str, native: str) -> None:
+        self._add("listen", time, thread, address, python, native)
+
+    def on_ready(self, time: int, thread: int, subject: str, python: str, native: str) -> None:
+        self._add("ready", time, thread, subject, python, native)
 
     def on_hook(self, time: int, thread: int, installer: str, python: str, native: str) -> None:
         self._add("hook", time, thread, installer, python, native)

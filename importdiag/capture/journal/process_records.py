@@ -14,9 +14,11 @@ from importdiag.capture.journal.importtime import OWN_OPTIONS, parse_row
 from importdiag.capture.journal.loader_records import LoaderRecords
 from importdiag.capture.journal.records import Record, parse_record
 from importdiag.capture.journal.stacks import StackDecoder
+from importdiag.capture.journal.thread_records import ThreadRecords
 from importdiag.model.importtime import HEADER
 from importdiag.model.paths import is_python_program
 from importdiag.model.recording import (
+    LOCAL_RANK,
     CompileSpan,
     ProcessRecording,
     Sample,
@@ -48,6 +50,9 @@ class ProcessRecords:
         # When each `-X importtime` row was printed, if the native hooks saw it.
         self.row_times: list[int] = []
         self.latest_samples: dict[int, Sample] = {}
+        self.threads = ThreadRecords(self.process, self.decoder)
+        # When the library of a Python that was loaded late had been written to disk.
+        self.python_written: int | None = None
 
         self._imports = ImportRecords(self.process, self.decoder)
         self._observer_start: int | None = None
@@ -57,7 +62,7 @@ class ProcessRecords:
         parts = (LoaderRecords(self.process, self.decoder), CallRecords(self.process, self.decoder))
         self._handlers: dict[str, Callable[..., None]] = {
             name[3:].replace("_", "-"): getattr(part, name)
-            for part in (self, self._imports, *parts)
+            for part in (self, self._imports, self.threads, *parts)
             for name in dir(type(part))
             if name.startswith("on_")
         }
@@ -118,6 +123,9 @@ class ProcessRecords:
         self.map_address, self.decoder.program = map_address, program
         self.process.has_hooks = self.process.is_python = True
 
+    def on_late_python(self, time: int, thread: int, path: str, age: int) -> None:
+        self.process.late_python, self.python_written = path, time - age
+
     def on_sampler(self, time: int, thread: int, signal: int) -> None:
         self.sample_signal = signal
 
@@ -152,7 +160,7 @@ class ProcessRecords:
         command: list[str],
         folder: str,
         abilities: list[str],
-        rank: int | None,
+        rank_variables: dict[str, int],
         preloaded: str,
     ) -> None:
         process = self.process
@@ -164,8 +172,8 @@ class ProcessRecords:
             process.command = command
         if process.command[1:5] == OWN_OPTIONS:
             del process.command[1:5]
-        # Launchers set -1 for a process that is no rank.
-        process.rank = rank if rank is not None and rank >= 0 else None
+        process.rank_variables = rank_variables
+        process.rank = next((n for name, n in rank_variables.items() if name != LOCAL_RANK), None)
         process.preloaded = [
             path for path in re.split(r"[:\s]+", preloaded) if path and "libimportdiag_" not in path
         ]
@@ -232,5 +240,4 @@ class ProcessRecords:
         sample.in_callback, sample.hook = in_callback, self.decoder.address(hook)
         self.process.sampling_cost += cost
         self.latest_samples[thread] = sample
-        if thread == self.process.main_thread:
-            self.process.samples.append(sample)
+        self.process.samples_of(thread).append(sample)

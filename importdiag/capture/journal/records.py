@@ -29,6 +29,11 @@ def _number_if_any(field: str) -> int | None:
     return int(field) if field.removeprefix("-").isdecimal() else None
 
 
+def _named_numbers(field: str) -> dict[str, int]:
+    pairs = (item.partition(NEXT_PART) for item in items(field))
+    return {name: int(value) for name, _, value in pairs if value.isdecimal()}
+
+
 def _flag(field: str) -> bool:
     return bool(int(field))
 
@@ -39,7 +44,7 @@ _STACKS: Fields = {"python": str, "native": str}
 _BEGUN: Fields = {"start": int, "start_cpu": int}
 _PROCESS: Fields = {
     "parent_pid": int, "version": str, "executable": str, "command": items, "folder": str,
-    "abilities": items, "rank": _number_if_any, "preloaded": str,
+    "abilities": items, "rank_variables": _named_numbers, "preloaded": str,
 }  # fmt: skip
 
 RECORDS: dict[str, Fields] = {
@@ -58,6 +63,7 @@ RECORDS: dict[str, Fields] = {
     "init-end": {"name": str, "count": int},
     # The preloaded library tells of itself, and of what it samples and intercepts.
     "hooks": {"map_address": int, "program": str},
+    "late-python": {"path": str, "age": int},
     "sampler": {"signal": int},
     "sample": {
         **_STACKS, "system_call": int, "path": str, "in_callback": _flag, "hook": str, "cost": int,
@@ -66,11 +72,23 @@ RECORDS: dict[str, Fields] = {
     "listed": {"root": str, "folders": int, "entries": int},
     "importtime": {"line": str},
     "exit": {},
+    # It tells of each Python thread, and of who ends whose wait. The probe gives their names.
+    "thread": {"creator": int, "asked_address": int},
+    "thread-name": {"name": str},
+    "thread-finished": {"name": str},
+    "thread-end": {},
+    "waited": {**_BEGUN, "waker": int},
+    "counts": {"schedstat": str, "sleeps": int, "bytes_read": int},
+    "nudged": {"start": int},
+    "green-sleep": {"length": int, "python": str},
     # Calls that are about to be made, from libc's hooks or from audit events.
     "spawn": {"command": str, **_STACKS},
+    "not-spawned": {},
     "shell": {"line": str, **_STACKS},
     "connect": {"peer": str, "inode": int, **_STACKS},
     "connected": {"inode": int},
+    "listen": {"address": str, **_STACKS},
+    "ready": {"subject": str, **_STACKS},
     "resolve": {"host": str, **_STACKS},
     "resolved": {},
     "sleep": {"subject": str, **_STACKS},

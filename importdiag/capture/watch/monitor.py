@@ -18,9 +18,11 @@ from importdiag.capture.journal.files import JournalFile, pids_with_journals
 from importdiag.capture.journal.process_records import ProcessRecords
 from importdiag.capture.journal.records import Record
 from importdiag.capture.launch.workspace import is_full
+from importdiag.capture.watch.blocked_calls import BlockedCalls
 from importdiag.capture.watch.family import Family, command_of, is_alive
 from importdiag.capture.watch.snapshot import snapshot_threads
 from importdiag.capture.watch.stack_reader import StackReader
+from importdiag.capture.watch.thread_watcher import Instruments
 from importdiag.capture.watch.watcher import Watcher, read_usage
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.paths import is_python_program
@@ -33,6 +35,8 @@ FIRST_POLL_INTERVAL = 2 * MILLISECOND
 POLL_INTERVAL_WHEN_BUSY = 10 * MILLISECOND
 YOUNG = 150 * MILLISECOND
 READ_INTERVAL = 40 * MILLISECOND
+# An exit that we had no CPU to notice for this long is put at the last sign of life.
+NOTICED_LATE = 2 * READ_INTERVAL
 FAMILY_INTERVAL = 100 * MILLISECOND
 # The interval is at least this fraction of a process's age, and of how long it has been computing.
 POLLS_PER_AGE, POLLS_PER_BUSY_TIME = 1000, 25
@@ -52,6 +56,7 @@ class Followed:
     # Becomes readable when the process exits, which times the exit exactly.
     exit_descriptor: int | None = None
     ended: int | None = None
+    seen_alive: int = 0
     next_poll: int = 0
     next_usage: int = 0
     announced: bool = False
@@ -59,7 +64,10 @@ class Followed:
 
 
 class Monitor:
-    def __init__(self, folder: Path, root: int, launched: int, listener: Listener | None) -> None:
+    def __init__(
+        self, folder: Path, root: int, launched: int, listener: Listener | None, has_until: bool
+    ) -> None:
+        self._has_until = has_until
         self.family = Family(root)
         self.followed: dict[int, Followed] = {}
         self.ran_out_of_room = False
@@ -70,15 +78,15 @@ class Monitor:
         self._live: list[Followed] = []
         self._next_read = self._next_family = 0
         self._until: int | None = None
+        self._main: Followed | None = None
         self._watch(self._follow(root))
 
     def step(self) -> None:
         """Does what is due, then sleeps until more is, or until a process exits."""
         now = time.perf_counter_ns()
         for each in self._live:
-            if each.watcher and now >= each.next_poll:
-                each.watcher.poll()
-                each.next_poll = now + self._poll_interval(each, now)
+            self._poll_if_due(each, now)
+            self._keep_up_with_main()
         self._discover()
         if now >= self._next_read:
             self._next_read = now + READ_INTERVAL
@@ -91,11 +99,21 @@ class Monitor:
         due = min(due, now + READ_INTERVAL)
         self._sleep(max(0, due - time.perf_counter_ns()))
 
+    def _poll_if_due(self, each: Followed, now: int) -> None:
+        if each.watcher and each.ended is None and now >= each.next_poll:
+            each.watcher.poll()
+            each.next_poll = now + self._poll_interval(each, now)
+
+    def _keep_up_with_main(self) -> None:
+        """Dozens of workers can leave us so little of a CPU that one step takes seconds."""
+        if self._main:
+            self._poll_if_due(self._main, time.perf_counter_ns())
+
     def _poll_interval(self, each: Followed, now: int) -> int:
         """It grows with a process's age, which bounds memory, and with their number. It also grows
         while the process computes, as our own work then competes with it and finds nothing."""
         age = now - (each.records.process.start or self._launched)
-        busy_for = min(age, now - each.watcher.last_blocked) if each.watcher else 0
+        busy_for = min(age, now - each.watcher.main.last_blocked) if each.watcher else 0
         shortest = FIRST_POLL_INTERVAL * (1 + (age > YOUNG) + len(self._live) // PROCESSES_PER_STEP)
         return max(
             shortest,
@@ -117,6 +135,9 @@ class Monitor:
         now = time.perf_counter_ns()
         for descriptor, _ in exits:
             self.note_exit(waited_for[descriptor], now)
+            self._keep_up_with_main()
+        for each in self._live:
+            each.seen_alive = now
 
     def note_exit(self, each: Followed, now: int) -> None:
         if each.ended is not None:
@@ -126,6 +147,9 @@ class Monitor:
             each.watcher.poll_at_exit(now)
         self._release(each)
         self._read_the_rest(each)
+        pid, last_sign = each.records.process.pid, max(each.seen_alive, each.records.last_time)
+        if pid != self.family.root and last_sign and now - last_sign > NOTICED_LATE:
+            each.ended = last_sign
         self.ran_out_of_room |= is_full(self._folder)
         # A job that starts children for hours would otherwise fill the folder.
         with suppress(OSError):
@@ -147,8 +171,11 @@ class Monitor:
     def _watch(self, each: Followed) -> None:
         if each.watcher or each.ended is not None or not capabilities().has_proc:
             return
-        each.watcher = Watcher(each.records, self._reader, self._pipes, lambda: self._read(each))
         pid = each.records.process.pid
+        instruments = Instruments(
+            each.records, self._reader, self._pipes, BlockedCalls(pid), lambda: self._read(each)
+        )
+        each.watcher = Watcher(instruments, self._has_until)
         try:
             each.exit_descriptor = os.pidfd_open(pid)
         except (AttributeError, OSError) as error:
@@ -157,6 +184,7 @@ class Monitor:
     def _discover(self) -> None:
         for pid in pids_with_journals(self._folder) - self.followed.keys():
             self._read(self._follow(pid))
+            self._keep_up_with_main()
 
     def _read(self, each: Followed) -> None:
         process = each.records.process
@@ -165,6 +193,7 @@ class Monitor:
                 self._react_to(record, each)
         if process.is_python:
             self._watch(each)
+            self._main = self._main or each
 
     def _read_the_rest(self, each: Followed) -> None:
         """Once its process has gone, a journal that ends inside a record was cut off."""
@@ -198,6 +227,7 @@ class Monitor:
                 each.next_usage = now + POLLS_PER_USAGE_READING * self._poll_interval(each, now)
                 read_usage(each.records, handle)
             self._report_stall(each, now)
+            self._keep_up_with_main()
 
     def _report_stall(self, each: Followed, now: int) -> None:
         if not (each.watcher and each.announced):
@@ -242,9 +272,11 @@ class Monitor:
                     process.parent_pid = member.ppid()
                     self.followed[member.pid].records.first_seen = now
 
-    def take_snapshots(self) -> None:
+    def take_snapshots(self, may_have_reacted: bool) -> None:
+        """A process that Ctrl-C has reached is left out, unless that did not move it."""
         for each in self._live:
-            if each.records.process.has_probe:
+            is_unmoved = each.watcher is not None and each.watcher.main.is_still_in_its_call()
+            if each.records.process.has_probe and (is_unmoved or not may_have_reacted):
                 each.records.process.threads_at_stop = snapshot_threads(
                     each.records,
                     each.watcher,

@@ -28,7 +28,7 @@ def snapshot_threads(
     threads: list[ThreadState] = []
     if watcher:
         ids = sorted(watcher.thread_ids(), key=lambda thread: thread != records.process.pid)
-        threads = [watcher.thread_state(thread, whole_stack=True) for thread in ids[:MAX_THREADS]]
+        threads = [watcher.thread_state(thread) for thread in ids[:MAX_THREADS]]
         _add_native_stacks_of_running(threads, records, catch_up)
     if records.dumps_stacks:
         _add_dumped_stacks(threads, records.process.pid, folder)

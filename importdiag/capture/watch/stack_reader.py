@@ -54,8 +54,9 @@ class StackReader:
         if records.map_address is None:
             return ThreadReading()
         pid, (state, output) = records.process.pid, self._buffers
+        asked = records.threads.asked_addresses.get(thread, 0)
         length = reader_library().importdiag_read_thread(
-            state, pid, thread, records.map_address, pc, sp, whole, output, len(output)
+            state, pid, thread, records.map_address, asked, pc, sp, whole, output, len(output)
         )
         match os.fsdecode(output[:length]).split(NEXT_FIELD):
             case [python, native, paths_asked, children_polled, descriptor, path]:

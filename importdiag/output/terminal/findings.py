@@ -10,7 +10,8 @@ from rich.text import Text
 
 from importdiag.model.kinds import kind_named
 from importdiag.model.report import Finding, Report
-from importdiag.model.units import duration, share
+from importdiag.model.units import duration, share, shortened
+from importdiag.output.focus import whole_of
 from importdiag.output.terminal.screen import (
     SIDE_STYLES,
     arrows,
@@ -19,7 +20,7 @@ from importdiag.output.terminal.screen import (
     line,
     wrapped,
 )
-from importdiag.output.text import NOTHING_STANDS_OUT, place, trail
+from importdiag.output.text import NOTHING_STANDS_OUT, in_thread, place, trail
 from importdiag.output.verdict import explained_findings
 
 INDENT = "   "
@@ -32,7 +33,7 @@ def findings_rows(report: Report, width: int, most: int | None) -> list[Text]:
         return [line((NOTHING_STANDS_OUT, "green")), Text()] if is_judged else []
     rows, explained = [], explained_findings(report.findings, most)
     for number, finding in enumerate(explained, 1):
-        rows += finding_lines(str(number), finding, report.wall_ms, width, most is None)
+        rows += finding_lines(str(number), finding, whole_of(finding, report), width, most is None)
     if rest := [it for it in report.findings if not any(it is other for other in explained)]:
         rows.append(line(INDENT, (_in_brief(rest, width - len(INDENT)), "dim")))
     return [*rows, Text()]
@@ -64,8 +65,12 @@ def finding_lines(
         ),
         *wrapped(" ".join(row.plain for row in rest), width, " " * len(lead), "bold"),
     ]
+    thread = shortened(in_thread(finding.thread), width // 2)
     if steps := trail(finding):
-        lines.append(line(INDENT, (_way(finding, steps, width - len(INDENT)), "cyan")))
+        lead = line(INDENT, (f"{thread}: " if thread else "", "magenta"))
+        lines.append(line(lead, (_way(finding, steps, width - len(lead)), "cyan")))
+    elif thread:
+        lines.append(line(INDENT, (thread, "magenta")))
     # What a child spent its time on is the real answer to why its parent waited.
     is_essential = finding.child_kind is not None or kind_named(finding.kind).shows_evidence
     for evidence in finding.evidence[: None if with_evidence else int(is_essential)]:

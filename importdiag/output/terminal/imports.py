@@ -52,7 +52,7 @@ def _remark(row: Import) -> str:
 
 
 def why_lines(report: Report, module: str, width: int) -> Iterator[Text]:
-    for process in report.processes:
+    for process in sorted(report.processes, key=lambda each: each is not report.focused):
         attempts = [index for index, row in enumerate(process.imports) if row.name == module]
         if attempts:
             succeeded = (index for index in attempts if not process.imports[index].error)

@@ -12,6 +12,7 @@ from rich.text import Text
 from importdiag.model.imports import self_ms_by_package
 from importdiag.model.report import Process, Report
 from importdiag.model.units import counted, duration, share, shortened
+from importdiag.output.focus import focused_view, on_the_launcher
 from importdiag.output.terminal.details import (
     job_lines,
     pointer_lines,
@@ -46,6 +47,8 @@ LAYOUTS: list[tuple[int | None, int | None, int | None]] = [
     (3, 2, 3), (3, 2, 0), (3, 1, 3), (2, 1, 0), (1, 1, 0),
 ]  # fmt: skip
 MOST_LINES_OF_ALL = 30
+# Of a launcher's command, where its line is too long.
+SHORTEST_NAME = 12
 # Shares of the run.
 SYSTEM_NAMED_FROM, UNATTRIBUTED_NAMED_FROM = 0.05, 0.03
 BLANK = Text()
@@ -56,13 +59,16 @@ def report_lines(
 ) -> list[Text]:
     """Explains as many findings as fit the screen, and at least one. Stacks of a hang, traced
     calls, experiments and the ranks of a job come on top of that."""
-    opening = [*_headline(report, width), BLANK]
+    whole, report = report, focused_view(report)
+    name = _name_of(report) if report is whole else report.main.role
+    launcher = [] if report is whole else [_launcher(whole, width)]
+    opening = [*launcher, *_headline(report, name, width), BLANK]
     first_run = list(_first_run(report, width))
     closing = [
         *process_lines(report, width, None if everything else 3),
         *(row for note in report.notes for row in wrapped(f"Note: {note}", width, style="yellow")),
         *_footer(report, width, everything),
-        *pointer_lines(report, width),
+        *pointer_lines(whole, width),
     ]
     room = SCREEN_HEIGHT - len(opening + first_run + closing)
     for most_lines, explained, rows in [(MOST_LINES_OF_ALL, None, None)] if everything else LAYOUTS:
@@ -100,7 +106,13 @@ def _unattributed(report: Report) -> list[Text]:
     return [line(text)] if ms > UNATTRIBUTED_NAMED_FROM * report.wall_ms else []
 
 
-def _headline(report: Report, width: int) -> Iterator[Text]:
+def _launcher(report: Report, width: int) -> Text:
+    words = on_the_launcher(report)
+    name = shortened(_name_of(report), max(SHORTEST_NAME, width - len(words) - 1))
+    return fitted(line((f"{name} {words}", "dim")), width)
+
+
+def _headline(report: Report, name: str, width: int) -> Iterator[Text]:
     sides = ms_by_side(report.ledger)
     figures = line("  ", (timing_of(report), "bold"))
     if report.status != "ok":
@@ -113,7 +125,7 @@ def _headline(report: Report, width: int) -> Iterator[Text]:
         ):
             label = f"{'Python' if side == 'python' else side} {share(ms, report.wall_ms)}"
             shares = line(shares, "  ", (label, SIDE_STYLES[side]))
-    name = shortened(_name_of(report), width - len(figures))
+    name = shortened(name, width - len(figures))
     first, second = line((name, "bold"), figures), line()
     if len(first + shares) <= width:
         first += shares
@@ -225,4 +237,5 @@ def _footer(report: Report, width: int, everything: bool) -> Sequence[Text]:
     if report.observer_ms is not None:
         facts.append(f"observing cost about {duration(report.observer_ms)}")
     more = "" if everything else " More: --all, --tree, --why MODULE"
+    more += ", --process ROLE" if more and report.processes[1:] else ""
     return wrapped(f"{', '.join(facts)}.{more}", width, style="dim")

@@ -1,4 +1,4 @@
-/* Calls that are recorded however short they are: name look-ups, connections, children, sleeps. */
+/* Calls that are recorded however short they are: name look-ups, connections, ports, children, sleeps. */
 #include <arpa/inet.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -6,6 +6,7 @@
 #include "../evidence.h"
 #include "interpose.h"
 #include "paths.h"
+#include "wakes.h"
 
 enum { ADDRESS_SIZE = 128, MAX_SLEEPS = 64 };
 
@@ -55,6 +56,16 @@ HOOK(int, connect, int socket, const void *address, socklen_t size) {
     return result;
 }
 
+/* Before the call, as --until-port ends the run the moment that the port is open. */
+HOOK(int, listen, int socket, int backlog) {
+    struct sockaddr_un address;
+    socklen_t size = sizeof address;
+    char buffer[ADDRESS_SIZE];
+    if (observing && !kernel_call(SYS_getsockname, socket, (long)&address, (long)&size, 0))
+        record_call("listen", describe_address(&address, size, TEXT_IN(buffer)));
+    return REAL(listen)(socket, backlog);
+}
+
 /* This is how a program learns that a non-blocking connect has succeeded. */
 HOOK(int, getsockopt, int socket, int level, int option, void *value, socklen_t *size) {
     int result = REAL(getsockopt)(socket, level, option, value, size);
@@ -102,7 +113,7 @@ static const char *unless_numeric(long name) {
         if (!host) return REAL(name)(ANY_ARGUMENTS, g, h);                                         \
         bool was_recorded = record_call("resolve", host);                                          \
         long result = REAL(name)(ANY_ARGUMENTS, g, h);                                             \
-        if (was_recorded) record_resolved();                                                       \
+        if (was_recorded) record_outcome("resolved");                                              \
         return result;                                                                             \
     }
 HOOK_RESOLVER(getaddrinfo, unless_numeric(a))
@@ -124,7 +135,9 @@ static const char *join_words(char *const *words, struct text text) {
     HOOK_VERSION("GLIBC_2.15", int, name, ANY_PARAMETERS) {                                        \
         char buffer[PATH_SIZE];                                                                    \
         if (observing) record_call("spawn", join_words((char *const *)e, TEXT_IN(buffer)));        \
-        return REAL(name)(ANY_ARGUMENTS);                                                          \
+        int error = REAL(name)(ANY_ARGUMENTS);                                                     \
+        if (observing && error) record_outcome("not-spawned");                                     \
+        return error;                                                                              \
     }
 HOOK_SPAWN(posix_spawn)
 HOOK_SPAWN(posix_spawnp)
@@ -140,17 +153,18 @@ HOOK(void *, popen, const char *command, const char *mode) {
 }
 
 /* Sleeps are timed from outside. The first few are recorded so that even a short one is known. */
-static void record_sleep(void) {
+static int sleep_in(int (*real)(ANY_PARAMETERS), ANY_PARAMETERS) {
     static int sleeps;
     paths_note_sleep();
     if (is_main_thread && sleeps < MAX_SLEEPS) sleeps += record_call("sleep", "");
+    struct moment start = wait_begins();
+    int result = real(ANY_ARGUMENTS);
+    wait_ended(start, 0);
+    return result;
 }
 
 #define HOOK_SLEEP(name)                                                                           \
-    HOOK_VERSION("GLIBC_2.17", int, name, ANY_PARAMETERS) {                                        \
-        record_sleep();                                                                            \
-        return REAL(name)(ANY_ARGUMENTS);                                                          \
-    }
+    HOOK_VERSION("GLIBC_2.17", int, name, ANY_PARAMETERS) { return sleep_in(REAL(name), ANY_ARGUMENTS); }
 HOOK_SLEEP(sleep)
 HOOK_SLEEP(usleep)
 HOOK_SLEEP(nanosleep)
@@ -158,6 +172,5 @@ HOOK_SLEEP(clock_nanosleep)
 
 /* Up to 3.10, time.sleep is a select with no descriptors. */
 HOOK(int, select, ANY_PARAMETERS) {
-    if ((int)a == 0) record_sleep();
-    return REAL(select)(ANY_ARGUMENTS);
+    return (int)a == 0 ? sleep_in(REAL(select), ANY_ARGUMENTS) : REAL(select)(ANY_ARGUMENTS);
 }

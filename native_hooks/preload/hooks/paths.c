@@ -5,34 +5,32 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "../thread_table.h"
 #include "interpose.h"
 
-static bool last_was_missing;
-/* A lock that was refused is what the next sleep waits for, whatever else is asked before it. */
-static int questions_to_ignore;
 enum { QUESTIONS_IN_A_TURN = 16 };
 
 void paths_note_sleep(void) {
-    if (is_main_thread) questions_to_ignore = 0;
+    if (this_thread) this_thread->questions_to_ignore = 0;
 }
 
 const char *paths_last_missing(void) {
-    return is_main_thread && last_was_missing ? process_map.last_asked.path : "";
+    return this_thread && this_thread->last_was_missing ? this_thread->last_asked.path : "";
 }
 
 static void remember(long descriptor, long path_address, bool failed) {
     const char *path = (const char *)path_address;
-    if (!is_main_thread || !path || (failed && errno == EFAULT) || !*path) return;
-    last_was_missing = false;
+    if (!this_thread || !path || (failed && errno == EFAULT) || !*path) return;
+    this_thread->last_was_missing = false;
     /* A missing file may be what a walk then looks for, as after a mkdir of a folder that exists. */
-    if (questions_to_ignore && !failed && questions_to_ignore--) return;
-    questions_to_ignore = failed && errno == EEXIST ? QUESTIONS_IN_A_TURN : 0;
-    size_t length = strnlen(path, sizeof process_map.last_asked.path - 1);
-    memcpy(process_map.last_asked.path, path, length);
-    process_map.last_asked.path[length] = '\0';
-    process_map.last_asked.descriptor = (int)descriptor;
-    process_map.last_asked.paths_asked++;
-    last_was_missing = failed && errno == ENOENT;
+    if (this_thread->questions_to_ignore && !failed && this_thread->questions_to_ignore--) return;
+    this_thread->questions_to_ignore = failed && errno == EEXIST ? QUESTIONS_IN_A_TURN : 0;
+    size_t length = strnlen(path, sizeof this_thread->last_asked.path - 1);
+    memcpy(this_thread->last_asked.path, path, length);
+    this_thread->last_asked.path[length] = '\0';
+    this_thread->last_asked.descriptor = (int)descriptor;
+    this_thread->last_asked.paths_asked++;
+    this_thread->last_was_missing = failed && errno == ENOENT;
 }
 
 #define HOOK_PATH(name, descriptor, path)                                                          \
@@ -63,7 +61,7 @@ HOOK_PATH(__lxstat64, AT_FDCWD, b)
 /* A loop that writes a log is not waiting for it. */
 static void remember_open(long descriptor, long path_address, bool failed, bool writes) {
     if (failed || !writes) remember(descriptor, path_address, failed);
-    else if (is_main_thread) last_was_missing = false;
+    else if (this_thread) this_thread->last_was_missing = false;
 }
 
 #define HOOK_OPEN(name, descriptor, path, flags)                                                   \
@@ -90,22 +88,22 @@ HOOK_FOPEN(fopen64)
 
 /* A socket, or a lock on a file that is already open, is polled by its descriptor. */
 static void remember_refusal(int descriptor) {
-    char buffer[sizeof process_map.last_asked.path];
+    char buffer[sizeof this_thread->last_asked.path];
     struct text path = TEXT_IN(buffer);
     text_path_at(&path, descriptor, "");
-    questions_to_ignore = 0;
+    this_thread->questions_to_ignore = 0;
     remember(AT_FDCWD, (long)text_terminate(&path), false);
 }
 
 static void remember_refused_lock(int descriptor) {
     remember_refusal(descriptor);
-    questions_to_ignore = QUESTIONS_IN_A_TURN;
+    this_thread->questions_to_ignore = QUESTIONS_IN_A_TURN;
 }
 
 #define HOOK_LOCK(name, asks_for_lock)                                                             \
     HOOK(int, name, ANY_PARAMETERS) {                                                              \
         int result = REAL(name)(ANY_ARGUMENTS);                                                    \
-        if (result < 0 && (asks_for_lock) && is_main_thread) remember_refused_lock((int)a);        \
+        if (result < 0 && (asks_for_lock) && this_thread) remember_refused_lock((int)a);           \
         return result;                                                                             \
     }
 HOOK_LOCK(flock, true)
@@ -117,7 +115,7 @@ HOOK_LOCK(fcntl64, (int)b == F_SETLK || (int)b == F_OFD_SETLK)
 #define HOOK_RECEIVE(name)                                                                         \
     HOOK(long, name, ANY_PARAMETERS) {                                                             \
         long result = REAL(name)(ANY_ARGUMENTS);                                                   \
-        if (result < 0 && errno == EAGAIN && is_main_thread) remember_refusal((int)a);             \
+        if (result < 0 && errno == EAGAIN && this_thread) remember_refusal((int)a);                \
         return result;                                                                             \
     }
 HOOK_RECEIVE(recv)
@@ -128,7 +126,7 @@ HOOK_RECEIVE(recvmsg)
 #define HOOK_CHILD_POLL(name, found_none)                                                          \
     HOOK(int, name, ANY_PARAMETERS) {                                                              \
         int result = REAL(name)(ANY_ARGUMENTS);                                                    \
-        if (is_main_thread && !result && (found_none)) process_map.last_asked.children_polled++;   \
+        if (this_thread && !result && (found_none)) this_thread->last_asked.children_polled++;     \
         return result;                                                                             \
     }
 HOOK_CHILD_POLL(waitpid, true)

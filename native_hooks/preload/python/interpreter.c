@@ -9,11 +9,12 @@
 #include <unistd.h>
 
 #include "../hooks/listings.h"
-#include "../state.h"
+#include "../thread_table.h"
+#include "../threads.h"
 #include "probe_functions.h"
 
 bool diverting_importtime;
-static bool started;
+static bool started, was_loaded_late;
 static void (*fork_callback)(void);
 static object *handlers, **exception_base;
 
@@ -25,7 +26,7 @@ static const char boot_source[] =
     "    exec(compile(file.read(), '<frozen importlib._bootstrap>', 'exec'), boot)\n"
     "handlers = boot['start'](journal, began, globals())\n";
 
-static void start_probe(void) {
+static void start_probe(bool has_begun) {
     char buffer[128];
     struct text began = TEXT_IN(buffer);
     record_begin(&began, "observer", now());
@@ -36,6 +37,7 @@ static void start_probe(void) {
     python.PyDict_SetItemString(names, "__builtins__", python.PyEval_GetBuiltins());
     python.PyDict_SetItemString(names, "journal", python.PyUnicode_DecodeFSDefault(journal_folder()));
     python.PyDict_SetItemString(names, "began", python.PyUnicode_DecodeFSDefault(text_terminate(&began)));
+    python.PyDict_SetItemString(names, "has_begun", python.PyBool_FromLong(has_begun));
     probe_functions_add_to(names, fork_callback);
     if (python.PyRun_StringFlags(boot_source, FILE_INPUT, names, names, NULL))
         handlers = python.PyDict_GetItemString(names, "handlers");
@@ -48,6 +50,11 @@ static bool is_time_to_start(const char *event, object *arguments) {
            python.PyUnicode_CompareWithASCIIString(python.PyTuple_GetItem(arguments, 0), "site") == 0;
 }
 
+/* A frozen program has no `site` and announces no script, so its first import is its beginning. */
+static bool has_begun_unannounced(const char *event) {
+    return was_loaded_late && !strcmp(event, "import") && python.Py_IsInitialized();
+}
+
 static bool may_interest_probe(const char *event) {
     static const char *const prefixes[] = {"exec",    "cpython.run_", "sys.set",    "sys.mon",
                                            "sys.exc", "subprocess.",  "importdiag."};
@@ -58,10 +65,12 @@ static bool may_interest_probe(const char *event) {
 
 static int on_audit_event(const char *event, object *arguments, void *data) {
     (void)data;
+    if (!this_thread) threads_adopt_caller();
     /* Nearly all events are these: builtins.id, object.__getattr__, open and sys._getframe. */
     if (event[0] == 'b' || (event[0] == 'o' && event[1] != 's') || after_prefix(event, "sys._"))
         return 0;
-    if (!started && is_time_to_start(event, arguments)) start_probe();
+    if (!started && is_time_to_start(event, arguments)) start_probe(false);
+    if (!started && has_begun_unannounced(event)) start_probe(true);
     if (!strcmp(event, "os.listdir") || !strcmp(event, "os.scandir")) {
         object *globals = python.PyEval_GetGlobals();
         listings_expect_import_search(globals && python.PyDict_GetItemString(globals, "_make_relax_case"));
@@ -80,16 +89,17 @@ static int on_audit_event(const char *event, object *arguments, void *data) {
     return 0;
 }
 
-bool interpreter_attach(void (*on_fork)(void)) {
+bool interpreter_attach(void *library, void (*on_fork)(void)) {
     fork_callback = on_fork;
+    was_loaded_late = library != RTLD_DEFAULT;
     bool complete = true;
-#define LOOK_UP(type, name, ...) complete = complete && (python.name = dlsym(RTLD_DEFAULT, #name));
+#define LOOK_UP(type, name, ...) complete = complete && (python.name = dlsym(library, #name));
     PYTHON_FUNCTIONS(LOOK_UP)
 #define LOOK_UP_TYPE(name) LOOK_UP(, name)
     PYTHON_TYPES(LOOK_UP_TYPE)
-    exception_base = dlsym(RTLD_DEFAULT, "PyExc_Exception");
-    process_map.code_type = (uintptr_t)dlsym(RTLD_DEFAULT, "PyCode_Type");
-    process_map.evaluator = (uintptr_t)dlsym(RTLD_DEFAULT, "_PyEval_EvalFrameDefault");
+    exception_base = dlsym(library, "PyExc_Exception");
+    process_map.code_type = (uintptr_t)dlsym(library, "PyCode_Type");
+    process_map.evaluator = (uintptr_t)dlsym(library, "_PyEval_EvalFrameDefault");
     dlerror();
     if (!complete || !exception_base) return false;
 

@@ -17,6 +17,7 @@ struct method {
 
 #define PYTHON_FUNCTIONS(X)                                                                        \
     X(const char *, Py_GetVersion, void)                                                           \
+    X(int, Py_IsInitialized, void)                                                                 \
     X(int, PySys_AddAuditHook, audit_hook *, void *)                                               \
     X(void *, PyGILState_GetThisThreadState, void)                                                 \
     X(object *, PyRun_StringFlags, const char *, int, object *, object *, void *)                  \

@@ -1,0 +1,1 @@
+"""Which thread or child a wait was for, and what that one did meanwhile."""

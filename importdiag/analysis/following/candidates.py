@@ -1,0 +1,96 @@
+"""The threads that a wait may have been for, where nothing shows which it was."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from importdiag.analysis.following.threads import Threads, overlap
+from importdiag.analysis.ledger.timeline import MAJORITY, Slice
+from importdiag.analysis.ledger.waits import LOOP_CALLS
+from importdiag.analysis.module_names import standard_module
+from importdiag.model.blocking import describe_blocked
+from importdiag.model.recording import Blocked
+
+JOINING_FILES = ("threading.py", "_base.py")
+JOINING_FUNCTIONS = ("join", "_shutdown", "result", "as_completed")
+FRAMES_OF_A_JOIN = 4
+# A thread that was at work for less of a wait than this is no candidate.
+AT_WORK_FROM = 0.1
+
+
+class Candidate(NamedTuple):
+    thread: int
+    # A slice that shows what it mostly did.
+    usual: Slice
+    running: int
+
+
+def candidates(threads: Threads, waiter: int, start: int, end: int) -> list[Candidate]:
+    """The busiest first. Idle threads are left out, and so are those that only keep time."""
+    found = []
+    for thread in threads.others_alive(waiter, start, end):
+        slices = [it for it in threads.during(thread, start, end) if _is_work(threads, it)]
+        if sum(overlap(piece, start, end) for piece in slices) > AT_WORK_FROM * (end - start):
+            running = sum(overlap(it, start, end) for it in slices if it.state == "running")
+            found.append(Candidate(thread, _usual(slices, start, end), running))
+    return sorted(found, key=lambda candidate: -candidate.running)
+
+
+def _is_work(threads: Threads, piece: Slice) -> bool:
+    """A thread that only keeps time, as tqdm's monitor does, waits on an event with a limit."""
+    if piece.blocked and piece.blocked.kind == "lock":
+        return piece.cause != "wait" or threads.is_gil_wait(piece.blocked)
+    return piece.cause != "unattributed" and not threads.is_idle(piece)
+
+
+def _usual(slices: Sequence[Slice], start: int, end: int) -> Slice:
+    times: Counter[object] = Counter()
+    first: dict[object, Slice] = {}
+    for piece in [it for it in slices if it.stack.python or it.blocked] or slices:
+        is_waiting = piece.blocked is not None and piece.blocked.kind != "lock"
+        key = is_waiting, piece.stack.body
+        times[key] += overlap(piece, start, end)
+        if key not in first or (first[key].blocked and not piece.blocked):
+            first[key] = piece
+    return first[max(times, key=times.__getitem__)]
+
+
+def only_candidate(
+    threads: Threads, waiter: int, blocked: Blocked, start: int, end: int
+) -> int | None:
+    """For a wait that never ended. Only a join or a pool's task is surely for some thread."""
+    frames = blocked.stack.python[:FRAMES_OF_A_JOIN]
+    is_join = any(
+        it.function in JOINING_FUNCTIONS and it.file.endswith(JOINING_FILES) for it in frames
+    )
+    if not (is_join or blocked.call in LOOP_CALLS):
+        return None
+    alive = list(filter(threads.is_python, threads.others_alive(waiter, end - 1, end)))
+    if is_join and len(alive) == 1:
+        return alive[0]
+    at_work = [it for it in candidates(threads, waiter, start, end) if it.thread in alive]
+    if len(at_work) != 1:
+        return None
+    return at_work[0].thread if is_join or _is_a_loops_task(threads, at_work[0], start) else None
+
+
+def _is_a_loops_task(threads: Threads, candidate: Candidate, start: int) -> bool:
+    """An event loop names its pool's threads. One that has served many tasks is a server's."""
+    name = threads.process.thread_name(candidate.thread)
+    slices = threads.during(candidate.thread, start, threads.process.end)
+    idle = sum(piece.length for piece in slices if threads.is_idle(piece))
+    is_one_task = idle < MAJORITY * sum(piece.length for piece in slices)
+    return name.startswith(("asyncio_", "uvloop_")) and is_one_task
+
+
+def in_words(threads: Threads, candidate: Candidate) -> str:
+    piece = candidate.usual
+    is_waiting = piece.blocked and not threads.is_gil_wait(piece.blocked)
+    doing = describe_blocked(piece.blocked) if piece.blocked and is_waiting else "running"
+    frames = (it for it in piece.stack.python if not standard_module(it.file))
+    if frame := next((it for it in frames if not it.function.startswith("<")), None):
+        doing += f" in {frame.function} at {os.path.basename(frame.file)}:{frame.line}"
+    return f"{threads.process.thread_name(candidate.thread)}, {doing}"

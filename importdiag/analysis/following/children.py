@@ -1,0 +1,70 @@
+"""Tells which child a process was waiting for, and what held that child up."""
+
+from __future__ import annotations
+
+from itertools import takewhile
+
+from importdiag.analysis.case import Case
+from importdiag.analysis.following.activity import activity_at, time_at_work
+from importdiag.analysis.following.roles import HELPER_KINDS, role_of
+from importdiag.analysis.following.served import descendants
+from importdiag.analysis.ledger.timeline import Slice
+from importdiag.model.recording import ProcessRecording
+from importdiag.model.report import Finding, Mechanism, RoleKind
+
+
+def child_waited_for(case: Case, each: Slice) -> ProcessRecording | None:
+    """Of several, the one that is at work holds the parent up, and of those the one that works
+    longest. A helper outlives it, and counts only when there is no other."""
+    if each.child:
+        return case.recording.by_pid[each.child]
+    pids = each.blocked.children if each.blocked else ()
+    known = filter(None, map(case.recording.by_pid.get, pids))
+    children = [_started_for(case, process) for process in known]
+    servers = [child for child in children if role_of(child).kind == RoleKind.FORK_SERVER]
+    served = (case.recording.by_pid[pid] for server in servers for pid in server.python_children)
+    workers = [child for child in children if role_of(child).kind not in HELPER_KINDS]
+    workers += [child for child in served if child.start < each.end and each.start < child.end]
+    return max(
+        workers or servers or children,
+        key=lambda child: (activity_at(child, each.start), time_at_work(child), child.end),
+        default=None,
+    )
+
+
+def python_waited_for(case: Case, each: Slice) -> ProcessRecording | None:
+    child = child_waited_for(case, each)
+    return _python_of(case, child, each) if child else None
+
+
+def _python_of(
+    case: Case, child: ProcessRecording, during: Slice | None = None
+) -> ProcessRecording | None:
+    """The child itself, or the slowest Python that it is a wrapper for."""
+    if child.is_python:
+        return child
+    below = (it for it in descendants(case.recording, child) if it.is_python)
+    alive = (it for it in below if not during or (it.start < during.end and during.start < it.end))
+    return max(alive, key=lambda it: it.end - it.start, default=None)
+
+
+def cause_in(case: Case, child: ProcessRecording) -> Finding | None:
+    """The top finding of the child, or of the Python that it is a wrapper for."""
+    process = _python_of(case, child)
+    python = case.others.get(process.pid) if process else None
+    findings = python.findings if python else []
+    if child.worker or role_of(child).kind in HELPER_KINDS:
+        findings = [each for each in findings if not _is_idling(each)]
+    return next(iter(findings), None)
+
+
+def _is_idling(finding: Finding) -> bool:
+    return finding.module == "__main__" and (
+        finding.mechanism == Mechanism.IDLE or finding.kind == "subprocess"
+    )
+
+
+def _started_for(case: Case, process: ProcessRecording) -> ProcessRecording:
+    """A script's commands hold its pipe too, but it is the script that the program asked for."""
+    ancestors = [] if process.worker else case.recording.ancestors_of(process)
+    return [process, *takewhile(lambda parent: parent is not case.process, ancestors)][-1]

@@ -1,0 +1,123 @@
+"""Tells, for each wait of a thread's, which other thread it was for."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Sequence
+
+from importdiag.analysis.following.candidates import only_candidate
+from importdiag.analysis.following.stops import thread_that_stopped
+from importdiag.analysis.following.threads import Threads
+from importdiag.analysis.following.turns import Turn, loops_of
+from importdiag.analysis.ledger.timeline import Slice
+from importdiag.model.recording import MILLISECOND, Wake
+
+# A thread that ends this many turns of one loop may only be reporting, or keeping time.
+TURNS_OF_A_REPORTER = 3
+# How soon after its wake a thread that has finished is found idle.
+TIME_TO_SETTLE = 10 * MILLISECOND
+# The watcher misses short turns, so a loop's last one is taken to be at least this long.
+SHORTEST_TURN = 15 * MILLISECOND
+# A server's own timers cut the sleeps of a task that polls into pieces.
+LONGEST_POLL_IN_A_SERVER = 1000 * MILLISECOND
+# Looking for a thread that stopped means going through them all, so only long waits are tried.
+SHORTEST_SEARCHED, MOST_SEARCHED = 5 * MILLISECOND, 100
+
+
+class Links:
+    """`of` holds the awaited thread for each slice that has one."""
+
+    def __init__(self, threads: Threads, waiter: int) -> None:
+        self._threads, self._waiter = threads, waiter
+        process = threads.process
+        self._wakes = threads.wakes_of(waiter)
+        self._nudges = [wake for wake in threads.wakes_of(None) if wake.waker != waiter]
+        said_ready = (it for it in process.calls if it.kind == "ready" and it.thread == waiter)
+        self._ready_at = next((call.time for call in said_ready), None)
+        self.of: dict[Slice, int] = {}
+        for wake in self._wakes:
+            for piece in threads.during(waiter, wake.start, wake.end):
+                if piece.cause in ("wait", "unattributed") and piece.state != "running":
+                    self.of[piece] = wake.waker
+        loops = loops_of(threads, waiter)
+        lengths = sorted((loop[-1].end - loop[0].start for loop in loops), reverse=True)
+        self._searched_from = max([SHORTEST_SEARCHED, *lengths[MOST_SEARCHED:][:1]])
+        for loop in loops:
+            self._link_loop(loop)
+
+    def _link_loop(self, loop: list[Turn]) -> None:
+        """From the end, as the thread that ended a loop was awaited in its earlier turns too."""
+        was_ready = self._ready_at is not None and loop[0].start < self._ready_at
+        if was_ready:
+            loop = [turn for turn in loop if turn.last_seen < (self._ready_at or 0)] or loop
+        wakes = [self._wake_of(turn) for turn in loop]
+        turns_by_waker = Counter(wake.waker for wake in wakes if wake)
+        awaited, since = None, 0
+        for turn, wake in zip(reversed(loop), reversed(wakes), strict=True):
+            ender = None
+            if wake and (
+                turn is loop[-1]
+                or turns_by_waker[wake.waker] < TURNS_OF_A_REPORTER
+                or self._is_done_after(wake)
+            ):
+                ender = wake.waker
+            elif not wake:
+                ender = self._silent_ender(turn, loop, was_ready)
+            if ender is not None:
+                awaited, since = ender, self._at_work_since(ender, turn)
+            if awaited is not None and turn.end > since:
+                self.of.update(dict.fromkeys(turn.slices, awaited))
+
+    def _wake_of(self, turn: Turn) -> Wake | None:
+        if turn.is_cut_short:
+            return None
+        if turn.is_in_a_loop_of_events:
+            at = bisect_right(self._nudges, turn.ended_by, key=_start)
+            recent = self._nudges[max(0, at - 8) : at]
+            return next((it for it in recent if it.end >= turn.ended_after), None)
+        at = bisect_right(self._wakes, turn.last_seen, key=_start)
+        wake = self._wakes[at - 1] if at else None
+        middle = (turn.start + min(turn.end, turn.last_seen)) // 2
+        return wake if wake and wake.start <= middle <= wake.end else None
+
+    def _is_done_after(self, wake: Wake) -> bool:
+        slices = self._threads.during(wake.waker, wake.end, wake.end + TIME_TO_SETTLE)
+        has_ended = not slices or slices[-1].end < wake.end + TIME_TO_SETTLE
+        return has_ended or any(map(self._threads.is_idle, slices))
+
+    def _silent_ender(self, turn: Turn, loop: Sequence[Turn], was_ready: bool) -> int | None:
+        threads, blocked, is_last = self._threads, turn.blocked, turn is loop[-1]
+        if turn.is_cut_short:
+            return only_candidate(threads, self._waiter, blocked, loop[0].start, turn.end)
+        # The hooks see the waker of a lock of Python's, and a time limit is no waker.
+        is_unseen_lock = not threads.process.has_hooks or blocked.stack.is_native
+        is_untimed = not blocked.has_time_limit and blocked.time_limit is None
+        if is_untimed and (blocked.kind == "lock" or (is_unseen_lock and blocked.kind == "pipe")):
+            began, after, by, is_exact = turn.start, turn.ended_after, turn.ended_by, False
+        elif is_last and len(loop) > 1 and turn.slices[0].cause == "wait":
+            # A loop that polls learns of the end at any time in its last turn.
+            length = max(it.end - it.start for it in loop[-3:])
+            is_sure_to_be_last = length >= SHORTEST_TURN
+            length = max(length, SHORTEST_TURN)
+            if was_ready and turn.is_in_a_loop_of_events:
+                length = max(length, LONGEST_POLL_IN_A_SERVER)
+            began, by = loop[0].start, turn.end + (0 if is_sure_to_be_last else SHORTEST_TURN)
+            after = max(min(turn.end - length, loop[-2].end), loop[0].end - SHORTEST_TURN)
+            is_exact = threads.process.has_hooks and not turn.is_in_a_loop_of_events
+        else:
+            return None
+        if by - began < self._searched_from:
+            return None
+        return thread_that_stopped(threads, self._waiter, began, after, by, is_exact)
+
+    def _at_work_since(self, thread: int, turn: Turn) -> int:
+        """Since its start, or since the waiter last woke it to hand it a task."""
+        timeline, handed = self._threads.timeline(thread), self._threads.wakes_of(thread)
+        before = handed[: bisect_left(handed, turn.start, key=lambda wake: wake.end)]
+        tasks = (wake.end for wake in reversed(before) if wake.waker == self._waiter)
+        return next(tasks, timeline[0].start if timeline else turn.start)
+
+
+def _start(wake: Wake) -> int:
+    return wake.start

@@ -1,0 +1,176 @@
+"""The timeline of the work: the main thread's, with each wait for another thread replaced by what
+that thread did meanwhile."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, cached_property
+from itertools import dropwhile, groupby
+
+from importdiag.analysis.following.links import Links
+from importdiag.analysis.following.threads import Threads
+from importdiag.analysis.ledger.timeline import PHASES, Slice
+from importdiag.analysis.module_names import standard_module
+from importdiag.model.recording import MILLISECOND
+from importdiag.model.stack import THREAD_RUNNERS, Stack
+
+# The holder of the GIL is looked for among this many slices on either side of a wait for it.
+SLICES_NEAR_A_WAIT = 6
+# A holder's slice may lie this far from the wait, as the order within a few ms is not known.
+HOLDER_REACH = 30 * MILLISECOND
+AWAITED_FROM = 30 * MILLISECOND
+LONGEST_CHAIN = 16
+# The threads that are waiting for the one at hand.
+Chain = tuple[int, ...]
+
+
+def followed_timeline(threads: Threads, made_ready: int | None) -> list[Slice]:
+    """`made_ready` is the thread that ended a run with `--until`."""
+    process = threads.process
+    if not process.threads:
+        return threads.timeline(threads.main)
+    path = _Path(threads)
+    if made_ready is None or made_ready == threads.main:
+        return list(path.of(threads.main, process.start, process.end, ()))
+    return list(path.to_readiness(made_ready))
+
+
+def _cut(piece: Slice, start: int, end: int) -> Slice:
+    if start <= piece.start and piece.end <= end:
+        return piece
+    return replace(piece, start=max(piece.start, start), end=min(piece.end, end))
+
+
+class _Path:
+    def __init__(self, threads: Threads) -> None:
+        self._threads = threads
+        self._links = cache(lambda thread: Links(threads, thread).of)
+        self._joined = cache(_joined)
+
+    def of(self, thread: int, start: int, end: int, chain: Chain) -> Iterator[Slice]:
+        """It has gaps where the thread did not live, or waited for one of the chain."""
+        timeline, its = self._threads.timeline(thread), self._threads.process.threads.get(thread)
+        born, chain = timeline[0].start if timeline else start, (*chain, thread)
+        if start < born and its and its.creator and self._may_follow(its.creator, chain):
+            yield from self.of(its.creator, start, min(born, end), chain)
+        links = self._links(thread)
+        for awaited, group in groupby(self._threads.during(thread, start, end), links.get):
+            pieces = [_cut(piece, start, end) for piece in group]
+            if awaited is None:
+                yield from map(self._with_gil_holder, pieces)
+            elif self._may_follow(awaited, chain):
+                for waiter in _merged(pieces):
+                    work = self.of(awaited, waiter.start, waiter.end, chain)
+                    yield from self._in_place_of(waiter, work)
+
+    def _may_follow(self, thread: int, chain: Chain) -> bool:
+        return thread not in chain and len(chain) < LONGEST_CHAIN
+
+    def to_readiness(self, thread: int) -> Iterator[Slice]:
+        """The main thread's work stands in wherever that thread has none to show."""
+        main, process = self._threads.main, self._threads.process
+        now = process.start
+        for piece in self.of(thread, process.start, process.end, ()):
+            if self._threads.is_idle(piece) and piece.thread != main:
+                continue
+            yield from self.of(main, now, piece.start, ()) if now < piece.start else ()
+            yield piece
+            now = piece.end
+        yield from self.of(main, now, process.end, ()) if now < process.end else ()
+
+    def _in_place_of(self, waiter: Slice, work: Iterator[Slice]) -> Iterator[Slice]:
+        now = waiter.start
+        for piece in work:
+            if not (stand_in := self._beneath(waiter, piece)):
+                continue
+            if now < piece.start:
+                yield _cut(waiter, now, piece.start)
+            yield stand_in
+            now = piece.end
+        if now < waiter.end:
+            yield _cut(waiter, now, waiter.end)
+
+    def _beneath(self, waiter: Slice, piece: Slice) -> Slice | None:
+        """As if the line that waits had called the thread's function."""
+        is_python = self._threads.is_python(piece.thread)
+        piece = replace(piece, waiter=waiter, stage=waiter.stage, owner=piece.owner or waiter.owner)
+        piece.site_hook = waiter.site_hook
+        # A collection or a wait for a CPU takes the line of the work around it.
+        has_a_place = piece.stack.python or piece.blocked or piece.cause == "code"
+        if not is_python and piece.state == "running":
+            # It is not sampled. The library that waits for it is all that there is to name.
+            if not waiter.stack.is_native:
+                return None
+            piece.phase, piece.stack, piece.stack_owner = waiter.phase, waiter.stack, waiter.owner
+            is_loading = waiter.phase_kind in ("constructors", "extension-init", "extension-load")
+            piece.side, piece.cause = "native", "constructor" if is_loading else "code"
+        elif piece.stack_owner is None and has_a_place:
+            piece.stack = self._joined(piece.stack, waiter.stack)
+            piece.stack_owner = waiter.stack_owner
+        return piece
+
+    def _with_gil_holder(self, piece: Slice) -> Slice:
+        holder = self._holder_during(piece) if self._threads.is_gil_wait(piece.blocked) else None
+        if holder is None:
+            return piece
+        main = self._threads.main
+        if piece.thread == main or holder.thread in self._awaited:
+            work = replace(holder, start=piece.start, end=piece.end, stage=piece.stage)
+            work.waiter, work.gil_holder = piece, holder.thread
+            return work
+        # Nothing waits for the holder, which only makes this thread's own work take longer.
+        stack = Stack(piece.stack.python, piece.stack.native if piece.stack.is_native else ())
+        return replace(
+            piece,
+            state="running",
+            blocked=None,
+            stack=stack,
+            cause=PHASES[piece.phase.kind][1] if piece.phase else "code",
+            gil_holder=holder.thread,
+        )
+
+    @cached_property
+    def _awaited(self) -> set[int]:
+        """Starting a thread means waiting for it too, but only for a moment."""
+        waited: Counter[int] = Counter()
+        for piece, thread in self._links(self._threads.main).items():
+            waited[thread] += piece.length
+        return {thread for thread, time in waited.items() if time >= AWAITED_FROM}
+
+    @cached_property
+    def _running(self) -> list[Slice]:
+        timelines = map(self._threads.timeline, filter(self._threads.is_python, self._threads.ids))
+        slices = (piece for its in timelines for piece in its if piece.state == "running")
+        return sorted(slices, key=lambda piece: piece.start)
+
+    def _holder_during(self, wait: Slice) -> Slice | None:
+        """Native code has mostly let the GIL go, so a thread that runs Python is preferred."""
+        at = bisect_left(self._running, wait.start, key=lambda piece: piece.start)
+        near = self._running[max(0, at - SLICES_NEAR_A_WAIT) : at + SLICES_NEAR_A_WAIT]
+
+        def distance(piece: Slice) -> int:
+            return max(piece.start - wait.end, wait.start - piece.end, -piece.length)
+
+        others = (it for it in near if it.thread != wait.thread and distance(it) < HOLDER_REACH)
+        return min(others, key=lambda it: (it.side != "python", distance(it)), default=None)
+
+
+def _merged(pieces: list[Slice]) -> Iterator[Slice]:
+    """Each poll cuts a wait, which would cut the awaited work too."""
+    for _, group in groupby(pieces, lambda it: (it.blocked, it.owner, it.phase, it.stage)):
+        first, *rest = group
+        yield replace(first, end=rest[-1].end) if rest else first
+
+
+def _joined(work: Stack, wait: Stack) -> Stack:
+    """The standard library's ways of running a thread, and of waiting for one, are left out."""
+    inner = work.python
+    while inner[1:] and inner[-1].file.endswith(THREAD_RUNNERS):
+        if all(frame.file.endswith(THREAD_RUNNERS) for frame in inner):
+            break
+        inner = inner[:-1]
+    outer = dropwhile(lambda it: standard_module(it.file) and not it.is_body, wait.python)
+    return Stack((*inner, *outer), work.native)

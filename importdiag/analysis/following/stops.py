@@ -1,0 +1,63 @@
+"""Where nothing says who ended a wait: the thread whose work stopped just before it did."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from importdiag.analysis.following.threads import Threads, overlap
+from importdiag.analysis.ledger.timeline import MAJORITY, Slice
+from importdiag.model.recording import MILLISECOND
+
+# A thread that holds the GIL can finish while the waiter, awake already, queues for it.
+SWITCH_INTERVAL = 6 * MILLISECOND
+
+
+def thread_that_stopped(
+    threads: Threads, waiter: int, began: int, after: int, by: int, end_is_exact: bool
+) -> int | None:
+    """The wait `began` then, and what ended it happened `after` one time and `by` another."""
+    stops: dict[int, int] = {}
+    for thread in threads.others_alive(waiter, after, by):
+        work = [it for it in threads.during(thread, after, by) if it.state == "running"]
+        may_be_late = not end_is_exact or (work and work[-1].side == "python")
+        for limit in (by, by + SWITCH_INTERVAL) if may_be_late else (by,):
+            slices = threads.during(thread, began, limit)
+            stop = _stop_in(threads, thread, slices, began) if slices else None
+            if stop is None or not after <= stop <= limit:
+                continue
+            # One that the waiter told to stop was not awaited.
+            wakes = (it for it in threads.wakes_of(thread) if after <= it.end <= stop)
+            was_told = any(wake.waker == waiter for wake in wakes)
+            if _was_at_work(threads, slices, began, stop) and not was_told:
+                stops.setdefault(thread, stop)
+    return max(stops, key=stops.__getitem__, default=None)
+
+
+def _stop_in(threads: Threads, thread: int, slices: Sequence[Slice], began: int) -> int | None:
+    """When it ended, settled into a wait, or left the line that it had been on."""
+    its, last = threads.process.threads.get(thread), slices[-1]
+    if its and (end := its.finished or its.end) and end <= last.end:
+        # A native thread is found to have gone only by the next poll.
+        return end if its.is_python or not its.polls else its.polls[-1].time
+    if last.blocked and not threads.is_gil_wait(last.blocked):
+        rest = list(takewhile(lambda piece: piece.blocked is last.blocked, reversed(slices)))
+        earlier = (piece.blocked for piece in slices[: -len(rest)] if piece.blocked)
+        place = last.blocked.stack.python
+        is_routine = any(
+            it.stack.python == place and it.kind == last.blocked.kind for it in earlier
+        )
+        return rest[-1].start if threads.is_idle(last) or not is_routine else None
+    seen = [piece for piece in slices if piece.stack.body and piece.stack_owner is None]
+    left = [piece for piece in seen if piece.stack.body != seen[-1].stack.body]
+    on_it = [piece for piece in seen if left and piece.stack.body == left[-1].stack.body]
+    has_just_come = left and all(
+        piece.stack.body != seen[-1].stack.body for piece in seen if piece.start < left[-1].start
+    )
+    stayed = on_it[-1].end - on_it[0].start if on_it else 0
+    return left[-1].end if has_just_come and stayed > MAJORITY * (last.end - began) else None
+
+
+def _was_at_work(threads: Threads, slices: Sequence[Slice], began: int, stop: int) -> bool:
+    busy = sum(overlap(piece, began, stop) for piece in slices if not threads.is_idle(piece))
+    return busy > MAJORITY * (stop - began)

@@ -1,0 +1,81 @@
+"""A thread's waits, as single blocking calls and as the loops that they are turns of."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from importdiag.analysis.following.threads import Threads
+from importdiag.analysis.ledger.timeline import Slice
+from importdiag.analysis.ledger.waits import LOOP_CALLS
+from importdiag.model.recording import MILLISECOND, Blocked
+
+# No other thread has a say in these.
+NOT_FOR_A_THREAD = ("file", "page-fault", "file-lock", "device", "input", "stopped")
+# A poll's time is taken after its look, and on a busy machine up to this much after.
+POLL_LAG = 50 * MILLISECOND
+# Turns with more than this between them, and more than a turn's length, are not of one loop.
+PAUSE_IN_A_LOOP = 50 * MILLISECOND
+
+
+@dataclass(eq=False)
+class Turn:
+    blocked: Blocked
+    slices: list[Slice]
+    start: int
+    # The best estimate. It is exact for a sleep or a lock, where the hooks saw it.
+    end: int
+    # The last poll that found it, and the times between which it surely ended.
+    last_seen: int
+    ended_after: int
+    ended_by: int
+    # It was still going on when the thread's timeline ends.
+    is_cut_short: bool
+
+    @property
+    def is_in_a_loop_of_events(self) -> bool:
+        return self.blocked.call in LOOP_CALLS or self.blocked.kind == "pipe"
+
+
+def loops_of(threads: Threads, thread: int) -> list[list[Turn]]:
+    """A wait that is made only once is a loop of one turn."""
+    loops: list[list[Turn]] = []
+    latest: dict[object, list[Turn]] = {}
+    for turn in _turns(threads, thread):
+        place = turn.blocked.stack.python, turn.blocked.stack.foreign
+        loop = latest.get(place)
+        if not loop or turn.start - loop[-1].end > max(PAUSE_IN_A_LOOP, turn.end - turn.start):
+            loop = latest[place] = []
+            loops.append(loop)
+        loop.append(turn)
+    return loops
+
+
+def _turns(threads: Threads, thread: int) -> Iterator[Turn]:
+    timeline, polls = threads.timeline(thread), threads.polls(thread)
+    by_call: dict[Blocked, list[Slice]] = defaultdict(list)
+    for piece in timeline:
+        if piece.blocked and _may_be_for_a_thread(piece) and not threads.is_gil_wait(piece.blocked):
+            by_call[piece.blocked].append(piece)
+    if not by_call:
+        return
+    stop = timeline[-1].end
+    last_poll = {poll.blocked: at for at, poll in enumerate(polls) if poll.time <= stop}
+    for blocked, slices in by_call.items():
+        if (at := last_poll.get(blocked)) is None:
+            continue
+        seen = polls[at].time
+        # Later slices are gaps that no poll caught, and that were only put down to this call.
+        end = max((piece.end for piece in slices if piece.start <= seen), default=seen)
+        after = max(polls[at - 1].time if at else 0, seen - POLL_LAG)
+        by = min(polls[at + 1].time, stop) if at + 1 < len(polls) else stop
+        yield Turn(blocked, slices, slices[0].start, end, seen, after, by, end >= stop)
+
+
+def _may_be_for_a_thread(piece: Slice) -> bool:
+    """An event loop waits for its sockets and for other threads in the same call."""
+    blocked = piece.blocked
+    if blocked is None or blocked.kind in NOT_FOR_A_THREAD or piece.phase_kind == "resolve":
+        return False
+    return piece.cause == "wait" or (blocked.call in LOOP_CALLS and piece.cause != "observer")

@@ -1,0 +1,138 @@
+"""Watches one thread from outside: is it running, queued or blocked?"""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from importdiag.capture.host.mounts import NamedPipes
+from importdiag.capture.host.small_files import read_proc
+from importdiag.capture.journal.process_records import ProcessRecords
+from importdiag.capture.watch.blocked_calls import BlockedCalls, KernelCall
+from importdiag.capture.watch.stack_reader import StackReader
+from importdiag.model.recording import Blocked, Poll, ThreadState
+
+SLEEPS = re.compile(rb"\nvoluntary_ctxt_switches:\s*(\d+)\n")
+BYTES_READ = re.compile(rb"\nread_bytes:\s*(\d+)\n")
+
+
+@dataclass
+class Instruments:
+    """What the watchers of one process's threads share."""
+
+    records: ProcessRecords
+    reader: StackReader
+    pipes: NamedPipes
+    calls: BlockedCalls
+    # Reads the journal, which says where the stacks and libraries are.
+    catch_up: Callable[[], None]
+
+
+def _count(pattern: re.Pattern[bytes], path: str) -> int:
+    found = pattern.search(read_proc(path))
+    return int(found[1]) if found else -1
+
+
+class ThreadWatcher:
+    def __init__(self, instruments: Instruments, thread: int, polls: list[Poll]) -> None:
+        self.thread, self.polls = thread, polls
+        self.blocked: Blocked | None = None
+        # When it was last found running or in a new call, and when last blocked.
+        self.last_moved = self.last_blocked = 0
+        self.sees_calls = False
+        self._instruments, self._process = instruments, instruments.records.process
+        self._task = f"/proc/{self._process.pid}/task/{thread}"
+        self._episode: tuple[bytes, int] | None = None
+        self._latest_by_pc: dict[int, Blocked] = {}
+
+    def poll(self) -> bool:
+        """False if the thread has gone."""
+        text = read_proc(f"{self._task}/syscall")
+        now = time.perf_counter_ns()
+        counters = self.counters(now)
+        self.sees_calls |= bool(text)
+        if not text:  # The kernel lacks that file, or ptrace is restricted.
+            if not (state := self._state_letter()):
+                return False
+            text = state if state in (b"S", b"D") else b"running"
+
+        if text.startswith(b"running"):
+            self.blocked, self._episode, self.last_moved = None, None, now
+        elif (text, counters.switches) != self._episode:
+            self._episode, self.last_moved = (text, counters.switches), now
+            self.blocked = self._explain(text)
+        self.last_blocked = now if self.blocked else self.last_blocked
+        self.polls.append(counters._replace(blocked=self.blocked))
+        return True
+
+    def is_still_in_its_call(self) -> bool:
+        now = (read_proc(f"{self._task}/syscall"), self.counters(0).switches)
+        return self.blocked is not None and now == self._episode
+
+    def counters(self, now: int) -> Poll:
+        match read_proc(f"{self._task}/schedstat").split():
+            case [cpu, queued, switches] if int(switches):
+                waits = self._sleeps_and_bytes_read(int(switches))
+                return Poll(now, int(cpu), int(queued), int(switches), None, *waits)
+        return Poll(now, -1, -1, -1, None)
+
+    def _sleeps_and_bytes_read(self, switches: int) -> tuple[int, int]:
+        """They cost more to read, and explain nothing unless a wait has ended since."""
+        if self.polls and self.polls[-1].switches == switches:
+            return self.polls[-1].sleeps, self.polls[-1].bytes_read
+        bytes_read = _count(BYTES_READ, f"{self._task}/io")
+        # The total is read less often, and the rules must not see a disk wait with no disk read.
+        self._process.bytes_read = max(self._process.bytes_read, bytes_read)
+        return _count(SLEEPS, f"{self._task}/status"), bytes_read
+
+    def _state_letter(self) -> bytes:
+        return read_proc(f"{self._task}/stat").rpartition(b")")[2][1:2]
+
+    def _explain(self, text: bytes) -> Blocked | None:
+        call, records = KernelCall.parse(text), self._instruments.records
+        if call is None:
+            return Blocked("file" if text == b"D" else "other")
+        if not call.pc or call.name in ("exit", "exit_group"):
+            return None
+        if records.map_address is None:
+            self._instruments.catch_up()
+        blocked = self._explain_call(call)
+        reading = self._instruments.reader.read(records, self.thread, call.pc, call.sp)
+        if read_proc(f"{self._task}/syscall") != text:
+            # It moved on while it was being read, so the stack may be that of other work.
+            blocked.stack = self._latest_by_pc.get(call.pc, blocked).stack
+            return blocked
+        blocked.stack, blocked.last_path, blocked.paths_asked, blocked.children_polled = reading
+        # The second letter is for a tracer.
+        if blocked.kind in ("page-fault", "other") and (it := self._state_letter()) in (b"T", b"t"):
+            blocked.kind, blocked.call = "stopped" if it == b"T" else "other", None
+        self._latest_by_pc[call.pc] = blocked
+        return blocked
+
+    def _explain_call(self, call: KernelCall) -> Blocked:
+        blocked = self._instruments.calls.explain(call)
+        # A wait for a local disk cannot be interrupted, and one for a named pipe can.
+        if (
+            blocked.kind == "file"
+            and self._state_letter() == b"S"
+            and (blocked.subject or "") in self._instruments.pipes
+        ):
+            blocked.kind = "pipe"
+        return blocked
+
+    def kernel_name(self) -> str:
+        return os.fsdecode(read_proc(f"{self._task}/comm")).strip()
+
+    def state(self) -> ThreadState:
+        """With the whole of its Python stack."""
+        call = KernelCall.parse(read_proc(f"{self._task}/syscall"))
+        pc, sp = (call.pc, call.sp) if call else (0, 0)
+        records = self._instruments.records
+        stack = self._instruments.reader.read(records, self.thread, pc, sp, whole=True).stack
+        blocked = self._explain_call(call) if call else None
+        if blocked:
+            blocked.stack = stack
+        return ThreadState(self.thread, self.kernel_name(), stack, blocked)

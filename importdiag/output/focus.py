@@ -1,0 +1,50 @@
+"""A report as it is shown when its focus is not the main process."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from importdiag.model.kinds import kind_named
+from importdiag.model.report import Finding, Report, RoleKind
+from importdiag.model.units import duration, share
+from importdiag.output.text import place
+
+
+def focused_view(report: Report) -> Report:
+    """The focus stands in the main process's place. What was measured only of that is left out."""
+    process = report.focused
+    if process is report.main:
+        return report
+    across = [each for each in report.findings if kind_named(each.kind).scope == "all-processes"]
+    # How workers are started can spare them their imports. A rank has to make its own.
+    is_worker = process.role_kind in (RoleKind.WORKER, RoleKind.DATA_LOADER)
+    return replace(
+        report,
+        wall_ms=process.wall_ms,
+        ledger=process.ledger,
+        findings=[*across, *process.findings] if is_worker else [*process.findings, *across],
+        processes=[process, *(each for each in report.processes if each is not process)],
+        runs=[],
+        first_run=None,
+        syscalls=None,
+        observer_ms=None,
+    )
+
+
+def whole_of(finding: Finding, report: Report) -> float:
+    """What a finding's share is of. One that is about all the processes outlasts any one."""
+    if kind_named(finding.kind).scope != "all-processes":
+        return report.wall_ms
+    launched = (each.wall_ms for each in report.processes if each.role_kind == RoleKind.MAIN)
+    return max(next(launched, report.wall_ms), finding.ms)
+
+
+def on_the_launcher(report: Report) -> str:
+    """What follows the command's name."""
+    words = f"took {duration(report.wall_ms)}"
+    if awaited := report.main.awaited:
+        waited = min(report.wall_ms, sum(child.ms for child in awaited))
+        children = "children" if awaited[1:] else "a child"
+        words += f", {share(waited, report.wall_ms)} waiting for {children}"
+        words += f" at {place(awaited[0].file, awaited[0].line)}" if awaited[0].file else ""
+    return words

@@ -1,0 +1,49 @@
+"""Records the names of threads, and the sleeps of greenlets."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .imports import after_import
+    from .journal import write, write_with_stack
+    from .loaders import replace
+
+# A server may start a thread for each request, and a greenlet may sleep in a loop for ever.
+names_left, green_sleeps_left = iter(range(20_000)), iter(range(5000))
+
+
+def record_with_name(thread_class: "Any", method_name: str, kind: str) -> None:
+    def recording(original: "Any") -> "Any":
+        def method(self: "Any") -> "Any":
+            name = getattr(self, "_name", None)
+            if isinstance(name, str) and next(names_left, None) is not None:
+                write(kind, name[:200])
+            return original(self)
+
+        return method
+
+    replace(thread_class, method_name, recording)
+
+
+def name_threads(threading: "Any") -> None:
+    """A thread calls these just before its function and just after, so neither is beneath it."""
+    record_with_name(getattr(threading, "Thread", None), "_set_native_id", "thread-name")
+    record_with_name(getattr(threading, "Thread", None), "_delete", "thread-finished")
+
+
+def announcing_sleep(original: "Any") -> "Any":
+    """A sleeping greenlet is on no stack, so nothing else tells of its line."""
+
+    def sleep(seconds: "Any" = 0, *others: "Any", **options: "Any") -> "Any":
+        is_real = type(seconds) in (int, float) and 0 < seconds < 1e9
+        if is_real and next(green_sleeps_left, None) is not None:
+            write_with_stack("green-sleep", int(seconds * 1e9))
+        return original(seconds, *others, **options)
+
+    return sleep
+
+
+def watch_threads() -> None:
+    after_import["threading"] = name_threads
+    for name in ("gevent.hub", "eventlet.greenthread"):
+        after_import[name] = lambda module: replace(module, "sleep", announcing_sleep)

@@ -1,0 +1,39 @@
+"""Finds the process that `--process` names."""
+
+from __future__ import annotations
+
+from importdiag.model.errors import UsageError
+from importdiag.model.report import Process, Report
+from importdiag.model.units import counted
+
+MOST_LISTED = 20
+
+
+def _plain(role: str) -> str:
+    return "".join(role.lower().replace("-", "").replace("_", "").split())
+
+
+def processes_named(report: Report, name: str) -> list[Process]:
+    """By its whole role or its id, or else by the last part of its role."""
+    wanted, processes = _plain(name), report.processes
+    rank = [report.main] if report.rank is not None and wanted == f"rank{report.rank}" else []
+    whole = [each for each in processes if wanted in (_plain(each.role), str(each.pid))]
+    return whole or rank or [it for it in processes if _plain(it.role).endswith(f",{wanted}")]
+
+
+def set_focus(report: Report, name: str) -> None:
+    found = processes_named(report, name)
+    if len(found) == 1:
+        report.focus = found[0].pid
+        return
+    choices = [
+        f"{it.role!r}" + (f" (pid {it.pid})" if it.pid else "") for it in found or report.processes
+    ]
+    ranks = report.job.ranks if report.job and not found else []
+    roles = {each.role for each in report.processes}
+    choices += dict.fromkeys(repr(rank.name) for rank in ranks if rank.name not in roles)
+    more = f" and {len(choices) - MOST_LISTED:,} more" if choices[MOST_LISTED:] else ""
+    problem = f"fits {counted(len(found), 'process', 'processes')}" if found else "fits no process"
+    raise UsageError(
+        f"--process {name!r} {problem}. Choose from: {', '.join(choices[:MOST_LISTED])}{more}"
+    )

@@ -1,0 +1,115 @@
+/* Records which thread ends another's wait. Every lock of Python's is a semaphore, and so are its
+ * joins, events, queues and futures. An event loop is woken by a tiny write to a descriptor. */
+#include "wakes.h"
+
+#include "../batch.h"
+#include "../thread_table.h"
+#include "interpose.h"
+#include "readiness.h"
+
+/* What is shorter or closer together than this is left out, and ever more so in a long run. */
+struct allowance {
+    int64_t threshold, recorded;
+};
+enum { RECORDS_PER_THRESHOLD = 4000 };
+
+static bool allows(struct allowance *allowance, int64_t length) {
+    if (length < allowance->threshold) return false;
+    if (__atomic_add_fetch(&allowance->recorded, 1, __ATOMIC_RELAXED) % RECORDS_PER_THRESHOLD == 0)
+        allowance->threshold = 2 * allowance->threshold + MILLISECOND;
+    return true;
+}
+
+struct moment wait_begins(void) { return this_thread ? now() : (struct moment){0, 0}; }
+
+void wait_ended(struct moment start, int waker) {
+    /* Busy threads must not use up the main thread's records. */
+    static struct allowance allowances[2] = {{MILLISECOND / 4, 0}, {MILLISECOND / 4, 0}};
+    if (!start.wall || !threads_are_several()) return;
+    if (!allows(&allowances[is_main_thread], clock_ns(CLOCK_MONOTONIC) - start.wall)) return;
+    char buffer[192];
+    struct text record = TEXT_IN(buffer);
+    record_begin(&record, "waited", now());
+    record_number(&record, start.wall);
+    record_number(&record, start.cpu);
+    record_number(&record, waker);
+    batch_bypass(&record);
+}
+
+/* A waiter names its semaphore here, and whoever posts it leaves its own id. Where two share an
+ * entry, the waker of the first stays unknown. */
+struct awaited {
+    const void *volatile semaphore;
+    volatile int poster;
+};
+
+static struct awaited *entry_of(const void *semaphore) {
+    static struct awaited table[4096];
+    return &table[(uintptr_t)semaphore * 0x9e3779b97f4a7c15 >> 52];
+}
+
+HOOK(int, sem_post, void *semaphore) {
+    struct awaited *entry = entry_of(semaphore);
+    if (entry->semaphore == semaphore) entry->poster = this_thread ? this_thread->id : thread_id();
+    return REAL(sem_post)(semaphore);
+}
+
+typedef int semaphore_wait(void *semaphore, long first, long second);
+
+static int wait_on(semaphore_wait *real, void *semaphore, long first, long second) {
+    if (!this_thread) return real(semaphore, first, second);
+    struct awaited *entry = entry_of(semaphore);
+    entry->poster = 0, entry->semaphore = semaphore;
+    struct moment start = wait_begins();
+    int result = real(semaphore, first, second);
+    wait_ended(start, result == 0 && entry->semaphore == semaphore ? entry->poster : 0);
+    return result;
+}
+
+HOOK(int, sem_wait, void *semaphore, long first, long second) {
+    return wait_on(REAL(sem_wait), semaphore, first, second);
+}
+
+HOOK(int, sem_timedwait, void *semaphore, long deadline, long unused) {
+    return wait_on(REAL(sem_timedwait), semaphore, deadline, unused);
+}
+
+HOOK(int, sem_clockwait, void *semaphore, long clock, long deadline) {
+    if (REAL(sem_clockwait)) return wait_on(REAL(sem_clockwait), semaphore, clock, deadline);
+    /* glibc before 2.30 lacks it, but a program that looks for it finds this one. */
+    struct timespec limit = *(const struct timespec *)deadline;
+    int64_t shift = limit.tv_nsec + clock_ns(CLOCK_REALTIME) - clock_ns((int)clock);
+    if (shift < 0) shift = 0;
+    limit = (struct timespec){limit.tv_sec + shift / 1000000000, shift % 1000000000};
+    return hook_sem_timedwait(semaphore, (long)&limit, 0);
+}
+
+typedef long writer(int descriptor, const void *data, size_t size, long flags);
+
+/* asyncio and trio send one byte to a socket, and libuv and libev write eight to an eventfd. */
+static long write_through(writer *real, int descriptor, const void *data, size_t size, long flags) {
+    static struct allowance allowance;
+    static THREAD_LOCAL int64_t latest;
+    bool may_wake = (size == 1 || size == 8) && descriptor > 2 && this_thread && threads_are_several();
+    if (!may_wake) return real(descriptor, data, size, flags);
+    int64_t start = clock_ns(CLOCK_MONOTONIC), since = start - latest;
+    long result = real(descriptor, data, size, flags);
+    latest = start;
+    if (result > 0 && allows(&allowance, since)) {
+        char buffer[160];
+        struct text record = TEXT_IN(buffer);
+        record_begin(&record, "nudged", now());
+        record_number(&record, start);
+        batch_bypass(&record);
+    }
+    return result;
+}
+
+HOOK(long, send, int descriptor, const void *data, size_t size, long flags) {
+    return write_through(REAL(send), descriptor, data, size, flags);
+}
+
+HOOK(long, write, int descriptor, const void *data, size_t size, long unused) {
+    if (descriptor == 1 || descriptor == 2) readiness_look_at(data, size);
+    return write_through(REAL(write), descriptor, data, size, unused);
+}
