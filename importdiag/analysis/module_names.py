@@ -10,6 +10,7 @@ from importdiag.model.paths import below_site_packages, below_standard_library
 from importdiag.model.recording import FindSpan, ImportSpan, ProcessRecording
 
 FROZEN = re.compile(r"<frozen (.+)>")
+NOTEBOOK_CELL = re.compile(r"/ipykernel_\d+/\d+\.py$")
 
 
 @lru_cache(maxsize=4096)
@@ -27,6 +28,7 @@ class ModuleNames:
     def __init__(self, process: ProcessRecording) -> None:
         found = (span for span in process.spans if isinstance(span, FindSpan | ImportSpan))
         self._names = {span.origin: span.name for span in found}
+        self._may_be_frozen = process.late_python is not None
         self._command = {os.path.basename(word) for word in process.command}
 
     def of(self, file: str) -> str:
@@ -39,4 +41,7 @@ class ModuleNames:
         name = path.rpartition("/")[2]
         if installed := below_site_packages(path):
             return _dotted(installed)
-        return "__main__" if name in self._command or name.startswith("<") else _dotted(name)
+        is_the_program = name in self._command or name.startswith("<") or NOTEBOOK_CELL.search(path)
+        # A frozen program's files are named from the top of their package.
+        is_frozen = self._may_be_frozen and not path.startswith("/")
+        return "__main__" if is_the_program else _dotted(path if is_frozen else name)

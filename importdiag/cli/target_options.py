@@ -136,12 +136,16 @@ def refuse_unmatched_own(report: Report) -> None:
 
 
 def _measure(target: Target, settings: Settings, keep: Keeper | None) -> Report:
-    """A command has the terminal to itself, so it gets no status line."""
     from importdiag.capture.run import Audience
     from importdiag.measuring import measure
     from importdiag.output.terminal.status_line import StatusLine, can_show_status
 
-    if target.command or not can_show_status():
+    if not can_show_status():
         return measure(target, settings, keep=keep)
+    if target.command:
+        from importdiag.output.terminal.status_footer import StatusFooter
+
+        with StatusFooter() as footer:
+            return measure(target, settings, Audience(footer.doing.on_progress), keep)
     with StatusLine() as status:
-        return measure(target, settings, Audience(status.on_progress, status.echo), keep)
+        return measure(target, settings, Audience(status.doing.on_progress, status.echo), keep)

@@ -149,7 +149,7 @@ class Finding:
     spread_over: int | None = None
     # True if it came after the program's last statement.
     at_exit: bool = False
-    # True for a heavy import that was not found able to wait by itself.
+    # True for a heavy or repeated import that no one change was found to put off.
     cannot_wait: bool = False
     # A shell command, with which `advice` ends.
     command: str | None = None

@@ -19,7 +19,10 @@ RUNTIME = re.compile(
 )
 # libffi is how the standard ctypes module makes a call.
 INTERPRETER = re.compile(r"/lib-dynload/|/libpython\d[^/]*$|/libffi[^/]*$")
-THREAD_RUNNERS = ("/threading.py", "\\threading.py", "/futures/thread.py", "\\futures\\thread.py")
+THREAD_RUNNERS = (
+    "/threading.py", "\\threading.py", "<frozen threading>",
+    "/futures/thread.py", "\\futures\\thread.py", "<frozen concurrent.futures.thread>",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from importdiag.model.kinds import kind_named
+from importdiag.model.paths import is_installed
 from importdiag.model.report import Finding, Report, RoleKind
 from importdiag.model.units import duration, share
 from importdiag.output.text import place
@@ -39,12 +40,13 @@ def whole_of(finding: Finding, report: Report) -> float:
     return max(next(launched, report.wall_ms), finding.ms)
 
 
-def on_the_launcher(report: Report) -> str:
+def on_the_launcher(report: Report, with_place: bool = True) -> str:
     """What follows the command's name."""
     words = f"took {duration(report.wall_ms)}"
     if awaited := report.main.awaited:
         waited = min(report.wall_ms, sum(child.ms for child in awaited))
         children = "children" if awaited[1:] else "a child"
         words += f", {share(waited, report.wall_ms)} waiting for {children}"
-        words += f" at {place(awaited[0].file, awaited[0].line)}" if awaited[0].file else ""
+        if with_place and (file := awaited[0].file) and not is_installed(file):
+            words += f" at {place(file, awaited[0].line)}"
     return words

@@ -14,7 +14,7 @@ from importdiag.analysis.module_names import standard_module
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.recording import Blocked
 
-JOINING_FILES = ("threading.py", "_base.py")
+JOINING_MODULES = ("threading", "concurrent.futures._base")
 JOINING_FUNCTIONS = ("join", "_shutdown", "result", "as_completed")
 FRAMES_OF_A_JOIN = 4
 # A thread that was at work for less of a wait than this is no candidate.
@@ -64,7 +64,8 @@ def only_candidate(
     """For a wait that never ended. Only a join or a pool's task is surely for some thread."""
     frames = blocked.stack.python[:FRAMES_OF_A_JOIN]
     is_join = any(
-        it.function in JOINING_FUNCTIONS and it.file.endswith(JOINING_FILES) for it in frames
+        it.function in JOINING_FUNCTIONS and standard_module(it.file) in JOINING_MODULES
+        for it in frames
     )
     if not (is_join or blocked.call in LOOP_CALLS):
         return None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from importdiag.model.recording import LOCAL_RANK, ProcessRecording, Recording, Worker
 from importdiag.model.report import RoleKind
+from importdiag.model.target import module_in_command
 from importdiag.model.units import shortened
 
 
@@ -27,6 +28,7 @@ HELPERS = {
     "multiprocessing.forkserver": Role(RoleKind.FORK_SERVER, "fork server"),
 }
 HELPER_KINDS = tuple(role.kind for role in HELPERS.values())
+KERNEL_MODULES = ("ipykernel", "ipykernel_launcher")
 NAMED_AS_PARENTS = (RoleKind.RANK, RoleKind.WORKER, RoleKind.DATA_LOADER)
 
 
@@ -77,6 +79,8 @@ def role_of(process: ProcessRecording, rank: int | None = None) -> Role:
         return Role(RoleKind.RANK, f"rank {rank}", rank)
     if "multiprocessing.spawn" in command:
         return Role(RoleKind.WORKER, "worker")
+    if module_in_command(process.command) in KERNEL_MODULES:
+        return Role(RoleKind.OTHER, "Jupyter kernel")
     return Role(RoleKind.OTHER, short_command(command, 40) or "child")
 
 

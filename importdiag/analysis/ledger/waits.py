@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from importdiag.analysis.module_names import FROZEN
 from importdiag.model.blocking import SOCKET_LINK
 from importdiag.model.machine import Machine
 from importdiag.model.paths import absolute_path
@@ -60,8 +61,13 @@ def explain_waits(process: ProcessRecording, polls: Sequence[Poll]) -> dict[Bloc
 
 
 def _is_within(stack: Stack, *places: str) -> bool:
-    files = (frame.file.replace("\\", "/") for frame in stack.python[:FRAMES_NEAR_A_CALL])
+    files = (_as_path(frame.file) for frame in stack.python[:FRAMES_NEAR_A_CALL])
     return any(place in file for file in files for place in places)
+
+
+def _as_path(file: str) -> str:
+    frozen = FROZEN.fullmatch(file)
+    return f"/{frozen[1].replace('.', '/')}.py" if frozen else file.replace("\\", "/")
 
 
 def is_in_event_loop(stack: Stack) -> bool:

@@ -22,6 +22,8 @@ from importdiag.model.report import Own
 from importdiag.model.target import OwnName, code_in_command, module_in_command
 
 STATEMENT = "<string>"
+# How the modules begin that PyInstaller adds to a program.
+FREEZERS_OWN = ("pyimod", "pyiboot", "pyi_")
 # What is left of a folder of packages is its environment's prefix.
 PACKAGES_UNDER_PREFIX = re.compile(r"[/\\](lib(64)?/python[^/]*|Lib)[/\\](site|dist)-packages$")
 
@@ -88,6 +90,11 @@ class OwnCode:
 
     def _is_in_a_project(self, file: str) -> bool:
         is_source = file.endswith((".py", ".pyw")) or file == self._process.script
+        if (library := self._process.late_python) and not os.path.isabs(
+            name := file.removeprefix(os.path.join(os.path.dirname(library), ""))
+        ):
+            # In a frozen program nothing tells the user's packages from the others.
+            return is_source and "/" not in name and not name.startswith(FREEZERS_OWN)
         path = absolute_path(file, self._process.folder)
         return is_source and not (
             is_installed(path) or standard_module(path) or self.is_launcher(path)

@@ -66,7 +66,9 @@ def _names_of_peers(calls: Sequence[Call]) -> dict[str, str]:
         elif (
             lookup and lookup.stack.body == call.stack.body and not call.subject.startswith("unix:")
         ):
-            is_address = _is_numeric(lookup.subject) or lookup.subject == "localhost"
+            # A look-up of an address's name has the port in its subject.
+            is_address = ":" in lookup.subject or _is_numeric(lookup.subject)
+            is_address = is_address or lookup.subject == "localhost"
             name = (
                 call.subject
                 if is_address

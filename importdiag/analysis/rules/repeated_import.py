@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from importdiag.analysis.following.roles import HELPER_KINDS
 from importdiag.analysis.module_names import standard_module
@@ -19,31 +19,45 @@ PRELOADED_FROM_MS, PRELOADED_FROM_SHARE = 10, 0.02
 MOST_PRELOADED, MOST_LISTED = 12, 16
 
 
+Start = Literal["forked", "spawned", "other"]
+
+
 class _Repeat(NamedTuple):
     process: Process
     row: Import
 
 
 def find(processes: Sequence[Process]) -> Iterator[Finding]:
-    """One finding has them all, as a second call of set_forkserver_preload undoes the first."""
+    """Processes that were started in one way have one fix, and so one finding. A second call of
+    set_forkserver_preload would undo the first."""
     first: dict[str, tuple[Process, int]] = {}
-    by_unit: dict[str, list[_Repeat]] = defaultdict(list)
+    by_start: dict[Start, dict[str, list[_Repeat]]] = defaultdict(lambda: defaultdict(list))
     for process in processes:
         repeats = [] if process.role_kind in HELPER_KINDS else _outermost_repeats(process, first)
         names = {row.name for row in repeats}
         for row in repeats:
             # A forked worker has its parent's numpy, and imports only numpy.random.
             unit = package_of(row.name) if package_of(row.name) in names else row.name
-            by_unit[unit].append(_Repeat(process, row))
+            by_start[_start_of(process, processes[0])][unit].append(_Repeat(process, row))
         for index, row in enumerate(process.imports):
             if not row.at_start_up:
                 first.setdefault(row.name, (process, index))
 
-    # Every Python process needs some of the standard library, so each one's share must be real too.
-    units = {unit: its for unit, its in by_unit.items() if _most_in_one(its) >= SHOWN_FROM_MS}
-    units = dict(sorted(units.items(), key=lambda item: -_summed(item[1])))
-    if units and is_worth_showing(_summed(next(iter(units.values()))), processes[0].wall_ms):
-        yield _describe(units, *first[next(iter(units))], processes[0].wall_ms)
+    for start, by_unit in by_start.items():
+        # Every Python process needs some of the standard library, so its share must be real too.
+        units = {unit: its for unit, its in by_unit.items() if _most_in_one(its) >= SHOWN_FROM_MS}
+        units = dict(sorted(units.items(), key=lambda item: -_summed(item[1])))
+        if units and is_worth_showing(_summed(next(iter(units.values()))), processes[0].wall_ms):
+            yield _describe(start, units, *first[next(iter(units))], processes[0].wall_ms)
+
+
+def _start_of(process: Process, main: Process) -> Start:
+    if process.start_up_ms == 0 and "multiprocessing.forkserver" not in " ".join(process.command):
+        return "forked"
+    # A library that starts its workers by `python -m`, as joblib does, has no fork server.
+    has_own_launcher = "-m" in process.command[:3] and process.command != main.command
+    is_worker = process.role_kind in (RoleKind.WORKER, RoleKind.DATA_LOADER)
+    return "spawned" if is_worker and not has_own_launcher else "other"
 
 
 def _outermost_repeats(process: Process, first: dict[str, tuple[Process, int]]) -> list[Import]:
@@ -97,29 +111,23 @@ def _to_preload(repeats: Sequence[_Repeat]) -> list[str]:
     return [it for it in costs if it in costliest and (costs[it] >= least or it == costliest[0])]
 
 
-def _advice(first: Process, repeats: Sequence[_Repeat]) -> str:
-    payers = [its[0].process for its in _by_process(repeats)]
-    roles, names = {process.role_kind for process in payers}, _to_preload(repeats)
+def _advice(start: Start, repeats: Sequence[_Repeat]) -> str:
+    if start == "other":
+        return "Each process pays it again. Keep them alive longer, or import it only where needed."
+    names = _to_preload(repeats)
+    if start == "forked":
+        return f"A fork keeps its parent's modules. Import {', '.join(names)} before forking."
     preload = f"multiprocessing.set_forkserver_preload({json.dumps(names, ensure_ascii=False)})"
-    if all(process.start_up_ms == 0 for process in payers):
-        return (
-            f"Forked workers keep what was imported before the fork. Import {', '.join(names)} "
-            "before they start, or add that to the fork server's preload list."
-        )
-    if RoleKind.DATA_LOADER in roles:
+    if any(repeat.process.role_kind == RoleKind.DATA_LOADER for repeat in repeats):
         return (
             "Pass persistent_workers=True, and start the workers by fork, or by forkserver with "
             f"{preload}."
         )
-    # A library that starts its workers by `python -m`, as joblib does, has no fork server.
-    have_own_launcher = any("-m" in it.command[:3] and it.command != first.command for it in payers)
-    if RoleKind.WORKER in roles and not have_own_launcher:
-        return f"Start the workers by forkserver, with {preload}, or import it on use."
-    return "Each process pays it again. Keep them alive longer, or import it only where needed."
+    return f"Start the workers by forkserver, with {preload}, or import it on use."
 
 
 def _describe(
-    units: dict[str, list[_Repeat]], first: Process, index: int, wall_ms: float
+    start: Start, units: dict[str, list[_Repeat]], first: Process, index: int, wall_ms: float
 ) -> Finding:
     subject, *others = units
     repeats = [repeat for its in units.values() for repeat in its]
@@ -137,7 +145,8 @@ def _describe(
         subject=subject,
         subjects=list(units),
         count=len(payers),
-        advice=_advice(first, repeats),
+        advice=_advice(start, repeats),
+        cannot_wait=start == "other",
         fix_in="project",
         import_chain=chain_to(first.imports, index),
         evidence=[

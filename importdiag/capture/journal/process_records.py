@@ -125,6 +125,7 @@ class ProcessRecords:
 
     def on_late_python(self, time: int, thread: int, path: str, age: int) -> None:
         self.process.late_python, self.python_written = path, time - age
+        self.decoder.may_be_frozen = True
 
     def on_sampler(self, time: int, thread: int, signal: int) -> None:
         self.sample_signal = signal

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import sys
+
 from importdiag.capture.journal.records import NEXT_PART, items
+from importdiag.model.imports import package_of
 from importdiag.model.stack import GENERATED_CODE, NO_STACK, Address, Frame, Stack, role_of_library
 
 
@@ -11,6 +14,7 @@ class StackDecoder:
 
     def __init__(self) -> None:
         self.program = ""
+        self.may_be_frozen = False
         # The loader keeps a library's name as it was given, which may be relative.
         self.absolute_paths: dict[str, str] = {}
         # Every address that was seen, so that all can be named when the run is over.
@@ -31,8 +35,14 @@ class StackDecoder:
         if text not in self._frames:
             match text.split(NEXT_PART):
                 case [file, line, function] if line.isdecimal():
-                    self._frames[text] = Frame(file, int(line), function)
+                    self._frames[text] = Frame(self._file(file), int(line), function)
         return self._frames.get(text)
+
+    def _file(self, file: str) -> str:
+        """A frozen program's files have no folder by which to know the standard library."""
+        module = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        is_standard = self.may_be_frozen and package_of(module) in sys.stdlib_module_names
+        return f"<frozen {module}>" if is_standard else file
 
     def address(self, text: str) -> Address | None:
         """None for a frame of importdiag's own, or one that was cut off."""

@@ -147,6 +147,8 @@ class Monitor:
             each.watcher.poll_at_exit(now)
         self._release(each)
         self._read_the_rest(each)
+        if each.stall:
+            self._tell("resume", "", each)
         pid, last_sign = each.records.process.pid, max(each.seen_alive, each.records.last_time)
         if pid != self.family.root and last_sign and now - last_sign > NOTICED_LATE:
             each.ended = last_sign

@@ -69,8 +69,6 @@ def finding_lines(
     if steps := trail(finding):
         lead = line(INDENT, (f"{thread}: " if thread else "", "magenta"))
         lines.append(line(lead, (_way(finding, steps, width - len(lead)), "cyan")))
-    elif thread:
-        lines.append(line(INDENT, (thread, "magenta")))
     # What a child spent its time on is the real answer to why its parent waited.
     is_essential = finding.child_kind is not None or kind_named(finding.kind).shows_evidence
     for evidence in finding.evidence[: None if with_evidence else int(is_essential)]:

@@ -48,7 +48,7 @@ LAYOUTS: list[tuple[int | None, int | None, int | None]] = [
 ]  # fmt: skip
 MOST_LINES_OF_ALL = 30
 # Of a launcher's command, where its line is too long.
-SHORTEST_NAME = 12
+SHORTEST_NAME = 16
 # Shares of the run.
 SYSTEM_NAMED_FROM, UNATTRIBUTED_NAMED_FROM = 0.05, 0.03
 BLANK = Text()
@@ -108,6 +108,8 @@ def _unattributed(report: Report) -> list[Text]:
 
 def _launcher(report: Report, width: int) -> Text:
     words = on_the_launcher(report)
+    if len(words) + SHORTEST_NAME > width:
+        words = on_the_launcher(report, with_place=False)
     name = shortened(_name_of(report), max(SHORTEST_NAME, width - len(words) - 1))
     return fitted(line((f"{name} {words}", "dim")), width)
 

@@ -23,17 +23,48 @@ def can_show_status() -> bool:
     return os.isatty(STANDARD_ERROR) and not (is_plain or is_logging())
 
 
+class Doing:
+    """What the target is at, in words. Of several processes, the one that last began an import."""
+
+    def __init__(self) -> None:
+        self._begin("")
+
+    def _begin(self, run: str) -> None:
+        self._run, self._start = run, time.monotonic()
+        self._importing: dict[int | None, list[str]] = {}
+        self._stalls: dict[int | None, str] = {}
+
+    def on_progress(self, progress: Progress) -> None:
+        """The drawing thread reads these too, so they are replaced and never changed."""
+        pid, open_imports = progress.pid, self._importing.get(progress.pid, [])
+        if progress.kind == "run":
+            self._begin(progress.name)
+        elif progress.kind in ("import", "imported"):
+            names = [name for name in open_imports if name != progress.name]
+            names += [progress.name] if progress.kind == "import" else []
+            others = {other: its for other, its in self._importing.items() if other != pid}
+            self._importing = others | ({pid: names} if names else {})
+        elif progress.kind in ("stall", "resume"):
+            self._stalls = self._stalls | {pid: progress.name}
+
+    def text(self, columns: int) -> bytes:
+        pid, names = next(reversed(self._importing.items()), (None, []))
+        stalls = self._stalls
+        stall = stalls.get(pid) if names else next(iter(stalls.values()), None)
+        importing = "".join(f"importing {name}" for name in names[-1:])
+        doing = ", ".join(filter(None, [self._run, importing, stall])) or "running"
+        text = f"{duration(1000 * (time.monotonic() - self._start))}  {doing}"
+        return b"\x1b[2m" + shortened(printable(text), columns - 2).encode() + b"\x1b[0m"
+
+
 class StatusLine:
     """The target's own output passes through `echo`, so that the two never share a line."""
 
     def __init__(self) -> None:
+        self.doing = Doing()
         self._lock = threading.Lock()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._keep_drawing, daemon=True)
-        self._start = time.monotonic()
-        self._run = self._stall = ""
-        self._main: int | None = None
-        self._importing: list[str] = []
         self._is_drawn = self._is_mid_line = False
 
     def __enter__(self) -> StatusLine:
@@ -45,22 +76,7 @@ class StatusLine:
         self._thread.join()
         self._erase()
         if self._is_mid_line:
-            _write(STANDARD_ERROR, b"\n")
-
-    def on_progress(self, progress: Progress) -> None:
-        if progress.kind == "run":
-            self._run, self._stall, self._main, self._importing = progress.name, "", None, []
-            self._start = time.monotonic()
-            return
-        self._main = self._main or progress.pid
-        if progress.pid != self._main:
-            return
-        if progress.kind == "import":
-            self._importing = [*self._importing, progress.name]
-        elif progress.kind == "imported":
-            self._importing = [name for name in self._importing if name != progress.name]
-        elif progress.kind in ("stall", "resume"):
-            self._stall = progress.name
+            write_quietly(b"\n")
 
     def echo(self, descriptor: int, data: bytes) -> None:
         with self._lock:
@@ -73,21 +89,17 @@ class StatusLine:
     def _erase(self) -> None:
         if self._is_drawn:
             self._is_drawn = False
-            _write(STANDARD_ERROR, ERASE)
+            write_quietly(ERASE)
 
     def _keep_drawing(self) -> None:
         while not self._stopped.wait(REDRAW_S):
-            importing = "".join(f"importing {name}" for name in self._importing[-1:])
-            doing = ", ".join(filter(None, [self._run, importing, self._stall])) or "running"
-            text = f"{duration(1000 * (time.monotonic() - self._start))}  {doing}"
             with self._lock, suppress(OSError):
                 if not self._is_mid_line:
                     columns = os.get_terminal_size(STANDARD_ERROR).columns or 80
-                    shown = shortened(printable(text), columns - 2).encode()
-                    _write(STANDARD_ERROR, ERASE + b"\x1b[2m" + shown + b"\x1b[0m")
+                    write_quietly(ERASE + self.doing.text(columns))
                     self._is_drawn = True
 
 
-def _write(descriptor: int, data: bytes) -> None:
+def write_quietly(data: bytes) -> None:
     with suppress(OSError):
-        os.write(descriptor, data)
+        os.write(STANDARD_ERROR, data)
