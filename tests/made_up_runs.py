@@ -1,5 +1,6 @@
 """Recordings that are written step by step, so that a rule's test needs no clock."""
 
+import copy
 from contextlib import contextmanager
 
 from stage import Result
@@ -19,7 +20,9 @@ from importdiag.model.recording import (
     Recording,
     Sample,
     Span,
+    ThreadRecording,
     ThreadState,
+    Wake,
 )
 from importdiag.model.stack import Address, Frame, Stack, role_of_library
 from importdiag.model.target import Target
@@ -31,6 +34,9 @@ SAMPLE_INTERVAL_MS = 5
 
 def frame(file, function, line=1):
     return Frame(file, line, function)
+
+
+JOIN = frame(f"{STANDARD}/threading.py", "join")
 
 
 def screen_of(report, everything=False):
@@ -51,7 +57,7 @@ class MadeUpRun:
             pid, start, start, main_thread=pid, main_start=start, **(seen | facts)
         )
         self.machine = machine or Machine()
-        self.children = []
+        self.children, self.thread = [], pid
         self._cpu = self._queued = 0
         self._switches = 1
         self._files = ["<string>"]
@@ -65,20 +71,23 @@ class MadeUpRun:
         return Address(library, offset, role_of_library(library))
 
     def stack(self, line=1, python=(), native=()):
-        body = [] if self.process.finished else [Frame(self._files[-1], line, "<module>")]
+        is_main = self.thread == self.process.pid
+        function = "<module>" if is_main or self._files[1:] else "work"
+        body = [] if is_main and self.process.finished else [Frame(self._files[-1], line, function)]
         return Stack((*python, *body), tuple(native))
 
     def _advance(self, ms):
         self.now += round(ms * MILLISECOND)
-        self.process.end = self.now
-        self.process.cpu_clocks[self.process.pid].append((self.now, self._cpu))
+        self.process.end = self.now if self.thread == self.process.pid else self.process.end
+        self.process.cpu_clocks[self.thread].append((self.now, self._cpu))
 
     def _poll(self, blocked=None):
-        self.process.polls.append(Poll(self.now, self._cpu, self._queued, self._switches, blocked))
+        poll = Poll(self.now, self._cpu, self._queued, self._switches, blocked)
+        self.process.polls_of(self.thread).append(poll)
 
     @contextmanager
     def during(self, span):
-        span.thread, span.start = self.process.pid, self.now
+        span.thread, span.start = self.thread, self.now
         self.process.spans.append(span)
         yield span
         span.end = self.now
@@ -101,7 +110,7 @@ class MadeUpRun:
         self._advance(0)
 
     def loading(self, path, step="constructors", line=1, **details):
-        library = LoadedLibrary(path, self.process.pid, self.now, 0, self.stack(line), **details)
+        library = LoadedLibrary(path, self.thread, self.now, 0, self.stack(line), **details)
         self.process.libraries.append(library)
         return self.phase(step, path, LibrarySpan, library=library)
 
@@ -112,7 +121,8 @@ class MadeUpRun:
             step = min(ms, SAMPLE_INTERVAL_MS) if is_sampled else ms
             self._cpu += round(step * MILLISECOND)
             self._advance(step)
-            self.process.samples += [Sample(self.now, stack, **details)] if is_sampled else []
+            if is_sampled:
+                self.process.samples_of(self.thread).append(Sample(self.now, stack, **details))
             ms -= step
 
     def blocks(self, ms, kind, call=None, subject=None, line=1, python=(), native=(), **details):
@@ -123,6 +133,11 @@ class MadeUpRun:
         self._poll(blocked)
         self._advance(ms / 2)
         return blocked
+
+    def starts_up(self, ms):
+        """A forked process has no such time."""
+        self.computes(ms, is_sampled=False)
+        self.process.main_start = self.now
 
     def sleeps(self, ms, line=1, **details):
         return self.blocks(ms, "sleep", "clock_nanosleep", line=line, **details)
@@ -137,12 +152,12 @@ class MadeUpRun:
     def calls(self, kind, subject="", line=1, python=(), **details):
         self.computes(0.001, is_sampled=False)
         stack = self.stack(line, python)
-        self.process.calls.append(Call(kind, self.process.pid, self.now, subject, stack, **details))
+        self.process.calls.append(Call(kind, self.thread, self.now, subject, stack, **details))
 
     def walks(self, ms, root, line=1, native=(), folders=2000, entries=50_000, missing=None):
         start, stack = self.now, self.stack(line, native=native)
         self.computes(ms, line, native=native)
-        listing = Listing(self.process.pid, start, self.now, root, stack, folders, entries, missing)
+        listing = Listing(self.thread, start, self.now, root, stack, folders, entries, missing)
         self.process.listings.append(listing)
 
     def starts(self, *command, line=1, **facts):
@@ -159,6 +174,37 @@ class MadeUpRun:
         ms = (child.now - self.now) / MILLISECOND
         self.blocks(ms, "child", "wait4", line=line, children=(child.process.pid,), **details)
 
+    def starts_thread(self, name, file="/src/loader.py"):
+        """Gives the thread, which takes the same steps. Its lines are in a function of `file`."""
+        other = copy.copy(self)
+        other.thread = self.process.pid + 1 + len(self.process.threads)
+        other._cpu, other._queued, other._switches, other._files = 0, 0, 1, [file]
+        its = ThreadRecording(self.now, name=name, is_python=True, creator=self.thread)
+        self.process.threads[other.thread] = its
+        other._advance(0)
+        return other
+
+    def ends(self):
+        its = self.process.threads[self.thread]
+        its.finished = its.end = self.now
+
+    def idles(self, ms):
+        return self.blocks(ms, "lock", "futex", python=[frame(f"{STANDARD}/queue.py", "get")])
+
+    def is_woken_by(self, other, line=1, python=(), **details):
+        """It waits on a lock until the other thread releases it, where that one has got to."""
+        self.process.wakes.append(Wake(other.thread, self.thread, self.now, other.now))
+        ms = (other.now - self.now) / MILLISECOND
+        return self.blocks(ms, "lock", "futex", line=line, python=python, **details)
+
+    def joins(self, other, line=1, python=(JOIN,)):
+        other.ends()
+        return self.is_woken_by(other, line, python)
+
+    def nudges(self):
+        """Makes the write that wakes an event loop."""
+        self.process.wakes.append(Wake(self.thread, None, self.now - 1, self.now))
+
     def finishes(self):
         """What follows is the interpreter's exit."""
         self.process.finished = self.now
@@ -170,10 +216,12 @@ class MadeUpRun:
             for number, wait in enumerate(waits)
         ]
 
-    def recording(self, status="ok", **facts):
-        processes = [self.process, *(child.process for child in self.children)]
+    def recording(self, status="ok", code=0, **facts):
         facts = {"cpu_count": 2, "sees_blocked_calls": True} | facts
-        return Recording(Target(["app"]), status, 0, processes, self.machine, 1, **facts)
+        return Recording(Target(["app"]), status, code, self._family(), self.machine, 1, **facts)
+
+    def _family(self):
+        return [self.process, *(its for child in self.children for its in child._family())]
 
     def analysed(self, status="ok", **facts):
         recording = self.recording(status, **facts)

@@ -133,6 +133,8 @@ class Blocked:
     last_path: str | None = None
     paths_asked: int = 0
     children_polled: int = 0
+    # Only in a recording that has no `threads`: a few looks at them during a wait on a lock.
+    other_threads: list[ThreadState] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)

@@ -2,10 +2,7 @@
 
 import pytest
 from made_up_projects import MadeUpProject
-from made_up_runs import STANDARD, frame
-
-from importdiag.model.recording import ThreadState
-from importdiag.model.stack import Stack
+from made_up_runs import JOIN, STANDARD, frame
 
 STACK = frame(f"{STANDARD}/inspect.py", "stack")
 
@@ -189,7 +186,6 @@ def test_a_switch_is_offered_only_if_the_installed_version_has_it(run, package, 
 
 
 SHUTDOWN = frame(f"{STANDARD}/threading.py", "_shutdown")
-JOIN = frame(f"{STANDARD}/threading.py", "join")
 
 
 @pytest.mark.parametrize(
@@ -207,8 +203,9 @@ JOIN = frame(f"{STANDARD}/threading.py", "join")
 def test_advice_on_a_thread_at_exit_agrees_with_what_waits_for_it(run, calls, advice, line):
     with run.own_module("app"):
         run.finishes()
-    thread = ThreadState(2, "python", Stack((frame("/src/app.py", "work", 7),)), None)
-    run.blocks(100, "lock", "futex", python=calls, other_threads=[thread])
+    thread = run.starts_thread("writer", f"{run.root}/app.py")
+    thread.sleeps(100, line=7)
+    run.joins(thread, python=calls)
     finding = run.analysed().finding("wait")
     assert finding.advice.startswith(advice) and (finding.at_exit, finding.fix_line) == (True, line)
 
@@ -258,8 +255,9 @@ def test_the_users_own_sleep_is_kept_apart_from_a_dependencys(run):
 
 def test_python_is_not_blamed_for_waiting_at_exit(run):
     run.finishes()
-    timer = ThreadState(2, "python", Stack((frame(f"{STANDARD}/threading.py", "run"),)), None)
-    run.blocks(100, "lock", "futex", python=[SHUTDOWN], other_threads=[timer])
+    timer = run.starts_thread("timer", f"{STANDARD}/threading.py")
+    timer.blocks(100, "lock", "futex", has_time_limit=True)
+    run.joins(timer, python=[SHUTDOWN])
     finding = run.analysed().finding("wait")
     assert (finding.fix_in, finding.fix_line, finding.distribution) == (None, None, None)
 

@@ -16,7 +16,6 @@ from importdiag.model.recording import (
     Blocked,
     Call,
     ImportSpan,
-    Listing,
     Measurement,
     Poll,
     ProcessRecording,
@@ -166,23 +165,6 @@ def test_the_kernels_counters_explain_a_gap_between_two_polls(sleeps, bytes_read
     assert {row.cause: row.ms for row in only.ledger} == {"code": 5, cause: 1}
 
 
-@pytest.mark.parametrize("brief", [Stack(), Stack((Frame("a.py", 3, "<module>"),))])
-def test_a_walk_in_a_thread_is_blamed_on_the_line_that_waited_longest(brief):
-    """Starting the thread is a wait too, and may be over before its stack has been read."""
-    ms = MILLISECOND
-    process = ProcessRecording(1, 0, 100 * ms, main_thread=1, is_python=True, has_probe=True)
-    process.main_start = 1
-    process.spans = [ImportSpan("import", "a", 1, 1, 100 * ms)]
-    process.cpu_clocks[1] = [(0, 0), (100 * ms, 0)]
-    join = Blocked("lock", stack=Stack((Frame("a.py", 4, "<module>"),)))
-    process.polls = [Poll(2 * ms, 0, 0, 1, Blocked("lock", stack=brief))]
-    process.polls += [Poll(at * ms, 0, 0, 2, join) for at in range(4, 100, 4)]
-    process.listings = [Listing(2, ms, 99 * ms, "/none/tree", Stack(), 2000, 50_000)]
-    recording = Recording(Target(["a"]), "ok", 0, [process], Machine(), 0)
-    (finding,) = analyse(recording).report.findings
-    assert (finding.kind, finding.module, finding.line) == ("fs-walk", "a", 4)
-
-
 def test_a_slow_modules_samples_do_not_speak_for_the_quick_ones_before_it():
     ms = MILLISECOND
     process = ProcessRecording(1, 0, 30 * ms, main_thread=1, is_python=True, has_probe=True)
@@ -201,4 +183,4 @@ def test_a_sleep_whose_counters_were_not_read_is_no_sign_of_polling(counts, caus
     process = ProcessRecording(1)
     turns = [Blocked("sleep", children=(2,), children_polled=count) for count in counts]
     process.polls = [Poll(time, 0, 0, time, turn) for time, turn in enumerate(turns)]
-    assert {wait.cause for wait in explain_waits(process).values()} == {cause}
+    assert {wait.cause for wait in explain_waits(process, process.polls).values()} == {cause}

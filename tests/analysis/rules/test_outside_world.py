@@ -4,8 +4,7 @@ import pytest
 from made_up_runs import STANDARD, MadeUpRun, frame
 
 from importdiag.model.machine import NameTableFacts
-from importdiag.model.recording import MILLISECOND, Listing
-from importdiag.model.stack import Stack
+from importdiag.model.recording import MILLISECOND
 
 LIBDRM = "/venv/torch/lib/libdrm_amdgpu.so"
 TABLE = "/opt/amdgpu/share/libdrm/amdgpu.ids"
@@ -68,10 +67,12 @@ def test_a_walk_inside_a_constructor_is_a_walk_and_nothing_else():
     assert (result.kinds(), result.ms("filesystem", "native")) == (["fs-walk"], 300)
 
 
-@pytest.mark.parametrize(("waited_ms", "kind"), [(310, "fs-walk"), (2000, "wait")])
+@pytest.mark.parametrize(("waited_ms", "kind"), [(301, "fs-walk"), (2000, "wait")])
 def test_a_walk_in_a_thread_counts_only_if_the_wait_ends_with_it(waited_ms, kind):
     run = MadeUpRun()
-    run.process.listings = [Listing(2, 2, 300 * MILLISECOND, "/data", Stack(), 2000, 50_000)]
+    walker = run.starts_thread("walker")
+    walker.walks(300, "/data")
+    walker.ends()
     run.blocks(waited_ms, "lock", "futex")
     assert run.analysed().kinds() == [kind]
 

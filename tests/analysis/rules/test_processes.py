@@ -48,7 +48,7 @@ def test_a_hang_is_told_in_the_words_of_its_cause():
     assert finding.title == "stopped while the program is stopped by a signal"
 
 
-def test_a_childs_own_cause_is_on_its_parents_screen():
+def test_a_childs_own_cause_is_its_parents_evidence():
     run = MadeUpRun()
     child = run.starts("python", "nap.py")
     with child.importing("nap"):
@@ -57,7 +57,7 @@ def test_a_childs_own_cause_is_on_its_parents_screen():
     result = run.analysed()
     (finding,) = result.report.findings
     assert (finding.title, finding.child_kind) == ("the program waits for `python nap.py`", "wait")
-    assert "   In that child: nap sleeps (wait, 300 ms).\n" in result.out
+    assert "In that child: nap sleeps (wait, 300 ms)." in finding.evidence
 
 
 @pytest.mark.parametrize(("call", "is_full"), [("write", True), ("read", False)])
@@ -92,6 +92,7 @@ def test_the_advice_on_a_repeated_import_goes_by_what_the_workers_are(command, f
     run = MadeUpRun()
     workers = [function and Worker("Process", function, number) for number in range(2)]
     for process in (run, *(run.starts(command, worker=worker) for worker in workers)):
+        process.starts_up(10)
         with process.importing("heavy"):
             process.computes(150)
     finding = run.analysed().finding("repeated-import")

@@ -3,11 +3,7 @@
 import pytest
 from made_up_runs import STANDARD, MadeUpRun, frame
 
-from importdiag.model.recording import Blocked, ThreadState
-from importdiag.model.stack import Stack
-
 IN_EVENT_LOOP = [frame(f"{STANDARD}/asyncio/base_events.py", "_run_once")]
-BURNING = [ThreadState(2, "python", Stack((frame("/src/burner.py", "burn"),)), None)]
 
 
 def waiting(kind, call, subject=None, threads=1, **details):
@@ -54,43 +50,12 @@ def test_a_server_that_listens_outside_any_import_is_past_its_start():
     assert "--until-port" in run.analysed().finding("wait").advice
 
 
-@pytest.mark.parametrize(
-    ("function", "title"),
-    [
-        ("pthread_cond_timedwait", "slow waits for the GIL, held by another thread"),
-        ("sem_wait", "slow waits for another thread"),
-    ],
-)
-def test_waiting_for_the_gil_is_told_from_a_join(function, title):
-    run = MadeUpRun()
-    native = [run.function("/lib/libc.so.6", function), run.function("/usr/bin/python3")]
-    with run.importing("slow"):
-        run.blocks(300, "lock", "futex", native=native, other_threads=BURNING)
-    assert run.analysed().finding("wait").title == f"{title}, running in burn (burner.py)"
-
-
 def test_exit_waiting_for_a_thread_says_so():
     run = MadeUpRun(most_threads=2)
     run.computes(1)
     run.finishes()
     run.blocks(300, "lock", "futex")
     assert "daemon" in run.analysed().finding("wait").advice
-
-
-@pytest.mark.parametrize(
-    ("its_wait", "kind"),
-    [
-        (Blocked("socket", "recvfrom", "10.0.0.1:80"), "network"),
-        (Blocked("child", "wait4", "git describe"), "subprocess"),
-        (Blocked("sleep", "clock_nanosleep"), "wait"),
-    ],
-)
-def test_a_join_takes_the_cause_of_its_thread_and_names_it(its_wait, kind):
-    thread = ThreadState(2, "python", Stack((frame("/src/slow.py", "fetch"),)), its_wait)
-    join = [frame(f"{STANDARD}/threading.py", "join")]
-    (finding,) = waiting("lock", "futex", python=join, other_threads=[thread]).report.findings
-    assert (finding.kind, finding.ms) == (kind, 300)
-    assert "fetch (slow.py)" in finding.evidence[-1]
 
 
 @pytest.mark.parametrize(

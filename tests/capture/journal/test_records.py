@@ -15,12 +15,13 @@ from importdiag.capture.journal.records import RECORDS
 WRITERS = {
     "importdiag/probe/*.py": [
         r'\b(?:write|write_with_stack|add|describe_process)\("([\w-]+)"',
+        r'record_with_name\(.*"([\w-]+)"\)',
         r'record_calls\(f?"[^"]+", "([\w-]+)"',
         r'write\("begin" if starts else "([\w-]+)"',
     ],
     "native_hooks/**/*.c": [
         r'\b(?:record|batch)_(?:begin|library)\([^,]+, "([\w-]+)"',
-        r'\b(?:record|begin)_call\("([\w-]+)"',
+        r'\b(?:record_call|begin_call|record_outcome)\("([\w-]+)"',
         r'record_begin\([^,]+, \w+ \? "([\w-]+)" : "([\w-]+)"',
     ],
 }

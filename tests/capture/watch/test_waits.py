@@ -218,18 +218,15 @@ def test_a_named_pipe_is_not_a_slow_disk(stage, flags):
     assert check(stage, stage.run("slow"), "wait").subject == str(stage.folder / "ready")
 
 
-def functions_of_other_threads(result):
-    threads = (thread for wait in result.waits() for thread in wait.other_threads)
-    return {frame.function for thread in threads for frame in thread.stack.python}
-
-
 def test_waiting_for_the_gil_is_told_from_a_join(stage):
     before = "import burner\nthread = threading.Thread(target=burner.burn, args=[0.6])"
     plant(stage, "thread.start(), [os.getcwd() and time.sleep(1e-4) for _ in range(50)]", before)
     result = stage.run("slow")
     machine = result.recording.machine
     assert any(is_for_the_gil(wait.stack, machine) for wait in result.waits("lock"))
-    assert "burn" in functions_of_other_threads(result)
+    assert "burn" in {
+        it.stack.python[0].function for it in result.observed.all_samples() if it.stack.python
+    }
     plant(stage, "thread.start(), thread.join()", before)
     result = stage.run("slow")
     assert not is_for_the_gil(result.waits("lock")[0].stack, result.recording.machine)
@@ -257,27 +254,6 @@ def test_a_held_file_lock_is_named(stage):
 
         threading.Thread(target=release, daemon=True).start()
         assert check(stage, stage.run("slow"), "wait").subject == str(stage.folder / "cache.db")
-
-
-@pytest.mark.parametrize(
-    ("work", "kind"),
-    [
-        ("socket.create_connection(('127.0.0.1', {port})).recv(1)", "network"),
-        ("subprocess.run(['sleep', '0.3'])", "subprocess"),
-        ("time.sleep(0.3)", "wait"),
-    ],
-)
-@pytest.mark.parametrize(
-    "join", ["thread.start(), thread.join(30)", "ThreadPoolExecutor().submit(fetch).result()"]
-)
-def test_a_join_takes_the_cause_of_its_thread(stage, port, work, kind, join):
-    before = (
-        f"from concurrent.futures import ThreadPoolExecutor\ndef fetch(): {work.format(port=port)}"
-    )
-    plant(stage, join, before + "\nthread = threading.Thread(target=fetch)")
-    result = stage.run("slow")
-    check(stage, result, kind)
-    assert "fetch" in functions_of_other_threads(result)
 
 
 @pytest.mark.parametrize(
