@@ -179,7 +179,7 @@ def test_walks_of_neighbouring_folders_add_up(stage, tree):
     stage.assert_blames(finding, "scan.py")
 
 
-def test_a_walk_in_a_thread_is_blamed_on_the_line_that_waits_for_it(stage, tree):
+def test_a_walk_in_a_thread_of_no_own_code_is_blamed_on_the_line_that_waits_for_it(stage, tree):
     stage.compile("walkers.c")
     start = f"""
         import ctypes, threading

@@ -104,6 +104,8 @@ def _is_mostly_at_exit(claim: Claim) -> bool:
 
 
 def _fix_for(case: Case, claim: Claim) -> Fix | None:
+    if claim.finding.at_exit and (joining := _join_in_a_handler(case, claim)):
+        return Fix(joining, {})
     if claim.fix:
         return Fix(claim.fix, {})
     fixed_by = kind_named(claim.finding.kind).is_fixed_by
@@ -113,6 +115,13 @@ def _fix_for(case: Case, claim: Claim) -> Fix | None:
         return fix
     leg = None if claim.finding.spread_over else claim.leg
     return fix_on(case, leg, claim.slices) if leg else None
+
+
+def _join_in_a_handler(case: Case, claim: Claim) -> Spot | None:
+    """It is the handler that is told to change, and not the thread that it waits for."""
+    waiters = [piece.waiter for piece in claim.slices if piece.waiter and not piece.gil_holder]
+    fix = fix_of(case, waiters)
+    return fix.spot if fix and not standard_module(fix.spot.frame.file) else None
 
 
 def _usual_own_spot(case: Case, claim: Claim) -> Spot | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from importdiag.analysis.advice.exiting import thread_at_exit
 from importdiag.analysis.blame import Site
@@ -16,6 +17,8 @@ MOST_NAMED = 3
 GIL_NAMED_FROM = 0.2
 FOR_THE_GIL = "Start that thread after the imports, or move its work to a process."
 FOR_ANY_THREAD = "Do not wait for that thread at start, but when its result is first needed."
+# Of the standard library's threads, only a Timer waits on an event straight from run().
+TIMER = ("threading.wait", "threading.run")
 # By the standard library's function that the program waits in.
 ADVICE_BY_WAY_OF_WAITING = {
     "threading.join": "Do not wait for that thread at start; join it when its result is needed.",
@@ -47,6 +50,8 @@ def thread_wording(case: Case, slices: Sequence[Slice], site: Site) -> Wording:
     if _is_mostly(slices, lambda piece: case.threads.is_gil_wait(piece.blocked)):
         return Wording(f"{site.actor} waits for the GIL, held by another thread", FOR_THE_GIL)
     if _is_mostly(slices, lambda piece: _has_timed_out(case, piece)):
+        if TIMER in pairwise(map(case.function_name, site.stack.python)):
+            return Wording(f"{site.actor} waits for a timer", "Shorten the timer, or remove it.")
         advice = "Nothing ended it before its time limit. Remove the wait, or shorten it."
         return Wording(f"{site.actor} waits on a lock or an event", advice)
     untold = f"Which one cannot be told. At work meanwhile: {named(case, at_work)}. "

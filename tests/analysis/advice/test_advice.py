@@ -4,6 +4,8 @@ import pytest
 from made_up_projects import MadeUpProject
 from made_up_runs import JOIN, STANDARD, frame
 
+from importdiag.model.stack import Stack
+
 STACK = frame(f"{STANDARD}/inspect.py", "stack")
 
 

@@ -74,6 +74,7 @@ def test_a_walk_in_a_thread_counts_only_if_the_wait_ends_with_it(waited_ms, kind
     walker.walks(300, "/data")
     walker.ends()
     run.blocks(waited_ms, "lock", "futex")
+    run.computes(5)
     assert run.analysed().kinds() == [kind]
 
 

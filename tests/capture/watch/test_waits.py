@@ -213,9 +213,10 @@ def test_a_refused_lock_is_named_however_it_is_asked_for(stage, attempt):
 @pytest.mark.parametrize("flags", ["os.O_RDONLY", "os.O_RDWR"], ids=["open", "read"])
 def test_a_named_pipe_is_not_a_slow_disk(stage, flags):
     os.mkfifo(stage.folder / "ready")
-    before = "threading.Timer(0.3, lambda: os.write(os.open('ready', os.O_WRONLY), b'!')).start()"
-    plant(stage, f"os.read(os.open('ready', {flags}), 1)", before)
-    assert check(stage, stage.run("slow"), "wait").subject == str(stage.folder / "ready")
+    plant(stage, f"os.read(os.open('ready', {flags}), 1)", "open('waiting', 'w').close()")
+    script = "until [ -e waiting ]; do sleep 0.02; done; sleep 0.3; echo > ready"
+    with subprocess.Popen(["sh", "-c", script], cwd=stage.folder):
+        assert check(stage, stage.run("slow"), "wait").subject == str(stage.folder / "ready")
 
 
 def test_waiting_for_the_gil_is_told_from_a_join(stage):
@@ -224,9 +225,8 @@ def test_waiting_for_the_gil_is_told_from_a_join(stage):
     result = stage.run("slow")
     machine = result.recording.machine
     assert any(is_for_the_gil(wait.stack, machine) for wait in result.waits("lock"))
-    assert "burn" in {
-        it.stack.python[0].function for it in result.observed.all_samples() if it.stack.python
-    }
+    samples = result.observed.all_samples()
+    assert "burn" in {frame.function for it in samples for frame in it.stack.python[:1]}
     plant(stage, "thread.start(), thread.join()", before)
     result = stage.run("slow")
     assert not is_for_the_gil(result.waits("lock")[0].stack, result.recording.machine)
