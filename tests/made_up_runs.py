@@ -60,7 +60,7 @@ class MadeUpRun:
         self.children, self.thread = [], pid
         self._cpu = self._queued = 0
         self._switches = 1
-        self._files = ["<string>"]
+        self._files = [self.process.script or "<string>"]
         self._advance(0)
 
     def function(self, library, name=None):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from importdiag.model.errors import UsageError
 from importdiag.model.report import Process, Report
 from importdiag.model.units import counted
+from importdiag.readers.job import node_of
 
 MOST_LISTED = 20
 
@@ -15,7 +16,8 @@ def _plain(role: str) -> str:
 
 def processes_named(report: Report, name: str) -> list[Process]:
     """By its whole role or its id, or else by the last part of its role."""
-    wanted, processes = _plain(name), report.processes
+    processes = report.processes
+    wanted = _plain(name).removesuffix(_plain(f"of {node_of(report)}"))
     rank = [report.main] if report.rank is not None and wanted == f"rank{report.rank}" else []
     whole = [each for each in processes if wanted in (_plain(each.role), str(each.pid))]
     return whole or rank or [it for it in processes if _plain(it.role).endswith(f",{wanted}")]

@@ -45,8 +45,8 @@ class JobSummary:
             self._add(source, report, report.main, name, report.rank)
         for (is_local, number), process in ranks.items():
             if is_local:
-                node = report.host if report.rank is None else f"node {report.rank}"
-                self._add(source, report, process, f"rank {number} of {node or source}", None)
+                name = f"rank {number} of {node_of(report) or source}"
+                self._add(source, report, process, name, None)
             else:
                 self._add(source, report, process, f"rank {number}", number)
 
@@ -125,6 +125,11 @@ class JobSummary:
             else 0.0
             for key, values in seen.items()
         }
+
+
+def node_of(report: Report) -> str | None:
+    """What tells ranks apart that are numbered from 0 on each node."""
+    return report.host if report.rank is None else f"node {report.rank}"
 
 
 def _ranks(numbers: Sequence[int]) -> str:

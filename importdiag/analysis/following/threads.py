@@ -26,7 +26,8 @@ class Threads:
         self.is_gil_wait = cache(self._is_gil_wait)
         self._wakes: dict[int | None, list[Wake]] = defaultdict(list)
         for wake in sorted(process.wakes, key=lambda wake: wake.start):
-            self._wakes[wake.waiter].append(wake)
+            if wake.waker != wake.waiter:
+                self._wakes[wake.waiter].append(wake)
 
     def wakes_of(self, waiter: int | None) -> list[Wake]:
         """In order. Those with no waiter are the writes that may have woken an event loop."""

@@ -22,6 +22,8 @@ from importdiag.model.recording import (
     Recording,
     Sample,
     Span,
+    ThreadRecording,
+    Wake,
 )
 from importdiag.model.report import CAUSES
 from importdiag.model.report_json import from_json, to_json
@@ -39,8 +41,16 @@ stacks = st.builds(
 blocked_calls = st.builds(
     Blocked,
     st.sampled_from(["sleep", "lock", "file", "socket", "child", "pipe", "other"]),
+    st.sampled_from([None, "epoll_wait"]),
     stack=stacks,
 )
+counts = st.integers(-1, 9)
+polls = st.lists(
+    st.builds(Poll, times, times, times, counts, st.none() | blocked_calls, counts, counts),
+    max_size=12,
+).map(lambda found: sorted(found, key=lambda poll: poll.time))
+thread_ids = st.integers(1, 3)
+wakes = st.tuples(thread_ids, st.none() | thread_ids, times, times)
 
 
 @st.composite
@@ -58,11 +68,24 @@ def recordings(draw):
     process.main_start, process.finished = sorted(draw(st.tuples(times, times)))
     process.cpu_clocks[1] = draw(st.lists(st.tuples(times, times), max_size=12))
     process.samples = [Sample(time, draw(stacks)) for time, _ in sorted(process.cpu_clocks[1])]
-    counts = st.integers(-1, 9)
-    polls = st.builds(Poll, times, times, times, counts, st.none() | blocked_calls, counts, counts)
-    process.polls = sorted(draw(st.lists(polls, max_size=12)), key=lambda poll: poll.time)
-    status = draw(st.sampled_from(["ok", "timeout"]))
-    return Recording(Target(["a"]), status, 0, [process], Machine(), 0)
+    process.polls = draw(polls)
+    for thread in draw(st.sampled_from([(), (2,), (2, 3)])):
+        start, end = sorted(draw(st.tuples(times, times)))
+        process.cpu_clocks[thread] = draw(st.lists(st.tuples(times, times), max_size=6))
+        process.threads[thread] = ThreadRecording(
+            start,
+            draw(st.sampled_from([end, None])),
+            is_python=draw(st.booleans()),
+            creator=draw(thread_ids),
+            samples=[Sample(time, draw(stacks)) for time, _ in sorted(process.cpu_clocks[thread])],
+            polls=draw(polls),
+        )
+    for waker, waiter, *ends in draw(st.lists(wakes, max_size=6)):
+        process.wakes.append(Wake(waker, waiter, *sorted(ends)))
+    # The last is a server that some thread made ready.
+    status, code = draw(st.sampled_from([("ok", 0), ("timeout", 0), ("ok", None)]))
+    process.calls = [Call("ready", draw(thread_ids), END, "", Stack())] if code is None else []
+    return Recording(Target(["a"]), status, code, [process], Machine(), 0)
 
 
 @given(recordings())

@@ -1,5 +1,7 @@
 """hang, subprocess and repeated-import."""
 
+import re
+
 import pytest
 from made_up_runs import MadeUpRun, frame
 
@@ -98,3 +100,38 @@ def test_the_advice_on_a_repeated_import_goes_by_what_the_workers_are(command, f
     finding = run.analysed().finding("repeated-import")
     assert finding.title == "heavy is imported again by 2 processes, 150 ms each"
     assert advice in finding.advice
+
+
+def pool(imports, starts_up=True, workers=2):
+    """The parent imports numpy with its random module, and then torch."""
+    run = MadeUpRun()
+    run.starts_up(10)
+    for name in ("numpy", "numpy.random", "torch"):
+        with run.importing(name):
+            run.computes(200)
+    for number in range(workers):
+        worker = run.starts("python", worker=Worker("Process", "job.work", number))
+        if starts_up:
+            worker.starts_up(10)
+        for name in imports:
+            with worker.importing(name):
+                worker.computes(200)
+    run.waits_for(worker)
+    return run.analysed()
+
+
+def test_several_repeated_packages_have_one_list_to_preload():
+    (finding,) = pool(["numpy", "torch"]).findings("repeated-import")
+    assert 'set_forkserver_preload(["numpy", "torch"])' in finding.advice
+
+
+def test_a_module_is_not_counted_as_its_whole_package():
+    finding = pool(["numpy.random"], starts_up=False).finding("repeated-import")
+    assert finding.title.startswith("numpy.random is imported again")
+    assert finding.advice.endswith("Import numpy.random before forking.")
+
+
+def test_workers_side_by_side_take_no_more_than_the_whole_run():
+    result = pool(["numpy", "torch"], workers=40)
+    assert result.finding("repeated-import").ms == pytest.approx(400, abs=1)
+    assert max(map(int, re.findall(r"(\d+)%", result.out))) <= 100
