@@ -117,4 +117,9 @@ def _callers(spot: Spot) -> tuple[object, ...]:
 
 def count_callers(fix: Fix) -> int:
     """A lower bound, as only the sampled ones are known."""
-    return len({_callers(spot) for spot in fix.spots.values()})
+
+    def in_its_thread(piece: Slice, spot: Spot) -> tuple[object, ...]:
+        waiting = piece.waiter.stack.python if piece.waiter else ()
+        return tuple(caller for caller in _callers(spot) if caller not in waiting)
+
+    return len({in_its_thread(*pair) for pair in fix.spots.items()})

@@ -5,11 +5,12 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from importdiag.analysis.following.candidates import only_candidate
 from importdiag.analysis.following.stops import thread_that_stopped
 from importdiag.analysis.following.threads import Threads
-from importdiag.analysis.following.turns import Turn, loops_of
+from importdiag.analysis.following.turns import Turn, loops_of, unseen_until
 from importdiag.analysis.ledger.timeline import Slice
 from importdiag.model.recording import MILLISECOND, Wake
 
@@ -25,6 +26,12 @@ LONGEST_POLL_IN_A_SERVER = 1000 * MILLISECOND
 SHORTEST_SEARCHED, MOST_SEARCHED = 5 * MILLISECOND, 100
 
 
+class Link(NamedTuple):
+    thread: int
+    # When it was done, for a loop that only learns of that at its next look.
+    done: int | None = None
+
+
 class Links:
     """`of` holds the awaited thread for each slice that has one."""
 
@@ -35,11 +42,11 @@ class Links:
         self._nudges = [wake for wake in threads.wakes_of(None) if wake.waker != waiter]
         said_ready = (it for it in process.calls if it.kind == "ready" and it.thread == waiter)
         self._ready_at = next((call.time for call in said_ready), None)
-        self.of: dict[Slice, int] = {}
+        self.of: dict[Slice, Link] = {}
         for wake in self._wakes:
             for piece in threads.during(waiter, wake.start, wake.end):
                 if piece.cause in ("wait", "unattributed") and piece.state != "running":
-                    self.of[piece] = wake.waker
+                    self.of[piece] = Link(wake.waker)
         loops = loops_of(threads, waiter)
         lengths = sorted((loop[-1].end - loop[0].start for loop in loops), reverse=True)
         self._searched_from = max([SHORTEST_SEARCHED, *lengths[MOST_SEARCHED:][:1]])
@@ -53,7 +60,7 @@ class Links:
             loop = [turn for turn in loop if turn.last_seen < (self._ready_at or 0)] or loop
         wakes = [self._wake_of(turn) for turn in loop]
         turns_by_waker = Counter(wake.waker for wake in wakes if wake)
-        awaited, since = None, 0
+        awaited, since, next_start = None, 0, 0
         for turn, wake in zip(reversed(loop), reversed(wakes), strict=True):
             ender = None
             if wake and (
@@ -61,13 +68,20 @@ class Links:
                 or turns_by_waker[wake.waker] < TURNS_OF_A_REPORTER
                 or self._is_done_after(wake)
             ):
-                ender = wake.waker
+                ender = Link(wake.waker)
             elif not wake:
                 ender = self._silent_ender(turn, loop, was_ready)
-            if ender is not None:
-                awaited, since = ender, self._at_work_since(ender, turn)
-            if awaited is not None and turn.end > since:
-                self.of.update(dict.fromkeys(turn.slices, awaited))
+            if ender:
+                awaited, since = ender, self._at_work_since(ender.thread, turn)
+            if awaited and turn.end > since:
+                between = self._delays_between(turn.end, (ender.done or 0) if ender else next_start)
+                self.of.update(dict.fromkeys([*turn.slices, *between], awaited))
+            next_start = turn.start
+
+    def _delays_between(self, start: int, end: int) -> list[Slice]:
+        """Turns that no poll caught, and waits for the GIL or a CPU on the way to the next."""
+        slices = (it for it in self._threads.during(self._waiter, start, end) if it not in self.of)
+        return [it for it in slices if it.cause in ("wait", "unattributed", "scheduler")]
 
     def _wake_of(self, turn: Turn) -> Wake | None:
         if turn.is_cut_short:
@@ -86,14 +100,18 @@ class Links:
         has_ended = not slices or slices[-1].end < wake.end + TIME_TO_SETTLE
         return has_ended or any(map(self._threads.is_idle, slices))
 
-    def _silent_ender(self, turn: Turn, loop: Sequence[Turn], was_ready: bool) -> int | None:
+    def _silent_ender(self, turn: Turn, loop: Sequence[Turn], was_ready: bool) -> Link | None:
         threads, blocked, is_last = self._threads, turn.blocked, turn is loop[-1]
         if turn.is_cut_short:
-            return only_candidate(threads, self._waiter, blocked, loop[0].start, turn.end)
+            thread = only_candidate(threads, self._waiter, blocked, loop[0].start, turn.end)
+            return None if thread is None else Link(thread)
         # The hooks see the waker of a lock of Python's, and a time limit is no waker.
         is_unseen_lock = not threads.process.has_hooks or blocked.stack.is_native
         is_untimed = not blocked.has_time_limit and blocked.time_limit is None
-        if is_untimed and (blocked.kind == "lock" or (is_unseen_lock and blocked.kind == "pipe")):
+        ends_at_once = is_untimed and (
+            blocked.kind == "lock" or (is_unseen_lock and blocked.kind == "pipe")
+        )
+        if ends_at_once:
             began, after, by, is_exact = turn.start, turn.ended_after, turn.ended_by, False
         elif is_last and len(loop) > 1 and turn.slices[0].cause == "wait":
             # A loop that polls learns of the end at any time in its last turn.
@@ -102,14 +120,16 @@ class Links:
             length = max(length, SHORTEST_TURN)
             if was_ready and turn.is_in_a_loop_of_events:
                 length = max(length, LONGEST_POLL_IN_A_SERVER)
-            began, by = loop[0].start, turn.end + (0 if is_sure_to_be_last else SHORTEST_TURN)
+            by = turn.end + (0 if is_sure_to_be_last else SHORTEST_TURN)
+            began, by = loop[0].start, max(by, unseen_until(threads, turn))
             after = max(min(turn.end - length, loop[-2].end), loop[0].end - SHORTEST_TURN)
             is_exact = threads.process.has_hooks and not turn.is_in_a_loop_of_events
         else:
             return None
         if by - began < self._searched_from:
             return None
-        return thread_that_stopped(threads, self._waiter, began, after, by, is_exact)
+        stop = thread_that_stopped(threads, self._waiter, began, after, by, is_exact)
+        return stop and Link(stop.thread, None if ends_at_once else stop.time)
 
     def _at_work_since(self, thread: int, turn: Turn) -> int:
         """Since its start, or since the waiter last woke it to hand it a task."""

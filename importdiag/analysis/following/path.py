@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import dropwhile, groupby
+from operator import attrgetter
 
-from importdiag.analysis.following.links import Links
+from importdiag.analysis.following.links import Link, Links
 from importdiag.analysis.following.threads import Threads
 from importdiag.analysis.ledger.timeline import PHASES, Slice
 from importdiag.analysis.module_names import standard_module
@@ -57,14 +58,21 @@ class _Path:
         if start < born and its and its.creator and self._may_follow(its.creator, chain):
             yield from self.of(its.creator, start, min(born, end), chain)
         links = self._links(thread)
-        for awaited, group in groupby(self._threads.during(thread, start, end), links.get):
+        for link, group in groupby(self._threads.during(thread, start, end), links.get):
             pieces = [_cut(piece, start, end) for piece in group]
-            if awaited is None:
+            if link is None:
                 yield from map(self._with_gil_holder, pieces)
-            elif self._may_follow(awaited, chain):
+            elif self._may_follow(link.thread, chain):
                 for waiter in _merged(pieces):
-                    work = self.of(awaited, waiter.start, waiter.end, chain)
-                    yield from self._in_place_of(waiter, work)
+                    yield from self._followed(waiter, link, chain)
+
+    def _followed(self, waiter: Slice, link: Link, chain: Chain) -> Iterator[Slice]:
+        done = min(max(link.done or waiter.end, waiter.start), waiter.end)
+        if waiter.start < done:
+            work = self.of(link.thread, waiter.start, done, chain)
+            yield from self._in_place_of(_cut(waiter, waiter.start, done), work)
+        if done < waiter.end:
+            yield replace(waiter, start=done, overslept=link.thread)
 
     def _may_follow(self, thread: int, chain: Chain) -> bool:
         return thread not in chain and len(chain) < LONGEST_CHAIN
@@ -136,8 +144,8 @@ class _Path:
     def _awaited(self) -> set[int]:
         """Starting a thread means waiting for it too, but only for a moment."""
         waited: Counter[int] = Counter()
-        for piece, thread in self._links(self._threads.main).items():
-            waited[thread] += piece.length
+        for piece, link in self._links(self._threads.main).items():
+            waited[link.thread] += piece.length
         return {thread for thread, time in waited.items() if time >= AWAITED_FROM}
 
     @cached_property
@@ -160,7 +168,7 @@ class _Path:
 
 def _merged(pieces: list[Slice]) -> Iterator[Slice]:
     """Each poll cuts a wait, which would cut the awaited work too."""
-    for _, group in groupby(pieces, lambda it: (it.blocked, it.owner, it.phase, it.stage)):
+    for _, group in groupby(pieces, attrgetter("blocked", "cause", "owner", "phase", "stage")):
         first, *rest = group
         yield replace(first, end=rest[-1].end) if rest else first
 

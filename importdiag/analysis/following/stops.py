@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
 from importdiag.analysis.following.threads import Threads, overlap
 from importdiag.analysis.ledger.timeline import MAJORITY, Slice
@@ -13,25 +14,33 @@ from importdiag.model.recording import MILLISECOND
 SWITCH_INTERVAL = 6 * MILLISECOND
 
 
+class Stop(NamedTuple):
+    thread: int
+    time: int
+
+
 def thread_that_stopped(
     threads: Threads, waiter: int, began: int, after: int, by: int, end_is_exact: bool
-) -> int | None:
+) -> Stop | None:
     """The wait `began` then, and what ended it happened `after` one time and `by` another."""
     stops: dict[int, int] = {}
+    # Python's exit ends every daemon thread.
+    finished = threads.process.finished
+    latest = finished if finished and began < finished else threads.process.end
     for thread in threads.others_alive(waiter, after, by):
         work = [it for it in threads.during(thread, after, by) if it.state == "running"]
         may_be_late = not end_is_exact or (work and work[-1].side == "python")
         for limit in (by, by + SWITCH_INTERVAL) if may_be_late else (by,):
             slices = threads.during(thread, began, limit)
             stop = _stop_in(threads, thread, slices, began) if slices else None
-            if stop is None or not after <= stop <= limit:
+            if stop is None or not after <= stop <= min(limit, latest):
                 continue
             # One that the waiter told to stop was not awaited.
             wakes = (it for it in threads.wakes_of(thread) if after <= it.end <= stop)
             was_told = any(wake.waker == waiter for wake in wakes)
             if _was_at_work(threads, slices, began, stop) and not was_told:
                 stops.setdefault(thread, stop)
-    return max(stops, key=stops.__getitem__, default=None)
+    return max((Stop(*each) for each in stops.items()), key=lambda stop: stop.time, default=None)
 
 
 def _stop_in(threads: Threads, thread: int, slices: Sequence[Slice], began: int) -> int | None:

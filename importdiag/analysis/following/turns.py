@@ -15,8 +15,10 @@ from importdiag.model.recording import MILLISECOND, Blocked
 NOT_FOR_A_THREAD = ("file", "page-fault", "file-lock", "device", "input", "stopped")
 # A poll's time is taken after its look, and on a busy machine up to this much after.
 POLL_LAG = 50 * MILLISECOND
-# Turns with more than this between them, and more than a turn's length, are not of one loop.
-PAUSE_IN_A_LOOP = 50 * MILLISECOND
+# Turns with more than this between them, and more than so many turns' length, are not of one loop.
+# A watcher that is held up misses a turn or two.
+PAUSE_IN_A_LOOP, TURNS_IN_A_PAUSE = 150 * MILLISECOND, 3
+WORK_BETWEEN_TURNS = 3 * MILLISECOND
 
 
 @dataclass(eq=False)
@@ -45,11 +47,26 @@ def loops_of(threads: Threads, thread: int) -> list[list[Turn]]:
     for turn in _turns(threads, thread):
         place = turn.blocked.stack.python, turn.blocked.stack.foreign
         loop = latest.get(place)
-        if not loop or turn.start - loop[-1].end > max(PAUSE_IN_A_LOOP, turn.end - turn.start):
+        longest_pause = max(PAUSE_IN_A_LOOP, TURNS_IN_A_PAUSE * (turn.end - turn.start))
+        if not loop or turn.start - loop[-1].end > longest_pause:
             loop = latest[place] = []
             loops.append(loop)
         loop.append(turn)
     return loops
+
+
+def unseen_until(threads: Threads, last: Turn) -> int:
+    """How long a loop may have gone on after the last turn that a poll caught."""
+    first, place = last.slices[0], last.blocked.stack.python
+    end, running = last.end, 0
+    for piece in threads.during(first.thread, last.end, last.end + PAUSE_IN_A_LOOP):
+        running += piece.length if piece.state == "running" else 0
+        stack = piece.blocked.stack.python if piece.blocked else ()
+        is_elsewhere = (piece.owner, piece.stage) != (first.owner, first.stage)
+        if is_elsewhere or stack not in ((), place) or running > WORK_BETWEEN_TURNS:
+            break
+        end = piece.end if piece.cause in ("wait", "unattributed") else end
+    return end
 
 
 def _turns(threads: Threads, thread: int) -> Iterator[Turn]:

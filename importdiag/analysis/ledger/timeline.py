@@ -81,6 +81,8 @@ class Slice:
     waiter: Slice | None = None
     # Set where the time was a wait for the GIL. It is `thread` itself if this is the holder's work.
     gil_holder: int | None = None
+    # The thread that a polling loop was for, if that one was done already.
+    overslept: int | None = None
     # The process that it was for, where the call does not say.
     child: int | None = None
 

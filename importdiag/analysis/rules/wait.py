@@ -115,7 +115,8 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
     )
     blocked = heaviest(slices, lambda each: each.blocked)
     has_no_task = bool(case.process.worker and blocked and is_waiting_for_a_task(blocked))
-    verdict = (_for_a_task if has_no_task else VERDICTS.get(kind, _for_data))(wait)
+    judge = _for_a_task if has_no_task else VERDICTS.get(kind, _for_data)
+    verdict = _for_the_next_look(wait) or judge(wait)
     subject = verdict.subject or wait.subject
     result = claim(
         case,
@@ -150,6 +151,18 @@ def call_wording(actor: str, call: str | None) -> Wording:
     """For a wait of which only the system call is known, if that."""
     where = f" in {call}" if call else ", on something that was not seen"
     return Wording(f"{actor} is blocked{where}", "The evidence is too thin to say why.")
+
+
+def _for_the_next_look(wait: _Wait) -> _Verdict | None:
+    (thread,) = heaviest(wait.slices, lambda each: (each.overslept,)) or (None,)
+    if thread is None:
+        return None
+    fix = fix_of(wait.case, wait.slices, innermost_spot)
+    return _Verdict(
+        f"{wait.actor} sleeps on after thread {wait.case.process.thread_name(thread)} is done",
+        "It only looks now and then. Wait on a join, an event or a future, which end at once.",
+        fix=fix.spot if fix else None,
+    )
 
 
 def _for_time(wait: _Wait) -> _Verdict:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import psutil
 
 from importdiag.capture.host.syscall_numbers import system_call_name
-from importdiag.capture.watch.family import children_of, command_of, descendants_of
+from importdiag.capture.watch.family import Children, command_of, with_descendants
 from importdiag.capture.watch.stack_reader import CURRENT_FOLDER, path_at
 from importdiag.model.recording import MILLISECOND, Blocked, BlockKind
 
@@ -71,10 +71,11 @@ def _descriptor(argument: int) -> int:
 
 class BlockedCalls:
     def __init__(self, pid: int) -> None:
-        self.pid = pid
+        self.pid, self._children = pid, Children(pid)
         self._sockets: dict[int, tuple[BlockKind, str] | None] = {}
 
-    def explain(self, call: KernelCall) -> Blocked:
+    def explain(self, call: KernelCall, thread: int) -> Blocked:
+        self._children.may_have_been_started_by(thread)
         blocked = self._explain(call.name, call.arguments) if call.name else Blocked("page-fault")
         blocked.call = call.name
         if call.name == "futex":
@@ -86,12 +87,12 @@ class BlockedCalls:
     def _explain(self, name: str, arguments: tuple[int, ...]) -> Blocked:
         first = _descriptor(arguments[0])
         if name == "rt_sigtimedwait" and self._is_for_child_signal(arguments[0]):
-            return self._on_children(children_of(self.pid)[::-1])
+            return self._on_children(self._children.now()[::-1])
         if name in KIND_BY_CALL:
-            return Blocked(KIND_BY_CALL[name], children=tuple(children_of(self.pid)))
+            return Blocked(KIND_BY_CALL[name], children=tuple(self._children.now()))
         if name in CHILD_CALLS:
             wanted = {"wait4": first, "waitid": _descriptor(arguments[1])}.get(name)
-            children = children_of(self.pid)
+            children = self._children.now()
             return self._on_children([wanted] if wanted in children else children[::-1])
         if name in PATH_CALLS:
             return self._on_path(path_at(self.pid, CURRENT_FOLDER, self._string(arguments[0])))
@@ -116,7 +117,7 @@ class BlockedCalls:
     def _is_for_child_signal(self, address: int) -> bool:
         wanted = int.from_bytes(self._memory(address, 8), "little")
         is_selective = wanted.bit_count() <= FEW_SIGNALS
-        return is_selective and bool(wanted >> (signal.SIGCHLD - 1) & 1 and children_of(self.pid))
+        return is_selective and bool(wanted >> (signal.SIGCHLD - 1) & 1 and self._children.now())
 
     def _memory(self, address: int, size: int) -> bytes:
         with suppress(OSError, OverflowError), open(f"/proc/{self.pid}/mem", "rb", 0) as memory:
@@ -159,7 +160,7 @@ class BlockedCalls:
 
     def _on_descriptor(self, descriptor: int) -> Blocked:
         target = path_at(self.pid, descriptor) or ""
-        if target.endswith("/ptmx") and (children := children_of(self.pid)):
+        if target.endswith("/ptmx") and (children := self._children.now()):
             return self._on_children(children[::-1])
         if target.startswith("/"):
             return self._on_path(target)
@@ -175,7 +176,7 @@ class BlockedCalls:
         if holders := self._holders_of_other_end(endpoint[1], inode):
             return self._on_children(holders)
         kind: BlockKind = "input" if descriptor == 0 else "pipe"
-        return Blocked(kind, inode=inode, children=tuple(children_of(self.pid)))
+        return Blocked(kind, inode=inode, children=tuple(self._children.now()))
 
     def _holders_of_other_end(self, kind: str, inode: int) -> list[int]:
         """A pipe's ends share an inode. Those of a pair of sockets have neighbouring ones."""
@@ -183,7 +184,7 @@ class BlockedCalls:
             ends = [f"pipe:[{inode}]"]
         else:
             ends = [f"socket:[{inode - 1}]", f"socket:[{inode + 1}]"]
-        children = descendants_of(self.pid)
+        children = with_descendants(self._children.now())
         holders = [pid for pid in children if any(_times_open(pid, end) for end in ends)]
         if not holders or kind == "pipe":
             return [] if holders and self._may_be_between_threads(ends[0]) else holders

@@ -10,6 +10,11 @@ from functools import cache
 import psutil
 
 from importdiag.capture.host.capabilities import capabilities
+from importdiag.capture.host.small_files import read_proc
+
+FEW_THREADS = 32
+# In nanoseconds. It is about twenty times what a thread takes to read.
+PAUSE_PER_THREAD = 300_000
 
 
 @cache
@@ -17,20 +22,40 @@ def _proc_lists_children() -> bool:
     return capabilities().has_proc and os.path.exists("/proc/thread-self/children")
 
 
+class Children:
+    """psutil reads every process on the machine to list them, so /proc is asked first. That lists
+    them by the thread that started each, and hundreds of threads take milliseconds to read."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        # The threads that are read between two searches of them all.
+        self._likely = {pid}
+        self._next_search = 0
+
+    def may_have_been_started_by(self, thread: int) -> None:
+        self._likely.add(thread)
+
+    def now(self) -> list[int]:
+        with suppress(OSError, psutil.Error):
+            if not _proc_lists_children():
+                return [child.pid for child in psutil.Process(self._pid).children()]
+            began = time.perf_counter_ns()
+            is_search = began >= self._next_search
+            threads = os.listdir(f"/proc/{self._pid}/task") if is_search else sorted(self._likely)
+            found = {int(it): read_proc(f"/proc/{self._pid}/task/{it}/children") for it in threads}
+            self._likely = {self._pid, *(thread for thread, listed in found.items() if listed)}
+            if is_search and len(found) > FEW_THREADS:
+                self._next_search = began + PAUSE_PER_THREAD * len(found)
+            return [int(child) for listed in found.values() for child in listed.split()]
+        return []
+
+
 def children_of(pid: int) -> list[int]:
-    """psutil reads every process on the machine to answer this, so /proc is asked first."""
-    children: list[int] = []
-    with suppress(OSError, psutil.Error):
-        if not _proc_lists_children():
-            return [child.pid for child in psutil.Process(pid).children()]
-        for thread in os.listdir(f"/proc/{pid}/task"):
-            with suppress(OSError), open(f"/proc/{pid}/task/{thread}/children", "rb") as file:
-                children += map(int, file.read().split())
-    return children
+    return Children(pid).now()
 
 
-def descendants_of(pid: int) -> list[int]:
-    found = children_of(pid)
+def with_descendants(children: list[int]) -> list[int]:
+    found = list(children)
     for child in found:  # Grows as it is read.
         found += [each for each in children_of(child) if each not in found]
     return found

@@ -46,7 +46,8 @@ class ThreadWatcher:
         self._instruments, self._process = instruments, instruments.records.process
         self._task = f"/proc/{self._process.pid}/task/{thread}"
         self._episode: tuple[bytes, int] | None = None
-        self._latest_by_pc: dict[int, Blocked] = {}
+        # By place in the native stack. One instruction serves every kind of lock.
+        self._latest: dict[tuple[int, int], Blocked] = {}
 
     def poll(self) -> bool:
         """False if the thread has gone."""
@@ -103,17 +104,17 @@ class ThreadWatcher:
         reading = self._instruments.reader.read(records, self.thread, call.pc, call.sp)
         if read_proc(f"{self._task}/syscall") != text:
             # It moved on while it was being read, so the stack may be that of other work.
-            blocked.stack = self._latest_by_pc.get(call.pc, blocked).stack
+            blocked.stack = self._latest.get((call.pc, call.sp), blocked).stack
             return blocked
         blocked.stack, blocked.last_path, blocked.paths_asked, blocked.children_polled = reading
         # The second letter is for a tracer.
         if blocked.kind in ("page-fault", "other") and (it := self._state_letter()) in (b"T", b"t"):
             blocked.kind, blocked.call = "stopped" if it == b"T" else "other", None
-        self._latest_by_pc[call.pc] = blocked
+        self._latest[call.pc, call.sp] = blocked
         return blocked
 
     def _explain_call(self, call: KernelCall) -> Blocked:
-        blocked = self._instruments.calls.explain(call)
+        blocked = self._instruments.calls.explain(call, self.thread)
         # A wait for a local disk cannot be interrupted, and one for a named pipe can.
         if (
             blocked.kind == "file"

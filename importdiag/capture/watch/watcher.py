@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import time
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 import psutil
 
@@ -18,12 +20,22 @@ from importdiag.model.recording import MILLISECOND, ThreadRecording, ThreadState
 SHARE_FOR_OTHERS = 0.15
 # A round takes this many of the lively threads, and as many of those that have gone quiet.
 THREADS_IN_A_ROUND = 8
+# The main thread is not looked at meanwhile, and a stack is slow to find among hundreds.
+TIME_FOR_A_QUEUE = 2 * MILLISECOND
 QUIET_AFTER = 200 * MILLISECOND
 # While nothing waits for them, Python threads are looked at only this often, and others never.
 UNAWAITED_INTERVAL = 25 * MILLISECOND
 # No other thread can end these.
 WAITS_FOR_A_DISK = ("file", "page-fault")
 MOST_THREADS = 10_000
+
+
+def _next_of(queue: deque[ThreadWatcher]) -> Iterator[ThreadWatcher]:
+    deadline = time.perf_counter_ns() + TIME_FOR_A_QUEUE
+    for _ in range(min(THREADS_IN_A_ROUND, len(queue))):
+        yield queue.popleft()
+        if time.perf_counter_ns() > deadline:
+            return
 
 
 class Watcher:
@@ -53,12 +65,7 @@ class Watcher:
 
     def _poll_others(self, now: int, with_native: bool) -> None:
         self._discover(now, with_native)
-        turn = [
-            queue.popleft()
-            for queue in (self._lively, self._quiet)
-            for _ in range(min(THREADS_IN_A_ROUND, len(queue)))
-        ]
-        for watcher in turn:
+        for watcher in chain(*map(_next_of, (self._lively, self._quiet))):
             thread = self.process.threads[watcher.thread]
             is_wanted = with_native or thread.is_python
             if is_wanted and not watcher.poll():

@@ -123,6 +123,40 @@ def test_a_polling_loop_is_for_the_thread_that_stops_in_its_last_turn(works_ms, 
     assert top(run) == expected
 
 
+def test_the_rest_of_a_polling_loops_last_sleep_is_not_to_be_removed():
+    run, loader = with_a_loader(450)
+    loader.idles(160)
+    for _ in range(3):
+        run.sleeps(200, line=3)
+    run.computes(5)
+    result = run.analysed()
+    late = result.finding("wait")
+    assert (late.thread, late.fix_line, round(late.ms)) == ("MainThread", 3, 150)
+    assert "after thread loader is done" in late.title and "Remove" not in result.out
+
+
+def test_a_polling_loop_is_one_though_the_watcher_misses_a_turn():
+    run, loader = with_a_loader(390)
+    loader.ends()
+    for turn in range(8):
+        run.sleeps(50, line=3)
+        if turn in (3, 4):
+            del run.process.polls[-2:]
+    run.computes(5)
+    (finding,) = run.analysed().report.findings
+    assert (finding.thread, finding.ms) == ("loader", 390)
+
+
+def test_a_daemon_thread_that_the_exit_ends_was_not_awaited():
+    run, loader = with_a_loader(403)
+    loader.ends()
+    for _ in range(8):
+        run.sleeps(50, line=3)
+    run.finishes()
+    run.computes(10)
+    assert top(run) == ("wait", "MainThread", 3)
+
+
 def test_a_single_sleep_is_a_sleep_though_a_thread_ends_with_it():
     run, loader = with_a_loader(395)
     loader.ends()
