@@ -67,6 +67,12 @@ class _Path:
                     yield from self._followed(waiter, link, chain)
 
     def _followed(self, waiter: Slice, link: Link, chain: Chain) -> Iterator[Slice]:
+        its = self._threads.process.threads.get(link.thread)
+        if its and its.creator == waiter.thread and waiter.start < its.start < waiter.end:
+            # It has been made, as its maker is waiting, but has had no CPU yet.
+            queued = _cut(waiter, waiter.start, its.start)
+            yield replace(queued, state="queued", blocked=None, side="system", cause="scheduler")
+            waiter = _cut(waiter, its.start, waiter.end)
         done = min(max(link.done or waiter.end, waiter.start), waiter.end)
         if waiter.start < done:
             work = self.of(link.thread, waiter.start, done, chain)

@@ -24,16 +24,13 @@ def thread_that_stopped(
 ) -> Stop | None:
     """The wait `began` then, and what ended it happened `after` one time and `by` another."""
     stops: dict[int, int] = {}
-    # Python's exit ends every daemon thread.
-    finished = threads.process.finished
-    latest = finished if finished and began < finished else threads.process.end
     for thread in threads.others_alive(waiter, after, by):
         work = [it for it in threads.during(thread, after, by) if it.state == "running"]
         may_be_late = not end_is_exact or (work and work[-1].side == "python")
         for limit in (by, by + SWITCH_INTERVAL) if may_be_late else (by,):
             slices = threads.during(thread, began, limit)
             stop = _stop_in(threads, thread, slices, began) if slices else None
-            if stop is None or not after <= stop <= min(limit, latest):
+            if stop is None or not after <= stop <= limit:
                 continue
             # One that the waiter told to stop was not awaited.
             wakes = (it for it in threads.wakes_of(thread) if after <= it.end <= stop)
@@ -47,6 +44,9 @@ def _stop_in(threads: Threads, thread: int, slices: Sequence[Slice], began: int)
     """When it ended, settled into a wait, or left the line that it had been on."""
     its, last = threads.process.threads.get(thread), slices[-1]
     if its and (end := its.finished or its.end) and end <= last.end:
+        exit_began = threads.process.finished
+        if exit_began and began < exit_began < end and not its.finished:
+            return None  # Python's exit ends every daemon thread.
         # A native thread is found to have gone only by the next poll.
         return end if its.is_python or not its.polls else its.polls[-1].time
     if last.blocked and not threads.is_gil_wait(last.blocked):
@@ -56,7 +56,9 @@ def _stop_in(threads: Threads, thread: int, slices: Sequence[Slice], began: int)
         is_routine = any(
             it.stack.python == place and it.kind == last.blocked.kind for it in earlier
         )
-        return rest[-1].start if threads.is_idle(last) or not is_routine else None
+        # With no stack to tell, it may be a wait for the GIL.
+        is_new = bool(last.blocked.stack.native) and not is_routine
+        return rest[-1].start if threads.is_idle(last) or is_new else None
     seen = [piece for piece in slices if piece.stack.body and piece.stack_owner is None]
     left = [piece for piece in seen if piece.stack.body != seen[-1].stack.body]
     on_it = [piece for piece in seen if left and piece.stack.body == left[-1].stack.body]

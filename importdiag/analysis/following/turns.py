@@ -45,7 +45,8 @@ def loops_of(threads: Threads, thread: int) -> list[list[Turn]]:
     loops: list[list[Turn]] = []
     latest: dict[object, list[Turn]] = {}
     for turn in _turns(threads, thread):
-        place = turn.blocked.stack.python, turn.blocked.stack.foreign
+        stack = turn.blocked.stack
+        place = stack.python or turn.blocked.call, stack.foreign
         loop = latest.get(place)
         longest_pause = max(PAUSE_IN_A_LOOP, TURNS_IN_A_PAUSE * (turn.end - turn.start))
         if not loop or turn.start - loop[-1].end > longest_pause:

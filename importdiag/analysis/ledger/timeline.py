@@ -144,7 +144,12 @@ def build_timeline(
     start, end = _lifetime(process, thread, spans)
     if end < start:
         return []
-    states = thread_states(start, end, process.cpu_clocks.get(thread, []), polls)
+    clock = process.cpu_clocks.get(thread, [])
+    last_record = max(clock, default=(start, 0))
+    if thread in process.threads and not (polls and polls[-1].time >= last_record[0]):
+        # Of hundreds of threads, many are never polled. One that ran would have been sampled.
+        clock = [*clock, last_record, (end, last_record[1])]
+    states = thread_states(start, end, clock, polls)
     places = segments((span for span in spans if span.kind not in OVERLAYS), start, end)
     finished = process.finished if thread == process.main_thread and process.finished else end
     slices = list(_intersect(thread, states, places, program_start(process), finished))

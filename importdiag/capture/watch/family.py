@@ -10,7 +10,7 @@ from functools import cache
 import psutil
 
 from importdiag.capture.host.capabilities import capabilities
-from importdiag.capture.host.small_files import read_proc
+from importdiag.capture.host.small_files import read_text
 
 FEW_THREADS = 32
 # In nanoseconds. It is about twenty times what a thread takes to read.
@@ -42,7 +42,7 @@ class Children:
             began = time.perf_counter_ns()
             is_search = began >= self._next_search
             threads = os.listdir(f"/proc/{self._pid}/task") if is_search else sorted(self._likely)
-            found = {int(it): read_proc(f"/proc/{self._pid}/task/{it}/children") for it in threads}
+            found = {int(it): read_text(f"/proc/{self._pid}/task/{it}/children") for it in threads}
             self._likely = {self._pid, *(thread for thread, listed in found.items() if listed)}
             if is_search and len(found) > FEW_THREADS:
                 self._next_search = began + PAUSE_PER_THREAD * len(found)

@@ -79,6 +79,16 @@ def test_a_thread_that_waits_for_a_third_is_followed_in_turn():
     assert top(run) == ("python-hotspot", "loader", 7)
 
 
+def test_a_thread_that_has_not_run_yet_is_waiting_for_a_cpu():
+    run = program()
+    loader = run.starts_thread("loader")
+    loader.now = run.process.threads[loader.thread].start = run.now + 200 * MILLISECOND
+    loader.computes(100)
+    run.joins(loader)
+    result = run.analysed()
+    assert (result.ms("scheduler"), result.ms("code"), result.ms("wait")) == (200, 100, 0)
+
+
 def test_threads_that_are_joined_in_turn_share_the_time_once():
     run, loader = with_a_loader(300)
     second = run.starts_thread("second", "/src/second.py")
@@ -149,7 +159,7 @@ def test_a_polling_loop_is_one_though_the_watcher_misses_a_turn():
 
 def test_a_daemon_thread_that_the_exit_ends_was_not_awaited():
     run, loader = with_a_loader(403)
-    loader.ends()
+    run.process.threads[loader.thread].end = loader.now
     for _ in range(8):
         run.sleeps(50, line=3)
     run.finishes()
@@ -203,10 +213,13 @@ def test_where_the_thread_cannot_be_told_the_candidates_are_named():
     run, _ = with_a_loader(900)
     with_a_bystander(run, 900)
     run.starts_thread("spare").idles(900)
+    run.starts_thread("unseen")
     run.is_stopped_in(run.blocks(900, "lock", "futex", line=3, python=EVENT), Blocked("sleep"))
     (finding,) = run.analysed("timeout").report.findings
     assert (finding.thread, "cannot be told" in finding.advice) == ("MainThread", True)
-    named = [name for name in ("loader", "metrics", "spare") if f"{name}, " in finding.advice]
+    named = [
+        name for name in ("loader", "metrics", "spare", "unseen") if f"{name}, " in finding.advice
+    ]
     assert named == ["loader", "metrics"]
 
 
