@@ -43,7 +43,8 @@ def _is_work(threads: Threads, piece: Slice) -> bool:
     """A thread that only keeps time, as tqdm's monitor does, waits on an event with a limit."""
     if piece.blocked and piece.blocked.kind == "lock":
         return piece.cause != "wait" or threads.is_gil_wait(piece.blocked)
-    return piece.cause != "unattributed" and not threads.is_idle(piece)
+    is_unknown = piece.cause == "unattributed" or (piece.state == "blocked" and not piece.blocked)
+    return not (is_unknown or threads.is_idle(piece))
 
 
 def _usual(slices: Sequence[Slice], start: int, end: int) -> Slice:

@@ -10,7 +10,7 @@ from importdiag.analysis.following.children import python_waited_for
 from importdiag.analysis.following.threads import overlap
 from importdiag.analysis.ledger.timeline import MAJORITY, Slice, to_ms, total_ms
 from importdiag.analysis.lines.own_lines import reported_path
-from importdiag.model.report import AwaitedChild, Process
+from importdiag.model.report import AwaitedChild, Process, RoleKind
 
 # Of a target that was stopped, the child that it had waited on for this long is the one to show.
 STUCK_FROM_MS = 1000
@@ -53,5 +53,7 @@ def _child_in_focus(case: Case, process: Process) -> int | None:
         is_alive = stuck_on is not None and stuck_on.end >= case.process.end
         if stuck_on and is_alive and waited[stuck_on.pid] >= STUCK_FROM_MS:
             return stuck_on.pid
+    if process.role_kind == RoleKind.RANK:
+        return None  # It is the user's program, and no launcher.
     own_ms = total_ms(piece for piece in case.timeline if piece.cause not in NOT_ITS_OWN)
     return process.awaited[0].pid if sum(waited.values()) > MAJORITY * own_ms else None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from importdiag.analysis.following.candidates import only_candidate
 from importdiag.analysis.following.stops import thread_that_stopped
 from importdiag.analysis.following.threads import Threads
-from importdiag.analysis.following.turns import Turn, loops_of, unseen_until
+from importdiag.analysis.following.turns import DELAYS, Turn, loops_of, unseen_until
 from importdiag.analysis.ledger.timeline import Slice
 from importdiag.model.recording import MILLISECOND, Wake
 
@@ -79,9 +79,8 @@ class Links:
             next_start = turn.start
 
     def _delays_between(self, start: int, end: int) -> list[Slice]:
-        """Turns that no poll caught, and waits for the GIL or a CPU on the way to the next."""
         slices = (it for it in self._threads.during(self._waiter, start, end) if it not in self.of)
-        return [it for it in slices if it.cause in ("wait", "unattributed", "scheduler")]
+        return [it for it in slices if it.cause in DELAYS]
 
     def _wake_of(self, turn: Turn) -> Wake | None:
         if turn.is_cut_short:

@@ -109,6 +109,8 @@ class _Path:
 
     def _beneath(self, waiter: Slice, piece: Slice) -> Slice | None:
         """As if the line that waits had called the thread's function."""
+        if piece.blocked and piece.blocked.kind == "listening":
+            return None
         is_python = self._threads.is_python(piece.thread)
         piece = replace(piece, waiter=waiter, stage=waiter.stage, owner=piece.owner or waiter.owner)
         piece.site_hook = waiter.site_hook
@@ -121,7 +123,7 @@ class _Path:
             piece.phase, piece.stack, piece.stack_owner = waiter.phase, waiter.stack, waiter.owner
             is_loading = waiter.phase_kind in ("constructors", "extension-init", "extension-load")
             piece.side, piece.cause = "native", "constructor" if is_loading else "code"
-        elif piece.stack_owner is None and has_a_place:
+        elif piece.stack_owner is None and has_a_place and piece.thread != self._threads.main:
             piece.stack = self._joined(piece.stack, waiter.stack)
             piece.stack_owner = waiter.stack_owner
         return piece

@@ -19,6 +19,8 @@ POLL_LAG = 50 * MILLISECOND
 # A watcher that is held up misses a turn or two.
 PAUSE_IN_A_LOOP, TURNS_IN_A_PAUSE = 150 * MILLISECOND, 3
 WORK_BETWEEN_TURNS = 3 * MILLISECOND
+# The causes of turns that no poll caught, and of waits for the GIL or a CPU after a turn.
+DELAYS = ("wait", "unattributed", "scheduler")
 
 
 @dataclass(eq=False)
@@ -66,7 +68,7 @@ def unseen_until(threads: Threads, last: Turn) -> int:
         is_elsewhere = (piece.owner, piece.stage) != (first.owner, first.stage)
         if is_elsewhere or stack not in ((), place) or running > WORK_BETWEEN_TURNS:
             break
-        end = piece.end if piece.cause in ("wait", "unattributed") else end
+        end = piece.end if piece.cause in DELAYS else end
     return end
 
 

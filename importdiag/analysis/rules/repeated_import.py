@@ -112,6 +112,8 @@ def _to_preload(repeats: Sequence[_Repeat]) -> list[str]:
 
 
 def _advice(start: Start, repeats: Sequence[_Repeat]) -> str:
+    if all(repeat.process.role_kind == RoleKind.RANK for repeat in repeats):
+        return "Each rank has to import it for itself, so only a quicker import helps."
     if start == "other":
         return "Each process pays it again. Keep them alive longer, or import it only where needed."
     names = _to_preload(repeats)
@@ -126,12 +128,20 @@ def _advice(start: Start, repeats: Sequence[_Repeat]) -> str:
     return f"Start the workers by forkserver, with {preload}, or import it on use."
 
 
+def _runs_own_files(process: Process) -> bool:
+    return process.own is not None and process.own.basis == "files"
+
+
 def _describe(
     start: Start, units: dict[str, list[_Repeat]], first: Process, index: int, wall_ms: float
 ) -> Finding:
     subject, *others = units
     repeats = [repeat for its in units.values() for repeat in its]
-    payers, row = _by_process(repeats), first.imports[index]
+    payers, again = _by_process(repeats), units[subject][0]
+    if _runs_own_files(again.process) and not _runs_own_files(first):
+        # A launcher's line is not the reader's to change.
+        first, index = again.process, again.process.imports.index(again.row)
+    row = first.imports[index]
     what = f"{subject} and {len(others):,} more are" if others else f"{subject} is"
     return Finding(
         "repeated-import",

@@ -72,6 +72,16 @@ def test_the_focus_goes_through_a_launchers_launcher():
     assert run.analysed().report.focus == worker.process.pid
 
 
+def test_a_rank_that_waits_for_its_workers_keeps_the_focus():
+    run = MadeUpRun()
+    rank = starts_rank(run, 0)
+    worker = rank.starts("python", worker=Worker("Process-1", LOADER, 0))
+    worker.computes(500)
+    rank.waits_for(worker)
+    run.waits_for(rank)
+    assert run.analysed().report.focused.role == "rank 0"
+
+
 def test_no_two_processes_have_one_role():
     run = job()
     for _ in range(2):

@@ -86,7 +86,7 @@ def test_a_workers_wait_for_work_is_not_what_held_its_parent_up():
     [
         ("python", "torch.utils.data._utils.worker._worker_loop", "persistent_workers=True"),
         ("python", "job.work", 'set_forkserver_preload(["heavy"]), or import it on use'),
-        ("python", "torch.multiprocessing.spawn._wrap", "Each process pays it again"),
+        ("python", "torch.multiprocessing.spawn._wrap", "Each rank has to import it"),
         ("worker-tool", None, "Each process pays it again"),
     ],
 )
