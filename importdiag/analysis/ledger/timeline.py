@@ -146,7 +146,7 @@ def build_timeline(
         return []
     clock = process.cpu_clocks.get(thread, [])
     last_record = max(clock, default=(start, 0))
-    if thread in process.threads and not (polls and polls[-1].time >= last_record[0]):
+    if thread in process.threads and not (polls and polls[-1].time > last_record[0]):
         # Of hundreds of threads, many are never polled. One that ran would have been sampled.
         clock = [*clock, last_record, (end, last_record[1])]
     states = thread_states(start, end, clock, polls)
