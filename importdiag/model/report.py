@@ -404,6 +404,8 @@ class Job:
 
     ranks: list[Rank]
     stragglers: list[Straggler] = field(default_factory=list)
+    # What `--process` picked. Otherwise the report is that of the slowest rank.
+    chosen: str | None = None
 
 
 @dataclass

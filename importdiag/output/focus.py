@@ -42,6 +42,10 @@ def whole_of(finding: Finding, report: Report) -> float:
 
 def on_the_launcher(report: Report, with_place: bool = True) -> str:
     """What follows the command's name."""
+    ranks = sum(each.role_kind == RoleKind.RANK for each in report.processes)
+    if ranks and report.main.role_number is not None:
+        # A launcher such as mpirun is no Python, so the main process is only the first rank.
+        return f"ran {1 + ranks:,} ranks"
     words = f"took {duration(report.wall_ms)}"
     if awaited := report.main.awaited:
         waited = min(report.wall_ms, sum(child.ms for child in awaited))

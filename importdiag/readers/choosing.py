@@ -27,6 +27,8 @@ def set_focus(report: Report, name: str) -> None:
     found = processes_named(report, name)
     if len(found) == 1:
         report.focus = found[0].pid
+        if report.job:
+            report.job.chosen = name
         return
     choices = [
         f"{it.role!r}" + (f" (pid {it.pid})" if it.pid else "") for it in found or report.processes

@@ -19,6 +19,7 @@ MOST_RANKS = 1_000_000
 
 class _Member(NamedTuple):
     source: str
+    pid: int | None
     rank: Rank
     number: int | None
     ms_by_cause: dict[str, float]
@@ -60,17 +61,21 @@ class JobSummary:
             by_cause[row.cause] += row.ms
         findings = report.findings if is_main else process.findings
         error = report.error.type if report.error and is_main else None
-        self._members.append(_Member(source, rank, number, by_cause, findings, error))
+        self._members.append(_Member(source, process.pid, rank, number, by_cause, findings, error))
 
     def remove(self, source: str) -> None:
         self._members = [member for member in self._members if member.source != source]
 
-    def sources_slowest_first(self) -> list[str]:
+    def sources_slowest_first(self) -> dict[str, int | None]:
+        """Each with the id of its slowest rank."""
         excess = self._excesses()
         members = sorted(
             zip(excess, self._members, strict=True), key=lambda p: (-p[0], -p[1].rank.wall_ms)
         )
-        return list(dict.fromkeys(member.source for _, member in members))
+        slowest: dict[str, int | None] = {}
+        for _, member in members:
+            slowest.setdefault(member.source, member.pid)
+        return slowest
 
     def job(self) -> Job:
         pairs = zip(self._excesses(), self._members, strict=True)

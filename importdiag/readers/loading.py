@@ -214,7 +214,8 @@ def _load_job(files: Sequence[str], given: Sequence[str], process: str | None) -
             wanted.update([file] if process and processes_named(outline, process) else [])
         except InputError as error:
             skipped.append(f"Skipped {error}.")
-    for file in sorted(summary.sources_slowest_first(), key=lambda file: file not in wanted):
+    slowest = summary.sources_slowest_first()
+    for file in sorted(slowest, key=lambda file: file not in wanted):
         try:
             report = load_file(file)
         except InputError as error:
@@ -222,6 +223,7 @@ def _load_job(files: Sequence[str], given: Sequence[str], process: str | None) -
             summary.remove(file)
             continue
         report.job = summary.job()
+        report.focus = report.focus if slowest[file] == report.main.pid else slowest[file]
         report.notes += [*summary.notes(), *skipped[:MOST_SKIPS_NAMED]]
         if len(skipped) > MOST_SKIPS_NAMED:
             report.notes.append(f"Skipped {len(skipped) - MOST_SKIPS_NAMED} more damaged files.")

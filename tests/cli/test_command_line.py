@@ -227,3 +227,9 @@ def test_verbose_says_why_a_fallback_was_taken(stage):
 def test_verbose_may_come_before_or_after_the_command(tool, words):
     result = tool(*words, FIXTURES / "reports" / "schema-1.json")
     assert result.code == 0 and "schema-1.json" in result.err
+
+
+def test_an_unknown_process_is_refused_once_the_report_is_saved(stage):
+    result = stage.run("--process", "rank 3", "os")
+    assert (result.code, result.report.status) == (2, "ok")
+    assert "'rank 3' fits no process. Choose from: 'main'" in result.err

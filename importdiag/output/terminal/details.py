@@ -123,7 +123,7 @@ def job_lines(job: Job | None, width: int) -> Iterator[Text]:
             f"{len(rest)} more: {', '.join(f'{n} on {h}' for h, n in by_host)}", width
         )
     yield Text()
-    yield line(("The report of the slowest:", "dim"))
+    yield line((f"The report of {job.chosen or 'the slowest'}:", "dim"))
 
 
 def pointer_lines(report: Report, width: int) -> list[Text]:

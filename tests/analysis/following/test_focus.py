@@ -172,4 +172,16 @@ def test_a_folder_of_nodes_has_each_rank_once(tool, tmp_path, starts, names):
     report = importdiag.load(tmp_path / "reports")
     assert [rank.name for rank in report.job.ranks] == names
     assert not [note for note in report.notes if "report for" in note]
-    assert "shard3 sleeps" in tool("show", "reports", "--process", names[-1]).out
+    chosen = tool("show", "reports", "--process", names[-1]).out
+    assert "shard3 sleeps" in chosen and f"The report of {names[-1]}:" in chosen
+
+
+def test_of_ranks_that_mpirun_started_the_slowest_is_shown(tool, tmp_path):
+    first = MadeUpRun(rank=1, rank_variables={"PMI_RANK": 1})
+    for number, ms in ((0, 900), (2, 100)):
+        rank = first.starts("python", rank=number, rank_variables={"PMI_RANK": number})
+        rank.process.parent_pid = None
+        rank.sleeps(ms)
+    first.sleeps(100)
+    (tmp_path / "node.json").write_text(to_json(first.analysed().report))
+    assert re.search(r"ran 3 ranks\nrank 0 +900 ms", tool("show", ".").out)

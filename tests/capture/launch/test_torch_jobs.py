@@ -61,6 +61,8 @@ def test_torchrun(job):
     assert result.code == 0, result.err
     assert_each_imports_torch(result.report, ["main", "rank 0", "rank 1"])
     assert result.seen("subprocess")
+    chosen = job.tool("show", "../report.json", "--process", "rank 1").out
+    assert chosen.splitlines()[1].startswith("rank 1") and "train.py:1" in chosen
 
 
 def test_time_to_the_first_batch(job):
@@ -98,10 +100,12 @@ def test_two_nodes_each_report_their_own_rank(job):
         "--master-port",
         job.env["MASTER_PORT"],
     ]
-    nodes = [
-        job.start("--output-dir", "out", "--", TORCHRUN, *options, "--node-rank", rank, "train.py")
-        for rank in range(2)
-    ]
+    nodes = []
+    for rank in range(2):
+        # As under srun, each launcher has the very number that it gives its worker.
+        job.env["SLURM_PROCID"] = str(rank)
+        command = [TORCHRUN, *options, "--node-rank", rank, "train.py"]
+        nodes.append(job.start("--output-dir", "out", "--", *command))
     for node in nodes:
         _, err = node.communicate(timeout=200)
         assert node.returncode == 0, err

@@ -64,3 +64,20 @@ def test_a_command_has_the_real_terminal(stage):
     code = "import os; print(input().upper(), os.ttyname(0) == os.ttyname(1) == os.ttyname(2))"
     terminal = Terminal(stage, "--", stage.python, "-c", code, typed=b"hello\n")
     assert (terminal.code, terminal.lines[1]) == (0, "HELLO True")
+
+
+def test_a_commands_status_line_keeps_clear_of_its_output(stage):
+    lines = "for number in range(45):\n    print(number, flush=True)\n    time.sleep(0.01)"
+    stage.write("chatty.py", f"import time\ntime.sleep(1.5)\n{lines}")
+    terminal = Terminal(stage, "--why", "chatty", "--", stage.python, "-c", "import chatty")
+    assert b"importing chatty" in terminal.raw
+    last = terminal.lines.index("44")
+    assert terminal.lines[: last + 1] == [str(number) for number in range(44 - last, 45)]
+    assert terminal.screen.margins in (None, (0, 39))
+    assert not any("importing" in line for line in terminal.lines)
+
+
+def test_a_command_that_asks_for_a_password_has_the_terminal_to_itself(stage):
+    code = "import time, tty; tty.setcbreak(0); print('Password:', flush=True); time.sleep(1)"
+    terminal = Terminal(stage, "--", stage.python, "-c", code)
+    assert b"\x1b[1;39r" not in terminal.raw.partition(b"Password:")[2]
