@@ -145,7 +145,7 @@ class _Redactor:
         if isinstance(value, list):
             return self._command(value) if field == "command" else list(map(self.copy, value))
         if isinstance(value, dict):
-            return {self._text(key): self.copy(each) for key, each in value.items()}
+            return {self.copy(key): self.copy(each) for key, each in value.items()}
         if value is None or isinstance(value, int | float):
             return value
         fields = fields_of(value)

@@ -180,3 +180,9 @@ def test_an_experiments_error_keeps_only_its_class():
     )
     broken.error_type = "KeyError"
     assert masked(experiments=[broken]).experiments[0].error == "KeyError: REDACTED"
+
+
+def test_the_names_of_threads_are_masked_and_their_ids_kept():
+    process = Process(1, "main", 1, thread_names={7: "sync /data/u17/inbox"})
+    report = redact(Report("ok", 1, [], [], [process]), ME)[0]
+    assert report.main.thread_names == {7: "sync ~/inbox"}

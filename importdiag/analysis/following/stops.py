@@ -56,8 +56,9 @@ def _stop_in(threads: Threads, thread: int, slices: Sequence[Slice], began: int)
         is_routine = any(
             it.stack.python == place and it.kind == last.blocked.kind for it in earlier
         )
-        # With no stack to tell, it may be a wait for the GIL.
-        is_new = bool(last.blocked.stack.native) and not is_routine
+        # With no stack to tell, it may be any earlier wait again, or one for the GIL.
+        has_a_stack = place if threads.is_python(thread) else last.blocked.stack.native
+        is_new = bool(has_a_stack) and not is_routine
         return rest[-1].start if threads.is_idle(last) or is_new else None
     seen = [piece for piece in slices if piece.stack.body and piece.stack_owner is None]
     left = [piece for piece in seen if piece.stack.body != seen[-1].stack.body]
