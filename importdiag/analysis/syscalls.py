@@ -103,11 +103,12 @@ class _Locator:
         places = self._places.get(thread)
         return places[bisect_right(places, time, key=lambda pair: pair[0])][1] if places else None
 
-    def maker(self, instruction: int | None) -> str | None:
-        """The library that executed the call itself, without libc."""
+    def maker(self, instruction: int | None, is_loading: bool) -> str | None:
+        """The library that executed the call itself, without libc. The loader is not among the
+        libraries, and lies above them all."""
         index = bisect_right(self._libraries, instruction or 0, key=lambda pair: pair[0]) - 1
         path = self._libraries[index][1] if index >= 0 else None
-        is_loader = index == len(self._libraries) - 1
+        is_loader = is_loading and index == len(self._libraries) - 1
         return path if path and not is_loader and role_of_library(path) == "library" else None
 
     def sampled_caller(self, time: int) -> str | None:
@@ -129,8 +130,9 @@ def summarise_trace(trace: Trace, source: Literal["rerun", "burst"]) -> TraceSum
             by_module["(other threads and processes)"].add(call)
             continue
         module = place.owner.name if place.owner else "__main__"
-        maker = locator.maker(call.instruction)
         loading = place.phase.name if isinstance(place.phase, LibrarySpan) else None
+        is_in_the_program = (trace.process.main_start or 0) < time
+        maker = locator.maker(call.instruction, bool(loading) or not is_in_the_program)
         by_module[module].add(call)
         if library := loading or maker or locator.sampled_caller(time):
             by_library[library].add(call)
