@@ -6,8 +6,10 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from importdiag.analysis.following.answers import Answers
 from importdiag.analysis.following.threads import Threads
 from importdiag.analysis.import_hooks import Hooked
 from importdiag.analysis.ledger.import_tree import ImportTree
@@ -75,6 +77,10 @@ class Case:
     @property
     def wall_ms(self) -> float:
         return (self.process.end - self.process.start) / MILLISECOND
+
+    @cached_property
+    def answers(self) -> Answers:
+        return Answers(self.timeline)
 
     def place(self, file: str, line: int) -> str:
         """For advice, which must read the same wherever the report is opened."""

@@ -13,7 +13,12 @@ from importdiag.analysis.findings import diagnose, findings_of_run
 from importdiag.analysis.following.focus import awaited_children, focus_of
 from importdiag.analysis.following.path import followed_timeline
 from importdiag.analysis.following.roles import Role, roles_in
-from importdiag.analysis.following.served import Ready, book_waits_for_children, who_made_it_ready
+from importdiag.analysis.following.served import (
+    Ready,
+    book_noticing,
+    book_waits_for_children,
+    who_made_it_ready,
+)
 from importdiag.analysis.following.threads import Threads
 from importdiag.analysis.import_hooks import hooked_time
 from importdiag.analysis.import_wrappers import import_wrappers, unwrapped
@@ -157,6 +162,7 @@ def _open_case(
     made_ready = ready.thread if ready and ready.process is process else None
     timeline = followed_timeline(threads, made_ready)
     book_waits_for_children(recording, process, timeline, ready)
+    book_noticing(timeline, ready)
     trace = recording.trace if process is recording.processes[0] else None
     modules = ModuleNames(process)
     own = OwnCode(recording, process, modules)

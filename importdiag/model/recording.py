@@ -184,6 +184,13 @@ class Wake(NamedTuple):
     end: int
 
 
+class Message(NamedTuple):
+    """A thread wrote to a descriptor, or posted a semaphore that another process waited on."""
+
+    time: int
+    thread: int
+
+
 class GreenSleep(NamedTuple):
     """A sleep of gevent's or eventlet's, which their event loop carries out."""
 
@@ -293,6 +300,7 @@ class ProcessRecording:
     # `samples` and `polls` above are the main thread's.
     threads: dict[int, ThreadRecording] = field(default_factory=dict)
     wakes: list[Wake] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
     green_sleeps: list[GreenSleep] = field(default_factory=list)
 
     def samples_of(self, thread: int) -> list[Sample]:

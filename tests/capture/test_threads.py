@@ -83,6 +83,40 @@ def test_a_wait_is_followed_into_the_thread(stage, way):
     assert_is_the_loaders(stage, result)
 
 
+def test_many_downloads_side_by_side_are_a_wait_for_the_network(stage):
+    code = """
+port = socket.create_server(("127.0.0.1", 0), backlog=64)
+def fetch(_):
+    with socket.create_connection(port.getsockname(), timeout=0.5) as silent:
+        try:
+            silent.recv(1)
+        except OSError:
+            pass
+list(ThreadPoolExecutor(16).map(fetch, range(16)))
+"""
+    result = run_after_start(stage, code)
+    stage.assert_planted(result.finding("network").ms, result, planted_ms=400)
+
+
+def test_the_focus_is_the_child_that_sets_the_event_and_not_a_busier_one(stage):
+    stage.write(
+        "job.py",
+        """
+        import multiprocessing, time, burner
+        context = multiprocessing.get_context("fork")
+        ready = context.Event()
+        def load():
+            time.sleep(0.6), ready.set(), time.sleep(60)
+        context.Process(target=burner.burn, args=[60], name="monitor", daemon=True).start()
+        context.Process(target=load, name="loader", daemon=True).start()
+        ready.wait()
+        """,
+    )
+    report = stage.run("--", stage.python, "job.py").report
+    roles = {process.pid: process.role for process in report.processes}
+    assert roles[report.main.awaited[0].pid] == "worker loader"
+
+
 def test_uvloop_is_followed_and_its_child_is_counted_once(stage):
     code = """
 import uvloop
@@ -109,6 +143,20 @@ def test_a_sleep_under_gevent_is_a_sleep(stage):
     finding = stage.run("--python", sys.executable, "green").finding("wait")
     stage.assert_blames(finding, "green.py")
     assert finding.title == "green sleeps"
+
+
+def test_a_greenlets_request_is_at_the_line_that_connected(stage):
+    code = """
+        from gevent import monkey; monkey.patch_all()
+        import gevent, socket
+        port = socket.create_server(("127.0.0.1", 0))
+        def fetch():
+            socket.create_connection(port.getsockname()).recv(1)
+        gevent.spawn(fetch).join(0.4)
+        """
+    stage.write("green.py", code)
+    finding = stage.run("--python", sys.executable, "green").finding("network")
+    assert (finding.fix_line, finding.fix_in) == (5, "project")
 
 
 def test_a_server_is_ready_by_the_thread_that_prints_the_text(stage):

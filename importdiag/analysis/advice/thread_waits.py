@@ -8,7 +8,7 @@ from itertools import pairwise
 from importdiag.analysis.advice.exiting import thread_at_exit
 from importdiag.analysis.blame import Site
 from importdiag.analysis.case import Case, Claim, Wording, heaviest
-from importdiag.analysis.following.candidates import Candidate, candidates, in_words
+from importdiag.analysis.following.candidates import Candidate, candidates, in_words, on_own_locks
 from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.model.units import share
 
@@ -61,9 +61,30 @@ def thread_wording(case: Case, slices: Sequence[Slice], site: Site) -> Wording:
     if case.process.most_threads == 1 and not case.process.threads:
         advice = "No other thread could release it. Remove the wait, or shorten it."
         return Wording(f"{site.actor} waits on a lock or an event", advice)
+    if case.process.threads_at_stop and slices[-1].end >= case.timeline[-1].end:
+        return Wording(f"{site.actor} waits for another thread", _for_a_hang(case, slices, at_work))
     called = (case.function_name(frame) for frame in reversed(site.stack.python))
     advice = next(filter(None, map(ADVICE_BY_WAY_OF_WAITING.get, called)), FOR_ANY_THREAD)
     return Wording(f"{site.actor} waits for another thread", untold * bool(at_work) + advice)
+
+
+def _for_a_hang(case: Case, slices: Sequence[Slice], at_work: Sequence[Candidate]) -> str:
+    threads, since = case.process.threads, slices[0].start
+    ended = [it for it, its in threads.items() if its.finished and its.finished > since]
+    living = [each for each in at_work if each.thread not in ended]
+    stuck = on_own_locks(case.threads, slices[-1].thread, case.own.has)
+    sentences = [
+        "Which one cannot be told.",
+        f"Waiting for a lock too: {named(case, stuck)}." * bool(stuck),
+        f"Ended meanwhile, perhaps by an error: {_listed(case, ended)}." * bool(ended),
+        f"Still at work: {named(case, living)}." * bool(living),
+        "See which of them should end the wait." if stuck or ended or living else "All are idle.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _listed(case: Case, threads: Sequence[int]) -> str:
+    return ", ".join(map(case.process.thread_name, threads[-MOST_NAMED:]))
 
 
 def _has_timed_out(case: Case, piece: Slice) -> bool:
@@ -90,7 +111,7 @@ def allow_for_threads(case: Case, claim: Claim) -> None:
     if _is_mostly(slices, lambda piece: piece.gil_holder == piece.thread):
         finding.title += ", holding the GIL"
         finding.advice = f"Another thread waits for the GIL meanwhile. {FOR_THE_GIL}"
-    elif finding.at_exit:
+    elif finding.at_exit and finding.side != "system":
         waiting = heaviest(slices, lambda piece: piece.waiter and piece.waiter.stack.python)
         title, finding.advice = thread_at_exit(case, waiting or (), "another thread")
         finding.title = f"{title}, in which {finding.title}"

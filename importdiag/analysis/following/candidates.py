@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from importdiag.analysis.following.threads import Threads, overlap
@@ -50,13 +50,25 @@ def _is_work(threads: Threads, piece: Slice) -> bool:
 def _usual(slices: Sequence[Slice], start: int, end: int) -> Slice:
     times: Counter[object] = Counter()
     first: dict[object, Slice] = {}
-    for piece in [it for it in slices if it.stack.python or it.blocked] or slices:
+    # Without the native hooks, no slice has a stack.
+    for piece in [it for it in slices if it.stack.python] or slices:
         is_waiting = piece.blocked is not None and piece.blocked.kind != "lock"
         key = is_waiting, piece.stack.body
         times[key] += overlap(piece, start, end)
         if key not in first or (first[key].blocked and not piece.blocked):
             first[key] = piece
     return first[max(times, key=times.__getitem__)]
+
+
+def on_own_locks(threads: Threads, waiter: int, is_own: Callable[[str], bool]) -> list[Candidate]:
+    """Those that own code left waiting for ever on a plain lock, as in a deadlock."""
+    last = (piece for it in threads.ids if it != waiter for piece in threads.timeline(it)[-1:])
+    return [
+        Candidate(piece.thread, piece, 0)
+        for piece in last
+        if piece.blocked and piece.blocked.kind == "lock" and threads.is_idle(piece)
+        if piece.stack.python and is_own(piece.stack.python[0].file)
+    ]
 
 
 def only_candidate(

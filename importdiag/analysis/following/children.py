@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import takewhile
 
 from importdiag.analysis.case import Case
-from importdiag.analysis.following.activity import activity_at, time_at_work
+from importdiag.analysis.following.activity import Activity, activity_at, time_at_work
 from importdiag.analysis.following.roles import HELPER_KINDS, role_of
 from importdiag.analysis.following.served import descendants
 from importdiag.analysis.ledger.timeline import Slice
@@ -14,8 +14,8 @@ from importdiag.model.report import Finding, Mechanism, RoleKind
 
 
 def child_waited_for(case: Case, each: Slice) -> ProcessRecording | None:
-    """Of several, the one that is at work holds the parent up, and of those the one that works
-    longest. A helper outlives it, and counts only when there is no other."""
+    """Of several, it is one that is at work and that the parent is going to hear from, and of those
+    the one that works longest. A helper outlives it, and counts only when there is no other."""
     if each.child:
         return case.recording.by_pid[each.child]
     pids = each.blocked.children if each.blocked else ()
@@ -25,11 +25,13 @@ def child_waited_for(case: Case, each: Slice) -> ProcessRecording | None:
     served = (case.recording.by_pid[pid] for server in servers for pid in server.python_children)
     workers = [child for child in children if role_of(child).kind not in HELPER_KINDS]
     workers += [child for child in served if child.start < each.end and each.start < child.end]
-    return max(
-        workers or servers or children,
-        key=lambda child: (activity_at(child, each.start), time_at_work(child), child.end),
-        default=None,
-    )
+
+    def likelihood(child: ProcessRecording) -> tuple[bool, Activity, int, int]:
+        activity = activity_at(child, (each.start + each.end) // 2)
+        will_answer = activity > Activity.IDLE and case.answers.is_to_come(child, each)
+        return will_answer, activity, time_at_work(child), child.end
+
+    return max(workers or servers or children, key=likelihood, default=None)
 
 
 def python_waited_for(case: Case, each: Slice) -> ProcessRecording | None:

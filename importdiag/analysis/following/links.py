@@ -5,11 +5,11 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from importdiag.analysis.following.candidates import only_candidate
+from importdiag.analysis.following.overlaps import outlasted, was_waiting_anyway
 from importdiag.analysis.following.stops import thread_that_stopped
-from importdiag.analysis.following.threads import Threads
+from importdiag.analysis.following.threads import Link, Threads
 from importdiag.analysis.following.turns import DELAYS, Turn, loops_of, unseen_until
 from importdiag.analysis.ledger.timeline import Slice
 from importdiag.model.recording import MILLISECOND, Wake
@@ -26,12 +26,6 @@ LONGEST_POLL_IN_A_SERVER = 1000 * MILLISECOND
 SHORTEST_SEARCHED, MOST_SEARCHED = 5 * MILLISECOND, 100
 
 
-class Link(NamedTuple):
-    thread: int
-    # When it was done, for a loop that only learns of that at its next look.
-    done: int | None = None
-
-
 class Links:
     """`of` holds the awaited thread for each slice that has one."""
 
@@ -46,12 +40,16 @@ class Links:
         for wake in self._wakes:
             for piece in threads.during(waiter, wake.start, wake.end):
                 if piece.cause in ("wait", "unattributed") and piece.state != "running":
-                    self.of[piece] = Link(wake.waker)
+                    self.of[piece] = Link(wake.waker, is_sure=True)
         loops = loops_of(threads, waiter)
         lengths = sorted((loop[-1].end - loop[0].start for loop in loops), reverse=True)
         self._searched_from = max([SHORTEST_SEARCHED, *lengths[MOST_SEARCHED:][:1]])
         for loop in loops:
             self._link_loop(loop)
+        self.time_by_thread: Counter[int] = Counter()
+        for piece, link in self.of.items():
+            self.time_by_thread[link.thread] += piece.length
+        self.of.update(dict(outlasted(threads, waiter, self.of, self._at_work_since)))
 
     def _link_loop(self, loop: list[Turn]) -> None:
         """From the end, as the thread that ended a loop was awaited in its earlier turns too."""
@@ -59,6 +57,13 @@ class Links:
         if was_ready:
             loop = [turn for turn in loop if turn.last_seen < (self._ready_at or 0)] or loop
         wakes = [self._wake_of(turn) for turn in loop]
+        polling = loop
+        woken = max((at for at, wake in enumerate(wakes) if wake), default=len(loop))
+        if loop[woken + 1 :] and not (woken and loop[woken - 1].has_run_out):
+            if was_waiting_anyway(self._threads, loop[woken:]):
+                return
+            # What follows that wake is a new wait.
+            polling = loop[woken + 1 :]
         turns_by_waker = Counter(wake.waker for wake in wakes if wake)
         awaited, since, next_start = None, 0, 0
         for turn, wake in zip(reversed(loop), reversed(wakes), strict=True):
@@ -68,11 +73,11 @@ class Links:
                 or turns_by_waker[wake.waker] < TURNS_OF_A_REPORTER
                 or self._is_done_after(wake)
             ):
-                ender = Link(wake.waker)
+                ender = Link(wake.waker, is_sure=wake.waiter is not None)
             elif not wake:
-                ender = self._silent_ender(turn, loop, was_ready)
+                ender = self._silent_ender(turn, polling, was_ready)
             if ender:
-                awaited, since = ender, self._at_work_since(ender.thread, turn)
+                awaited, since = ender, self._at_work_since(ender.thread, turn.start)
             if awaited and turn.end > since:
                 between = self._delays_between(turn.end, (ender.done or 0) if ender else next_start)
                 self.of.update(dict.fromkeys([*turn.slices, *between], awaited))
@@ -87,8 +92,10 @@ class Links:
             return None
         if turn.is_in_a_loop_of_events:
             at = bisect_right(self._nudges, turn.ended_by, key=_start)
-            recent = self._nudges[max(0, at - 8) : at]
-            return next((it for it in recent if it.end >= turn.ended_after), None)
+            recent = (it for it in self._nudges[max(0, at - 8) : at] if it.end >= turn.ended_after)
+            # A thread that was given its task after the turn cannot have ended it.
+            since, seen = self._at_work_since, turn.last_seen
+            return next((it for it in recent if since(it.waker, it.start) < seen), None)
         at = bisect_right(self._wakes, turn.last_seen, key=_start)
         wake = self._wakes[at - 1] if at else None
         middle = (turn.start + min(turn.end, turn.last_seen)) // 2
@@ -130,12 +137,12 @@ class Links:
         stop = thread_that_stopped(threads, self._waiter, began, after, by, is_exact)
         return stop and Link(stop.thread, None if ends_at_once else stop.time)
 
-    def _at_work_since(self, thread: int, turn: Turn) -> int:
+    def _at_work_since(self, thread: int, time: int) -> int:
         """Since its start, or since the waiter last woke it to hand it a task."""
         timeline, handed = self._threads.timeline(thread), self._threads.wakes_of(thread)
-        before = handed[: bisect_left(handed, turn.start, key=lambda wake: wake.end)]
+        before = handed[: bisect_left(handed, time, key=lambda wake: wake.end)]
         tasks = (wake.end for wake in reversed(before) if wake.waker == self._waiter)
-        return next(tasks, timeline[0].start if timeline else turn.start)
+        return next(tasks, timeline[0].start if timeline else time)
 
 
 def _start(wake: Wake) -> int:

@@ -4,15 +4,14 @@ that thread did meanwhile."""
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import dropwhile, groupby
 from operator import attrgetter
 
-from importdiag.analysis.following.links import Link, Links
-from importdiag.analysis.following.threads import Threads
+from importdiag.analysis.following.links import Links
+from importdiag.analysis.following.threads import Link, Threads
 from importdiag.analysis.ledger.timeline import PHASES, Slice
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.recording import MILLISECOND
@@ -48,7 +47,7 @@ def _cut(piece: Slice, start: int, end: int) -> Slice:
 class _Path:
     def __init__(self, threads: Threads) -> None:
         self._threads = threads
-        self._links = cache(lambda thread: Links(threads, thread).of)
+        self._links = cache(lambda thread: Links(threads, thread))
         self._joined = cache(_joined)
 
     def of(self, thread: int, start: int, end: int, chain: Chain) -> Iterator[Slice]:
@@ -57,7 +56,7 @@ class _Path:
         born, chain = timeline[0].start if timeline else start, (*chain, thread)
         if start < born and its and its.creator and self._may_follow(its.creator, chain):
             yield from self.of(its.creator, start, min(born, end), chain)
-        links = self._links(thread)
+        links = self._links(thread).of
         for link, group in groupby(self._threads.during(thread, start, end), links.get):
             pieces = [_cut(piece, start, end) for piece in group]
             if link is None:
@@ -76,9 +75,17 @@ class _Path:
         done = min(max(link.done or waiter.end, waiter.start), waiter.end)
         if waiter.start < done:
             work = self.of(link.thread, waiter.start, done, chain)
+            # A thread that was idle meanwhile shows the link to be a wrong guess.
+            work = (it for it in work if link.is_sure or not self._has_no_task(it))
             yield from self._in_place_of(_cut(waiter, waiter.start, done), work)
         if done < waiter.end:
             yield replace(waiter, start=done, overslept=link.thread)
+
+    def _has_no_task(self, piece: Slice) -> bool:
+        blocked = piece.blocked
+        if not blocked or blocked.kind != "lock" or self._threads.is_gil_wait(blocked):
+            return False
+        return not blocked.has_time_limit and piece.end < self._threads.process.end
 
     def _may_follow(self, thread: int, chain: Chain) -> bool:
         return thread not in chain and len(chain) < LONGEST_CHAIN
@@ -151,9 +158,7 @@ class _Path:
     @cached_property
     def _awaited(self) -> set[int]:
         """Starting a thread means waiting for it too, but only for a moment."""
-        waited: Counter[int] = Counter()
-        for piece, link in self._links(self._threads.main).items():
-            waited[link.thread] += piece.length
+        waited = self._links(self._threads.main).time_by_thread
         return {thread for thread, time in waited.items() if time >= AWAITED_FROM}
 
     @cached_property
@@ -171,7 +176,11 @@ class _Path:
             return max(piece.start - wait.end, wait.start - piece.end, -piece.length)
 
         others = (it for it in near if it.thread != wait.thread and distance(it) < HOLDER_REACH)
-        return min(others, key=lambda it: (it.side != "python", distance(it)), default=None)
+
+        def unlikelihood(piece: Slice) -> tuple[bool, bool, int]:
+            return piece.side != "python", not piece.stack.python, distance(piece)
+
+        return min(others, key=unlikelihood, default=None)
 
 
 def _merged(pieces: list[Slice]) -> Iterator[Slice]:

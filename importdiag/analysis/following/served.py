@@ -16,6 +16,7 @@ THIS_HOST = ("127.", "[::1]", "[::ffff:127.", "0.0.0.0", "[::]", "unix:")
 class Ready(NamedTuple):
     process: ProcessRecording
     thread: int
+    time: int
 
 
 class _Server(NamedTuple):
@@ -35,7 +36,7 @@ def who_made_it_ready(recording: Recording) -> Ready | None:
 
     calls = [(it, call) for it in recording.processes for call in it.calls if ends_the_run(call)]
     first = min(calls, key=lambda pair: pair[1].time, default=None)
-    return Ready(first[0], first[1].thread) if first else None
+    return Ready(first[0], first[1].thread, first[1].time) if first else None
 
 
 def descendants(recording: Recording, process: ProcessRecording) -> Iterator[ProcessRecording]:
@@ -57,6 +58,14 @@ def book_waits_for_children(
             child = None if piece.cause == "subprocess" else _server_for(piece, servers)
         if child:
             piece.cause, piece.subject, piece.child = "subprocess", None, child.pid
+
+
+def book_noticing(timeline: Sequence[Slice], ready: Ready | None) -> None:
+    """A server is idle from the moment that it is ready until we have noticed."""
+    for piece in timeline if ready else ():
+        is_idle = piece.blocked and piece.blocked.kind == "listening"
+        if ready and is_idle and piece.start >= ready.time:
+            piece.side, piece.cause, piece.subject = "system", "observer", None
 
 
 def _is_a_request(piece: Slice) -> bool:

@@ -37,7 +37,11 @@ def thread_that_stopped(
             was_told = any(wake.waker == waiter for wake in wakes)
             if _was_at_work(threads, slices, began, stop) and not was_told:
                 stops.setdefault(thread, stop)
-    return max((Stop(*each) for each in stops.items()), key=lambda stop: stop.time, default=None)
+
+    def likelihood(stop: Stop) -> tuple[bool, int]:
+        return not threads.keeps_time(stop.thread, began, stop.time), stop.time
+
+    return max((Stop(*each) for each in stops.items()), key=likelihood, default=None)
 
 
 def _stop_in(threads: Threads, thread: int, slices: Sequence[Slice], began: int) -> int | None:

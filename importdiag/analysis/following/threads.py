@@ -6,12 +6,23 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
+from typing import NamedTuple
 
 from importdiag.analysis.ledger.green_sleeps import with_green_sleeps
-from importdiag.analysis.ledger.timeline import Slice, build_timeline
+from importdiag.analysis.ledger.timeline import MAJORITY, Slice, build_timeline
 from importdiag.analysis.ledger.waits import is_for_the_gil
 from importdiag.model.machine import Machine
-from importdiag.model.recording import Blocked, ProcessRecording, Span, Wake
+from importdiag.model.recording import Blocked, Message, ProcessRecording, Span, Wake
+
+
+class Link(NamedTuple):
+    """The thread that a wait was for."""
+
+    thread: int
+    # When it was done, for a loop that only learns of that at its next look.
+    done: int | None = None
+    # The hooks saw it release the lock.
+    is_sure: bool = False
 
 
 class Threads:
@@ -24,6 +35,7 @@ class Threads:
         self.timeline = cache(self._timeline)
         self.polls = cache(partial(with_green_sleeps, process))
         self.is_gil_wait = cache(self._is_gil_wait)
+        self._messages = sorted(process.messages)
         self._wakes: dict[int | None, list[Wake]] = defaultdict(list)
         for wake in sorted(process.wakes, key=lambda wake: wake.start):
             if wake.waker != wake.waiter:
@@ -57,6 +69,22 @@ class Threads:
             return its is None or (its.start < end and (its.end is None or its.end > start))
 
         return [other for other in self.ids if other != thread and is_alive(other)]
+
+    def keeps_time(self, thread: int, start: int, end: int) -> bool:
+        """As a heartbeat or a spinner does, by one timed wait after another."""
+        ticks = [it for it in self.during(thread, start, end) if self._is_timed(it)]
+        is_mostly = sum(overlap(piece, start, end) for piece in ticks) > MAJORITY * (end - start)
+        return is_mostly and len({piece.blocked for piece in ticks}) > 1
+
+    def _is_timed(self, piece: Slice) -> bool:
+        blocked = piece.blocked
+        if blocked is None or piece.cause != "wait" or self.is_gil_wait(blocked):
+            return False
+        return blocked.kind == "sleep" or blocked.has_time_limit
+
+    def messages_between(self, start: int, end: int) -> list[Message]:
+        first, last = (bisect_left(self._messages, (time,)) for time in (start, end))
+        return self._messages[first:last]
 
     def is_idle(self, piece: Slice) -> bool:
         """Waiting to be given something to do, as a pool's thread or a server's does."""

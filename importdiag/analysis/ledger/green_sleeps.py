@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 
 from importdiag.analysis.ledger.waits import LOOP_CALLS
 from importdiag.model.recording import Blocked, GreenSleep, Poll, ProcessRecording
 
+HUBS, HUB_FRAMES = ("/gevent/hub.py", "/eventlet/hubs/hub.py"), 4
+
 
 def with_green_sleeps(process: ProcessRecording, thread: int) -> list[Poll]:
-    polls = process.polls_of(thread)
+    polls = _with_greenlets_lines(process, thread)
     to_come = [sleep for sleep in reversed(process.green_sleeps) if sleep.thread == thread]
     if not to_come:
         return polls
@@ -27,6 +30,22 @@ def with_green_sleeps(process: ProcessRecording, thread: int) -> list[Poll]:
             poll = poll._replace(blocked=stand_ins.setdefault(sleep, asleep))
         result.append(poll)
     return result
+
+
+def _with_greenlets_lines(process: ProcessRecording, thread: int) -> list[Poll]:
+    """A greenlet that waits for a socket is on no stack either, but was when it connected."""
+    polls = process.polls_of(thread)
+    connections = {call.inode: call for call in process.calls if call.inode}
+    if thread != process.main_thread or not connections:
+        return polls
+
+    @cache
+    def stand_in(blocked: Blocked) -> Blocked:
+        call = connections.get(blocked.inode or 0)
+        is_the_hub = any(it.file.endswith(HUBS) for it in blocked.stack.python[:HUB_FRAMES])
+        return replace(blocked, stack=call.stack) if call and is_the_hub else blocked
+
+    return [it._replace(blocked=stand_in(it.blocked)) if it.blocked else it for it in polls]
 
 
 def _waited_for(blocked: Blocked, sleeps: list[GreenSleep]) -> GreenSleep | None:

@@ -115,9 +115,9 @@ class OwnCode:
         stacks = (sample.stack for sample in self._process.all_samples() if sample.time > begun)
         polls = (poll for poll in self._process.all_polls() if poll.time > begun)
         waits = (poll.blocked.stack for poll in polls if poll.blocked)
-        yield from {
-            frame.file for stack in (*stacks, *waits) for frame in stack.python if frame.is_body
-        }
+        frames = (frame for stack in (*stacks, *waits) for frame in stack.python)
+        # A fork that a thread made has no module's body on its stack.
+        yield from {frame.file for frame in frames if frame.is_body or self._process.was_forked}
 
     def _modules_launched(self) -> Iterator[str]:
         if module := module_in_command(self._process.command):

@@ -32,7 +32,9 @@ def find(case: Case) -> Iterator[Claim]:
     cpus = min(recording.cpu_count, math.ceil(recording.cpu_quota or recording.cpu_count))
     stolen_ms = total_ms(each for each in slices if each.state == "stolen")
     throttled_ms = recording.throttled / MILLISECOND
-    has_too_many_threads = threads > cpus + 1
+    # Those variables size only the pools of native libraries.
+    python_threads = sum(thread.is_python for thread in case.process.threads.values())
+    has_too_many_threads = threads - python_threads > cpus + 1
 
     if recording.cpu_quota and throttled_ms > THROTTLED_FROM * total_ms(slices):
         title = f"throttled by a quota of {recording.cpu_quota:g} CPUs"

@@ -91,6 +91,14 @@ def _timed_out(slices: Sequence[Slice]) -> Iterator[Slice]:
             yield from its
 
 
+def _is_of_the_job(case: Case, peer: str) -> bool:
+    """As at a barrier, where a rank waits for the others."""
+    others = (it for it in case.recording.processes if it is not case.process)
+    opened = (call.subject for it in others for call in it.calls if call.kind == "listen")
+    is_a_rank = case.process.rank is not None or case.process.worker is not None
+    return is_a_rank and peer.rpartition(":")[2] in {it.rpartition(":")[2] for it in opened}
+
+
 def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Call]) -> Claim:
     site = site_of(slices)
     if calls and not site.stack.python:
@@ -106,6 +114,8 @@ def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Cal
         advice = (
             f"The name look-up is slow: add the host to /etc/hosts, or fix the resolver. {advice}"
         )
+    elif _is_of_the_job(case, peers[0]):
+        advice = "That is another process of this job, so the time goes there. See --process."
     evidence = [", ".join(f"{step} {duration(total_ms(its))}" for step, its in steps.items())]
     if is_slow and total_ms(_timed_out(slices)) > MAJORITY * total_ms(slices):
         verb = "waits for a timer, or in vain for"

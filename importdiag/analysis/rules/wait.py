@@ -255,7 +255,8 @@ def _for_signal(wait: _Wait) -> _Verdict:
 
 
 def _for_pipe(wait: _Wait) -> _Verdict:
-    if wait.subject or not is_in_event_loop(wait.site.stack):
+    is_a_loop = is_in_event_loop(wait.site.stack) or (wait.call or "").startswith("epoll_")
+    if wait.subject or not is_a_loop:
         return _for_data(wait)
     return _Verdict(
         f"{wait.actor} waits in an event loop, for a timer or a thread",

@@ -80,6 +80,7 @@ RECORDS: dict[str, Fields] = {
     "waited": {**_BEGUN, "waker": int},
     "counts": {"schedstat": str, "sleeps": int, "bytes_read": int},
     "nudged": {"start": int},
+    "message": {},
     "green-sleep": {"length": int, "python": str},
     # Calls that are about to be made, from libc's hooks or from audit events.
     "spawn": {"command": str, **_STACKS},

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 
 from importdiag.capture.journal.stacks import StackDecoder
-from importdiag.model.recording import GreenSleep, Poll, ProcessRecording, ThreadRecording, Wake
+from importdiag.model.recording import (
+    GreenSleep,
+    Message,
+    Poll,
+    ProcessRecording,
+    ThreadRecording,
+    Wake,
+)
 
 
 class ThreadRecords:
@@ -67,6 +74,9 @@ class ThreadRecords:
 
     def on_nudged(self, time: int, thread: int, start: int) -> None:
         self.process.wakes.append(Wake(thread, None, start, time))
+
+    def on_message(self, time: int, thread: int) -> None:
+        self.process.messages.append(Message(time, thread))
 
     def on_green_sleep(self, time: int, thread: int, length: int, python: str) -> None:
         stack = self.decoder.stack(python, "")

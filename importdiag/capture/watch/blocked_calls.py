@@ -6,7 +6,7 @@ import os
 import re
 import signal
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -70,8 +70,9 @@ def _descriptor(argument: int) -> int:
 
 
 class BlockedCalls:
-    def __init__(self, pid: int) -> None:
-        self.pid, self._children = pid, Children(pid)
+    def __init__(self, pid: int, peer_of: Callable[[int], str | None]) -> None:
+        """`peer_of` gives what the hooks saw a socket connect to, by its inode."""
+        self.pid, self._peer_of, self._children = pid, peer_of, Children(pid)
         self._sockets: dict[int, tuple[BlockKind, str] | None] = {}
 
     def explain(self, call: KernelCall, thread: int) -> Blocked:
@@ -171,7 +172,7 @@ class BlockedCalls:
         if not (endpoint := ENDPOINT.fullmatch(target)):
             return Blocked("other", subject=target.removeprefix("anon_inode:").strip("[]") or None)
         inode = int(endpoint[2])
-        if endpoint[1] == "socket" and (peer := self._socket(descriptor, inode)):
+        if endpoint[1] == "socket" and (peer := self._socket(inode)):
             return Blocked(peer[0], subject=peer[1], inode=inode)
         if holders := self._holders_of_other_end(endpoint[1], inode):
             return self._on_children(holders)
@@ -196,15 +197,19 @@ class BlockedCalls:
             return len(os.listdir(f"/proc/{self.pid}/task")) > 1 and _times_open(self.pid, pipe) > 1
         return False
 
-    def _socket(self, descriptor: int, inode: int) -> tuple[BlockKind, str] | None:
+    def _socket(self, inode: int) -> tuple[BlockKind, str] | None:
+        """The kernel's tables take 10 ms or more to read, so all that they say is kept."""
+        if inode not in self._sockets and (peer := self._peer_of(inode)):
+            self._sockets[inode] = None if peer.startswith("unix:") else ("socket", peer)
         if inode not in self._sockets:
             self._sockets[inode] = None
             with suppress(psutil.Error, OSError):
                 for each in psutil.Process(self.pid).net_connections("inet"):
-                    if each.fd == descriptor and (address := each.raddr or each.laddr):
+                    link = ENDPOINT.fullmatch(path_at(self.pid, each.fd) or "")
+                    if link and (address := each.raddr or each.laddr):
                         host = f"[{address.ip}]" if ":" in address.ip else address.ip
                         kind: BlockKind = "listening" if each.status == "LISTEN" else "socket"
-                        self._sockets[inode] = kind, f"{host}:{address.port}"
+                        self._sockets[int(link[2])] = kind, f"{host}:{address.port}"
         return self._sockets[inode]
 
 

@@ -8,6 +8,8 @@ import select
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import psutil
@@ -37,6 +39,7 @@ YOUNG = 150 * MILLISECOND
 READ_INTERVAL = 40 * MILLISECOND
 # An exit that we had no CPU to notice for this long is put at the last sign of life.
 NOTICED_LATE = 2 * READ_INTERVAL
+RECENT_CALLS = 1000
 FAMILY_INTERVAL = 100 * MILLISECOND
 # The interval is at least this fraction of a process's age, and of how long it has been computing.
 POLLS_PER_AGE, POLLS_PER_BUSY_TIME = 1000, 25
@@ -174,14 +177,20 @@ class Monitor:
         if each.watcher or each.ended is not None or not capabilities().has_proc:
             return
         pid = each.records.process.pid
+        calls = BlockedCalls(pid, partial(self._peer_of, each))
         instruments = Instruments(
-            each.records, self._reader, self._pipes, BlockedCalls(pid), lambda: self._read(each)
+            each.records, self._reader, self._pipes, calls, lambda: self._read(each)
         )
         each.watcher = Watcher(instruments, self._has_until)
         try:
             each.exit_descriptor = os.pidfd_open(pid)
         except (AttributeError, OSError) as error:
             log.info("pid %d: its exit is timed by polling, as it has no pidfd: %s", pid, error)
+
+    def _peer_of(self, each: Followed, inode: int) -> str | None:
+        self._read(each)
+        recent = islice(reversed(each.records.process.calls), RECENT_CALLS)
+        return next((call.subject for call in recent if call.inode == inode), None)
 
     def _discover(self) -> None:
         for pid in pids_with_journals(self._folder) - self.followed.keys():

@@ -16,8 +16,10 @@ from importdiag.capture.journal.process_records import ProcessRecords
 from importdiag.capture.watch.thread_watcher import Instruments, ThreadWatcher
 from importdiag.model.recording import MILLISECOND, ThreadRecording, ThreadState
 
-# The other threads get at most this share of our time, however many they are.
+# The other threads get about this share of our time, however many they are.
 SHARE_FOR_OTHERS = 0.15
+# One slow look must not blind us for long.
+LONGEST_PAUSE = 100 * MILLISECOND
 # A round takes this many of the lively threads, and as many of those that have gone quiet.
 THREADS_IN_A_ROUND = 8
 # The main thread is not looked at meanwhile, and a stack is slow to find among hundreds.
@@ -61,7 +63,8 @@ class Watcher:
             began = time.thread_time_ns()
             self._poll_others(now, with_native=is_awaited)
             self._last_round = now
-            self._next_round = now + int((time.thread_time_ns() - began) / SHARE_FOR_OTHERS)
+            pause = int((time.thread_time_ns() - began) / SHARE_FOR_OTHERS)
+            self._next_round = now + min(pause, LONGEST_PAUSE)
 
     def _poll_others(self, now: int, with_native: bool) -> None:
         self._discover(now, with_native)

@@ -2,6 +2,8 @@
  * joins, events, queues and futures. An event loop is woken by a tiny write to a descriptor. */
 #include "wakes.h"
 
+#include <sys/socket.h>
+
 #include "../batch.h"
 #include "../thread_table.h"
 #include "interpose.h"
@@ -48,7 +50,27 @@ static struct awaited *entry_of(const void *semaphore) {
     return &table[(uintptr_t)semaphore * 0x9e3779b97f4a7c15 >> 52];
 }
 
+/* Another process, or the other end of a socket, may have been waiting for this. */
+static void record_message(void) {
+    static struct allowance allowance = {MILLISECOND / 4, 0};
+    static THREAD_LOCAL int64_t latest;
+    int64_t time = clock_ns(CLOCK_MONOTONIC);
+    if (!allows(&allowance, time - latest)) return;
+    latest = time;
+    char buffer[128];
+    struct text record = TEXT_IN(buffer);
+    record_begin(&record, "message", now());
+    batch_bypass(&record);
+}
+
+/* glibc keeps the number of waiters after the value, and then a flag for one that processes share. */
+static bool is_awaited_by_a_process(const void *semaphore) {
+    const volatile uint32_t *words = semaphore;
+    return words[1] && words[2];
+}
+
 HOOK(int, sem_post, void *semaphore) {
+    if (this_thread && is_awaited_by_a_process(semaphore)) record_message();
     struct awaited *entry = entry_of(semaphore);
     if (entry->semaphore == semaphore) entry->poster = this_thread ? this_thread->id : thread_id();
     return REAL(sem_post)(semaphore);
@@ -86,11 +108,20 @@ HOOK(int, sem_clockwait, void *semaphore, long clock, long deadline) {
 
 typedef long writer(int descriptor, const void *data, size_t size, long flags);
 
+static bool is_for_a_network(int descriptor) {
+    struct sockaddr address = {.sa_family = AF_UNIX};
+    socklen_t size = sizeof address;
+    kernel_call(SYS_getsockname, descriptor, (long)&address, (long)&size, 0);
+    return address.sa_family != AF_UNIX;
+}
+
 /* asyncio and trio send one byte to a socket, and libuv and libev write eight to an eventfd. */
 static long write_through(writer *real, int descriptor, const void *data, size_t size, long flags) {
     static struct allowance allowance;
     static THREAD_LOCAL int64_t latest;
     bool may_wake = (size == 1 || size == 8) && descriptor > 2 && this_thread && threads_are_several();
+    may_wake = may_wake && !is_for_a_network(descriptor);
+    if (!may_wake && descriptor > 2 && this_thread) record_message();
     if (!may_wake) return real(descriptor, data, size, flags);
     int64_t start = clock_ns(CLOCK_MONOTONIC), since = start - latest;
     long result = real(descriptor, data, size, flags);

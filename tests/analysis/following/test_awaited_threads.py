@@ -1,9 +1,11 @@
 """Which thread a wait was for, and the waits that only look as if they were for one."""
 
+from functools import partial
+
 import pytest
 from made_up_runs import JOIN, STANDARD, MadeUpRun, frame
 
-from importdiag.model.recording import MILLISECOND, Blocked, GreenSleep
+from importdiag.model.recording import MILLISECOND, Blocked, GreenSleep, Message
 from importdiag.model.stack import Stack
 
 EVENT = [frame(f"{STANDARD}/threading.py", "wait")]
@@ -89,14 +91,51 @@ def test_a_thread_that_has_not_run_yet_is_waiting_for_a_cpu():
     assert (result.ms("scheduler"), result.ms("code"), result.ms("wait")) == (200, 100, 0)
 
 
-def test_threads_that_are_joined_in_turn_share_the_time_once():
+@pytest.mark.parametrize(
+    ("begins_ms", "ticks", "expected"),
+    [
+        (0, False, [("second", 500)]),
+        (200, False, [("loader", 300), ("second", 200)]),
+        (0, True, [("loader", 300), ("second", 200)]),
+    ],
+    ids=["side by side", "begins late", "a heartbeat"],
+)
+def test_of_threads_that_are_joined_in_turn_the_last_has_the_time(begins_ms, ticks, expected):
     run, loader = with_a_loader(300)
     second = run.starts_thread("second", "/src/second.py")
-    second.computes(500, line=8)
+    second.now = run.process.threads[second.thread].start = run.now + begins_ms * MILLISECOND
+    for _ in range(5):
+        (second.sleeps if ticks else second.computes)((500 - begins_ms) / 5, line=8)
     run.joins(loader)
     run.joins(second)
-    lines = run.analysed().report.main.lines
-    assert [(it.thread, it.ms) for it in lines] == [("loader", 300), ("second", 200)]
+    assert [(it.thread, it.ms) for it in run.analysed().report.main.lines] == expected
+
+
+@pytest.mark.parametrize(
+    ("wait", "first_limit", "asks", "is_awaited"),
+    [
+        ("socket", None, False, False),
+        ("socket", None, True, True),
+        ("pipe", 1000, False, False),
+        ("pipe", None, False, True),
+    ],
+    ids=["request before", "request after", "timer before", "timer after"],
+)
+def test_a_task_that_ends_while_the_loop_waits_for_more_was_not_awaited(
+    wait, first_limit, asks, is_awaited
+):
+    run, loader = with_a_loader()
+    loader.nudges()
+    loader.idles(600)
+    turn = partial(run.blocks, kind=wait, call="epoll_wait", python=LOOP, inode=5)
+    turn(400, time_limit=first_limit and first_limit * MILLISECOND)
+    run.computes(0.1)
+    run.process.messages += [Message(run.now, run.thread)] * asks
+    turn(600, time_limit=600 * MILLISECOND if wait == "pipe" else None)
+    run.computes(5)
+    result = run.analysed()
+    assert bool(result.findings("python-hotspot")) == is_awaited
+    assert "sleeps on" not in result.out
 
 
 def test_an_event_loop_waits_for_the_thread_that_wakes_it_and_not_for_an_idle_socket():
@@ -221,6 +260,26 @@ def test_where_the_thread_cannot_be_told_the_candidates_are_named():
         name for name in ("loader", "metrics", "spare", "unseen") if f"{name}, " in finding.advice
     ]
     assert named == ["loader", "metrics"]
+
+
+def test_a_hang_names_a_thread_that_ended_and_one_that_waits_for_a_lock_too():
+    run, loader = with_a_loader(200)
+    loader.ends()
+    run.starts_thread("partner").blocks(900, "lock", "futex", line=6)
+    with_a_bystander(run, 900)
+    run.is_stopped_in(run.blocks(900, "lock", "futex", line=3), Blocked("sleep"))
+    advice = run.analysed("timeout").finding("hang").advice
+    assert "by an error: loader." in advice and "lock too: partner, " in advice
+    assert "Still at work: metrics, running in work at metrics.py:9." in advice
+
+
+def test_a_server_that_is_ready_is_not_told_to_end_the_measurement():
+    run = program()
+    run.computes(300)
+    run.calls("listen", "127.0.0.1:8000")
+    run.blocks(80, "listening", "epoll_wait", "127.0.0.1:8000", python=LOOP)
+    result = run.analysed(code=None, until_port=8000)
+    assert (result.kinds(), result.ms("observer")) == (["python-hotspot"], 80)
 
 
 @pytest.mark.parametrize(("says_ready", "thread"), [(True, "loader"), (False, "MainThread")])

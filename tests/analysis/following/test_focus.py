@@ -6,7 +6,7 @@ import pytest
 from made_up_runs import MadeUpRun
 
 import importdiag
-from importdiag.model.recording import Worker
+from importdiag.model.recording import Message, Worker
 from importdiag.model.report_json import to_json
 
 LOADER = "torch.utils.data._utils.worker._worker_loop"
@@ -70,6 +70,18 @@ def test_the_focus_goes_through_a_launchers_launcher():
     middle.waits_for(worker)
     run.waits_for(middle)
     assert run.analysed().report.focus == worker.process.pid
+
+
+def test_a_busy_child_that_the_parent_never_hears_from_is_not_awaited():
+    run = MadeUpRun()
+    monitor, loader = (run.starts("python", worker=Worker(it, "job.work", None)) for it in "ml")
+    monitor.computes(505)
+    loader.blocks(495, "socket", "recvfrom", "10.0.0.1:80")
+    loader.process.messages.append(Message(loader.now, loader.thread))
+    loader.sleeps(10)
+    run.blocks(497, "child", "read", children=(monitor.process.pid, loader.process.pid))
+    run.computes(10)
+    assert run.analysed().report.focused.role == "worker l"
 
 
 def test_a_rank_that_waits_for_its_workers_keeps_the_focus():
