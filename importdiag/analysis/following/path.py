@@ -142,7 +142,8 @@ class _Path:
         main = self._threads.main
         if piece.thread == main or holder.thread in self._awaited:
             work = replace(holder, start=piece.start, end=piece.end, stage=piece.stage)
-            work.waiter, work.gil_holder = piece, holder.thread
+            # Among threads that are all awaited, the work itself is the fault and not the GIL.
+            work.waiter, work.gil_holder = piece, holder.thread if piece.thread == main else None
             return work
         # Nothing waits for the holder, which only makes this thread's own work take longer.
         stack = Stack(piece.stack.python, piece.stack.native if piece.stack.is_native else ())

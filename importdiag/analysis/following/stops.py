@@ -49,7 +49,7 @@ def _stop_in(threads: Threads, thread: int, slices: Sequence[Slice], began: int)
     its, last = threads.process.threads.get(thread), slices[-1]
     if its and (end := its.finished or its.end) and end <= last.end:
         exit_began = threads.process.finished
-        if exit_began and began < exit_began < end and not its.finished:
+        if its.is_python and exit_began and began < exit_began < end and not its.finished:
             return None  # Python's exit ends every daemon thread.
         # A native thread is found to have gone only by the next poll.
         return end if its.is_python or not its.polls else its.polls[-1].time

@@ -206,6 +206,21 @@ def test_a_daemon_thread_that_the_exit_ends_was_not_awaited():
     assert top(run) == ("wait", "MainThread", 3)
 
 
+def test_a_native_librarys_thread_works_for_the_call_that_joins_it():
+    run = program()
+    worker = run.starts_thread("pool")
+    worker.computes(399, is_sampled=False)
+    worker.computes(1, is_sampled=False)
+    its = run.process.threads[worker.thread]
+    # It is found to have gone only by the next poll, when the program is over.
+    its.is_python, its.end = False, worker.now + 4 * MILLISECOND
+    run.blocks(400, "lock", "futex", native=[run.function("/libpool.so", "run_all")])
+    run.computes(1)
+    run.finishes()
+    run.computes(10)
+    assert run.analysed().finding("native-call").symbol == "run_all"
+
+
 def test_a_single_sleep_is_a_sleep_though_a_thread_ends_with_it():
     run, loader = with_a_loader(395)
     loader.ends()
