@@ -135,3 +135,29 @@ def test_workers_side_by_side_take_no_more_than_the_whole_run():
     result = pool(["numpy", "torch"], workers=40)
     assert result.finding("repeated-import").ms == pytest.approx(400, abs=1)
     assert max(map(int, re.findall(r"(\d+)%", result.out))) <= 100
+
+
+@pytest.mark.parametrize(("port", "is_of_the_job"), [(29500, True), (443, False)])
+def test_a_rank_that_waits_for_another_is_not_told_to_go_offline(port, is_of_the_job):
+    run = MadeUpRun(rank=0)
+    run.starts("python", rank=1).calls("listen", "0.0.0.0:29500")
+    run.blocks(300, "socket", "recvfrom", f"10.0.0.1:{port}")
+    advice = run.analysed().finding("network").advice
+    assert ("another process of this job" in advice) == is_of_the_job
+
+
+def test_a_fork_that_a_thread_made_has_own_code():
+    run = MadeUpRun(was_forked=True)
+    worker = run.starts_thread("inner")
+    worker.computes(300, line=7)
+    run.joins(worker)
+    assert run.analysed().finding("python-hotspot").fix_in == "project"
+
+
+@pytest.mark.parametrize(("python_threads", "is_advised"), [(0, True), (30, False)])
+def test_only_native_thread_pools_are_to_be_sized(python_threads, is_advised):
+    run = MadeUpRun(most_threads=31)
+    for _ in range(python_threads):
+        run.starts_thread("idle")
+    run.waits_for_a_cpu(300)
+    assert ("OMP_NUM_THREADS" in run.analysed().finding("cpu-contention").advice) == is_advised
