@@ -57,7 +57,8 @@ def cause_in(case: Case, child: ProcessRecording) -> Finding | None:
     findings = python.findings if python else []
     if child.worker or role_of(child).kind in HELPER_KINDS:
         findings = [each for each in findings if not _is_idling(each)]
-    return next(iter(findings), None)
+    # Workers that compete for the CPUs do so because of their work.
+    return min(findings, key=lambda each: each.kind == "cpu-contention", default=None)
 
 
 def _is_idling(finding: Finding) -> bool:

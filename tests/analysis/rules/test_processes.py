@@ -55,6 +55,7 @@ def test_a_childs_own_cause_is_its_parents_evidence():
     child = run.starts("python", "nap.py")
     with child.importing("nap"):
         child.sleeps(300)
+    child.waits_for_a_cpu(400)
     run.waits_for(child)
     result = run.analysed()
     (finding,) = result.report.findings
