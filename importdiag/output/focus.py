@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from importdiag.model.kinds import kind_named
@@ -19,17 +20,26 @@ def focused_view(report: Report) -> Report:
     across = [each for each in report.findings if kind_named(each.kind).scope == "all-processes"]
     # How workers are started can spare them their imports. A rank has to make its own.
     is_worker = process.role_kind in (RoleKind.WORKER, RoleKind.DATA_LOADER)
+    own = [_with_the_workers_fix(each, across) for each in process.findings]
     return replace(
         report,
         wall_ms=process.wall_ms,
         ledger=process.ledger,
-        findings=[*across, *process.findings] if is_worker else [*process.findings, *across],
+        findings=[*across, *own] if is_worker else [*own, *across],
         processes=[process, *(each for each in report.processes if each is not process)],
         runs=[],
         first_run=None,
         syscalls=None,
         observer_ms=None,
     )
+
+
+def _with_the_workers_fix(finding: Finding, across: Sequence[Finding]) -> Finding:
+    """A wait for workers that mostly import again ends once they are started in another way."""
+    if finding.child_kind != "heavy-import":
+        return finding
+    fixes = (it.advice for it in across if not it.cannot_wait and it.ms > finding.ms / 2)
+    return replace(finding, advice=next(fixes, finding.advice))
 
 
 def whole_of(finding: Finding, report: Report) -> float:

@@ -7,7 +7,9 @@ from made_up_runs import MadeUpRun
 
 import importdiag
 from importdiag.model.recording import Message, Worker
+from importdiag.model.report import Finding
 from importdiag.model.report_json import to_json
+from importdiag.output.focus import focused_view
 
 LOADER = "torch.utils.data._utils.worker._worker_loop"
 
@@ -91,7 +93,13 @@ def test_a_rank_that_waits_for_its_workers_keeps_the_focus():
     worker.computes(500)
     rank.waits_for(worker)
     run.waits_for(rank)
-    assert run.analysed().report.focused.role == "rank 0"
+    result = run.analysed()
+    assert result.report.focused.role == "rank 0"
+
+    result.report.focused.findings[0].child_kind = "heavy-import"
+    again = Finding("repeated-import", "python", 450, "again", advice="Start them by fork.")
+    result.report.findings.append(again)
+    assert focused_view(result.report).findings[0].advice == again.advice
 
 
 def test_no_two_processes_have_one_role():
