@@ -162,7 +162,8 @@ def _open_case(
     made_ready = ready.thread if ready and ready.process is process else None
     timeline = followed_timeline(threads, made_ready)
     book_waits_for_children(recording, process, timeline, ready)
-    book_noticing(timeline, ready)
+    if ready:
+        book_noticing(timeline, ready)
     trace = recording.trace if process is recording.processes[0] else None
     modules = ModuleNames(process)
     own = OwnCode(recording, process, modules)

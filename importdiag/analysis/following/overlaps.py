@@ -7,12 +7,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from importdiag.analysis.following.threads import Link, Threads
-from importdiag.analysis.following.turns import DELAYS, Turn
+from importdiag.analysis.following.turns import DELAYS, SLACK, Turn
 from importdiag.analysis.ledger.timeline import Slice, Stage
-from importdiag.model.recording import MILLISECOND
+from importdiag.model.recording import Call, Message
 
-# Times that differ by less than this are taken for the same.
-SLACK = 20 * MILLISECOND
 # A later thread takes an earlier one's place if it was awaited for this share of its work.
 OUTLASTS_BY = 0.1
 # After the wait that mattered, a loop may turn for this share of it while it winds down.
@@ -30,9 +28,8 @@ def was_waiting_anyway(threads: Threads, turns: Sequence[Turn]) -> bool:
         deadline = woken.start + (woken.blocked.time_limit or 0)
         return abs(deadline - following.end) < SLACK
     waiter, before, after = woken.slices[0].thread, woken.last_seen, following.last_seen
-    askers = [it.thread for it in threads.messages_between(before, after)]
-    askers += (it.thread for it in threads.process.calls if before < it.time < after)
-    has_asked = waiter in askers
+    requests: list[Message | Call] = [*threads.process.messages, *threads.process.calls]
+    has_asked = any(it.thread == waiter and before < it.time < after for it in requests)
     is_same_socket = woken.blocked.inode == following.blocked.inode
     is_long = following.end - following.start > SLACK
     return following.blocked.kind == "socket" and is_same_socket and is_long and not has_asked

@@ -6,7 +6,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import dropwhile, groupby
 from operator import attrgetter
 
@@ -47,7 +47,7 @@ def _cut(piece: Slice, start: int, end: int) -> Slice:
 class _Path:
     def __init__(self, threads: Threads) -> None:
         self._threads = threads
-        self._links = cache(lambda thread: Links(threads, thread))
+        self._links = cache(partial(Links, threads))
         self._joined = cache(_joined)
 
     def of(self, thread: int, start: int, end: int, chain: Chain) -> Iterator[Slice]:

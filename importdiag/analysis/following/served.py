@@ -60,11 +60,10 @@ def book_waits_for_children(
             piece.cause, piece.subject, piece.child = "subprocess", None, child.pid
 
 
-def book_noticing(timeline: Sequence[Slice], ready: Ready | None) -> None:
+def book_noticing(timeline: Sequence[Slice], ready: Ready) -> None:
     """A server is idle from the moment that it is ready until we have noticed."""
-    for piece in timeline if ready else ():
-        is_idle = piece.blocked and piece.blocked.kind == "listening"
-        if ready and is_idle and piece.start >= ready.time:
+    for piece in timeline:
+        if piece.blocked and piece.blocked.kind == "listening" and piece.start >= ready.time:
             piece.side, piece.cause, piece.subject = "system", "observer", None
 
 

@@ -12,7 +12,7 @@ from importdiag.analysis.ledger.green_sleeps import with_green_sleeps
 from importdiag.analysis.ledger.timeline import MAJORITY, Slice, build_timeline
 from importdiag.analysis.ledger.waits import is_for_the_gil
 from importdiag.model.machine import Machine
-from importdiag.model.recording import Blocked, Message, ProcessRecording, Span, Wake
+from importdiag.model.recording import Blocked, ProcessRecording, Span, Wake
 
 
 class Link(NamedTuple):
@@ -35,7 +35,6 @@ class Threads:
         self.timeline = cache(self._timeline)
         self.polls = cache(partial(with_green_sleeps, process))
         self.is_gil_wait = cache(self._is_gil_wait)
-        self._messages = sorted(process.messages)
         self._wakes: dict[int | None, list[Wake]] = defaultdict(list)
         for wake in sorted(process.wakes, key=lambda wake: wake.start):
             if wake.waker != wake.waiter:
@@ -81,10 +80,6 @@ class Threads:
         if blocked is None or piece.cause != "wait" or self.is_gil_wait(blocked):
             return False
         return blocked.kind == "sleep" or blocked.has_time_limit
-
-    def messages_between(self, start: int, end: int) -> list[Message]:
-        first, last = (bisect_left(self._messages, (time,)) for time in (start, end))
-        return self._messages[first:last]
 
     def is_idle(self, piece: Slice) -> bool:
         """Waiting to be given something to do, as a pool's thread or a server's does."""

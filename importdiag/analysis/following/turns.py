@@ -18,7 +18,8 @@ POLL_LAG = 50 * MILLISECOND
 # Turns with more than this between them, and more than so many turns' length, are not of one loop.
 # A watcher that is held up misses a turn or two.
 PAUSE_IN_A_LOOP, TURNS_IN_A_PAUSE = 150 * MILLISECOND, 3
-TIMER_SLACK = 20 * MILLISECOND
+# Times that differ by less than this are taken for the same.
+SLACK = 20 * MILLISECOND
 WORK_BETWEEN_TURNS = 3 * MILLISECOND
 # The causes of turns that no poll caught, and of waits for the GIL or a CPU after a turn.
 DELAYS = ("wait", "unattributed", "scheduler")
@@ -42,7 +43,7 @@ class Turn:
     def has_run_out(self) -> bool:
         """Whether an event loop's timer ended it."""
         limit = self.blocked.time_limit
-        return bool(limit and self.end - self.start > max(limit - TIMER_SLACK, limit // 2))
+        return bool(limit and self.end - self.start > max(limit - SLACK, limit // 2))
 
     @property
     def is_in_a_loop_of_events(self) -> bool:

@@ -12,7 +12,8 @@ HUBS, HUB_FRAMES = ("/gevent/hub.py", "/eventlet/hubs/hub.py"), 4
 
 
 def with_green_sleeps(process: ProcessRecording, thread: int) -> list[Poll]:
-    polls = _with_greenlets_lines(process, thread)
+    is_main = thread == process.main_thread
+    polls = _with_greenlets_lines(process) if is_main else process.polls_of(thread)
     to_come = [sleep for sleep in reversed(process.green_sleeps) if sleep.thread == thread]
     if not to_come:
         return polls
@@ -32,11 +33,11 @@ def with_green_sleeps(process: ProcessRecording, thread: int) -> list[Poll]:
     return result
 
 
-def _with_greenlets_lines(process: ProcessRecording, thread: int) -> list[Poll]:
+def _with_greenlets_lines(process: ProcessRecording) -> list[Poll]:
     """A greenlet that waits for a socket is on no stack either, but was when it connected."""
-    polls = process.polls_of(thread)
+    polls = process.polls
     connections = {call.inode: call for call in process.calls if call.inode}
-    if thread != process.main_thread or not connections:
+    if not connections:
         return polls
 
     @cache
