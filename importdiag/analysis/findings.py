@@ -12,7 +12,7 @@ from importdiag.analysis.case import Case, Claim
 from importdiag.analysis.ledger.timeline import Slice
 from importdiag.analysis.pooling import joined_by_line, pooled
 from importdiag.analysis.rules import hang
-from importdiag.model.kinds import KINDS, is_worth_showing
+from importdiag.model.kinds import KINDS, is_worth_showing, kind_named
 from importdiag.model.report import Finding, Process
 
 
@@ -75,7 +75,18 @@ def _apply_rules(case: Case, slices: Sequence[Slice]) -> Findings:
             case.claimed.update(dict.fromkeys(claim.slices, number))
         if large:
             case.unclaimed = [each for each in case.unclaimed if each not in case.claimed]
-    return Findings(_ranked(shown), _ranked(minor)[:MOST_MINOR])
+    return Findings(_ranked(shown), _worth_keeping(_ranked(minor)))
+
+
+def _worth_keeping(minor: Sequence[Finding]) -> list[Finding]:
+    """The costliest, and all that a budget must see however short they are."""
+    return [
+        finding
+        for position, finding in enumerate(minor)
+        if position < MOST_MINOR
+        or kind_named(finding.kind).at_any_duration
+        or finding.kind == "wait"
+    ]
 
 
 def _ranked(findings: list[Finding]) -> list[Finding]:

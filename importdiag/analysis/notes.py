@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from importdiag.analysis.events import MOST_EVENTS
+from importdiag.analysis.gaps import gap_named, gaps_in
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.recording import MILLISECOND, Recording
 from importdiag.model.report import Process
 from importdiag.model.units import counted, duration
 
-# The probe's limit.
-MOST_IMPORTS = 200_000
 # The two timers differ on an import by more than both of these.
 DIFFERENT_MS, DIFFERENT_SHARE = 1, 0.02
 # That gets a note on more imports than both of these.
@@ -19,11 +19,11 @@ FEW_APART, APART_SHARE = 3, 0.05
 
 def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str]:
     main, described = recording.processes[0], processes[0]
-    if unreadable := sum(process.unreadable_records for process in recording.processes):
-        yield (
-            f"{counted(unreadable, 'record')} of the collectors could not be read, so something "
-            "may be missing here. A full disk or a limit on file size does that; -v says more."
-        )
+    unreadable = sum(process.unreadable_records for process in recording.processes)
+    for name in gaps_in(recording):
+        yield gap_named(name).note
+        if name == "lost" and unreadable:
+            yield f"{counted(unreadable, 'record')} of the collectors could not be read; see -v."
     if not main.is_python:
         yield "The command never started Python, so there were no imports to measure."
         return
@@ -51,8 +51,8 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
             f"The target called {hook.subject}. Without stack samples, what such a hook costs is "
             "counted as the traced code's own time."
         )
-    if len(described.imports) >= MOST_IMPORTS:
-        yield f"Only the first {MOST_IMPORTS:,} imports were timed."
+    if any(len(process.events) == MOST_EVENTS for process in processes):
+        yield f"The timeline holds only the {MOST_EVENTS:,} longest events of a process."
     if any(process.was_traced for process in recording.processes):
         yield "strace was attached for a moment. That time is in the ledger as observer."
     wrapper_ms = (main.start - recording.launched) / MILLISECOND

@@ -20,6 +20,7 @@ from importdiag.analysis.following.served import (
     who_made_it_ready,
 )
 from importdiag.analysis.following.threads import Threads
+from importdiag.analysis.gaps import gaps_in
 from importdiag.analysis.import_hooks import hooked_time
 from importdiag.analysis.import_wrappers import import_wrappers, unwrapped
 from importdiag.analysis.ledger.import_tree import ImportTree
@@ -142,6 +143,7 @@ def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Ana
         unmatched_own=unmatched,
         until_text=recording.until_text,
         until_port=recording.until_port,
+        gaps=gaps_in(recording),
     )
     return Analysis(report, unexplained_kernel_ms(main, case.timeline, case.walks))
 

@@ -48,6 +48,8 @@ def assemble(
         _set_lifetime(each, outcome, is_root=each is root)
         each.records.threads.merge_own_polls()
         child = each.records.process
+        if each.records.is_becoming_python and not outcome.stopped_as:
+            child.gaps.append("unseen-python")
         was_cut_short = outcome.stopped_as == "interrupted" and child.end == outcome.end
         if was_cut_short and child.has_probe and not child.threads_at_stop:
             child.threads_at_stop = threads_last_seen(child)
@@ -62,6 +64,8 @@ def assemble(
     process.importtime += relayed_rows
     merge_rows(process, main.records.row_times, main.records.times_imports)
     mark_site_hooks(process)
+    process.gaps += ["lost"] * monitor.has_lost_records
+    process.gaps += ["unknown-importer"] * (not main.records.times_imports)
     _add_unpacking(main, monitor.followed.get(process.parent_pid or 0))
 
     status = outcome.stopped_as or _status_of(outcome.exit_code)
@@ -88,11 +92,6 @@ def assemble(
     )
     if (settings.until_text or settings.until_port) and not outcome.stopped_as:
         recording.notes.append("The target exited before it was ready, so --until never applied.")
-    if not main.records.times_imports:
-        recording.notes.append(
-            "This interpreter's import system is new to importdiag, so modules were timed by "
-            "-X importtime alone."
-        )
     return recording
 
 

@@ -16,6 +16,7 @@ import psutil
 
 from importdiag.capture.assemble import Outcome, assemble
 from importdiag.capture.host.cpus import throttled_ns
+from importdiag.capture.launch.guardian import guardian
 from importdiag.capture.launch.plan import WITHOUT_HOOKS, Launch, plan_launch
 from importdiag.capture.launch.readiness import Readiness
 from importdiag.capture.launch.signals import (
@@ -123,9 +124,11 @@ class _Run:
 
     def record(self) -> Recording:
         throttled = throttled_ns()
-        with catching_signals() as caught:
+        with catching_signals() as caught, guardian() as guard:
             launched = time.perf_counter_ns()
             child = self._start()
+            if not self.shares_terminal:
+                guard(child.pid)
             log.info("started pid %d", child.pid)
             monitor = Monitor(
                 self.folder, child.pid, launched, self.listener, self.readiness.is_awaited
@@ -158,9 +161,7 @@ class _Run:
         recording = assemble(self.target, self.settings, monitor, outcome, rows)
         recording.notes[:0] = self.launch.notes
         if monitor.ran_out_of_room:
-            recording.notes.append(
-                "The temporary folder is full, so records were lost. Set TMPDIR to one with room."
-            )
+            recording.notes.append("The temporary folder is full. Set TMPDIR to one with room.")
         burst.mark()
         return recording
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from importdiag.capture.host.distributions import local_sources
+from importdiag.capture.launch.scratch import scratch_folder
 from importdiag.capture.launch.workspace import plain_environment
 from importdiag.check.git_trees import Repository
 from importdiag.model.errors import UsageError
@@ -35,8 +35,8 @@ def copied_trees(folder: str, ref: str) -> Iterator[Trees]:
     """Both sides are copies, so that they have the same filesystem and length of path."""
     repository = Repository(folder)
     commit = repository.commit_of(ref)
-    with tempfile.TemporaryDirectory(prefix="importdiag-", ignore_cleanup_errors=True) as parent:
-        old, new = (Path(parent).resolve() / name for name in ("old", "new"))
+    with scratch_folder() as parent:
+        old, new = (parent.resolve() / name for name in ("old", "new"))
         try:
             repository.copy_commit(commit, old)
             repository.copy_working_tree(new)

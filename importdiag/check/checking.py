@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
+from importdiag.analysis.gaps import gap_named
 from importdiag.capture.host.distributions import packages_of_distribution
 from importdiag.capture.launch.interpreter import choose_interpreter
 from importdiag.check.budget import Budget
@@ -40,7 +41,7 @@ class BudgetCheck:
         self.explainer = Explainer(os.path.realpath(settings.project))
         self.in_place = TargetInTree(budget.target, self._run_settings(), self.explainer.project)
         self.notes: list[str] = []
-        # What `--update` would record. It is set once the target has run.
+        # What `--update` would record. It is set once the target has run, and been seen whole.
         self.lock_entry: LockEntry | None = None
 
     def run(self) -> BudgetResult:
@@ -57,6 +58,7 @@ class BudgetCheck:
             reason = " ".join(report.notes) or "importdiag could not see into its Python."
             raise UsageError(f"budget {self.budget.name!r} cannot be checked: {reason}")
         else:
+            self.notes += [gap_named(name).note for name in report.gaps]
             try:
                 for rule in self._rules(report):
                     rules.append(rule)
@@ -100,8 +102,10 @@ class BudgetCheck:
         yield from check_exact_rules(self.budget, report, self.explainer)
         if self.settings.updates_lock or self.settings.lock is not None:
             footprint = Footprint(self.budget.name, report, self.explainer, _this_host())
-            self.lock_entry = footprint.entry
-            if self.settings.updates_lock:
+            if self.settings.updates_lock and footprint.gap:
+                yield RuleResult("lock", "unchecked", f"not recorded: {footprint.gap}")
+            elif self.settings.updates_lock:
+                self.lock_entry = footprint.entry
                 size = counted(len(footprint.entry.packages), "package")
                 yield RuleResult("lock", "pass", f"recorded, with {size}")
             else:

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from importdiag.analysis.gaps import ALL_IMPORTS, MAIN_IMPORTS
+from importdiag.check.blind_spots import gap_that_hides, why_unseen
 from importdiag.check.budget import Budget
 from importdiag.check.problems import Explainer, programs_imports
 from importdiag.check.result import RuleResult
 from importdiag.model.kinds import SHOWN_FROM, Kind, kind_named
 from importdiag.model.report import Finding, Report
 from importdiag.model.units import counted
-
-NO_HOOKS = "the native hooks did not run (see `importdiag doctor`)"
-WHY_MISSING = {"native_hooks": NO_HOOKS, "blocked_calls": "/proc could not be read"}
 
 
 def check_exact_rules(budget: Budget, report: Report, explainer: Explainer) -> Iterator[RuleResult]:
@@ -43,6 +42,8 @@ def _max_modules(limit: int, report: Report, explainer: Explainer) -> RuleResult
     result = RuleResult("max_modules", "pass", summary, limit=limit, measured=count)
     if count > limit:
         result.verdict, result.problems = "fail", explainer.largest_packages(report.main)
+    elif reason := gap_that_hides(report, MAIN_IMPORTS):
+        result.verdict, result.summary = "unchecked", f"{summary}, but {reason}"
     return result
 
 
@@ -65,8 +66,8 @@ def _forbid(patterns: Sequence[str], report: Report, explainer: Explainer) -> Ru
         more = f" and {len(problems) - 5} more" if len(problems) > 5 else ""
         summary = f"imports {', '.join(list(problems)[:5])}{more}"
         return RuleResult("forbid", "fail", summary, list(problems.values()))
-    if not all(process.instrumented for process in report.processes):
-        return RuleResult("forbid", "unchecked", "a child Python's imports could not be seen")
+    if reason := gap_that_hides(report, ALL_IMPORTS):
+        return RuleResult("forbid", "unchecked", f"none seen, but {reason}")
     return RuleResult("forbid", "pass", f"does not import {', '.join(patterns)}")
 
 
@@ -82,11 +83,10 @@ def _forbid_findings(kinds: Sequence[str], report: Report, explainer: Explainer)
     if found := [each for each in findings_of_any_length(report) if each.kind in kinds]:
         summary = f"found {', '.join(dict.fromkeys(each.kind for each in found))}"
         return RuleResult(rule, "fail", summary, [explainer.of_finding(each) for each in found])
-    for collector, reason in WHY_MISSING.items():
-        blind = [kind for kind in kinds if kind_named(kind).needs == collector]
-        if blind and not getattr(report.collectors, collector):
-            summary = f"none seen, but {', '.join(blind)} cannot be ruled out: {reason}"
-            return RuleResult(rule, "unchecked", summary)
+    if reasons := {kind: reason for kind in kinds if (reason := why_unseen(report, kind))}:
+        why = "; ".join(dict.fromkeys(reasons.values()))
+        summary = f"none seen, but {', '.join(reasons)} cannot be ruled out: {why}"
+        return RuleResult(rule, "unchecked", summary)
     summary = f"no {', '.join(kinds)}"
     if timed := [kind for kind in kinds if _needs_time_to_be_seen(kind_named(kind))]:
         summary += f"; {', '.join(timed)} would be sure to show only from {SHOWN_FROM} of the run"

@@ -10,13 +10,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from importdiag.check.exact_rules import NO_HOOKS, findings_of_any_length
+from importdiag.analysis.gaps import IMPORTS
+from importdiag.check.blind_spots import NO_HOOKS, gap_that_hides
+from importdiag.check.exact_rules import findings_of_any_length
 from importdiag.check.lock import SECTIONS, LockEntry
 from importdiag.check.problems import Explainer, programs_imports
 from importdiag.check.result import Problem, RuleResult
 from importdiag.diff.comparing import library_name
 from importdiag.model.imports import chain_to, package_of
-from importdiag.model.kinds import kind_named
+from importdiag.model.kinds import KINDS, kind_named
 from importdiag.model.paths import (
     below_site_packages,
     below_standard_library,
@@ -48,6 +50,8 @@ class Footprint:
             self._add_packages(process)
             self._add_libraries(process)
         self._add_findings()
+        # Why it may lack something, if it may.
+        self.gap = gap_that_hides(report, *IMPORTS, *(it.name for it in KINDS if it.lock_section))
         early = (row for row in report.main.imports if row.at_start_up and not row.error)
         self.entry = LockEntry(
             _storable(name),
@@ -157,6 +161,8 @@ def check_lock(footprint: Footprint, entries: Sequence[LockEntry]) -> RuleResult
     if added:
         summary = f"{counted(len(added), 'addition')}; if intended, run {UPDATE}"
         return RuleResult("lock", "fail", summary, list(_by_line(added)))
+    if footprint.gap:
+        return RuleResult("lock", "unchecked", f"nothing new was seen, but {footprint.gap}")
     if not now.native_hooks:
         return RuleResult("lock", "unchecked", f"no new package, but {NO_HOOKS}")
     if not is_alike:

@@ -8,8 +8,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
+from importdiag.analysis.gaps import MAIN_IMPORTS, TIME
 from importdiag.check import timed_rules
 from importdiag.check.against import OwnCode, Trees
+from importdiag.check.blind_spots import gap_that_hides
 from importdiag.check.budget import Budget
 from importdiag.check.problems import Explainer
 from importdiag.check.result import Problem, RuleResult
@@ -44,12 +46,20 @@ class TimedCheck:
             self.budget.max_ms,
             self.budget.max_regression,
         )
+        if reason := gap_that_hides(report, TIME):
+            timed = (rule for rule in self.budget.rules if rule in ("max_ms", "max_regression"))
+            yield from (RuleResult(rule, "unchecked", reason) for rule in timed)
+            return
+        unanswered = RuleResult("max_regression", "skipped", "needs --against GIT_REF")
         if trees and (limit is not None or allowance is not None):
             own = OwnCode(trees.repository, self.explainer.project, report)
-            if own.modules or own.scripts:
+            # Unless every import was seen, both sides could be running the same code.
+            if reason := gap_that_hides(report, MAIN_IMPORTS):
+                unanswered = RuleResult("max_regression", "unchecked", reason)
+            elif own.modules or own.scripts:
                 yield from self._timed_in_copies(own, trees, report)
                 return
-            if allowance is not None:
+            elif allowance is not None:
                 raise UsageError(
                     f"budget {self.budget.name!r} imports nothing from {own.root}, "
                     "so --against would compare the same code with itself"
@@ -57,7 +67,7 @@ class TimedCheck:
         if limit is not None:
             yield self._max_ms(limit, self.in_place, report, observe_once)
         if allowance is not None:
-            yield RuleResult("max_regression", "skipped", "needs --against GIT_REF")
+            yield unanswered
 
     def _sample(self, once_more: Callable[[], RuleResult]) -> RuleResult:
         start, cap, count = time.monotonic(), self.settings.max_seconds, 0

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import atexit
+import errno
 import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from importdiag import __version__
 from importdiag.cli import exit_codes
 from importdiag.cli.parser import Parser
 from importdiag.model.errors import ImportdiagError
+from importdiag.output.files import writing_to
 
 # Each is a module here with `add_arguments(parser)` and `execute(options) -> int`. Only the one in
 # use is imported, and it puts off its heavy imports until it executes, to keep --help quick.
@@ -25,6 +28,7 @@ COMMANDS = {
     "bundle": "make a redacted bug report",
     "doctor": "say which collectors work here, and how to enable the rest",
 }
+OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 VERBOSE = ("-v", "--verbose")
 
 
@@ -32,18 +36,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Our own advice. Nearly all that we allocate is kept, and collecting it delays the polls.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # Python leaves a stream that was closed as None, and the next file opened takes its place.
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: SIM115
     try:
-        code = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
-        sys.stdout.flush()
-        return code
+        try:
+            return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        finally:
+            with writing_to(sys.stdout):
+                sys.stdout.flush()
     except ImportdiagError as error:
         return _fail(str(error), exit_codes.WRONG_USAGE)
     except KeyboardInterrupt:
         return _fail("interrupted", exit_codes.INTERRUPTED)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return exit_codes.DONE
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in OUT_OF_ROOM:
+            place = error.filename or "its output or a temporary file"
+            return _fail(f"cannot write {place}: {error.strerror}", exit_codes.WRONG_USAGE)
         if os.environ.get("IMPORTDIAG_TRACEBACK"):
             raise
         message = (
@@ -54,7 +66,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _fail(message: str, code: int) -> int:
     shown = "".join(character if character.isprintable() else "?" for character in message)
-    print(f"importdiag: {shown}", file=sys.stderr)
+    with suppress(ImportdiagError), writing_to(sys.stderr):
+        print(f"importdiag: {shown}", file=sys.stderr)
     return code
 
 

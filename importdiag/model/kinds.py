@@ -27,7 +27,7 @@ class Kind:
     # Every program has some of it, so small ones must add up to more before they are shown.
     is_plain: bool = False
     # The collector without which a budget cannot rule it out.
-    needs: Literal["native_hooks", "blocked_calls"] | None = None
+    needs: Literal["native_hooks", "stacks", "blocked_calls"] | None = None
     # Its rule reports it however short it is, so that a budget sees it on any machine. False too
     # where that holds only for some cases of it, such as the sleeps among waits.
     at_any_duration: bool = False
@@ -57,8 +57,8 @@ class Kind:
 KINDS = (
     Kind("hang", scope="stuck"),
     # The setting that caused the work.
-    Kind("trace-hook", needs="native_hooks", at_any_duration=True, is_fixed_by="environment"),
-    Kind("import-hook", needs="native_hooks", shows_evidence=True, is_fixed_by="environment"),
+    Kind("trace-hook", needs="stacks", at_any_duration=True, is_fixed_by="environment"),
+    Kind("import-hook", needs="stacks", shows_evidence=True, is_fixed_by="environment"),
     Kind("site-hook", at_any_duration=True, explains_max_ms=False, is_fixed_by="environment"),
     Kind("unpacking", needs="native_hooks", explains_max_ms=False),
     Kind("search-path", is_fixed_by="environment"),
@@ -94,7 +94,7 @@ KINDS = (
     # Where it ran.
     Kind("native-constructor", needs="native_hooks", is_new_if="outgrew-module"),
     Kind("link", needs="native_hooks", is_new_if="outgrew-module"),
-    Kind("native-call", needs="native_hooks", is_new_if="outgrew-module"),
+    Kind("native-call", needs="stacks", is_new_if="outgrew-module"),
     Kind("python-hotspot", last_rule="many_modules", is_plain=True, is_new_if="outgrew-module"),
     Kind("shutdown", explains_max_ms=False, is_new_if="never", is_fixed_by="tuning"),
     # These cut across the rest.

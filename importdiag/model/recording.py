@@ -287,6 +287,8 @@ class ProcessRecording:
     sampling_cost: int = 0
     record_count: int = 0
     unreadable_records: int = 0
+    # What the collectors had to leave out, by the names in analysis/gaps.py.
+    gaps: list[str] = field(default_factory=list)
 
     polls: list[Poll] = field(default_factory=list)
     memory: list[tuple[int, int]] = field(default_factory=list)

@@ -464,6 +464,8 @@ class Report:
     unmatched_own: list[str] = field(default_factory=list)
     # The id of the process that the screen describes.
     focus: int | None = None
+    # What the evidence lacks, as names such as "lost" and "calls". Each has a note.
+    gaps: list[str] = field(default_factory=list)
 
     @property
     def main(self) -> Process:

@@ -40,27 +40,34 @@ def require_writable(path: str) -> None:
 
 
 @contextmanager
-def allowing_a_closed_pipe(stream: TextIO) -> Iterator[None]:
-    """A reader that has seen enough, such as `head`, must not change the exit code."""
+def writing_to(stream: TextIO) -> Iterator[None]:
+    """A reader that has seen enough, such as `head`, must not change the exit code. Any other
+    failure, such as a full disk, raises UsageError."""
     try:
         yield
-    except (BrokenPipeError, SystemExit):  # rich turns the first into the second.
+        stream.flush()
+    except (OSError, SystemExit) as error:  # rich turns a broken pipe into an exit.
+        # Otherwise Python tries again at exit, and complains.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
+            name = "standard error" if stream is sys.stderr else "standard output"
+            raise UsageError(f"cannot write to {name}: {error.strerror}") from None
 
 
 def write_whole(path: str, content: str | bytes) -> None:
     """`-` is standard output."""
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
     if path == "-":
-        with allowing_a_closed_pipe(sys.stdout):
+        with writing_to(sys.stdout):
             sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
         return
     destination = path if _is_special(path) else _temporary_beside(path)
     try:
         with open(destination, "wb") as file:
             file.write(data)
         if destination != path:
+            with suppress(OSError):
+                os.chmod(destination, os.stat(path).st_mode)
             os.replace(destination, os.path.realpath(path))
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None

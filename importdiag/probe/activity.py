@@ -6,6 +6,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .journal import (
+        Cap,
         Field,
         add,
         cpu_clock,
@@ -28,17 +29,17 @@ handlers: "dict[str, Handler]" = {}
 
 
 def record_calls(
-    event: str, kind: str, describe: "Callable[..., Fields]", limit: int = 5000
+    event: str, kind: str, describe: "Callable[..., Fields]", cap: "Cap | None" = None
 ) -> None:
-    """`describe` takes the event's arguments and gives the record's fields before its stacks."""
-    count = 0
+    """`describe` takes the event's arguments and gives the record's fields before its stacks.
+    Without a cap only the first few are recorded, which is enough to know that there were any."""
+    first_few = iter(range(64))
 
     def handler(arguments: "tuple[Any, ...]") -> None:
-        nonlocal count
-        count += 1
-        if count == limit:
+        if cap.allows_another() if cap else next(first_few, None) is not None:
+            write(kind, *describe(*arguments), python_stack(current_frame(1)), "")
+        else:
             handlers.pop(event, None)
-        write(kind, *describe(*arguments), python_stack(current_frame(1)), "")
 
     handlers[event] = handler
 
@@ -77,32 +78,34 @@ def describe_folder(path: "Any") -> "Fields":
 
 
 # A span may have been left in a training loop.
-phases_left = iter(range(40_000))
+phases_cap = Cap("phases", 40_000)
 
 
 def record_own_phase(arguments: "tuple[Any, ...]") -> None:
     starts, name = arguments
-    if next(phases_left, None) is None and starts:
+    if not phases_cap.allows_another() and starts:
         del handlers["importdiag.span"]
         return
     write("begin" if starts else "end", "phase", str(name))
 
 
 def watch_activity(has_native_hooks: bool) -> None:
+    calls = Cap("calls", 20_000)
     handlers["importdiag.span"] = record_own_phase
-    record_calls("subprocess.Popen", "spawn", describe_command)
+    handlers["os.exec"] = lambda arguments: write("replacing", decoded(arguments[0]))
+    record_calls("subprocess.Popen", "spawn", describe_command, calls)
     for name in ("settrace", "setprofile", "monitoring.register_callback"):
-        record_calls(f"sys.{name}", "hook", lambda *_, name=name: (f"sys.{name}",), limit=64)
+        record_calls(f"sys.{name}", "hook", lambda *_, name=name: (f"sys.{name}",))
     if has_native_hooks:
         return  # They see the rest in libc, whoever calls it.
-    record_calls("os.system", "shell", lambda line: (decoded(line)[:LONGEST_COMMAND],))
-    record_calls("os.posix_spawn", "spawn", describe_command)
-    record_calls("socket.connect", "connect", describe_peer)
+    record_calls("os.system", "shell", lambda line: (decoded(line)[:LONGEST_COMMAND],), calls)
+    record_calls("os.posix_spawn", "spawn", describe_command, calls)
+    record_calls("socket.connect", "connect", describe_peer, calls)
     for name in ("getaddrinfo", "gethostbyname", "gethostbyaddr"):
-        record_calls(f"socket.{name}", "resolve", describe_first)
-    record_calls("ctypes.dlopen", "dlopen", describe_first)
-    record_calls("time.sleep", "sleep", lambda *_: ("",), limit=64)
-    record_calls("os.scandir", "list", describe_folder, limit=20000)
+        record_calls(f"socket.{name}", "resolve", describe_first, calls)
+    record_calls("ctypes.dlopen", "dlopen", describe_first, calls)
+    record_calls("time.sleep", "sleep", lambda *_: ("",))
+    record_calls("os.scandir", "list", describe_folder, Cap("listings", 20_000))
 
 
 def dispatch(event: str, arguments: "tuple[Any, ...]") -> None:
@@ -122,6 +125,9 @@ WRITTEN_AT_ONCE_NS, MOST_PENDING = 500_000, 32
 class CollectionTimer:
     """The collector's callback in a process without native hooks."""
 
+    # Before 3.10, a sub-interpreter still collects after it has dropped its built-in names.
+    errors = (NameError, TypeError)
+
     def __init__(self) -> None:
         self.start = self.cpu = self.recorded = self.threshold = 0
 
@@ -129,11 +135,18 @@ class CollectionTimer:
         if phase == "start":
             self.start, self.cpu = wall_clock(), cpu_clock()
             return
+        try:  # noqa: SIM105 (contextlib is not loaded)
+            self.record(details["generation"])
+        except self.errors:
+            pass
+
+    def record(self, generation: int) -> None:
         duration = wall_clock() - self.start
         if self.start and duration >= self.threshold:
-            add("gc", self.start, self.cpu, details["generation"])
+            add("gc", self.start, self.cpu, generation)
             self.recorded += 1
             if self.recorded % COLLECTIONS_PER_STEP == 0:
                 self.threshold = 4 * self.threshold + THRESHOLD_STEP_NS
+                add("gap", "collections")
             if duration > WRITTEN_AT_ONCE_NS or len(pending) > MOST_PENDING:
                 journal.flush()

@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-    from .journal import add, current_frame, write, write_with_stack
+    from .journal import Cap, add, current_frame, write, write_with_stack
 
 # The names of the modules whose code is about to run, by the id of that code.
 about_to_run: "dict[int, str]" = {}
 # A program may reload a module for ever.
-runs_left = iter(range(20_000))
+runs_cap = Cap("runs-by-hand", 20_000)
 helpers: "dict[str, Any]" = {}
 
 
@@ -25,7 +25,7 @@ def is_run_by_hand(name: object, caller: "FrameType") -> bool:
     is_loader = caller.f_globals is vars(sys.modules["_frozen_importlib_external"])
     is_timed = hasattr(sys.modules["_frozen_importlib"], "_ModuleLockManager")
     will_run = is_loader and caller.f_code.co_name == "exec_module" and isinstance(name, str)
-    return will_run and is_timed and next(runs_left, None) is not None
+    return will_run and is_timed and runs_cap.allows_another()
 
 
 def begin_by_hand(name: str, loader: "Any") -> None:

@@ -13,11 +13,10 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-    from .journal import current_frame, write, write_with_stack
+    from .journal import Cap, current_frame, write, write_with_stack
 
 # A program may retry a failing import for ever.
-MAX_IMPORTS = 200_000
-imports_seen = 0
+imports_cap = Cap("imports", 200_000)
 starting_up = [True]
 # The names of the imports in progress.
 importing: "set[str]" = set()
@@ -45,11 +44,9 @@ def time_lock_block(manager: "Any") -> None:
     enter, leave = manager.__enter__, manager.__exit__
 
     def timed_enter(self: "Any") -> "Any":
-        global imports_seen
         name = self._name
-        self._timed = name not in sys.modules and imports_seen < MAX_IMPORTS
+        self._timed = name not in sys.modules and imports_cap.allows_another()
         if self._timed:
-            imports_seen += 1
             importing.add(name)
             if starting_up:
                 note_site_hook(current_frame(1))

@@ -74,13 +74,14 @@ def python_stack(frame: "FrameType | None") -> "list[Field]":
 class Journal:
     # Far above the descriptors that a program is given, so that it gets the same ones as ever.
     PREFERRED_DESCRIPTORS = (1000, 999, 998, 250, 249)
+    HOOKS_DESCRIPTORS = (1001, 1002, 200, 201)
 
     def __init__(self) -> None:
         self.folder = ""
         self.descriptor = -1
         self.identity: object = None
         # Kept, because targets replace functions of `os`: gevent and pyfakefs do.
-        self.fstat, self.write = system.fstat, system.write
+        self.fstat, self.write, self.unlink = system.fstat, system.write, system.unlink
 
     def open_file(self, suffix: str) -> int:
         flags = system.O_WRONLY | system.O_APPEND | system.O_CREAT | getattr(system, "O_BINARY", 0)
@@ -104,6 +105,24 @@ class Journal:
     def is_ours(self) -> bool:
         """The target may have closed the descriptor, and opened a file of its own on it."""
         return self.identity is not None and self.identity_of(self.descriptor) == self.identity
+
+    def adopt_descriptor(self) -> bool:
+        """True in a sub-interpreter: the journal is open already, which no exec would leave it."""
+        try:
+            identity = system.stat(f"{self.folder}/{system.getpid()}.journal")[1:3]
+        except OSError:
+            return False
+        for descriptor in (*self.PREFERRED_DESCRIPTORS, *self.HOOKS_DESCRIPTORS):
+            if self.identity_of(descriptor) == identity:
+                self.descriptor, self.identity = descriptor, identity
+        return self.identity is not None
+
+    def break_seal(self) -> None:
+        """Removing a file needs no room on the disk and no descriptor, as a write does."""
+        try:  # noqa: SIM105 (contextlib is not loaded)
+            self.unlink(f"{self.folder}/seal")
+        except OSError:
+            pass
 
     def close(self) -> None:
         if self.is_ours():
@@ -130,9 +149,10 @@ class Journal:
                 data = text.encode("utf-8", "surrogateescape")
             except UnicodeError:
                 data = text.encode("utf-8", "replace")
-            self.write(self.descriptor, data)
+            if self.write(self.descriptor, data) < len(data):
+                self.break_seal()
         except OSError:
-            pass  # A full disk costs the records, not the target.
+            self.break_seal()  # A full disk costs the records, not the target.
 
 
 journal = Journal()
@@ -145,3 +165,19 @@ def write(kind: str, *fields: "Field") -> None:
 
 def write_with_stack(kind: str, *fields: "Field") -> None:
     write(kind, *fields, python_stack(current_frame(1)))
+
+
+class Cap:
+    """Bounds the journal of a long run. Its name is one of those in analysis/gaps.py."""
+
+    def __init__(self, name: str, most: int) -> None:
+        self.name, self.left, self.is_reached = name, most, False
+
+    def allows_another(self) -> bool:
+        if self.left > 0:
+            self.left -= 1
+            return True
+        if not self.is_reached:
+            self.is_reached = True
+            write("gap", self.name)
+        return False

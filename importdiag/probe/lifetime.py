@@ -19,6 +19,17 @@ references: "list[object]" = []
 def mark_finished(*_: object) -> None:
     write("finished")
     note_allocation_tracing()
+    note_lazy_imports()
+
+
+def note_lazy_imports() -> None:
+    if getattr(sys, "get_lazy_imports", str)() != "all":
+        return
+    write("gap", "lazy")
+    names = getattr(sys.modules.get("__main__"), "__dict__", {})
+    is_statement = sys.argv[:1] == ["-c"]
+    if is_statement and any(type(it).__name__ == "lazy_import" for it in list(names.values())):
+        write("gap", "never-imported")
 
 
 def note_allocation_tracing() -> None:

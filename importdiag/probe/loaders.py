@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from .boot import builtin
     from .by_hand import begin_by_hand, end_after_running, is_run_by_hand
-    from .imports import MAX_IMPORTS, importing, imports_seen
+    from .imports import importing, imports_cap
     from .journal import add, cpu_clock, current_frame, system, wall_clock, write
 
 # By thread: when each finder was asked during the search in progress.
@@ -54,7 +54,7 @@ def timed_find_spec(original: "Any") -> "Any":
     last_finders: list[object] = []
 
     def find_spec(name: str, path: "Any", target: "Any" = None) -> "Any":
-        if imports_seen >= MAX_IMPORTS:
+        if imports_cap.is_reached:
             return original(name, path, target)
         if path is None:
             note_search_path()

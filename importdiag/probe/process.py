@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
     from .activity import CollectionTimer, dispatch, handlers, watch_activity
     from .boot import builtin
-    from .imports import after_import, time_imports
+    from .imports import after_import, starting_up, time_imports
     from .journal import current_frame, journal, system, thread_id, variable, write
     from .lifetime import on_run, watch_lifetime
     from .loaders import last_path, note_search_path, replace, time_phases, time_zip_imports
@@ -85,12 +85,23 @@ def dump_stacks_on_request(abilities: "list[str]") -> None:
         abilities.append("dumps")
 
 
+def observe_sub_interpreter(folder: str) -> None:
+    """Its imports count. The rest is the process's, and is observed already."""
+    hide_own_settings(folder)
+    starting_up.clear()
+    time_imports(sys.modules["_frozen_importlib"])
+    time_phases(sys.modules["_frozen_importlib"], sys.modules["_frozen_importlib_external"])
+
+
 def observe(
     folder: str, began: str, started: "tuple[int, int]", native: "dict[str, Any]"
 ) -> object:
     """`native` holds what the native hooks provide, if any. Returns the audit events' handlers."""
     reads_stacks, on_fork = native.get("reads_stacks"), native.get("on_fork")
     journal.folder = folder
+    if not native and journal.adopt_descriptor():
+        observe_sub_interpreter(folder)
+        return handlers
     journal.write_now(began or f"observer\x1f{started[0]}\x1f{started[1]}\x1f{thread_id()}")
     if native:
         journal.close()  # The hooks have a descriptor of their own.

@@ -5,18 +5,18 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .imports import after_import
-    from .journal import write, write_with_stack
+    from .journal import Cap, write, write_with_stack
     from .loaders import replace
 
 # A server may start a thread for each request, and a greenlet may sleep in a loop for ever.
-names_left, green_sleeps_left = iter(range(20_000)), iter(range(5000))
+names_cap, green_sleeps_cap = Cap("threads", 20_000), Cap("green-sleeps", 5000)
 
 
 def record_with_name(thread_class: "Any", method_name: str, kind: str) -> None:
     def recording(original: "Any") -> "Any":
         def method(self: "Any") -> "Any":
             name = getattr(self, "_name", None)
-            if isinstance(name, str) and next(names_left, None) is not None:
+            if isinstance(name, str) and names_cap.allows_another():
                 write(kind, name[:200])
             return original(self)
 
@@ -36,7 +36,7 @@ def announcing_sleep(original: "Any") -> "Any":
 
     def sleep(seconds: "Any" = 0, *others: "Any", **options: "Any") -> "Any":
         is_real = type(seconds) in (int, float) and 0 < seconds < 1e9
-        if is_real and next(green_sleeps_left, None) is not None:
+        if is_real and green_sleeps_cap.allows_another():
             write_with_stack("green-sleep", int(seconds * 1e9))
         return original(seconds, *others, **options)
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import tempfile
 from pathlib import Path
 
 import psutil
 
 from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.launch.plan import plain_arguments
+from importdiag.capture.launch.scratch import scratch_folder
 from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.capture.launch.workspace import plain_environment
 from importdiag.model.target import Settings, Target
@@ -69,35 +69,30 @@ class Stopwatch:
 
     def time_ms(self, cpu: int | None = None) -> float:
         """A statement begins on that CPU, and is free to leave it."""
-        if self._target.statement is None:
-            whole = self._run(self._arguments)
-        else:
-            with tempfile.NamedTemporaryFile(prefix="importdiag-") as reading:
-                call = f"_timed({self._target.statement!a}, {reading.name!a}, {cpu})"
-                whole = self._run([*self._arguments[:-1], TIMED_STATEMENT + call])
-                # There is no reading after os._exit or exec.
-                if nanoseconds := reading.read():
-                    return max(SHORTEST_MS, round(int(nanoseconds) / 1e6, 3))
-        return max(SHORTEST_MS, round(whole - self._start_up_ms(), 3))
+        with scratch_folder() as folder:
+            arguments, reading = self._arguments, folder / "reading"
+            if self._target.statement is not None:
+                call = f"_timed({arguments[-1]!a}, {str(reading)!a}, {cpu})"
+                arguments = [*arguments[:-1], TIMED_STATEMENT + call]
+            whole = self._run(arguments, folder)
+            # There is no reading of a command, or after os._exit or exec.
+            if reading.exists() and (nanoseconds := reading.read_bytes()):
+                return max(SHORTEST_MS, round(int(nanoseconds) / 1e6, 3))
+            return max(SHORTEST_MS, round(whole - self._start_up_ms(folder), 3))
 
-    def _start_up_ms(self) -> float:
+    def _start_up_ms(self, folder: Path) -> float:
         if self.bare_ms is None:
             bare = [self._interpreter or "", "-c", "pass"]
             # The least, as too much would hide a part of the target's own time.
-            self.bare_ms = min(self._run(bare) for _ in range(BARE_RUNS)) if bare[0] else 0.0
+            runs = (self._run(bare, folder) for _ in range(BARE_RUNS))
+            self.bare_ms = min(runs) if bare[0] else 0.0
         return self.bare_ms
 
-    def _run(self, arguments: list[str]) -> float:
-        limit_s = self._settings.timeout or math.inf
-        with tempfile.NamedTemporaryFile(prefix="importdiag-") as log:
-            timing = time_run(
-                arguments,
-                self._environment,
-                self._settings,
-                Path(log.name),
-                limit_s,
-                CaughtSignals(),
-            )
+    def _run(self, arguments: list[str], folder: Path) -> float:
+        limit_s, log = self._settings.timeout or math.inf, folder / "output"
+        timing = time_run(
+            arguments, self._environment, self._settings, log, limit_s, CaughtSignals()
+        )
         if timing.status != "ok":
             raise RunFailed(f"in a timed run: {timing.error}")
         return timing.ms - timing.queued_ms

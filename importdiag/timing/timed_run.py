@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from importdiag.capture.host.capabilities import capabilities
+from importdiag.capture.launch.guardian import guardian
 from importdiag.capture.launch.readiness import Readiness
 from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.capture.watch.family import Family
@@ -50,7 +51,7 @@ def time_run(
     caught: CaughtSignals,
 ) -> Timing:
     """Whatever the run leaves behind is ended, or it would slow the next one."""
-    with open(log, "wb") as output, open(log, "rb") as written:
+    with open(log, "wb") as output, open(log, "rb") as written, guardian() as guard:
         began = time.perf_counter()
         try:
             child = subprocess.Popen(
@@ -64,6 +65,7 @@ def time_run(
             )
         except (OSError, ValueError) as error:
             return Timing(0, "failed", f"cannot start {arguments[0]}: {error}")
+        guard(child.pid)
         ended: list[float] = []
         queued_ms: list[float] = []
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from importdiag.capture.launch.plan import plain_arguments
+from importdiag.capture.launch.plan import importing_at_once, plain_arguments
 from importdiag.capture.launch.signals import CaughtSignals, catching_signals
 from importdiag.capture.launch.workspace import plain_environment, workspace
 from importdiag.fixes.applying import apply_text, combinable, combined
@@ -175,6 +175,9 @@ class _Bench:
     def _prepare(self, trial: Trial) -> None:
         change, home = trial.change, self.folder / f"variant{len(self.variants)}"
         edited = self.sources.edited(change.edits)
+        if change.statement and self.report.target:
+            statement = importing_at_once(change.statement, self.report.target, self.settings)
+            change = replace(change, statement=statement)
         variant = Variant(change, edited, self.arguments, self.settings, home)
         self.variants[id(trial)] = variant
         self._run_changed(trial, variant.rehearse)

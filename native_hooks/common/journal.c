@@ -1,14 +1,24 @@
 #include "journal.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 
-static char folder[PATH_SIZE];
+long (*journal_kept_open)(void);
+
+static char folder[PATH_SIZE], seal[PATH_SIZE + 8];
+static struct rlimit file_size = {RLIM_INFINITY, RLIM_INFINITY};
 
 bool journal_locate(char **environment) {
     for (; environment && *environment; environment++) {
         const char *value = after_prefix(*environment, "IMPORTDIAG_JOURNAL=");
         if (!value) continue;
-        struct text text = TEXT_IN(folder);
+        kernel_call(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, (long)&file_size);
+        struct text text = TEXT_IN(seal);
+        text_string(&text, value);
+        text_string(&text, "/seal");
+        text_terminate(&text);
+        text = TEXT_IN(folder);
         text_string(&text, value);
         return *text_terminate(&text);
     }
@@ -46,16 +56,52 @@ long journal_open(void) {
                        O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
 }
 
+/* Removing a file needs no room on the disk and no descriptor, so it works when a write does not. */
+static void note_loss(void) {
+    static bool is_noted;
+    if (is_noted) return;
+    long result = kernel_call(SYS_unlinkat, AT_FDCWD, (long)seal, 0, 0);
+    is_noted = result == 0 || result == -ENOENT;
+    /* After setuid or chroot the folder is out of reach, but an open journal is not. */
+    long file = journal_kept_open && result ? journal_kept_open() : -1;
+    if (file < 0) return;
+    is_noted = true;
+    char buffer[128];
+    struct text record = TEXT_IN(buffer);
+    record_begin(&record, "gap", now());
+    record_string(&record, "lost");
+    record_write_to(&record, file);
+}
+
+/* A write past the limit on a file's size would end most programs, with SIGXFSZ. */
+static bool fits(long file, size_t size) {
+    if (file_size.rlim_cur == RLIM_INFINITY) return true;
+    return (rlim_t)kernel_call(SYS_lseek, file, 0, SEEK_END, 0) + size <= file_size.rlim_cur;
+}
+
+void journal_append(long file, const char *data, size_t size) {
+    bool may_write = file >= 0 && fits(file, size);
+    if (!may_write || kernel_call(SYS_write, file, (long)data, (long)size, 0) != (long)size) note_loss();
+}
+
 void record_write_to(struct text *record, long file) {
     record->data[record->length] = END_OF_RECORD;
-    kernel_call(SYS_write, file, (long)record->data, (long)record->length + 1, 0);
+    journal_append(file, record->data, record->length + 1);
 }
 
 /* Opening the file for each record needs no state, so it is right in a signal handler, in any
  * thread and after any kind of fork. */
 void record_write(struct text *record) {
     long file = journal_open();
-    if (file < 0) return;
     record_write_to(record, file);
-    kernel_call(SYS_close, file, 0, 0, 0);
+    if (file >= 0) kernel_call(SYS_close, file, 0, 0, 0);
+}
+
+void record_gap(const char *name, bool *is_recorded) {
+    if (__atomic_exchange_n(is_recorded, true, __ATOMIC_RELAXED)) return;
+    char buffer[128];
+    struct text record = TEXT_IN(buffer);
+    record_begin(&record, "gap", now());
+    record_string(&record, name);
+    record_write(&record);
 }

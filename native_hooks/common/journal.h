@@ -9,9 +9,21 @@ bool journal_locate(char **environment);
 const char *journal_folder(void);
 /* Returns a descriptor, or a negative error number. */
 long journal_open(void);
+/* Any failure, a negative `file` included, breaks the run's seal. */
+void journal_append(long file, const char *data, size_t size);
+/* If set, it gives a descriptor that stays open on the journal, or a negative number. */
+extern long (*journal_kept_open)(void);
 
 void record_begin(struct text *record, const char *kind, struct moment moment);
 void record_string(struct text *record, const char *string);
 void record_number(struct text *record, int64_t number);
 void record_write(struct text *record);
 void record_write_to(struct text *record, long file);
+
+/* Says, once, that a cap was reached. The names are those in importdiag/analysis/gaps.py. */
+#define RECORD_GAP(name)                                                                           \
+    do {                                                                                           \
+        static bool is_recorded;                                                                   \
+        record_gap(name, &is_recorded);                                                            \
+    } while (0)
+void record_gap(const char *name, bool *is_recorded);

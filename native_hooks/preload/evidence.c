@@ -51,7 +51,7 @@ uintptr_t record_stacks(struct workspace *workspace, struct registers registers)
     return state;
 }
 
-__attribute__((noinline)) void record_own_stacks(struct workspace *workspace) {
+__attribute__((noinline)) static void record_own_stacks(struct workspace *workspace) {
     struct registers here = {0};
 #if defined(__x86_64__)
     __asm__ volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"
@@ -64,33 +64,52 @@ __attribute__((noinline)) void record_own_stacks(struct workspace *workspace) {
     __asm__ volatile(""); /* Prevents a tail call, which would pop the frame being unwound. */
 }
 
-static struct workspace *begin_call(const char *kind, const char *subject) {
-    if (!observing || calls >= MAX_CALLS) return NULL;
-    __atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED);
-    struct workspace *workspace = workspace_take();
-    if (!workspace) return NULL;
-    record_begin(&workspace->record, kind, now());
-    record_string(&workspace->record, subject);
-    return workspace;
+static void begin_with(struct text *record, const char *kind, struct moment moment,
+                       const char *subject, const char *detail) {
+    record_begin(record, kind, moment);
+    record_string(record, subject);
+    if (detail) record_string(record, detail);
 }
 
-static void end_call(struct workspace *workspace) {
+/* With every workspace in use, only the stacks are given up. */
+__attribute__((noinline)) static void record_without_stacks(const char *kind, struct moment moment,
+                                                            const char *subject, const char *detail) {
+    char buffer[2 * PATH_SIZE];
+    struct text record = TEXT_IN(buffer);
+    begin_with(&record, kind, moment, subject, detail);
+    record_string(&record, "");
+    record_string(&record, "");
+    record_write(&record);
+}
+
+void record_with_stacks(const char *kind, struct moment moment, const char *subject,
+                        const char *detail) {
+    struct workspace *workspace = workspace_take();
+    if (!workspace) return record_without_stacks(kind, moment, subject, detail);
+    begin_with(&workspace->record, kind, moment, subject, detail);
     record_own_stacks(workspace);
     record_write(&workspace->record);
     workspace_release(workspace);
 }
 
+static bool may_record_call(void) {
+    if (!observing) return false;
+    if (calls < MAX_CALLS) return __atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED);
+    RECORD_GAP("calls");
+    return false;
+}
+
 bool record_call(const char *kind, const char *subject) {
-    struct workspace *workspace = begin_call(kind, subject);
-    if (workspace) end_call(workspace);
-    return workspace;
+    if (!may_record_call()) return false;
+    record_with_stacks(kind, now(), subject, NULL);
+    return true;
 }
 
 void record_connection(const char *peer, int64_t inode) {
-    struct workspace *workspace = begin_call("connect", peer);
-    if (!workspace) return;
-    record_number(&workspace->record, inode);
-    end_call(workspace);
+    char buffer[24];
+    struct text number = TEXT_IN(buffer);
+    text_number(&number, inode);
+    if (may_record_call()) record_with_stacks("connect", now(), peer, text_terminate(&number));
 }
 
 void record_connected(int64_t inode) {

@@ -14,13 +14,15 @@ struct workspace {
     char buffer[32768];
 };
 
-/* Returns NULL when all are in use: the record is then dropped rather than waited for. */
+/* Returns NULL when all are in use: a hook must never wait. */
 struct workspace *workspace_take(void);
 void workspace_release(struct workspace *workspace);
 
 /* Adds the Python and the native stack to the workspace's record, and returns the thread state. */
 uintptr_t record_stacks(struct workspace *workspace, struct registers registers);
-void record_own_stacks(struct workspace *workspace);
+/* Writes a record of one or, if `detail` is not NULL, two fields, and the calling thread's stacks. */
+void record_with_stacks(const char *kind, struct moment moment, const char *subject,
+                        const char *detail);
 
 /* Records that the thread is about to act on `subject`. Returns false if it could not. */
 bool record_call(const char *kind, const char *subject);

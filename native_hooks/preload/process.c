@@ -47,6 +47,7 @@ static void list_objects(void) {
     size_t count = 0;
     dl_iterate_phdr(add_object, &count);
     process_map.object_count = count;
+    if (count == MAX_OBJECTS) RECORD_GAP("libraries");
 }
 
 /* glibc keeps the kernel's thread id inside the block that a pthread_t points to, at the start of a

@@ -24,7 +24,10 @@ void thread_table_unlock(void) { __atomic_clear(&is_locked, __ATOMIC_RELEASE); }
 void thread_table_add_caller(void) {
     int index = 0;
     while (index < entries_used && threads[index].id) index++;
-    if (index == MOST_AT_ONCE || added == MOST_IN_ALL) return;
+    if (index == MOST_AT_ONCE || added == MOST_IN_ALL) {
+        RECORD_GAP("threads");
+        return;
+    }
     threads[index] = (struct python_thread){.id = thread_id(), .sampling.timer = -1};
     entries_used += index == entries_used;
     added++;

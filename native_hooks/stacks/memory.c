@@ -24,12 +24,30 @@ static bool is_readable(uintptr_t page) {
     return page && kernel_call(SYS_timer_settime, -1, 0, (long)page, 0) == -EINVAL;
 }
 
-bool memory_can_check_pages(void) {
-    static const struct itimerspec anything;
+static const struct itimerspec anything;
+
+static bool answers_about_pages(void) {
+    return is_readable((uintptr_t)&anything) && !is_readable(sizeof anything);
+}
+
+static bool allows_copies(void) {
     char copy;
-    /* Where copies are refused, stacks are off altogether, and a note says why. */
-    return is_readable((uintptr_t)&anything) && !is_readable(sizeof anything) &&
-           memory_read_uncached(process_id(), (uintptr_t)&anything, &copy, sizeof copy);
+    return memory_read_uncached(process_id(), (uintptr_t)&anything, &copy, sizeof copy);
+}
+
+/* Where copies are refused, stacks are off altogether, and a note says why. */
+bool memory_can_check_pages(void) { return answers_about_pages() && allows_copies(); }
+
+bool memory_can_read_arguments(void) { return answers_about_pages() || allows_copies(); }
+
+bool memory_read_argument(const void *argument, void *destination, size_t size) {
+    uintptr_t first = (uintptr_t)argument, last = first + size - 1;
+    if (memory_read_uncached(process_id(), first, destination, size)) return true;
+    if (!(answers_about_pages() && is_readable(first - first % SMALLEST_PAGE) &&
+          is_readable(last - last % SMALLEST_PAGE)))
+        return false;
+    memcpy(destination, argument, size);
+    return true;
 }
 
 static const unsigned char *block_in_place(struct memory *memory, uintptr_t start) {

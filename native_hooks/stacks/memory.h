@@ -29,6 +29,9 @@ bool memory_read_uncached(int pid, uintptr_t address, void *destination, size_t 
 void memory_string(struct memory *memory, uintptr_t address, char *string, size_t capacity);
 /* Whether this kernel answers the question that `is_held` relies on. */
 bool memory_can_check_pages(void);
+/* Up to a page of what a hook's caller passed. It works where a container refuses copies, too. */
+bool memory_read_argument(const void *argument, void *destination, size_t size);
+bool memory_can_read_arguments(void);
 
 static inline bool memory_read(struct memory *memory, uintptr_t address, void *destination, size_t size) {
     if (address < memory->trusted_start || address >= memory->trusted_end ||

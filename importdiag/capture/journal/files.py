@@ -37,5 +37,8 @@ class JournalFile:
 
 
 def pids_with_journals(folder: Path) -> set[int]:
-    names = (name.partition(".") for name in os.listdir(folder))
+    try:
+        names = (name.partition(".") for name in os.listdir(folder))
+    except FileNotFoundError:  # The target has emptied the temporary folder, seal and all.
+        return set()
     return {int(pid) for pid, _, suffix in names if suffix == "journal"}

@@ -45,6 +45,8 @@ class ProcessRecords:
         self.times_imports = True
         self.last_time = 0
         self.programs_run = 0
+        # It was about to exec another Python, and no probe has spoken since.
+        self.is_becoming_python = False
         # When it was noticed from outside, for a process that has written no record.
         self.first_seen = 0
         # When each `-X importtime` row was printed, if the native hooks saw it.
@@ -134,7 +136,7 @@ class ProcessRecords:
         self._observer_start = time
 
     def on_python(self, time: int, thread: int, *description: Any) -> None:
-        process = self.process
+        process, self.is_becoming_python = self.process, False
         if process.has_probe and not process.was_forked:
             # Python has replaced itself. The timeline goes on, with a second start-up.
             since = self._exec_time or self.last_time
@@ -200,6 +202,14 @@ class ProcessRecords:
 
     def on_finished(self, time: int, thread: int) -> None:
         self.process.finished = self.process.finished or time
+        self.is_becoming_python = False
+
+    def on_replacing(self, time: int, thread: int, program: str) -> None:
+        self.is_becoming_python = is_python_program(program)
+
+    def on_gap(self, time: int, thread: int, name: str) -> None:
+        if name not in self.process.gaps:
+            self.process.gaps.append(name)
 
     def on_tracemalloc(self, time: int, thread: int) -> None:
         self.process.traces_allocations = True

@@ -96,6 +96,8 @@ RECORDS: dict[str, Fields] = {
     "dlopen": {"name": str, **_STACKS},
     "hook": {"installer": str, **_STACKS},
     "list": {"folder": str, **_STACKS},
+    # Any collector tells of what it had to leave out.
+    "gap": {"name": str},
     # The probe tells of the process's life.
     "observer": {},
     "python": _PROCESS,
@@ -108,6 +110,7 @@ RECORDS: dict[str, Fields] = {
     "gc": {**_BEGUN, "generation": str},
     "error": {"kind": str, "message": str, "place": str},
     "finished": {},
+    "replacing": {"program": str},
     # The probe tells of each import and its phases.
     "import": {"name": str, "asked_by": str},
     "import-end": {"name": str, "error": str},

@@ -34,7 +34,16 @@ def plain_arguments(target: Target, settings: Settings) -> list[str]:
     """The command line that runs the target with no collector."""
     if target.statement is None:
         return list(target.command)
-    return [choose_interpreter(target, settings.python, settings.folder), "-c", target.statement]
+    python = choose_interpreter(target, settings.python, settings.folder)
+    return [python, "-c", importing_at_once(target.statement, target, settings)]
+
+
+def importing_at_once(code: str, target: Target, settings: Settings) -> str:
+    """Where imports are lazy, an import statement alone would never load the target's modules."""
+    if not (target.modules and plain_environment(settings.environment).get("PYTHON_LAZY_IMPORTS")):
+        return code
+    calls = "; ".join(f"__import__({name!r})" for name in target.modules)
+    return code.replace(str(target), calls)
 
 
 def plan_launch(target: Target, settings: Settings, folder: Path) -> Launch:

@@ -9,9 +9,12 @@ from __future__ import annotations
 
 import os
 import re
+import selectors
 import subprocess
+import sys
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from importdiag.capture.journal.importtime import parse_row
@@ -24,6 +27,15 @@ Echo = Callable[[int, bytes], None]
 
 ROW_PREFIX = b"import time:"
 ROW = re.compile(rb"import time: +-?\d+ \| +\d+ \| .*\n|" + re.escape(HEADER.encode()) + rb"\r?\n")
+# How long the last output may take to arrive, and how often a relay looks whether the run is over.
+DRAIN_S, LOOK_UP_S = 0.5, 0.1
+LASTING_RELAY = """
+import os, re, sys
+if not os.fork():
+    while chunk := os.read(0, 1 << 16):
+        sys.stdout.buffer.write(re.sub(sys.argv[1].encode(), b"", chunk))
+        sys.stdout.buffer.flush()
+"""
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -60,6 +72,7 @@ class TargetStreams:
         self._echo = echo or write_all
         self._threads: list[threading.Thread] = []
         self._write_ends: set[int] = set()
+        self._is_over = False
 
         out, error = {"inherit": (1, 2), "stderr": (2, 2), "discard": (None, None)}[mode]
 
@@ -86,7 +99,7 @@ class TargetStreams:
     def _relay(self, source: int, destination: int | None, rows: RowFilter | None) -> None:
         watch = self._readiness.text_watcher()
         with suppress(OSError):  # A terminal reports its end as an error.
-            while chunk := os.read(source, 1 << 16):
+            for chunk in self._chunks(source, destination):
                 chunk = rows.feed(chunk) if rows else chunk
                 watch(chunk)
                 if destination and chunk:
@@ -96,16 +109,45 @@ class TargetStreams:
                 self._echo(destination, rows.held)
         os.close(source)
 
+    def _chunks(self, source: int, destination: int | None) -> Iterator[bytes]:
+        with selectors.DefaultSelector() as selector:
+            can_leave = os.name == "posix"
+            if can_leave:
+                selector.register(source, selectors.EVENT_READ)
+            while not self._is_over:
+                if can_leave and not selector.select(LOOK_UP_S):
+                    continue
+                if not (chunk := os.read(source, 1 << 16)):
+                    return
+                yield chunk
+        _leave_a_relay(source, destination)
+
     def hand_over(self) -> None:
         """Call once the target has its copies."""
         while self._write_ends:
             os.close(self._write_ends.pop())
 
     def drain(self) -> None:
-        """Gives up on a stream that a daemon of the target's still holds."""
+        """A stream that a daemon of the target's still holds is left to a relay of its own."""
         self.hand_over()
+        deadline = time.monotonic() + DRAIN_S
         for thread in self._threads:
-            thread.join(0.5)
+            thread.join(max(0, deadline - time.monotonic()))
+        self._is_over = True
+        for thread in self._threads:
+            thread.join(DRAIN_S)
+
+
+def _leave_a_relay(source: int, destination: int | None) -> None:
+    """Without a reader, the daemon's next write would fail. The relay ends when the daemon does."""
+    subprocess.run(
+        [sys.executable, "-I", "-S", "-c", LASTING_RELAY, ROW.pattern.decode()],
+        stdin=source,
+        stdout=destination or subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        start_new_session=True,
+    )
 
 
 def _are_one_file(first: int | None, second: int | None) -> bool:

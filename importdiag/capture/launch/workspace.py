@@ -9,10 +9,11 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from importdiag.capture.host.capabilities import native_library
+from importdiag.capture.launch.scratch import scratch_folder
 from importdiag.model.errors import UsageError
 from importdiag.probe import boot
 
@@ -32,18 +33,13 @@ _compiled_probes: dict[str, bytes] = {}
 
 @contextmanager
 def workspace() -> Iterator[Path]:
-    folder = _make_folder()
-    try:
+    with ExitStack() as cleanup:
+        folder = _make_folder(cleanup)
         yield folder
-    finally:
         with suppress(OSError):
             _compiled_probes.update(
                 {path.name: path.read_bytes() for path in folder.glob("probe/*.code")}
             )
-        # A helper that outlives the target may still add a journal, but not under another name.
-        with suppress(OSError):
-            folder = folder.rename(f"{folder}.done")
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def is_full(folder: Path) -> bool:
@@ -53,27 +49,31 @@ def is_full(folder: Path) -> bool:
         return False
 
 
-def _make_folder() -> Path:
+def is_sealed(folder: Path) -> bool:
+    """A collector that fails to write a record removes the seal, so it proves that none did."""
+    return os.path.exists(folder / "seal")
+
+
+def _make_folder(cleanup: ExitStack) -> Path:
     problem = "its path has a space or a colon"
     for parent in (None, "/tmp", "/dev/shm", "/var/tmp"):
-        folder = None
         try:
             # PYTHONPATH and LD_PRELOAD have no way to quote their separators.
             if os.name == "posix" and LIST_SEPARATORS.search(parent or tempfile.gettempdir()):
                 log.info("not using %s: %s", parent or tempfile.gettempdir(), problem)
                 continue
-            folder = Path(tempfile.mkdtemp(prefix="importdiag-", dir=parent))
+            folder = cleanup.enter_context(scratch_folder(parent))
             _install_probe(folder)
             return folder
         except OSError as error:
             problem = error.strerror or str(error)
             log.info("not using %s: %s", parent or "the default temporary folder", problem)
-            if folder:
-                shutil.rmtree(folder, ignore_errors=True)
+            cleanup.close()
     raise UsageError(f"no usable temporary folder ({problem}); set TMPDIR to one")
 
 
 def _install_probe(folder: Path) -> None:
+    (folder / "seal").touch()
     (folder / "probe").mkdir()
     (folder / "site").mkdir()
     for source in PROBE_SOURCES.glob("*.py"):

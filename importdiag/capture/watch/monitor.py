@@ -19,7 +19,7 @@ from importdiag.capture.host.mounts import NamedPipes
 from importdiag.capture.journal.files import JournalFile, pids_with_journals
 from importdiag.capture.journal.process_records import ProcessRecords
 from importdiag.capture.journal.records import Record
-from importdiag.capture.launch.workspace import is_full
+from importdiag.capture.launch.workspace import is_full, is_sealed
 from importdiag.capture.watch.blocked_calls import BlockedCalls
 from importdiag.capture.watch.family import Family, command_of, is_alive
 from importdiag.capture.watch.snapshot import snapshot_threads
@@ -73,7 +73,7 @@ class Monitor:
         self._has_until = has_until
         self.family = Family(root)
         self.followed: dict[int, Followed] = {}
-        self.ran_out_of_room = False
+        self.ran_out_of_room = self.has_lost_records = False
         self._folder = folder
         self._launched = launched
         self._listener = listener
@@ -308,3 +308,4 @@ class Monitor:
             (self._read_the_rest if is_gone else self._read)(each)
             each.ended = each.records.last_time or end if is_gone else end
             self._release(each)
+        self.has_lost_records = not is_sealed(self._folder)

@@ -12,7 +12,7 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
-from importdiag.output.files import allowing_a_closed_pipe
+from importdiag.output.files import writing_to
 from importdiag.output.text import printable
 
 NARROWEST, WIDEST, WHEN_PIPED = 60, 120, 80
@@ -110,5 +110,5 @@ class Screen:
                 narrow = text.plain.translate(ASCII).encode(self._encoding, "replace")
                 text.plain = narrow.decode(self._encoding)
             rows.append(text)
-        with allowing_a_closed_pipe(self._stream):
+        with writing_to(self._stream):
             self._console.print(Text("\n").join(rows))

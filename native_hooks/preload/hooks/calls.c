@@ -18,7 +18,10 @@ static const char *describe_address(const void *given, size_t size, struct text 
         char bytes[sizeof(struct sockaddr_un) + 1];
     } address = {.bytes = {0}};
     if (size > sizeof address.local) size = sizeof address.local;
-    if (!memory_read_uncached(process_id(), (uintptr_t)given, &address, size)) return "";
+    if (!memory_read_argument(given, &address, size)) {
+        if (!memory_can_read_arguments()) RECORD_GAP("peers");
+        return "";
+    }
     char host[INET6_ADDRSTRLEN];
     int family = address.v4.sin_family;
     if (family == AF_UNIX) {

@@ -8,19 +8,25 @@
 /* A streak is a run of listings under the folder that began it. Its first folders get a record
  * each, so that the analysis can tell unrelated neighbours from one walk. */
 enum { RECORDED_SINGLY = 6, MAX_RECORDS = 20000 };
+/* What makes a walk in the analysis. A streak is written as soon as it is one, as its thread may
+ * never list again, nor the process run its destructors. */
+enum { WALK_FOLDERS = 20, WALK_ENTRIES = 500 };
 #define STREAK_GAP (50 * MILLISECOND)
 #define SHORTEST_BATCH (2 * MILLISECOND)
 
 static THREAD_LOCAL struct {
-    bool skip_next, skipping;
-    int64_t streak_start, streak_folders, last_activity;
+    bool skip_next, skipping, is_known_walk;
+    int64_t streak_start, streak_folders, streak_entries, last_activity;
     int64_t batch_start, folders, entries;
     char streak_root[PATH_SIZE / 2], batch_root[PATH_SIZE / 2];
 } state;
 
 static int records;
 
-bool listings_are_wanted(void) { return observing && records < MAX_RECORDS; }
+bool listings_are_wanted(void) {
+    if (records >= MAX_RECORDS) RECORD_GAP("listings");
+    return observing && records < MAX_RECORDS;
+}
 
 void listings_expect_import_search(bool is_import_search) { state.skip_next = is_import_search; }
 
@@ -43,14 +49,8 @@ static void begin_batch(const char *root, int64_t time) {
     state.batch_start = state.last_activity = time;
 
     __atomic_add_fetch(&records, 1, __ATOMIC_RELAXED);
-    struct workspace *workspace = workspace_take();
-    if (!workspace) return;
-    record_begin(&workspace->record, "listing", (struct moment){time, -1});
-    record_string(&workspace->record, state.batch_root);
-    record_string(&workspace->record, state.streak_folders ? "" : paths_last_missing());
-    record_own_stacks(workspace);
-    record_write(&workspace->record);
-    workspace_release(workspace);
+    const char *missing = state.streak_folders ? "" : paths_last_missing();
+    record_with_stacks("listing", (struct moment){time, -1}, state.batch_root, missing);
 }
 
 static bool is_under(const char *path, const char *root) {
@@ -85,7 +85,8 @@ void listings_note_folder(int descriptor, const char *relative_path) {
     if (time - state.last_activity > STREAK_GAP || !is_under(path, state.streak_root)) {
         memcpy(state.streak_root, path, text.length + 1);
         state.streak_start = time;
-        state.streak_folders = 0;
+        state.streak_folders = state.streak_entries = 0;
+        state.is_known_walk = false;
     }
     if (batch_is_due(time)) listings_flush();
     if (!state.batch_start) begin_batch(path, time);
@@ -97,7 +98,7 @@ void listings_note_folder(int descriptor, const char *relative_path) {
 
 void listings_note_entries(long count) {
     if (state.skipping || !*state.batch_root) return;
-    state.entries += count;
+    state.entries += count, state.streak_entries += count;
     /* One huge folder shows progress too. */
     if (count > 1 || state.entries % 256 == 0) listings_note_progress();
 }
@@ -110,7 +111,9 @@ void listings_note_progress(void) {
     state.last_activity = clock_ns(CLOCK_MONOTONIC);
     /* Entries of a parent folder, read after its batch was written, are added to that batch. */
     if (!state.batch_start) state.batch_start = state.last_activity;
-    if (batch_is_due(state.last_activity)) listings_flush();
+    bool is_walk = state.streak_folders >= WALK_FOLDERS && state.streak_entries >= WALK_ENTRIES;
+    if (batch_is_due(state.last_activity) || (is_walk && !state.is_known_walk)) listings_flush();
+    state.is_known_walk = is_walk;
 }
 
 void listings_note_end_of_call(int64_t call_start) {

@@ -30,7 +30,7 @@ void readiness_look_at(const void *data, size_t size) {
     char chunk[1024];
     for (size_t done = 0, part; matched < length && done < size; done += part) {
         part = size - done < sizeof chunk ? size - done : sizeof chunk;
-        if (!memory_read_uncached(process_id(), (uintptr_t)data + done, chunk, part)) return;
+        if (!memory_read_argument((const char *)data + done, chunk, part)) return;
         for (size_t index = 0; index < part && matched < length; index++)
             matched = advance(matched, chunk[index]);
         if (matched == length) record_call("ready", "");

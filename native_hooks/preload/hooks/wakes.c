@@ -17,8 +17,10 @@ enum { RECORDS_PER_THRESHOLD = 4000 };
 
 static bool allows(struct allowance *allowance, int64_t length) {
     if (length < allowance->threshold) return false;
-    if (__atomic_add_fetch(&allowance->recorded, 1, __ATOMIC_RELAXED) % RECORDS_PER_THRESHOLD == 0)
+    if (__atomic_add_fetch(&allowance->recorded, 1, __ATOMIC_RELAXED) % RECORDS_PER_THRESHOLD == 0) {
         allowance->threshold = 2 * allowance->threshold + MILLISECOND;
+        RECORD_GAP("wakes");
+    }
     return true;
 }
 

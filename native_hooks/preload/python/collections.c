@@ -14,7 +14,10 @@ void collection_started(void) { start = estimated_now(); }
 void collection_ended(long generation) {
     struct moment end = estimated_now();
     if (!start.wall || end.wall - start.wall < threshold) return;
-    if (++recorded % RECORDS_PER_THRESHOLD == 0) threshold = 4 * threshold + MILLISECOND / 4;
+    if (++recorded % RECORDS_PER_THRESHOLD == 0) {
+        threshold = 4 * threshold + MILLISECOND / 4;
+        RECORD_GAP("collections");
+    }
 
     struct batched batched;
     struct text *record = batch_begin(&batched, "gc", end);

@@ -56,8 +56,8 @@ static bool has_begun_unannounced(const char *event) {
 }
 
 static bool may_interest_probe(const char *event) {
-    static const char *const prefixes[] = {"exec",    "cpython.run_", "sys.set",    "sys.mon",
-                                           "sys.exc", "subprocess.",  "importdiag."};
+    static const char *const prefixes[] = {"exec",    "cpython.run_", "sys.set", "sys.mon",
+                                           "sys.exc", "subprocess.",  "os.exec", "importdiag."};
     for (size_t index = 0; index < COUNT(prefixes); index++)
         if (after_prefix(event, prefixes[index])) return true;
     return false;
