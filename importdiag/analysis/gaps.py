@@ -27,9 +27,10 @@ class Gap(NamedTuple):
 
 GAPS = {
     "lost": Gap(
-        "records were lost, so imports and findings may be missing",
+        "records were lost",
         (*IMPORTS, *FINDINGS),
-        "A full TMPDIR does that, or ulimit -f or -n, or a change of user.",
+        "Imports and findings may be missing. Look for a full TMPDIR, a low ulimit -f or -n, or a "
+        "change of user.",
     ),
     "never-imported": Gap(
         "the target's own import was lazy, and never ran",

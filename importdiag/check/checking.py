@@ -7,7 +7,7 @@ import platform
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from importdiag.analysis.gaps import gap_named
@@ -18,11 +18,11 @@ from importdiag.check.exact_rules import check_exact_rules
 from importdiag.check.footprint import Footprint, Host, check_lock
 from importdiag.check.lock import LockEntry
 from importdiag.check.problems import Explainer, programs_imports
-from importdiag.check.result import BudgetResult, RuleResult, worst
+from importdiag.check.result import ABOUT_CHANGE, BudgetResult, RuleResult, worst
 from importdiag.check.runs import CheckSettings, TargetInTree, observe_once
 from importdiag.check.timed_check import TimedCheck
 from importdiag.model.errors import UsageError
-from importdiag.model.imports import chain_to
+from importdiag.model.imports import chain_to, package_of
 from importdiag.model.report import ImportStep, Report
 from importdiag.model.target import Settings
 from importdiag.model.units import counted
@@ -41,17 +41,14 @@ class BudgetCheck:
         self.explainer = Explainer(os.path.realpath(settings.project))
         self.in_place = TargetInTree(budget.target, self._run_settings(), self.explainer.project)
         self.notes: list[str] = []
+        self.timing = TimedCheck(budget, settings, self.in_place, self.notes)
         # What `--update` would record. It is set once the target has run, and been seen whole.
         self.lock_entry: LockEntry | None = None
 
     def run(self) -> BudgetResult:
         """Raises UsageError if the budget cannot be checked as it is written."""
         start, rules = time.monotonic(), []
-        side = self.in_place
-        if self.settings.trees:
-            untouched = {**side.settings.environment, "PYTHONDONTWRITEBYTECODE": "1"}
-            side = replace(side, settings=replace(side.settings, environment=untouched))
-        report = observe_once(side)
+        report = self.observe()
         if report.status != "ok":
             rules.append(self._failure_of(report))
         elif not report.collectors.probe:
@@ -64,6 +61,11 @@ class BudgetCheck:
                     rules.append(rule)
             except RunFailed as error:
                 rules.append(RuleResult("target", "error", f"failed {error}"))
+            broken = [rule for rule in rules if rule.verdict == "fail"]
+            if {rule.rule for rule in broken} - set(ABOUT_CHANGE) and (
+                is_new := self._what_is_new(report)
+            ):
+                self.explainer.put_changes_first(broken, report.main, is_new)
         return BudgetResult(
             name=self.budget.name,
             target=str(self.budget.target),
@@ -73,6 +75,13 @@ class BudgetCheck:
             seconds=round(time.monotonic() - start, 3),
             notes=self.notes,
         )
+
+    def observe(self) -> Report:
+        side = self.in_place
+        if self.settings.trees:
+            untouched = {**side.settings.environment, "PYTHONDONTWRITEBYTECODE": "1"}
+            side = replace(side, settings=replace(side.settings, environment=untouched))
+        return observe_once(side)
 
     def _run_settings(self) -> Settings:
         target, given = self.budget.target, self.settings.python
@@ -111,8 +120,17 @@ class BudgetCheck:
             else:
                 yield check_lock(footprint, self.settings.lock or ())
 
-        timing = TimedCheck(self.budget, self.settings, self.in_place, self.notes)
-        yield from timing.rules(report)
+        yield from self.timing.rules(report)
+
+    def _what_is_new(self, report: Report) -> Callable[[str], bool] | None:
+        """Tells whether a module is new since the ref or, failing that, since the lock."""
+        if (at_ref := self.timing.modules_at_ref(report)) is not None:
+            return lambda name: name not in at_ref
+        if not self.settings.lock:
+            return None
+        footprint = Footprint(self.budget.name, report, self.explainer, _this_host())
+        added = footprint.packages_beyond(self.settings.lock)
+        return lambda name: package_of(name) in added
 
     def _refuse_distribution_names(self, report: Report) -> None:
         """Forbidding `pyyaml` would pass for ever, as its package is `yaml`."""

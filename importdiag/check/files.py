@@ -20,22 +20,35 @@ LOCK_NAME = "importdiag.lock"
 TABLE = "[[tool.importdiag.budgets]]"
 
 
-def find_configuration(start: Path) -> Path:
+def nearest_configuration(start: Path) -> Path | None:
     for folder in (start, *start.parents):
         if (folder / "pyproject.toml").is_file():
             return folder / "pyproject.toml"
         if (folder / ".git").exists():
             break
+    return None
+
+
+def find_configuration(start: Path) -> Path:
+    if path := nearest_configuration(start):
+        return path
     raise InputError(
         f"no budgets: there is no pyproject.toml with a {TABLE} table here. "
-        "Or give one as options: importdiag check mypkg --max-ms 200"
+        "Add one with: importdiag check --init mypkg"
     )
 
 
 def read_budgets(path: Path) -> list[Budget]:
     """Raises InputError."""
+    if not (budgets := budgets_in(path)):
+        raise InputError(f"{path}: no budgets: add a {TABLE} table, as check --init TARGET does")
+    return budgets
+
+
+def budgets_in(path: Path, data: bytes | None = None) -> list[Budget]:
+    """`data` stands in for the file's content."""
     try:
-        tools = _read_toml(path).get("tool")
+        tools = _read_toml(path, data).get("tool")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     section = tools.get("importdiag", {}) if isinstance(tools, dict) else {}
@@ -46,8 +59,6 @@ def read_budgets(path: Path) -> list[Budget]:
     tables = section.get("budgets", [])
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise InputError(f"{path}: write each budget as a {TABLE} table, with double brackets")
-    if not tables:
-        raise InputError(f"{path}: no budgets: add a {TABLE} table")
     budgets: dict[str, Budget] = {}
     for number, table in enumerate(tables, 1):
         try:
@@ -74,14 +85,14 @@ def read_lock(path: Path) -> list[lock.LockEntry] | None:
         raise InputError(f"{path}: {error}; mend it, or delete it and run check --update") from None
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def _read_toml(path: Path, data: bytes | None = None) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
+        data = path.read_bytes() if data is None else data
         return tomllib.loads(data.decode(encoding_of(data)))
     except OSError as error:
         raise InputError(error.strerror) from None
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"line {line} is not UTF-8, which TOML requires") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid TOML: {error}") from None

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from importdiag.analysis.gaps import IMPORTS
 from importdiag.check.blind_spots import NO_HOOKS, gap_that_hides
 from importdiag.check.exact_rules import findings_of_any_length
-from importdiag.check.lock import SECTIONS, LockEntry
+from importdiag.check.lock import SECTIONS, LockEntry, storable
 from importdiag.check.problems import Explainer, programs_imports
 from importdiag.check.result import Problem, RuleResult
 from importdiag.diff.comparing import library_name
@@ -54,7 +54,7 @@ class Footprint:
         self.gap = gap_that_hides(report, *IMPORTS, *(it.name for it in KINDS if it.lock_section))
         early = (row for row in report.main.imports if row.at_start_up and not row.error)
         self.entry = LockEntry(
-            _storable(name),
+            storable(name),
             ".".join((report.python.version or "unknown").split(".")[:2]),
             host.platform,
             report.collectors.native_hooks,
@@ -62,8 +62,15 @@ class Footprint:
             preloaded=sorted({package_of(row.name) for row in early if row.name[:1] != "_"}),
         )
 
+    def locked_in(self, entries: Sequence[LockEntry]) -> LockEntry | None:
+        return next((entry for entry in entries if entry.key == self.entry.key), None)
+
+    def packages_beyond(self, entries: Sequence[LockEntry]) -> set[str]:
+        locked = self.locked_in(entries)
+        return {it.item for it in _additions(self.items, locked, ["packages"])} if locked else set()
+
     def _add(self, section: str, item: str, problem: Problem) -> None:
-        self.items[section].setdefault(_storable(item), problem)
+        self.items[section].setdefault(storable(item), problem)
 
     def _add_packages(self, process: Process) -> None:
         for name, index in programs_imports(process).items():
@@ -133,10 +140,6 @@ class Footprint:
         return path
 
 
-def _storable(text: str) -> str:
-    return text.encode("utf-8", "backslashreplace").decode()
-
-
 def _is_standard_import(row: Import) -> bool:
     origin = row.origin or "built-in"
     if origin in ("built-in", "frozen"):
@@ -145,8 +148,7 @@ def _is_standard_import(row: Import) -> bool:
 
 
 def check_lock(footprint: Footprint, entries: Sequence[LockEntry]) -> RuleResult:
-    now = footprint.entry
-    locked = next((entry for entry in entries if entry.key == now.key), None)
+    now, locked = footprint.entry, footprint.locked_in(entries)
     if locked is None:
         others = [_label(entry) for entry in entries if entry.budget == now.budget]
         reason = "the lock file lacks this budget"

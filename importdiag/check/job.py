@@ -16,7 +16,7 @@ from importdiag.check.checking import BudgetCheck
 from importdiag.check.formats import junit, markdown
 from importdiag.check.formats.annotations import workflow_commands
 from importdiag.check.formats.terminal import budget_lines, tally_line
-from importdiag.check.lock import LockEntry, to_toml
+from importdiag.check.lock import LockEntry, storable, to_toml
 from importdiag.check.result import BudgetResult, CheckResult, RuleResult, Verdict, worst
 from importdiag.check.runs import CheckSettings
 from importdiag.model.codec import indented_json
@@ -46,8 +46,7 @@ class Job:
 def run_job(job: Job, lock: Sequence[LockEntry]) -> Verdict:
     """`lock` is what the lock file holds now, whether or not the budgets are held to it."""
     budgets, against, project = job.budgets, job.against, job.settings.project
-    stream = sys.stderr if "-" in job.files.values() else sys.stdout
-    screen = Screen(stream)
+    screen = screen_for(job)
     with nullcontext() if against is None else copied_trees(project, against) as trees:
         if trees and all(budget.max_regression is None for budget in budgets):
             raise UsageError('--against needs max_regression = "10%", or --max-regression 10%')
@@ -62,19 +61,35 @@ def run_job(job: Job, lock: Sequence[LockEntry]) -> Verdict:
     result = CheckResult(worst([budget.verdict for budget in results]), results)
 
     closing = [tally_line(result)]
+    unlocked = [check.budget.name for check in checks if not check.lock_entry]
     if job.settings.updates_lock and result.verdict == "error":
         closing.append(line(f"{job.lock_path} was left as it is, since a target did not finish."))
-    elif job.settings.updates_lock:
+    elif job.settings.updates_lock and len(unlocked) < len(checks):
         write_whole(str(job.lock_path), to_toml(_updated(lock, checks, job.is_whole_project)))
         closing.append(line(f"Wrote {job.lock_path}."))
-    for name, path in job.files.items():
-        write_whole(path, RENDERERS[name](result))
+    write_formats(result, job.files)
     if os.environ.get("GITHUB_ACTIONS") == "true":
-        _tell_github(result, stream)
+        _tell_github(result, _stream_for(job))
     screen.show(closing)
     if was_interrupted:
         raise KeyboardInterrupt
+    if job.settings.updates_lock and unlocked and result.verdict == "unchecked":
+        names = ", ".join(map(repr, unlocked))
+        raise UsageError(f"{job.lock_path} was not updated for {names}: its run was not seen whole")
     return result.verdict
+
+
+def screen_for(job: Job) -> Screen:
+    return Screen(_stream_for(job))
+
+
+def _stream_for(job: Job) -> TextIO:
+    return sys.stderr if "-" in job.files.values() else sys.stdout
+
+
+def write_formats(result: CheckResult, files: Mapping[str, str]) -> None:
+    for name, path in files.items():
+        write_whole(path, RENDERERS[name](result))
 
 
 def _run_all(checks: Sequence[BudgetCheck], screen: Screen) -> list[BudgetResult]:
@@ -92,9 +107,9 @@ def _updated(
 ) -> list[LockEntry]:
     """Other Pythons' entries are kept. Those of budgets that no longer exist are dropped."""
     fresh = [check.lock_entry for check in checks if check.lock_entry]
-    names = {entry.budget for entry in fresh}
+    names = {storable(check.budget.name) for check in checks}
     kept = [entry for entry in lock if entry.budget in names or not is_whole]
-    return list({entry.key: entry for entry in (*kept, *fresh)}.values())
+    return [*kept, *fresh]
 
 
 def _tell_github(result: CheckResult, stream: TextIO) -> None:

@@ -49,19 +49,28 @@ class _Document:
 
 
 def to_toml(entries: Iterable[LockEntry]) -> str:
-    """Sorted, with one item a line, so that a change is one line in a review."""
+    """Sorted, with one item a line, so that a change is one line in a review. Of two entries for
+    the same budget, Python and platform, the later counts."""
     lines = [HEADER, f"format = {FORMAT}"]
-    for entry in sorted(entries, key=lambda entry: entry.key):
+    for _, entry in sorted({entry.key: entry for entry in entries}.items()):
         lines += ["", "[[locked]]"]
         for name, value in fields_of(entry).items():
             if value and isinstance(value, list):
-                lines += [f"{name} = [", *(f"    {_value(item)}," for item in sorted(value)), "]"]
+                lines += [
+                    f"{name} = [",
+                    *(f"    {toml_value(item)}," for item in sorted(value)),
+                    "]",
+                ]
             else:
-                lines.append(f"{name} = {_value(value)}")
+                lines.append(f"{name} = {toml_value(value)}")
     return "\n".join(lines) + "\n"
 
 
-def _value(value: object) -> str:
+def storable(text: str) -> str:
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def toml_value(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 

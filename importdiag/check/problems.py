@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from importdiag.check.result import Problem
+from importdiag.check.result import Problem, RuleResult
 from importdiag.diff.comparing import compare, own_ms
 from importdiag.model.imports import chain_to, package_of
 from importdiag.model.kinds import kind_named
@@ -64,6 +64,25 @@ class Explainer:
         last = ImportStep("", finding.file, finding.line)
         return self.problem(cause, finding.advice, finding.import_chain, last)
 
+    def put_changes_first(
+        self, broken: Sequence[RuleResult], process: Process, is_new: Callable[[str], bool]
+    ) -> None:
+        """A budget that held before was broken by what is new, however large the rest is."""
+        growth = next((rule.problems for rule in broken if rule.rule == "max_regression"), [])
+        for rule in broken:
+            if rule.rule == "max_modules":
+                rule.problems = self.additions(process, is_new) or rule.problems
+            elif rule.rule == "max_ms":
+                least_ms = LEAST_SHARE * ((rule.measured or 0) - (rule.limit or 0))
+                changes = growth or self.additions(process, is_new, least_ms)
+                places = {(each.file, each.line) for each in changes}
+                rest = [each for each in rule.problems if (each.file, each.line) not in places]
+                rule.problems = [*changes, *rest][:MOST_CAUSES]
+            elif rule.rule in ("forbid", "forbid_findings"):
+                rule.problems.sort(
+                    key=lambda each: not any(is_new(step.module) for step in each.import_chain)
+                )
+
     def largest_packages(self, process: Process) -> list[Problem]:
         """The dependencies that bring in the most modules, or else the project's own packages."""
         first = programs_imports(process)
@@ -79,11 +98,31 @@ class Explainer:
             for index, count in sorted(counts.items(), key=lambda item: -item[1])[:MOST_CAUSES]
         ]
 
+    def additions(
+        self, process: Process, is_new: Callable[[str], bool], least_ms: float | None = None
+    ) -> list[Problem]:
+        """The outermost new imports: by their modules or, from `least_ms` up, by their time."""
+        imports = process.imports
+        brought: dict[int, list[Import]] = defaultdict(list)
+        for name, index in programs_imports(process).items():
+            if is_new(name):
+                outermost = next(at for at in _path_to(imports, index) if is_new(imports[at].name))
+                brought[outermost].append(imports[index])
+        ms = {index: sum(map(own_ms, rows)) for index, rows in brought.items()}
+        if least_ms is None:
+            largest = sorted(brought, key=lambda index: -len(brought[index]))
+        else:
+            largest = sorted((it for it in ms if ms[it] >= least_ms), key=lambda it: -ms[it])
+        return [
+            self.of_import(
+                _newly_imported(imports[index].name, len(brought[index]), ms[index]), imports, index
+            )
+            for index in largest[:MOST_CAUSES]
+        ]
+
     def _entry_to_dependency(self, imports: Sequence[Import], index: int) -> int:
         """The outermost import on the way to this one that is of another package."""
-        path = [index]
-        while (parent := imports[path[0]].parent_index) is not None:
-            path.insert(0, parent)
+        path = _path_to(imports, index)
         home = package_of(imports[path[0]].name)
         return next((each for each in path if package_of(imports[each].name) != home), path[0])
 
@@ -119,8 +158,7 @@ class Explainer:
         causes: list[tuple[float, Problem]] = []
         for group in comparison.new_imports:
             if group.name in first:
-                size = f"{counted(len(group.modules), 'module')}, {duration(group.ms)}"
-                cause = f"{group.name} is newly imported ({size})"
+                cause = _newly_imported(group.name, len(group.modules), group.ms)
                 problem = self.of_import(cause, new.main.imports, first[group.name])
                 causes.append((group.ms, problem))
         for change in comparison.modules:
@@ -139,6 +177,17 @@ class Explainer:
         causes.sort(key=lambda cause: -cause[0])
         named = [problem for ms, problem in causes if ms >= LEAST_SHARE * grown_ms]
         return named[:MOST_CAUSES] or [problem for _, problem in causes[:1]]
+
+
+def _path_to(imports: Sequence[Import], index: int) -> list[int]:
+    path = [index]
+    while (parent := imports[path[0]].parent_index) is not None:
+        path.insert(0, parent)
+    return path
+
+
+def _newly_imported(name: str, modules: int, ms: float) -> str:
+    return f"{name} is newly imported ({counted(modules, 'module')}, {duration(ms)})"
 
 
 def _finding_in(report: Report, module: str, grown_ms: float) -> Finding | None:

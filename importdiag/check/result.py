@@ -13,6 +13,8 @@ SCHEMA = 1
 # is one that was not asked for.
 Verdict = Literal["error", "fail", "unchecked", "inconclusive", "pass", "skipped"]
 WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "unchecked", "inconclusive", "pass", "skipped")
+# The rules that compare with an earlier state.
+ABOUT_CHANGE = ("lock", "max_regression")
 
 
 @dataclass

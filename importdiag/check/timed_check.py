@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from statistics import median
 
 from importdiag.analysis.gaps import MAIN_IMPORTS, TIME
@@ -68,6 +68,20 @@ class TimedCheck:
             yield self._max_ms(limit, self.in_place, report, observe_once)
         if allowance is not None:
             yield unanswered
+
+    def modules_at_ref(self, report: Report) -> Collection[str] | None:
+        """None if there is no ref, or the target does not run on the ref's own code."""
+        if not (trees := self.settings.trees):
+            return None
+        own = OwnCode(trees.repository, self.explainer.project, report)
+        moved = own.moved_to(trees.old, self.budget.target, self.in_place.settings)
+        try:
+            at_ref = observe_once(TargetInTree(*moved, trees.old))
+        except UsageError:  # The ref lacks the command or its folder.
+            return None
+        is_sound = at_ref.status == "ok" and not own.stray_code(trees.old, at_ref)
+        is_whole = at_ref.collectors.probe and not gap_that_hides(at_ref, MAIN_IMPORTS)
+        return {row.name for row in at_ref.main.imports} if is_sound and is_whole else None
 
     def _sample(self, once_more: Callable[[], RuleResult]) -> RuleResult:
         start, cap, count = time.monotonic(), self.settings.max_seconds, 0

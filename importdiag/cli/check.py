@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--python", metavar="PATH", help="the interpreter (default: the activated environment's)")
     add("--against", metavar="GIT_REF", help="compare the working tree with this commit")
+    add("--init", action="store_true", help="add a budget that the target meets today, and lock it")
     add("--update", action="store_true", help="write the lock file")
     add("--bisect", action="store_true", help="exit as `git bisect run` expects")
     add("--config", metavar="FILE", help="the budgets (default: the nearest pyproject.toml)")
@@ -99,10 +100,16 @@ def _reject_contradictions(options: argparse.Namespace) -> None:
             rules and not _has_target(options)
         ),
         "--config and --only are for budgets in a file, so they take no target": (
-            _has_target(options) and (options.config or options.only)
+            _has_target(options) and ((options.config and not options.init) or options.only)
+        ),
+        "--init needs a target, as in: importdiag check --init mypkg": (
+            options.init and not _has_target(options)
+        ),
+        "--init cannot be used with --against or --bisect": (
+            options.init and (options.against is not None or options.bisect)
         ),
         "--max-regression needs --against GIT_REF": (
-            options.max_regression is not None and options.against is None
+            options.max_regression is not None and options.against is None and not options.init
         ),
         "--update cannot be used with --bisect": options.update and options.bisect,
         "--max-seconds and --timeout must be positive numbers": any(
@@ -116,13 +123,19 @@ def _reject_contradictions(options: argparse.Namespace) -> None:
 
 
 def _budget_from_options(options: argparse.Namespace) -> Budget:
-    from importdiag.check.budget import RULE_KEYS, budget_from
+    from importdiag.check.budget import budget_from
 
-    table = {key: getattr(options, key) for key in (*RULE_KEYS, "code")}
+    return budget_from(_table_from(options))
+
+
+def _table_from(options: argparse.Namespace) -> dict[str, object]:
+    from importdiag.check.budget import RULE_KEYS
+
+    table = {key: getattr(options, key) for key in (*RULE_KEYS, "code", "timeout")}
     table |= {"module": options.modules or None, "command": options.command or None}
     for key in ("forbid", "forbid_findings"):
         table[key] = [word.strip() for words in table[key] or () for word in words.split(",")]
-    return budget_from({key: value for key, value in table.items() if value is not None})
+    return {key: value for key, value in table.items() if value not in (None, [])}
 
 
 def _chosen_budgets(options: argparse.Namespace) -> tuple[Path, list[Budget]]:
@@ -151,16 +164,21 @@ def _chosen_budgets(options: argparse.Namespace) -> tuple[Path, list[Budget]]:
 def _check(options: argparse.Namespace, files: dict[str, str]) -> Verdict:
     from pathlib import Path
 
-    from importdiag.check.files import LOCK_NAME, read_lock
+    from importdiag.check.files import LOCK_NAME, nearest_configuration, read_lock
+    from importdiag.check.first_budget import add_budget
     from importdiag.check.job import Job, run_job
     from importdiag.check.runs import CheckSettings
     from importdiag.output.files import require_writable
     from importdiag.output.text import short_path
 
     project, budgets = _chosen_budgets(options)
+    if options.init:
+        nearest = nearest_configuration(project) or project / "pyproject.toml"
+        configuration = Path(options.config or short_path(str(nearest)))
+        project = configuration.absolute().parent
     lock_path = Path(options.lock or short_path(str(project / LOCK_NAME)))
     lock = read_lock(lock_path)
-    if options.update:
+    if options.update or options.init:
         require_writable(str(lock_path))
     elif options.lock and lock is None:
         raise InputError(f"{lock_path}: no such file; --update writes it")
@@ -176,4 +194,6 @@ def _check(options: argparse.Namespace, files: dict[str, str]) -> Verdict:
     )
     is_whole_project = not (options.only or _has_target(options))
     job = Job(budgets, settings, options.against, lock_path, is_whole_project, files)
+    if options.init:
+        return add_budget(_table_from(options), configuration, job, lock)
     return run_job(job, lock or ())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from importdiag.model.errors import UsageError
+from importdiag.output.files import write_whole
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +24,10 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(message)
+
+    def _print_message(self, message: str, file: object = None) -> None:
+        """argparse would take a full disk for success."""
+        write_whole("-", message)
 
     def parse_words(self, words: list[str]) -> argparse.Namespace:
         """A command takes `-- COMMAND` if it has set a default for `command`."""

@@ -11,7 +11,7 @@ from statistics import median
 
 from importdiag.diff.comparison import Comparison, Difference, ImportedModules, TimeChange
 from importdiag.model.imports import chain_to, package_of
-from importdiag.model.kinds import kind_named
+from importdiag.model.kinds import is_worth_showing, kind_named
 from importdiag.model.report import Finding, Import, Report
 
 NOISE_MS, NOISE_SHARE, NOISE_SHARE_OF_WALL = 5.0, 0.3, 0.02
@@ -61,7 +61,7 @@ class _Noise:
 def compare(old: Report, new: Report) -> Comparison:
     modules = _ms_by_module(old), _ms_by_module(new)
     floor = max(NOISE_MS, NOISE_SHARE_OF_WALL * min(old.wall_ms, new.wall_ms))
-    noise = _Noise(floor, _noise_share(old, new), _drift(*modules))
+    noise = _Noise(floor, _noise_share(old, new), _drift(old, new))
     # Only the whole was measured several times: each part still comes from one run.
     parts = _Noise(floor, max(noise.share, NOISE_SHARE), noise.drift)
 
@@ -81,9 +81,14 @@ def compare(old: Report, new: Report) -> Comparison:
         row.is_noise |= row.name in NOT_THE_TARGETS
     packages = changes(lambda report: _by_package(_ms_by_module(report)), _by_package(waited_in))
     total = noise.change("total", old.wall_ms, new.wall_ms, waited_ms)
-    # A package that clearly grew counts, even where it is a small part of a noisy whole.
-    clear = sum(row.change_ms for row in packages if not row.is_noise)
-    is_explained = abs(clear) > max(floor, abs(total.change_ms) / 2) and clear * total.change_ms > 0
+    # A package or a cause that clearly changed counts, even as a small part of a noisy whole.
+    clear = (
+        sum(row.change_ms for row in packages if not row.is_noise),
+        sum(row.change_ms for row in causes if _is_change_of_cause(row, old, new, noise.drift)),
+    )
+    is_explained = any(
+        abs(ms) > max(floor, abs(total.change_ms) / 2) and ms * total.change_ms > 0 for ms in clear
+    )
     is_hidden = noise.hides(_own_wall_ms(old), _own_wall_ms(new), waited_ms)
     total.is_noise = is_hidden and not is_explained
     return Comparison(
@@ -174,27 +179,54 @@ def _noise_share(*reports: Report) -> float:
     return max(LEAST_SHARE, *spreads)
 
 
-def _drift(old: Mapping[str, float], new: Mapping[str, float]) -> float:
+def _drift(old: Report, new: Report) -> float:
+    """From the modules' own code alone. A cause such as compiling, or a setting such as a trace
+    hook, changes every module alike too, and is no doing of the machine's."""
+    if _hooks_in(old) != _hooks_in(new):
+        return 1.0
+    knows_causes = old.collectors.probe and new.collectors.probe
+    before, after = map(_code_ms_by_module if knows_causes else _ms_by_module, (old, new))
     ratios = [
-        new[name] / ms for name, ms in old.items() if min(ms, new.get(name, 0)) > SHORTEST_MODULE_MS
+        after[name] / ms
+        for name, ms in before.items()
+        if min(ms, after.get(name, 0)) > SHORTEST_MODULE_MS
     ]
     if len(ratios) < FEWEST_MODULES_FOR_DRIFT:
         return 1.0
     return min(MOST_DRIFT, max(1 / MOST_DRIFT, median(ratios)))
 
 
-def _findings_only_in(report: Report, other: Report) -> list[Finding]:
-    """One that only crossed the threshold for being shown is not new."""
-    known = _summed(
-        (f"{each.kind} {each.module}", each.ms)
-        for each in (*other.findings, *other.main.minor_findings)
+def _code_ms_by_module(report: Report) -> dict[str, float]:
+    return _summed(
+        (row.name, it.ms) for row in report.main.imports for it in row.ledger if it.cause == "code"
     )
+
+
+def _hooks_in(report: Report) -> set[str]:
+    return {each.kind for each in report.findings if kind_named(each.kind).slows_all_code}
+
+
+def _is_change_of_cause(row: TimeChange, old: Report, new: Report, drift: float) -> bool:
+    """It is large enough for a finding, and has grown or shrunk more than a machine could do."""
+    low, high = sorted(((row.old_ms or 0) * (1 if row.name in WAITING else drift), row.new_ms or 0))
+    is_large = is_worth_showing(abs(row.change_ms), max(old.wall_ms, new.wall_ms))
+    is_known = not row.is_noise and row.name != "unattributed"
+    return is_known and is_large and high > MOST_DRIFT * low
+
+
+def _findings_only_in(report: Report, other: Report) -> list[Finding]:
+    """One that only crossed the threshold for being shown is not new, nor one that has moved."""
     modules = _ms_by_module(other)
+    known = (*other.findings, *other.main.minor_findings)
+    places = {(each.kind, each.module) for each in (*report.findings, *report.main.minor_findings)}
+    # Only one that is no longer where it was can have moved.
+    vacated = [each for each in known if (each.kind, each.module) not in places]
 
     def is_new(finding: Finding) -> bool:
-        has_doubled = finding.ms > NEW_FROM_FACTOR * known.get(
-            f"{finding.kind} {finding.module}", 0
-        )
+        here = [it for it in known if (it.kind, it.module) == (finding.kind, finding.module)]
+        moved = [each for each in vacated if _is_alike(finding, each)]
+        before_ms = sum(each.ms for each in (*here, *moved))
+        has_doubled = finding.ms > NEW_FROM_FACTOR * before_ms
         match kind_named(finding.kind).is_new_if:
             case "doubled":
                 return has_doubled
@@ -202,11 +234,20 @@ def _findings_only_in(report: Report, other: Report) -> list[Finding]:
                 module_ms = modules.get(finding.module or "", 0)
                 return has_doubled and finding.ms > NEW_FROM_FACTOR * module_ms
             case "newly-imported":
-                return finding.subject not in modules
+                is_known = any(it.subject == finding.subject for it in (*here, *moved))
+                return finding.subject not in modules and not is_known
             case "never":
                 return False
 
     return list(filter(is_new, report.findings))
+
+
+def _is_alike(first: Finding, second: Finding) -> bool:
+    # A cause that lies around the program is put on whichever module met it most.
+    is_everywhere = kind_named(first.kind).is_fixed_by == "environment"
+    has_same_subject = bool(first.subject) and first.subject == second.subject
+    is_about_the_same = is_everywhere or has_same_subject or first.title == second.title
+    return first.kind == second.kind and is_about_the_same
 
 
 def _facts(report: Report) -> dict[str, str | None]:

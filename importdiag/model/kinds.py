@@ -47,6 +47,8 @@ class Kind:
     is_passing: bool = False
     # Its first line of evidence is a part of the verdict.
     shows_evidence: bool = False
+    # It makes every module's code slower alike, as a slower machine would.
+    slows_all_code: bool = False
 
     @property
     def rule(self) -> str:
@@ -57,8 +59,20 @@ class Kind:
 KINDS = (
     Kind("hang", scope="stuck"),
     # The setting that caused the work.
-    Kind("trace-hook", needs="stacks", at_any_duration=True, is_fixed_by="environment"),
-    Kind("import-hook", needs="stacks", shows_evidence=True, is_fixed_by="environment"),
+    Kind(
+        "trace-hook",
+        needs="stacks",
+        at_any_duration=True,
+        is_fixed_by="environment",
+        slows_all_code=True,
+    ),
+    Kind(
+        "import-hook",
+        needs="stacks",
+        shows_evidence=True,
+        is_fixed_by="environment",
+        slows_all_code=True,
+    ),
     Kind("site-hook", at_any_duration=True, explains_max_ms=False, is_fixed_by="environment"),
     Kind("unpacking", needs="native_hooks", explains_max_ms=False),
     Kind("search-path", is_fixed_by="environment"),

@@ -26,7 +26,7 @@ def compile_parts(folder: str) -> "Any":
     parts = []
     for name in PARTS:
         with builtin("_io").FileIO(f"{folder}/{name}.py") as file:
-            parts.append(compile(file.read(), FILE_NAME, "exec"))
+            parts.append(compile(file.read(), FILE_NAME, "exec", optimize=2))
     return builtin("marshal").dumps(parts)
 
 
@@ -40,8 +40,11 @@ def start(folder: str, began: str = "", native: "dict[str, Any] | None" = None) 
     except (OSError, EOFError, ValueError):
         compiled = compile_parts(f"{folder}/probe")
         parts = marshal.loads(compiled)
-        with file_type(cache, "w") as file:
-            file.write(compiled)
+        try:
+            with file_type(cache, "w") as file:
+                file.write(compiled)
+        except OSError:
+            pass
     names: dict[str, Any] = {"__name__": "importdiag.probe", "builtin": builtin}
     for part in parts:
         exec(part, names)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import os
 import re
@@ -83,7 +84,12 @@ def _install_probe(folder: Path) -> None:
     if own not in _compiled_probes:
         _compiled_probes[own] = boot.compile_parts(str(PROBE_SOURCES))
     for name, code in _compiled_probes.items():
-        (folder / "probe" / name).write_bytes(code)
+        try:
+            (folder / "probe" / name).write_bytes(code)
+        except OSError as error:
+            # Under a limit on the size of files, the target can still compile the probe itself.
+            if error.errno != errno.EFBIG:
+                raise
 
 
 def plain_environment(changes: Mapping[str, str | None]) -> dict[str, str]:

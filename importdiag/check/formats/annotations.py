@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from importdiag.check.formats.text import LABELS, MOST_PROBLEMS, problem_lines
+from importdiag.check.formats.text import LABELS, Told, in_reading_order
 from importdiag.check.result import CheckResult, Problem
 from importdiag.model.paths import is_installed
 from importdiag.output.text import printable
@@ -17,18 +17,18 @@ IN_PROPERTY = IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 def workflow_commands(result: CheckResult, workspace: str) -> Iterator[str]:
     for budget in result.budgets:
-        for rule in (rule for rule in budget.rules if rule.verdict in LEVELS):
+        for rule, told in in_reading_order([it for it in budget.rules if it.verdict in LEVELS]):
             summary = printable(f"{LABELS[rule.verdict]}: {rule.summary}")
-            for problem in rule.problems[:MOST_PROBLEMS] or [Problem("", "")]:
+            for each in told or [Told(Problem("", ""), [], "")]:
                 properties = {
-                    **_location(problem, workspace),
+                    **_location(each.problem, workspace),
                     "title": f"Import budget {budget.name} ({rule.rule})",
                 }
                 listed = ",".join(
                     f"{name}={printable(value).translate(IN_PROPERTY)}"
                     for name, value in properties.items()
                 )
-                message = "\n".join([summary, *problem_lines(problem)]).translate(IN_MESSAGE)
+                message = "\n".join([summary, *each.lines]).translate(IN_MESSAGE)
                 yield f"::{LEVELS[rule.verdict]} {listed}::{message}"
 
 

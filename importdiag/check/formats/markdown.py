@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from importdiag.check.formats.text import LABELS, MOST_PROBLEMS, left_out, tally, trail_of
+from importdiag.check.formats.text import LABELS, in_reading_order, left_out, tally
 from importdiag.check.result import CheckResult, Verdict
 from importdiag.output.markdown_text import table_row, whole_prose
 
@@ -14,7 +14,7 @@ def render(result: CheckResult) -> str:
     lines += [table_row("Budget", "Rule", "Verdict", "Result"), table_row(*["---"] * 4)]
     details = []
     for budget in result.budgets:
-        for rule in budget.rules:
+        for rule, told in in_reading_order(budget.rules):
             label = LABELS[rule.verdict]
             verdict = f"**{label}**" if rule.verdict in STRESSED else label
             lines.append(
@@ -24,8 +24,8 @@ def render(result: CheckResult) -> str:
             )
             if rule.problems:
                 details += ["", f"#### {whole_prose(budget.name)}: `{rule.rule}`", ""]
-            for problem in rule.problems[:MOST_PROBLEMS]:
-                rest = (whole_prose(text) for text in (*trail_of(problem), problem.advice) if text)
+            for problem, trail, advice in told:
+                rest = (whole_prose(text) for text in (*trail, advice) if text)
                 details.append("<br>".join([f"- **{whole_prose(problem.cause)}**", *rest]))
             details += [f"- {text}" for text in left_out(rule)]
         for note in budget.notes:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from importdiag.check.formats.text import LABELS, MOST_PROBLEMS, left_out, tally, trail_of
+from importdiag.check.formats.text import LABELS, in_reading_order, left_out, tally
 from importdiag.check.result import BudgetResult, CheckResult
 from importdiag.output.terminal.screen import line, wrapped
 
@@ -25,13 +25,13 @@ def budget_lines(budget: BudgetResult, width: int) -> Iterator[Text]:
     yield line((budget.name, "bold"), (f"   {budget.target}" if is_named else "", "dim"))
     labels = max(len(LABELS[rule.verdict]) for rule in budget.rules)
     names = max(len(rule.rule) for rule in budget.rules)
-    for rule in budget.rules:
+    for rule, told in in_reading_order(budget.rules):
         label = (LABELS[rule.verdict].ljust(labels), STYLES[rule.verdict])
         yield line("  ", label, f"  {rule.rule:<{names}}  {rule.summary}")
-        for problem in rule.problems[:MOST_PROBLEMS]:
+        for problem, trail, advice in told:
             yield from wrapped(problem.cause, width, " " * 6, "bold")
-            yield from (line(" " * 8, (step, "cyan")) for step in trail_of(problem))
-            yield from wrapped(problem.advice, width, " " * 8)
+            yield from (line(" " * 8, (step, "cyan")) for step in trail)
+            yield from wrapped(advice, width, " " * 8)
         yield from (line(" " * 6, text) for text in left_out(rule))
     for note in budget.notes:
         yield from wrapped(note, width, "  ", "dim")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from importdiag.check.result import (
+    ABOUT_CHANGE,
     WORST_FIRST,
     BudgetResult,
     CheckResult,
@@ -59,22 +61,60 @@ def trail_of(problem: Problem) -> list[str]:
     return trail
 
 
-def problem_lines(problem: Problem) -> list[str]:
-    return [printable(text) for text in (problem.cause, *trail_of(problem), problem.advice) if text]
+class Told(NamedTuple):
+    """A problem, less what the reader has been told already."""
+
+    problem: Problem
+    trail: list[str]
+    advice: str
+
+    @property
+    def lines(self) -> list[str]:
+        return [printable(text) for text in (self.problem.cause, *self.trail, self.advice) if text]
 
 
-def rule_text(rule: RuleResult) -> str:
+def in_reading_order(rules: Sequence[RuleResult]) -> Iterator[tuple[RuleResult, list[Told]]]:
+    """The worst rules come first, and of those the ones that say what has changed. One line often
+    breaks several, so a chain that has been given is only pointed to."""
+    chains: dict[object, list[list[str]]] = defaultdict(list)
+    advised: set[tuple[object, ...]] = set()
+    for rule in sorted(rules, key=_urgency):
+        told = []
+        for problem in rule.problems[:MOST_PROBLEMS]:
+            whole, advice = trail_of(problem), (problem.file, problem.line, problem.advice)
+            same_line = chains[problem.file, problem.line]
+            known = max((_overlap(whole, chain) for chain in same_line), default=0)
+            pointer = [f"as above, through {place(problem.file, problem.line)}"] * bool(known)
+            is_repeat = known and advice in advised
+            told.append(Told(problem, pointer + whole[known:], "" if is_repeat else problem.advice))
+            same_line.append(whole)
+            advised.add(advice)
+        yield rule, told
+
+
+def _urgency(rule: RuleResult) -> tuple[int, bool]:
+    rank = min(WORST_FIRST.index(rule.verdict), WORST_FIRST.index("pass"))
+    return rank, rule.verdict == "fail" and rule.rule not in ABOUT_CHANGE
+
+
+def _overlap(first: Sequence[str], second: Sequence[str]) -> int:
+    """The length of the shorter, if the other begins with it."""
+    length = min(len(first), len(second))
+    return length if first[:length] == second[:length] else 0
+
+
+def rule_text(rule: RuleResult, told: Sequence[Told] | None = None) -> str:
+    """Without `told` it stands alone, with every problem in full."""
     lines = [printable(f"{LABELS[rule.verdict]} {rule.rule}: {rule.summary}")]
-    for problem in rule.problems:
-        cause, *rest = problem_lines(problem)
+    for each in told or (Told(it, trail_of(it), it.advice) for it in rule.problems):
+        cause, *rest = each.lines
         lines += [f"  {cause}", *(f"    {text}" for text in rest)]
-    return "\n".join(lines)
+    return "\n".join([*lines, *(f"  {text}" for text in left_out(rule) if told)])
 
 
 def budget_text(budget: BudgetResult) -> str:
-    """The worst rule comes first, as pytest's summary shows only one line."""
-    rules = sorted(budget.rules, key=lambda rule: WORST_FIRST.index(rule.verdict))
-    return "\n".join([*map(rule_text, rules), *map(printable, budget.notes)])
+    texts = (rule_text(rule, told) for rule, told in in_reading_order(budget.rules))
+    return "\n".join([*texts, *map(printable, budget.notes)])
 
 
 def left_out(rule: RuleResult) -> Iterator[str]:
