@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 TRACE_LIMIT_S, READ_LIMIT_S = 5.0, 3.0
 
 Keeper = Callable[[Measurement], None]
+Masker = Callable[[Recording], None]
 
 
 def profile(
@@ -100,13 +101,18 @@ def profile(
 
 
 def measure(
-    target: Target, settings: Settings, audience: Audience | None = None, keep: Keeper | None = None
+    target: Target,
+    settings: Settings,
+    audience: Audience | None = None,
+    keep: Keeper | None = None,
+    mask: Masker | None = None,
 ) -> Report:
-    """`keep` is given what was recorded, even if analysing it fails."""
+    """`keep` is given what was recorded, even if analysing it fails. `mask` may change each
+    recording before it is analysed."""
     target.validate()
     settings.validate(target)
     with putting_off_interrupt() as interrupt:
-        series = _Series(target, settings, audience or Audience(), interrupt, keeps_all=bool(keep))
+        series = _Series(target, settings, audience or Audience(), interrupt, bool(keep), mask)
         try:
             return series.report()
         finally:
@@ -147,9 +153,10 @@ class _Series:
         audience: Audience,
         interrupt: Event,
         keeps_all: bool,
+        mask: Masker | None,
     ) -> None:
         self.target, self.settings, self.audience = target, settings, audience
-        self.interrupt, self.keeps_all = interrupt, keeps_all
+        self.interrupt, self.keeps_all, self.mask = interrupt, keeps_all, mask
         self.notes: list[str] = []
         # Of the latest run, until it is known which one the report describes.
         self.measurement: Measurement | None = None
@@ -211,6 +218,8 @@ class _Series:
             )
             if burst := tracing.read_burst(folder, recording):
                 _add_trace(recording, summarise_trace(burst, "burst"))
+        if self.mask:
+            self.mask(recording)
         report, unexplained_ms = analyse(recording)
         log.info("%.1f ms in the kernel or blocked are not explained", unexplained_ms)
         is_unexplained = (

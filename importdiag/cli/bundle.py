@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 
-from importdiag.cli import destinations, exit_codes, target_options
+from importdiag.cli import destinations, exit_codes, report_options, target_options
 from importdiag.model.errors import UsageError
 from importdiag.output.files import write_whole
 
@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=True,
         help="mask names, home folders and secrets",
     )
+    report_options.add_keep_arguments(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -40,18 +41,20 @@ def execute(options: argparse.Namespace) -> int:
     if options.output == "-" and sys.stdout.isatty():
         raise UsageError("a zip is not for a terminal: give -o FILE.zip")
     settings = target_options.settings_from(options, "stderr" if is_piped else "inherit")
-    with target_options.measured(target, settings, options) as report:
-        _pack(report, options, is_piped)
+    redaction = report_options.redaction_from(options)
+    with target_options.measured(target, settings, options, redaction) as report:
+        _pack(report, redaction.mask_report(report) if redaction else None, options, is_piped)
     return exit_codes.for_status(report.status)
 
 
-def _pack(measured: Report, options: argparse.Namespace, is_piped: bool) -> None:
+def _pack(
+    report: Report, masked: dict[str, int] | None, options: argparse.Namespace, is_piped: bool
+) -> None:
     from importdiag.output.terminal.report import report_lines
     from importdiag.output.terminal.screen import Screen, line, wrapped
     from importdiag.sharing import bundle
-    from importdiag.sharing.redaction import masking_summary, redact
+    from importdiag.sharing.redaction import masking_summary
 
-    report, masked = redact(measured) if options.redact else (measured, None)
     members = bundle.members_of(report, masked)
     write_whole(options.output, bundle.zipped(members))
 
@@ -64,6 +67,8 @@ def _pack(measured: Report, options: argparse.Namespace, is_piped: bool) -> None
         lines.append(line(f"  {member.name:<15}{size:>9}  ", (member.description, "dim")))
     lines += wrapped(masking_summary(masked), screen.width, style="yellow" * (masked is None))
     if masked is not None:
+        if "arguments" in masked:
+            lines += wrapped("--keep-arguments keeps those that do not look secret.", screen.width)
         left_out = "Left out: the target's output, source files, memory and buffers."
         lines += wrapped(f"{left_out} Read summary.md before you post it.", screen.width)
     screen.show(lines)

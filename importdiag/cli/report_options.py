@@ -16,6 +16,7 @@ from importdiag.output.files import write_whole
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importdiag.model.report import Report
+    from importdiag.sharing.redaction import Redaction
 
 # The option, the function that renders a report, and the help.
 FORMATS = {
@@ -51,6 +52,15 @@ def add_formats(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--redact", action="store_true", help="mask names, home folders and secrets in every output"
     )
+    add_keep_arguments(parser)
+
+
+def add_keep_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--keep-arguments",
+        action="store_true",
+        help="when redacting, mask only the arguments of commands that look secret",
+    )
 
 
 def check_destinations(options: argparse.Namespace) -> None:
@@ -61,14 +71,20 @@ def uses_standard_output(options: argparse.Namespace) -> bool:
     return "-" in destinations.given(options, [*FORMATS, "save_recording"]).values()
 
 
-def redacted_if_asked(report: Report, options: argparse.Namespace) -> Report:
-    if not getattr(options, "redact", False):
-        return report
-    from importdiag.sharing.redaction import masking_summary, redact
+def redaction_from(options: argparse.Namespace) -> Redaction | None:
+    if not options.redact:
+        return None
+    from importdiag.sharing.redaction import Redaction
 
-    report, masked = redact(report)
-    report.notes.append(masking_summary(masked))
-    return report
+    return Redaction(options.keep_arguments)
+
+
+def redact(report: Report, redaction: Redaction | None) -> None:
+    if redaction:
+        from importdiag.sharing.redaction import masking_summary
+
+        summary = masking_summary(redaction.mask_report(report))
+        report.notes.append(summary)
 
 
 @contextmanager
@@ -89,7 +105,6 @@ def focusing(report: Report, options: argparse.Namespace) -> Iterator[None]:
 
 def present(report: Report, options: argparse.Namespace, on_terminal: bool = True) -> None:
     """Files come first, as a closed pipe must not lose them. The screen follows in any case."""
-    report = redacted_if_asked(report, options)
     try:
         for name, path in destinations.given(options, DESCRIPTIONS).items():
             module, _, function = FORMATS[name][0].partition(":")

@@ -32,11 +32,13 @@ def execute(options: argparse.Namespace) -> int:
         _prepare_folder(options.output_dir)
     is_stdout_taken = report_options.uses_standard_output(options)
     settings = target_options.settings_from(options, "stderr" if is_stdout_taken else "inherit")
+    redaction = report_options.redaction_from(options)
 
     with (
-        target_options.measured(target, settings, options) as report,
+        target_options.measured(target, settings, options, redaction) as report,
         report_options.focusing(report, options),
     ):
+        report_options.redact(report, redaction)
         _present(report, options)
     return exit_codes.for_status(report.status)
 
@@ -44,7 +46,7 @@ def execute(options: argparse.Namespace) -> int:
 def _present(report: Report, options: argparse.Namespace) -> None:
     try:
         if options.output_dir is not None:
-            _save_in_folder(report_options.redacted_if_asked(report, options), options.output_dir)
+            _save_in_folder(report, options.output_dir)
     finally:
         # A thousand ranks must not each print a screen into the job's log.
         is_quiet = options.output_dir is not None and report.rank not in (None, 0)

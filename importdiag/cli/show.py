@@ -26,5 +26,6 @@ def execute(options: argparse.Namespace) -> int:
         report = load_for(options.paths, options.process)
     if options.process is not None:
         set_focus(report, options.process)
+    report_options.redact(report, report_options.redaction_from(options))
     report_options.present(report, options)
     return exit_codes.DONE

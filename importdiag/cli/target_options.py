@@ -12,10 +12,11 @@ from importdiag.output.files import write_whole
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from importdiag.measuring import Keeper
+    from importdiag.measuring import Keeper, Masker
     from importdiag.model.recording import Measurement
     from importdiag.model.report import Report
     from importdiag.model.target import Settings, Streams, Target
+    from importdiag.sharing.redaction import Redaction
 
 TARGET_USAGE = "MODULE... | -c CODE | -- COMMAND ARG..."
 
@@ -113,12 +114,15 @@ def recording_destination(options: argparse.Namespace) -> dict[str, str]:
 
 
 @contextmanager
-def measured(target: Target, settings: Settings, options: argparse.Namespace) -> Iterator[Report]:
+def measured(
+    target: Target, settings: Settings, options: argparse.Namespace, redaction: Redaction | None
+) -> Iterator[Report]:
     """The recording is saved on the way out, so that neither it nor the report can cost the other.
     It is saved even if the analysis fails, which is when it is wanted most."""
     kept: list[Measurement] = []
     try:
-        report = _measure(target, settings, None if options.save_recording is None else kept.append)
+        keep = None if options.save_recording is None else kept.append
+        report = _measure(target, settings, keep, redaction.mask_recording if redaction else None)
         yield report
     finally:
         for measurement in kept:
@@ -135,17 +139,21 @@ def refuse_unmatched_own(report: Report) -> None:
         raise UsageError("; ".join(report.unmatched_own))
 
 
-def _measure(target: Target, settings: Settings, keep: Keeper | None) -> Report:
+def _measure(
+    target: Target, settings: Settings, keep: Keeper | None, mask: Masker | None
+) -> Report:
     from importdiag.capture.run import Audience
     from importdiag.measuring import measure
     from importdiag.output.terminal.status_line import StatusLine, can_show_status
 
     if not can_show_status():
-        return measure(target, settings, keep=keep)
+        return measure(target, settings, keep=keep, mask=mask)
     if target.command:
         from importdiag.output.terminal.status_footer import StatusFooter
 
         with StatusFooter() as footer:
-            return measure(target, settings, Audience(footer.doing.on_progress), keep)
+            return measure(target, settings, Audience(footer.doing.on_progress), keep, mask)
     with StatusLine() as status:
-        return measure(target, settings, Audience(status.doing.on_progress, status.echo), keep)
+        return measure(
+            target, settings, Audience(status.doing.on_progress, status.echo), keep, mask
+        )

@@ -64,10 +64,11 @@ def execute(options: argparse.Namespace) -> int:
     report_options.check_destinations(options)
 
     report = _experiment_with_status(target, settings, wishes)
+    report_options.redact(report, report_options.redaction_from(options))
     try:
         report_options.present(report, options, on_terminal=False)
     finally:
-        _show(report_options.redacted_if_asked(report, options), options)
+        _show(report, options)
     return exit_codes.for_status(report.status)
 
 

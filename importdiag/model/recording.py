@@ -219,6 +219,8 @@ class Call:
     is_shell_line: bool = False
     # Whether a `connect` succeeded. None if that was not observed.
     has_connected: bool | None = None
+    # What the subject of a `spawn` is joined from, unless it is a shell line.
+    words: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import heapq
 import html
+import shlex
 from collections.abc import Iterator
 
 from importdiag.model.report import Finding, Report
 from importdiag.model.units import counted, duration, share, shortened
 from importdiag.output import sections
 from importdiag.output.focus import focused_view, on_the_launcher, whole_of
+from importdiag.output.import_tree import tree_rows
 from importdiag.output.markdown_text import code, prose, table_row
 from importdiag.output.text import (
     STATUS_WORDS,
@@ -24,7 +27,8 @@ from importdiag.output.verdict import explained_findings, opens_with_lines, timi
 
 # GitHub takes 65,536 characters, and the reporter has something to say too.
 LONGEST = 30_000
-MOST_FINDINGS, MOST_NOTES = 8, 10
+MOST_FINDINGS, MOST_NOTES, MOST_IMPORTS = 8, 10, 25
+LEAST_SHARE_IN_TREE, DEEPEST = 0.01, 20
 
 
 def render(report: Report) -> str:
@@ -43,6 +47,8 @@ def _lines(report: Report, most_rows: int) -> Iterator[str]:
     yield f"### {code(name)}: {timing_of(report)}{status}\n"
     if report is not whole:
         yield f"{code(headline_of(whole))} {prose(on_the_launcher(whole))}.\n"
+    if ends := _ends_of(whole):
+        yield f"Measured with {' and '.join(ends)}.\n"
     if error := error_line(report):
         yield f"**Error:** {prose(error)}\n"
     own, leads = sections.line_table(report), opens_with_lines(report.main)
@@ -64,12 +70,29 @@ def _lines(report: Report, most_rows: int) -> Iterator[str]:
         f"{side} {share(ms, report.wall_ms)}" for side, ms in ms_by_side(report.ledger).items()
     )
     ledger.caption = f"By side: {', '.join(sides).replace('<', 'under ')}."
-    tables = [sections.package_table(report), *sections.detail_tables(report), ledger]
+    tree = _top_of_tree(report, min(most_rows, MOST_IMPORTS))
+    tables = [tree, sections.package_table(report), *sections.detail_tables(report), ledger]
     for table in sorted(
         tables if leads else [own, *tables], key=lambda each: not each.is_essential
     ):
         if table.rows:
             yield from _table(table, most_rows)
+
+
+def _ends_of(report: Report) -> list[str]:
+    options = {"--until": report.until_text, "--until-port": report.until_port}
+    return [code(shlex.join([name, str(value)])) for name, value in options.items() if value]
+
+
+def _top_of_tree(report: Report, most_rows: int) -> sections.Table:
+    imports = report.main.imports
+    costliest = heapq.nlargest(most_rows, (row.total_ms for row in imports))
+    least_ms = max([*costliest[-1:], LEAST_SHARE_IN_TREE * report.wall_ms])
+    rows = [
+        [duration(row.total_ms), duration(row.self_ms), "│ " * min(depth, DEEPEST) + row.name]
+        for row, depth in tree_rows(imports, least_ms)
+    ]
+    return sections.Table("Top of the import tree", [">Total", ">Self", "`Import"], rows)
 
 
 def _finding(number: int, finding: Finding, wall_ms: float) -> Iterator[str]:

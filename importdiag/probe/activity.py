@@ -52,7 +52,7 @@ def decoded(value: "Any") -> str:
 
 def describe_command(program: "Any", words: "Any" = None, *rest: "Any") -> "Fields":
     words = words if isinstance(words, (list, tuple)) else [words or program]
-    return (" ".join([decoded(word) for word in words])[:LONGEST_COMMAND],)
+    return (" ".join([decoded(word).replace(" ", "\x1a") for word in words])[:LONGEST_COMMAND],)
 
 
 def describe_peer(socket: "Any", address: "Any") -> "Fields":

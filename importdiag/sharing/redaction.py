@@ -2,39 +2,28 @@
 
 from __future__ import annotations
 
-import dataclasses
 import getpass
 import os
 import platform
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote, quote_plus
 
-from importdiag.model.codec import fields_of
 from importdiag.model.imports import package_of
 from importdiag.model.paths import is_installed, is_standard
-from importdiag.model.report import Experiment, Report, SlowCall, TargetError
+from importdiag.model.recording import Recording
+from importdiag.model.report import Report
+from importdiag.sharing import commands
 from importdiag.sharing import secret_patterns as patterns
+from importdiag.sharing.arguments import ArgumentMasker
 from importdiag.sharing.secret_patterns import MASK
+from importdiag.sharing.texts import Texts
 
-# Their values are our own words, which a user or a host may happen to be called.
-VOCABULARY = (
-    "status",
-    "side",
-    "cause",
-    "kind",
-    "verdict",
-    "source",
-    "mechanism",
-    "child_kind",
-    "role_kind",
-    "fix_in",
-    "basis",
-)
 # These name nobody, and masking them would spoil module names and advice.
 COMMON_NAMES = ("root", "user", "admin", "app", "python", "test", "ubuntu", "runner", "localhost")
 SHORTEST_SECRET, SHORTEST_NAME = 5, 2
@@ -44,6 +33,7 @@ HOME = re.compile(
 )
 # Masked after a name such as `--max-tokens`, but not wherever else they occur.
 ORDINARY_VALUE = re.compile(rf"(?i)false|\d{{1,6}}|{MASK}")
+ORDINARY_WORDS = re.compile(r"[A-Za-z][a-z]{0,11}(?:[ -][a-z]{1,12})*")
 CODE_OPTION = re.compile(r"-[A-Za-z]{0,4}c")
 INLINE_CODE = re.compile(rf"(?s)( {CODE_OPTION.pattern} | -c(?=[^ ]*[ (]*['\"]|import |from ))(.*)")
 PATH_CALL = re.compile(
@@ -79,11 +69,24 @@ def local_identity() -> Identity:
     return Identity([*homes, *map(os.path.realpath, homes)], users, platform.node(), os.environ)
 
 
-def redact(report: Report, identity: Identity | None = None) -> tuple[Report, dict[str, int]]:
-    """A masked copy, and how many different things of each kind were masked."""
-    redactor = _Redactor(report, identity or local_identity())
-    masked: Report = redactor.copy(report)
-    return masked, {kind: len(things) for kind, things in sorted(redactor.masked.items())}
+class Redaction:
+    """Masks one report and, before that, any recording that it is made from."""
+
+    def __init__(self, keeps_arguments: bool = False) -> None:
+        self._keeps_arguments = keeps_arguments
+        self._maskers: list[ArgumentMasker] = []
+
+    def mask_recording(self, recording: Recording) -> None:
+        if not self._keeps_arguments:
+            self._maskers.append(commands.mask_recording(recording))
+
+    def mask_report(self, report: Report, identity: Identity | None = None) -> dict[str, int]:
+        """Changes the report itself, and gives how many different things of each kind it masked."""
+        if not (self._keeps_arguments or self._maskers):
+            self._maskers.append(commands.mask_report(report))
+        redactor = _Redactor(report, identity or local_identity(), self._maskers)
+        redactor.mask()
+        return {kind: len(things) for kind, things in sorted(redactor.masked.items()) if things}
 
 
 def masking_summary(masked: Mapping[str, int] | None) -> str:
@@ -93,39 +96,48 @@ def masking_summary(masked: Mapping[str, int] | None) -> str:
     return f"Masked: {listed}." if listed else "Redacted, though nothing needed masking."
 
 
-def _texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(each)
-    elif dataclasses.is_dataclass(value):
-        yield from _texts_in(fields_of(value))
-
-
 def _any_of(words: Mapping[str, object] | set[str], before: str = "", after: str = "") -> str:
     options = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
     return f"{before}(?:{options or '(?!)'}){after}"
 
 
 class _Redactor:
-    def __init__(self, report: Report, identity: Identity) -> None:
+    def __init__(
+        self, report: Report, identity: Identity, maskers: Sequence[ArgumentMasker]
+    ) -> None:
         self.masked: dict[str, set[str]] = defaultdict(set)
-        # The error of a crash is the signal's own description, which holds nothing private.
-        self._has_crashed = report.status == "crashed"
-        self._done: dict[str, str] = {}
-        self._secrets = {
-            secret
-            for each in _known_secrets(report, identity.variables)
-            for secret in _spellings(each)
-            if len(secret) >= SHORTEST_SECRET and not ORDINARY_VALUE.fullmatch(secret)
+        self._report = report
+        hidden = {value for masker in maskers for value in masker.hidden}
+        self.masked["arguments"] = hidden.union(*(masker.pieces_of_code for masker in maskers))
+        named = (secret for masker in maskers for secret in masker.secrets)
+        self._secrets = _spelled([*_known_secrets(report, identity.variables), *named])
+        self._mask_typed_fields()
+
+        self._texts = Texts(report)
+        self._all = self._texts.all() | set(map(_name_in_row, report.importtime_log))
+        everything = "\0".join(self._all)
+        # Few of them are anywhere, and each one that is left slows every search.
+        present = {secret for secret in self._secrets if secret in everything}
+        self._secret = re.compile(_any_of(present))
+        elsewhere = {
+            it for it in _spelled([*hidden, *map(os.path.normpath, hidden)]) if it in everything
         }
-        self._secret = re.compile(_any_of(self._secrets))
+        elsewhere -= _names_of_code(report, elsewhere)
+        self._argument = re.compile(_as_a_value(elsewhere))
+        self._cut_short = {
+            *self._secrets,
+            *(it for it in hidden if not ORDINARY_WORDS.fullmatch(it)),
+        }
         homes = {home.rstrip("/") for home in identity.homes if len(home) > 1}
         self._home = re.compile(_any_of(homes, r"(?<![\w.])", r"(?![\w-])"))
 
         # A report from another machine names its user only in its paths.
-        users = [user for text in set(_texts_in(report)) for user in HOME.findall(text)]
+        users = [
+            user
+            for text in self._all
+            if "home" in text or "Users" in text
+            for user in HOME.findall(text)
+        ]
         self._names = {user.lower(): USER_MASK for user in (*identity.users, *users)}
         ranks = report.job.ranks if report.job else []
         hosts = dict.fromkeys(filter(None, [report.host, *(rank.host for rank in ranks)]))
@@ -133,30 +145,44 @@ class _Redactor:
         for number, host in enumerate([*hosts, identity.host], 1):
             for form in (host, host.partition(".")[0]):
                 self._names.setdefault(form.lower(), f"HOST{number}" if ranks else "HOST")
-        kept = {*COMMON_NAMES, *_public_packages(report)}
-        names = {name for name in self._names if len(name) >= SHORTEST_NAME and name not in kept}
+        in_lower_case = everything.lower()
+        names = {name for name in self._names if name in in_lower_case} - set(COMMON_NAMES)
+        names = {name for name in names if len(name) >= SHORTEST_NAME}
+        names -= _public_packages(report) if names else set()
         self._name = re.compile(_any_of(names, r"(?<![^\W_])", r"(?![^\W_])"), re.I)
 
-    def copy(self, value: Any, field: str = "") -> Any:
-        if isinstance(value, str):
-            if field in VOCABULARY:
-                return value
-            return self._text(self._code(value) if field == "code" else value)
-        if isinstance(value, list):
-            return self._command(value) if field == "command" else list(map(self.copy, value))
-        if isinstance(value, dict):
-            return {self.copy(key): self.copy(each) for key, each in value.items()}
-        if value is None or isinstance(value, int | float):
-            return value
-        fields = fields_of(value)
-        if isinstance(value, SlowCall):
-            fields["text"] = self._without_buffers(value.text)
-        elif isinstance(value, TargetError) and not self._has_crashed:
-            fields["message"] = self._message(value.message)
-        elif isinstance(value, Experiment) and value.error:
-            raised = f"{value.error_type}: " if value.error_type else ""
-            fields["error"] = raised + self._message(value.error)
-        return type(value)(**{name: self.copy(each, name) for name, each in fields.items()})
+        signs = {*present, *elsewhere, *homes, *names, "home", "users"}
+        self._sign = re.compile(_any_of({sign.lower() for sign in signs}))
+
+    def _mask_typed_fields(self) -> None:
+        report, syscalls = self._report, self._report.syscalls
+        if target := report.target:
+            code = target.code and self._code(target.code)
+            report.target = replace(target, code=code, command=self._command(target.command))
+        for process in report.processes:
+            process.command = self._command(process.command)
+        for group in (*syscalls.by_module, *syscalls.by_library) if syscalls else ():
+            for call in group.slowest:
+                call.text = self._without_buffers(call.text)
+        # The error of a crash is the signal's own description, which holds nothing private.
+        if report.error and report.status != "crashed":
+            report.error.message = self._message(report.error.message)
+        for experiment in report.experiments:
+            if experiment.error:
+                raised = f"{experiment.error_type}: " if experiment.error_type else ""
+                experiment.error = raised + self._message(experiment.error)
+
+    def mask(self) -> None:
+        masked = {text: self._text(text) for text in self._all if self._may_change(text)}
+        self._texts.replace(masked)
+        log = self._report.importtime_log
+        for position, row in enumerate(log):
+            if (name := _name_in_row(row)) in masked:
+                log[position] = row.removesuffix(name) + masked[name]
+
+    def _may_change(self, text: str) -> bool:
+        """A quick test, which spares most names of modules and files all the others."""
+        return bool(patterns.MAY_HOLD_A_SECRET.search(text) or self._sign.search(text.lower()))
 
     def _mask(self, kind: str, thing: str, mask: str = MASK) -> str:
         if thing.strip("'\"") != mask:
@@ -181,7 +207,7 @@ class _Redactor:
             if is_value or before in short_options or word in self._secrets:
                 word = self._mask("secret values", word)
             is_code = CODE_OPTION.fullmatch(before) or word.startswith("-c")
-            masked.append(self._text(self._code(word) if is_code else word))
+            masked.append(self._code(word) if is_code else word)
         return masked
 
     def _without_buffers(self, call: str) -> str:
@@ -195,17 +221,18 @@ class _Redactor:
         return call[:kept] + QUOTED.sub(buffer, call[kept:])
 
     def _text(self, text: str) -> str:
-        if text not in self._done:
-            self._done[text] = self._without_names(self._without_secrets(text))
-        return self._done[text]
+        text = self._secret.sub(lambda match: self._mask("secret values", match[0]), text)
+        text = self._argument.sub(MASK, text)
+        if patterns.MAY_HOLD_A_SECRET.search(text):
+            text = self._without_secrets(text)
+        return self._without_names(text)
 
     def _without_secrets(self, text: str) -> str:
-        text = self._secret.sub(lambda match: self._mask("secret values", match[0]), text)
         if "…" in text:
             *cut, last = text.split("…")
             text = "…".join([*map(self._without_cut_secret, cut), last])
         text = INLINE_CODE.sub(lambda match: match[1] + self._code(match[2]), text)
-        for kind, pattern in patterns.PATTERNS:
+        for kind, pattern in patterns.patterns_for(text):
             for match in reversed(list(pattern.finditer(text))):
                 start, end = match.span("secret")
                 mark = match["secret"][0] if match["secret"].startswith(("'", '"')) else ""
@@ -218,8 +245,9 @@ class _Redactor:
 
     def _without_cut_secret(self, text: str) -> str:
         """A title may end in the first part of a secret or a name."""
+        begun = [each for each in (*self._cut_short, *self._names) if each[:4] in text]
         for size in range(min(len(text), 500), 3, -1):
-            if any(each.startswith(text[-size:]) for each in (*self._secrets, *self._names)):
+            if any(each.startswith(text[-size:]) for each in begun):
                 return text[:-size] + MASK
         return text
 
@@ -231,6 +259,42 @@ class _Redactor:
         for home in (self._home, HOME):
             text = home.sub(lambda match: self._mask("home folders", match[0], "~"), text)
         return self._name.sub(name, text)
+
+
+def _name_in_row(row: str) -> str:
+    return row.rpartition("|")[2].lstrip()
+
+
+def _spelled(secrets: Iterable[str]) -> set[str]:
+    spellings = {spelling for secret in secrets for spelling in _spellings(secret)}
+    return {
+        it for it in spellings if len(it) >= SHORTEST_SECRET and not ORDINARY_VALUE.fullmatch(it)
+    }
+
+
+def _names_of_code(report: Report, values: set[str]) -> set[str]:
+    """Those that are part of the name of a module, a source file or a library."""
+    if not values:
+        return set()
+    names = [report.python.path]
+    for process in report.processes:
+        names += [process.script, *process.search_path, *(it.path for it in process.libraries)]
+        names += [text for row in process.imports for text in (row.name, row.origin, row.file)]
+    code = "\0".join(filter(None, set(names)))
+    return {value for value in values if value in code}
+
+
+def _as_a_value(values: set[str]) -> str:
+    """An ordinary word may be one of our own, so it counts only in a path, a host or a name."""
+    ordinary = set(filter(ORDINARY_WORDS.fullmatch, values))
+    return "|".join(
+        [
+            _any_of(values - ordinary, r"(?<![^\W_])", r"(?![^\W_])"),
+            _any_of(ordinary, r"(?<=[^\s(`a-zA-Z])", r"(?![^\W_])"),
+            _any_of(ordinary, r"(?<!\w)", r"(?=:\d|/)"),
+            _any_of(ordinary, "^", "$"),
+        ]
+    )
 
 
 def _spellings(secret: str) -> set[str]:

@@ -37,43 +37,51 @@ KNOWN_TOKEN = (
     r"|pypi-Ag)[\w-]{8,}|(?:hf|npm)_[A-Za-z0-9]{20,}|A[KS]IA[A-Z0-9]{12,}|eyJ[\w-]{8,}[\w.-]*"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]*)"
 )
-URL_CREDENTIALS, EMAIL_ADDRESSES = "URL credentials", "e-mail addresses"
-# What each masks is its group `secret`. Titles cut long commands short, with an ellipsis.
+TOKEN_START = (
+    "gh[pousr]_|github_pat_|glpat-|xox|sk-|k_live_|AIza|pypi-Ag|hf_|npm_|A[KS]IA|eyJ|-BEGIN"
+)
+URL_CREDENTIALS, EMAIL_ADDRESSES, VALUES = "URL credentials", "e-mail addresses", "secret values"
+# Every pattern here needs one of these: a sign, a long word, or the start of a known token.
+MAY_HOLD_A_SECRET = re.compile(
+    rf"[^\w./-]|[A-Za-z0-9]{{16}}|^[A-Za-z0-9][A-Za-z0-9/]{{31}}|hooks[./]|(?:{TOKEN_START})"
+)
+NAMED = (
+    "token|secret|p(?:ass|w|at(?!h))|c(?:red|ookie)|key|auth|dsn|s(?:ig|ession)|webhook|jwt|bearer"
+)
+# Each row has a kind, what any text that matches holds in lower case, and the pattern. What it
+# masks is its group `secret`. Titles cut long commands short, with an ellipsis.
 PATTERNS = [
-    (kind, re.compile(pattern))
-    for kind, pattern in (
-        (URL_CREDENTIALS, r"://(?P<secret>[^\s/:]*:(?!\d+/)\S*(?=@)|[^\s/]*(?=@)|[^\s/]*(?=…))"),
-        ("URL queries", r"://[^\s?#]{0,2000}[?#](?P<secret>[^\s`'\"]+)"),
-        (URL_CREDENTIALS, r"(?:hooks\.slack\.com|/api/webhooks)/(?P<secret>[^\s`'\"]+)"),
-        ("secret values", rf"(?i){NAME}['\"]?(?: *= *|: +|(?<=['\"]):)(?:{SCHEME})?{VALUE}"),
-        ("secret values", rf"(?i)(?<![\w-])--?[\w-]{{0,40}}?{NAME} +(?!--)(?:{SCHEME})?{VALUE}"),
-        (
-            "secret values",
-            rf"(?i)(?:\bbearer +|authorization:(?! )|(?:api-key|token):(?! )){VALUE}",
-        ),
-        ("secret values", rf"(?i)(?:authorization|cookie): *(?:{SCHEME}|(?! |{SCHEME})){PHRASE}"),
-        ("secret values", rf"(?i)(?<![\w-])--?[\w-]{{0,40}}?pass(?:word|phrase) +{PHRASE}"),
-        # As in `aws configure set aws_secret_access_key VALUE`.
-        (
-            "secret values",
-            rf"(?i)[_.]{NAME} +{KEY_LIKE}",
-        ),
-        ("secret values", r"(?<!\S)(?:-u|-U|--(?:proxy-)?user)[ =]?(?P<secret>[^\s:]+:[^\s`]+)"),
-        (URL_CREDENTIALS, r"(?<![^\s=`'\"])[\w.-]{1,64}:(?P<secret>[^\s/@]{1,200})@"),
-        *(
-            ("secret values", rf"\b{program}\b.{{0,200}}? {option} ?{VALUE}")
-            for program, option in SHORT_OPTIONS.items()
-        ),
-        # As in `echo VALUE | docker login --password-stdin`.
-        (
-            "secret values",
-            rf"\b(?:echo(?: -n)?|printf(?: %s)?) +{VALUE}(?= *\|.{{0,200}}(?:{SECRET_WORD}|sudo))",
-        ),
-        ("tokens", r"(?<![\w:])(?:bot)?\d{6,12}:(?P<secret>[\w-]{30,})"),
-        ("tokens", KNOWN_TOKEN),
-        (EMAIL_ADDRESSES, r"(?<![\w.+-])(?P<secret>[\w.+-]{1,64})@[\w-]+(?:\.[A-Za-z]\w+)+"),
-    )
+    (
+        URL_CREDENTIALS,
+        "://",
+        r"://(?P<secret>[^\s/:]*:(?!\d+/)\S*(?=@)|[^\s/]*(?=@)|[^\s/]*(?=…))",
+    ),
+    ("URL queries", "://", r"://[^\s?#]{0,2000}[?#](?P<secret>[^\s`'\"]+)"),
+    (URL_CREDENTIALS, "hooks", r"(?:hooks\.slack\.com|/api/webhooks)/(?P<secret>[^\s`'\"]+)"),
+    (VALUES, NAMED, rf"(?i){NAME}['\"]?(?: *= *|: +|(?<=['\"]):)(?:{SCHEME})?{VALUE}"),
+    (VALUES, NAMED, rf"(?i)(?<![\w-])--?[\w-]{{0,40}}?{NAME} +(?!--)(?:{SCHEME})?{VALUE}"),
+    (VALUES, NAMED, rf"(?i)(?:\bbearer +|authorization:(?! )|(?:api-key|token):(?! )){VALUE}"),
+    (VALUES, NAMED, rf"(?i)(?:authorization|cookie): *(?:{SCHEME}|(?! |{SCHEME})){PHRASE}"),
+    (VALUES, "pass", rf"(?i)(?<![\w-])--?[\w-]{{0,40}}?pass(?:word|phrase) +{PHRASE}"),
+    # As in `aws configure set aws_secret_access_key VALUE`.
+    (VALUES, NAMED, rf"(?i)[_.]{NAME} +{KEY_LIKE}"),
+    (VALUES, "-u", r"(?<!\S)(?:-u|-U|--(?:proxy-)?user)[ =]?(?P<secret>[^\s:]+:[^\s`]+)"),
+    (URL_CREDENTIALS, "@", r"(?<![^\s=`'\"])[\w.-]{1,64}:(?P<secret>[^\s/@]{1,200})@"),
+    *(
+        (VALUES, program, rf"\b{program}\b.{{0,200}}? {option} ?{VALUE}")
+        for program, option in SHORT_OPTIONS.items()
+    ),
+    # As in `echo VALUE | docker login --password-stdin`.
+    (
+        VALUES,
+        r"\|",
+        rf"\b(?:echo(?: -n)?|printf(?: %s)?) +{VALUE}(?= *\|.{{0,200}}(?:{SECRET_WORD}|sudo))",
+    ),
+    ("tokens", r"\d:", r"(?<![\w:])(?:bot)?\d{6,12}:(?P<secret>[\w-]{30,})"),
+    ("tokens", TOKEN_START.lower(), KNOWN_TOKEN),
+    (EMAIL_ADDRESSES, "@", r"(?<![\w.+-])(?P<secret>[\w.+-]{1,64})@[\w-]+(?:\.[A-Za-z]\w+)+"),
 ]
+_SIGNS = {sign: re.compile(sign) for _, sign, _ in PATTERNS}
 LONG_WORD = re.compile(r"(?<![A-Za-z0-9+])(?<!_)[A-Za-z0-9+]{16,}|(?<=_)(?!Z)[A-Za-z0-9+]{20,}")
 # A slash would split this into words that are each too short to tell.
 BASE64 = re.compile(r"(?<![^\s=:`'\"])[A-Za-z0-9+][A-Za-z0-9+/]{31,}={0,2}(?![\w./-])")
@@ -95,8 +103,15 @@ def looks_random(word: str) -> bool:
     return changes >= len(word) / LONGEST_RANDOM_RUN and (has_every_kind or len(word) >= LONG_KEY)
 
 
+def patterns_for(text: str) -> Iterator[tuple[str, re.Pattern[str]]]:
+    """Those that could match. Most are slow, to compile and to try, and are never needed."""
+    in_lower_case = text.lower()
+    signs = {sign for sign, pattern in _SIGNS.items() if pattern.search(in_lower_case)}
+    return ((kind, re.compile(pattern)) for kind, sign, pattern in PATTERNS if sign in signs)
+
+
 def secrets_in(text: str) -> Iterator[str]:
-    for kind, pattern in PATTERNS:
+    for kind, pattern in patterns_for(text):
         for match in pattern.finditer(text):
             secret = match["secret"].strip("'\"")
             if kind == URL_CREDENTIALS:

@@ -75,7 +75,7 @@ def test_no_planted_secret_is_in_any_file(stage):
     assert (report.error.type, report.error.module) == ("RuntimeError", "leaky")
     assert Result(report).seen("subprocess")
     assert report.environment.variables["PYTHONPATH"] == "~/lib:/srv/USER-env"
-    for said in (*MEMBERS, "home folders", "URL credentials", "secret values"):
+    for said in (*MEMBERS, "home folders", "arguments", "secret values"):
         assert said in " ".join(result.out.split())
 
 

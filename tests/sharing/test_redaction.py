@@ -17,11 +17,16 @@ from importdiag.model.report import (
     TargetError,
 )
 from importdiag.model.target import Target
-from importdiag.sharing.redaction import Identity, redact
+from importdiag.sharing.redaction import Identity, Redaction
 
 ME = Identity(
     ["/data/u17"], ["ada"], "lab-7.corp.example", {"DB_PASS": "open-sesame", "PWD": "/srv/app"}
 )
+
+
+def redact(report, identity):
+    """With the patterns alone."""
+    return report, Redaction(keeps_arguments=True).mask_report(report, identity)
 
 
 def masked(identity=ME, findings=(), **fields):

@@ -28,6 +28,7 @@ HELPERS = {
     "multiprocessing.forkserver": Role(RoleKind.FORK_SERVER, "fork server"),
 }
 HELPER_KINDS = tuple(role.kind for role in HELPERS.values())
+WIDTH_AS_ROLE = 40
 KERNEL_MODULES = ("ipykernel", "ipykernel_launcher")
 NAMED_AS_PARENTS = (RoleKind.RANK, RoleKind.WORKER, RoleKind.DATA_LOADER)
 
@@ -81,7 +82,7 @@ def role_of(process: ProcessRecording, rank: int | None = None) -> Role:
         return Role(RoleKind.WORKER, "worker")
     if module_in_command(process.command) in KERNEL_MODULES:
         return Role(RoleKind.OTHER, "Jupyter kernel")
-    return Role(RoleKind.OTHER, short_command(command, 40) or "child")
+    return Role(RoleKind.OTHER, short_command(command, WIDTH_AS_ROLE) or "child")
 
 
 def _role_of_worker(worker: Worker) -> Role:

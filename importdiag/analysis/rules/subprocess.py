@@ -24,6 +24,7 @@ from importdiag.model.units import counted, duration, shortened
 SAME_SPAWN = 100 * MILLISECOND
 # How many characters of a command are kept.
 WIDTH_IN_TITLE, WIDTH_IN_EVIDENCE, WIDTH_AS_SUBJECT = 48, 100, 500
+A_FORK, A_CHILD = "a fork of itself", "a child process"
 ADVICE = "Run it on first use rather than at start, or cache its answer."
 
 
@@ -73,7 +74,7 @@ def _spawns(case: Case) -> tuple[list[Call], dict[ProcessRecording, str]]:
             continue
         announced = None if is_from_libc else call
         child = next((each for each in children if 0 <= each.start - call.time < SAME_SPAWN), None)
-        command = (child and _label(case, child)) or call.subject or "a fork of itself"
+        command = (child and _label(case, child)) or call.subject or A_FORK
         if child:
             children.remove(child)
             # A script's command line starts with its interpreter, which the program did not name.
@@ -103,7 +104,7 @@ def _command_waited_for(
     if child and child.command:
         return asked_as.get(child) or _label(case, child)
     earlier = bisect_right(spawns, each.end, key=lambda call: call.time)
-    return spawns[earlier - 1].subject if earlier else each.subject or "a child process"
+    return spawns[earlier - 1].subject if earlier else each.subject or A_CHILD
 
 
 def _describe(

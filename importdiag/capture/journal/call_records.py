@@ -28,12 +28,13 @@ class CallRecords:
         self.process.calls.append(call)
         return call
 
-    def on_spawn(self, time: int, thread: int, command: str, python: str, native: str) -> None:
+    def on_spawn(self, time: int, thread: int, words: list[str], python: str, native: str) -> None:
         """libuv tries each folder of PATH in turn, and those tries are one child."""
         failed, calls = self._failed_spawns.pop(thread, None), self.process.calls
-        if failed and failed.subject == command and failed in calls[-RECENT_CALLS:]:
+        if failed and failed.words == words and failed in calls[-RECENT_CALLS:]:
             del calls[calls.index(failed, -RECENT_CALLS)]
-        self._spawns[thread] = self._add("spawn", time, thread, command, python, native)
+        self._spawns[thread] = self._add("spawn", time, thread, " ".join(words), python, native)
+        self._spawns[thread].words = words
 
     def on_not_spawned(self, time: int, thread: int) -> None:
         if call := self._spawns.pop(thread, None):

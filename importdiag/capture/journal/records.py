@@ -15,10 +15,16 @@ from typing import NamedTuple
 
 END_OF_RECORD, NEXT_FIELD, NEXT_ITEM, NEXT_PART = "\x1e", "\x1f", "\x1d", "\x1c"
 HEAD_FIELDS = 4
+# In a `spawn`, spaces part the words, and this stands for a space inside one.
+INNER_SPACE = "\x1a"
 
 
 def items(field: str) -> list[str]:
     return field.split(NEXT_ITEM) if field else []
+
+
+def _words(field: str) -> list[str]:
+    return [word.replace(INNER_SPACE, " ") for word in field.split(" ")] if field else []
 
 
 def _numbers(field: str) -> list[int]:
@@ -83,7 +89,7 @@ RECORDS: dict[str, Fields] = {
     "message": {},
     "green-sleep": {"length": int, "python": str},
     # Calls that are about to be made, from libc's hooks or from audit events.
-    "spawn": {"command": str, **_STACKS},
+    "spawn": {"words": _words, **_STACKS},
     "not-spawned": {},
     "shell": {"line": str, **_STACKS},
     "connect": {"peer": str, "inode": int, **_STACKS},

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from importdiag.model.imports import chain_to, children_by_parent
+from importdiag.model.imports import chain_to
 from importdiag.model.report import Import, Line, Process, Report
 from importdiag.model.units import counted, duration
+from importdiag.output.import_tree import tree_rows
 from importdiag.output.terminal.screen import fitted, line, wrapped
 from importdiag.output.text import place
 from importdiag.output.verdict import what_it_does
@@ -20,16 +21,11 @@ NOTABLY_MORE = 1.05
 
 def tree_lines(process: Process, width: int, from_ms: float | None) -> Iterator[Text]:
     """Imports quicker than `from_ms` are left out; by default, those under 1% of the time."""
-    imports, children = process.imports, children_by_parent(process.imports)
+    imports = process.imports
     limit = process.wall_ms / 100 if from_ms is None else from_ms
     yield line((f"{'total':>8}{'self':>9}  {'mostly':<12}import", "bold"))
     shown = 0
-    stack = [(index, 0) for index in reversed(children[None])]
-    while stack:
-        index, depth = stack.pop()
-        row = imports[index]
-        if row.total_ms < limit and row.error != "unfinished":
-            continue
+    for row, depth in tree_rows(imports, limit):
         shown += 1
         cause = row.ledger[0].cause if row.ledger else ""
         figures = f"{duration(row.total_ms):>8}{duration(row.self_ms):>9}  {cause:<12}"
@@ -37,7 +33,6 @@ def tree_lines(process: Process, width: int, from_ms: float | None) -> Iterator[
         levels = min(depth, DEEPEST_INDENT, max(0, width - len(figures + row.name)) // 2)
         named = line(figures, ("│ " * levels, "dim"), row.name)
         yield fitted(line(named, (_remark(row), "dim")), max(width, named.cell_len))
-        stack += [(child, depth + 1) for child in reversed(children[index])]
     if hidden := len(imports) - shown:
         more = (
             f"{counted(hidden, 'import')} under {duration(limit)} left out; --min-ms 0 shows all."

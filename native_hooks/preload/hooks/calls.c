@@ -126,10 +126,12 @@ HOOK_RESOLVER(gethostbyaddr, address_asked_for(a, c, buffer))
 HOOK_RESOLVER(gethostbyaddr_r, address_asked_for(a, c, buffer))
 HOOK_RESOLVER(getnameinfo, describe_address((const void *)a, (socklen_t)b, TEXT_IN(buffer)))
 
+/* A space inside a word is marked, so that the words can be told apart again. */
 static const char *join_words(char *const *words, struct text text) {
+    enum { INNER_SPACE = 0x1a };
     for (; words && *words; words++) {
         if (text.length) text_char(&text, ' ');
-        text_string(&text, *words);
+        for (const char *next = *words; *next; next++) text_char(&text, *next == ' ' ? INNER_SPACE : *next);
     }
     return text_terminate(&text);
 }

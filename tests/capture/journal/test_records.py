@@ -21,7 +21,7 @@ WRITERS = {
     ],
     "native_hooks/**/*.c": [
         r'\b(?:record|batch)_(?:begin|library)\([^,]+, "([\w-]+)"',
-        r'\b(?:record_call|begin_call|record_outcome)\("([\w-]+)"',
+        r'\b(?:record_call|record_with_stacks|record_outcome)\("([\w-]+)"',
         r'record_begin\([^,]+, \w+ \? "([\w-]+)" : "([\w-]+)"',
     ],
 }
