@@ -13,7 +13,7 @@ from importdiag.sharing.secret_patterns import MASK
 SUBCOMMANDS = frozenset(
     """add api apply bdist_wheel branch build build_ext cache cat-file check checkout clean clone
     collectstatic commit compile config configure create debug deploy describe dev develop diff
-    doctor download env eval exec export fetch format freeze generate get help importtime info init
+    doctor download env eval exec export fetch format freeze generate get help info init
     inspect install lab launch lint list log login logout ls ls-files makemigrations migrate
     notebook prefix pull push query remote restart rev-list rev-parse run runserver sdist search
     serve server shell show show-ref start status stop submodule symbolic-ref sync tag test train
@@ -68,9 +68,10 @@ class ArgumentMasker:
         words = line.split(" ")
         if PROGRAM.fullmatch(words[0]):
             return " ".join(self.command(words, is_joined=True))
-        return self.shell_line(line)
+        return self.shell_line(line, is_joined=True)
 
-    def shell_line(self, line: str) -> str:
+    def shell_line(self, line: str, is_joined: bool = False) -> str:
+        """With `is_joined`, other words may follow the line, so only its first command is sure."""
         self.secrets.update(secret_patterns.secrets_in(line))
         parts: list[str] = []
         # The words of the command so far, by their places in `parts`.
@@ -84,9 +85,10 @@ class ArgumentMasker:
         is_a_file = False
         for token in SHELL_TOKEN.finditer(line):
             kind, text = token.lastgroup, token[0]
-            if kind is None or (kind == "word" and HARD_TO_READ.search(text)):
+            is_unsure = kind is None or (kind == "separator" and is_joined)
+            if is_unsure or (kind == "word" and HARD_TO_READ.search(text)):
                 self.hidden.update(map(_unquoted, line[token.start() :].split()))
-                parts.append(MASK)
+                parts.append(f"{text} {MASK}" if kind == "separator" else MASK)
                 break
             if kind == "separator":
                 end_command()
@@ -132,8 +134,9 @@ class ArgumentMasker:
             else:
                 lead = ""
             if awaited == "c":
-                mask = self._code if interpreter == "python" else self.shell_line
-                yield lead + mask(" ".join([word, *words[position + 1 :]]) if is_joined else word)
+                code = " ".join([word, *words[position + 1 :]]) if is_joined else word
+                is_python = interpreter == "python"
+                yield lead + (self._code(code) if is_python else self.shell_line(code, is_joined))
                 if is_joined:
                     return
             elif awaited == "m":

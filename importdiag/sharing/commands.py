@@ -26,20 +26,26 @@ def mask_recording(recording: Recording) -> ArgumentMasker:
     firsts = (words[0] for it in processes for words in (it.command, it.first_command) if words)
     imports = {span.name for it in processes for span in it.spans if isinstance(span, ImportSpan)}
     masker = ArgumentMasker(_plain([*firsts, *(it.script for it in processes)]), imports)
-    joined = cache(masker.joined)
-    recording.target = replace(recording.target, command=masker.command(recording.target.command))
+    # The watcher saw a child's words only as one line.
+    lines: dict[str, str] = {}
+
+    def masked(words: list[str]) -> list[str]:
+        kept = masker.command(words)
+        lines[" ".join(words)] = " ".join(kept)
+        return kept
+
+    recording.target = replace(recording.target, command=masked(recording.target.command))
     for process in processes:
-        process.command = masker.command(process.command)
-        process.first_command = masker.command(process.first_command)
-        for call in process.calls:
-            if call.words:
-                call.words = masker.command(call.words)
-                call.subject = " ".join(call.words)
-            elif call.kind == "spawn":
-                call.subject = (masker.shell_line if call.is_shell_line else joined)(call.subject)
-        for blocked in set(_blocked_calls(process)):
-            if blocked.kind == "child" and blocked.subject:
-                blocked.subject = joined(blocked.subject)
+        process.command, process.first_command = map(
+            masked, (process.command, process.first_command)
+        )
+        for call in (call for call in process.calls if call.kind == "spawn"):
+            mask = masker.shell_line if call.is_shell_line else masker.joined
+            call.words = masked(call.words)
+            call.subject = " ".join(call.words) or mask(call.subject)
+    for blocked in {each for process in processes for each in _blocked_calls(process)}:
+        if blocked.kind == "child" and blocked.subject:
+            blocked.subject = lines.get(blocked.subject) or masker.joined(blocked.subject)
     return masker
 
 

@@ -221,3 +221,22 @@ def test_bisect_skips_a_commit_from_before_the_budget_or_the_command(stage):
     assert check(stage, "--bisect", "--only", "cli").code == 125
     assert check(stage, "--bisect", "--forbid", "json", "--", "./tool").code == 125
     assert check(stage, "--bisect", "json", "--forbid-findings", "netwrok").code == 2
+
+
+@pytest.mark.parametrize("baseline", ["lock", "ref"])
+def test_a_failure_opens_with_what_changed_and_gives_its_chain_once(stage, baseline):
+    stage.write("app/__init__.py", "import unittest\nfrom . import plots")
+    stage.write("app/plots.py")
+    stage.write("other.py")
+    modules = check(stage, "app", "--max-modules", "900").rules["max_modules"]["measured"]
+    app = f'module = "app"\nmax_modules = {modules}\nforbid = ["colorsys"]'
+    configure(stage, app, 'module = "other"\nmax_regression = "900%"')
+    commit(stage) if baseline == "ref" else check(stage, "--update")
+    stage.write("app/plots.py", "import colorsys")
+    result = check(stage, "--markdown", "c.md", *(AGAINST if baseline == "ref" else ()))
+    first = (
+        "new package: colorsys" if baseline == "lock" else "colorsys is newly imported (1 module"
+    )
+    assert result.code == 1 and result.out.splitlines()[2].strip().startswith(first)
+    for text in (result.out, (stage.folder / "c.md").read_text()):
+        assert text.count("imports app.plots") == 1 and "unittest" not in text

@@ -1,11 +1,22 @@
 import json
 import re
 
+import pytest
 from made_up_runs import MadeUpRun
 
 from importdiag.diff.comparing import compare, library_name
 from importdiag.diff.sections import headline
-from importdiag.model.report import Import, Interpreter, LedgerRow, Library, Process, Report, Run
+from importdiag.model.recording import CompileSpan
+from importdiag.model.report import (
+    Finding,
+    Import,
+    Interpreter,
+    LedgerRow,
+    Library,
+    Process,
+    Report,
+    Run,
+)
 from importdiag.model.report_json import to_json
 
 MODULES = {f"pkg.m{number}": 20.0 for number in range(10)}
@@ -103,3 +114,47 @@ def test_a_slower_machine_does_not_excuse_a_longer_sleep():
     comparison = compare(sleeping(400, 1), sleeping(700, 1.7))
     assert comparison.verdict == "slower"
     assert real(comparison.modules + comparison.causes) == {"nap": 300, "wait": 300}
+
+
+def many_modules(code_ms, compile_ms=0):
+    run = MadeUpRun()
+    for number in range(40):
+        name = f"package{number}"
+        with run.importing(name):
+            if compile_ms:
+                with run.phase("compile", f"/src/{name}.py", CompileSpan):
+                    run.computes(compile_ms)
+            run.computes(code_ms)
+    return run.analysed().report
+
+
+@pytest.mark.parametrize("compile_ms", [33, 8])
+def test_a_cause_that_goes_from_every_module_is_not_the_machine(compile_ms):
+    compiling, cached = many_modules(32, compile_ms), many_modules(32)
+    comparison = compare(compiling, cached)
+    assert (comparison.verdict, comparison.drift) == ("faster", 1)
+    assert real(comparison.causes).keys() == {"compile"}
+    assert compare(cached, compiling).verdict == "slower"
+
+
+def test_a_machine_that_slows_every_cause_is_still_noise():
+    assert compare(many_modules(20, 20), many_modules(36, 36)).verdict == "noise"
+
+
+def test_a_new_trace_hook_is_not_the_machine():
+    old, new = many_modules(20), many_modules(36)
+    new.findings.append(Finding("trace-hook", "python", 640, "a hook"))
+    assert compare(old, new).verdict == "slower"
+
+
+@pytest.mark.parametrize(
+    ("kind", "subjects"), [("no-bytecode", ("a", "b")), ("network", ("db:5432", "db:5432"))]
+)
+def test_a_finding_that_moved_is_neither_new_nor_gone(kind, subjects):
+    old, new = made_up(MODULES), made_up(MODULES)
+    for report, module, subject in zip((old, new), ("pkg.m1", "pkg.m2"), subjects, strict=True):
+        report.findings.append(Finding(kind, "python", 100, subject, module, subject=subject))
+    comparison = compare(old, new)
+    assert comparison.new_findings == comparison.removed_findings == []
+    new.findings += old.findings
+    assert compare(old, new).new_findings == new.findings[:1]

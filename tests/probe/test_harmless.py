@@ -288,3 +288,26 @@ def test_a_journal_that_a_limit_on_file_size_cuts_off_is_noted(stage):
         json.loads(result.out)["notes"]
     )
     assert "the journal ends in the middle of it" in result.err
+
+
+def test_a_debugging_allocator_finds_nothing_amiss(any_stage):
+    result = any_stage.run("--", any_stage.python, "-X", "dev", "-c", "import json")
+    assert (result.code, result.err) == (0, "")
+
+
+@pytest.mark.parametrize("options", [[], ["--no-native"]])
+def test_a_sub_interpreter_is_quiet_and_its_imports_stay_in_the_tree(edge_stage, options):
+    if edge_stage.plain("-c", "import _testcapi").returncode:
+        pytest.skip("this build has no _testcapi")
+    edge_stage.write(
+        "app.py", "import _testcapi\n_testcapi.run_in_subinterp('import colorsys')\nimport csv"
+    )
+    result = edge_stage.run(*options, "app")
+    assert (result.code, result.err) == (0, "")
+    assert [result.imported(name).parent for name in ("colorsys", "csv")] == ["app", "app"]
+    assert not result.imported("colorsys").at_start_up
+
+
+def test_a_child_with_no_room_for_any_file_still_runs(stage):
+    result = stage.run("-c", "import os; print(os.system('ulimit -f 0; /bin/true'))")
+    assert result.out.startswith("0\n") and result.report.gaps == ["lost"]

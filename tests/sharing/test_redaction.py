@@ -1,6 +1,7 @@
 """What is masked, and what must survive for a report to be of use."""
 
 import pytest
+from made_up_reports import large_report
 
 import importdiag
 from importdiag.model.report import (
@@ -17,6 +18,7 @@ from importdiag.model.report import (
     TargetError,
 )
 from importdiag.model.target import Target
+from importdiag.sharing import secret_patterns
 from importdiag.sharing.redaction import Identity, Redaction
 
 ME = Identity(
@@ -191,3 +193,16 @@ def test_the_names_of_threads_are_masked_and_their_ids_kept():
     process = Process(1, "main", 1, thread_names={7: "sync /data/u17/inbox"})
     report = redact(Report("ok", 1, [], [], [process]), ME)[0]
     assert report.main.thread_names == {7: "sync ~/inbox"}
+
+
+def test_the_patterns_are_tried_on_few_of_a_large_reports_names(monkeypatch):
+    tried, patterns_for = [], secret_patterns.patterns_for
+    monkeypatch.setattr(
+        secret_patterns, "patterns_for", lambda text: tried.append(text) or patterns_for(text)
+    )
+    report = large_report(2000)
+    report.main.imports[7].name = "package0.x9Kq2LmP0aZ7vB4nR8tY"
+    report.importtime_log = [f"import time: 1 | 1 |   {row.name}" for row in report.main.imports]
+    Redaction().mask_report(report, ME)
+    assert report.importtime_log[7] == "import time: 1 | 1 |   package0.REDACTED"
+    assert 0 < len(tried) < 10

@@ -8,15 +8,15 @@
 /* A streak is a run of listings under the folder that began it. Its first folders get a record
  * each, so that the analysis can tell unrelated neighbours from one walk. */
 enum { RECORDED_SINGLY = 6, MAX_RECORDS = 20000 };
-/* What makes a walk in the analysis. A streak is written as soon as it is one, as its thread may
- * never list again, nor the process run its destructors. */
+/* What makes a walk in the analysis. From there a streak is written whenever it has grown by an
+ * eighth, as its thread may never list again, nor the process run its destructors. */
 enum { WALK_FOLDERS = 20, WALK_ENTRIES = 500 };
 #define STREAK_GAP (50 * MILLISECOND)
 #define SHORTEST_BATCH (2 * MILLISECOND)
 
 static THREAD_LOCAL struct {
-    bool skip_next, skipping, is_known_walk;
-    int64_t streak_start, streak_folders, streak_entries, last_activity;
+    bool skip_next, skipping;
+    int64_t streak_start, streak_folders, streak_entries, written_entries, last_activity;
     int64_t batch_start, folders, entries;
     char streak_root[PATH_SIZE / 2], batch_root[PATH_SIZE / 2];
 } state;
@@ -85,8 +85,7 @@ void listings_note_folder(int descriptor, const char *relative_path) {
     if (time - state.last_activity > STREAK_GAP || !is_under(path, state.streak_root)) {
         memcpy(state.streak_root, path, text.length + 1);
         state.streak_start = time;
-        state.streak_folders = state.streak_entries = 0;
-        state.is_known_walk = false;
+        state.streak_folders = state.streak_entries = state.written_entries = 0;
     }
     if (batch_is_due(time)) listings_flush();
     if (!state.batch_start) begin_batch(path, time);
@@ -112,8 +111,9 @@ void listings_note_progress(void) {
     /* Entries of a parent folder, read after its batch was written, are added to that batch. */
     if (!state.batch_start) state.batch_start = state.last_activity;
     bool is_walk = state.streak_folders >= WALK_FOLDERS && state.streak_entries >= WALK_ENTRIES;
-    if (batch_is_due(state.last_activity) || (is_walk && !state.is_known_walk)) listings_flush();
-    state.is_known_walk = is_walk;
+    bool has_grown = is_walk && 8 * state.streak_entries > 9 * state.written_entries;
+    if (has_grown) state.written_entries = state.streak_entries;
+    if (has_grown || batch_is_due(state.last_activity)) listings_flush();
 }
 
 void listings_note_end_of_call(int64_t call_start) {

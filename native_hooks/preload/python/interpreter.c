@@ -11,6 +11,7 @@
 #include "../hooks/listings.h"
 #include "../thread_table.h"
 #include "../threads.h"
+#include "hook_entry.h"
 #include "probe_functions.h"
 
 bool diverting_importtime;
@@ -77,6 +78,7 @@ static int on_audit_event(const char *event, object *arguments, void *data) {
     }
     /* The probe's objects die with the interpreter, and must not be touched from another one. */
     if (!strcmp(event, "cpython.PyInterpreterState_Clear") && is_main_thread) handlers = NULL;
+    if (!strcmp(event, "cpython._PySys_ClearAuditHooks")) hook_entry_spare();
     if (!handlers || !may_interest_probe(event)) return 0;
     if (python.PyThreadState_Get()[2] != python.PyInterpreterState_Main()) return 0;
 
@@ -107,7 +109,7 @@ bool interpreter_attach(void *library, void (*on_fork)(void)) {
     python.minor_version = minor ? leading_number(minor) : 0;
     diverting_importtime = getenv("IMPORTDIAG_IMPORTTIME");
     unsetenv("IMPORTDIAG_IMPORTTIME"); /* A child that asks for the rows itself must get them. */
-    return python.PySys_AddAuditHook(on_audit_event, NULL) == 0;
+    return hook_entry_add(on_audit_event);
 }
 
 void interpreter_after_fork(void) {

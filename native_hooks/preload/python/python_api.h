@@ -15,10 +15,20 @@ struct method {
     const char *documentation;
 };
 
+enum { RAW_DOMAIN = 0 };
+struct allocator {
+    void *context;
+    void *(*allocate)(void *context, size_t size);
+    void *allocate_zeroed, *reallocate;
+    void (*release)(void *context, void *block);
+};
+
 #define PYTHON_FUNCTIONS(X)                                                                        \
     X(const char *, Py_GetVersion, void)                                                           \
     X(int, Py_IsInitialized, void)                                                                 \
     X(int, PySys_AddAuditHook, audit_hook *, void *)                                               \
+    X(void, PyMem_GetAllocator, int, struct allocator *)                                           \
+    X(void, PyMem_SetAllocator, int, struct allocator *)                                           \
     X(void *, PyGILState_GetThisThreadState, void)                                                 \
     X(object *, PyRun_StringFlags, const char *, int, object *, object *, void *)                  \
     X(object *, PyEval_GetGlobals, void)                                                           \

@@ -2,8 +2,10 @@ import json
 import re
 
 import junitparser
+import yaml
 from budget_project import configure
 from markdown_it import MarkdownIt
+from stage import ROOT
 
 from importdiag.check.formats import junit
 from importdiag.check.formats import markdown as check_markdown
@@ -65,3 +67,11 @@ def test_text_stays_text_in_an_annotation():
     (command,) = workflow_commands(awkward_result(), "/w")
     assert command.startswith("::error file=a%2Cb%3Ac.py,line=3,title=")
     assert "5%25" in command and "\n" not in command and "\x1b" not in command
+
+
+def test_the_manuals_workflow_needs_nothing_that_a_fork_lacks():
+    manual = (ROOT / "docs" / "budgets.md").read_text()
+    workflow = re.search(r"## GitHub Actions.*?```yaml\n(.*?)```", manual, re.DOTALL)[1]
+    steps = yaml.safe_load(workflow)["jobs"]["budgets"]["steps"]
+    assert steps[-1]["run"].startswith("importdiag check")
+    assert not re.search(r"vars\.|secrets\.", workflow)
