@@ -34,9 +34,12 @@ SCRIPT = re.compile(r"[\w./\\~-]+\.(?:py|pyw|pyz|sh)")
 MODULE = r"[^\W\d]\w*(?:\.\w+)*"
 # The statements with which a piece of code begins, as long as they only import.
 IMPORTS = re.compile(rf"(?:(?:from {MODULE} )?import {MODULE}(?:, ?{MODULE})*(?:[;\n] *|$))*")
-PYTHON_FLAGS = re.compile(r"(?s)(-(?=.)[bBdEhiIOPqsSuvVx]*)(?:([cm])(.*))?")
+FLAGS = {
+    "python": re.compile(r"(?s)-(?=.)[bBdEhiIOPqsSuvVx]*(?:(?P<awaited>[cm])(?P<value>.*))?"),
+    "shell": re.compile(r"-(?=.)[eilux]{0,3}(?:(?P<awaited>c)[eilux]{0,3})?(?P<value>)"),
+}
+TAKE_A_VALUE = ("-X", "-W", "-o")
 SHELL = re.compile(r"(?:ba|da|k|z)?sh")
-SHELL_FLAGS = re.compile(r"-[ceilux]{1,4}")
 SHELL_TOKEN = re.compile(
     r"""(?sx) (?P<gap>[ \t]+) | (?P<separator>&&|\|\||[;|\n(]|&(?!\S))
     | (?P<sign>\d?>&\d|[\d&]?>>?|<(?![<(])|\))
@@ -116,23 +119,20 @@ class ArgumentMasker:
         return f"{name} {self._hide(rest)}" if PROGRAM.fullmatch(name) else self._hide(word)
 
     def _arguments(self, words: Sequence[str], is_joined: bool) -> Iterator[str]:
-        interpreter, is_launched = _interpreter(words[0]), False
-        # The letter of the interpreter's option whose value comes next.
+        interpreter = _interpreter(words[0])
+        # Behind a launcher, `python` may be a mere word, so what follows need not be a script.
+        may_name_a_script = True
+        # "c" or "m", if the value of that option of the interpreter's comes next.
         awaited = ""
         for position, word in enumerate(words[1:], 1):
-            flags = PYTHON_FLAGS.fullmatch(word) if interpreter == "python" else None
-            if flags and not awaited:
-                awaited = flags[2] or ""
-                if not flags[3]:
+            before, lead = words[position - 1], ""
+            if interpreter and not awaited and (flags := FLAGS[interpreter].fullmatch(word)):
+                awaited = flags["awaited"] or ""
+                if not flags["value"]:
                     yield word
                     continue
-                lead, word = flags[1] + awaited, flags[3]
-            elif interpreter == "shell" and SHELL_FLAGS.fullmatch(word):
-                awaited = "c" if "c" in word else awaited
-                yield word
-                continue
-            else:
-                lead = ""
+                lead, word = word[: flags.start("value")], flags["value"]
+
             if awaited == "c":
                 code = " ".join([word, *words[position + 1 :]]) if is_joined else word
                 is_python = interpreter == "python"
@@ -141,19 +141,16 @@ class ArgumentMasker:
                     return
             elif awaited == "m":
                 yield lead + (word if re.fullmatch(MODULE, word) else self._hide(word))
-            elif interpreter and not is_launched and word[:1] != "-":
+            elif interpreter and (word.startswith("-") or before in TAKE_A_VALUE):
+                yield self._argument(word, before)
+                may_name_a_script &= word in TAKE_A_VALUE or before in TAKE_A_VALUE
+                continue
+            elif interpreter and may_name_a_script:
                 yield self._program(word)
             else:
-                yield (kept := self._argument(word, words[position - 1]))
-                if word.startswith("-"):
-                    # The interpreter's options go on, but this one may have a value.
-                    is_launched = True
-                    continue
-                if kept == word and _interpreter(word):
-                    interpreter, is_launched = _interpreter(word), True
-                    continue
-                if words[position - 1] in ("-X", "-W", "-o"):
-                    continue
+                yield (kept := self._argument(word, before))
+                interpreter, may_name_a_script = _interpreter(kept), False
+                continue
             interpreter = awaited = ""
 
     def _code(self, code: str) -> str:

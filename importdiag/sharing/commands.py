@@ -36,9 +36,8 @@ def mask_recording(recording: Recording) -> ArgumentMasker:
 
     recording.target = replace(recording.target, command=masked(recording.target.command))
     for process in processes:
-        process.command, process.first_command = map(
-            masked, (process.command, process.first_command)
-        )
+        process.command = masked(process.command)
+        process.first_command = masked(process.first_command)
         for call in (call for call in process.calls if call.kind == "spawn"):
             mask = masker.shell_line if call.is_shell_line else masker.joined
             call.words = masked(call.words)

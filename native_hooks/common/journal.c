@@ -98,7 +98,8 @@ void record_write(struct text *record) {
 }
 
 void record_gap(const char *name, bool *is_recorded) {
-    if (__atomic_exchange_n(is_recorded, true, __ATOMIC_RELAXED)) return;
+    if (*is_recorded) return;
+    *is_recorded = true;
     char buffer[128];
     struct text record = TEXT_IN(buffer);
     record_begin(&record, "gap", now());
