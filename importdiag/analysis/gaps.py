@@ -46,7 +46,13 @@ GAPS = {
     "unseen-python": Gap(
         "the target ran a Python that could not be observed",
         (ALL_IMPORTS, *FINDINGS),
-        "Let it inherit the environment.",
+        "Look for a child with an environment of its own, one older than 3.8, or, without the "
+        "native hooks, one under -I, -E or -S.",
+    ),
+    "no-end": Gap(
+        "the records stop before the program's end, as after os._exit",
+        (*IMPORTS, *FINDINGS),
+        "Only the native hooks can tell that none was lost.",
     ),
     "child-without-hooks": Gap(
         "a child Python ran without the native hooks",

@@ -48,8 +48,6 @@ def assemble(
         _set_lifetime(each, outcome, is_root=each is root)
         each.records.threads.merge_own_polls()
         child = each.records.process
-        if each.records.is_becoming_python and not outcome.stopped_as:
-            child.gaps.append("unseen-python")
         was_cut_short = outcome.stopped_as == "interrupted" and child.end == outcome.end
         if was_cut_short and child.has_probe and not child.threads_at_stop:
             child.threads_at_stop = threads_last_seen(child)

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import os
-import shutil
-from collections import Counter
+from collections.abc import Iterator
 
-from importdiag.analysis.gaps import MAIN_IMPORTS, TIME, gap_named
-from importdiag.check.shell_lines import commands_in
+from importdiag.analysis.gaps import gap_named
+from importdiag.capture.host.programs import runs_python
 from importdiag.model.kinds import kind_named
-from importdiag.model.paths import is_python_program
 from importdiag.model.recording import ProcessRecording, Recording
 from importdiag.model.report import Report
 
@@ -26,9 +24,6 @@ def gap_that_hides(report: Report, *questions: str) -> str | None:
     for gap in map(gap_named, report.gaps):
         if set(questions).intersection(gap.hides):
             return gap.what
-    is_about_children = set(questions) - {MAIN_IMPORTS, TIME}
-    if is_about_children and not all(process.instrumented for process in report.processes):
-        return gap_named("unseen-python").what
     return None
 
 
@@ -40,33 +35,19 @@ def why_unseen(report: Report, kind: str) -> str | None:
     return gap_that_hides(report, kind)
 
 
-def started_an_unseen_python(recording: Recording) -> bool:
-    """With a cleared environment a Python leaves no record, and a brief one escapes the watcher."""
-    others = recording.processes[1:]
-    seen = sum(process.is_python and not process.was_forked for process in others)
-    # As after `env -i python`.
-    vanished = any(
-        _starts_python(" ".join(process.command), False, process)
-        for process in others
-        if not process.is_python and os.path.basename("".join(process.command[:1])) == "env"
-    )
-    return vanished or sum(map(_pythons_started_by, recording.processes)) > seen
+def suspected_gaps(recording: Recording) -> Iterator[str]:
+    """Those that are too unsure for a report's notes, but on which a gate must not pass."""
+    main, *others = recording.processes
+    # A child that has only just started has had no time to speak, nor to import.
+    if any(_is_unseen_python(child) for child in others if child.end < main.end):
+        yield "unseen-python"
+    # Only the hooks can break the seal once a process has given up its rights and its files.
+    if main.has_probe and not (main.has_hooks or main.finished) and recording.status == "ok":
+        yield "no-end"
 
 
-def _pythons_started_by(process: ProcessRecording) -> int:
-    # subprocess announces a child, and libc may then see the same one.
-    announced: Counter[str] = Counter()
-    in_libc: Counter[str] = Counter()
-    for call in process.calls:
-        if call.kind == "spawn" and _starts_python(call.subject, call.is_shell_line, process):
-            (in_libc if call.stack.native else announced)[call.subject[:1000]] += 1
-    return (announced | in_libc).total()
-
-
-def _starts_python(command: str, is_shell_line: bool, process: ProcessRecording) -> bool:
-    programs = (each.partition(" ")[0] for each in commands_in(command, is_shell_line))
-    # A try of one that is not installed starts nothing.
-    return any(
-        shutil.which(os.path.join(process.folder or "", program) if "/" in program else program)
-        for program in filter(is_python_program, programs)
-    )
+def _is_unseen_python(process: ProcessRecording) -> bool:
+    """As one that is too old for the collectors, or that `env -i` started."""
+    is_env = os.path.basename("".join(process.command[:1])) == "env"
+    is_silent = not (process.has_probe or process.has_hooks)
+    return is_silent and (process.is_python or is_env) and runs_python(process.command, None)

@@ -29,6 +29,8 @@ from importdiag.model.units import counted
 from importdiag.output.text import STATUS_WORDS, error_line
 from importdiag.timing.stopwatch import RunFailed
 
+LAZY = "PYTHON_LAZY_IMPORTS"
+
 
 class BudgetCheck:
     def __init__(self, budget: Budget, settings: CheckSettings) -> None:
@@ -39,8 +41,8 @@ class BudgetCheck:
             )
         self.budget, self.settings = budget, settings
         self.explainer = Explainer(os.path.realpath(settings.project))
-        self.in_place = TargetInTree(budget.target, self._run_settings(), self.explainer.project)
         self.notes: list[str] = []
+        self.in_place = TargetInTree(budget.target, self._run_settings(), self.explainer.project)
         self.timing = TimedCheck(budget, settings, self.in_place, self.notes)
         # What `--update` would record. It is set once the target has run, and been seen whole.
         self.lock_entry: LockEntry | None = None
@@ -85,7 +87,10 @@ class BudgetCheck:
 
     def _run_settings(self) -> Settings:
         target, given = self.budget.target, self.settings.python
-        variables = {}
+        variables: dict[str, str | None] = {}
+        if os.environ.get(LAZY) and not target.command:
+            variables[LAZY] = None
+            self.notes.append(f"{LAZY} was left out, so that every import counts.")
         if self.settings.search_path:
             folders = [*self.settings.search_path, os.environ.get("PYTHONPATH", "")]
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))

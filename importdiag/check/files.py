@@ -86,6 +86,8 @@ def read_lock(path: Path) -> list[lock.LockEntry] | None:
 
 
 def _read_toml(path: Path, data: bytes | None = None) -> dict[str, Any]:
+    if path.is_char_device() and not str(path).startswith("/dev/std"):
+        raise InputError("a device, not a file")
     try:
         data = path.read_bytes() if data is None else data
         return tomllib.loads(data.decode(encoding_of(data)))

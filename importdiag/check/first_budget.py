@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +15,7 @@ from importdiag.check.blind_spots import why_unseen
 from importdiag.check.budget import KEYS, Budget, budget_from
 from importdiag.check.checking import BudgetCheck
 from importdiag.check.exact_rules import findings_of_any_length
-from importdiag.check.files import TABLE, budgets_in
+from importdiag.check.files import LOCK_NAME, TABLE, budgets_in
 from importdiag.check.formats.terminal import budget_lines
 from importdiag.check.job import Job, screen_for, write_formats
 from importdiag.check.lock import LockEntry, to_toml, toml_value
@@ -47,7 +49,10 @@ def add_budget(
     write_formats(CheckResult(result.verdict, [result]), job.files)
     screen.show(budget_lines(result, screen.width))
     if result.verdict in ("error", "fail"):
-        screen.show([line("Nothing was written, since that does not hold today.")])
+        refusal = "Nothing was written, since that does not hold today."
+        if not os.path.samefile(settings.project, os.curdir):
+            refusal += f" It ran in {settings.project}, as a budget runs beside its file."
+        screen.show(wrapped(refusal, screen.width))
         return result.verdict
     if result.verdict == "unchecked" or not check.lock_entry:
         raise UsageError("nothing was written, since the budget could not be checked")
@@ -57,12 +62,19 @@ def add_budget(
     locked = [*(lock or ()), check.lock_entry, *filter(None, entries.values())]
     write_whole(str(path), _with_budget(path, table))
     write_whole(str(job.lock_path), to_toml(locked))
-    closing = f"Wrote {job.lock_path}. Commit both, and run `importdiag check` in CI."
+    closing = f"Wrote {job.lock_path}. Commit both, and run `{_command_for(path, job)}` in CI."
     if missing := [name for name, entry in entries.items() if not entry]:
         closing += f" It lacks {', '.join(missing)}: `importdiag check --update` says why."
     rows = (line("  ", row) for row in _table_rows(table))
     screen.show([line((f"Added to {path}:", "bold")), *rows, *wrapped(closing, screen.width)])
     return "pass"
+
+
+def _command_for(path: Path, job: Job) -> str:
+    options = ["--config", str(path)] * (path.name != "pyproject.toml")
+    is_usual = job.lock_path.absolute() == path.absolute().with_name(LOCK_NAME)
+    options += ["--lock", str(job.lock_path)] * (not is_usual)
+    return shlex.join(["importdiag", "check", *options])
 
 
 def _budgets_beside(given: Mapping[str, Any], path: Path) -> list[Budget]:

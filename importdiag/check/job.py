@@ -73,7 +73,7 @@ def run_job(job: Job, lock: Sequence[LockEntry]) -> Verdict:
     screen.show(closing)
     if was_interrupted:
         raise KeyboardInterrupt
-    if job.settings.updates_lock and unlocked and result.verdict == "unchecked":
+    if job.settings.updates_lock and unlocked and result.verdict != "error":
         names = ", ".join(map(repr, unlocked))
         raise UsageError(f"{job.lock_path} was not updated for {names}: its run was not seen whole")
     return result.verdict

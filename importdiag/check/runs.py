@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from importdiag.capture.launch.workspace import workspace
 from importdiag.capture.run import Audience, record
 from importdiag.check.against import Trees
-from importdiag.check.blind_spots import started_an_unseen_python
+from importdiag.check.blind_spots import suspected_gaps
 from importdiag.check.exact_subjects import keep_exact_subjects
 from importdiag.check.lock import LockEntry
 from importdiag.measuring import analyse
@@ -46,8 +46,7 @@ def observe_once(side: TargetInTree) -> Report:
         recording = record(side.target, side.settings, folder, Audience())
     if recording.status == "interrupted":
         raise KeyboardInterrupt
-    if started_an_unseen_python(recording):
-        recording.processes[0].gaps.append("unseen-python")
+    recording.processes[0].gaps += suspected_gaps(recording)
     report = analyse(recording).report
     keep_exact_subjects(report, recording)
     report.host = platform.node()

@@ -92,12 +92,42 @@ def record_own_phase(arguments: "tuple[Any, ...]") -> None:
 def watch_activity(has_native_hooks: bool) -> None:
     calls = Cap("calls", 20_000)
     handlers["importdiag.span"] = record_own_phase
-    handlers["os.exec"] = lambda arguments: write("replacing", decoded(arguments[0]))
     record_calls("subprocess.Popen", "spawn", describe_command, calls)
     for name in ("settrace", "setprofile", "monitoring.register_callback"):
         record_calls(f"sys.{name}", "hook", lambda *_, name=name: (f"sys.{name}",))
-    if has_native_hooks:
-        return  # They see the rest in libc, whoever calls it.
+    if not has_native_hooks:  # They see these in libc, whoever calls it.
+        record_calls_to_libc(calls)
+    for event in ("subprocess.Popen", "os.posix_spawn", "os.exec"):
+        handlers[event] = checking_environment(handlers.get(event))
+
+
+def checking_environment(then: "Handler | None") -> "Handler":
+    """A child that does not inherit our variables leaves no record, so its parent tells of it."""
+    cap = Cap("calls", 20_000)
+
+    def handler(arguments: "tuple[Any, ...]") -> None:
+        if then:
+            then(arguments)
+        program, words, *folder, given = arguments
+        variables = system.environ if given is None else given
+
+        def holds(name: str, text: str) -> bool:
+            values = (value for key, value in variables.items() if decoded(key) == name)
+            return text in decoded(next(values, ""))
+
+        has_hooks = holds("LD_PRELOAD", "importdiag") and holds(
+            "IMPORTDIAG_JOURNAL", journal.folder
+        )
+        if not has_hooks and cap.allows_another():
+            rest = words[1:] if isinstance(words, (list, tuple)) else []
+            (command,) = describe_command(None, [program or words, *rest])
+            start = describe_folder(folder[0] if folder else None)[0]
+            write("without-hooks", command, start, int(holds("PYTHONPATH", journal.folder)))
+
+    return handler
+
+
+def record_calls_to_libc(calls: "Cap") -> None:
     record_calls("os.system", "shell", lambda line: (decoded(line)[:LONGEST_COMMAND],), calls)
     record_calls("os.posix_spawn", "spawn", describe_command, calls)
     record_calls("socket.connect", "connect", describe_peer, calls)

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from importdiag.model.paths import is_python_program
+from importdiag.model.paths import PYTHON_PROGRAM, is_python_program
 from importdiag.sharing import secret_patterns
 from importdiag.sharing.secret_patterns import MASK
 
@@ -23,17 +23,19 @@ SUBCOMMANDS = frozenset(
 ONE_DASH_OPTIONS = frozenset(
     "-dumpmachine -dumpversion -fPIC -help -la -shared -version -VV -Wall".split()  # noqa: SIM905
 )
-SHORT_OPTION = re.compile(r"-[A-Za-z]?\d{0,2}|--")
+SHORT_OPTION = re.compile(r"-[A-Za-z]?\d{0,2}|--|-v+|-q+")
 # Words, each of which may end in a short number. A key that happens to start with dashes is not.
 LONG_OPTION = re.compile(
     r"--[A-Za-z][a-z]{0,19}\d{0,2}(?:(?:[-_.][a-z]|[A-Z][a-z])[a-z]{0,19}\d{0,2})*"
 )
-NUMBER, LARGEST_NUMBER = re.compile(r"\d{1,5}(?:\.\d{1,4})?(?:e-\d)?"), 65_535
+NUMBER, LARGEST_NUMBER = re.compile(r"(?:\d{1,5}|\d{0,5}\.\d{1,4})(?:e-\d)?"), 65_535
+NAMES_A_SECRET_NUMBER = re.compile(r"(?i).*(?:pin|otp|cv[cv]|code)")
 PROGRAM = re.compile(r"(?:[A-Za-z]:)?[\w./\\~+-]+…?|[:\[]")
-SCRIPT = re.compile(r"[\w./\\~-]+\.(?:py|pyw|pyz|sh)")
+SCRIPT = re.compile(r"(?:[\w.~-]*[/\\])*[\w-]+\.(?:py|pyw|pyz|sh)")
 MODULE = r"[^\W\d]\w*(?:\.\w+)*"
 # The statements with which a piece of code begins, as long as they only import.
-IMPORTS = re.compile(rf"(?:(?:from {MODULE} )?import {MODULE}(?:, ?{MODULE})*(?:[;\n] *|$))*")
+IMPORTED = rf"{MODULE}(?: as \w{{1,12}})?"
+IMPORTS = re.compile(rf"(?:(?:from {MODULE} )?import {IMPORTED}(?:, ?{IMPORTED})*(?:[;\n] *|$))*")
 FLAGS = {
     "python": re.compile(r"(?s)-(?=.)[bBdEhiIOPqsSuvVx]*(?:(?P<awaited>[cm])(?P<value>.*))?"),
     "shell": re.compile(r"-(?=.)[eilux]{0,3}(?:(?P<awaited>c)[eilux]{0,3})?(?P<value>)"),
@@ -162,7 +164,7 @@ class ArgumentMasker:
         return imports + MASK
 
     def _argument(self, word: str, before: str) -> str:
-        if secret_patterns.is_secret_option(before) and not word.startswith("--"):
+        if secret_patterns.is_secret_option(before) and not re.fullmatch("--[a-z-]+", word):
             return self._hide(word)
         if SHORT_OPTION.fullmatch(word) or word in ONE_DASH_OPTIONS:
             return word
@@ -179,12 +181,12 @@ class ArgumentMasker:
 
     def _is_safe(self, value: str, before: str) -> bool:
         if NUMBER.fullmatch(value):
-            return float(value) <= LARGEST_NUMBER
+            return float(value) <= LARGEST_NUMBER and not NAMES_A_SECRET_NUMBER.fullmatch(before)
         if SCRIPT.fullmatch(value) or (before == "-m" and value in self._modules):
             return True
         # A one-letter option does not say what its value is, and a password can be `test`.
         follows_a_letter = re.fullmatch("-[A-Za-z]", before)
-        is_python = is_python_program(value) and PROGRAM.fullmatch(value)
+        is_python = PYTHON_PROGRAM.fullmatch(value)
         is_known = value in SUBCOMMANDS or value in self._programs
         return bool(is_python) or (is_known and not follows_a_letter)
 

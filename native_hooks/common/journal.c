@@ -1,12 +1,11 @@
 #include "journal.h"
 
-#include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
-long (*journal_kept_open)(void);
-
 static char folder[PATH_SIZE], seal[PATH_SIZE + 8];
+static volatile char *mapped_seal;
 static struct rlimit file_size = {RLIM_INFINITY, RLIM_INFINITY};
 
 bool journal_locate(char **environment) {
@@ -56,21 +55,21 @@ long journal_open(void) {
                        O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
 }
 
-/* Removing a file needs no room on the disk and no descriptor, so it works when a write does not. */
+void journal_map_seal(void) {
+    long file = kernel_call(SYS_openat, AT_FDCWD, (long)seal, O_RDWR | O_CLOEXEC, 0);
+    if (file < 0) return;
+    long address = kernel_call6(SYS_mmap, 0, 1, PROT_WRITE, MAP_SHARED, file, 0);
+    kernel_call(SYS_close, file, 0, 0, 0);
+    if (address > 0) mapped_seal = (char *)address;
+}
+
+/* Removing a file needs no room on the disk and no descriptor, so it works when a write does not.
+ * After setuid or chroot the file is out of reach, but its mapping is not. */
 static void note_loss(void) {
     static bool is_noted;
     if (is_noted) return;
-    long result = kernel_call(SYS_unlinkat, AT_FDCWD, (long)seal, 0, 0);
-    is_noted = result == 0 || result == -ENOENT;
-    /* After setuid or chroot the folder is out of reach, but an open journal is not. */
-    long file = journal_kept_open && result ? journal_kept_open() : -1;
-    if (file < 0) return;
     is_noted = true;
-    char buffer[128];
-    struct text record = TEXT_IN(buffer);
-    record_begin(&record, "gap", now());
-    record_string(&record, "lost");
-    record_write_to(&record, file);
+    if (kernel_call(SYS_unlinkat, AT_FDCWD, (long)seal, 0, 0) && mapped_seal) *mapped_seal = '!';
 }
 
 /* A write past the limit on a file's size would end most programs, with SIGXFSZ. */

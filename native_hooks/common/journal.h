@@ -11,8 +11,8 @@ const char *journal_folder(void);
 long journal_open(void);
 /* Any failure, a negative `file` included, breaks the run's seal. */
 void journal_append(long file, const char *data, size_t size);
-/* If set, it gives a descriptor that stays open on the journal, or a negative number. */
-extern long (*journal_kept_open)(void);
+/* Lets this process and its forks break the seal whatever becomes of their rights. */
+void journal_map_seal(void);
 
 void record_begin(struct text *record, const char *kind, struct moment moment);
 void record_string(struct text *record, const char *string);

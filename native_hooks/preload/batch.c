@@ -29,15 +29,12 @@ static long open_labelled(void) {
     return high;
 }
 
-static long kept_open(void) { return is_ours(descriptor) ? descriptor : -1; }
-
 static void write_held(void) {
     bool is_new = !is_ours(descriptor);
     long file = is_new ? open_labelled() : descriptor;
     journal_append(file, buffer, used);
     used = 0;
     if (!is_new) return;
-    journal_kept_open = kept_open;
     /* A sandbox's kernel may not keep the label. */
     descriptor = is_ours(file) ? file : -1;
     if (descriptor < 0) kernel_call(SYS_close, file, 0, 0, 0);
@@ -74,8 +71,8 @@ void batch_flush(void) {
 }
 
 void batch_bypass(struct text *record) {
-    long file = kept_open();
-    if (file >= 0) record_write_to(record, file);
+    long file = descriptor;
+    if (is_ours(file)) record_write_to(record, file);
     else record_write(record);
 }
 

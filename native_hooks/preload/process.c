@@ -103,6 +103,7 @@ static void observe_forked_python(void) {
 }
 
 static void observe(void) {
+    journal_map_seal();
     list_objects();
     process_map.pthread_tid_offset = find_pthread_tid_offset();
     evidence_start();

@@ -59,7 +59,7 @@ def test_lost_records_pass_nothing_and_lock_nothing(stage, limit, native):
         NO_DESCRIPTORS,
         "import os, shutil; shutil.rmtree(os.environ['IMPORTDIAG_JOURNAL'], True); import colorsys",
         pytest.param(
-            f"import os, socket; os.setuid(65534); {CONNECT}",
+            "import os; os.closerange(3, 4096); os.setuid(65534); import pwd",
             marks=pytest.mark.skipif(os.geteuid() != 0, reason="needs root to leave"),
         ),
     ],
@@ -97,10 +97,14 @@ def test_a_connection_is_seen_where_process_vm_readv_is_refused(stage):
     [
         "subprocess.run([sys.executable, '-c', 'import colorsys'], env={})",
         "subprocess.run(['env', '-i', sys.executable, '-c', 'import colorsys'])",
+        "subprocess.run(['./tool'], env={})",
+        "subprocess.run(['bin/python', '-c', 'import colorsys'], cwd=sys.prefix, env={})",
+        "os.environ.clear(); subprocess.run('true && ./tool', shell=True)",
         "os.execve(sys.executable, ['python', '-c', 'import colorsys'], {})",
     ],
 )
 def test_a_python_with_a_cleared_environment_does_not_escape(stage, source):
+    stage.write("tool", f"#!{stage.python}\nimport colorsys").chmod(0o755)
     result = check(stage, "--strict", "-c", f"import os, subprocess, sys; {source}", *EVERY_RULE)
     assert result.code == 2
     assert verdicts(result)["forbid"] == verdicts(result)["forbid_findings"] == "unchecked"
@@ -111,13 +115,26 @@ def test_children_that_were_seen_or_never_started_hide_nothing(stage):
         import os, subprocess, sys
         subprocess.run([sys.executable, "-c", "pass"], close_fds=False)
         os.system(f"env A=b {sys.executable} -c pass")
+        os.system(f"true || {sys.executable} -c pass")
+        subprocess.run([sys.executable, "--version"])
+        subprocess.run(["/bin/true"], env={})
+        subprocess.Popen([sys.executable, "-c", "pass"])
         try:
-            subprocess.run(["python1.5"])
+            subprocess.run(["python1.5"], env={})
         except OSError:
             os.execv(sys.executable, [sys.executable, "-c", "pass"])
     """
     stage.write("app.py", source)
     assert check(stage, "--strict", "app", *EVERY_RULE).code == 0
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["import os; os._exit(0)", "import subprocess as s, sys; s.run([sys.executable, '-Ic', ''])"],
+)
+def test_what_only_the_hooks_could_vouch_for_is_not_checked_without_them(stage, code):
+    words = ("--strict", "-c", code, "--forbid", "colorsys")
+    assert (check(stage, *words).code, check(stage, *words, "--no-native").code) == (0, 2)
 
 
 def test_a_connection_past_the_cap_on_calls_is_not_ruled_out(stage):
@@ -156,10 +173,14 @@ def test_a_module_is_imported_though_imports_are_lazy(stage):
         pytest.skip("needs CPython 3.15")
     stage.python = interpreters()["3.15"]
     stage.env["PYTHON_LAZY_IMPORTS"] = "all"
-    stage.write("app.py", "import colorsys, time\ncolorsys.ONE_THIRD\ntime.sleep(0.05)  # culprit")
+    stage.write(
+        "app.py", "import colorsys, quopri, time\ncolorsys.ONE_THIRD\ntime.sleep(0.05)  # culprit"
+    )
     rules = ("--strict", "--forbid", "colorsys", "--max-ms", "10")
     assert verdicts(check(stage, "app", *rules)) == {"forbid": "fail", "max_ms": "fail"}
-    result = check(stage, "-c", "import app", *rules)
+    result = check(stage, "-c", "import app", "--forbid", "quopri")
+    assert result.code == 1 and "PYTHON_LAZY_IMPORTS was left out" in result.text
+    result = check(stage, *rules, "--", stage.python, "-c", "import app")
     assert (result.code, set(verdicts(result).values())) == (2, {"unchecked"})
     result = stage.run("app")
     stage.assert_blames(result.finding("wait"), "app.py")
@@ -196,7 +217,7 @@ def test_a_short_connection_is_not_lost_among_hundreds_of_small_findings():
     run = MadeUpRun()
     for number in range(250):
         with run.importing(f"module{number}"):
-            run.sleeps(1, line=number)
+            run.calls("spawn", f"tool{number}")
     run.calls("connect", "10.0.0.1:80")
     assert rules_on(run)[2] == "fail"
 

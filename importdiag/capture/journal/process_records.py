@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from importdiag.capture.host.programs import runs_python
 from importdiag.capture.host.syscall_numbers import system_call_name
 from importdiag.capture.journal.call_records import CallRecords
 from importdiag.capture.journal.import_records import ImportRecords
@@ -26,6 +27,7 @@ from importdiag.model.recording import (
     Worker,
 )
 from importdiag.model.report import TargetError
+from importdiag.model.target import interpreter_flags
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +47,6 @@ class ProcessRecords:
         self.times_imports = True
         self.last_time = 0
         self.programs_run = 0
-        # It was about to exec another Python, and no probe has spoken since.
-        self.is_becoming_python = False
         # When it was noticed from outside, for a process that has written no record.
         self.first_seen = 0
         # When each `-X importtime` row was printed, if the native hooks saw it.
@@ -136,7 +136,7 @@ class ProcessRecords:
         self._observer_start = time
 
     def on_python(self, time: int, thread: int, *description: Any) -> None:
-        process, self.is_becoming_python = self.process, False
+        process = self.process
         if process.has_probe and not process.was_forked:
             # Python has replaced itself. The timeline goes on, with a second start-up.
             since = self._exec_time or self.last_time
@@ -202,10 +202,14 @@ class ProcessRecords:
 
     def on_finished(self, time: int, thread: int) -> None:
         self.process.finished = self.process.finished or time
-        self.is_becoming_python = False
 
-    def on_replacing(self, time: int, thread: int, program: str) -> None:
-        self.is_becoming_python = is_python_program(program)
+    def on_without_hooks(
+        self, time: int, thread: int, words: list[str], folder: str, keeps_path: bool
+    ) -> None:
+        # PYTHONPATH alone brings the probe in, unless Python is told to ignore it.
+        is_observed = keeps_path and not set("IES").intersection(interpreter_flags(words))
+        if not is_observed and runs_python(words, folder):
+            self.on_gap(time, thread, "unseen-python")
 
     def on_gap(self, time: int, thread: int, name: str) -> None:
         if name not in self.process.gaps:

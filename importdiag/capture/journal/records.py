@@ -91,6 +91,7 @@ RECORDS: dict[str, Fields] = {
     # Calls that are about to be made, from libc's hooks or from audit events.
     "spawn": {"words": _words, **_STACKS},
     "not-spawned": {},
+    "without-hooks": {"words": _words, "folder": str, "keeps_path": _flag},
     "shell": {"line": str, **_STACKS},
     "connect": {"peer": str, "inode": int, **_STACKS},
     "connected": {"inode": int},
@@ -116,7 +117,6 @@ RECORDS: dict[str, Fields] = {
     "gc": {**_BEGUN, "generation": str},
     "error": {"kind": str, "message": str, "place": str},
     "finished": {},
-    "replacing": {"program": str},
     # The probe tells of each import and its phases.
     "import": {"name": str, "asked_by": str},
     "import-end": {"name": str, "error": str},

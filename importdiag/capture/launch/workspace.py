@@ -25,6 +25,7 @@ PROBE_SOURCES = Path(__file__).parents[2] / "probe"
 # libraries, so theirs must fit in this reserve. Every thread's stack pays for it, so it is small.
 STATIC_TLS_RESERVE = 4096
 TLS_TUNABLE = "glibc.rtld.optional_static_tls"
+SEAL = b"whole"
 LIST_SEPARATORS = re.compile(r"[:\s]")
 
 # Compiling the probe costs a target some 15 ms. So it is done here for our own version of Python,
@@ -51,8 +52,11 @@ def is_full(folder: Path) -> bool:
 
 
 def is_sealed(folder: Path) -> bool:
-    """A collector that fails to write a record removes the seal, so it proves that none did."""
-    return os.path.exists(folder / "seal")
+    """A collector that fails to write a record removes the seal or writes over it."""
+    try:
+        return (folder / "seal").read_bytes() == SEAL
+    except OSError:
+        return False
 
 
 def _make_folder(cleanup: ExitStack) -> Path:
@@ -74,7 +78,7 @@ def _make_folder(cleanup: ExitStack) -> Path:
 
 
 def _install_probe(folder: Path) -> None:
-    (folder / "seal").touch()
+    (folder / "seal").write_bytes(SEAL)
     (folder / "probe").mkdir()
     (folder / "site").mkdir()
     for source in PROBE_SOURCES.glob("*.py"):

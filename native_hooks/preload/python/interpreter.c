@@ -42,6 +42,7 @@ static void start_probe(bool has_begun) {
     probe_functions_add_to(names, fork_callback);
     if (python.PyRun_StringFlags(boot_source, FILE_INPUT, names, names, NULL))
         handlers = python.PyDict_GetItemString(names, "handlers");
+    else RECORD_GAP("unseen-python");
     python.PyErr_Clear();
 }
 
@@ -57,8 +58,9 @@ static bool has_begun_unannounced(const char *event) {
 }
 
 static bool may_interest_probe(const char *event) {
-    static const char *const prefixes[] = {"exec",    "cpython.run_", "sys.set", "sys.mon",
-                                           "sys.exc", "subprocess.",  "os.exec", "importdiag."};
+    static const char *const prefixes[] = {"exec",        "cpython.run_", "sys.set",
+                                           "sys.mon",     "sys.exc",      "subprocess.",
+                                           "importdiag.", "os.exec",      "os.posix_spawn"};
     for (size_t index = 0; index < COUNT(prefixes); index++)
         if (after_prefix(event, prefixes[index])) return true;
     return false;
