@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from importdiag.analysis.ledger.recent import Recent
 from importdiag.analysis.ledger.traced_walks import OPENS, QUOTED
 from importdiag.model.stack import role_of_library
 from importdiag.model.system_call import SystemCall, unescape
@@ -19,8 +20,9 @@ POLLS = ("poll", "ppoll", "select", "pselect6", "epoll_wait", "epoll_pwait")
 LOCKS = ("futex", "flock", "fcntl", "ioctl", "getrandom")
 TRANSFERS = re.compile(r"p?(?:read|write)(?:v|64)?|recv.*|send.*|connect")
 STARTS = ("clone", "clone3", "fork", "vfork")
-FIRST_DESCRIPTOR = re.compile(r"(?:\[\{fd=|\d+(?:<[^>]*>)?, \[(?=\d))?(\d+)(?:<([^>]*)>)?")
-PORT = re.compile(r"sin6?_port=htons\((\d+)\)")
+FIRST_DESCRIPTOR = re.compile(r"(?:\[\{fd=|\d+(?:<[^>]*>)?, \[(?=\d))?(\d{1,10})(?:<([^>]*)>)?")
+PORT = re.compile(r"sin6?_port=htons\((\d{1,5})\)")
+MOST_DESCRIPTORS, LONGEST_SUBJECT = 100_000, 500
 
 
 class Meaning(NamedTuple):
@@ -46,7 +48,7 @@ def caller_in(frames: Sequence[NativeFrame]) -> NativeFrame | None:
 class CallMeanings:
     def __init__(self) -> None:
         # By thread and descriptor: the cause of time spent on it, and what it is.
-        self._descriptors: dict[tuple[int | None, str], Meaning] = {}
+        self._descriptors: Recent[tuple[int | None, str], Meaning] = Recent(MOST_DESCRIPTORS)
 
     def of(self, call: SystemCall) -> Meaning | None:
         name = call.name
@@ -55,7 +57,7 @@ class CallMeanings:
                 self._note_file(call)
             return ON_A_FILE
         if name in ("wait4", "waitid"):
-            return Meaning("subprocess", call.result)
+            return Meaning("subprocess", call.result[:LONGEST_SUBJECT])
         if name in SLEEPS or (name in POLLS and call.arguments.startswith(("0,", "NULL", "[]"))):
             return SLEEP
         if name == "connect":
@@ -67,7 +69,7 @@ class CallMeanings:
     def _descriptor(self, call: SystemCall) -> Meaning | None:
         if not (match := FIRST_DESCRIPTOR.match(call.arguments)):
             return None
-        known = self._descriptors.get((call.thread, match[1]))
+        known = self._descriptors.recall((call.thread, match[1]))
         shown = match[2] or ""
         if not known and shown.startswith("/") and not shown.startswith("/dev/"):
             return ON_A_FILE
@@ -77,11 +79,11 @@ class CallMeanings:
         if call.name == "close":
             self._descriptors.pop((call.thread, call.arguments.partition("<")[0]), None)
         elif not call.error and '"/dev/' not in call.arguments:
-            self._descriptors[call.thread, call.result.partition("<")[0]] = ON_A_FILE
+            self._descriptors[call.thread, call.result[:20].partition("<")[0]] = ON_A_FILE
 
     def _note_peer(self, call: SystemCall) -> None:
         descriptor, address = FIRST_DESCRIPTOR.match(call.arguments), QUOTED.search(call.arguments)
         if descriptor and address:
             port = PORT.search(call.arguments)
-            peer = unescape(address[1]) + (f":{port[1]}" if port else "")
+            peer = unescape(address[1][:LONGEST_SUBJECT]) + (f":{port[1]}" if port else "")
             self._descriptors[call.thread, descriptor[1]] = Meaning("network", peer)

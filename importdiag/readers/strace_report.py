@@ -6,9 +6,10 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 from importdiag.analysis.case import Wording
-from importdiag.analysis.ledger.traced_walks import OPENS, QUOTED, TracedWalks
+from importdiag.analysis.ledger.traced_walks import MOST_WALKS, OPENS, QUOTED, TracedWalks
 from importdiag.analysis.ledger.walks import Walk
 from importdiag.analysis.rules import fs_walk, network, subprocess, wait
 from importdiag.analysis.syscalls import Tally, ranked
@@ -36,6 +37,14 @@ LIMITS = (
 )
 IN_EVERY_WHOLE_TRACE = ("mmap", "close", "rt_sigaction")
 MOST_FRAMES = 12
+# These bound the memory that a log of any length takes. What is beyond them is counted together.
+MOST_THREADS, MOST_CALL_NAMES, MOST_LIBRARIES, MOST_WAITS = 10_000, 500, 200, 100_000
+OTHER_THREADS, OTHER_CALLS, OTHER_LIBRARIES = -1, "other", "other libraries"
+OTHER_SUBJECTS = {"network": "other hosts", "subprocess": "", "wait": OTHER_CALLS}
+# Matching a quoted text takes many times its size, and only a listing is of use beyond this.
+LONGEST_ARGUMENTS = 65_536
+# A report quotes far less of a call than this.
+LONGEST_QUOTED, LONGEST_NAME = 1000, 255
 
 
 @dataclass
@@ -52,13 +61,15 @@ class _Thread:
     modules_loaded: int = 0
     exited: bool = False
     # Without -T: a blocking call, which lasted at most until the thread's next.
-    blocked: tuple[tuple[str, str], float] | None = None
+    blocked: tuple[Meaning, float] | None = None
 
 
 @dataclass
 class _WalkTime:
     thread: int | None
+    # The innermost frames of its first listing, and the walker among all of them.
     frames: list[NativeFrame]
+    caller: NativeFrame | None
     seconds: float = 0.0
     on_files: float = 0.0
     # At its latest listing: the time, and the thread's `on_files`, `waited` and `modules_loaded`.
@@ -70,47 +81,84 @@ class StraceSummary:
 
     def __init__(self, parse_frames: Callable[[list[str]], list[NativeFrame]]) -> None:
         self._parse_frames = parse_frames
-        self._threads: dict[int | None, _Thread] = defaultdict(_Thread)
+        self._threads: dict[int | None, _Thread] = {}
         self._children: set[str] = set()
         self._libraries: dict[str, Tally] = defaultdict(Tally)
         self._meanings = CallMeanings()
         self._listed, self._opened = TracedWalks(True), TracedWalks(True)
-        self._walk_times: dict[Walk, _WalkTime] = {}
+        # Most walks come to nothing, and their times go with them.
+        self._walk_times: WeakKeyDictionary[Walk, _WalkTime] = WeakKeyDictionary()
+        self._wait_count = 0
         self._names: set[str] = set()
         self._latest: _Thread | None = None
         self._has_durations = self._has_fine_times = False
+        self._has_python = self._has_walkers_stack = False
 
     @property
     def is_empty(self) -> bool:
         return not self._threads
 
     def add(self, call: SystemCall, stack: list[str]) -> None:
-        thread, frames = self._threads[call.thread], self._parse_frames(stack) if stack else []
-        library = caller.library if frames and (caller := caller_in(frames)) else None
-        self._names.add(call.name)
-        thread.tally.add(call)
-        if library:
-            self._libraries[library].add(call)
+        if call.name not in self._names:
+            if len(self._names) >= MOST_CALL_NAMES or len(call.name) > LONGEST_NAME:
+                call = call._replace(name=OTHER_CALLS)
+            self._names.add(call.name)
+        if len(call.arguments) > LONGEST_ARGUMENTS and not call.name.startswith("getdents"):
+            call = call._replace(arguments=call.arguments[:LONGEST_ARGUMENTS])
+        program = _program_of(call) if call.name == "execve" else None
+        key = call.thread if call.thread in self._threads else self._admit(call.thread, program)
+        thread, frames = self._threads[key], self._parse_frames(stack) if stack else []
+        caller = caller_in(frames) if frames else None
+        library = self._count(call, thread, caller)
         self._book(call, thread)
-        if call.name in STARTS:
-            self._children.add(call.result.partition("<")[0])
-        elif call.name == "execve" and not call.error and (path := QUOTED.match(call.arguments)):
-            thread.program = os.path.basename(unescape(path[1]))
+        if call.name in STARTS and len(self._children) < 2 * MOST_THREADS:
+            self._children.add(call.result[:LONGEST_NAME].partition("<")[0])
+        elif program is not None and key != OTHER_THREADS:
+            thread.program = program
+            self._has_python |= is_python_program(program)
         elif call.name in OPENS and '.pyc"' in call.arguments:
             thread.modules_loaded += 1
         elif call.name == "exit_group":
             thread.exited = True
 
-        walk = self._listed.add(call, None, library)
+        for walk in self._walks_of(call, library):
+            if (time := self._walk_times.get(walk)) is None:
+                time = self._walk_times[walk] = _WalkTime(key, frames[:MOST_FRAMES], caller)
+                self._has_walkers_stack |= bool(frames)
+            _extend(time, call, thread)
+
+    def _admit(self, thread: int | None, program: str | None) -> int | None:
+        """The first Python process is the one to describe, however late it comes."""
+        is_first_python = program and not self._has_python and is_python_program(program)
+        key = thread if len(self._threads) < MOST_THREADS or is_first_python else OTHER_THREADS
+        if key not in self._threads:
+            self._threads[key] = _Thread()
+        return key
+
+    def _count(self, call: SystemCall, thread: _Thread, caller: NativeFrame | None) -> str | None:
+        """Returns the library that it was counted for."""
+        if len(call.arguments) + len(call.result) + len(call.error or "") > LONGEST_QUOTED:
+            call = call._replace(
+                arguments=call.arguments[:LONGEST_QUOTED],
+                result=call.result[:LONGEST_QUOTED],
+                error=call.error and call.error[:LONGEST_NAME],
+            )
+        thread.tally.add(call)
+        if caller is None:
+            return None
+        has_room = caller.library in self._libraries or len(self._libraries) < MOST_LIBRARIES
+        library = caller.library if has_room else OTHER_LIBRARIES
+        self._libraries[library].add(call)
+        return library
+
+    def _walks_of(self, call: SystemCall, library: str | None) -> Sequence[Walk]:
+        walks = self._listed.add(call, None, library)
         if not self._lists_folders:  # As with -e trace=file: an opened folder is taken as listed.
             self._opened.add(call, None, library)
             if call.name in OPENS and not call.error and "O_DIRECTORY" in call.arguments:
                 listing = call._replace(name="getdents64", arguments=call.result)
-                walk = self._opened.add(listing, None, library)
-        if walk:
-            if walk not in self._walk_times:
-                self._walk_times[walk] = _WalkTime(call.thread, frames)
-            _extend(self._walk_times[walk], call, thread)
+                walks = self._opened.add(listing, None, library)
+        return walks
 
     @property
     def _lists_folders(self) -> bool:
@@ -123,8 +171,7 @@ class StraceSummary:
         if meaning and meaning.cause == "filesystem":
             thread.on_files += seconds
         elif meaning and seconds:
-            thread.waits[meaning] += seconds
-            thread.waited += seconds
+            self._add_wait(thread, meaning, seconds)
         if call.time is None:
             return
         self._has_fine_times |= call.time % 1 > 0
@@ -140,10 +187,16 @@ class StraceSummary:
 
     def _end_wait(self, thread: _Thread, time: float) -> None:
         if thread.blocked and self._has_fine_times and not self._has_durations:
-            gap = max(0, time - thread.blocked[1])
-            thread.waits[thread.blocked[0]] += gap
-            thread.waited += gap
+            self._add_wait(thread, thread.blocked[0], max(0, time - thread.blocked[1]))
         thread.blocked = None
+
+    def _add_wait(self, thread: _Thread, meaning: Meaning, seconds: float) -> None:
+        if meaning not in thread.waits:
+            self._wait_count += 1
+            if self._wait_count > MOST_WAITS and meaning != SLEEP:
+                meaning = Meaning(meaning.cause, OTHER_SUBJECTS[meaning.cause])
+        thread.waits[meaning] += seconds
+        thread.waited += seconds
 
     def _main_threads(self) -> list[int | None]:
         """The first Python process, or else the first. On standard error it has two names."""
@@ -200,7 +253,7 @@ class StraceSummary:
         tallies = {_thread_name(key, each.program): each.tally for key, each in others.items()}
         tallies[_thread_name(ids[-1], program)] = Tally.of(each.tally for each in main)
         syscalls = Syscalls("log", True, ranked(tallies), ranked(self._libraries))
-        notes = [*self._notes(bool(starts), bool(walks)), LIMITS]
+        notes = [*self._notes(bool(starts), len(walks)), LIMITS]
         report = _report(ids[-1], wall_ms, ledger, findings, syscalls, notes)
         # A log of only some calls would not show the exit either.
         if self._names.issuperset(IN_EVERY_WHOLE_TRACE) and not any(each.exited for each in main):
@@ -212,7 +265,7 @@ class StraceSummary:
         child = self._threads.get(int(pid)) if pid.isdigit() and len(pid) < 11 else None
         return (child and child.program) or "a child process"
 
-    def _notes(self, has_times: bool, has_walks: bool) -> Iterator[str]:
+    def _notes(self, has_times: bool, walks: int) -> Iterator[str]:
         if not (has_times or self._has_durations):
             yield "The log has no times, so it gives only counts. Add -ttt -T to strace."
         elif not has_times:
@@ -226,8 +279,19 @@ class StraceSummary:
                 "The log has no open calls, so a walk cannot be told from the import system's "
                 "own search, and without -y it cannot be seen."
             )
-        if has_walks and not any(time.frames for time in self._walk_times.values()):
+        if walks and not self._has_walkers_stack:
             yield "With -k, strace would also name the code that walks."
+        if walks == MOST_WALKS:
+            yield f"Only the {MOST_WALKS:,} largest walks are listed."
+        if OTHER_THREADS in self._threads:
+            yield f"Threads and processes after the first {MOST_THREADS:,} are counted together."
+        if self._wait_count > MOST_WAITS:
+            yield f"Waits for anything but the first {MOST_WAITS:,} subjects are counted together."
+
+
+def _program_of(call: SystemCall) -> str | None:
+    path = None if call.error else QUOTED.match(call.arguments)
+    return os.path.basename(unescape(path[1]))[:LONGEST_NAME] if path else None
 
 
 def _extend(time: _WalkTime, call: SystemCall, thread: _Thread) -> None:
@@ -253,6 +317,8 @@ def _side(walk: Walk, time: _WalkTime) -> Side:
 
 
 def _thread_name(key: int | None, program: str | None) -> str:
+    if key == OTHER_THREADS:
+        return "(other threads and processes)"
     return f"({program or 'thread'}{'' if key is None else f' {key}'})"
 
 
@@ -268,7 +334,7 @@ def _wording(actor: str, meaning: Meaning) -> Wording:
 
 def _walk_finding(walk: Walk, time: _WalkTime, program: str) -> Finding:
     actor = os.path.basename(walk.library) if walk.library else program
-    caller = caller_in(time.frames)
+    caller = time.caller
     # Without stacks, what it looked for can still show that native code walks.
     is_native = bool(walk.library) or os.path.basename(walk.missing or "") == GPU_NAME_TABLE
     title, advice = fs_walk.wording(actor, walk, is_native)
@@ -282,7 +348,7 @@ def _walk_finding(walk: Walk, time: _WalkTime, program: str) -> Finding:
         subject=walk.root,
         count=walk.entries or None,
         advice=advice,
-        call_path=[frame.symbol for frame in time.frames[:MOST_FRAMES] if frame.symbol][::-1],
+        call_path=[frame.symbol for frame in time.frames if frame.symbol][::-1],
         evidence=list(fs_walk.evidence_of(walk, names_missing=True)),
     )
 

@@ -292,3 +292,59 @@ def test_a_listing_that_a_signal_splits_is_counted_the_same(tmp_path):
         for count in (1, 31, 0)
     ]
     assert load_text(tmp_path, "".join(lines)).findings[0].count == 600
+
+
+BEFORE_A_WALK = {
+    "a search of sys.path that finds a module": "import sys; sys.path += [TOP]; import plugin",
+    "a search that finds none": (
+        "import sys, importlib.util; sys.path += [PARENT]; importlib.util.find_spec('absent')"
+    ),
+    "a search of two neighbours": "import sys; sys.path += [f'{TOP}/other', TOP]; import plugin",
+    "a scan for .pth files": "import site; site.addsitedir(TOP); import plugin",
+    "a listing of a folder far above": "os.listdir(TOP)",
+}
+
+
+def plant_data(stage):
+    """Returns code that names the tree of 660 entries, and the folders above it."""
+    for number in range(600):
+        stage.write(f"top/package/data/d{number % 60}/{number}")
+    stage.write("top/plugin.py")
+    stage.write("top/other/note.txt")
+    top = stage.folder / "top"
+    return f"import os; TOP = {str(top)!r}; PARENT = f'{{TOP}}/package'; DATA = f'{{PARENT}}/data'"
+
+
+def walk_in(report):
+    findings = report.findings + report.main.minor_findings
+    (walk,) = (finding for finding in findings if finding.kind == "fs-walk")
+    return walk.subject, walk.count
+
+
+@needs_strace
+@pytest.mark.parametrize("before", BEFORE_A_WALK)
+def test_what_was_listed_before_a_walk_is_no_part_of_it(stage, before):
+    code = f"{plant_data(stage)}; {BEFORE_A_WALK[before]}; list(os.walk(DATA))"
+    data = str(stage.folder / "top/package/data")
+    assert walk_in(importdiag.load(traced(stage, "-f -y -o trace", code))) == (data, 660)
+    assert walk_in(importdiag.load(traced(stage, "-e trace=file -o trace", code))) == (data, None)
+
+
+@needs_strace
+def test_a_listing_of_the_parent_after_a_walk_does_not_move_the_root(stage):
+    log = traced(stage, "-o trace", f"{plant_data(stage)}; list(os.walk(DATA)); os.listdir(PARENT)")
+    assert walk_in(importdiag.load(log)) == (str(stage.folder / "top/package/data"), 660)
+
+
+@needs_strace
+@pytest.mark.parametrize("before", ["pass", "import sys; sys.path += [TOP]; import package"])
+def test_a_walk_keeps_its_root_when_one_branch_has_most_of_it(stage, before):
+    stage.write("top/package/__init__.py")
+    code = f"{plant_data(stage)}; {before}; list(os.walk(PARENT))"
+    root, _ = walk_in(importdiag.load(traced(stage, "-o trace", code)))
+    assert root == str(stage.folder / "top/package")
+
+
+def test_a_live_run_leaves_out_what_the_same_line_listed_before(stage):
+    report = stage.run("-c", f"{plant_data(stage)}; os.listdir(TOP); list(os.walk(DATA))").report
+    assert walk_in(report) == (str(stage.folder / "top/package/data"), 660)

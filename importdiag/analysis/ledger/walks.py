@@ -49,6 +49,13 @@ class Walk:
     listings: list[Listing] = field(default_factory=list)
     # If all the rest stays under this folder, the first one listed was only its neighbour.
     _branch: str | None = None
+    # Whether the folder that it listed after its root was a child of that. None until it has one.
+    descends: bool | None = None
+    # How many of its folders, in a log, were its root again or may be the import system's.
+    searches: int = 0
+    # The walks that would have begun at each of its first folders. One of them may be the real
+    # walk, and the few folders around it listed for other reasons.
+    parts: list[Walk] = field(default_factory=list)
 
     @property
     def is_large(self) -> bool:
@@ -71,6 +78,21 @@ class Walk:
             self._branch = folder if is_beside and self.folders == 1 else None
             return True
         return False
+
+    def holders_of(self, listed: Walk, folders: int = 1) -> list[Walk]:
+        """Itself and those of its parts that a listing adds to. `listed` is the empty walk that
+        would begin with that listing, which may be a batch of `folders`."""
+        folder = listed.root
+        self.parts = [part for part in self.parts if self.folders - part.folders < FEWEST_FOLDERS]
+        for part in self.parts:
+            if part.descends is None and (folder != part.root or folders > 1):
+                part.descends = part.root in (folder, os.path.dirname(folder))
+        if self.folders < FEWEST_FOLDERS and len(self.parts) < FEWEST_FOLDERS:
+            self.parts.append(listed)
+        return [self, *(part for part in self.parts if is_within(folder, part.root))]
+
+    def without_strays(self) -> Walk:
+        return next((part for part in self.parts if part.descends and part.is_large), self)
 
 
 def find_walks(
@@ -116,10 +138,12 @@ def _listed_walks(
         if walk is None:
             walk = Walk(listing.root, missing=listing.missing, owner=owner, stack=listing.stack)
             candidates.append(walk)
-        is_root_again = walk.listings and (listing.root, listing.folders) == (walk.root, 1)
-        walk.folders += 0 if is_root_again else listing.folders
-        walk.entries += listing.entries
-        walk.listings.append(listing)
+        part = Walk(listing.root, missing=listing.missing, owner=owner, stack=listing.stack)
+        for holder in walk.holders_of(part, listing.folders):
+            is_root_again = holder.listings and (listing.root, listing.folders) == (holder.root, 1)
+            holder.folders += 0 if is_root_again else listing.folders
+            holder.entries += listing.entries
+            holder.listings.append(listing)
 
     taken: set[Slice] = set()
     for walk in (walk for walks in by_line.values() for walk in _joined(walks)):
@@ -131,7 +155,7 @@ def _listed_walks(
 def _joined(walks: list[Walk]) -> list[Walk]:
     """One line's large walks. Those of neighbouring folders are one walk of their parent."""
     by_parent: dict[str, list[Walk]] = defaultdict(list)
-    for walk in walks:
+    for walk in map(Walk.without_strays, walks):
         if walk.is_large:
             by_parent[os.path.dirname(walk.root)].append(walk)
     joined = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 
 from importdiag.model.system_call import SystemCall
@@ -30,6 +31,8 @@ ATTACHED = re.compile(r"(?:/\S{0,200}/)?strace: Process \d+ attached$")
 DAY = 86_400
 # -ttt counts from 1970, and -r from the line before. No gap between lines is this long.
 EARLIEST_DATE = 10**8
+# These bound the memory of the calls that wait for their end. One more makes the oldest give up.
+MOST_UNFINISHED, LONGEST_UNFINISHED = 20_000, 8192
 
 
 def parse_strace(lines: Iterable[str]) -> Iterator[SystemCall]:
@@ -38,7 +41,7 @@ def parse_strace(lines: Iterable[str]) -> Iterator[SystemCall]:
     A call comes when it has ended. Those that never did come last, with the result "?".
     The gaps of -r are summed, and a time of day runs on past midnight.
     """
-    unfinished: dict[int | None, SystemCall] = {}
+    unfinished: OrderedDict[int | None, SystemCall] = OrderedDict()
     clock = 0.0
     # On standard error, the program's output and strace's own messages land inside a line.
     broken: re.Match[str] | None = None
@@ -80,10 +83,12 @@ def parse_strace(lines: Iterable[str]) -> Iterator[SystemCall]:
             instruction = int(pointer, 16) if pointer and "?" not in pointer else None
 
         if rest.endswith(UNFINISHED):
-            arguments = rest.rpartition(" <")[0].rstrip()
+            arguments = rest.rpartition(" <")[0].rstrip()[:LONGEST_UNFINISHED]
             unfinished[thread] = SystemCall(
-                thread, time, name, arguments, "?", None, None, instruction
+                thread, time, name[:LONGEST_UNFINISHED], arguments, "?", None, None, instruction
             )
+            if len(unfinished) > MOST_UNFINISHED:
+                yield unfinished.pop(next(iter(unfinished)))
             continue
         duration = None
         head, _, tail = rest.rpartition(" <")
