@@ -21,6 +21,7 @@ from importdiag.output.text import (
 from importdiag.output.verdict import call_of, lines_heading, notable_lines, what_it_does
 
 MOST_ROWS, MOST_OWN_LINES = 200, 10
+LEAST_NAMED_SHARE = 0.005
 
 
 @dataclass
@@ -46,10 +47,18 @@ def import_chain(finding: Finding) -> list[str]:
     return [step.module for step in finding.import_chain] if len(finding.import_chain) > 1 else []
 
 
+def tells_causes(report: Report) -> bool:
+    """Many logs do not. Of a run, even "unattributed" alone is worth saying."""
+    is_log = report.target is None and not report.collectors.probe
+    named = sum(row.ms for row in report.ledger if row.cause != "unattributed")
+    # Any less would be shown as "unattributed 100%".
+    return not is_log or named > LEAST_NAMED_SHARE * report.wall_ms
+
+
 def ledger_table(report: Report) -> Table:
     rows = [
         [cause, duration(ms := sum(sides.values())), share(ms, report.wall_ms), ", ".join(sides)]
-        for cause, sides in ms_by_cause(report.ledger).items()
+        for cause, sides in ms_by_cause(report.ledger if tells_causes(report) else []).items()
     ]
     return Table("Where the time went", ["Cause", ">Time", ">Share", "Side"], rows, "", True)
 

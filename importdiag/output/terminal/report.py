@@ -13,6 +13,7 @@ from importdiag.model.imports import self_ms_by_package
 from importdiag.model.report import Process, Report
 from importdiag.model.units import counted, duration, share, shortened
 from importdiag.output.focus import focused_view, on_the_launcher
+from importdiag.output.sections import tells_causes
 from importdiag.output.terminal.details import (
     job_lines,
     pointer_lines,
@@ -47,6 +48,8 @@ LAYOUTS: list[tuple[int | None, int | None, int | None]] = [
     (3, 2, 3), (3, 2, 0), (3, 1, 3), (2, 1, 0), (1, 1, 0),
 ]  # fmt: skip
 MOST_LINES_OF_ALL = 30
+# A stranger's report may have millions, and a row of the screen takes a kilobyte.
+MOST_NOTES = 1000
 # Of a launcher's command, where its line is too long.
 SHORTEST_NAME = 16
 # Shares of the run.
@@ -66,7 +69,7 @@ def report_lines(
     first_run = list(_first_run(report, width))
     closing = [
         *process_lines(report, width, None if everything else 3),
-        *(row for note in report.notes for row in wrapped(f"Note: {note}", width, style="yellow")),
+        *_notes(report.notes, width),
         *_footer(report, width, everything),
         *pointer_lines(whole, width),
     ]
@@ -94,6 +97,13 @@ def report_lines(
     ]
 
 
+def _notes(notes: Sequence[str], width: int) -> Iterator[Text]:
+    for note in notes[:MOST_NOTES]:
+        yield from wrapped(f"Note: {note}", width, style="yellow")
+    if len(notes) > MOST_NOTES:
+        yield line((f"And {counted(len(notes) - MOST_NOTES, 'more note')}.", "yellow"))
+
+
 def _lines_lead(report: Report) -> bool:
     """Of a target that was stopped, the first thing to know is where."""
     return opens_with_lines(report.main) and not report.main.threads
@@ -103,7 +113,8 @@ def _unattributed(report: Report) -> list[Text]:
     """Time that is not explained is named even where the tables have no room."""
     ms = sum(row.ms for row in report.ledger if row.cause == "unattributed")
     text = f"{duration(ms)} ({share(ms, report.wall_ms)}) is unattributed."
-    return [line(text)] if ms > UNATTRIBUTED_NAMED_FROM * report.wall_ms else []
+    is_notable = ms > UNATTRIBUTED_NAMED_FROM * report.wall_ms and tells_causes(report)
+    return [line(text)] if is_notable else []
 
 
 def _launcher(report: Report, width: int) -> Text:
@@ -185,6 +196,9 @@ def _first_run(report: Report, width: int) -> Iterator[Text]:
 
 def _tables(report: Report, width: int, rows: int | None) -> list[Text]:
     left_width = width // 2 + 2
+    if not tells_causes(report):
+        slowest = list(_slowest(report.main, left_width, rows))
+        return [*slowest, BLANK] if slowest else []
     left = list(_cause_bars(report, left_width, rows))
     right = list(_slowest(report.main, width - left_width - 3, rows))
     pairs = zip_longest(left, right, fillvalue=BLANK)
