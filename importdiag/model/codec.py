@@ -6,6 +6,7 @@ import dataclasses
 import json
 import math
 import re
+import reprlib
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
@@ -29,6 +30,38 @@ class ShapeError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.path.lstrip('.') or 'the top level'} {self.problem}"
+
+
+class Packed(list[Any]):
+    """A JSON object at half a dict's size: its values, and last a shared tuple of its keys."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return "{...}"
+
+
+class Packer:
+    """An `object_hook` for `json.loads`. It also shares equal strings among the objects."""
+
+    def __init__(self) -> None:
+        self._shared: dict[Any, Any] = {}
+
+    def __call__(self, fields: dict[str, Any]) -> Packed:
+        share = self._shared.setdefault
+        values = [share(each, each) if type(each) is str else each for each in fields.values()]
+        keys = tuple(fields)
+        values.append(share(keys, keys))
+        return Packed(values)
+
+
+def unpacked(value: Any) -> Any:
+    """It can be done only once, so that what has been decoded is freed along the way."""
+    if type(value) is not Packed:
+        return value
+    fields = dict(zip(value.pop(), value, strict=True))
+    value.clear()
+    return fields
 
 
 @cache
@@ -111,14 +144,20 @@ def checked(accepts: Callable[[Any], object], wanted: str) -> Decoder:
     def check(value: Any) -> Any:
         if accepts(value):
             return value
-        raise ShapeError(f"should be {wanted}, not {ascii(value)[:40]}")
+        raise ShapeError(f"should be {wanted}, not {_start_of(value)}")
 
     return check
 
 
+def _start_of(value: Any) -> str:
+    """The whole of a value may be as large as the file."""
+    text = repr(value[:40]) if type(value) is str else reprlib.repr(value)
+    return text.encode("ascii", "backslashreplace").decode()[:40]
+
+
 def decode_at(step: str | int, decoder: Decoder, value: Any) -> Any:
     try:
-        return decoder(value)
+        return decoder(unpacked(value) if type(value) is Packed else value)
     except ShapeError as error:
         error.path = (f"[{step}]" if isinstance(step, int) else f".{step}") + error.path
         raise

@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from importdiag.model.codec import ShapeError, decode, fields_of
+from importdiag.model.codec import Packer, ShapeError, decode, fields_of
 from importdiag.model.errors import InputError, NewerFormat
 from importdiag.model.report import SCHEMA, Process, Report, RoleKind
 
@@ -16,9 +16,9 @@ def to_json(report: Report) -> str:
     return json.dumps(document, default=fields_of, separators=(",", ":")) + "\n"
 
 
-def parse_json(text: str | bytes) -> Any:
+def parse_json(text: str | bytes, packer: Packer | None = None) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, object_hook=packer)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise InputError(f"damaged JSON: {error.msg} at {place}") from None
@@ -33,7 +33,8 @@ def from_json(text: str | bytes) -> Report:
 
 
 def outline_from_document(document: Any) -> Report:
-    """A report with only its outermost imports and no timeline, which is ten times quicker."""
+    """A report with only its outermost imports and no timeline, which is ten times quicker.
+    Packed processes stay whole."""
     processes = document.get("processes") if isinstance(document, dict) else None
     for process in processes if isinstance(processes, list) else ():
         if isinstance(process, dict) and isinstance(rows := process.get("imports"), list):

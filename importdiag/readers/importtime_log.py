@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, pairwise
 
 from importdiag.model.errors import InputError
 from importdiag.model.importtime import ImporttimeRow
 from importdiag.model.report import TargetError
-from importdiag.readers.logs import ImporttimeLog, LoggedProcess
+from importdiag.readers.logged_rows import Rows
+from importdiag.readers.logged_tree import Forests
+from importdiag.readers.logs import ImporttimeLog
 
 MARK = "import time:"
 MOST_LINES, DEEPEST = 5_000_000, 10_000
@@ -34,56 +37,81 @@ def is_importtime_line(line: str) -> bool:
     return MARK in line or ("|" in line and bool(BARE_ROW.match(line)))
 
 
-def parse_importtime(lines: Iterable[str]) -> ImporttimeLog:
-    log = ImporttimeLog()
-    current: dict[str, LoggedProcess] = {}
-    since_last_row: list[str] = []
+def check_limits(blocks: Iterable[str]) -> None:
+    """Counting is a hundred times quicker than parsing, so a log is refused before that begins."""
+    lines = marks = 0
+    for block in blocks:
+        lines += block.count("\n") + (not block.endswith("\n"))
+        marks += block.count(MARK)
+        if max(lines, marks) > MOST_LINES:
+            raise _too_many_lines()
+        # The first test is there for speed.
+        if "  " in block[::DEEPEST] and " " * 2 * DEEPEST in block:
+            for row in (row for line in block.split("\n") for row in _rows_in(line)):
+                _depth_of(row)
 
-    def process_of(prefix: str, is_new: bool) -> LoggedProcess:
-        match = LABEL.match(prefix[:200])
-        label = "".join(filter(None, match.groups())) if match else ""
-        if is_new or label not in current:
-            current[label] = LoggedProcess(label, has_header=is_new)
-            log.processes.append(current[label])
-        return current[label]
 
-    for line in _unwrapped(_plain(lines)):
-        bare = None if MARK in line else BARE_ROW.match(line)
-        rows = [bare] if bare else list(ROW.finditer(line))
-        prefix = line.partition(MARK)[0] if MARK in line else ""
-        if HEADER.search(line):
-            process_of(prefix, is_new=True)
+def _too_many_lines() -> InputError:
+    return InputError(f"the log has more than the limit of {MOST_LINES:,} lines")
+
+
+def parse_importtime(read_lines: Callable[[], Iterable[str]], rows: Rows) -> ImporttimeLog:
+    """Reads the lines twice, and holds none of them."""
+    log, forests, traceback = ImporttimeLog(), Forests(rows), _Traceback()
+    width = _wrapping_width(_plain(read_lines()))
+    for line in _unwrapped(_plain(read_lines()), width):
+        label = _label_of(line)
+        is_other_text = not _is_header(line)
+        if not is_other_text:
+            forests.add_header(label)
             log.headers += 1
-        elif not rows:
-            since_last_row.append(line)
+        for row in _rows_in(line):
+            is_other_text = log.ends_inside_a_row = False
+            traceback.forget()
+            own, cumulative, _, name = row.groups()
+            if "cached" in (own, cumulative):
+                log.cached_rows += 1
+            elif len(rows) == MOST_LINES:  # Colour codes can hide rows from the first count.
+                raise _too_many_lines()
+            else:
+                forests.add(label, ImporttimeRow(name, _depth_of(row), int(own), int(cumulative)))
+        if is_other_text:
+            traceback.add(line)
             if _is_unfinished(line):
                 log.unreadable_rows += 1
                 log.ends_inside_a_row = True
-        for row in rows:
-            since_last_row.clear()
-            log.ends_inside_a_row = False
-            own, cumulative, indent, name = row.groups()
-            if "cached" in (own, cumulative):
-                log.cached_rows += 1
-            elif len(indent) > 2 * DEEPEST:
-                raise InputError(f"imports are nested deeper than the limit of {DEEPEST:,}")
-            else:
-                parsed = ImporttimeRow(name, len(indent) // 2, int(own), int(cumulative))
-                process_of(prefix, is_new=False).rows.append(parsed)
-    log.processes = [process for process in log.processes if process.rows]
-    log.error = _final_error(since_last_row)
+    log.processes, log.error = forests.finished(), traceback.error
+    log.has_left_processes_out = forests.has_left_processes_out
     return log
 
 
-def _plain(lines: Iterable[str]) -> list[str]:
-    kept: list[str] = []
-    for line in lines:
-        if len(kept) == MOST_LINES:
-            raise InputError(f"the log has more than the limit of {MOST_LINES:,} lines")
-        if line:
-            line = MARKDOWN_ESCAPE.sub(r"\1", line) if "\\" in line else line
-            kept.append(line.replace("&nbsp;", " "))
-    return kept
+def _is_header(line: str) -> bool:
+    """The plain test is there for speed."""
+    return "self" in line and bool(HEADER.search(line))
+
+
+def _rows_in(line: str) -> Iterable[re.Match[str]]:
+    if MARK in line:
+        return ROW.finditer(line)
+    return [bare] if (bare := BARE_ROW.match(line)) else []
+
+
+def _depth_of(row: re.Match[str]) -> int:
+    if len(row[3]) > 2 * DEEPEST:
+        raise InputError(f"imports are nested deeper than the limit of {DEEPEST:,}")
+    return len(row[3]) // 2
+
+
+def _label_of(line: str) -> str:
+    start = line.find(MARK)
+    match = LABEL.match(line[: min(start, 200)]) if start > 0 else None
+    return "".join(filter(None, match.groups())) if match else ""
+
+
+def _plain(lines: Iterable[str]) -> Iterator[str]:
+    for line in filter(None, lines):
+        line = MARKDOWN_ESCAPE.sub(r"\1", line) if "\\" in line else line
+        yield line.replace("&nbsp;", " ")
 
 
 def _is_unfinished(line: str) -> bool:
@@ -94,47 +122,66 @@ def _is_unfinished(line: str) -> bool:
     return bool(UNFINISHED_ROW.match(" ".join(line[start:].split())))
 
 
-def _unwrapped(lines: list[str]) -> Iterator[str]:
+def _unwrapped(lines: Iterator[str], width: int | None) -> Iterator[str]:
     """Wrapping adds line ends and removes nothing, so the pieces of a row are simply joined."""
-    width, position = _wrapping_width(lines), 0
-    while position < len(lines):
-        line, position = lines[position], position + 1
-        while MARK in line and position < len(lines) and MARK not in (rest := lines[position]):
+    rest = next(lines, None)
+    while rest is not None:
+        line = piece = rest
+        rest = next(lines, None)
+        while rest is not None and MARK in line and MARK not in rest:
             if _is_unfinished(line):
                 joined = line + rest
                 row = ROW.match(joined, joined.rfind(MARK))
                 if not (_is_unfinished(joined) or (row and not joined[row.end() :].strip())):
                     break
-            elif len(lines[position - 1]) != width or not REST_OF_NAME.fullmatch(rest):
+            elif len(piece) != width or not REST_OF_NAME.fullmatch(rest):
                 break
-            line, position = line + rest, position + 1
+            line, piece, rest = line + rest, rest, next(lines, None)
             if len(line) > LONGEST_ROW:
                 break
         yield line
 
 
-def _wrapping_width(lines: list[str]) -> int | None:
+def _wrapping_width(lines: Iterable[str]) -> int | None:
     """Only a line of this length can end in the middle of a name."""
-    marked = [(line, after) for line, after in pairwise(lines) if MARK in line]
-    width = max((len(line) for line, _ in marked if not HEADER.search(line)), default=0)
-    split_rows = sum(_is_unfinished(line) and MARK not in after for line, after in marked)
-    if split_rows:  # A name that is wider than the screen starts a line of its own.
-        return max([width, *(len(line) for line in lines if REST_OF_NAME.fullmatch(line))])
-    split_names = sum(
-        len(line) == width and bool(REST_OF_NAME.fullmatch(after)) for line, after in marked
-    )
-    return width if split_names > 1 or width in TERMINAL_WIDTHS else None
+    width = longest_name = 0
+    has_split_rows = False
+    # By length: the lines that a piece of a name follows.
+    split_names: Counter[int] = Counter()
+    for line, after in pairwise(chain([""], lines)):
+        is_name = MARK not in after and REST_OF_NAME.fullmatch(after)
+        longest_name = max(longest_name, len(after)) if is_name else longest_name
+        if MARK not in line:
+            continue
+        if len(line) > width and not _is_header(line):
+            width = len(line)
+        if MARK not in after:
+            has_split_rows = has_split_rows or _is_unfinished(line)
+            split_names[len(line)] += bool(is_name)
+    if has_split_rows:  # A name that is wider than the screen starts a line of its own.
+        return max(width, longest_name)
+    return width if split_names[width] > 1 or width in TERMINAL_WIDTHS else None
 
 
-def _final_error(lines: list[str]) -> TargetError | None:
-    starts = [index for index, line in enumerate(lines) if TRACEBACK in line]
-    if not starts:
-        return None
-    margin = lines[starts[-1]].index(TRACEBACK)
-    file, number = None, None
-    for line in lines[starts[-1] + 1 :]:
-        if frame := FRAME.search(line[:5000]):
-            file, number = frame[1], int(frame[2])
-        elif exception := EXCEPTION.match(line[margin : margin + 5000]):
-            return TargetError(exception[1], exception[2] or "", file, number)
-    return None
+class _Traceback:
+    """Follows the last traceback in the lines that it is given."""
+
+    def __init__(self) -> None:
+        self.error: TargetError | None = None
+        # The length of its lines' prefix, until its exception has come.
+        self._margin: int | None = None
+        self._place: tuple[str | None, int | None] = None, None
+
+    def forget(self) -> None:
+        self.error = self._margin = None
+
+    def add(self, line: str) -> None:
+        if TRACEBACK in line:
+            self.error, self._margin, self._place = None, line.index(TRACEBACK), (None, None)
+        elif self._margin is None:
+            return
+        elif frame := FRAME.search(line[:5000]):
+            self._place = frame[1], int(frame[2])
+        elif exception := EXCEPTION.match(line[self._margin : self._margin + 5000]):
+            self.error = TargetError(exception[1], exception[2] or "", *self._place)
+            self._margin = None

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from importdiag.analysis.rules import heavy_import, site_hook
-from importdiag.model.imports import chain_to, package_of
-from importdiag.model.kinds import is_worth_showing
+from importdiag.model.imports import chain_to
 from importdiag.model.report import (
     Collectors,
-    Finding,
-    Import,
     LedgerRow,
     Process,
     Report,
@@ -19,7 +15,9 @@ from importdiag.model.report import (
     Status,
 )
 from importdiag.model.units import counted, duration
-from importdiag.readers.logged_tree import Forest, forests_of
+from importdiag.readers.importtime_findings import findings_of
+from importdiag.readers.logged_imports import MOST_IMPORTS, imports_of, rows_to_list
+from importdiag.readers.logged_tree import MOST_PROCESSES, Forest
 from importdiag.readers.logs import ImporttimeLog
 
 # Each of a row's two figures is rounded to a microsecond.
@@ -28,27 +26,42 @@ LIMITS = (
     "An importtime log says which imports were slow, but not why, and leaves out everything "
     "between them. For the causes, run the same target under importdiag."
 )
+# Each finding repeats the names on its chain of imports, so all of them together have this much
+# text at most. A finding counts as so much, and a step as its name and so much more.
+TEXT_OF_FINDINGS, TEXT_OF_A_FINDING, TEXT_OF_A_STEP = 50_000_000, 1000, 50
+
+
+class _Totals(NamedTuple):
+    wall_us: int
+    # How much of the outermost imports no row accounts for.
+    missing_us: int
 
 
 def report_of_importtime(log: ImporttimeLog) -> Report:
-    forests = list(forests_of(log.processes))
-    processes = [_process(forest, number) for number, forest in enumerate(forests)]
-    main = processes[0]
+    forests, listed = log.processes, rows_to_list(log.processes)
+    totals = list(map(_totals, forests))
+    processes, judged = _processes(forests, listed, totals)
+    main, missing_us = processes[0], totals[0].missing_us
     status: Status = "failed" if log.error else "ok"
-    is_cut_off = log.ends_inside_a_row or any(forest.unfinished for forest in forests)
-    if is_cut_off or forests[0].lacks_start or _missing_us(forests[0]):
+    is_cut_off = log.ends_inside_a_row or any(forest.is_unfinished for forest in forests)
+    if is_cut_off or forests[0].lacks_start or missing_us:
         status = "incomplete"
+    notes = [*dict.fromkeys(_notes(log, missing_us)), *_notes_on_size(log, listed, judged)]
     return Report(
         status,
         main.wall_ms,
         main.ledger,
         main.findings,
         processes,
-        notes=[*dict.fromkeys(_notes(log, forests)), f"{_slowest_import(main)} {LIMITS}"],
+        notes=[*notes, f"{_slowest_import(main)} {LIMITS}"],
         error=log.error,
         collectors=Collectors(importtime=True),
-        importtime_log=[str(node.row) for node in forests[0].nodes],
+        importtime_log=_as_printed(forests[0], listed[0]),
     )
+
+
+def _as_printed(forest: Forest, listed: Sequence[int]) -> list[str]:
+    return [str(forest.rows.row(number)) for number in listed]
 
 
 def _slowest_import(process: Process) -> str:
@@ -56,95 +69,75 @@ def _slowest_import(process: Process) -> str:
     return f"The slowest import is {row.name}, at {duration(row.total_ms)}."
 
 
-def _listed_and_outermost_us(forest: Forest) -> tuple[int, int]:
-    outermost = [node for node in forest.nodes if not node.row.depth] + forest.unfinished
-    listed = sum(node.row.self_us for node in forest.nodes)
-    if forest.is_reordered and len(outermost) == len(forest.nodes):  # No indentation is left.
-        return listed, max(node.row.cumulative_us for node in outermost)
-    return listed, sum(node.row.cumulative_us for node in outermost)
-
-
-def _missing_us(forest: Forest) -> int:
-    """How much of the outermost imports no row accounts for. Threads spoil this sum, and show
-    themselves by a negative self time."""
-    listed, outermost = _listed_and_outermost_us(forest)
-    has_threads = any(node.row.self_us < 0 for node in forest.nodes)
-    is_rounding = abs(outermost - listed) <= ROUNDING_US * len(forest.nodes)
+def _totals(forest: Forest) -> _Totals:
+    rows, count = forest.rows, len(forest.numbers)
+    listed, longest = sum(forest.column(rows.self_us)), max(forest.column(rows.cumulative_us))
+    timed = zip(forest.column(rows.depth), forest.column(rows.cumulative_us), strict=True)
+    outermost = sum(us for depth, us in timed if not depth) + forest.unfinished_us
+    if forest.is_reordered and not any(forest.column(rows.depth)):  # No indentation is left.
+        outermost = longest
+    # Threads spoil the sum of the self times, and show themselves by a negative one.
+    has_threads = min(forest.column(rows.self_us)) < 0
+    is_rounding = abs(outermost - listed) <= ROUNDING_US * count
     is_damaged = forest.failed or forest.lacks_start
-    return outermost - listed if is_damaged and not (has_threads or is_rounding) else 0
-
-
-def _process(forest: Forest, number: int) -> Process:
-    listed, outermost = _listed_and_outermost_us(forest)
-    longest = max(node.row.cumulative_us for node in forest.nodes)
-    wall_ms = (max(listed, outermost, longest) if forest.failed else outermost) / 1000
-    imports = forest.imports()
-    # Where a parent is lost, what the program itself asked for cannot be told from the rest.
-    outermost_names = {node.row.name for node in forest.nodes if not node.row.depth}
-    findings = [*_heavy_imports(imports, outermost_names), *_site_hooks(imports)]
-    shown = (finding for finding in findings if is_worth_showing(finding.ms, wall_ms))
-    return Process(
-        pid=None,
-        role=(forest.label or f"process {number + 1}") if number else "main",
-        wall_ms=wall_ms,
-        imports=imports,
-        ledger=[LedgerRow("system", "unattributed", wall_ms)],
-        findings=sorted(shown, key=lambda finding: -finding.ms),
-        # The first process was not judged by the rules for a run; the others need only be listed.
-        instrumented=number > 0,
-        role_kind=RoleKind.OTHER if number else RoleKind.MAIN,
+    return _Totals(
+        max(listed, outermost, longest) if forest.failed else outermost,
+        outermost - listed if is_damaged and not (has_threads or is_rounding) else 0,
     )
 
 
-def _heavy_imports(imports: Sequence[Import], outermost: set[str]) -> Iterator[Finding]:
-    """Each dependency, from the import by which control left the program's own packages."""
-    own = {package_of(row.name) for row in imports if row.name in outermost and not row.at_start_up}
-    entry_of: list[int | None] = []
-    entries: dict[str, list[int]] = defaultdict(list)
-    sizes: dict[str, int] = defaultdict(int)
-    for index, row in enumerate(imports):
-        entry = None if row.parent_index is None else entry_of[row.parent_index]
-        leaves = row.parent and package_of(row.parent) in own and package_of(row.name) not in own
-        if entry is None and leaves and not row.at_start_up:
-            entry = index
-            entries[package_of(row.name)].append(index)
-        entry_of.append(entry)
-        if entry is not None:
-            sizes[package_of(imports[entry].name)] += 1
-    for package, indexes in entries.items():
-        importer = imports[indexes[0]].parent or "__main__"
-        title, advice = heavy_import.wording(importer, package, sizes[package])
-        yield Finding(
-            "heavy-import",
-            "system",
-            round(sum(imports[index].total_ms for index in indexes), 3),
-            title,
-            module=importer,
-            subject=package,
-            count=sizes[package],
-            advice=advice,
-            import_chain=chain_to(imports, indexes[0]),
+def _processes(
+    forests: Sequence[Forest], listed: Sequence[Sequence[int]], totals: Sequence[_Totals]
+) -> tuple[list[Process], int]:
+    """With the number of them that there was room to give all their findings."""
+    processes, room, judged = [], TEXT_OF_FINDINGS, 0
+    for number, forest in enumerate(forests):
+        logged, wall_ms = imports_of(forest, listed[number]), totals[number].wall_us / 1000
+        findings = []
+        for finding, index in findings_of(logged, forest.rows, wall_ms) if room > 0 else ():
+            finding.import_chain = chain_to(logged.imports, index)
+            steps = (TEXT_OF_A_STEP + len(ascii(step.module)) for step in finding.import_chain)
+            room -= TEXT_OF_A_FINDING + sum(steps)
+            findings.append(finding)
+            if room <= 0:
+                break
+        judged += room > 0
+        process = Process(
+            pid=None,
+            role=(forest.label or f"process {number + 1}") if number else "main",
+            wall_ms=wall_ms,
+            imports=logged.imports,
+            ledger=[LedgerRow("system", "unattributed", wall_ms)],
+            findings=findings,
+            # The first process was not judged by the rules for a run; the others need only be
+            # listed.
+            instrumented=number > 0,
+            role_kind=RoleKind.OTHER if number else RoleKind.MAIN,
         )
+        processes.append(process)
+    return processes, judged
 
 
-def _site_hooks(imports: Sequence[Import]) -> Iterator[Finding]:
-    for row in imports:
-        if row.parent == "site" and row.name in ("sitecustomize", "usercustomize"):
-            title, advice = site_hook.wording(row.name)
-            yield Finding(
-                "site-hook",
-                "system",
-                row.total_ms,
-                title,
-                module=row.name,
-                subject=row.name,
-                advice=advice,
-            )
+def _notes_on_size(
+    log: ImporttimeLog, listed: Sequence[Sequence[int]], judged: int
+) -> Iterator[str]:
+    if log.has_left_processes_out:
+        yield f"Only the first {MOST_PROCESSES:,} processes are described."
+    kept, rows = sum(map(len, listed)), sum(len(forest.numbers) for forest in log.processes)
+    if kept < rows:
+        yield (
+            f"A report lists at most {MOST_IMPORTS:,} imports, so these are the slowest {kept:,} "
+            f"of {rows:,}. Each self time includes the children that are left out."
+        )
+    if judged < len(log.processes):
+        yield f"To save memory, findings are left out from process {judged + 1:,} on."
 
 
-def _notes(log: ImporttimeLog, forests: Sequence[Forest]) -> Iterator[str]:
+def _notes(log: ImporttimeLog, missing_us: int) -> Iterator[str]:
+    forests = log.processes
     if (count := max(len(forests), log.headers)) > 1:
-        mixed = " Some wrote at once, and could not be told apart." * (count > len(forests))
+        is_mixed = count > len(forests) and not log.has_left_processes_out
+        mixed = " Some wrote at once, and could not be told apart." * is_mixed
         yield f"The log holds {count} processes. The first is taken as the main one.{mixed}"
     for forest in forests:
         if forest.is_reordered and forest is forests[0]:
@@ -159,11 +152,12 @@ def _notes(log: ImporttimeLog, forests: Sequence[Forest]) -> Iterator[str]:
             )
         if forest.lacks_start:
             yield "The start of the log is missing, so the first imports lack some children."
-        if forest is forests[0] and (missing := _missing_us(forest)) > 0:
-            yield f"No row accounts for {duration(missing / 1000)} of the imports."
-        if forest.unfinished:
+        if forest is forests[0] and missing_us > 0:
+            yield f"No row accounts for {duration(missing_us / 1000)} of the imports."
+        if forest.is_unfinished:
+            last = forest.rows.name(forest.numbers[-1])
             yield (
-                f"The log is cut off inside an import, after {forest.nodes[-1].row.name}. The "
+                f"The log is cut off inside an import, after {last}. The "
                 "imports still running have no row, so their names and own times are missing."
             )
         if forest.was_interrupted:

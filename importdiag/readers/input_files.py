@@ -9,16 +9,22 @@ import os
 import re
 import stat
 import sys
+import tempfile
 import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
 from typing import IO
 
 from importdiag.model.errors import InputError
 
 MIB = 2**20
-# A log on disk is streamed. Anything else is held in memory.
-LARGEST_FILE, LARGEST_IN_MEMORY = 4096 * MIB, 512 * MIB
-LONGEST_LINE = 16 * MIB
+# The second is for JSON, and for whatever has to be copied before it is read.
+LARGEST_FILE, LARGEST_UNPACKED = 4096 * MIB, 512 * MIB
+# A larger copy goes to a temporary file.
+MOST_IN_MEMORY = 16 * MIB
+LONGEST_LINE, BLOCK = 16 * MIB, MIB // 4
 HEAD_BYTES = 4096
 # What comes before a byte-order mark, or else before the first word in UTF-16. `tail` leaves no
 # mark, and a log may start with anything, such as the NULs of a rotation.
@@ -34,23 +40,29 @@ def too_large(what: str, limit: int) -> InputError:
     return InputError(f"{what} is larger than the limit of {limit // MIB:,} MiB")
 
 
-def read_bounded(file: IO[bytes] | gzip.GzipFile, what: str) -> bytes:
-    data = io.BytesIO()
-    while chunk := file.read(MIB):
-        if data.tell() + len(chunk) > LARGEST_IN_MEMORY:
-            raise too_large(what, LARGEST_IN_MEMORY)
-        data.write(chunk)
-    return data.getvalue()
+def spooled(source: IO[bytes] | gzip.GzipFile, what: str) -> IO[bytes]:
+    """A copy that can be read twice. A large one is on disk, so refusing it takes no memory."""
+    start = source.read(min(MOST_IN_MEMORY, LARGEST_UNPACKED) + 1)
+    if len(start) <= min(MOST_IN_MEMORY, LARGEST_UNPACKED):
+        return io.BytesIO(start)
+    with ExitStack() as on_failure:
+        copy = on_failure.enter_context(tempfile.TemporaryFile())
+        for chunk in chain([start], iter(partial(source.read, MIB), b"")):
+            if copy.tell() + len(chunk) > LARGEST_UNPACKED:
+                raise too_large(what, LARGEST_UNPACKED)
+            copy.write(chunk)
+        on_failure.pop_all()
+    return copy
 
 
 def open_input(name: str) -> IO[bytes]:
     """A file that can be read twice, unpacked if it was gzipped. `-` is standard input."""
     file: IO[bytes]
     if name == "-":
-        file = io.BytesIO(read_bounded(sys.stdin.buffer, "the input"))
+        file = spooled(sys.stdin.buffer, "the input")
     elif not stat.S_ISREG((status := os.stat(name)).st_mode):
         with open(name, "rb") as pipe:
-            file = io.BytesIO(read_bounded(pipe, "the input"))
+            file = spooled(pipe, "the input")
     elif status.st_size > LARGEST_FILE:
         raise too_large("the file", LARGEST_FILE)
     else:
@@ -59,7 +71,7 @@ def open_input(name: str) -> IO[bytes]:
         return file
     try:
         with file, gzip.GzipFile(fileobj=file) as packed:
-            return io.BytesIO(read_bounded(packed, "the unpacked file"))
+            return spooled(packed, "the unpacked file")
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"damaged gzip file: {error}") from None
 
@@ -75,16 +87,36 @@ def encoding_of(head: bytes) -> str:
     return json.detect_encoding(LEAD_IN.sub(b"", head, count=1))
 
 
-def lines_of(file: IO[bytes]) -> Iterator[str]:
-    """From the file's start, without line ends, colour codes or invisible marks."""
-    text = io.TextIOWrapper(file, encoding_of(head_of(file)), errors="replace")
+@contextmanager
+def as_text(file: IO[bytes], newline: str | None = None) -> Iterator[IO[str]]:
+    """From the file's start. The file stays open."""
+    text = io.TextIOWrapper(file, encoding_of(head_of(file)), "replace", newline)
     try:
-        while line := text.readline(LONGEST_LINE):
-            if len(line) == LONGEST_LINE:
-                raise too_large("a line", LONGEST_LINE)
-            if not (line.isascii() and line[:-1].isprintable()) or "[0m" in line:
-                line = COLOUR.sub("", line.translate(INVISIBLE))
-            yield line.rstrip("\n")
+        yield text
     finally:
         if not file.closed:
             text.detach()
+
+
+def blocks_of(file: IO[bytes]) -> Iterator[str]:
+    """From the file's start, many whole lines at a time, as they are. This is quick."""
+    with as_text(file) as text:
+        while block := text.read(min(BLOCK, LONGEST_LINE)):
+            rest = "" if block.endswith("\n") else text.readline(LONGEST_LINE)
+            if len(block) - block.rfind("\n") - 1 + len(rest) >= LONGEST_LINE:
+                raise too_large("a line", LONGEST_LINE)
+            yield block + rest
+
+
+def lines_of(file: IO[bytes]) -> Iterator[str]:
+    """From the file's start, without line ends, colour codes or invisible marks."""
+    for block in blocks_of(file):
+        has_invisible = any(chr(mark) in block for mark in INVISIBLE)
+        for line in block.removesuffix("\n").split("\n"):
+            if (has_invisible or "[" in line) and not _is_plain(line):
+                line = COLOUR.sub("", line.translate(INVISIBLE) if has_invisible else line)
+            yield line
+
+
+def _is_plain(line: str) -> bool:
+    return line.isascii() and line.isprintable() and "[0m" not in line

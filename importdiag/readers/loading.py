@@ -7,26 +7,31 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import IO, Literal
 
 from importdiag.model.errors import InputError, UsageError
 from importdiag.model.recording_json import is_recording
 from importdiag.model.report import Report
-from importdiag.model.report_json import from_document, outline_from_document, parse_json
+from importdiag.model.report_json import from_document, outline_from_document
 from importdiag.readers import strace_log
 from importdiag.readers.bundle_file import ZIP_MARKS, report_in_bundle
 from importdiag.readers.choosing import processes_named
-from importdiag.readers.importtime_log import is_importtime_line, parse_importtime
+from importdiag.readers.importtime_log import check_limits, is_importtime_line, parse_importtime
 from importdiag.readers.input_files import (
     HEAD_BYTES,
+    MOST_IN_MEMORY,
+    blocks_of,
     encoding_of,
     head_of,
     lines_of,
     open_input,
-    read_bounded,
 )
 from importdiag.readers.job import JobSummary
+from importdiag.readers.json_file import read_json
+from importdiag.readers.logged_rows import Rows
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +77,8 @@ def load_file(name: str, outline: bool = False) -> Report:
             return _load_importtime(file)
         if kind == "strace":
             return _load_strace(file)
-        document = parse_json(report_in_bundle(file) if kind == "bundle" else _whole_text(file))
+        with report_in_bundle(file) if kind == "bundle" else file as text:
+            document = read_json(text)
         if is_recording(document):
             from importdiag.readers.replay import replay
 
@@ -86,17 +92,12 @@ def load_with_own(names: Sequence[str], own: Sequence[str]) -> Report:
 
     if len(names) == 1 and not os.path.isdir(names[0]):
         with _opened(names[0]) as file:
-            document = parse_json(_whole_text(file)) if _kind_of(file) == "json" else None
+            document = read_json(file) if _kind_of(file) == "json" else None
             if document and is_recording(document):
                 return replay(document, own)
     raise UsageError(
         "--own needs one recording: run the target again with it, or with --save-recording"
     )
-
-
-def _whole_text(file: IO[bytes]) -> str:
-    encoding = encoding_of(head_of(file))
-    return read_bounded(file, "the JSON").decode(encoding, "replace")
 
 
 @contextmanager
@@ -139,10 +140,18 @@ def _kind_of(file: IO[bytes]) -> Kind:
 def _load_importtime(file: IO[bytes]) -> Report:
     from importdiag.readers.importtime_report import report_of_importtime
 
-    log = parse_importtime(lines_of(file))
-    if not log.processes:
-        raise InputError("it mentions 'import time:', but has no whole row with times")
-    return report_of_importtime(log)
+    check_limits(blocks_of(file))
+    with SpooledTemporaryFile(MOST_IN_MEMORY) as names:
+        log = parse_importtime(partial(lines_of, file), Rows(names))
+        if not log.processes:
+            raise InputError("it mentions 'import time:', but has no whole row with times")
+        return report_of_importtime(log)
+
+
+def _check_line_lengths(file: IO[bytes]) -> None:
+    """Parsing up to a line that is too long could take minutes."""
+    for _ in blocks_of(file):
+        pass
 
 
 def _strace_lines(file: IO[bytes]) -> Iterator[str]:
@@ -152,6 +161,7 @@ def _strace_lines(file: IO[bytes]) -> Iterator[str]:
 def _load_strace(file: IO[bytes]) -> Report:
     from importdiag.readers.strace_report import StraceSummary, report_of_table
 
+    _check_line_lengths(file)
     summary = StraceSummary(strace_log.parse_frames)
     for call, stack in strace_log.parse_with_stacks(_strace_lines(file)):
         summary.add(call, stack)
@@ -189,6 +199,7 @@ def _load_strace_set(files: dict[int, str]) -> Report:
     summary = StraceSummary(strace_log.parse_frames)
     for pid, name in files.items():
         with _opened(name) as file:
+            _check_line_lengths(file)
             for call, stack in strace_log.parse_with_stacks(_strace_lines(file)):
                 summary.add(call._replace(thread=pid), stack)
     if summary.is_empty:
@@ -212,6 +223,7 @@ def _load_job(files: Sequence[str], given: Sequence[str], process: str | None) -
             outline = load_file(file, outline=True)
             summary.add(file, outline)
             wanted.update([file] if process and processes_named(outline, process) else [])
+            del outline  # Otherwise two are in memory at once.
         except InputError as error:
             skipped.append(f"Skipped {error}.")
     slowest = summary.sources_slowest_first()

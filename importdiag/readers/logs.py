@@ -5,23 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from importdiag.model.importtime import ImporttimeRow
 from importdiag.model.report import TargetError
-
-
-@dataclass
-class LoggedProcess:
-    """The rows from one header to the next, among the lines that have the same label."""
-
-    # What a launcher put before each line, such as a service or a rank.
-    label: str
-    has_header: bool
-    rows: list[ImporttimeRow] = field(default_factory=list)
+from importdiag.readers.logged_tree import Forest
 
 
 @dataclass
 class ImporttimeLog:
-    processes: list[LoggedProcess] = field(default_factory=list)
+    processes: list[Forest] = field(default_factory=list)
+    has_left_processes_out: bool = False
     headers: int = 0
     cached_rows: int = 0
     unreadable_rows: int = 0

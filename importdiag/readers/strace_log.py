@@ -33,7 +33,7 @@ def is_strace_line(line: str) -> bool:
     if start := START.match(line):
         rest = line[start.end() :].rstrip()
         return rest.endswith(UNFINISHED) or (") " in rest and bool(RESULT.match(rest)))
-    return bool(TABLE_HEADER.search(line))
+    return "%" in line and bool(TABLE_HEADER.search(line))
 
 
 def parse_with_stacks(lines: Iterable[str]) -> Iterator[tuple[SystemCall, list[str]]]:

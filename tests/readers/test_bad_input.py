@@ -57,7 +57,7 @@ def test_sizes_are_limited(tmp_path, monkeypatch):
         sparse.truncate(input_files.LARGEST_FILE + 1)
     with pytest.raises(importdiag.InputError, match="larger than the limit"):
         importdiag.load(path)
-    monkeypatch.setattr(input_files, "LARGEST_IN_MEMORY", 2**20)
+    monkeypatch.setattr(input_files, "LARGEST_UNPACKED", 2**20)
     for packed in (zip_of({"report.json": bytes(2**21)}), gzip.compress(bytes(2**21))):
         path.write_bytes(packed)
         with pytest.raises(importdiag.InputError, match="larger than the limit of 1 MiB"):

@@ -257,3 +257,96 @@ def test_a_heavy_dependency_is_blamed_on_its_importer():
 def test_a_row_that_is_cut_in_two_ends_the_log():
     report = load([HEADER, "import time:        10 |         10 | a", "import time:    12 |  "])
     assert (report.status, len(report.main.imports)) == ("incomplete", 1)
+
+
+def rows_of(*modules):
+    """From (depth, name, self time in ms), in the log's order."""
+    rows, waiting = [HEADER], {}
+    for depth, name, own in modules:
+        total = own + waiting.pop(depth + 1, 0)
+        waiting[depth] = waiting.get(depth, 0) + total
+        rows.append(f"import time: {1000 * own:9} | {1000 * total:10} | {'  ' * depth}{name}")
+    return rows
+
+
+SELF_TIMES = {
+    "the program's own module": (
+        [(1, "app.models", 3000), (0, "app", 5)],
+        [("python-hotspot", "app.models", 3000)],
+    ),
+    "the only module": ([(0, "app", 80)], [("python-hotspot", "app", 80)]),
+    "most of a dependency": (
+        [(2, "big.core", 3000), (1, "big", 90), (0, "app", 5)],
+        [("python-hotspot", "big.core", 3000)],
+    ),
+    "a part of a dependency": (
+        [
+            (2, "big.core", 200),
+            *[(2, f"big.m{n}", 60) for n in range(5)],
+            (1, "big", 1),
+            (0, "app", 5),
+        ],
+        [("heavy-import", "big", 301), ("python-hotspot", "big.core", 200)],
+    ),
+    "beneath a site hook": (
+        [(2, "agent", 3000), (1, "sitecustomize", 200), (0, "site", 5), (0, "app", 5)],
+        [("site-hook", "sitecustomize", 3200)],
+    ),
+    "the parent's row is cut off": (
+        [(0, "os", 1), (3, "deep", 900)],
+        [("python-hotspot", "deep", 900)],
+    ),
+    "a small import from a cold disk": ([(0, "site", 30), (0, "_ssl", 45), (0, "app", 5)], []),
+}
+
+
+@pytest.mark.parametrize("case", SELF_TIMES)
+def test_much_self_time_is_a_finding_and_is_in_no_other(case):
+    modules, expected = SELF_TIMES[case]
+    findings = load(rows_of(*modules)).findings
+    assert [(finding.kind, finding.subject, finding.ms) for finding in findings] == expected
+    assert {finding.side for finding in findings} <= {"system"}
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [("app.db", "importdiag run app.db"), ("site", "importdiag -c pass"), ("a;b", None)],
+)
+def test_a_slow_modules_advice_ends_with_the_command_that_shows_its_cause(name, command):
+    (finding,) = load(rows_of((0, name, 3000))).findings
+    assert finding.command == command
+    assert finding.advice.endswith(command or "first use.")
+
+
+WITHOUT_CAUSES = {
+    "importtime": "\n".join(rows_of((1, "big", 50), (0, "app", 5))),
+    "importtime, with no room for tables": "\n".join(
+        [
+            *rows_of(*[(1, "long_name" * 50 + str(n), 50) for n in range(9)], (0, "app", 5)),
+            "Traceback (most recent call last):",
+            "KeyError: " + "word " * 110,
+        ]
+    ),
+    "strace -c": (
+        "% time     seconds  usecs/call     calls    errors syscall\n"
+        "100.00    0.000100          10        10         2 openat\n"
+    ),
+    "strace without times": 'openat(AT_FDCWD, "a", O_RDONLY) = 3\n',
+    "strace without durations": "10:00:00.1 getpid() = 3\n10:00:01.1 getpid() = 3\n",
+}
+
+
+@pytest.mark.parametrize("kind", WITHOUT_CAUSES)
+def test_a_log_that_tells_no_cause_has_no_table_of_causes(tool, tmp_path, kind):
+    (tmp_path / "log").write_text(WITHOUT_CAUSES[kind])
+    screen = tool("show", "log", "--markdown", "md", "--html", "html").out
+    page = (tmp_path / "html").read_text().partition("<body>")[2].partition("<script")[0]
+    for output in (screen, (tmp_path / "md").read_text(), page):
+        assert "unattributed" not in output and "Where the time went" not in output
+        assert "Slowest packages" in output or kind != "importtime"
+    assert {row.cause for row in importdiag.load(tmp_path / "log").ledger} <= {"unattributed"}
+
+
+def test_a_log_that_tells_a_cause_keeps_its_table(tool, tmp_path):
+    (tmp_path / "log").write_text("10:00:00.1 pause() = 0 <1.0>\n10:00:02.1 getpid() = 3 <0.0>\n")
+    assert re.search(r"unattributed +1.00 s +50%", tool("show", "log").out)
