@@ -177,6 +177,8 @@ CASES = {
         lambda n: [call(n, f'open("{"x" * 15 * MIB * (n > 20)}")', 3)], 220
     ),
     "json: a report": Case(partial(large_report, NEARLY_ALL)),
+    "json: a report, every output": Case(partial(large_report, NEARLY_ALL), [*SHOW, *EVERY_OUTPUT]),
+    "json: diff": Case(partial(large_report, NEARLY_ALL), ["diff", "input", "input"]),
     "json: a bundle": Case(zipped(partial(large_report, NEARLY_ALL))),
     "json: a folder": Case(folder_of_two),
     "json: a recording": Case(gzipped(partial(large_recording, 260 * MIB))),

@@ -28,7 +28,7 @@ from importdiag.fixes.candidates import count_candidates
 from importdiag.model.errors import UsageError
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.progress import Listener, Progress
-from importdiag.model.recording import Measurement, Recording, TraceSummary
+from importdiag.model.recording import Masker, Measurement, Recording, TraceSummary
 from importdiag.model.report import Report
 from importdiag.model.target import Settings, Streams, SyscallMode, Target
 
@@ -38,7 +38,6 @@ log = logging.getLogger(__name__)
 TRACE_LIMIT_S, READ_LIMIT_S = 5.0, 3.0
 
 Keeper = Callable[[Measurement], None]
-Masker = Callable[[Recording], None]
 
 
 def profile(

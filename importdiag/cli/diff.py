@@ -30,7 +30,10 @@ def execute(options: argparse.Namespace) -> int:
     if options.old == options.new == "-":
         raise UsageError("only one of the reports can come from standard input")
     files = destinations.requested(options, FORMATS)
-    comparison = compare(load(options.old), load(options.new))
+    old = load(options.old)
+    # Only the main processes are compared, and two reports of large jobs may not fit in memory.
+    del old.processes[1:]
+    comparison = compare(old, load(options.new))
     if "json" in files:
         write_whole(files["json"], indented_json(comparison))
     if "markdown" in files:

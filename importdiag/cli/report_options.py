@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # The option, the function that renders a report, and the help.
 FORMATS = {
-    "json": ("importdiag.model.report_json:to_json", "the whole report"),
+    "json": ("importdiag.model.report_json:json_pieces", "the whole report"),
     "html": ("importdiag.output.html.page:render", "one self-contained page to explore"),
     "markdown": ("importdiag.output.markdown:render", "a summary for an issue"),
     "trace": ("importdiag.output.chrome_trace:render", "a timeline for Perfetto"),

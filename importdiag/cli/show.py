@@ -19,13 +19,15 @@ def execute(options: argparse.Namespace) -> int:
     from importdiag.readers.loading import load_for, load_with_own
 
     report_options.check_destinations(options)
+    redaction = report_options.redaction_from(options)
+    mask = redaction.mask_recording if redaction else None
     if options.own:
-        report = load_with_own(options.paths, options.own)
+        report = load_with_own(options.paths, options.own, mask)
         target_options.refuse_unmatched_own(report)
     else:
-        report = load_for(options.paths, options.process)
+        report = load_for(options.paths, options.process, mask)
     if options.process is not None:
         set_focus(report, options.process)
-    report_options.redact(report, report_options.redaction_from(options))
+    report_options.redact(report, redaction)
     report_options.present(report, options)
     return exit_codes.DONE

@@ -12,8 +12,8 @@ from importdiag.output.files import write_whole
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from importdiag.measuring import Keeper, Masker
-    from importdiag.model.recording import Measurement
+    from importdiag.measuring import Keeper
+    from importdiag.model.recording import Masker, Measurement
     from importdiag.model.report import Report
     from importdiag.model.target import Settings, Streams, Target
     from importdiag.sharing.redaction import Redaction

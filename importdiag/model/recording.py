@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -395,6 +395,10 @@ class Recording:
         while (parent := self.by_pid.get(line[-1].parent_pid)) and parent not in line:
             line.append(parent)
         return line[1:]
+
+
+# Changes a recording before it is analysed.
+Masker = Callable[[Recording], None]
 
 
 @dataclass(eq=False)

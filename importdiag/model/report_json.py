@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from importdiag.model.codec import Packer, ShapeError, decode, fields_of
@@ -12,8 +14,23 @@ from importdiag.model.report import SCHEMA, Process, Report, RoleKind
 
 
 def to_json(report: Report) -> str:
-    document = {"schema": report.schema, **fields_of(report)}
-    return json.dumps(document, default=fields_of, separators=(",", ":")) + "\n"
+    return "".join(json_pieces(report))
+
+
+def json_pieces(report: Report) -> Iterator[str]:
+    """A process at a time, so that the text of a large report is never all in memory."""
+    dumps = partial(json.dumps, default=fields_of, separators=(",", ":"))
+    for position, (name, value) in enumerate(
+        {"schema": report.schema, **fields_of(report)}.items()
+    ):
+        yield f'{"," if position else "{"}"{name}":'
+        if name == "processes":
+            yield "["
+            yield from ("," * bool(at) + dumps(process) for at, process in enumerate(value))
+            yield "]"
+        else:
+            yield dumps(value)
+    yield "}\n"
 
 
 def parse_json(text: str | bytes, packer: Packer | None = None) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from importdiag.model.errors import UsageError
@@ -54,17 +54,18 @@ def writing_to(stream: TextIO) -> Iterator[None]:
             raise UsageError(f"cannot write to {name}: {error.strerror}") from None
 
 
-def write_whole(path: str, content: str | bytes) -> None:
-    """`-` is standard output."""
-    data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+def write_whole(path: str, content: bytes | Iterable[str]) -> None:
+    """`-` is standard output. Text may come in pieces."""
+    pieces = [content] if isinstance(content, str | bytes) else content
+    data = (it.encode("utf-8", "backslashreplace") if isinstance(it, str) else it for it in pieces)
     if path == "-":
         with writing_to(sys.stdout):
-            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.writelines(data)
         return
     destination = path if _is_special(path) else _temporary_beside(path)
     try:
         with open(destination, "wb") as file:
-            file.write(data)
+            file.writelines(data)
         if destination != path:
             with suppress(OSError):
                 os.chmod(destination, os.stat(path).st_mode)

@@ -13,6 +13,7 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Literal
 
 from importdiag.model.errors import InputError, UsageError
+from importdiag.model.recording import Masker
 from importdiag.model.recording_json import is_recording
 from importdiag.model.report import Report
 from importdiag.model.report_json import from_document, outline_from_document
@@ -57,18 +58,19 @@ def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Report:
     return load_for([os.fspath(each) for each in (path, *more)], None)
 
 
-def load_for(names: Sequence[str], process: str | None) -> Report:
-    """Of a job's reports, it gives the one that has that process, if any does."""
+def load_for(names: Sequence[str], process: str | None, mask: Masker | None = None) -> Report:
+    """Of a job's reports, it gives the one that has that process, if any does. `mask` is for a
+    recording that comes alone."""
     if traces := _strace_set(names):
         return _load_strace_set(traces)
     if len(names) == 1 and not os.path.isdir(names[0]):
-        return load_file(names[0])
+        return load_file(names[0], mask=mask)
     if "-" in names:
         raise InputError("standard input cannot be shown together with other files")
     return _load_job([file for name in names for file in _files_in(name)], names, process)
 
 
-def load_file(name: str, outline: bool = False) -> Report:
+def load_file(name: str, outline: bool = False, mask: Masker | None = None) -> Report:
     """An `outline` may leave out all but what compares ranks."""
     with _opened(name) as file:
         kind = _kind_of(file)
@@ -82,11 +84,11 @@ def load_file(name: str, outline: bool = False) -> Report:
         if is_recording(document):
             from importdiag.readers.replay import replay
 
-            return replay(document)
+            return replay(document, mask=mask)
         return outline_from_document(document) if outline else from_document(document)
 
 
-def load_with_own(names: Sequence[str], own: Sequence[str]) -> Report:
+def load_with_own(names: Sequence[str], own: Sequence[str], mask: Masker | None) -> Report:
     """Only a recording can be analysed again."""
     from importdiag.readers.replay import replay
 
@@ -94,7 +96,7 @@ def load_with_own(names: Sequence[str], own: Sequence[str]) -> Report:
         with _opened(names[0]) as file:
             document = read_json(file) if _kind_of(file) == "json" else None
             if document and is_recording(document):
-                return replay(document, own)
+                return replay(document, own, mask)
     raise UsageError(
         "--own needs one recording: run the target again with it, or with --save-recording"
     )

@@ -11,6 +11,7 @@ from importdiag.analysis.runs import report_of
 from importdiag.fixes.candidates import count_candidates
 from importdiag.model.errors import InputError
 from importdiag.model.paths import absolute_path
+from importdiag.model.recording import Masker
 from importdiag.model.recording_json import from_document
 from importdiag.model.report import Report
 from importdiag.model.target import OwnName
@@ -18,12 +19,15 @@ from importdiag.model.target import OwnName
 log = logging.getLogger(__name__)
 
 
-def replay(document: dict[str, Any], own: Sequence[str] = ()) -> Report:
+def replay(document: dict[str, Any], own: Sequence[str] = (), mask: Masker | None = None) -> Report:
     """A folder in `own` is one of the recording's machine, as seen from the target's folder."""
     measurement = from_document(document)
-    for recording in filter(None, (measurement.described, measurement.first) if own else ()):
-        folder = recording.processes[0].folder
-        recording.own = [OwnName(name, [absolute_path(name, folder)]) for name in own]
+    for recording in filter(None, (measurement.described, measurement.first)):
+        if own:
+            folder = recording.processes[0].folder
+            recording.own = [OwnName(name, [absolute_path(name, folder)]) for name in own]
+        if mask:
+            mask(recording)
     log.info("analysing a recording made by importdiag %s", measurement.tool_version)
     try:
         report = report_of(measurement)
