@@ -62,7 +62,12 @@ def assemble(
     process.importtime += relayed_rows
     merge_rows(process, main.records.row_times, main.records.times_imports)
     mark_site_hooks(process)
-    process.gaps += ["lost"] * monitor.has_lost_records
+    if monitor.has_lost_records:
+        process.gaps.append("lost")
+        if process.has_probe and not (
+            process.finished or outcome.stopped_as or outcome.exit_code < 0
+        ):
+            _mark_as_lost(process, since=main.records.last_time)
     process.gaps += ["unknown-importer"] * (not main.records.times_imports)
     _add_unpacking(main, monitor.followed.get(process.parent_pid or 0))
 
@@ -91,6 +96,15 @@ def assemble(
     if (settings.until_text or settings.until_port) and not outcome.stopped_as:
         recording.notes.append("The target exited before it was ready, so --until never applied.")
     return recording
+
+
+def _mark_as_lost(process: ProcessRecording, since: int) -> None:
+    """The import that was running when the records stopped must not get the rest of the run."""
+    since = min(since, process.end)
+    for span in process.spans:
+        if not span.ended:
+            span.end = max(span.start, since)
+    process.spans.append(Span("lost", "", process.main_thread, since, process.end))
 
 
 def _add_unpacking(main: Followed, parent: Followed | None) -> None:

@@ -160,7 +160,7 @@ class _Run:
         outcome = Outcome(launched, end, stopped_as, child.returncode, throttled_ns() - throttled)
         recording = assemble(self.target, self.settings, monitor, outcome, rows)
         recording.notes[:0] = self.launch.notes
-        if monitor.ran_out_of_room:
+        if monitor.ran_out_of_room and monitor.has_lost_records:
             recording.notes.append("The temporary folder is full. Set TMPDIR to one with room.")
         burst.mark()
         return recording

@@ -24,7 +24,7 @@ LOCAL_RANK = "LOCAL_RANK"
 SpanKind = Literal[
     "import", "find", "finder", "bytecode", "compile", "extension-load", "extension-init",
     "search", "map", "relocate", "constructors", "gc", "resolve", "site-hook", "phase",
-    "observer", "traced", "start-up", "unpack",
+    "observer", "traced", "start-up", "unpack", "lost",
 ]  # fmt: skip
 
 

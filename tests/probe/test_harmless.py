@@ -230,6 +230,9 @@ def test_a_temporary_folder_that_fills_up(stage):
     report = run_in_own_mounts(stage, 'mount -t tmpfs -o size=140k none "$TMPDIR"')
     assert report.collectors.stacks
     assert "folder is full" in " ".join(report.notes)
+    # The import that was running when the records stopped does not get the rest of the run.
+    last = max(row.start_ms + row.total_ms for row in report.main.imports)
+    assert last < report.wall_ms - 5 and Result(report).ms("unattributed") > 5
 
 
 def test_with_ptrace_denied_the_rest_works(stage):

@@ -41,6 +41,7 @@ PHASES: dict[str, tuple[Side, str]] = {
     "resolve": ("python", "network"),
     "observer": ("system", "observer"),
     "start-up": ("python", "interpreter"),
+    "lost": ("system", "unattributed"),
     "unpack": ("native", "filesystem"),
 }
 # These run across the others rather than within them.
@@ -295,7 +296,7 @@ def _attribute(each: Slice, waits: dict[Blocked, Wait], has_probe: bool) -> None
         cause = "shutdown"
     elif each.state == "blocked":
         cause = "wait"
-    elif each.state == "unseen" or not (has_probe or phase_cause):
+    elif each.state == "unseen" or each.phase_kind == "lost" or not (has_probe or phase_cause):
         side, cause = "system", "unattributed"
     elif each.stage == "start-up" and not each.site_hook and phase_side != "native":
         side, cause = "python", "interpreter"

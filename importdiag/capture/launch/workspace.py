@@ -26,6 +26,8 @@ PROBE_SOURCES = Path(__file__).parents[2] / "probe"
 STATIC_TLS_RESERVE = 4096
 TLS_TUNABLE = "glibc.rtld.optional_static_tls"
 SEAL = b"whole"
+# In bytes. Removing the seal frees a block.
+NEARLY_FULL = 2**17
 LIST_SEPARATORS = re.compile(r"[:\s]")
 
 # Compiling the probe costs a target some 15 ms. So it is done here for our own version of Python,
@@ -46,7 +48,7 @@ def workspace() -> Iterator[Path]:
 
 def is_full(folder: Path) -> bool:
     try:
-        return shutil.disk_usage(folder).free == 0
+        return shutil.disk_usage(folder).free < NEARLY_FULL
     except OSError:
         return False
 
