@@ -115,9 +115,8 @@ def checking_environment(then: "Handler | None") -> "Handler":
             values = (value for key, value in variables.items() if decoded(key) == name)
             return text in decoded(next(values, ""))
 
-        has_hooks = holds("LD_PRELOAD", "importdiag") and holds(
-            "IMPORTDIAG_JOURNAL", journal.folder
-        )
+        is_preloaded = holds("LD_PRELOAD", "importdiag")
+        has_hooks = is_preloaded and holds("IMPORTDIAG_JOURNAL", journal.folder)
         if not has_hooks and cap.allows_another():
             rest = words[1:] if isinstance(words, (list, tuple)) else []
             (command,) = describe_command(None, [program or words, *rest])

@@ -115,7 +115,7 @@ class ArgumentMasker:
 
     def _program(self, word: str) -> str:
         """A process can rewrite its name to hold anything, its whole command line included."""
-        if PROGRAM.fullmatch(word) or is_python_program(word):
+        if PROGRAM.fullmatch(word) or (is_python_program(word) and " -" not in word):
             return word
         name, _, rest = word.partition(" ")
         return f"{name} {self._hide(rest)}" if PROGRAM.fullmatch(name) else self._hide(word)

@@ -2,35 +2,24 @@
 
 from __future__ import annotations
 
-import getpass
 import os
-import platform
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
 from urllib.parse import quote, quote_plus
 
-from importdiag.model.imports import package_of
-from importdiag.model.paths import is_installed, is_standard
 from importdiag.model.recording import Recording
 from importdiag.model.report import Report
 from importdiag.sharing import commands
 from importdiag.sharing import secret_patterns as patterns
 from importdiag.sharing.arguments import ArgumentMasker
-from importdiag.sharing.secret_patterns import MASK
+from importdiag.sharing.names import Identity, Names, local_identity
+from importdiag.sharing.secret_patterns import MASK, any_of
 from importdiag.sharing.texts import Texts
 
-# These name nobody, and masking them would spoil module names and advice.
-COMMON_NAMES = ("root", "user", "admin", "app", "python", "test", "ubuntu", "runner", "localhost")
-SHORTEST_SECRET, SHORTEST_NAME = 5, 2
-USER_MASK = "USER"
-HOME = re.compile(
-    r"(?:(?<![\w.])/(?:var/|export/)?home|/Users|\b[A-Za-z]:[\\/]+Users)[\\/]+([\w.@-]+)"
-)
+SHORTEST_SECRET = 5
 # Masked after a name such as `--max-tokens`, but not wherever else they occur.
 ORDINARY_VALUE = re.compile(rf"(?i)false|\d{{1,6}}|{MASK}")
 ORDINARY_WORDS = re.compile(r"[A-Za-z][a-z]{0,11}(?:[ -][a-z]{1,12})*")
@@ -45,28 +34,6 @@ LOADER_MESSAGE = re.compile(
     r"No module named '[\w.]+'|cannot import name '\w+' from '[\w.]+'"
     r"|\S+: (?:cannot open shared object file|undefined symbol: \w+|version `[\w.]+' not found)"
 )
-
-
-class Identity(NamedTuple):
-    """Who and where the user is."""
-
-    homes: list[str]
-    users: list[str]
-    host: str
-    variables: Mapping[str, str]
-
-
-def local_identity() -> Identity:
-    homes = [os.path.expanduser("~")]
-    users = [os.environ.get(name, "") for name in ("USER", "LOGNAME", "USERNAME", "SUDO_USER")]
-    with suppress(KeyError, OSError, ImportError):
-        users.append(getpass.getuser())
-        import pwd
-
-        account = pwd.getpwuid(os.getuid())
-        homes.append(account.pw_dir)
-        users.append(account.pw_name)
-    return Identity([*homes, *map(os.path.realpath, homes)], users, platform.node(), os.environ)
 
 
 class Redaction:
@@ -96,11 +63,6 @@ def masking_summary(masked: Mapping[str, int] | None) -> str:
     return f"Masked: {listed}." if listed else "Redacted, though nothing needed masking."
 
 
-def _any_of(words: Mapping[str, object] | set[str], before: str = "", after: str = "") -> str:
-    options = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
-    return f"{before}(?:{options or '(?!)'}){after}"
-
-
 class _Redactor:
     def __init__(
         self, report: Report, identity: Identity, maskers: Sequence[ArgumentMasker]
@@ -118,7 +80,7 @@ class _Redactor:
         everything = "\0".join(self._all)
         # Few of them are anywhere, and each one that is left slows every search.
         present = {secret for secret in self._secrets if secret in everything}
-        self._secret = re.compile(_any_of(present))
+        self._secret = re.compile(any_of(present))
         elsewhere = {
             it for it in _spelled([*hidden, *map(os.path.normpath, hidden)]) if it in everything
         }
@@ -128,31 +90,9 @@ class _Redactor:
             *self._secrets,
             *(it for it in hidden if not ORDINARY_WORDS.fullmatch(it)),
         }
-        homes = {home.rstrip("/") for home in identity.homes if len(home) > 1}
-        self._home = re.compile(_any_of(homes, r"(?<![\w.])", r"(?![\w-])"))
-
-        # A report from another machine names its user only in its paths.
-        users = [
-            user
-            for text in self._all
-            if "home" in text or "Users" in text
-            for user in HOME.findall(text)
-        ]
-        self._names = {user.lower(): USER_MASK for user in (*identity.users, *users)}
-        ranks = report.job.ranks if report.job else []
-        hosts = dict.fromkeys(filter(None, [report.host, *(rank.host for rank in ranks)]))
-        # Numbered, so that the ranks of one host can still be told.
-        for number, host in enumerate([*hosts, identity.host], 1):
-            for form in (host, host.partition(".")[0]):
-                self._names.setdefault(form.lower(), f"HOST{number}" if ranks else "HOST")
-        in_lower_case = everything.lower()
-        names = {name for name in self._names if name in in_lower_case} - set(COMMON_NAMES)
-        names = {name for name in names if len(name) >= SHORTEST_NAME}
-        names -= _public_packages(report) if names else set()
-        self._name = re.compile(_any_of(names, r"(?<![^\W_])", r"(?![^\W_])"), re.I)
-
-        signs = {*present, *elsewhere, *homes, *names, "home", "users"}
-        self._sign = re.compile(_any_of({sign.lower() for sign in signs}))
+        self._names = Names(report, identity, self._all)
+        signs = {*present, *elsewhere, *self._names.signs}
+        self._sign = re.compile(any_of({sign.lower() for sign in signs}))
 
     def _mask_typed_fields(self) -> None:
         report, syscalls = self._report, self._report.syscalls
@@ -225,7 +165,7 @@ class _Redactor:
         text = self._argument.sub(MASK, text)
         if patterns.MAY_HOLD_A_SECRET.search(text):
             text = self._without_secrets(text)
-        return self._without_names(text)
+        return self._names.masked_in(text, self._mask)
 
     def _without_secrets(self, text: str) -> str:
         if "…" in text:
@@ -245,20 +185,11 @@ class _Redactor:
 
     def _without_cut_secret(self, text: str) -> str:
         """A title may end in the first part of a secret or a name."""
-        begun = [each for each in (*self._cut_short, *self._names) if each[:4] in text]
+        begun = [each for each in (*self._cut_short, *self._names.masks) if each[:4] in text]
         for size in range(min(len(text), 500), 3, -1):
             if any(each.startswith(text[-size:]) for each in begun):
                 return text[:-size] + MASK
         return text
-
-    def _without_names(self, text: str) -> str:
-        def name(match: re.Match[str]) -> str:
-            mask = self._names.get(match[0].lower(), USER_MASK)
-            return self._mask("user names" if mask == USER_MASK else "host names", match[0], mask)
-
-        for home in (self._home, HOME):
-            text = home.sub(lambda match: self._mask("home folders", match[0], "~"), text)
-        return self._name.sub(name, text)
 
 
 def _name_in_row(row: str) -> str:
@@ -289,10 +220,10 @@ def _as_a_value(values: set[str]) -> str:
     ordinary = set(filter(ORDINARY_WORDS.fullmatch, values))
     return "|".join(
         [
-            _any_of(values - ordinary, r"(?<![^\W_])", r"(?![^\W_])"),
-            _any_of(ordinary, r"(?<=[^\s(`a-zA-Z])", r"(?![^\W_])"),
-            _any_of(ordinary, r"(?<!\w)", r"(?=:\d|/)"),
-            _any_of(ordinary, "^", "$"),
+            any_of(values - ordinary, r"(?<![^\W_])", r"(?![^\W_])"),
+            any_of(ordinary, r"(?<=[^\s(`a-zA-Z])(?<!--)", r"(?![^\W_])"),
+            any_of(ordinary, r"(?<!\w)", r"(?=:\d|/)"),
+            any_of(ordinary, "^", "$"),
         ]
     )
 
@@ -302,15 +233,6 @@ def _spellings(secret: str) -> set[str]:
     data = secret.encode("utf-8", "replace")
     in_urls = (quote(data), quote(data, safe=""), quote_plus(data))
     return {secret, " ".join(secret.split()), *in_urls, re.sub(r'["\\]', r"\\\g<0>", secret)}
-
-
-def _public_packages(report: Report) -> set[str]:
-    """A service's account is often named after its package, such as `airflow`."""
-    rows = (row for process in report.processes for row in process.imports if row.origin)
-    public = (
-        row for row in rows if is_installed(row.origin or "") or is_standard(row.origin or "")
-    )
-    return {package_of(row.name).lower() for row in public}
 
 
 def _known_secrets(report: Report, variables: Mapping[str, str]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 MASK = "REDACTED"
@@ -88,6 +88,11 @@ BASE64 = re.compile(r"(?<![^\s=:`'\"])[A-Za-z0-9+][A-Za-z0-9+/]{31,}={0,2}(?![\w
 # In a key, the kind of character changes at least this often. A long one may lack one kind.
 LONGEST_RANDOM_RUN, LONG_KEY = 3, 24
 HEXADECIMAL = re.compile(r"[0-9a-fA-F]{32,}")
+
+
+def any_of(words: Collection[str], before: str = "", after: str = "") -> str:
+    options = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+    return f"{before}(?:{options or '(?!)'}){after}"
 
 
 def looks_random(word: str) -> bool:

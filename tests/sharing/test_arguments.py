@@ -18,7 +18,8 @@ from importdiag.model.report_json import from_json, to_json
 from importdiag.model.target import Target
 from importdiag.sharing import bundle
 from importdiag.sharing.arguments import ArgumentMasker
-from importdiag.sharing.redaction import Identity, Redaction
+from importdiag.sharing.names import Identity
+from importdiag.sharing.redaction import Redaction
 
 NOBODY = Identity([], [], "", {})
 ALPHABETS = (string.ascii_lowercase, string.ascii_letters + string.digits, string.hexdigits[:16])

@@ -19,7 +19,8 @@ from importdiag.model.report import (
 )
 from importdiag.model.target import Target
 from importdiag.sharing import secret_patterns
-from importdiag.sharing.redaction import Identity, Redaction
+from importdiag.sharing.names import Identity
+from importdiag.sharing.redaction import Redaction
 
 ME = Identity(
     ["/data/u17"], ["ada"], "lab-7.corp.example", {"DB_PASS": "open-sesame", "PWD": "/srv/app"}

@@ -1,0 +1,92 @@
+"""Masks home folders, and the names of users and hosts."""
+
+from __future__ import annotations
+
+import getpass
+import os
+import platform
+import re
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from importdiag.model.imports import package_of
+from importdiag.model.paths import is_installed, is_standard
+from importdiag.model.report import Report
+from importdiag.sharing.secret_patterns import any_of
+
+# These name nobody, and masking them would spoil module names and advice.
+COMMON_NAMES = {"root", "user", "admin", "app", "python", "test", "ubuntu", "runner", "localhost"}
+SHORTEST_NAME = 2
+USER_MASK = "USER"
+HOME = re.compile(
+    r"(?:(?<![\w.])/(?:var/|export/)?home|/Users|\b[A-Za-z]:[\\/]+Users)[\\/]+([\w.@-]+)"
+)
+
+
+class Identity(NamedTuple):
+    """Who and where the user is."""
+
+    homes: list[str]
+    users: list[str]
+    host: str
+    variables: Mapping[str, str]
+
+
+def local_identity() -> Identity:
+    homes = [os.path.expanduser("~")]
+    users = [os.environ.get(name, "") for name in ("USER", "LOGNAME", "USERNAME", "SUDO_USER")]
+    with suppress(KeyError, OSError, ImportError):
+        users.append(getpass.getuser())
+        import pwd
+
+        account = pwd.getpwuid(os.getuid())
+        homes.append(account.pw_dir)
+        users.append(account.pw_name)
+    return Identity([*homes, *map(os.path.realpath, homes)], users, platform.node(), os.environ)
+
+
+class Names:
+    def __init__(self, report: Report, identity: Identity, texts: Collection[str]) -> None:
+        """`texts` is all the text in the report."""
+        homes = {home.rstrip("/") for home in identity.homes if len(home) > 1}
+        self._home = re.compile(any_of(homes, r"(?<![\w.])", r"(?![\w-])"))
+
+        # A report from another machine names its user only in its paths.
+        paths = (text for text in texts if "home" in text or "Users" in text)
+        users = {user for path in paths for user in HOME.findall(path)}
+        self.masks = {user.lower(): USER_MASK for user in (*identity.users, *users)}
+        ranks = report.job.ranks if report.job else []
+        hosts = dict.fromkeys(filter(None, [report.host, *(rank.host for rank in ranks)]))
+        # Numbered, so that the ranks of one host can still be told.
+        for number, host in enumerate([*hosts, identity.host], 1):
+            for form in (host, host.partition(".")[0]):
+                self.masks.setdefault(form.lower(), f"HOST{number}" if ranks else "HOST")
+
+        everything = "\0".join(texts).lower()
+        names = {name for name in self.masks if len(name) >= SHORTEST_NAME and name in everything}
+        names -= COMMON_NAMES
+        names -= _public_packages(report) if names else set()
+        self._name = re.compile(any_of(names, r"(?<![^\W_])", r"(?![^\W_])"), re.I)
+        # A text with none of these has nothing to mask.
+        self.signs = {*homes, *names, "home", "users"}
+
+    def masked_in(self, text: str, count: Callable[[str, str, str], str]) -> str:
+        """`count` is given the kind of each thing, the thing and its mask, and gives the mask."""
+
+        def name(match: re.Match[str]) -> str:
+            mask = self.masks.get(match[0].lower(), USER_MASK)
+            return count("user names" if mask == USER_MASK else "host names", match[0], mask)
+
+        for home in (self._home, HOME):
+            text = home.sub(lambda match: count("home folders", match[0], "~"), text)
+        return self._name.sub(name, text)
+
+
+def _public_packages(report: Report) -> set[str]:
+    """A service's account is often named after its package, such as `airflow`."""
+    rows = (row for process in report.processes for row in process.imports if row.origin)
+    public = (
+        row for row in rows if is_installed(row.origin or "") or is_standard(row.origin or "")
+    )
+    return {package_of(row.name).lower() for row in public}
