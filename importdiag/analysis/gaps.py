@@ -74,6 +74,7 @@ GAPS = {
     "listings": Gap("only the first 20,000 batches of listed folders were recorded", ("fs-walk",)),
     "threads": Gap("only 1,024 threads at once, and 10,000 in all, were sampled", FROM_SAMPLES),
     "libraries": Gap("native stacks cover only the first 1,024 libraries", ("native-call",)),
+    "sleeps": Gap("after 1,000 sleeps, the shortest may be missing", ("wait",)),
     "green-sleeps": Gap("only the first 5,000 sleeps of greenlets were recorded"),
     "phases": Gap("only the first 20,000 phases of importdiag.span were recorded"),
     "collections": Gap("after 20,000 collections, the shortest were left out"),

@@ -150,6 +150,18 @@ def test_a_connection_past_the_cap_on_calls_is_not_ruled_out(stage):
     assert "Only the first 20,000 connections" in result.text
 
 
+@pytest.mark.parametrize("native", [[], ["--no-native"]])
+def test_a_short_sleep_past_the_cap_on_sleeps_is_not_ruled_out(stage, native):
+    if native and "3.14" not in interpreters():
+        pytest.skip("needs an audit event for sleeps")
+    stage.python = interpreters()["3.14"] if native else stage.python
+    stage.write("app.py", "import time\nfor _ in range(COUNT): time.sleep(1e-6)")
+    for count, gaps in ((900, []), (1001, ["sleeps"])):
+        code = f"import builtins; builtins.COUNT = {count}; import app"
+        assert stage.run("-c", code, *native).report.gaps == gaps
+    assert "wait" in GAPS["sleeps"].hides
+
+
 @pytest.mark.parametrize(
     "walk", ["ThreadPoolExecutor().submit(walk).result()", "walk(); os._exit(0)"]
 )

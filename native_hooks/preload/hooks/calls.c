@@ -8,7 +8,7 @@
 #include "paths.h"
 #include "wakes.h"
 
-enum { ADDRESS_SIZE = 128, MAX_SLEEPS = 64 };
+enum { ADDRESS_SIZE = 128, MAX_SLEEPS = 1000 };
 
 static const char *describe_address(const void *given, size_t size, struct text text) {
     union {
@@ -157,11 +157,12 @@ HOOK(void *, popen, const char *command, const char *mode) {
     return REAL(popen)(command, mode);
 }
 
-/* Sleeps are timed from outside. The first few are recorded so that even a short one is known. */
+/* Sleeps are timed from outside. They are recorded so that even a short one is known. */
 static int sleep_in(int (*real)(ANY_PARAMETERS), ANY_PARAMETERS) {
     static int sleeps;
     paths_note_sleep();
     if (is_main_thread && sleeps < MAX_SLEEPS) sleeps += record_call("sleep", "");
+    else if (is_main_thread) RECORD_GAP("sleeps");
     struct moment start = wait_begins();
     int result = real(ANY_ARGUMENTS);
     wait_ended(start, 0);
