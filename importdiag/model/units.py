@@ -12,8 +12,15 @@ def duration(ms: float) -> str:
     return f"{ms:.0f} ms" if abs(ms) >= 9.95 else f"{ms:.1f} ms"
 
 
+def duration_within(part: float, whole: float, unknown: str = "?") -> str:
+    """A whole of no length is a log without times."""
+    return duration(part) if whole > 0 else unknown
+
+
 def share(part: float, whole: float) -> str:
-    percent = 100 * part / whole if whole > 0 else 0
+    if whole <= 0:
+        return "?"
+    percent = 100 * part / whole
     return "<1%" if 0 < percent < 0.5 else f"{percent:.0f}%"
 
 

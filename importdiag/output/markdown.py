@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterator
 
 from importdiag.model.report import Finding, Report
-from importdiag.model.units import counted, duration, share, shortened
+from importdiag.model.units import counted, duration, duration_within, share, shortened
 from importdiag.output import sections
 from importdiag.output.focus import focused_view, on_the_launcher, whole_of
 from importdiag.output.import_tree import tree_rows
@@ -96,7 +96,7 @@ def _top_of_tree(report: Report, most_rows: int) -> sections.Table:
 
 
 def _finding(number: int, finding: Finding, wall_ms: float) -> Iterator[str]:
-    figures = f"{duration(finding.ms)} ({share(finding.ms, wall_ms)})"
+    figures = f"{duration_within(finding.ms, wall_ms)} ({share(finding.ms, wall_ms)})"
     yield f"{number}. **{figures}** {prose(finding.title)} ({code(finding.kind)})"
     for label, steps in (("Where", trail(finding)), ("Imports", sections.import_chain(finding))):
         if steps:

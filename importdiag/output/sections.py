@@ -10,7 +10,7 @@ from itertools import compress
 
 from importdiag.model.imports import self_ms_by_package
 from importdiag.model.report import Finding, Report
-from importdiag.model.units import counted, duration, share
+from importdiag.model.units import counted, duration, duration_within, share
 from importdiag.output.text import (
     NOTHING_STANDS_OUT,
     STATUS_WORDS,
@@ -220,7 +220,7 @@ def _syscalls(report: Report) -> Iterator[Table]:
                 os.path.basename(each.name),
                 f"{each.calls:,}",
                 f"{each.failures:,}",
-                duration(each.ms),
+                duration_within(each.ms, report.wall_ms),
                 ", ".join(f"{call.name} ×{call.calls:,}" for call in each.by_call[:3]),
                 each.slowest[0].text if each.slowest else "",
             ]

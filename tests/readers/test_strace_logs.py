@@ -139,6 +139,15 @@ def test_a_walk_is_found_in_every_form(stage, small_tree, options):
 
 
 @needs_strace
+def test_a_log_without_times_shows_them_as_unknown(stage, small_tree):
+    log = traced(stage, "-o trace", f"import os; list(os.walk({str(small_tree)!r}))")
+    screen = stage.tool("show", str(log), "--all", "--markdown", "a.md", "--html", "a.html").out
+    for text in (screen, *((stage.folder / name).read_text() for name in ("a.md", "a.html"))):
+        assert "660 entries" in text and "time unknown" in text
+        assert not re.search(r"\b0\.0 ms|[ (>]0%[ )<]", text)
+
+
+@needs_strace
 def test_a_relative_walk_is_followed_through_chdir(stage, small_tree):
     code = f"import os; os.chdir({str(small_tree)!r}); list(os.fwalk('.'))"
     assert importdiag.load(traced(stage, "-o trace", code)).findings[0].subject == str(small_tree)

@@ -11,9 +11,9 @@ from statistics import median_low
 
 from rich.text import Text
 
-from importdiag.model.report import Job, Process, Report, Syscalls, Thread
+from importdiag.model.report import Job, Process, Report, Thread
 from importdiag.model.target import Target
-from importdiag.model.units import counted, duration
+from importdiag.model.units import counted, duration, duration_within
 from importdiag.output.terminal.screen import arrows, command_rows, fitted, line, wrapped
 from importdiag.output.text import STATUS_WORDS, place, short_path, straggler_cause, trail
 
@@ -82,8 +82,8 @@ def stack_lines(process: Process, width: int, everything: bool) -> Iterator[Text
     yield Text()
 
 
-def syscall_lines(syscalls: Syscalls | None, width: int, everything: bool) -> Iterator[Text]:
-    if syscalls is None:
+def syscall_lines(report: Report, width: int, everything: bool) -> Iterator[Text]:
+    if (syscalls := report.syscalls) is None:
         return
     for heading, groups in (("module", syscalls.by_module), ("library", syscalls.by_library)):
         if groups:
@@ -91,7 +91,8 @@ def syscall_lines(syscalls: Syscalls | None, width: int, everything: bool) -> It
             yield line((f"{title:<30}{'calls':>9}{'failed':>8}{'time':>9}  slowest kind", "bold"))
         for group in groups[: 12 if everything else FEW_GROUPS]:
             top = group.by_call[0].name if group.by_call else ""
-            figures = f"{group.calls:>9,}{group.failures:>8,}{duration(group.ms):>9}  {top}"
+            time = duration_within(group.ms, report.wall_ms)
+            figures = f"{group.calls:>9,}{group.failures:>8,}{time:>9}  {top}"
             yield fitted(line(fitted(line(os.path.basename(group.name)), 30), figures), width)
             for call in group.slowest if everything else ():
                 yield fitted(line((f"   {duration(call.ms):>7}  {call.text}", "dim")), width)

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from importdiag.model.kinds import kind_named
 from importdiag.model.report import Finding, Report
-from importdiag.model.units import duration, share, shortened
+from importdiag.model.units import duration, duration_within, share, shortened
 from importdiag.output.focus import whole_of
 from importdiag.output.terminal.screen import (
     SIDE_STYLES,
@@ -55,7 +55,7 @@ def _in_brief(findings: Sequence[Finding], width: int) -> str:
 def finding_lines(
     label: str, finding: Finding, wall_ms: float, width: int, with_evidence: bool
 ) -> list[Text]:
-    figures = f"{duration(finding.ms):>7} {share(finding.ms, wall_ms):>4}  "
+    figures = f"{duration_within(finding.ms, wall_ms):>7} {share(finding.ms, wall_ms):>4}  "
     lead = line(f"{label:<2}", (figures, f"bold {SIDE_STYLES[finding.side]}"))
     room = width - len(lead) - len(finding.kind) - 2
     first, *rest = wrapped(finding.title, room, style="bold") or [Text()]

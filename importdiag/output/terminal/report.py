@@ -83,7 +83,7 @@ def report_lines(
             break
     extras = [
         *stack_lines(report.main, width, everything),
-        *syscall_lines(report.syscalls, width, everything),
+        *syscall_lines(report, width, everything),
         *experiments,
     ]
     return [
