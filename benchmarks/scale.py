@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from interleaving import TOOL, rounds, run, tool_peak_mb, write_package
+from interleaving import TOOL, paired_ratio, rounds, run, tool_peak_mb, write_package
 
 import importdiag
 from importdiag.capture.watch.strace_output import parse_strace
@@ -101,6 +101,19 @@ def strace_parser(folder: Path) -> Figures:
     return {"lines": len(lines), "calls": calls, "lines_per_second": round(median(rates))}
 
 
+def redaction(folder: Path) -> Figures:
+    write_package(folder, "many", 10_000)
+    figures: Figures = {}
+    for module in ("torch", "many"):
+        run([*TOOL, "--json", "saved.json", module], folder)
+        show = [*TOOL, "show", "saved.json"]
+        commands = {"plain": show, "redacted": [*show, "--redact"]}
+        results = rounds({name: partial(run, each, folder) for name, each in commands.items()}, 15)
+        seconds = {name: [usage.seconds for usage in runs] for name, runs in results.items()}
+        figures[module] = paired_ratio(seconds["redacted"], seconds["plain"])
+    return figures
+
+
 def thousand_reports(folder: Path) -> Figures:
     run([*TOOL, "--json", folder / "torch.json", "torch"])
     document = json.loads((folder / "torch.json").read_text())
@@ -118,7 +131,8 @@ def thousand_reports(folder: Path) -> Figures:
 
 
 BENCHMARKS: list[Callable[[Path], Figures]] = [
-    start_up, torch_memory, many_modules, million_entry_walk, strace_parser, thousand_reports,
+    start_up, torch_memory, many_modules, million_entry_walk, strace_parser, redaction,
+    thousand_reports,
 ]  # fmt: skip
 
 
