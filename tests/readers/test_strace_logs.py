@@ -148,6 +148,16 @@ def test_a_log_without_times_shows_them_as_unknown(stage, small_tree):
 
 
 @needs_strace
+def test_findings_that_are_folded_away_have_unknown_times_too(stage):
+    roots = [str(stage.folder / name) for name in "abcdefgh"]
+    for root in roots:
+        for number in range(600):
+            stage.write(f"{root}/{number % 30}/{number}.txt")
+    log = traced(stage, "-o trace", f"import os\nfor root in {roots!r}: list(os.walk(root))")
+    assert "Also: fs-walk ?\n" in stage.tool("show", str(log)).out
+
+
+@needs_strace
 def test_a_relative_walk_is_followed_through_chdir(stage, small_tree):
     code = f"import os; os.chdir({str(small_tree)!r}); list(os.fwalk('.'))"
     assert importdiag.load(traced(stage, "-o trace", code)).findings[0].subject == str(small_tree)

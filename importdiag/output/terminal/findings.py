@@ -10,7 +10,7 @@ from rich.text import Text
 
 from importdiag.model.kinds import kind_named
 from importdiag.model.report import Finding, Report
-from importdiag.model.units import duration, duration_within, share, shortened
+from importdiag.model.units import duration_within, share, shortened
 from importdiag.output.focus import whole_of
 from importdiag.output.terminal.screen import (
     SIDE_STYLES,
@@ -35,16 +35,16 @@ def findings_rows(report: Report, width: int, most: int | None) -> list[Text]:
     for number, finding in enumerate(explained, 1):
         rows += finding_lines(str(number), finding, whole_of(finding, report), width, most is None)
     if rest := [it for it in report.findings if not any(it is other for other in explained)]:
-        rows.append(line(INDENT, (_in_brief(rest, width - len(INDENT)), "dim")))
+        rows.append(line(INDENT, (_in_brief(rest, report.wall_ms, width - len(INDENT)), "dim")))
     return [*rows, Text()]
 
 
-def _in_brief(findings: Sequence[Finding], width: int) -> str:
+def _in_brief(findings: Sequence[Finding], wall_ms: float, width: int) -> str:
     by_kind: dict[str, float] = defaultdict(float)
     for finding in findings:
         by_kind[finding.kind] += finding.ms
     ranked = sorted(by_kind.items(), key=lambda item: -item[1])
-    kinds = [f"{kind} {duration(ms)}" for kind, ms in ranked]
+    kinds = [f"{kind} {duration_within(ms, wall_ms)}" for kind, ms in ranked]
     for named in range(len(kinds), 0, -1):
         text = "Also: " + ", ".join([*kinds[:named], *["…"] * (named < len(kinds))])
         if len(text) <= width:
