@@ -12,9 +12,13 @@ def duration(ms: float) -> str:
     return f"{ms:.0f} ms" if abs(ms) >= 9.95 else f"{ms:.1f} ms"
 
 
-def duration_within(part: float, whole: float, unknown: str = "?") -> str:
+def whole_duration(whole: float) -> str:
     """A whole of no length is a log without times."""
-    return duration(part) if whole > 0 else unknown
+    return duration(whole) if whole > 0 else "time unknown"
+
+
+def duration_within(part: float, whole: float) -> str:
+    return duration(part) if whole > 0 else "?"
 
 
 def share(part: float, whole: float) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import kind_named
 from importdiag.model.report import Finding, LedgerRow, Line, Process, Report
-from importdiag.model.units import counted, duration, duration_within
+from importdiag.model.units import counted, duration, whole_duration
 
 LINE_SHOWN_FROM_MS, LINE_SHOWN_FROM_SHARE = 10, 0.02
 # A line is described by its imports, or by a cause, from this share of its time; by two from that.
@@ -77,7 +77,7 @@ def timing_of(report: Report) -> str:
     """A target that was stopped, or whose exit is lost in rounding, has one figure."""
     leaving = exit_ms(report.main)
     if leaving < 1:
-        return duration_within(report.wall_ms, report.wall_ms, "time unknown")
+        return whole_duration(report.wall_ms)
     return f"{duration(report.wall_ms - leaving)} to start, {duration(leaving)} to exit"
 
 
