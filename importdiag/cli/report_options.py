@@ -68,7 +68,7 @@ def check_destinations(options: argparse.Namespace) -> None:
 
 
 def uses_standard_output(options: argparse.Namespace) -> bool:
-    return "-" in destinations.given(options, [*FORMATS, "save_recording"]).values()
+    return "-" in destinations.given(options, [*FORMATS, "save_recording", "patch"]).values()
 
 
 def redaction_from(options: argparse.Namespace) -> Redaction | None:

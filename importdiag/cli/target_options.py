@@ -66,6 +66,11 @@ def add_collectors(parser: argparse.ArgumentParser) -> None:
         "--cold", action="store_true", help="evict the target's files from memory first"
     )
     group.add_argument(
+        "--unused",
+        action="store_true",
+        help="list the imports of your code that go unused (runs the target again)",
+    )
+    group.add_argument(
         "--save-recording", metavar="FILE", help="save all that was observed, for `show` to analyse"
     )
 
@@ -121,11 +126,15 @@ def measured(
     It is saved even if the analysis fails, which is when it is wanted most."""
     kept: list[Measurement] = []
     try:
-        keep = None if options.save_recording is None else kept.append
+        keep = kept.append if options.unused or options.save_recording is not None else None
         report = _measure(target, settings, keep, redaction.mask_recording if redaction else None)
+        if options.unused:
+            from importdiag.whatif.surveying import list_unused
+
+            list_unused(report, kept[0].described, target, settings)
         yield report
     finally:
-        for measurement in kept:
+        for measurement in kept if options.save_recording is not None else ():
             from importdiag.model.recording_json import to_file
 
             write_whole(options.save_recording, to_file(measurement))

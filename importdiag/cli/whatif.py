@@ -4,23 +4,35 @@ from __future__ import annotations
 
 import argparse
 import math
+import os
 import re
 import sys
 
-from importdiag.cli import exit_codes, report_options, target_options
+from importdiag.cli import destinations, exit_codes, report_options, target_options
 from importdiag.model.errors import UsageError
+from importdiag.output.files import write_whole
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importdiag.model.report import Report
     from importdiag.model.target import Settings, Target
-    from importdiag.whatif.experimenting import Wishes
+    from importdiag.whatif.experimenting import Outcome, Wishes
 
 DEFAULT_BUDGET_S = 120
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     target_options.add_target(parser)
+    target_options.add_own(parser)
+    group = parser.add_argument_group("a patch for your code")
+    group.add_argument(
+        "--patch", metavar="FILE", help="write the changes that help there, for git apply"
+    )
+    group.add_argument(
+        "--verify",
+        metavar="COMMAND",
+        help="leave out each edit that fails this, such as your tests",
+    )
     group = parser.add_argument_group("what to try (each may be repeated)")
     for option, metavar, description in (
         ("--defer", "MODULE", "import this on first use"),
@@ -49,6 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    from importdiag.capture.host.own_names import own_names
     from importdiag.model.target import Settings
 
     target = target_options.target_from(options)
@@ -58,18 +71,36 @@ def execute(options: argparse.Namespace) -> int:
         native=not options.no_native,
         until_text=options.until,
         until_port=options.until_port,
+        own=own_names(options.own),
     )
     settings.validate(target)
     wishes = _wishes_from(options, target)
-    report_options.check_destinations(options)
+    destinations.requested(options, {**report_options.DESCRIPTIONS, "patch": ""})
 
-    report = _experiment_with_status(target, settings, wishes)
-    report_options.redact(report, report_options.redaction_from(options))
+    report, patch = _experiment_with_status(target, settings, wishes)
     try:
-        report_options.present(report, options, on_terminal=False)
+        if options.patch is not None:
+            _write_patch(report, patch, options.patch)
     finally:
-        _show(report, options)
+        report_options.redact(report, report_options.redaction_from(options))
+        try:
+            report_options.present(report, options, on_terminal=False)
+        finally:
+            _show(report, options)
     return exit_codes.for_status(report.status)
+
+
+def _write_patch(report: Report, patch: bytes, path: str) -> None:
+    if not patch:
+        report.notes.append(
+            "There is nothing to patch, as no change to your own code was shown to help. "
+            "No patch file was written."
+        )
+        return
+    write_whole(path, patch)
+    for experiment in report.experiments:
+        if experiment.patch:
+            experiment.patch.written_to = path if path == "-" else os.path.abspath(path)
 
 
 def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
@@ -81,6 +112,8 @@ def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
         raise UsageError("--budget must be a positive number of seconds")
     if options.only and not (options.defer or options.env or options.other_python):
         raise UsageError("--only needs something to try: --defer, --env or --other-python")
+    if options.verify is not None and not options.verify.strip():
+        raise UsageError('--verify needs a command, such as "python -m pytest"')
     for module in options.defer:
         if not all(part.isidentifier() for part in module.split(".")):
             raise UsageError(f"--defer {module}: not a module name")
@@ -98,10 +131,11 @@ def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
         variables=[setting.partition("=")[::2] for setting in dict.fromkeys(options.env)],
         pythons=list(dict.fromkeys(pythons)),
         suggests=not options.only,
+        verify=options.verify,
     )
 
 
-def _experiment_with_status(target: Target, settings: Settings, wishes: Wishes) -> Report:
+def _experiment_with_status(target: Target, settings: Settings, wishes: Wishes) -> Outcome:
     from importdiag.whatif.experimenting import experiment
     from importdiag.whatif.progress import ExperimentProgress
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 
-from importdiag.fixes.change import Change
-from importdiag.fixes.deferral import Deferrals
-from importdiag.fixes.source import Sources, why_patch_fails
+from importdiag.fixes.change import Change, Obstacle
+from importdiag.fixes.deferring.planning import Planner
+from importdiag.fixes.patching import diff, root_of
+from importdiag.fixes.project import Project
+from importdiag.fixes.source import Sources
 from importdiag.model.target import interpreter_flags
 
 
@@ -21,20 +23,25 @@ def combinable(changes: Sequence[Change]) -> list[Change]:
     return chosen
 
 
-def combined(changes: Sequence[Change], deferrals: Deferrals) -> Change:
+def combined(changes: Sequence[Change], planner: Planner) -> Change:
     whole = Change(
         f"together: {'; '.join(change.title for change in changes)}",
         sum(change.expected_ms for change in changes),
     )
-    parts = [change for change in changes if not change.deferred]
-    # Two deferrals may edit one line, so they are planned again as one.
-    if deferred := [module for change in changes for module in change.deferred]:
-        parts.append(deferrals.of(deferred))
+    parts = [change for change in changes if not change.bindings]
+    try:
+        # Two deferrals may edit one line, so they are planned again as one.
+        if bindings := {binding for change in changes for binding in change.bindings}:
+            parts.append(planner.change("", bindings))
+        planner.sources.edited([edit for part in parts for edit in part.edits])
+    except Obstacle as obstacle:
+        whole.obstacle = str(obstacle)
     for part in parts:
-        whole.obstacle = whole.obstacle or part.obstacle
         whole.statement = whole.statement or part.statement
+        whole.needs_lazy_imports |= part.needs_lazy_imports
         whole.environment |= part.environment
         whole.edits += part.edits
+        whole.bindings += part.bindings
         whole.served += part.served
         whole.compiled += part.compiled
         whole.dropped_entries += part.dropped_entries
@@ -42,7 +49,9 @@ def combined(changes: Sequence[Change], deferrals: Deferrals) -> Change:
     return whole
 
 
-def apply_text(change: Change, arguments: Sequence[str], python: str, sources: Sources) -> str:
+def apply_text(
+    change: Change, arguments: Sequence[str], python: str, sources: Sources, project: Project
+) -> str:
     """Shell commands, or Python where only the target's statement changes."""
     rows = [
         f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
@@ -53,9 +62,12 @@ def apply_text(change: Change, arguments: Sequence[str], python: str, sources: S
         rows.append("# Take these out of the .pth file or the code that puts them on sys.path:")
         rows += [f"#   {entry!r}" for entry in change.dropped_entries]
     if change.edits:
-        unfit = {edit.file: why for edit in change.edits if (why := why_patch_fails(edit))}
-        rows += [f"# Edit {file!r} by hand: it {why}." for file, why in unfit.items()]
-        rows += ["patch -d / -p1 <<'EOF'", *sources.diff(change.edits), "EOF"]
+        patch = diff(change.edits, sources, project)
+        text = patch.decode(errors="replace")
+        if "\r" in text or text.encode() != patch:
+            rows.append("# Pasting would change this patch's line ends or encoding: use --patch.")
+        command = shlex.join(["git", "-C", root_of(change.edits, project), "apply"])
+        rows.append(f"{command} <<'EOF'\n{text}EOF")
     if change.compiled:
         # Each level of -O has a cache of its own.
         level = ["-O"] * interpreter_flags(arguments).count("O")

@@ -1,18 +1,28 @@
-"""A change that `whatif` can try, and the imports that a run of it made."""
+"""A change that `whatif` can try."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from importdiag.fixes.survey import Binding
 
 
-@dataclass(frozen=True)
-class Edit:
-    """Replaces `removed` lines of a file, from `line` on."""
+class Obstacle(Exception):
+    """Why we cannot make an edit, though a person might."""
+
+
+class Needed(Obstacle):
+    """Why putting an import off would save nothing."""
+
+
+class Edit(NamedTuple):
+    """Replaces a stretch of a file's text. The new text has Unix line ends."""
 
     file: str
-    line: int
-    removed: int
-    added: tuple[str, ...]
+    start: int
+    end: int
+    text: str
 
 
 @dataclass
@@ -20,7 +30,7 @@ class Change:
     """The default is the target as it is."""
 
     title: str = ""
-    # A guess from the diagnosis, which only decides what is tried first.
+    # A guess from the diagnosis. It decides what is tried first, and bounds what is not tried.
     expected_ms: float = 0.0
     warnings: list[str] = field(default_factory=list)
     # Why it is not timed, and whether that is because it cannot save anything.
@@ -32,8 +42,11 @@ class Change:
     # None removes a variable.
     environment: dict[str, str | None] = field(default_factory=dict)
     edits: list[Edit] = field(default_factory=list)
-    # The modules that the edits should keep from being imported.
+    # The imports that the edits put off, and the modules that must then stay unloaded.
+    bindings: list[Binding] = field(default_factory=list)
     deferred: list[str] = field(default_factory=list)
+    # Some of the edits do nothing before Python 3.15.
+    needs_lazy_imports: bool = False
     # By module and name, the attributes that the edits make lazy.
     served: list[tuple[str, str]] = field(default_factory=list)
     compiled: list[str] = field(default_factory=list)
@@ -45,16 +58,3 @@ class Change:
     @property
     def has_own_cache(self) -> bool:
         return self.warms_up or bool(self.compiled)
-
-
-@dataclass(frozen=True)
-class Request:
-    """One import that ran, whether or not its module was already loaded."""
-
-    # The module that was being imported at the time.
-    owner: str
-    file: str
-    line: int
-    is_in_body: bool
-    module: str
-    names: tuple[str, ...]

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
+from importdiag.capture.host.distributions import is_of_editable_install
 from importdiag.fixes.change import Change
 from importdiag.model.paths import absolute_path, search_entry_of, top_level_of
 from importdiag.model.report import Finding, Mechanism, Report
@@ -25,9 +26,13 @@ def changes_around(report: Report, environment: Mapping[str, str]) -> Iterator[C
             switched.append(switches)
             yield set_variables(switches, finding.ms)
     for finding in report.findings:
-        if finding.kind == "no-bytecode":
+        # No command compiles a script, or the modules in an archive.
+        if finding.kind == "no-bytecode" and finding.command:
             yield from _compile(finding, report, environment)
         elif finding.kind == "site-hook" and finding.subject:
+            # Without its editable install, a project could not be imported at all.
+            if is_of_editable_install(finding.subject):
+                continue
             yield Change(
                 f"start without {os.path.basename(finding.subject)}",
                 finding.ms,
@@ -48,7 +53,8 @@ def set_variables(variables: Mapping[str, str], expected_ms: float) -> Change:
 def _compile(finding: Finding, report: Report, environment: Mapping[str, str]) -> Iterator[Change]:
     places: dict[str, None] = {}
     for row in report.main.imports:
-        if row.origin and any(each.cause == "compile" for each in row.ledger):
+        is_on_disk = os.path.isfile(_absolute(row.origin or "", report))
+        if row.origin and is_on_disk and any(each.cause == "compile" for each in row.ledger):
             places[top_level_of(row.name, row.origin)] = None
     warnings = []
     if not environment.get("PYTHONDONTWRITEBYTECODE"):

@@ -409,6 +409,37 @@ class Job:
 
 
 @dataclass
+class UnusedImport:
+    """An import statement of own code whose names the run never used."""
+
+    module: str
+    file: str
+    line: int
+    # Its part of what deferring them all would save. No module is counted in two rows.
+    ms: float
+    names: list[str] = field(default_factory=list)
+    # Why it seems to be there for a side effect.
+    side_effect: str | None = None
+
+
+@dataclass
+class Patch:
+    """The changes to own code that help, as `whatif --patch` writes them."""
+
+    # The folder to apply it in, and the files that it changes there.
+    root: str
+    files: list[str]
+    added_lines: int
+    removed_lines: int
+    # The oldest Python that the project supports, and the oldest on which all the time is saved.
+    runs_from: str | None = None
+    saves_from: str | None = None
+    # True if the command of `--verify` passed with it.
+    verified: bool = False
+    written_to: str | None = None
+
+
+@dataclass
 class Experiment:
     """A change that `whatif` tried. The saving's interval runs from `low_ms` to `high_ms`."""
 
@@ -427,6 +458,10 @@ class Experiment:
     combined: bool = False
     # The class of the exception that `error` tells of.
     error_type: str | None = None
+    # For a fix that was not timed: the most that it could save.
+    at_most_ms: float | None = None
+    # Set on the one experiment that is the patch.
+    patch: Patch | None = None
 
 
 @dataclass
@@ -466,6 +501,8 @@ class Report:
     focus: int | None = None
     # What the evidence lacks, as names such as "lost" and "calls". Each has a note.
     gaps: list[str] = field(default_factory=list)
+    # Costliest first. None unless they were looked for.
+    unused: list[UnusedImport] | None = None
 
     @property
     def main(self) -> Process:

@@ -89,9 +89,9 @@ def package_table(report: Report) -> Table:
 def detail_tables(report: Report) -> list[Table]:
     """Those that this report has rows for."""
     tables = [
-        *_job(report), _experiments(report), *_threads(report), *_first_run(report),
-        _phases(report), _libraries(report), _processes(report), *_syscalls(report), _runs(report),
-        _environment(report), _search_path(report),
+        *_job(report), _experiments(report), _unused(report), *_threads(report),
+        *_first_run(report), _phases(report), _libraries(report), _processes(report),
+        *_syscalls(report), _runs(report), _environment(report), _search_path(report),
     ]  # fmt: skip
     for table in tables:
         if len(table.rows) > MOST_ROWS:
@@ -133,11 +133,24 @@ def _experiments(report: Report) -> Table:
     table = Table("Experiments", columns, is_essential=True, block_column=4)
     for each in report.experiments:
         saved = "" if each.saved_ms is None else duration(each.saved_ms)
+        saved = saved if each.at_most_ms is None else f"at most {duration(each.at_most_ms)}"
         ends = [duration(ms) for ms in (each.low_ms, each.high_ms) if ms is not None]
         remarks = " ".join(filter(None, [each.error, *each.warnings]))
         table.rows.append(
             [each.change, each.verdict, saved, " to ".join(ends), each.apply, remarks]
         )
+    return table
+
+
+def _unused(report: Report) -> Table:
+    rows = report.unused or []
+    columns = ["`Line", "`Module", ">Deferring saves", "Seems to be there for a side effect"]
+    table = Table("Unused imports", columns, is_essential=not report.experiments)
+    table.caption = f"Deferring them all would save about {duration(sum(it.ms for it in rows))}."
+    table.rows = [
+        [place(row.file, row.line), row.module, duration(row.ms), row.side_effect or ""]
+        for row in rows
+    ]
     return table
 
 

@@ -12,11 +12,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from statistics import median
+from statistics import mean, median, stdev
 
 # The test's guesses at the share of values on one side, with their weights. Half of the weight is
 # on "all of them", so a clear case needs hardly more pairs than a sign test that looks only once.
 ALTERNATIVES = ((1.0, 0.5), (0.9, 0.2), (0.8, 0.15), (0.7, 0.1), (0.6, 0.05))
+# Student's t for a two-sided 95% interval, by the number of values.
+STUDENT = {2: 12.71, 3: 4.31, 4: 3.19, 5: 2.78, 6: 2.58, 7: 2.45, 8: 2.37, 9: 2.31, 10: 2.27}
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,14 @@ def median_interval(values: Sequence[float], error: float = 0.05) -> Interval:
     if dissent < 0:
         return Interval(median(ordered), -math.inf, math.inf)
     return Interval(median(ordered), ordered[dissent], ordered[-1 - dissent])
+
+
+def interval_of_few(values: Sequence[float]) -> Interval:
+    """At 95%, where time allowed too few values for the sign test. It takes their noise to be
+    normal, and may be looked at only once. Needs at least two values."""
+    reach = STUDENT[min(len(values), max(STUDENT))] * stdev(values) / math.sqrt(len(values))
+    middle, centre = median(values), mean(values)
+    return Interval(middle, min(middle, centre - reach), max(middle, centre + reach))
 
 
 def fewest_pairs(error: float = 0.05) -> int:

@@ -49,9 +49,19 @@ def time_run(
     log: Path,
     limit_s: float,
     caught: CaughtSignals,
+    printed: Path | None = None,
 ) -> Timing:
-    """Whatever the run leaves behind is ended, or it would slow the next one."""
-    with open(log, "wb") as output, open(log, "rb") as written, guardian() as guard:
+    """Standard error goes to `log`, and standard output to `printed`, which may be the same file.
+
+    Whatever the run leaves behind is ended, or it would slow the next one.
+    """
+    is_joined = bool(settings.until_text) or printed == log
+    with (
+        open(log, "wb") as output,
+        open(os.devnull if is_joined or not printed else printed, "wb") as apart,
+        open(log, "rb") as written,
+        guardian() as guard,
+    ):
         began = time.perf_counter()
         try:
             child = subprocess.Popen(
@@ -59,7 +69,7 @@ def time_run(
                 env=environment,
                 cwd=settings.folder,
                 stdin=subprocess.DEVNULL,
-                stdout=output if settings.until_text else subprocess.DEVNULL,
+                stdout=output if is_joined else apart,
                 stderr=output,
                 start_new_session=True,
             )

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from importdiag.model.report import Experiment, Report
+from importdiag.model.report import Experiment, Patch, Report
 from importdiag.model.units import counted, duration, share
 from importdiag.output.terminal.report import report_lines
 from importdiag.output.terminal.screen import line, wrapped
@@ -17,7 +18,10 @@ from importdiag.output.text import headline_of, short_path
 INDENT = "   "
 APPLY_ROWS = 30
 VERDICT_STYLES = {"helps": "bold green", "hurts": "bold red", "breaks": "bold red"}
-SOURCE_FILE = re.compile(r"(?<!\S)/\S+\.py\b")
+# An unproven saving of this share of the run still heads the screen.
+LIKELY_FROM = 0.1
+UNPASTABLE = re.compile("[\t\r\ufeff\ufffd]")
+SOURCE_FILE = re.compile(r"(?<![^\s(])/\S+\.py\b")
 
 
 def whatif_lines(report: Report, width: int, everything: bool) -> list[Text]:
@@ -37,52 +41,125 @@ def experiment_lines(report: Report, width: int, everything: bool = False) -> li
     """Ends in a blank line, unless there are no experiments."""
     if not report.experiments:
         return []
-    lines = [*wrapped(_verdict(report), width, style="bold"), line()]
+    lead = _leading(report.experiments)
+    lines = [*_result(report, lead, width, everything), line()]
     for experiment in report.experiments:
-        lines += [*_experiment(experiment, width, everything), line()]
+        is_written = experiment.patch and experiment.patch.written_to
+        is_shown_above = experiment is lead and not (everything and is_written)
+        lines += [*_experiment(experiment, width, everything, is_shown_above), line()]
     return lines
 
 
-def _verdict(report: Report) -> str:
-    helping = [each for each in report.experiments if each.verdict == "helps"]
-    if not helping:
-        return "No change was shown to help."
-    best = max(helping, key=lambda each: each.saved_ms or 0)
-    saving = duration(best.saved_ms or 0)
-    whole = (
-        f"{duration(best.baseline_ms or 0)} ({share(best.saved_ms or 0, best.baseline_ms or 0)})"
+def _leading(experiments: Sequence[Experiment]) -> Experiment | None:
+    """The patch, or else the largest saving that was shown, or else one that seems large."""
+    timed = [each for each in experiments if each.saved_ms and each.baseline_ms]
+    likely = (
+        it for it in timed if it.verdict == "inconclusive" and _saved_share(it) >= LIKELY_FROM
     )
-    if best.combined:
-        return f"Together, the changes that help save {saving} of {whole}."
-    return f"The best change saves {saving} of {whole}."
+    best = [it for it in timed if it.patch] or [it for it in timed if it.verdict == "helps"]
+    return max(best or likely, key=_saved_share, default=None)
 
 
-def _experiment(experiment: Experiment, width: int, everything: bool) -> Iterator[Text]:
+def _saved_share(experiment: Experiment) -> float:
+    return (experiment.saved_ms or 0) / (experiment.baseline_ms or 1)
+
+
+def _before_and_after(experiment: Experiment) -> str:
+    before, saved = experiment.baseline_ms or 0, experiment.saved_ms or 0
+    return (
+        f"{duration(before)} before, {duration(before - saved)} after: {share(saved, before)} less"
+    )
+
+
+def _result(
+    report: Report, lead: Experiment | None, width: int, everything: bool
+) -> Iterator[Text]:
+    if not lead:
+        yield from wrapped("No change was shown to help.", width, style="bold")
+        return
+    patch = lead.patch
+    if patch:
+        size = f"+{patch.added_lines} -{patch.removed_lines} lines"
+        means = f"a patch of {size} in {counted(len(patch.files), 'file')}"
+    else:
+        means = "the changes that help, together" if lead.combined else f"this: {lead.change}"
+    yield from wrapped(f"{_before_and_after(lead)}, with {means}.", width, style="bold")
+    if lead.verdict != "helps":
+        pairs = counted(lead.pairs, "pair")
+        yield from wrapped(f"That is from {pairs} of runs, too few or too noisy to be sure.", width)
+    if patch and patch.written_to:
+        yield line((_apply_command(patch, patch.written_to), "cyan"))
+    elif patch and not (everything or _fits(lead.apply)):
+        yield from wrapped("To apply it, run whatif again with --patch FILE, then:", width)
+        yield line((_apply_command(patch, "FILE"), "cyan"))
+    else:
+        yield from _to_paste(lead.apply, width, everything)
+    if patch:
+        yield from wrapped(_reach_of(patch), width)
+    for other in (it for it in report.experiments if it.verdict == "helps" and it is not lead):
+        if _saved_share(other) >= _saved_share(lead) + LIKELY_FROM:
+            yield from wrapped(f"More is possible, see below: {_before_and_after(other)}.", width)
+            break
+
+
+def _apply_command(patch: Patch, file: str) -> str:
+    if patch.root == os.path.realpath("."):
+        return shlex.join(["git", "apply", short_path(file) if file[0] != "-" else file])
+    return shlex.join(["git", "-C", patch.root, "apply", file])
+
+
+def _reach_of(patch: Patch) -> str:
+    runs = f"Python {patch.runs_from} and later" if patch.runs_from else "any Python from 3.8"
+    saves = "all of them"
+    if patch.saves_from and patch.saves_from != patch.runs_from:
+        saves = f"{patch.saves_from} and later"
+    tests = "--verify passes with it." if patch.verified else "Run your tests, or use --verify."
+    return f"It runs on {runs}, and saves time on {saves}. {tests}"
+
+
+def _experiment(
+    experiment: Experiment, width: int, everything: bool, is_shown_above: bool
+) -> Iterator[Text]:
     label = f"{experiment.verdict:<14}"
     first, *rest = wrapped(experiment.change, width - len(label), style="bold") or [line()]
     yield line((label, VERDICT_STYLES.get(experiment.verdict, "yellow")), first)
     yield from (line(" " * len(label), row) for row in rest)
     if experiment.saved_ms is not None and experiment.pairs:
         yield from wrapped(_figures(experiment, experiment.saved_ms), width, INDENT)
+    if experiment.at_most_ms is not None:
+        yield from wrapped(
+            f"It could save {duration(experiment.at_most_ms)} at most.", width, INDENT
+        )
     if experiment.error:
         yield from wrapped(experiment.error, width, INDENT, "red")
-    is_detailed = everything or experiment.verdict == "helps"
+    is_detailed = everything or is_shown_above or experiment.verdict == "helps"
     for warning in experiment.warnings if is_detailed or not experiment.pairs else ():
         shown = SOURCE_FILE.sub(lambda match: short_path(os.path.normpath(match[0])), warning)
         yield from wrapped(shown, width, INDENT, "dim")
-    # The combination's text repeats that of its parts.
-    if experiment.apply and (everything or (is_detailed and not experiment.combined)):
-        rows = experiment.apply.split("\n")
-        if "\t" in experiment.apply:
-            yield from wrapped("The text to paste has tabs: take it from --json.", width, INDENT)
-        elif len(rows) > APPLY_ROWS and not everything:
-            files = [short_path(row[4:].strip('"')) for row in rows if row.startswith("+++ ")]
-            where = f", for {', '.join(files)}" if files else ""
-            text = f"--all and --json have the {len(rows)} lines to paste{where}."
-            yield from wrapped(text, width, INDENT)
-        else:
-            # Neither indented nor wrapped, so that it can be pasted.
-            yield from (line((row, "cyan")) for row in rows)
+    # A combination's text repeats that of its parts.
+    is_wanted = everything or (is_detailed and not experiment.combined)
+    if experiment.apply and is_wanted and not is_shown_above:
+        yield from _to_paste(experiment.apply, width, everything, INDENT)
+
+
+def _fits(text: str) -> bool:
+    return text.count("\n") < APPLY_ROWS and not UNPASTABLE.search(text)
+
+
+def _to_paste(text: str, width: int, everything: bool, indent: str = "") -> Iterator[Text]:
+    rows = text.split("\n")
+    if UNPASTABLE.search(text):
+        remark = "A terminal would change the text to paste: take it from --json, or use --patch."
+        yield from wrapped(remark, width, indent)
+    elif not (everything or _fits(text)):
+        files = [row[4:].strip('"').removeprefix("b/") for row in rows if row.startswith("+++ ")]
+        where = f", for {', '.join(files)}" if files else ""
+        yield from wrapped(
+            f"--all and --json have the {len(rows)} lines to paste{where}.", width, indent
+        )
+    else:
+        # Neither indented nor wrapped, so that it can be pasted.
+        yield from (line((row, "cyan")) for row in rows)
 
 
 def _figures(experiment: Experiment, saved_ms: float) -> str:

@@ -10,7 +10,7 @@ from typing import Literal
 
 from importdiag.fixes.change import Change
 from importdiag.model.report import Experiment
-from importdiag.timing.paired import difference, fewest_pairs
+from importdiag.timing.paired import difference, fewest_pairs, interval_of_few
 
 Verdict = Literal["helps", "no-effect", "hurts", "inconclusive", "breaks"]
 
@@ -27,7 +27,11 @@ LIKELY_SAVING = 2
 FIRST_LOOK, MOST_PAIRS, MOST_PAIRS_IF_SAVING = 3, 40, 160
 
 
-@dataclass
+def least_saving_ms(whole_ms: float) -> float:
+    return max(LEAST_MS, LEAST_SHARE * whole_ms)
+
+
+@dataclass(eq=False)
 class Trial:
     change: Change
     error: float = ERROR
@@ -58,9 +62,16 @@ class Trial:
         self.low_ms = min(max(self.low_ms, saving.low), saving.estimate)
         self.high_ms = max(min(self.high_ms, saving.high), saving.estimate)
 
+    def conclude(self) -> None:
+        """For when the time has run out before the sign test could bound the saving."""
+        if self.pairs > 1 and not math.isfinite(self.low_ms):
+            pairs = zip(self.baseline_ms, self.changed_ms, strict=True)
+            saving = interval_of_few([plain - changed for plain, changed in pairs])
+            self.low_ms, self.high_ms = saving.low, saving.high
+
     @property
     def least_ms(self) -> float:
-        return max(LEAST_MS, LEAST_SHARE * median(self.baseline_ms or [0]))
+        return least_saving_ms(median(self.baseline_ms or [0]))
 
     @property
     def verdict(self) -> Verdict:
@@ -100,6 +111,8 @@ class Trial:
             result.error, result.error_type = self.settled[1], self.error_type
         elif self.settled:
             result.warnings, result.apply = [self.settled[1]], ""
+            if self.change.obstacle and not self.change.is_futile and self.change.expected_ms:
+                result.at_most_ms = round(self.change.expected_ms, 3)
         elif not self.pairs:
             result.warnings = ["Not timed: the time ran out, or whatif was stopped."]
         else:
@@ -125,10 +138,10 @@ def trials_of(changes: Sequence[Change], affordable_pairs: float) -> list[Trial]
     ]
 
 
-def next_trial(trials: Sequence[Trial]) -> Trial | None:
+def next_trial(trials: Sequence[Trial], first: Trial | None = None) -> Trial | None:
     """A promising change is seen through first: a short budget then proves the best one, where
-    equal shares would prove none."""
+    equal shares would prove none. The rest get pairs in proportion to what they may save."""
     still_open = [trial for trial in trials if trial.is_open]
     if promising := [trial for trial in still_open if trial.is_promising]:
-        return max(promising, key=lambda trial: trial.change.expected_ms)
-    return min(still_open, key=lambda trial: trial.pairs, default=None)
+        return max(promising, key=lambda trial: (trial is first, trial.change.expected_ms))
+    return min(still_open, key=lambda it: it.pairs / max(it.saved_ms, it.least_ms), default=None)

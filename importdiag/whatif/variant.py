@@ -6,14 +6,16 @@ import logging
 import marshal
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
+from importdiag.capture.host.small_files import read_text
 from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.capture.launch.workspace import PROBE_SOURCES, plain_environment
-from importdiag.fixes.change import Change, Request
-from importdiag.model.report import Report
+from importdiag.fixes.change import Change
+from importdiag.fixes.survey import Survey, read_survey
 from importdiag.model.target import Settings, interpreter_flags
 from importdiag.timing.timed_run import Timing, time_run
 
@@ -29,15 +31,12 @@ __file__ = __import__("sys").argv[0] = {word!r}
 if __import__("sys").path[0] == {home!r}:
     __import__("sys").path[0] = {folder!r}
 open({copy!r} + ".used", "w").close()
-with open({copy!r}, encoding="utf-8") as __source__:
+with open({copy!r}, "rb") as __source__:
     __source__ = compile(__source__.read(), {script!r}, "exec")
 exec(__source__)
 """
-FIRST_USE = """import importlib, sys
-sys.path[:] = {path!r} or sys.path
-for module, name in {attributes!r}:
-    getattr(importlib.import_module(module), name)
-"""
+# A longer output is compared by its start.
+MOST_OUTPUT = 1 << 22
 
 
 def without_cache_writes(command: Sequence[str]) -> list[str]:
@@ -51,20 +50,20 @@ class Variant:
     def __init__(
         self,
         change: Change,
-        edited: Mapping[str, str],
+        edited: Mapping[str, bytes],
         arguments: Sequence[str],
         settings: Settings,
         home: Path,
     ) -> None:
-        """`edited` holds the new text of each file that the change edits."""
+        """`edited` holds the new content of each file that the change edits."""
         self.change, self.settings, self.home = change, settings, home
         (home / "site").mkdir(parents=True)
         shutil.copyfile(SOURCES / "sitecustomize.py", home / "site" / "sitecustomize.py")
-        for part in ("edited.py", "survey.py"):
+        for part in ("edited.py", "survey.py", "uses.py"):
             shutil.copyfile(SOURCES / part, home / part)
         self.copies = {file: str(home / f"copy{number}") for number, file in enumerate(edited)}
         for file, copy in self.copies.items():
-            Path(copy).write_text(edited[file], encoding="utf-8")
+            Path(copy).write_bytes(edited[file])
 
         self.arguments = [change.python or arguments[0], *arguments[1:]]
         if change.statement is not None:
@@ -83,13 +82,13 @@ class Variant:
         if change.has_own_cache:
             self.environment["PYTHONPYCACHEPREFIX"] = str(home / "bytecode")
 
-    def _swap_script(self, edited: Mapping[str, str]) -> None:
+    def _swap_script(self, edited: Mapping[str, bytes]) -> None:
         for position, word in enumerate(self.arguments):
             found = shutil.which(word) if position == 0 else None
             script = os.path.abspath(os.path.join(self.settings.folder or "", found or word))
             if script in edited:
                 launcher = self.home / "launcher.py"
-                first = edited[script].partition("\n")[0]
+                first = edited[script].partition(b"\n")[0].decode(errors="replace")
                 text = LAUNCHER.format(
                     shebang=first if first.startswith("#!") else "",
                     word=found or word,
@@ -103,12 +102,13 @@ class Variant:
                 self.arguments[position] = str(launcher)
                 return
 
-    def rehearse(self, limit_s: float, caught: CaughtSignals) -> Timing:
-        """An untimed first run, which fills the caches and lists the imports."""
+    def rehearse(self, limit_s: float, caught: CaughtSignals, own: Collection[str] = ()) -> Timing:
+        """An untimed first run, which fills the caches and lists the imports. It also notes which
+        imported names the `own` files use."""
         environment = dict(self.environment)
         if self.change.has_own_cache:
             del environment[NO_WRITING]
-        self._write_plan("survey")
+        self._write_plan(["survey", *["uses"] * bool(own)], own)
         timing = self._run(environment, limit_s, caught)
         if self.hides_files and timing.status == "ok" and not (self.home / "skipped").exists():
             # Where `encodings` is frozen, it is not looked for. Unfreezing costs the change a
@@ -122,43 +122,46 @@ class Variant:
     def run(self, limit_s: float, caught: CaughtSignals) -> Timing:
         return self._run(self.environment, limit_s, caught)
 
-    def use_attributes(
+    def use_later(
         self,
-        attributes: Sequence[tuple[str, str]],
-        report: Report,
+        python: str,
+        plan: Mapping[str, Sequence[object]],
         limit_s: float,
         caught: CaughtSignals,
     ) -> Timing:
-        """Asks for each in a new process, as the target may never do so."""
-        code = FIRST_USE.format(path=report.main.search_path, attributes=attributes)
-        arguments = [report.python.path or self.arguments[0], "-c", code]
+        """Carries out the plan of first_use.py in a new process."""
+        (self.home / "later").write_bytes(marshal.dumps(dict(plan), MARSHAL_VERSION))
+        code = (SOURCES / "first_use.py").read_text(encoding="utf-8")
+        arguments = [python, "-c", code, str(self.home / "later")]
         settings = replace(self.settings, until_text=None, until_port=None)
-        return time_run(
-            arguments, self.environment, settings, self.home / "output", limit_s, caught
-        )
+        return time_run(arguments, self.environment, settings, self.home / "log", limit_s, caught)
 
     def _run(self, environment: dict[str, str], limit_s: float, caught: CaughtSignals) -> Timing:
-        log = self.home / "output"
-        return time_run(self.arguments, environment, self.settings, log, limit_s, caught)
+        log, printed = self.home / "output", self.home / "printed"
+        return time_run(self.arguments, environment, self.settings, log, limit_s, caught, printed)
 
-    def _write_plan(self, *parts: str) -> None:
+    def output(self) -> tuple[str, str]:
+        """The latest run's standard output and error, up to the moment when it was ready."""
+        printed, log = (read_text(self.home / name, MOST_OUTPUT) for name in ("printed", "output"))
+        if text := self.settings.until_text:
+            log = log.partition(text)[0]
+        return printed.replace(str(self.home), ""), log.replace(str(self.home), "")
+
+    def _write_plan(self, parts: Sequence[str] = (), own: Collection[str] = ()) -> None:
         plan = {
             "parts": [*parts, *(["edited"] if self.copies else [])],
             "copies": self.copies,
+            "own": list(own),
             "dropped_entries": self.change.dropped_entries,
             "skipped_hooks": self.change.skipped_hooks,
         }
         (self.home / "plan").write_bytes(marshal.dumps(plan, MARSHAL_VERSION))
 
-    def requests(self) -> list[Request]:
-        """The imports of the rehearsal's first Python process."""
-        surveys = sorted(self.home.glob("*.survey"))
-        text = surveys[0].read_bytes().decode("utf-8", "surrogateescape") if surveys else ""
-        rows = (row.split("\x1f") for row in text.split("\x1e")[:-1])
-        return [
-            Request(owner, self._absolute(file), int(line), bool(in_body), module, tuple(names))
-            for owner, file, line, in_body, module, *names in rows
-        ]
+    def surveys(self) -> list[Survey]:
+        """Of each Python process of the rehearsal, in the order of their starts."""
+        files = sorted(self.home.glob("*.survey"))
+        texts = (file.read_bytes().decode("utf-8", "surrogateescape") for file in files)
+        return [read_survey(text, cache(self._absolute)) for text in texts]
 
     def _absolute(self, file: str) -> str:
         is_path = file and not file.startswith("<")

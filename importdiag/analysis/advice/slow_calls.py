@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -17,6 +17,14 @@ from importdiag.model.codec import decode
 
 # The cheap form is advised if it would replace this share of the time.
 LEAST_SHARE_INSIDE = 0.25
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """Two expressions with the same value. A and B stand for any, and N for a number from 0 up."""
+
+    slow: str
+    cheap: str
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,10 @@ class SlowCall:
     inside: str | None = None
     # The extension module that the cheap form needs.
     extension: str | None = None
+    # The edits that `whatif` can make by itself, the module that they need, and what may differ.
+    rewrites: list[Rewrite] = field(default_factory=list, compare=False)
+    rewrites_need: str | None = None
+    caution: str | None = None
 
 
 @cache

@@ -17,6 +17,7 @@ from importdiag.model.source_facts import Release
 METADATA = re.compile(r"([^-]+)(?:-([^-]+))?.*\.(?:dist|egg)-info$")
 CONDA_RECORD = re.compile(r"(.+)-([^-]+)-[^-]+\.json$")
 LOCAL_URL = re.compile(r'"url": *"file://([^"]+)"')
+EDITABLE = re.compile(r'"editable": *true')
 LARGEST_RECORD = 1 << 23
 CONDA_NAMES = {"pytorch": "torch"}
 TORCH_SETTING = re.compile(r"^(__version__|cuda|hip|xpu)\b[^=\n]*= *['\"]([^'\"]+)['\"]", re.M)
@@ -107,6 +108,23 @@ def packages_of_distribution(name: str, search_path: Iterable[str]) -> list[str]
 
 def release_of(file: str) -> Release | None:
     """The distribution that installed this file."""
+    if not (owner := _owner_of(file)):
+        return None
+    name, version, metadata = owner
+    return Release(name, version or _version_in(metadata))
+
+
+def metadata_of(file: str) -> str | None:
+    """That distribution's metadata folder."""
+    return owner[2] if (owner := _owner_of(file)) else None
+
+
+def is_of_editable_install(file: str) -> bool:
+    metadata = metadata_of(file)
+    return bool(metadata and EDITABLE.search(read_text(f"{metadata}/direct_url.json")))
+
+
+def _owner_of(file: str) -> tuple[str, str | None, str] | None:
     if not (relative := below_site_packages(file)):
         return None
     package = _normal(re.split(r"[/\\.]", relative)[0])
@@ -119,7 +137,7 @@ def release_of(file: str) -> Release | None:
         else:
             is_owner = package in map(_normal, [name, *_packages_of(metadata)])
         if is_owner:
-            return Release(name, version or _version_in(metadata))
+            return name, version, metadata
     return None
 
 

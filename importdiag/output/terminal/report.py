@@ -31,6 +31,7 @@ from importdiag.output.terminal.screen import (
     line,
     wrapped,
 )
+from importdiag.output.terminal.unused import unused_lines
 from importdiag.output.text import (
     STATUS_WORDS,
     error_line,
@@ -61,7 +62,7 @@ def report_lines(
     report: Report, width: int, everything: bool = False, experiments: Sequence[Text] = ()
 ) -> list[Text]:
     """Explains as many findings as fit the screen, and at least one. Stacks of a hang, traced
-    calls, experiments and the ranks of a job come on top of that."""
+    calls, unused imports, experiments and the ranks of a job come on top of that."""
     whole, report = report, focused_view(report)
     name = _name_of(report) if report is whole else report.main.role
     launcher = [] if report is whole else [_launcher(whole, width)]
@@ -82,6 +83,7 @@ def report_lines(
         if len(verdict + tables) <= room:
             break
     extras = [
+        *(() if experiments else unused_lines(whole, width, everything)),
         *stack_lines(report.main, width, everything),
         *syscall_lines(report, width, everything),
         *experiments,

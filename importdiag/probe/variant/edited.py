@@ -23,7 +23,7 @@ def start(home: str, plan: "dict[str, Any]") -> None:
             with open(f"{copy}.{sys.hexversion}.used", "rb") as file:
                 return marshal.loads(file.read())
         except (OSError, EOFError, ValueError):
-            with open(copy, encoding="utf-8") as source:
+            with open(copy, "rb") as source:
                 code = compile(source.read(), self.path, "exec", dont_inherit=True)
             with open(f"{copy}.{sys.hexversion}.used", "wb") as cache:
                 cache.write(marshal.dumps(code))

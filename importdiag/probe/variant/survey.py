@@ -1,4 +1,7 @@
-"""Lists every import that runs, also those of modules that are loaded already. Never timed."""
+"""Lists every import that runs, also those of modules that are loaded already. Never timed.
+
+Each row opens with its kind. fixes/survey.py reads them.
+"""
 
 import os
 import sys
@@ -9,38 +12,59 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+def import_unnoticed(name: str) -> "Any":
+    """The target must still import whatever it would have."""
+    before = set(sys.modules)
+    module = __import__(name)
+    for added in set(sys.modules) - before:
+        del sys.modules[added]
+    return module
+
+
 def start(home: str, plan: "dict[str, Any]") -> None:
     builtins, bootstrap = vars(sys.modules["builtins"]), vars(sys.modules["_frozen_importlib"])
     by_statement, by_name = builtins["__import__"], bootstrap["_gcd_import"]
+    opcodes = import_unnoticed("opcode").opmap
+    importing = (opcodes["IMPORT_NAME"], opcodes["IMPORT_FROM"])
     pid = os.getpid()
     path = f"{home}/{time.time_ns():020}-{pid}.survey"
     seen = set()
 
-    def write(text: str) -> None:
-        # Opened each time, as the target may close descriptors or never exit.
-        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        os.write(descriptor, text.encode("utf-8", "surrogateescape"))
-        os.close(descriptor)
+    def write(*fields: object) -> None:
+        row = "\x1f".join(map(str, fields)) + "\x1e"
+        if row not in seen:
+            seen.add(row)
+            # Opened each time, as the target may close descriptors or never exit.
+            descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            os.write(descriptor, row.encode("utf-8", "surrogateescape"))
+            os.close(descriptor)
 
-    def note(name: str, package: "Any", level: int, names: "Any") -> None:
-        frame: Any = sys._getframe(2)
-        is_in_body = frame.f_code.co_name == "<module>"
-        asker, owner = None, "__main__"
-        while frame is not None:
+    def origin(frame: "Any") -> "tuple[Any, ...]":
+        """The module being imported, the line that asks, and the import statement under way."""
+        asker = body = None
+        while frame is not None and frame.f_code.co_name != "_load_unlocked":
             code = frame.f_code
-            if code.co_name == "_load_unlocked":
-                owner = frame.f_locals["spec"].name
-                break
             if not (code.co_filename.startswith("<frozen imp") or code.co_name == "import_module"):
                 asker = asker or frame
+            if body is None and code.co_name == "<module>":
+                body = frame
             frame = frame.f_back
+        owner = frame.f_locals["spec"].name if frame else "__main__"
+        place = (asker.f_code.co_filename, asker.f_lineno or 0) if asker else ("", 0)
+        if body and body.f_code.co_code[body.f_lasti] in importing:
+            return (owner, *place, body.f_code.co_filename, body.f_lineno or 0)
+        return (owner, *place, "", 0)
+
+    def note(name: str, package: "Any", level: int, names: "Any") -> None:
+        frame = sys._getframe(2)
         if level:
             name = ".".join(filter(None, [package.rsplit(".", level - 1)[0], name]))
-        place = (asker.f_code.co_filename, str(asker.f_lineno or 0)) if asker else ("", "0")
-        row = "\x1f".join([owner, *place, "1" * is_in_body, name, *(names or ())]) + "\x1e"
-        if row not in seen and os.getpid() == pid:
-            seen.add(row)
-            write(row)
+        if os.getpid() == pid:
+            code = frame.f_code
+            is_statement = (
+                code.co_name == "<module>" and code.co_code[frame.f_lasti] == importing[0]
+            )
+            write("import", *origin(frame), "1" * is_statement, name, *(names or ()))
 
     def noted_statement(
         name: str, globals: "Any" = None, locals: "Any" = None, fromlist: "Any" = (), level: int = 0
@@ -58,5 +82,6 @@ def start(home: str, plan: "dict[str, Any]") -> None:
             pass
         return by_name(name, package, level)
 
-    write("")
+    write("start")
+    plan.update(write=write, origin=origin, import_unnoticed=import_unnoticed)
     builtins["__import__"], bootstrap["_gcd_import"] = noted_statement, noted_name

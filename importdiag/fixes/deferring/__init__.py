@@ -1,0 +1,1 @@
+"""Puts imports off: which ones, whether that is safe, and the edits that do it."""

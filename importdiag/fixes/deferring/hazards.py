@@ -1,0 +1,106 @@
+"""What could go wrong unseen if an import were put off."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from functools import cache
+
+from importdiag.capture.source.parsing import read_source
+from importdiag.fixes.deferring.importing_file import ImportingFile, Site
+from importdiag.fixes.deferring.readers import names_taken, patched_at
+from importdiag.fixes.deferring.registrations import Registration, registration_in
+from importdiag.fixes.import_graph import ImportGraph, is_in_any
+from importdiag.fixes.project import Project
+from importdiag.fixes.source import Source, Sources, last_line
+from importdiag.fixes.survey import Binding, Place
+from importdiag.model.imports import package_of
+from importdiag.model.paths import absolute_path
+
+KEPT_ON_PURPOSE = re.compile(r"#.*(noqa(?!: *E402\s*$)|unused-?import|W0611|side.effect)", re.I)
+
+
+class Hazards:
+    def __init__(self, graph: ImportGraph, project: Project, sources: Sources) -> None:
+        self._graph, self._project, self._sources = graph, project, sources
+        self.taken_from, self.registration = cache(self._taken_from), cache(self._registration)
+
+    def file_of(self, module: str) -> str:
+        return absolute_path(self._graph.origins.get(module, ""), self._project.process.folder)
+
+    def is_own(self, module: str) -> bool:
+        return self.file_of(module) in self._project.files
+
+    def module_behind(self, binding: Binding) -> str:
+        return binding.target if binding.target in self._graph.self_ms else binding.module
+
+    def _own_source(self, module: str) -> Source | None:
+        return self._sources.get(self.file_of(module)) if self.is_own(module) else None
+
+    def _registration(self, module: str) -> Registration | None:
+        file = self.file_of(module)
+        source = self._sources.get(file) if file.endswith(".py") else None
+        if not source:
+            return None
+        imported = {
+            site.name: self.module_behind(binding)
+            for site in ImportingFile(source, module, False).sites
+            for binding in self._graph.at_place.get(Place(file, site.node.lineno), ())
+            if site.alias.name == (binding.attribute or binding.module)
+        }
+        return registration_in(source, imported, self._own_source)
+
+    def _taken_from(self, file: ImportingFile) -> set[str]:
+        """The names that others took from a module, and those that they may take."""
+        module, path, project = file.module, file.source.file, self._project
+        if module == "__main__":
+            return set()
+        survey = self._graph.survey
+        taken = {name for it in survey.requests if it.module == module for name in it.names}
+        taken |= {it.dotted for it in survey.uses if it.file == path != it.origin.place.file}
+        texts = dict(project.texts)
+        if path not in project.files:
+            siblings = map(self.file_of, self._graph.modules_in([package_of(module)]))
+            texts |= {each: read_source(each) for each in siblings if each.endswith(".py")}
+        texts.pop(project.source_of(path), None)
+        return taken | names_taken(module, file.is_package, texts.values())
+
+    def is_asked_for(self, file: ImportingFile, name: str) -> bool:
+        return name in file.listed or name in self.taken_from(file)
+
+    def is_exported(self, file: ImportingFile, name: str, binding: Binding) -> bool:
+        is_offered = not file.mentions(name) or is_in_any(binding.module, [file.module])
+        return (file.is_package and is_offered) or self.is_asked_for(file, name)
+
+    def side_effect(self, file: ImportingFile, site: Site, binding: Binding) -> str | None:
+        """Why the import seems to be there for one. No use of its name would bring it back."""
+        module, name = self.module_behind(binding), site.name
+        # A use of `a` does not show that `import a.b` is wanted for its name.
+        spelled = site.alias.name if not (binding.attribute or site.alias.asname) else name
+        is_spelled = len(re.findall(rf"\b{re.escape(spelled)}\b", file.source.text)) > 1
+        if file.mentions(name) and is_spelled:
+            return None
+        is_exported = self.is_exported(file, name, binding)
+        if (self.is_own(module) or not is_exported) and (found := self.registration(module)):
+            return _tells_of(module, found)
+        if name == spelled and self.is_asked_for(file, name):
+            return None
+        if file.is_package and module != binding.target:
+            return None
+        lines = file.source.lines[site.node.lineno - 1 : last_line(site.node)]
+        if name.startswith("_") or any(map(KEPT_ON_PURPOSE.search, lines)):
+            return f"its file never uses {spelled}, and keeps it on purpose"
+        return None
+
+    def patching_test(self, file: ImportingFile, name: str) -> Place | None:
+        return patched_at(file.module, name, self._project.tests)
+
+    def registering(self, avoided: Collection[str]) -> Iterator[str]:
+        """What goes into a module that is put off as well is missed by nobody meanwhile."""
+        for module in sorted(filter(self.is_own, avoided)):
+            if (found := self.registration(module)) and found.into not in avoided:
+                yield _tells_of(module, found)
+
+
+def _tells_of(module: str, found: Registration) -> str:
+    return f"{module} registers something when imported ({found.name}, at {found.place})"

@@ -1,0 +1,154 @@
+"""One file's import statements, and what the file does with their names."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from importdiag.capture.source.calls import Definition, ImportStatement
+from importdiag.capture.source.name_uses import Function, NameUses, branch_at_run_time
+from importdiag.fixes.change import Obstacle
+from importdiag.fixes.source import Source
+from importdiag.fixes.survey import Binding, Place
+
+
+class Site(NamedTuple):
+    """One name of an import statement in the module's body."""
+
+    node: ImportStatement
+    alias: ast.alias
+    # The block that holds the statement, and the statements around that, outermost first.
+    block: tuple[ast.stmt, ...]
+    around: tuple[ast.stmt, ...]
+
+    @property
+    def name(self) -> str:
+        return self.alias.asname or self.alias.name.partition(".")[0]
+
+    @property
+    def outermost(self) -> ast.stmt:
+        return self.around[0] if self.around else self.node
+
+    @property
+    def is_only_under_if(self) -> bool:
+        return all(isinstance(each, ast.If) for each in self.around)
+
+
+def blocks_of(node: ast.stmt) -> list[list[ast.stmt]]:
+    parts = [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]
+    fields = ("body", "orelse", "finalbody")
+    return [block for part in parts for field in fields if (block := getattr(part, field, None))]
+
+
+def running_statements(
+    block: Sequence[ast.stmt], around: tuple[ast.stmt, ...] = ()
+) -> Iterator[tuple[ast.stmt, Sequence[ast.stmt], tuple[ast.stmt, ...]]]:
+    """Those of a module's body that may run, each with its block and what is around it."""
+    for node in block:
+        yield node, block, around
+        taken = branch_at_run_time(node) if isinstance(node, ast.If) else None
+        inner = blocks_of(node) if taken is None else [taken]
+        for each in () if isinstance(node, Definition) else inner:
+            yield from running_statements(each, (*around, node))
+
+
+def annotations_in(tree: ast.AST) -> Iterator[tuple[ast.expr, ast.AST]]:
+    """Each with the function or the assignment that has it."""
+    for node in ast.walk(tree):
+        if isinstance(node, Function):
+            parameters = (each for each in ast.walk(node.args) if isinstance(each, ast.arg))
+            found = [node.returns, *(each.annotation for each in parameters)]
+            yield from ((each, node) for each in found if each)
+        elif isinstance(node, ast.AnnAssign):
+            yield node.annotation, node
+
+
+def can_be_quoted(holder: ast.AST) -> bool:
+    """A decorator may read a function's annotations, and a class its fields'."""
+    plain = ("property", "classmethod", "staticmethod", "abstractmethod", "overload")
+    return isinstance(holder, Function) and all(
+        getattr(each, "id", getattr(each, "attr", None)) in plain for each in holder.decorator_list
+    )
+
+
+class ImportingFile:
+    def __init__(self, source: Source, module: str, evaluates_annotations: bool) -> None:
+        self.source, self.module = source, module
+        self.is_package = os.path.basename(source.file) == "__init__.py"
+        self.evaluates_annotations = evaluates_annotations and not any(
+            isinstance(node, ast.ImportFrom)
+            and node.module == "__future__"
+            and any(alias.name == "annotations" for alias in node.names)
+            for node in source.tree.body
+        )
+        self.sites = [
+            Site(node, alias, tuple(block), around)
+            for node, block, around in running_statements(source.tree.body)
+            if isinstance(node, ImportStatement)
+            for alias in node.names
+        ]
+        self.uses_without = cache(self._uses_without)
+
+    def _uses_without(self, left_out: ast.stmt | None) -> NameUses:
+        body = [node for node in self.source.tree.body if node is not left_out]
+        return NameUses(ast.Module(body, []), self.evaluates_annotations)
+
+    @property
+    def uses(self) -> NameUses:
+        return self.uses_without(None)
+
+    def obstacle(self, line: int, problem: str) -> Obstacle:
+        return Obstacle(f"{Place(self.source.file, line)} {problem}")
+
+    def site_of(self, binding: Binding) -> Site:
+        for site in self.sites:
+            is_from = isinstance(site.node, ast.ImportFrom)
+            wanted = binding.attribute if is_from else binding.module
+            if site.node.lineno == binding.line and site.alias.name == wanted:
+                return site
+        raise self.obstacle(binding.line, "has no such import statement: the file has changed")
+
+    @cached_property
+    def annotations(self) -> list[tuple[ast.expr, ast.AST]]:
+        return list(annotations_in(self.source.tree))
+
+    @cached_property
+    def in_annotations(self) -> set[str]:
+        """The names that a type checker looks for, those in quotes too."""
+        texts = " ".join(self.source.text_of(each) for each, _ in self.annotations)
+        return {*re.findall(r"(?<![\w.])\w+", texts), *self.uses.in_annotations}
+
+    def mentions(self, name: str) -> bool:
+        uses = self.uses
+        places = uses.in_body, uses.in_functions, uses.in_lambda, self.in_annotations
+        return any(name in each for each in places)
+
+    @cached_property
+    def listed(self) -> set[object]:
+        """The names in `__all__`, however they get there."""
+        return {
+            each.value
+            for node in self.source.tree.body
+            if not isinstance(node, Definition)
+            and any(isinstance(it, ast.Name) and it.id == "__all__" for it in ast.walk(node))
+            for each in ast.walk(node)
+            if isinstance(each, ast.Constant)
+        }
+
+    @cached_property
+    def reads_globals_at(self) -> int | None:
+        """A name that is looked up there is missing once it is moved, and unresolved if lazy."""
+        nodes = ast.walk(self.source.tree) if "globals()" in self.source.text else ()
+        for node in nodes:
+            if (
+                isinstance(node, ast.Subscript | ast.Attribute)
+                and isinstance(node.ctx, ast.Load)
+                and getattr(node, "attr", "get") in ("get", "items", "values")
+                and self.source.text_of(node.value) == "globals()"
+            ):
+                return node.lineno
+        return None

@@ -1,0 +1,60 @@
+"""Makes imports lazy where they stand, as Python 3.15 can (PEP 810)."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterator, Sequence
+
+from importdiag.fixes.change import Edit
+from importdiag.fixes.deferring.importing_file import ImportingFile, Site
+from importdiag.fixes.source import Source, first_line, last_line
+
+LIST_NAME = "__lazy_modules__"
+# That of black and ruff.
+LINE_LENGTH = 88
+
+
+def keyword_edits(source: Source, sites: Sequence[Site]) -> Iterator[Edit]:
+    for start in {source.start_of(site.node) for site in sites}:
+        yield Edit(source.file, start, start, "lazy ")
+
+
+def list_edits(file: ImportingFile, modules: Collection[str], first: int) -> Iterator[Edit]:
+    """The list is plain syntax to older Pythons. `first` is the first line that it is for."""
+    source = file.source
+    names = list(map(source.quoted, sorted(modules)))
+    if line := file.uses.rebound.get(LIST_NAME):
+        yield _added_to_list(file, line, names, first)
+        return
+    rows = [f"{LIST_NAME} = [{', '.join(names)}]"]
+    if len(rows[0]) > LINE_LENGTH:
+        rows = [f"{LIST_NAME} = [", *(f"{source.indent_step}{name}," for name in names), "]"]
+    body = source.tree.body
+    opening = [
+        node
+        for at, node in enumerate(body)
+        if getattr(node, "module", None) == "__future__"
+        or (not at and ast.get_docstring(source.tree) is not None)
+    ]
+    if not opening:
+        yield source.lines_before(first_line(body[0]), [*rows, ""])
+        return
+    line = last_line(opening[-1]) + 1
+    if line > first:
+        raise file.obstacle(first, "imports it on the line of the file's opening statement")
+    is_blank_after = not source.lines[line - 1].strip()
+    yield source.lines_before(line, ["", *rows, *[""] * (not is_blank_after)])
+
+
+def _added_to_list(file: ImportingFile, line: int, names: Sequence[str], first: int) -> Edit:
+    source = file.source
+    statement = next((node for node in source.tree.body if node.lineno == line), None)
+    value = getattr(statement, "value", None)
+    if line > first or not isinstance(value, ast.List | ast.Set | ast.Tuple):
+        raise file.obstacle(line, f"sets {LIST_NAME} in a way that cannot be added to")
+    if not value.elts:
+        return source.replacing(value, f"[{', '.join(names)}]")
+    at = source.start_of(value.elts[0])
+    before = source.text[source.line_start(value.elts[0].lineno) : at]
+    gap = " " if before.strip() else f"\n{before}"
+    return Edit(source.file, at, at, "".join(f"{name},{gap}" for name in names))

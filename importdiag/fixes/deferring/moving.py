@@ -1,0 +1,248 @@
+"""Moves imports into the functions that use them, which works on every version of Python."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from importdiag.capture.source.calls import ImportStatement
+from importdiag.capture.source.name_uses import branch_at_run_time
+from importdiag.fixes.change import Edit, Needed
+from importdiag.fixes.deferring.importing_file import (
+    ImportingFile,
+    Site,
+    blocks_of,
+    can_be_quoted,
+    running_statements,
+)
+from importdiag.fixes.deferring.lazy_marks import LINE_LENGTH
+from importdiag.fixes.deferring.placement import Placer, Spot, bound_by, top_of
+from importdiag.fixes.deferring.removal import removal_edits
+from importdiag.fixes.source import last_line
+from importdiag.fixes.survey import Place
+
+NO_ATTRIBUTE = 'raise AttributeError(f"module {__name__!r} has no attribute {name!r}")'
+
+
+class Piece(NamedTuple):
+    """What moves as one: the imports of one name, or a whole `try` or `if` of imports."""
+
+    names: frozenset[str]
+    sites: tuple[Site, ...] = ()
+    guard: ast.stmt | None = None
+
+    @property
+    def first(self) -> ast.stmt:
+        return self.guard or self.sites[0].outermost
+
+
+def _holds_only_imports(node: ast.stmt) -> bool:
+    """With their flags and fallbacks, such as `HAS_YAML = False`."""
+    if isinstance(node, ast.If | ast.Try | ast.With):
+        return all(_holds_only_imports(each) for block in blocks_of(node) for each in block)
+    if isinstance(node, ast.Assign):
+        is_plain = all(isinstance(target, ast.Name) for target in node.targets)
+        return is_plain and isinstance(node.value, ast.Constant | ast.Name)
+    if isinstance(node, ImportStatement):
+        return node.names[0].name != "*"
+    return isinstance(node, ast.Pass | ast.Raise)
+
+
+def piece_of(file: ImportingFile, site: Site) -> Piece:
+    """Raises Obstacle if the file could not do without it at the top."""
+    guard = site.outermost if site.around and _holds_only_imports(site.outermost) else None
+    names = frozenset(bound_by([guard]) if guard else [site.name])
+    sites = tuple(it for it in file.sites if it.name in names and it.outermost is not guard)
+    if not (guard or site.is_only_under_if):
+        raise file.obstacle(site.node.lineno, "imports it in a block that does other things too")
+    for other in sites if guard or sites[1:] else ():
+        is_of_one_package = isinstance(other.node, ast.Import) and not other.alias.asname
+        if guard or other.around or not is_of_one_package:
+            raise file.obstacle(other.node.lineno, f"is one of several imports of {other.name}")
+    uses = file.uses_without(guard)
+    for name in sorted(names):
+        if line := uses.in_body.get(name):
+            raise Needed(f"{Place(file.source.file, line)} uses {name} while the module loads")
+        if line := uses.in_lambda.get(name):
+            raise file.obstacle(line, f"uses {name} in a lambda")
+        if line := uses.rebound.get(name):
+            raise file.obstacle(line, f"gives {name} another value")
+    return Piece(names, sites, guard)
+
+
+class Mover:
+    def __init__(self, file: ImportingFile, pieces: Iterable[Piece], calls: Collection[Place]):
+        self._file, self._source = file, file.source
+        self._pieces = sorted(dict.fromkeys(pieces), key=lambda piece: piece.first.lineno)
+        self._placer = Placer(file, calls)
+
+    def edits(self, served: Collection[str], submodules: Sequence[str]) -> list[Edit]:
+        """A module-level `__getattr__` serves those names and submodules to other modules."""
+        sites = [site for piece in self._pieces for site in piece.sites]
+        guards = [piece.guard for piece in self._pieces if piece.guard]
+        exported = [piece for piece in self._pieces if not piece.names.isdisjoint(served)]
+        checked = {*self._file.in_annotations, *served}
+        typed = [piece for piece in self._pieces if not piece.names.isdisjoint(checked)]
+        return [
+            *removal_edits(self._file, sites, guards),
+            *self._quoted_annotations(),
+            *(self._for_type_checkers(typed) if typed else ()),
+            *([self._getter(exported, submodules)] if exported else ()),
+            *self._in_functions(),
+        ]
+
+    def _in_functions(self) -> Iterator[Edit]:
+        needed: dict[Spot, list[Piece]] = {}
+        for piece in self._pieces:
+            users = (self._file.uses.in_functions.get(name, ()) for name in piece.names)
+            for function in dict.fromkeys(itertools.chain(*users)):
+                for spot in self._placer.spots_in(function, set(piece.names)):
+                    needed.setdefault(spot, []).append(piece)
+        for spot, pieces in needed.items():
+            indent = self._source.indent_of(spot.statement)
+            yield self._placer.insertion(spot, self._rows(pieces, len(indent)))
+
+    def _rows(self, pieces: Sequence[Piece], indent: int) -> list[str]:
+        rows: dict[ast.stmt, list[str]] = {}
+        aliases = {site.alias for piece in pieces for site in piece.sites}
+        for piece in pieces:
+            if piece.guard:
+                text = self._source.text_of(piece.guard) + self._source.rest_of_line(piece.guard)
+                rows[piece.guard] = text.split("\n")
+            for node in (site.node for site in piece.sites):
+                moved = [alias for alias in node.names if alias in aliases]
+                rows[node] = self._statement(node, moved, indent)
+        return [row for each in rows.values() for row in each]
+
+    def _statement(
+        self, node: ImportStatement, aliases: Sequence[ast.alias], indent: int
+    ) -> list[str]:
+        source, module = self._source, self._file.module
+        names = [f"{it.name} as {it.asname}" if it.asname else it.name for it in aliases]
+        lead = "import "
+        if isinstance(node, ast.ImportFrom):
+            origin = "." * node.level + (node.module or "")
+            if self._file.is_package and origin in (".", module):
+                # `from . import sub` asks the package's __getattr__ first, which would recurse.
+                return [f"import {module}.{it.name} as {it.asname or it.name}" for it in aliases]
+            lead = f"from {origin} import "
+        comments = [self._comment_on(node.lineno), *map(self._comment_on, _lines_of(aliases))]
+        comment = "".join(f"  {each}" for each in dict.fromkeys(comments) if each)
+        row = lead + ", ".join(names)
+        if isinstance(node, ast.Import) or indent + len(row) <= LINE_LENGTH:
+            return [row + comment]
+        return [f"{lead}({comment}", *(f"{source.indent_step}{name}," for name in names), ")"]
+
+    def _comment_on(self, line: int) -> str:
+        """An import statement has no string that could hold a `#`."""
+        return "".join(self._source.lines[line - 1].partition("#")[1:]).rstrip()
+
+    def _quoted_annotations(self) -> Iterator[Edit]:
+        file, source = self._file, self._source
+        names = {name for piece in self._pieces for name in piece.names}
+        names &= file.uses.in_evaluated_annotations.keys()
+        for annotation, holder in file.annotations if names else ():
+            used = names & {it.id for it in ast.walk(annotation) if isinstance(it, ast.Name)}
+            if not used or not _is_outside_functions(holder, source.tree):
+                continue
+            text = source.text_of(annotation)
+            if not can_be_quoted(holder) or any(mark in text for mark in "'\"\n\\"):
+                raise file.obstacle(
+                    annotation.lineno,
+                    f"needs {min(used)} for an annotation; add `from __future__ import "
+                    "annotations` to that file, and try again",
+                )
+            yield source.replacing(annotation, source.quoted(text))
+
+    def _after_imports(self) -> int:
+        """The line after the run of imports that has the first moved one."""
+        body = self._source.tree.body
+        at = body.index(self._pieces[0].first)
+        while body[at + 1 :] and _holds_only_imports(after := body[at + 1]):
+            if isinstance(after, ast.Assign | ast.Raise) or not self._source.has_own_lines(after):
+                break
+            at += 1
+        return last_line(body[at]) + 1
+
+    def _for_type_checkers(self, pieces: Sequence[Piece]) -> Iterator[Edit]:
+        source, step = self._source, self._source.indent_step
+        rows = self._rows(pieces, len(step))
+        guards = [piece.guard for piece in self._pieces]
+        for node in source.tree.body:
+            is_for_checkers = isinstance(node, ast.If) and branch_at_run_time(node) is node.orelse
+            if is_for_checkers and node not in guards:
+                last = blocks_of(node)[0][-1]
+                if source.has_own_lines(last):
+                    yield source.lines_before(last_line(last) + 1, rows, source.indent_of(last))
+                    return
+        # Importing typing for this would take back some of the saving.
+        flag = ["TYPE_CHECKING = False"] * all(
+            it.name != "TYPE_CHECKING" for it in self._file.sites
+        )
+        block = ["", *flag, "if TYPE_CHECKING:", *(step + row for row in rows)]
+        yield source.lines_before(self._after_imports(), block)
+
+    def _getter(self, pieces: Sequence[Piece], submodules: Sequence[str]) -> Edit:
+        file, step = self._file, self._source.indent_step
+        getters = [
+            (node, around)
+            for node, _, around in running_statements(self._source.tree.body)
+            if isinstance(node, ast.FunctionDef) and node.name == "__getattr__"
+        ]
+        for getter, around in getters[-1:]:
+            if all(isinstance(it, ast.If) and branch_at_run_time(it) for it in around):
+                parameter = [*getter.args.posonlyargs, *getter.args.args][0].arg
+                rows = list(self._lookups(pieces, submodules, parameter))
+                return self._placer.insertion(top_of(getter), rows)
+        if line := file.uses.rebound.get("__getattr__"):
+            raise file.obstacle(line, "sets its own __getattr__")
+        body = [*self._lookups(pieces, submodules, "name"), NO_ATTRIBUTE]
+        rows = ["", "", "def __getattr__(name):", *(step + row for row in body)]
+        line = self._after_imports()
+        following = self._source.lines[line - 1 : line + 1]
+        blanks = len(list(itertools.takewhile(str.isspace, following)))
+        return self._source.lines_before(line, rows + [""] * (len(following) - blanks))
+
+    def _lookups(
+        self, pieces: Sequence[Piece], submodules: Sequence[str], parameter: str
+    ) -> Iterator[str]:
+        step = self._source.indent_step
+        by_statement: dict[ast.stmt, list[Piece]] = {}
+        for piece in pieces:
+            by_statement.setdefault(piece.guard or piece.sites[0].node, []).append(piece)
+        for its_pieces in by_statement.values():
+            names = sorted(name for piece in its_pieces for name in piece.names)
+            yield from self._test(parameter, names)
+            yield from (step + row for row in self._rows(its_pieces, 2 * len(step)))
+            if guarded := its_pieces[0].guard:
+                # A `try` may leave the name unbound.
+                yield f"{step}if {parameter} in locals():"
+            result = f"locals()[{parameter}]" if names[1:] or guarded else names[0]
+            yield f"{step * (2 if guarded else 1)}return {result}"
+        if submodules:
+            yield from self._test(parameter, submodules)
+            yield f"{step}from importlib import import_module as import_submodule"
+            yield f'{step}return import_submodule(f"{{__name__}}.{{{parameter}}}")'
+
+    def _test(self, parameter: str, names: Sequence[str]) -> list[str]:
+        quoted, step = list(map(self._source.quoted, names)), self._source.indent_step
+        row = f"if {parameter} in ({', '.join(quoted)}):"
+        if not quoted[1:]:
+            return [f"if {parameter} == {quoted[0]}:"]
+        if len(step + row) <= LINE_LENGTH:
+            return [row]
+        return [f"if {parameter} in (", *(f"{step}{name}," for name in quoted), "):"]
+
+
+def _lines_of(aliases: Iterable[ast.alias]) -> list[int]:
+    return [alias.lineno for alias in aliases]
+
+
+def _is_outside_functions(holder: ast.AST, scope: ast.Module | ast.ClassDef) -> bool:
+    statements = (node for node, _, _ in running_statements(scope.body))
+    return any(
+        node is holder or (isinstance(node, ast.ClassDef) and _is_outside_functions(holder, node))
+        for node in statements
+    )

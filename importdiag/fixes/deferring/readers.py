@@ -1,0 +1,42 @@
+"""What the rest of a project, its tests included, does with one module's names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from importdiag.fixes.survey import Place
+
+NAMES = r"[ \t]+import[ \t]+(\([^)]*|.*)"
+
+
+def names_taken(module: str, is_package: bool, texts: Iterable[str]) -> set[str]:
+    """By text alone, so it errs towards too many. `*` stands for a star import."""
+    last = module.rpartition(".")[2]
+    taken: set[str] = set()
+    for text in texts:
+        found = re.findall(rf"from \.+{NAMES}", text) if is_package else []
+        if last in text:
+            found += re.findall(rf"{re.escape(last)}{NAMES}", text)
+            for spelling in {last, *re.findall(rf"{re.escape(last)} as (\w+)", text)}:
+                found += _attributes_of(spelling, text)
+        taken.update(re.findall(r"\w+|\*", " ".join(found)))
+    return taken
+
+
+def _attributes_of(name: str, text: str) -> Iterator[str]:
+    # A pattern that opens with plain text is searched for far more quickly.
+    for match in re.finditer(rf"""{re.escape(name)}(?:\.|,\s*['"])(\w+)""", text):
+        if not f"_{text[match.start() - 1 : match.start()]}".isidentifier() or not match.start():
+            yield match[1]
+
+
+def patched_at(module: str, name: str, tests: Mapping[str, str]) -> Place | None:
+    """Where a test replaces that attribute of the module, with mock or monkeypatch."""
+    last, name = re.escape(module.rpartition(".")[2]), re.escape(name)
+    by_path = rf"""['"]{re.escape(module)}\.{name}['"]"""
+    by_object = rf"""(?:\.object|setattr)\(\s*[\w.]*\b{last},\s*['"]{name}['"]"""
+    for file, text in tests.items():
+        if name in text and (match := re.search(f"{by_path}|{by_object}", text)):
+            return Place(file, 1 + text.count("\n", 0, match.start()))
+    return None

@@ -1,0 +1,92 @@
+"""Finds the line at which a module, by being imported, registers something outside itself.
+
+This reads source, so it is a guess: by what an own function does, or else by a call's name.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from importdiag.capture.source.calls import Definition, dotted_name
+from importdiag.capture.source.name_uses import Function
+from importdiag.fixes.deferring.importing_file import running_statements
+from importdiag.fixes.deferring.placement import locals_of
+from importdiag.fixes.source import Source
+from importdiag.fixes.survey import Place
+
+REGISTERS = re.compile(
+    r"(?i)register|receiver|^connect$|subscribe|listens?_for|shared_task|discover|^install|"
+    r"^patch_|monkey|^setup$|set_default|_handler$|^signal$"
+)
+STORES = re.compile(r"(append|extend|insert|add|update|setdefault)$|add_")
+
+
+class Registration(NamedTuple):
+    place: Place
+    # What is called or assigned to, as the file spells it.
+    name: str
+    # The module that it goes into, if that is another.
+    into: str | None
+
+
+def registration_in(
+    source: Source, imported: Mapping[str, str], own_source: Callable[[str], Source | None]
+) -> Registration | None:
+    """`imported` has the module behind each imported name."""
+    for node, _, around in running_statements(source.tree.body):
+        tests = (source.text_of(each.test) for each in around if isinstance(each, ast.If))
+        if any("__main__" in test for test in tests):
+            continue
+        for subject, role in _acts(node):
+            name = dotted_name(subject, {}) or ""
+            module = imported.get(name.partition(".")[0])
+            if _registers(name, role, module, own_source(module) if module else None):
+                return Registration(Place(source.file, subject.lineno), name, module)
+    return None
+
+
+def _acts(node: ast.stmt) -> Iterator[tuple[ast.expr, str]]:
+    if isinstance(node, Definition):
+        yield from ((each, "decorator") for each in node.decorator_list)
+    if isinstance(node, ast.ClassDef):
+        yield from ((each, "base") for each in node.bases)
+    elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        yield node.value, "call"
+    elif isinstance(node, ast.Assign):
+        yield from ((it, "store") for it in node.targets if not isinstance(it, ast.Name))
+
+
+def _registers(name: str, role: str, module: str | None, home: Source | None) -> bool:
+    last = name.rpartition(".")[2]
+    if not module:
+        # A module's own object may still reach out, as a task queue's app does.
+        return role == "call" and bool(re.search("discover|set_default", last))
+    if role == "store":
+        return True
+    nodes = ast.walk(home.tree) if home else ()
+    definitions = [it for it in nodes if isinstance(it, Definition) and it.name == last]
+    if role == "base":
+        hooks = (it for each in definitions for it in each.body if isinstance(it, Function))
+        return any(it.name == "__init_subclass__" and _keeps_something(it) for it in hooks)
+    if functions := [each for each in definitions if isinstance(each, Function)]:
+        return bool(REGISTERS.search(last)) or any(map(_keeps_something, functions))
+    # Such as `@cli.command()` or `@app.route()`, on an object from another own module.
+    is_of_own_object = home and "." in name and not definitions
+    return bool(is_of_own_object or REGISTERS.search(last) or STORES.match(last))
+
+
+def _keeps_something(function: Function) -> bool:
+    """In a container that outlives the call."""
+    inner = (it for it in ast.walk(function) if isinstance(it, Function))
+    temporary = set().union(*map(locals_of, inner)) - {"self", "cls"}
+    for node in ast.walk(function):
+        is_stored = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+        is_added = isinstance(node, ast.Attribute) and STORES.match(node.attr)
+        if isinstance(node, ast.expr) and (is_stored or is_added):
+            root = (dotted_name(node, {}) or "").partition(".")[0]
+            if root and root not in temporary:
+                return True
+    return False

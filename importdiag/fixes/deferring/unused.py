@@ -1,0 +1,147 @@
+"""The imports of own code that a run never used, and the fewest that carry their cost."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from importdiag.fixes.change import Change, Needed, Obstacle
+from importdiag.fixes.deferring.planning import Planner, some_of
+from importdiag.fixes.import_graph import ImportGraph, Node
+from importdiag.fixes.survey import Binding, Place
+from importdiag.model.report import UnusedImport
+from importdiag.model.units import counted
+
+# An edit earns its place in the patch by saving this much, in ms or as a share of the whole.
+EDIT_WORTH_MS, EDIT_WORTH_SHARE = 0.5, 0.015
+# But together, the edits that are dropped may cost no more than this share of the saving.
+MOST_GIVEN_UP = 0.08
+MOST_NAMED = 8
+
+
+def unused_imports(planner: Planner) -> list[UnusedImport]:
+    """Each module's time goes to one statement: the innermost unused one that first led to it."""
+    project = planner.project
+    graph = ImportGraph(project.process.imports, planner.graph.survey)
+    statements = {
+        place: bindings
+        for place, bindings in graph.at_place.items()
+        if place.file in project.files
+        and all(graph.survey.name_of(it) and it not in graph.used for it in bindings)
+    }
+    deferred = {binding for bindings in statements.values() for binding in bindings}
+    counted_already: set[Node] = set(graph.reached(deferred))
+    rows = []
+    for place, bindings in statements.items():
+        brought = graph.reached_from(bindings, deferred, counted_already)
+        counted_already.update(brought)
+        modules = dict.fromkeys(map(planner.hazards.module_behind, bindings))
+        row = UnusedImport(bindings[0].module, *place, round(graph.ms_of(brought), 3))
+        if len(modules) == 1 or not bindings[0].attribute:
+            row.module = max(modules, key=lambda name: _ms_beneath(graph, name))
+        row.names = [graph.survey.name_of(binding) or "" for binding in bindings]
+        row.side_effect = _side_effect(planner, bindings)
+        rows.append(row)
+    return sorted(rows, key=lambda row: -row.ms)
+
+
+def _ms_beneath(graph: ImportGraph, module: str) -> float:
+    return graph.ms_of(graph.reached_from([module], ()))
+
+
+def _side_effect(planner: Planner, bindings: Iterable[Binding]) -> str | None:
+    try:
+        return next(filter(None, map(planner.side_effect, bindings)), None)
+    except Obstacle:
+        return None
+
+
+def carrying(graph: ImportGraph, candidates: Collection[Binding]) -> dict[Binding, float]:
+    """Those of the candidates that are worth an edit, each with what it keeps from loading."""
+    needed: set[Node] = set(graph.reached(candidates))
+    kept = {it for it in candidates if it.owner in needed and it not in needed}
+    whole_ms = graph.ms_of(graph.everything.keys() - needed)
+    worth_ms, spare_ms = max(EDIT_WORTH_MS, EDIT_WORTH_SHARE * whole_ms), MOST_GIVEN_UP * whole_ms
+
+    def brought_by(binding: Binding) -> Collection[Node]:
+        return graph.reached_from([binding], kept, needed)
+
+    costs = {binding: graph.ms_of(brought_by(binding)) for binding in sorted(kept)}
+    # A module stays out only if every statement that imports it is edited.
+    sharing = Counter(ms for ms, _ in {(ms, it.place) for it, ms in costs.items()})
+    for binding in sorted(costs, key=lambda it: costs[it] / sharing[costs[it]]):
+        ms = graph.ms_of(brought := brought_by(binding))
+        if ms <= min(spare_ms, worth_ms * sharing[costs[binding]]):
+            spare_ms -= ms
+            needed.update(brought)
+            kept.remove(binding)
+    left = {it: graph.ms_of(brought_by(it)) for it in sorted(kept) if it not in needed}
+    return {binding: ms for binding, ms in left.items() if ms}
+
+
+class UnusedDeferral:
+    """Defers them all together. Where one must stay, those beneath it take its place."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner, self._graph = planner, planner.graph
+        self._candidates = {
+            binding
+            for bindings in self._graph.named.values()
+            for binding in bindings
+            if planner.project.owns(binding.file)
+        }
+        self._cleared: set[Binding] = set()
+        # A change for each import that would have carried some of the saving, with its obstacle.
+        self._held_back: dict[Place, Change] = {}
+        self.costs: dict[Binding, float] = {}
+
+    def leave_out(self, bindings: Iterable[Binding]) -> None:
+        for binding in bindings:
+            self._candidates.difference_update(self._planner.along_with(binding))
+
+    def by_edit(self, bindings: Iterable[Binding]) -> list[list[Binding]]:
+        """Costliest first, and grouped by the edit that puts them off."""
+        groups: dict[object, list[Binding]] = {}
+        for binding in sorted(bindings, key=lambda each: -self.costs.get(each, 0)):
+            groups.setdefault(min(self._planner.along_with(binding)), []).append(binding)
+        return list(groups.values())
+
+    def plan(self) -> Change:
+        while True:
+            self.costs = carrying(self._graph, self._candidates)
+            unchecked = [binding for binding in self.costs if binding not in self._cleared]
+            for binding in unchecked:
+                if obstacle := self._planner.objection(binding):
+                    self._hold_back(binding, obstacle)
+                else:
+                    self._cleared.add(binding)
+            if self._cleared.issuperset(unchecked):
+                return self.change_of(self.costs)
+
+    def _hold_back(self, binding: Binding, obstacle: Obstacle) -> None:
+        self._candidates.discard(binding)
+        change = self.title_only([binding])
+        change.obstacle, change.is_futile = str(obstacle), isinstance(obstacle, Needed)
+        self._held_back.setdefault(binding.place, change)
+
+    def worth_naming(self, least_ms: float) -> list[Change]:
+        """The costliest of the imports that were held back."""
+        changes = (it for it in self._held_back.values() if it.expected_ms >= least_ms)
+        return sorted(changes, key=lambda change: -change.expected_ms)[:MOST_NAMED]
+
+    def title_only(self, bindings: Collection[Binding]) -> Change:
+        first = min(bindings)
+        module = self._planner.hazards.module_behind(first)
+        ms = max(self.costs.get(binding, 0) for binding in bindings)
+        return Change(f"defer the import of {module} in {first.owner}", ms, bindings=[*bindings])
+
+    def change_of(self, bindings: Collection[Binding]) -> Change:
+        costliest = sorted(bindings, key=lambda binding: -self.costs.get(binding, 0))
+        modules = dict.fromkeys(map(self._planner.hazards.module_behind, costliest))
+        title = f"defer the import of {some_of(modules)}"
+        if len(places := {binding.place for binding in bindings}) > 1:
+            title += f" ({counted(len(places), 'unused import')})"
+        try:
+            return self._planner.change(title, bindings)
+        except Obstacle as obstacle:
+            return Change(title, obstacle=str(obstacle))

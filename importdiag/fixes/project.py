@@ -1,0 +1,189 @@
+"""The user's project: which files are theirs, where its root is, and what it supports."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import re
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+from importdiag.analysis.lines.own_code import STATEMENT, OwnCode
+from importdiag.analysis.module_names import ModuleNames
+from importdiag.capture.host.distributions import local_sources, metadata_of
+from importdiag.capture.host.small_files import read_text
+from importdiag.capture.source.parsing import read_source
+from importdiag.model.imports import package_of
+from importdiag.model.paths import (
+    absolute_path,
+    below_site_packages,
+    is_installed,
+    is_standard,
+    is_within,
+    search_entry_of,
+)
+from importdiag.model.recording import Recording
+from importdiag.model.report import Process, Report
+
+Version = tuple[int, int]
+
+OLDEST_TARGET: Version = (3, 8)
+ROOT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
+# As pyproject.toml, Poetry, setuptools and installed metadata spell it.
+PYTHON_REQUIREMENT = re.compile(
+    r"(?im)(?:^\s*(?:requires-python|python)|^[^#\n]*python_requires)\s*[:=](.*)"
+)
+LOWER_BOUND = re.compile(r"(?:>=?|~=?|\^|(?<![<!=])==|^\s*['\"])\s*(\d+)(?:\.(\d+))?")
+SOURCE_FOLDERS = ("", "src", "lib")
+TEST_FILE = re.compile(r"(^|/)(tests?|testing)/|(^|/)(test_[^/]*|[^/]*_test|conftest|tests)\.py$")
+MOST_FILES_SEARCHED = 20_000
+
+
+def version_of(text: str | None) -> Version:
+    major, minor, *_ = [*map(int, re.findall(r"\d+", text or "")), 0, 0]
+    return major, minor
+
+
+def is_environment(folder: str) -> bool:
+    marks = ("pyvenv.cfg", "conda-meta")
+    is_marked = any(os.path.exists(os.path.join(folder, mark)) for mark in marks)
+    return is_marked or os.path.basename(folder) == "node_modules"
+
+
+def _marked_root(folder: str) -> str | None:
+    while not any(os.path.exists(os.path.join(folder, mark)) for mark in ROOT_MARKS):
+        if folder == (folder := os.path.dirname(folder)):
+            return None
+    return folder
+
+
+def project_of(report: Report, recording: Recording) -> Project:
+    recorded = next(
+        (it for it in recording.processes if it.pid == report.focus), recording.processes[0]
+    )
+    own = OwnCode(recording, recorded, ModuleNames(recorded))
+    files = {
+        absolute_path(file, recorded.folder)
+        for file in own.files_run()
+        if file and not file.startswith("<") and own.has(file)
+    }
+    has_statement = not recording.target.modules and own.has(STATEMENT)
+    files.update([STATEMENT] if has_statement else [])
+    by_script = [
+        row.name
+        for row in report.focused.imports
+        if own.is_launcher(row.file or "") and not is_standard(row.origin or "")
+    ]
+    return Project(report.focused, files, own.launched + by_script, recording.target.modules)
+
+
+class Project:
+    def __init__(
+        self,
+        process: Process,
+        files: Collection[str],
+        launched: Collection[str],
+        imported: Collection[str],
+    ) -> None:
+        """The target is a program in the `launched` packages, or the `imported` modules."""
+        self.process, self.files = process, files
+        self.entry_packages = set(map(package_of, [*launched, *imported]))
+        self.is_a_program = bool(launched or process.script)
+        self.folder = os.path.realpath(process.folder or ".")
+        self._modules = {
+            absolute_path(row.origin, process.folder): row.name
+            for row in process.imports
+            if row.origin
+        }
+        self._sources = {
+            file: self._in_checkout(file) or os.path.realpath(file)
+            for file in sorted(files)
+            if os.path.isfile(file) and (file.endswith(".py") or file not in self._modules)
+        }
+        self.root = self._find_root()
+
+    def owns(self, file: str) -> bool:
+        """Whether a patch may change it."""
+        return file in self._sources and is_within(self._sources[file], self.root)
+
+    def source_of(self, file: str) -> str:
+        """The real file that an edit is for: in the checkout, if this is an installed copy."""
+        return self._sources.get(file) or os.path.realpath(file)
+
+    @cached_property
+    def _checkouts(self) -> list[str]:
+        folders = {*local_sources(self.process.search_path).values()}
+        return [_marked_root(self.folder) or self.folder, *sorted(folders)]
+
+    def _in_checkout(self, file: str) -> str | None:
+        if relative := below_site_packages(file):
+            for checkout in self._checkouts:
+                for folder in SOURCE_FOLDERS:
+                    twin = os.path.realpath(os.path.join(checkout, folder, relative))
+                    if os.path.isfile(twin) and filecmp.cmp(file, twin, shallow=False):
+                        return twin
+        return None
+
+    def _search_entry(self, file: str) -> str:
+        return search_entry_of(self._modules.get(file, ""), self._sources[file])
+
+    def search_entries(self) -> list[str]:
+        """The folders that own code is imported from."""
+        return sorted({self._search_entry(file) for file in self._modules if self.owns(file)})
+
+    def _find_root(self) -> str:
+        roots, installed = set(), []
+        for file, source in self._sources.items():
+            if relative := below_site_packages(source):
+                installed.append(os.path.dirname(source.removesuffix(relative)))
+            else:
+                is_here = is_within(source, self.folder)
+                entry = self._search_entry(file) if file in self._modules else None
+                fallback = self.folder if is_here else entry or os.path.dirname(source)
+                roots.add(_marked_root(os.path.dirname(source)) or fallback)
+        if roots:
+            return os.path.commonpath(roots)
+        return installed[0] if installed else _marked_root(self.folder) or self.folder
+
+    def oldest_python(self, file: str) -> Version | None:
+        """That the file's project says it runs on."""
+        source = self.source_of(file)
+        if is_installed(source):
+            declaring = [os.path.join(metadata_of(source) or "", "METADATA")]
+        else:
+            root = _marked_root(os.path.dirname(source)) or self.root
+            declaring = [os.path.join(root, name) for name in (*ROOT_MARKS[:3], "PKG-INFO")]
+        texts = (read_text(path, 1 << 20).removeprefix("\ufeff") for path in declaring)
+        bounds = [
+            (int(major), int(minor or 0))
+            for text in texts
+            for requirement in PYTHON_REQUIREMENT.findall(text)
+            for major, minor in LOWER_BOUND.findall(requirement)
+        ]
+        return min(bounds, default=None)
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """Of all its Python files, loaded in this run or not."""
+        found = zip(range(MOST_FILES_SEARCHED), self._python_files(), strict=False)
+        files = {*self._sources.values(), *(file for _, file in found)}
+        return {file: read_source(file) for file in sorted(files)}
+
+    @cached_property
+    def tests(self) -> dict[str, str]:
+        texts = self.texts.items()
+        return {file: it for file, it in texts if TEST_FILE.search(file.removeprefix(self.root))}
+
+    def _python_files(self) -> Iterator[str]:
+        tops = [self.root]
+        if is_installed(self.root):
+            names = {package_of(name) for file, name in self._modules.items() if self.owns(file)}
+            tops = [os.path.join(self.root, name) for name in names]
+        for top in tops:
+            for folder, folders, names_in_it in os.walk(top):
+                folders[:] = [
+                    name
+                    for name in folders
+                    if name[0] != "." and not is_environment(os.path.join(folder, name))
+                ]
+                yield from (os.path.join(folder, it) for it in names_in_it if it.endswith(".py"))

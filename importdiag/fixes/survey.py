@@ -1,0 +1,127 @@
+"""What an untimed run imported, and which of own code's imported names it used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from importdiag.model.report import Process
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Origin(NamedTuple):
+    # The module that was being imported at the time.
+    owner: str
+    place: Place
+    # The import statement in a module's body that was under way, with a line of 0 if none was.
+    statement: Place
+
+
+class Request(NamedTuple):
+    """One import that ran, whether or not its module was already loaded."""
+
+    origin: Origin
+    # It is that statement's own, and not one that a function makes on the way.
+    is_statement: bool
+    module: str
+    names: tuple[str, ...]
+
+
+class NameUse(NamedTuple):
+    origin: Origin
+    # The file that imported the name, and the name with the attributes that were taken from it.
+    file: str
+    dotted: str
+
+
+class Binding(NamedTuple):
+    """One name that an import statement in a module's body binds."""
+
+    file: str
+    line: int
+    module: str
+    # Empty for `import module`.
+    attribute: str
+    owner: str
+
+    @property
+    def place(self) -> Place:
+        return Place(self.file, self.line)
+
+    @property
+    def target(self) -> str:
+        return f"{self.module}.{self.attribute}" if self.attribute else self.module
+
+
+@dataclass
+class Survey:
+    requests: list[Request] = field(default_factory=list)
+    uses: list[NameUse] = field(default_factory=list)
+    # For own code only. By a statement's place, and its attribute or else its module.
+    bound_names: dict[tuple[Place, str], str] = field(default_factory=dict)
+    # The first lines of the own functions that ran.
+    calls: set[Place] = field(default_factory=set)
+    # The target set a trace function of its own, so uses were missed.
+    was_displaced: bool = False
+
+    def name_of(self, binding: Binding) -> str | None:
+        return self.bound_names.get((binding.place, binding.attribute or binding.module))
+
+    def requested(self) -> set[str]:
+        return {request.module for request in self.requests}
+
+    def modules(self) -> set[str]:
+        """With the names that were taken from them, any of which may be a submodule."""
+        return {
+            name
+            for request in self.requests
+            for name in (request.module, *(f"{request.module}.{it}" for it in request.names))
+        }
+
+
+def read_survey(text: str, absolute: Callable[[str], str]) -> Survey:
+    """Of one process. probe/variant/survey.py and uses.py write the rows."""
+
+    def place(file: str, line: str) -> Place:
+        return Place(absolute(file), int(line))
+
+    def origin(fields: list[str]) -> Origin:
+        return Origin(fields[0], place(*fields[1:3]), place(*fields[3:5]))
+
+    survey = Survey()
+    for kind, *fields in (row.split("\x1f") for row in text.split("\x1e")[:-1]):
+        if kind == "import":
+            is_statement, module, *names = fields[5:]
+            survey.requests.append(
+                Request(origin(fields), bool(is_statement), module, tuple(names))
+            )
+        elif kind == "use":
+            survey.uses.append(NameUse(origin(fields), *fields[5:]))
+        elif kind == "binding":
+            module, attribute, name = fields[2:]
+            survey.bound_names[place(*fields[:2]), attribute or module] = name
+        elif kind == "call":
+            survey.calls.add(place(*fields))
+        elif kind == "displaced":
+            survey.was_displaced = True
+    return survey
+
+
+def survey_of(process: Process, surveys: Sequence[Survey]) -> Survey:
+    """The one whose imports are most like that process's. A name that another process uses, such
+    as a worker, counts as used by this one's program."""
+    loaded = {row.name for row in process.imports}
+    chosen = min(surveys, key=lambda it: len(loaded ^ it.requested()), default=Survey())
+    for other in (survey for survey in surveys if survey is not chosen):
+        in_program = (use for use in other.uses if use.origin.owner == "__main__")
+        chosen.uses += (use for use in in_program if not use.origin.statement.line)
+        chosen.was_displaced |= other.was_displaced
+    return chosen

@@ -1,0 +1,75 @@
+"""Tells whether a changed run printed anything that plain runs would not."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from importdiag.model.units import shortened
+
+QUOTED_LENGTH = 100
+NUMBER = re.compile(r"\d+")
+
+
+def difference(plain: Sequence[str], changed: str, is_cut_off: bool = False) -> str | None:
+    """Lines, words and an order that vary between the plain runs may vary in the changed one.
+
+    A run that `is_cut_off` was stopped at some moment, so only the lines that all have count.
+    """
+    *runs, lines = (text.splitlines() for text in (*plain, changed))
+    if is_cut_off:
+        length = min(map(len, (*runs, lines)))
+        *runs, lines = (each[:length] for each in (*runs, lines))
+    if lines in runs:
+        return None
+    steady = Counter(runs[0])
+    for run in runs:
+        steady &= Counter(run)
+    if missing := steady - Counter(lines):
+        return f"it lacks {_quoted(next(iter(missing)))}"
+    orders = [_split(run, steady)[0] for run in runs]
+    order, rest = _split(lines, steady)
+    if order not in orders and all(each == orders[0] for each in orders):
+        return "its lines come in another order"
+    return _among_varying([_split(run, steady)[1] for run in runs], rest)
+
+
+def _split(lines: Sequence[str], steady: Counter[str]) -> tuple[list[str], list[str]]:
+    left, inside, outside = steady.copy(), list[str](), list[str]()
+    for line in lines:
+        (inside if left[line] > 0 else outside).append(line)
+        left[line] -= 1
+    return inside, outside
+
+
+def _among_varying(runs: Sequence[Sequence[str]], lines: Sequence[str]) -> str | None:
+    if any(len(run) != len(runs[0]) for run in runs):
+        return None
+    expected = len(runs[0])
+    if len(lines) > expected:
+        return f"it adds {_quoted(lines[expected])}"
+    if len(lines) < expected:
+        return f"it lacks a line like {_quoted(runs[0][len(lines)])}"
+    # Lines that vary and also change places can only be matched by their shape.
+    shapes = {NUMBER.sub("0", line) for run in runs for line in run}
+    for line, *versions in zip(lines, *runs, strict=True):
+        if not (_is_like(line, versions) or (NUMBER.sub("0", line) in shapes and _moves(versions))):
+            return f"it has {_quoted(line)} for {_quoted(versions[0])}"
+    return None
+
+
+def _moves(versions: Sequence[str]) -> bool:
+    return len({NUMBER.sub("0", version) for version in versions}) > 1
+
+
+def _is_like(line: str, versions: Sequence[str]) -> bool:
+    """It must keep the words that all the versions have."""
+    steady = Counter(versions[0].split())
+    for version in versions:
+        steady &= Counter(version.split())
+    return not steady - Counter(line.split())
+
+
+def _quoted(line: str) -> str:
+    return f'"{shortened(line, QUOTED_LENGTH)}"'
