@@ -13,6 +13,8 @@ from importdiag.model.report import Process
 # The kinds of finding that are mended by editing one line. Imports have experiments of their own.
 KINDS = ("python-hotspot", "native-call", "wait", "subprocess", "network", "fs-walk")
 MOST_LISTED = 3
+# A line of a dependency is listed only with this share of the run.
+OTHERS_FROM_SHARE = 0.2
 
 
 def fixes_by_hand(
@@ -24,6 +26,7 @@ def fixes_by_hand(
         for finding in process.findings
         if finding.kind in KINDS and finding.fix_file and finding.fix_line and not finding.switches
         if finding.module not in deferred
+        if finding.fix_in == "project" or finding.ms >= OTHERS_FROM_SHARE * process.wall_ms
     ]
     for finding, place in [each for each in findings if each[1] not in rewritten][:MOST_LISTED]:
         title = (

@@ -462,6 +462,8 @@ class Experiment:
     at_most_ms: float | None = None
     # Set on the one experiment that is the patch.
     patch: Patch | None = None
+    # For a change to own code that helps: whether the patch has it.
+    in_patch: bool | None = None
 
 
 @dataclass

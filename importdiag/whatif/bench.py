@@ -41,6 +41,7 @@ class Bench:
         self.combinations: list[Trial] = []
         # The changes to own code that are worth keeping, as one trial.
         self.patch: Trial | None = None
+        self.in_patch: list[Trial] = []
         self._variants: dict[Trial, Variant] = {}
         self._unused: tuple[UnusedDeferral, Change] | None = None
 
@@ -66,9 +67,9 @@ class Bench:
         self.runs.is_out_of_time = trial is not None
         for each in self.trials:
             each.conclude()
-        in_patch = self._choose_patch()
+        self._choose_patch()
         others = [trial for trial in self.helping() if not self.is_of_own_code(trial.change)]
-        best_first = sorted([*in_patch, *others], key=lambda trial: -trial.saved_ms)
+        best_first = sorted([*self.in_patch, *others], key=lambda trial: -trial.saved_ms)
         parts = combinable([trial.change for trial in best_first])
         if others and parts[1:]:
             self._time_together(parts)
@@ -89,11 +90,12 @@ class Bench:
         pair_s = 2 * self.runs.usual_s - max(0, trial.saved_ms) / 1000
         return self.runs.left_s() > pair_s * (1 + combinations * PAIRS_FOR_A_COMBINATION)
 
-    def _choose_patch(self) -> list[Trial]:
-        """The best change to own code, and each other that still saves something beside it."""
-        kept: list[Trial] = []
-        so_far: Trial | None = None
-        for trial in (each for each in self.helping() if self.is_of_own_code(each.change)):
+    def _choose_patch(self) -> None:
+        """One change to own code, and each other that still saves something beside it. Those
+        that take work away go first, as they leave the collector less to do."""
+        kept, so_far = self.in_patch, self.patch
+        own = [trial for trial in self.helping() if self.is_of_own_code(trial.change)]
+        for trial in sorted(own, key=lambda each: each.change.tunes_collector):
             if not so_far:
                 if self._passes(trial):
                     self.patch = so_far = trial
@@ -114,7 +116,6 @@ class Bench:
             whole = self._time_together([trial.change for trial in kept])
             if whole.verdict == "helps":
                 self.patch = whole
-        return kept
 
     def _passes(self, trial: Trial) -> bool:
         self._tell(f"verifying: {trial.change.title}")

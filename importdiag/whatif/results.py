@@ -35,7 +35,12 @@ def write_up(bench: Bench) -> bytes:
     if not patched:
         return b""
     text = diff(patched.change.edits, bench.runs.sources, bench.planner.project)
-    report.experiments[ranked.index(patched)].patch = _described(bench, patched.change, text)
+    parts = bench.in_patch if patched in bench.combinations else [patched]
+    for trial, experiment in zip(ranked, report.experiments, strict=True):
+        if trial.verdict == "helps" and bench.is_of_own_code(trial.change):
+            experiment.in_patch = trial is patched or trial in parts
+        if trial is patched:
+            experiment.patch = _described(bench, trial.change, text)
     return text
 
 

@@ -16,7 +16,7 @@ from importdiag.output.terminal.screen import line, wrapped
 from importdiag.output.text import headline_of, short_path
 
 INDENT = "   "
-APPLY_ROWS = 30
+APPLY_ROWS, MOST_UNTIMED = 30, 3
 VERDICT_STYLES = {"helps": "bold green", "hurts": "bold red", "breaks": "bold red"}
 # An unproven saving of this share of the run still heads the screen.
 LIKELY_FROM = 0.1
@@ -43,10 +43,17 @@ def experiment_lines(report: Report, width: int, everything: bool = False) -> li
         return []
     lead = _leading(report.experiments)
     lines = [*_result(report, lead, width, everything), line()]
-    for experiment in report.experiments:
+    folded = [] if everything else [it for it in report.experiments if it.at_most_ms][MOST_UNTIMED:]
+    for experiment in (each for each in report.experiments if each not in folded):
         is_written = experiment.patch and experiment.patch.written_to
         is_shown_above = experiment is lead and not (everything and is_written)
         lines += [*_experiment(experiment, width, everything, is_shown_above), line()]
+    if folded:
+        titles = "; ".join(each.change for each in folded)
+        lines += [
+            *wrapped(f"Not timed either (--all says why): {titles}.", width, style="dim"),
+            line(),
+        ]
     return lines
 
 
@@ -136,8 +143,10 @@ def _experiment(
     for warning in experiment.warnings if is_detailed or not experiment.pairs else ():
         shown = SOURCE_FILE.sub(lambda match: short_path(os.path.normpath(match[0])), warning)
         yield from wrapped(shown, width, INDENT, "dim")
-    # A combination's text repeats that of its parts.
-    is_wanted = everything or (is_detailed and not experiment.combined)
+    # A combination's text repeats that of its parts, and the patch stands for all own code.
+    is_wanted = everything or (
+        is_detailed and not experiment.combined and experiment.in_patch is None
+    )
     if experiment.apply and is_wanted and not is_shown_above:
         yield from _to_paste(experiment.apply, width, everything, INDENT)
 

@@ -9,6 +9,7 @@ from importdiag.fixes.change import Change, Needed, Obstacle
 from importdiag.fixes.deferring.planning import Planner
 from importdiag.fixes.import_graph import is_in_any
 from importdiag.fixes.survey import Binding, Place, Survey
+from importdiag.model.imports import package_of
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.paths import is_console_script, is_standard
 
@@ -34,6 +35,8 @@ class ModuleDeferrals:
         """`covered` are the modules that the unused imports of own code account for, and `named`
         the imports that have been explained already."""
         tried, explained, process = [covered], 0, self._project.process
+        # Why a dependency needs one of its own is of no use to the reader.
+        of_own_code = {package_of(it.module) for each in self._graph.named.values() for it in each}
         for module in heavy_modules(process):
             avoided = self._graph.avoided(without=self._graph.modules_in([module]))
             # What comes only with a module that is put off already is part of that saving.
@@ -47,7 +50,7 @@ class ModuleDeferrals:
             if not change.obstacle and len(tried) <= MOST_TRIED:
                 tried.append(avoided)
                 yield change
-            elif change.obstacle and "." not in module and explained < MOST_EXPLAINED:
+            elif change.obstacle and module in of_own_code and explained < MOST_EXPLAINED:
                 explained += 1
                 yield change
 
@@ -73,18 +76,23 @@ class ModuleDeferrals:
         if not graph.survey.requests:
             raise Obstacle("the target's imports cannot be listed, as under -I, -E or -S")
         inside, bindings = graph.modules_in(modules), set[Binding]()
+        others: list[Obstacle] = []
         for node in graph.reached(without=inside):
             for module in sorted(inside.intersection(graph.needs_of(node)))[:1]:
                 if isinstance(node, str):
-                    raise self._without_a_binding(node, module)
-                if node.file == "<string>" and node.owner == "__main__":
+                    others.append(self._without_a_binding(node, module))
+                elif node.file == "<string>" and node.owner == "__main__":
                     raise Needed("the target's own statement imports it")
-                if is_console_script(node.file) and node.file not in self._project.files:
+                elif is_console_script(node.file) and node.file not in self._project.files:
                     raise Needed("the command's script imports it, to run it")
-                bindings.add(node)
+                else:
+                    bindings.add(node)
+        # The user's own line comes first: the other imports may only follow from it.
+        self._require_unused(bindings)
+        if others:
+            raise others[0]
         if not bindings:
             raise Needed("no import statement of the target's asks for it")
-        self._require_unused(bindings)
         return bindings
 
     def _without_a_binding(self, owner: str, module: str) -> Obstacle:

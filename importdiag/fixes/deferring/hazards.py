@@ -85,7 +85,8 @@ class Hazards:
             return _tells_of(module, found)
         if name == spelled and self.is_asked_for(file, name):
             return None
-        if file.is_package and module != binding.target:
+        # A package's own submodule would be its attribute without the statement too.
+        if file.is_package and binding.attribute and module != f"{file.module}.{name}":
             return None
         lines = file.source.lines[site.node.lineno - 1 : last_line(site.node)]
         if name.startswith("_") or any(map(KEPT_ON_PURPOSE.search, lines)):

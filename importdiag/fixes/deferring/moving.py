@@ -114,7 +114,12 @@ class Mover:
             for node in (site.node for site in piece.sites):
                 moved = [alias for alias in node.names if alias in aliases]
                 rows[node] = self._statement(node, moved, indent)
-        return [row for each in rows.values() for row in each]
+        joined: list[str] = []
+        for before, node in itertools.pairwise([None, *rows]):
+            # Groups of imports stay apart, as their project's sorter wants them.
+            between = self._source.lines[last_line(before) : node.lineno] if before else ()
+            joined += [*[""] * any(map(str.isspace, between)), *rows[node]]
+        return joined
 
     def _statement(
         self, node: ImportStatement, aliases: Sequence[ast.alias], indent: int
@@ -128,7 +133,7 @@ class Mover:
                 # `from . import sub` asks the package's __getattr__ first, which would recurse.
                 return [f"import {module}.{it.name} as {it.asname or it.name}" for it in aliases]
             lead = f"from {origin} import "
-        comments = [self._comment_on(node.lineno), *map(self._comment_on, _lines_of(aliases))]
+        comments = [self._comment_on(each.lineno) for each in (node, *aliases)]
         comment = "".join(f"  {each}" for each in dict.fromkeys(comments) if each)
         row = lead + ", ".join(names)
         if isinstance(node, ast.Import) or indent + len(row) <= LINE_LENGTH:
@@ -181,7 +186,7 @@ class Mover:
         flag = ["TYPE_CHECKING = False"] * all(
             it.name != "TYPE_CHECKING" for it in self._file.sites
         )
-        block = ["", *flag, "if TYPE_CHECKING:", *(step + row for row in rows)]
+        block = ["", *flag, "if TYPE_CHECKING:", *_inside(rows, step)]
         yield source.lines_before(self._after_imports(), block)
 
     def _getter(self, pieces: Sequence[Piece], submodules: Sequence[str]) -> Edit:
@@ -199,7 +204,7 @@ class Mover:
         if line := file.uses.rebound.get("__getattr__"):
             raise file.obstacle(line, "sets its own __getattr__")
         body = [*self._lookups(pieces, submodules, "name"), NO_ATTRIBUTE]
-        rows = ["", "", "def __getattr__(name):", *(step + row for row in body)]
+        rows = ["", "", "def __getattr__(name):", *_inside(body, step)]
         line = self._after_imports()
         following = self._source.lines[line - 1 : line + 1]
         blanks = len(list(itertools.takewhile(str.isspace, following)))
@@ -215,7 +220,7 @@ class Mover:
         for its_pieces in by_statement.values():
             names = sorted(name for piece in its_pieces for name in piece.names)
             yield from self._test(parameter, names)
-            yield from (step + row for row in self._rows(its_pieces, 2 * len(step)))
+            yield from _inside(self._rows(its_pieces, 2 * len(step)), step)
             if guarded := its_pieces[0].guard:
                 # A `try` may leave the name unbound.
                 yield f"{step}if {parameter} in locals():"
@@ -236,8 +241,8 @@ class Mover:
         return [f"if {parameter} in (", *(f"{step}{name}," for name in quoted), "):"]
 
 
-def _lines_of(aliases: Iterable[ast.alias]) -> list[int]:
-    return [alias.lineno for alias in aliases]
+def _inside(rows: Iterable[str], step: str) -> list[str]:
+    return [row and step + row for row in rows]
 
 
 def _is_outside_functions(holder: ast.AST, scope: ast.Module | ast.ClassDef) -> bool:

@@ -89,6 +89,11 @@ class Planner:
             return obstacle
         return None
 
+    def lines_added_for(self, binding: Binding) -> int:
+        change = Change()
+        self._add_file(change, self.located(binding)[0], [binding], ())
+        return sum(edit.text.count("\n") for edit in change.edits)
+
     def _has_keyword(self, file: str) -> bool:
         return (self._oldest(file) or OLDEST_TARGET) >= LAZY_IMPORTS
 

@@ -19,15 +19,17 @@ def names_taken(module: str, is_package: bool, texts: Iterable[str]) -> set[str]
         if last in text:
             found += re.findall(rf"{re.escape(last)}{NAMES}", text)
             for spelling in {last, *re.findall(rf"{re.escape(last)} as (\w+)", text)}:
-                found += _attributes_of(spelling, text)
+                found += _attributes_of(spelling, spelling == module, text)
         taken.update(re.findall(r"\w+|\*", " ".join(found)))
     return taken
 
 
-def _attributes_of(name: str, text: str) -> Iterator[str]:
+def _attributes_of(name: str, is_whole: bool, text: str) -> Iterator[str]:
+    """In quotes, only a module's whole name counts: "config.yaml" is the name of a file."""
     # A pattern that opens with plain text is searched for far more quickly.
     for match in re.finditer(rf"""{re.escape(name)}(?:\.|,\s*['"])(\w+)""", text):
-        if not f"_{text[match.start() - 1 : match.start()]}".isidentifier() or not match.start():
+        before = text[match.start() - 1 : match.start()]
+        if not re.match(r"[\w/-]" if is_whole else r"""[\w/'"-]""", before):
             yield match[1]
 
 

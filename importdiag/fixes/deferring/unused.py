@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 
 from importdiag.fixes.change import Change, Needed, Obstacle
 from importdiag.fixes.deferring.planning import Planner, some_of
@@ -16,6 +16,8 @@ from importdiag.model.units import counted
 EDIT_WORTH_MS, EDIT_WORTH_SHARE = 0.5, 0.015
 # But together, the edits that are dropped may cost no more than this share of the saving.
 MOST_GIVEN_UP = 0.08
+# A longer edit must save more.
+LINES_OF_AN_EDIT = 4
 MOST_NAMED = 8
 
 
@@ -56,8 +58,11 @@ def _side_effect(planner: Planner, bindings: Iterable[Binding]) -> str | None:
         return None
 
 
-def carrying(graph: ImportGraph, candidates: Collection[Binding]) -> dict[Binding, float]:
-    """Those of the candidates that are worth an edit, each with what it keeps from loading."""
+def carrying(
+    graph: ImportGraph, candidates: Collection[Binding], lines: Mapping[Binding, int]
+) -> dict[Binding, float]:
+    """Those of the candidates that are worth an edit, each with what it keeps from loading.
+    `lines` has the length of each edit, where that is known."""
     needed: set[Node] = set(graph.reached(candidates))
     kept = {it for it in candidates if it.owner in needed and it not in needed}
     whole_ms = graph.ms_of(graph.everything.keys() - needed)
@@ -68,10 +73,13 @@ def carrying(graph: ImportGraph, candidates: Collection[Binding]) -> dict[Bindin
 
     costs = {binding: graph.ms_of(brought_by(binding)) for binding in sorted(kept)}
     # A module stays out only if every statement that imports it is edited.
-    sharing = Counter(ms for ms, _ in {(ms, it.place) for it, ms in costs.items()})
-    for binding in sorted(costs, key=lambda it: costs[it] / sharing[costs[it]]):
+    edits: dict[float, dict[Place, float]] = defaultdict(dict)
+    for binding, ms in costs.items():
+        edits[ms][binding.place] = max(1, lines.get(binding, 0) / LINES_OF_AN_EDIT)
+    sizes = {binding: sum(edits[ms].values()) for binding, ms in costs.items()}
+    for binding in sorted(costs, key=lambda it: costs[it] / sizes[it]):
         ms = graph.ms_of(brought := brought_by(binding))
-        if ms <= min(spare_ms, worth_ms * sharing[costs[binding]]):
+        if ms <= min(spare_ms, worth_ms * sizes[binding]):
             spare_ms -= ms
             needed.update(brought)
             kept.remove(binding)
@@ -90,7 +98,8 @@ class UnusedDeferral:
             for binding in bindings
             if planner.project.owns(binding.file)
         }
-        self._cleared: set[Binding] = set()
+        # The length of the edit for each import that nothing speaks against.
+        self._cleared: dict[Binding, int] = {}
         # A change for each import that would have carried some of the saving, with its obstacle.
         self._held_back: dict[Place, Change] = {}
         self.costs: dict[Binding, float] = {}
@@ -108,14 +117,14 @@ class UnusedDeferral:
 
     def plan(self) -> Change:
         while True:
-            self.costs = carrying(self._graph, self._candidates)
+            self.costs = carrying(self._graph, self._candidates, self._cleared)
             unchecked = [binding for binding in self.costs if binding not in self._cleared]
             for binding in unchecked:
                 if obstacle := self._planner.objection(binding):
                     self._hold_back(binding, obstacle)
                 else:
-                    self._cleared.add(binding)
-            if self._cleared.issuperset(unchecked):
+                    self._cleared[binding] = self._planner.lines_added_for(binding)
+            if not unchecked:
                 return self.change_of(self.costs)
 
     def _hold_back(self, binding: Binding, obstacle: Obstacle) -> None:

@@ -1,0 +1,207 @@
+"""What `importdiag whatif --patch` does for real command-line tools, from their sdists.
+
+For each tool and interpreter: does the patch apply, do the tool's tests fare as before, and how
+does its saving compare with making all of the package's imports lazy, and with static rewriters?
+
+It installs and runs other people's code. `--steps install` needs a package index, and the other
+steps no network. `time` needs an idle machine.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import tarfile
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+from interleaving import ENVIRONMENT, TOOL, paired_ratio, rounds
+
+
+class Tool(NamedTuple):
+    release: str
+    package: str
+    command: str
+    test_needs: str
+    tests: str = "tests"
+
+
+TOOLS = {
+    "cookiecutter": Tool("2.7.1", "cookiecutter", "cookiecutter --version", "freezegun pytest-cov pytest-mock"),
+    "twine": Tool("7.0.0", "twine", "twine --version", "build pretend pytest-socket", "tests --ignore tests/test_integration.py"),
+    "datasette": Tool("0.65.7", "datasette", "datasette --version", "beautifulsoup4 cogapp pytest-asyncio pytest-timeout trustme", "tests --ignore tests/test_black.py"),
+    "sqlite-utils": Tool("4.4", "sqlite_utils", "sqlite-utils --help", "cogapp hypothesis"),
+    "check-jsonschema": Tool("0.40.0", "src/check_jsonschema", "check-jsonschema --version", "identify responses", "tests/unit"),
+    "litecli": Tool("1.17.1", "litecli", "litecli --version", "llm pexpect"),
+    "mkdocs": Tool("1.6.1", "mkdocs", "mkdocs --version", "babel", "mkdocs/tests -o python_files=*tests.py"),
+    "bandit": Tool("1.9.4", "bandit", "bandit --version", "beautifulsoup4 fixtures GitPython testscenarios testtools", "tests/unit tests/functional"),
+}  # fmt: skip
+REWRITERS = {
+    "pep810": "pep810 apply --write --style lazy-modules",
+    "flake8-lazy": "flake8-lazy --apply list",
+}
+ALL_LAZY = """import sys
+sys.set_lazy_imports_filter(lambda importer, *_: (importer or "").partition(".")[0] == {package!r})
+sys.set_lazy_imports("all")
+"""
+BUDGET_S, ROUNDS = 60, 30
+
+
+def call(*command: str | Path, folder: Path | None = None, **more: str) -> tuple[int, str]:
+    environment = ENVIRONMENT | more
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    return done.returncode, done.stdout + done.stderr
+
+
+def must(*command: str | Path, folder: Path | None = None, **more: str) -> str:
+    code, output = call(*command, folder=folder, **more)
+    if code:
+        raise SystemExit(f"{command} failed:\n{output}")
+    return output
+
+
+@dataclass
+class Setup:
+    """One tool in one environment. Each variant is a copy of its source, first on the path."""
+
+    name: str
+    home: Path
+
+    def __post_init__(self) -> None:
+        self.tool, self.programs = TOOLS[self.name], self.home / "env" / "bin"
+        self.path = f"{self.programs}:{ENVIRONMENT['PATH']}"
+
+    def install(self, python: str) -> None:
+        must(python, "-m", "venv", "--clear", self.home / "env")
+        pip, wanted = self.programs / "pip", f"{self.name}=={self.tool.release}"
+        must(pip, "download", "--no-deps", "--no-binary", self.name, "-d", self.home, wanted)
+        with tarfile.open(next(self.home.glob("*.tar.gz"))) as archive:
+            archive.extractall(self.home / "sdist", filter="data")
+        source = self.fresh_copy("source")
+        must(pip, "install", "--editable", source, "pytest", *self.tool.test_needs.split())
+
+    def fresh_copy(self, variant: str) -> Path:
+        shutil.rmtree(self.home / variant, ignore_errors=True)
+        original = self.home / "source"
+        if variant == "source":
+            original = next((self.home / "sdist").iterdir())
+        return Path(shutil.copytree(original, self.home / variant))
+
+    def run(self, variant: str, *command: str) -> tuple[int, str]:
+        folder = self.home / variant
+        entry = str((folder / self.tool.package).parent)
+        return call(*command, folder=folder, PATH=self.path, PYTHONPATH=entry)
+
+    def make_patch(self) -> dict[str, Any]:
+        source, patch = self.home / "source", self.home / "whatif.patch"
+        patch.unlink(missing_ok=True)
+        must(self.programs / "python", "-m", "compileall", "-qq", source / self.tool.package)
+        options = [
+            "--budget",
+            str(BUDGET_S),
+            "--patch",
+            str(patch),
+            "--json",
+            str(self.home / "whatif.json"),
+        ]
+        command = [*TOOL, "whatif", *options, "--", *self.tool.command.split()]
+        (self.home / "whatif.txt").write_text(must(*command, folder=source, PATH=self.path))
+        patched = self.fresh_copy("whatif")
+        if not patch.exists():
+            return {"patch": None}
+        experiments = json.loads((self.home / "whatif.json").read_text())["experiments"]
+        (described,) = (each["patch"] for each in experiments if each["patch"])
+        applies = not call("git", "apply", patch, folder=patched)[0]
+        return {
+            "patch": f"+{described['added_lines']} -{described['removed_lines']}",
+            "applies": applies,
+        }
+
+    def measure(self, rewriters: Path) -> dict[str, Any]:
+        result, variants = self.make_patch(), ["plain", "whatif"]
+        self.fresh_copy("plain")
+        if not call(self.programs / "python", "-c", "import sys; sys.set_lazy_imports")[0]:
+            package = self.fresh_copy("all-lazy") / self.tool.package
+            (package.parent / "sitecustomize.py").write_text(ALL_LAZY.format(package=package.name))
+            variants.append("all-lazy")
+        for name, command in REWRITERS.items():
+            program, *words = command.split()
+            call(
+                rewriters / "bin" / program, *words, self.tool.package, folder=self.fresh_copy(name)
+            )
+            variants.append(name)
+        words = self.tool.command.split()
+        working = [variant for variant in variants if not self.run(variant, *words)[0]]
+
+        def milliseconds(variant: str) -> float:
+            began = time.perf_counter()
+            self.run(variant, *words)
+            return 1000 * (time.perf_counter() - began)
+
+        times = rounds({variant: partial(milliseconds, variant) for variant in working}, ROUNDS)
+        result["plain_ms"] = round(median(times["plain"]))
+        for variant in variants[1:]:
+            result[variant] = (
+                paired_ratio(times[variant], times["plain"]) if variant in times else "breaks"
+            )
+        return result
+
+    def test(self) -> dict[str, Any]:
+        outcomes = {}
+        for variant in ("plain", "whatif"):
+            words = [
+                "python",
+                "-m",
+                "pytest",
+                "-q",
+                "-rpfE",
+                "--tb=no",
+                "--continue-on-collection-errors",
+            ]
+            output = self.run(variant, *words, *self.tool.tests.split())[1]
+            output = output.replace(str(self.home / variant), "")
+            outcomes[variant] = set(re.findall(r"(?m)^PASSED (.*)", output))
+        lost = sorted(outcomes["plain"] - outcomes["whatif"])
+        return {"passed_before": len(outcomes["plain"]), "no_longer_pass": lost}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--python", action="append", required=True, help="the first must be 3.15")
+    parser.add_argument("--folder", type=Path, default=Path("build/bench/real-tools"))
+    parser.add_argument("--steps", nargs="+", default=["install", "time", "test"])
+    parser.add_argument("--tools", nargs="+", default=list(TOOLS), choices=list(TOOLS))
+    options = parser.parse_args()
+    folder = options.folder.resolve()
+    if "install" in options.steps:
+        must(options.python[0], "-m", "venv", folder / "rewriters")
+        must(folder / "rewriters/bin/pip", "install", "pep810==0.1.0", "flake8-lazy==0.10.1")
+    for python in options.python:
+        version = must(python, "-V").split()[1]
+        for name in options.tools:
+            setup, result = Setup(name, folder / version / name), {"python": version, "tool": name}
+            if "install" in options.steps:
+                setup.install(python)
+            if "time" in options.steps:
+                result |= setup.measure(folder / "rewriters")
+            if "test" in options.steps:
+                result |= setup.test()
+            print(json.dumps(result), flush=True)
+
+
+if __name__ == "__main__":
+    main()
