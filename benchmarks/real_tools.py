@@ -28,21 +28,33 @@ from interleaving import ENVIRONMENT, TOOL, paired_ratio, rounds
 class Tool(NamedTuple):
     release: str
     package: str
-    command: str
     test_needs: str
     tests: str = "tests"
+    option: str = "--version"
 
 
 TOOLS = {
-    "cookiecutter": Tool("2.7.1", "cookiecutter", "cookiecutter --version", "freezegun pytest-cov pytest-mock"),
-    "twine": Tool("7.0.0", "twine", "twine --version", "build pretend pytest-socket", "tests --ignore tests/test_integration.py"),
-    "datasette": Tool("0.65.7", "datasette", "datasette --version", "beautifulsoup4 cogapp pytest-asyncio pytest-timeout trustme", "tests --ignore tests/test_black.py"),
-    "sqlite-utils": Tool("4.4", "sqlite_utils", "sqlite-utils --help", "cogapp hypothesis"),
-    "check-jsonschema": Tool("0.40.0", "src/check_jsonschema", "check-jsonschema --version", "identify responses", "tests/unit"),
-    "litecli": Tool("1.17.1", "litecli", "litecli --version", "llm pexpect"),
-    "mkdocs": Tool("1.6.1", "mkdocs", "mkdocs --version", "babel", "mkdocs/tests -o python_files=*tests.py"),
-    "bandit": Tool("1.9.4", "bandit", "bandit --version", "beautifulsoup4 fixtures GitPython testscenarios testtools", "tests/unit tests/functional"),
-}  # fmt: skip
+    "cookiecutter": Tool("2.7.1", "cookiecutter", "freezegun pytest-cov pytest-mock"),
+    "twine": Tool(
+        "7.0.0", "twine", "build pretend pytest-socket", "tests --ignore tests/test_integration.py"
+    ),
+    "datasette": Tool(
+        "0.65.7",
+        "datasette",
+        "beautifulsoup4 cogapp pytest-asyncio pytest-timeout trustme",
+        "tests --ignore tests/test_black.py",
+    ),
+    "sqlite-utils": Tool("4.4", "sqlite_utils", "cogapp hypothesis", option="--help"),
+    "check-jsonschema": Tool("0.40.0", "src/check_jsonschema", "identify responses", "tests/unit"),
+    "litecli": Tool("1.17.1", "litecli", "llm pexpect"),
+    "mkdocs": Tool("1.6.1", "mkdocs", "babel", "mkdocs/tests -o python_files=*tests.py"),
+    "bandit": Tool(
+        "1.9.4",
+        "bandit",
+        "beautifulsoup4 fixtures GitPython testscenarios testtools",
+        "tests/unit tests/functional",
+    ),
+}
 REWRITERS = {
     "pep810": "pep810 apply --write --style lazy-modules",
     "flake8-lazy": "flake8-lazy --apply list",
@@ -118,7 +130,7 @@ class Setup:
             "--json",
             str(self.home / "whatif.json"),
         ]
-        command = [*TOOL, "whatif", *options, "--", *self.tool.command.split()]
+        command = [*TOOL, "whatif", *options, "--", self.name, self.tool.option]
         (self.home / "whatif.txt").write_text(must(*command, folder=source, PATH=self.path))
         patched = self.fresh_copy("whatif")
         if not patch.exists():
@@ -144,7 +156,7 @@ class Setup:
                 rewriters / "bin" / program, *words, self.tool.package, folder=self.fresh_copy(name)
             )
             variants.append(name)
-        words = self.tool.command.split()
+        words = [self.name, self.tool.option]
         working = [variant for variant in variants if not self.run(variant, *words)[0]]
 
         def milliseconds(variant: str) -> float:

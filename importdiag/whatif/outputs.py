@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from importdiag.model.units import shortened
 
 QUOTED_LENGTH = 100
+# A time, a date or a path is one word, as any part of it may be the next to change.
+WORD = re.compile(r"""[^\s,;=()\[\]{}"']+""")
 NUMBER = re.compile(r"\d+")
 
 
@@ -65,10 +67,10 @@ def _moves(versions: Sequence[str]) -> bool:
 
 def _is_like(line: str, versions: Sequence[str]) -> bool:
     """It must keep the words that all the versions have."""
-    steady = Counter(versions[0].split())
+    steady = Counter(WORD.findall(versions[0]))
     for version in versions:
-        steady &= Counter(version.split())
-    return not steady - Counter(line.split())
+        steady &= Counter(WORD.findall(version))
+    return not steady - Counter(WORD.findall(line))
 
 
 def _quoted(line: str) -> str:

@@ -48,7 +48,7 @@ class Safety:
         # The first plain run comes after the changed one, so that a clock has had its tick.
         for count in range(PLAIN_OUTPUTS):
             if count:
-                runs.run_plain()
+                runs.run_plain(runs.plain.rehearse)
                 self._outputs.append(runs.plain.output())
             if not (failure := self._compared(changed)):
                 return None

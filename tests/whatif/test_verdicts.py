@@ -5,7 +5,7 @@ import random
 import pytest
 
 from importdiag.fixes.change import Change
-from importdiag.model.report import Experiment, Report
+from importdiag.model.report import Experiment, Patch, Report
 from importdiag.model.target import Target
 from importdiag.output.terminal.details import pointer_lines
 from importdiag.timing.paired import fewest_pairs
@@ -55,7 +55,7 @@ def test_the_terminal_gives_the_saving_and_the_text_to_paste():
         Experiment("slow", -90, -100, -80, "hurts", "export A=1", 9, 3000),
     ]
     rows = [row.plain for row in experiment_lines(report, 80)]
-    assert rows[0] == "The best change saves 520 ms of 3.00 s (17%)."
+    assert rows[:2] == ["3.00 s before, 2.48 s after: 17% less, with this: pause.", "import gc"]
     assert "   Saves 520 ms (430 ms to 610 ms), 17% of 3.00 s, in 9 pairs of runs." in rows
     assert "   Costs 90 ms (80 ms to 100 ms), 3% of 3.00 s, in 9 pairs of runs." in rows
     assert {"import gc", "  x?[2J"} <= set(rows) and "export A=1" not in rows
@@ -66,3 +66,36 @@ def test_a_saving_on_a_noisy_machine_gets_the_pairs_that_it_needs():
     trials = [race([150], 150, 400, seed)[0] for seed in range(20)]
     assert {trial.verdict for trial in trials} == {"helps"}
     assert max(trial.pairs for trial in trials) > 40
+
+
+def test_a_slow_target_gets_a_verdict_from_the_few_pairs_that_fit():
+    def verdicts(saving):
+        trials = [race([saving], 30, 3, seed)[0] for seed in range(200)]
+        for trial in trials:
+            trial.conclude()
+        return [trial.verdict for trial in trials]
+
+    assert set(verdicts(510)) == {"helps"}
+    assert verdicts(0).count("helps") <= 10
+
+
+def test_a_large_saving_that_is_not_proven_still_heads_the_screen():
+    report = Report("ok", 1000, [], [], [])
+    report.experiments = [
+        Experiment("pause", 510, None, None, "inconclusive", "import gc", 1, 1000)
+    ]
+    rows = [row.plain for row in experiment_lines(report, 80)]
+    assert rows[0] == "1.00 s before, 490 ms after: 51% less, with this: pause."
+    assert "to be sure" in rows[1]
+
+
+def test_the_screen_says_where_the_patch_applies_and_on_which_versions_it_saves():
+    patch = Patch("/my project", ["a.py"], 7, 0, "3.10", "3.15", written_to="/x/start.patch")
+    report = Report("ok", 1000, [], [], [])
+    report.experiments = [Experiment("defer", 600, 550, 650, "helps", "", 9, 1000, patch=patch)]
+    assert [row.plain for row in experiment_lines(report, 120)][:3] == [
+        "1.00 s before, 400 ms after: 60% less, with a patch of +7 -0 lines in 1 file.",
+        "git -C '/my project' apply /x/start.patch",
+        "It runs on Python 3.10 and later, and saves time on 3.15 and later. "
+        "Run your tests, or use --verify.",
+    ]

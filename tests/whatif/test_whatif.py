@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -83,8 +84,8 @@ def test_a_deferral_is_timed_against_the_plain_target_and_its_patch_works(stage)
     result = whatif(stage, "--defer", "heavy", "--only", "app")
     (experiment,) = result.report.experiments
     assert experiment.pairs >= 6 and experiment.baseline_ms >= 150
-    # The diagnosis, the rehearsal and each pair's plain run import it, and no changed run does.
-    assert len(Path(stage.env["STOPWATCH"]).read_text().split()) == 2 + experiment.pairs
+    # The diagnosis, the survey, the trial of a later use and each plain run import it.
+    assert len(Path(stage.env["STOPWATCH"]).read_text().split()) == 3 + experiment.pairs
     assert "many times" in result.err
 
     paste(stage, experiment)
@@ -128,9 +129,12 @@ def test_fixes_are_found_unasked_and_combined(own_stage, whatif_timed_by):
 @pytest.mark.parametrize(
     ("app", "reason"),
     [
-        ("import heavy\nSIZE = heavy.VALUE", "app.py:2 uses heavy while the module loads"),
-        ("import heavy, other\ndef f(): return 1", "other.py:2 uses heavy while the module loads"),
-        ("import heavy\ndef f():\n  return heavy.VALUE\nf()", "the target uses it anyway"),
+        ("import heavy\nSIZE = heavy.VALUE", "app.py:2 uses heavy"),
+        ("import heavy, other\ndef f(): return 1", "other.py:2 uses heavy"),
+        (
+            "import heavy\ndef f():\n  return heavy.VALUE\nf()",
+            "app.py:3 uses heavy, and the target runs that",
+        ),
         ("import importlib\nimportlib.import_module('heavy')", "app.py:2 imports it"),
         ("pass", "no import statement"),
     ],
@@ -222,6 +226,9 @@ def test_the_budget_ends_a_run_without_blaming_the_change(stage):
         (["--env", "X", "json"], "NAME=VALUE"),
         (["--defer", "a/b", "json"], "not a module name"),
         (["--budget", "nan", "json"], "positive"),
+        (["--verify", " ", "json"], "--verify needs a command"),
+        (["--patch", "/no/folder/p", "json"], "cannot write"),
+        (["--patch", "-", "--json", "-", "json"], "standard output"),
         (["--only", "json"], "something to try"),
         (["--other-python", "/no/python", "json"], "--other-python /no/python: no such"),
         (["--other-python", "python3", "--", "ls"], "starts with python"),
@@ -248,3 +255,102 @@ def test_a_deferral_that_fails_on_first_use_breaks(stage):
     (experiment,) = whatif(stage, "--only", "--defer", "pkg.heavy", "pkg").report.experiments
     assert experiment.verdict == "breaks"
     assert experiment.error.startswith("on first use, AssertionError: late")
+
+
+def project(stage):
+    """Three slow imports that the target never uses. One is needed for what the target prints."""
+    stage.write("pyproject.toml", '[project]\nrequires-python = ">=3.9"')
+    for name in ("safe", "tested", "noisy"):
+        stage.write(f"src/tool/{name}.py", f"import time; time.sleep(0.05)\nNAME = '{name}'")
+    stage.write("src/tool/noisy.py", "import time; time.sleep(0.05)\nprint('plugin ready')")
+    stage.write("src/tool/__init__.py")
+    stage.write(
+        "src/tool/__main__.py",
+        """
+        import os, time
+        from tool import noisy
+        from tool.safe import NAME
+        from tool.tested import NAME as OTHER
+        def later():
+            return noisy, NAME, OTHER
+        print("pid", os.getpid(), time.time())
+        """,
+    )
+    stage.env["PYTHONPATH"] = str(stage.folder / "src")
+
+
+def quicker_with_edits(change):
+    return 100 if change.edits else 300
+
+
+def test_the_patch_leaves_out_what_changes_the_output_or_fails_the_tests(stage, whatif_timed_by):
+    project(stage)
+    test = "import tool.__main__ as m; open('litter', 'w'); assert 'OTHER' in vars(m), 'gone'"
+    stage.write("check.py", test)
+    patch = stage.folder.parent / "start.patch"
+    options = "--patch", patch, "--verify", f"{stage.python} {stage.folder}/check.py"
+    result = whatif_timed_by(stage, quicker_with_edits, *options, "--", stage.python, "-m", "tool")
+    assert 'it lacks "plugin ready"' in tried(result, "tool.noisy").error
+    assert "--verify fails: AssertionError: gone" in tried(result, "tool.tested").error
+    kept = tried(result, "tool.safe")
+    assert (kept.verdict, kept.in_patch, kept.patch.verified) == ("helps", True, True)
+    assert (kept.patch.files, kept.patch.runs_from) == (["src/tool/__main__.py"], "3.9")
+    opening = " ".join(result.out.partition("\n\n")[0].split())
+    assert re.search(r"(29|30)\d ms before, .* after: 6\d% less, with a patch", opening)
+
+    (command,) = (row for row in result.out.split("\n") if row.startswith("git apply"))
+    subprocess.run(command, shell=True, check=True, cwd=stage.folder)
+    code = "import sys, tool.__main__ as m; print('tool.safe' in sys.modules, m.later()[1:])"
+    assert stage.plain("-c", code).stdout.endswith("False ('safe', 'tested')\n")
+
+
+def test_tests_that_fail_on_the_unchanged_code_stop_everything(stage):
+    stage.write("app.py", "import stopwatch\nwith stopwatch.timed(): pass")
+    words = "--python", stage.python, "--patch", "p", "--verify", "echo 3 failed; exit 1", "app"
+    result = stage.tool("whatif", *words)
+    assert result.code == 2 and "unchanged code: 3 failed (exit code 1)" in result.err
+    assert len(Path(stage.env["STOPWATCH"]).read_text().split()) == 1
+    assert not list(stage.temporary.iterdir())
+
+
+def test_tests_that_never_see_the_changed_copy_prove_nothing(stage, whatif_timed_by):
+    stage.write("heavy.py", HEAVY)
+    stage.write("app.py", APP)
+    stage.write("check.py", f"import sys; sys.path.insert(0, {str(stage.folder)!r}); import app")
+    words = "--verify", f"{stage.python} check.py", "app"
+    result = whatif_timed_by(stage, quicker_with_edits, *words)
+    assert not tried(result, "heavy").patch.verified and "proves nothing" in result.out
+
+
+def test_with_nothing_to_patch_no_file_is_written_and_a_person_gets_a_bound(stage, whatif_timed_by):
+    stage.write("app.py", "import time\ntime.sleep(0.2)")
+    result = whatif_timed_by(stage, lambda change: 300, "--patch", "start.patch", "app")
+    assert "nothing to patch" in result.out
+    by_hand = tried(result, "app.py:2")
+    assert by_hand.at_most_ms >= 150 and by_hand.saved_ms is None
+
+
+def test_a_cycle_that_works_in_one_order_only_is_noticed(stage, whatif_timed_by):
+    stage.write("pkg/__init__.py", "from .first import A")
+    stage.write("pkg/first.py", "import time; time.sleep(0.05)\nA = 1\nfrom .second import B; B")
+    stage.write("pkg/second.py", "from .first import A\nB = A")
+    broken = tried(whatif_timed_by(stage, quicker_with_edits, "pkg"), "pkg.first in pkg")
+    assert broken.verdict == "breaks" and "on first use, ImportError" in broken.error
+
+
+@pytest.mark.parametrize("adds", [0, 40])
+def test_the_collector_joins_the_patch_only_if_it_adds_to_it(
+    stage, whatif_timed_by, monkeypatch, adds
+):
+    stage.write("heavy.py", HEAVY)
+    stage.write("main.py", APP)
+    monkeypatch.setattr("importdiag.fixes.collector.collector_ms", lambda report: 50)
+
+    def ms_of(change):
+        pauses = any("gc.freeze" in edit.text for edit in change.edits)
+        return (200 - adds * pauses) if change.bindings else 400 - 250 * pauses
+
+    result = whatif_timed_by(stage, ms_of, "--", stage.python, "main.py")
+    (patch,) = (each for each in result.report.experiments if each.patch)
+    assert patch.saved_ms == pytest.approx(200 + adds, abs=8)
+    assert ("gc.freeze" in patch.apply) == tried(result, "pause garbage").in_patch == bool(adds)

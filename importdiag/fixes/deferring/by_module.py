@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
+from importdiag.analysis.lines.own_code import STATEMENT
 from importdiag.fixes.candidates import MOST_TRIED, heavy_modules
 from importdiag.fixes.change import Change, Needed, Obstacle
 from importdiag.fixes.deferring.planning import Planner
@@ -81,7 +82,7 @@ class ModuleDeferrals:
             for module in sorted(inside.intersection(graph.needs_of(node)))[:1]:
                 if isinstance(node, str):
                     others.append(self._without_a_binding(node, module))
-                elif node.file == "<string>" and node.owner == "__main__":
+                elif node.file == STATEMENT and node.owner == "__main__":
                     raise Needed("the target's own statement imports it")
                 elif is_console_script(node.file) and node.file not in self._project.files:
                     raise Needed("the command's script imports it, to run it")

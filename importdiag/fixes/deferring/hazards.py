@@ -97,9 +97,10 @@ class Hazards:
         return patched_at(file.module, name, self._project.tests)
 
     def registering(self, avoided: Collection[str]) -> Iterator[str]:
-        """What goes into a module that is put off as well is missed by nobody meanwhile."""
-        for module in sorted(filter(self.is_own, avoided)):
-            if (found := self.registration(module)) and found.into not in avoided:
+        """What goes into an own module that is put off as well is missed by nobody meanwhile."""
+        own = sorted(filter(self.is_own, avoided))
+        for module in own:
+            if (found := self.registration(module)) and found.into not in own:
                 yield _tells_of(module, found)
 
 

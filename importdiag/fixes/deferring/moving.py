@@ -115,10 +115,10 @@ class Mover:
                 moved = [alias for alias in node.names if alias in aliases]
                 rows[node] = self._statement(node, moved, indent)
         joined: list[str] = []
-        for before, node in itertools.pairwise([None, *rows]):
+        for before, after in zip([None, *rows], rows, strict=False):
             # Groups of imports stay apart, as their project's sorter wants them.
-            between = self._source.lines[last_line(before) : node.lineno] if before else ()
-            joined += [*[""] * any(map(str.isspace, between)), *rows[node]]
+            between = self._source.lines[last_line(before) : after.lineno] if before else ()
+            joined += [*[""] * any(map(str.isspace, between)), *rows[after]]
         return joined
 
     def _statement(

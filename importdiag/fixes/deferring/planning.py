@@ -205,6 +205,7 @@ class Planner:
             )
         if names := sorted(name for name in lost if self._may_be_relied_on(name)):
             yield f"Code that uses {some_of(names)} must now import that by its full name."
+        yield "An import's side effects, and any ImportError, move with it to its first use."
         if any(is_installed(self.project.source_of(file.source.file)) for file, _ in located):
             yield INSTALLED
 

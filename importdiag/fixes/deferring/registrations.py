@@ -70,8 +70,8 @@ def _registers(name: str, role: str, module: str | None, home: Source | None) ->
     definitions = [it for it in nodes if isinstance(it, Definition) and it.name == last]
     if role == "base":
         hooks = (it for each in definitions for it in each.body if isinstance(it, Function))
-        is_searched = home is not None and "__subclasses__" in home.text
-        return is_searched or any(
+        is_searched = home is not None and re.search(rf"\b({last}|cls)\.__subclasses__", home.text)
+        return bool(is_searched) or any(
             it.name == "__init_subclass__" and _keeps_something(it) for it in hooks
         )
     if functions := [each for each in definitions if isinstance(each, Function)]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
+from importdiag.analysis.lines.own_code import STATEMENT
 from importdiag.fixes.change import Change, Needed, Obstacle
 from importdiag.fixes.deferring.planning import Planner, some_of
 from importdiag.fixes.import_graph import ImportGraph, Node
@@ -25,20 +26,25 @@ def unused_imports(planner: Planner) -> list[UnusedImport]:
     """Each module's time goes to one statement: the innermost unused one that first led to it."""
     project = planner.project
     graph = ImportGraph(project.process.imports, planner.graph.survey)
-    statements = {
-        place: bindings
-        for place, bindings in graph.at_place.items()
-        if place.file in project.files
-        and all(graph.survey.name_of(it) and it not in graph.used for it in bindings)
-    }
-    deferred = {binding for bindings in statements.values() for binding in bindings}
+    by_statement: dict[tuple[Place, str], list[Binding]] = defaultdict(list)
+    for binding in (it for file in project.files for it in graph.in_file.get(file, ())):
+        # The code of -c often has several statements on its one line.
+        is_apart = binding.attribute or binding.file == STATEMENT
+        by_statement[binding.place, binding.module if is_apart else ""].append(binding)
+    order = {place: at for at, place in enumerate(graph.at_place)}
+    statements = [
+        bindings
+        for bindings in sorted(by_statement.values(), key=lambda each: order[each[0].place])
+        if all(graph.survey.name_of(it) and it not in graph.used for it in bindings)
+    ]
+    deferred = {binding for bindings in statements for binding in bindings}
     counted_already: set[Node] = set(graph.reached(deferred))
     rows = []
-    for place, bindings in statements.items():
+    for bindings in statements:
         brought = graph.reached_from(bindings, deferred, counted_already)
         counted_already.update(brought)
         modules = dict.fromkeys(map(planner.hazards.module_behind, bindings))
-        row = UnusedImport(bindings[0].module, *place, round(graph.ms_of(brought), 3))
+        row = UnusedImport(bindings[0].module, *bindings[0].place, round(graph.ms_of(brought), 3))
         if len(modules) == 1 or not bindings[0].attribute:
             row.module = max(modules, key=lambda name: _ms_beneath(graph, name))
         row.names = [graph.survey.name_of(binding) or "" for binding in bindings]
