@@ -56,7 +56,7 @@ TOOLS = {
     ),
 }
 REWRITERS = {
-    "pep810": "pep810 apply --write --style lazy-modules",
+    "pep810": "pep810 apply --write",
     "flake8-lazy": "flake8-lazy --apply list",
 }
 ALL_LAZY = """import sys
@@ -180,13 +180,16 @@ class Setup:
                 "-m",
                 "pytest",
                 "-q",
-                "-rpfE",
+                "-rp",
+                "--color=no",
                 "--tb=no",
                 "--continue-on-collection-errors",
             ]
             output = self.run(variant, *words, *self.tool.tests.split())[1]
             output = output.replace(str(self.home / variant), "")
             outcomes[variant] = set(re.findall(r"(?m)^PASSED (.*)", output))
+        if not outcomes["plain"]:
+            raise SystemExit(f"none of {self.name}'s tests pass:\n{output}")
         lost = sorted(outcomes["plain"] - outcomes["whatif"])
         return {"passed_before": len(outcomes["plain"]), "no_longer_pass": lost}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -67,6 +68,8 @@ def apply_text(
         if "\r" in text or text.encode() != patch:
             rows.append("# Pasting would change this patch's line ends or encoding: use --patch.")
         command = shlex.join(["git", "-C", root_of(change.edits, project), "apply"])
+        # A terminal would drop the space that marks a blank line of context. git needs none.
+        text = re.sub(r"(?m)^ $", "", text)
         rows.append(f"{command} <<'EOF'\n{text}EOF")
     if change.compiled:
         # Each level of -O has a cache of its own.

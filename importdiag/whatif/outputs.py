@@ -66,11 +66,12 @@ def _moves(versions: Sequence[str]) -> bool:
 
 
 def _is_like(line: str, versions: Sequence[str]) -> bool:
-    """It must keep the words that all the versions have."""
-    steady = Counter(WORD.findall(versions[0]))
-    for version in versions:
-        steady &= Counter(WORD.findall(version))
-    return not steady - Counter(WORD.findall(line))
+    """It must keep the words that all the versions have, each in its place if they line up."""
+    words, *others = (WORD.findall(each) for each in (line, *versions))
+    if all(len(each) == len(words) for each in others):
+        columns = zip(words, *others, strict=True)
+        return all(word in known or len(set(known)) > 1 for word, *known in columns)
+    return set(others[0]).intersection(*others) <= set(words)
 
 
 def _quoted(line: str) -> str:

@@ -20,7 +20,7 @@ APPLY_ROWS, MOST_UNTIMED = 30, 3
 VERDICT_STYLES = {"helps": "bold green", "hurts": "bold red", "breaks": "bold red"}
 # An unproven saving of this share of the run still heads the screen.
 LIKELY_FROM = 0.1
-UNPASTABLE = re.compile("[\t\r\ufeff\ufffd]")
+UNPASTABLE = re.compile("[\t\r\ufeff\ufffd]| \n")
 SOURCE_FILE = re.compile(r"(?<![^\s(])/\S+\.py\b")
 
 
