@@ -47,7 +47,6 @@ class Change:
     deferred: list[str] = field(default_factory=list)
     # Some of the edits do nothing before Python 3.15.
     needs_lazy_imports: bool = False
-    tunes_collector: bool = False
     # By module and name, the attributes that the edits make lazy.
     served: list[tuple[str, str]] = field(default_factory=list)
     compiled: list[str] = field(default_factory=list)

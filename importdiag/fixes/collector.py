@@ -42,9 +42,7 @@ def pause_collector(report: Report, planner: Planner) -> Iterator[Change]:
         with suppress(Obstacle):
             yield from _in_entry_function(report, planner, script)
     elif edits := _around_slowest_import(report, planner.sources):
-        yield Change(
-            TITLE, ms, _warnings(edits[0].file, planner), edits=edits, tunes_collector=True
-        )
+        yield Change(TITLE, ms, _warnings(edits[0].file, planner), edits=edits)
 
 
 def _warnings(file: str, planner: Planner) -> list[str]:
@@ -68,13 +66,11 @@ def _in_entry_function(report: Report, planner: Planner, script: str) -> Iterato
     ]
     slowest = max(inside, key=lambda row: row.total_ms, default=None)
     if slowest and (edits := _around_line(source, function.body, slowest.line or 0)):
-        yield Change(TITLE, collector_ms(report), warnings, edits=edits, tunes_collector=True)
+        yield Change(TITLE, collector_ms(report), warnings, edits=edits)
     elif ms := collector_ms(report, ("shutdown",)):
         # The imports are over by then, but the collections at exit can still be spared.
         edit = Placer(file, calls).insertion(top_of(function), FREEZE)
-        yield Change(
-            FREEZE_TITLE.format(function.name), ms, warnings, edits=[edit], tunes_collector=True
-        )
+        yield Change(FREEZE_TITLE.format(function.name), ms, warnings, edits=[edit])
 
 
 def _entry_function(planner: Planner, script: str) -> tuple[ImportingFile, Function]:

@@ -28,8 +28,9 @@ class Match(NamedTuple):
     text: str
 
 
-def rewritten_calls(planner: Planner) -> Iterator[tuple[Change, set[Place]]]:
-    """One change for each kind of call, with the slow lines that it is for."""
+def rewritten_calls(planner: Planner, whole_ms: float) -> Iterator[tuple[Change, set[Place]]]:
+    """One change for each kind of call, with the slow lines that it is for. `whole_ms` is what
+    would be left of the run without its unused imports."""
     process = planner.project.process
     failed = {row.name for row in process.imports if row.error}
     lines = {
@@ -48,7 +49,7 @@ def rewritten_calls(planner: Planner) -> Iterator[tuple[Change, set[Place]]]:
                 edits += its_edits
                 places.update(its_places)
         ms = sum(lines[place].ms for place in places)
-        if is_worth_showing(ms, process.wall_ms):
+        if is_worth_showing(ms, whole_ms):
             where = some_of([f"{it.file.rpartition('/')[2]}:{it.line}" for it in sorted(places)])
             title = f"use the cheap form of {known.name} at {where}"
             yield Change(title, ms, [known.caution] if known.caution else [], edits=edits), places

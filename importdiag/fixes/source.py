@@ -20,6 +20,8 @@ from importdiag.capture.source.parsing import parse
 from importdiag.fixes.change import Edit, Obstacle
 
 PARSE_LIMIT_S = 30
+# That of black and ruff.
+LINE_LENGTH = 88
 Located = ast.stmt | ast.expr | ast.alias
 
 
@@ -64,6 +66,15 @@ class Source:
         quote = "'" if self.text.count("'") > self.text.replace('"""', "").count('"') else '"'
         return f"{quote}{text}{quote}"
 
+    def listing(
+        self, opening: str, items: Sequence[str], closing: str, indent: int = 0
+    ) -> list[str]:
+        """On one line if they fit, and otherwise one to a line."""
+        row = opening + ", ".join(items) + closing
+        if indent + len(row) <= LINE_LENGTH:
+            return [row]
+        return [opening, *(f"{self.indent_step}{item}," for item in items), closing]
+
     def begins_line(self, node: ast.stmt) -> bool:
         return not self.text[self.line_start(node.lineno) : self.start_of(node)].strip()
 
@@ -101,7 +112,11 @@ class Source:
 
 
 def indented(rows: Iterable[str], indent: str) -> str:
-    return "".join(f"{indent if row else ''}{row}\n" for row in rows)
+    return "".join(f"{row}\n" for row in inside(rows, indent))
+
+
+def inside(rows: Iterable[str], indent: str) -> list[str]:
+    return [row and indent + row for row in rows]
 
 
 def first_line(node: ast.stmt) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from statistics import median
 
 from importdiag.fixes.applying import combinable, combined
 from importdiag.fixes.change import Change
@@ -23,7 +24,7 @@ from importdiag.whatif.variant import Variant
 
 log = logging.getLogger(__name__)
 
-PAIRS_FOR_A_COMBINATION = fewest_pairs() + 2
+PAIRS_FOR_A_COMBINATION = fewest_pairs() + 1
 # With room for fewer pairs than this, the largest change goes before the unused imports.
 PAIRS_FOR_TWO_VERDICTS = 20
 
@@ -82,61 +83,56 @@ class Bench:
     def is_of_own_code(self, change: Change) -> bool:
         return bool(change.edits) and all(self.planner.project.owns(it.file) for it in change.edits)
 
+    def _own_helping(self) -> list[Trial]:
+        return [trial for trial in self.helping() if self.is_of_own_code(trial.change)]
+
     def _has_time_for(self, trial: Trial) -> bool:
         """For one more pair, and for the combinations once there are any to try."""
-        helping = self.helping()
-        own = sum(self.is_of_own_code(each.change) for each in helping)
-        combinations = (own if own > 1 else 0) + (len(helping) > max(1, own))
-        pair_s = 2 * self.runs.usual_s - max(0, trial.saved_ms) / 1000
-        return self.runs.left_s() > pair_s * (1 + combinations * PAIRS_FOR_A_COMBINATION)
+        helping, own = self.helping(), self._own_helping()
+        combinations = (len(own) > 1) + (len(helping) > max(1, len(own)))
+        reserved_s = combinations * PAIRS_FOR_A_COMBINATION * self._pair_s(helping[:1])
+        return self.runs.left_s() > self._pair_s([trial]) + reserved_s
+
+    def _pair_s(self, like: Sequence[Trial]) -> float:
+        pairs = [it.baseline_ms[-1] + it.changed_ms[-1] for it in like if it.pairs]
+        return pairs[0] / 1000 if pairs else 2 * self.runs.usual_s
 
     def _choose_patch(self) -> None:
-        """One change to own code, and each other that still saves something beside it. Those
-        that take work away go first, as they leave the collector less to do."""
-        kept, so_far = self.in_patch, self.patch
-        own = [trial for trial in self.helping() if self.is_of_own_code(trial.change)]
-        for trial in sorted(own, key=lambda each: each.change.tunes_collector):
-            if not so_far:
-                if self._passes(trial):
-                    self.patch = so_far = trial
-                    kept.append(trial)
-                continue
-            step = Trial(combined([each.change for each in (*kept, trial)], self.planner))
-            while (
-                step.is_open and step.pairs < PAIRS_FOR_A_COMBINATION and self.runs.pairs_left() > 1
-            ):
-                self._advance(step, self._variants[so_far])
-            if not step.settled and step.saved_ms >= step.least_ms and self._passes(step):
-                so_far = step
-                kept.append(trial)
-            else:
-                reason = step.settled[1] if step.settled else "it was not seen to add to the saving"
-                trial.change.warnings.insert(0, f"Left out of the patch: {reason}.")
-        if kept[1:]:
-            whole = self._time_together([trial.change for trial in kept])
+        """Each change to own code that helps, and passes the tests with those before it."""
+        for trial in self._own_helping():
+            parts = [each.change for each in (*self.in_patch, trial)]
+            if self._passes(trial, combined(parts, self.planner) if parts[1:] else trial.change):
+                self.in_patch.append(trial)
+        # A saving on top of another change is not the saving of a patch by itself.
+        self.patch = next((trial for trial in self.in_patch if not trial.base), None)
+        if self.in_patch and self.in_patch != [self.patch]:
+            whole = self._time_together([trial.change for trial in self.in_patch])
             if whole.verdict == "helps":
                 self.patch = whole
 
-    def _passes(self, trial: Trial) -> bool:
-        self._tell(f"verifying: {trial.change.title}")
-        if failure := self.safety.verify(trial.change):
+    def _passes(self, trial: Trial, change: Change) -> bool:
+        if change.obstacle:
+            trial.change.warnings.insert(0, f"Left out of the patch: {change.obstacle}.")
+            return False
+        self._tell(f"verifying: {change.title}")
+        if failure := self.safety.verify(change):
             _settle_as_broken(trial, failure)
         return not failure
 
     def _time_together(self, changes: Sequence[Change]) -> Trial:
         self.combinations.append(trial := Trial(combined(changes, self.planner)))
-        while trial.is_open and self.runs.pairs_left() > 1:
+        while trial.is_open and self.runs.left_s() > self._pair_s([trial]):
             self._advance(trial)
         self.runs.is_out_of_time |= trial.is_open
         trial.conclude()
         return trial
 
-    def _advance(self, trial: Trial, against: Variant | None = None) -> None:
+    def _advance(self, trial: Trial) -> None:
         if trial in self._variants:
             so_far = f", saves {duration(trial.saved_ms)} so far" if trial.pairs else ""
             self._tell(f"pair {trial.pairs + 1}{so_far}: {trial.change.title}")
             with suppress(_Broken):
-                self._run_pair(trial, against)
+                self._run_pair(trial)
         elif self._unused and trial.change is self._unused[1]:
             self._prepare_unused(trial, self._unused[0])
         else:
@@ -144,15 +140,28 @@ class Bench:
             self._prepare(trial)
 
     def _prepare(self, trial: Trial) -> None:
-        variant = self._variants[trial] = self.runs.variant(trial.change)
-        survey_is_of = self.planner.project.process
+        variant = self._variants[trial] = self.runs.variant(self._stacked(trial))
+        process = self.planner.project.process
         if failure := self.safety.rehearse(variant):
             _settle_as_broken(trial, failure)
         # In a combination, one part may keep another's file from being loaded at all.
-        elif trial in self.trials and (reason := variant.why_not_applied()):
+        elif trial in self.trials and not trial.base and (reason := variant.why_not_applied()):
             trial.settled = "inconclusive", f"Not timed: {reason}."
-        elif reason := still_imported(trial.change, survey_of(survey_is_of, variant.surveys())):
+        elif reason := still_imported(trial.change, survey_of(process, variant.surveys())):
             trial.settled = "no-effect", f"Not timed: {reason}."
+
+    def _stacked(self, trial: Trial) -> Change:
+        """An edit earns its place in the patch only by what it saves beyond the edits before it.
+        The runs are quicker that way, too."""
+        change, helping = trial.change, self._own_helping()
+        if trial in self.trials and helping and self.is_of_own_code(change) and not change.bindings:
+            base = min(helping, key=lambda each: median(each.changed_ms))
+            both = combined([self._variants[base].change, change], self.planner)
+            if not both.obstacle:
+                trial.base = base
+                change.warnings.insert(0, "It was timed on top of the patch's other changes.")
+                return both
+        return change
 
     def _prepare_unused(self, trial: Trial, unused: UnusedDeferral) -> None:
         narrowing = Narrowing(unused, self.planner, self.runs, self.safety, self._tell)
@@ -176,7 +185,7 @@ class Bench:
         if reason := self._variants[trial].why_not_applied():
             trial.settled = "inconclusive", f"Not timed: {reason}."
 
-    def _run_pair(self, trial: Trial, against: Variant | None) -> None:
+    def _run_pair(self, trial: Trial) -> None:
         def run(variant: Variant) -> float:
             timing = self.runs.run(variant.run)
             if timing.status != "ok":
@@ -185,7 +194,7 @@ class Bench:
             return timing.ms
 
         plain_ms, changed_ms = run_pair(
-            lambda: run(against) if against else self.runs.run_plain(),
+            lambda: run(self._variants[trial.base]) if trial.base else self.runs.run_plain(),
             lambda: run(self._variants[trial]),
         )
         log.info("pair %d: %.1f ms plain, %.1f ms changed", trial.pairs + 1, plain_ms, changed_ms)

@@ -121,9 +121,9 @@ def _offer(bench: Bench, planner: Planner, wishes: Wishes) -> None:
                 bench.offer_unused(unused, together)
                 covered = planner.graph.avoided(set(together.bindings))
             changes += unused.worth_naming(least_saving_ms(report.wall_ms))
-        rewritten = list(rewritten_calls(planner))
+        rewritten = list(rewritten_calls(planner, report.wall_ms - planner.graph.ms_of(covered)))
         places = {place for _, its_places in rewritten for place in its_places}
-        named = {it.target for change in changes for it in change.bindings if change.obstacle}
+        named = {it for change in changes if change.obstacle for it in change.bindings}
         changes += [
             *changes_around(report, plain_environment(bench.runs.settings.environment)),
             *pause_collector(report, planner),

@@ -22,7 +22,8 @@ def write_up(bench: Bench) -> bytes:
         trial.conclude()
     if not (patched or bench.safety.verifier):
         # The runs were stopped before a patch was chosen.
-        patched = next((it for it in bench.helping() if bench.is_of_own_code(it.change)), None)
+        alone = (trial for trial in bench.helping() if not trial.base)
+        patched = next((trial for trial in alone if bench.is_of_own_code(trial.change)), None)
 
     def rank(trial: Trial) -> tuple[int, bool, float]:
         saving = trial.saved_ms if trial.pairs else trial.change.expected_ms

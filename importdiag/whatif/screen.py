@@ -103,7 +103,7 @@ def _result(
         yield from _to_paste(lead.apply, width, everything)
     if patch:
         yield from wrapped(_reach_of(patch), width)
-    for other in (it for it in report.experiments if it.verdict == "helps" and it is not lead):
+    for other in (it for it in report.experiments if it.verdict == "helps" and not it.in_patch):
         if _saved_share(other) >= _saved_share(lead) + LIKELY_FROM:
             yield from wrapped(f"More is possible, see below: {_before_and_after(other)}.", width)
             break

@@ -35,6 +35,8 @@ def least_saving_ms(whole_ms: float) -> float:
 class Trial:
     change: Change
     error: float = ERROR
+    # The change that both sides of each pair have, if they are not plain runs.
+    base: Trial | None = None
     baseline_ms: list[float] = field(default_factory=list)
     changed_ms: list[float] = field(default_factory=list)
     # The verdict and its reason, where something other than timing settled it.

@@ -148,7 +148,7 @@ def test_a_console_scripts_change_goes_into_its_entry_function(own_stage, module
     (change,) = pause_collector(bench.report, bench.planner)
     assert {edit.file for edit in change.edits} == {str(cli)}
     assert bench.stderr_with(change) == printed
-    assert not list(bench.deferrals.suggestions((), ["app"]))
+    assert "tool" in bench.project.entry_packages
 
 
 def test_the_hook_of_an_editable_install_is_not_hidden(own_stage):
@@ -194,8 +194,8 @@ def test_a_slow_call_is_rewritten_where_that_is_mechanical(stage, before, after,
     stage.python = sys.executable
     app = stage.write("app.py", before)
     bench = Workbench(stage, "-c", "import app")
-    bench.report.main.lines = [Line(str(app), 2, bench.report.wall_ms, call)]
-    changes = [change for change, _ in rewritten_calls(bench.planner)]
+    bench.report.main.lines = [Line(str(app), 2, 100, call)]
+    changes = [change for change, _ in rewritten_calls(bench.planner, 0)]
     assert len(changes) == bool(after)
     for change in changes:
         printed = stage.plain("-B", "-c", "import app; print(app.value)").stdout

@@ -326,3 +326,23 @@ def test_an_installed_copy_is_patched_in_its_checkout(own_stage):
     change, _ = bench.unused()
     assert bench.apply(change).startswith(b"--- a/src/tool/__main__.py\n")
     assert not any("installed" in warning for warning in change.warnings)
+
+
+@pytest.mark.parametrize("main", ["import pkg", "import pkg; pkg"])
+def test_an_app_that_is_imported_only_to_be_made_stays(stage, main):
+    stage.write("queues.py", SLOW + "class App: pass")
+    stage.write("pkg/queue.py", "from queues import App\napp = App()")
+    stage.write("pkg/__init__.py", "from .queue import app as queue_app\n__all__ = ['queue_app']")
+    stage.write("main.py", main)
+    change, held_back = Workbench(stage, "main.py").unused()
+    assert not change.edits
+    assert "pkg.queue may register something when imported (App, at" in held_back[0].obstacle
+
+
+def test_a_module_whose_names_are_listed_elsewhere_keeps_them_all(stage):
+    stage.write("heavy.py", SLOW + "class View: pass")
+    stage.write("app.py", "from heavy import View\ndef f(): return View")
+    stage.write("tests/docs.py", "import app\nprint(getattr(app, max(dir(app), key=str.istitle)))")
+    bench = Workbench(stage, "-c", "import app")
+    bench.apply(bench.unused()[0])
+    assert stage.plain("-m", "tests.docs").stdout == "<class 'heavy.View'>\n"

@@ -348,9 +348,10 @@ def test_the_collector_joins_the_patch_only_if_it_adds_to_it(
 
     def ms_of(change):
         pauses = any("gc.freeze" in edit.text for edit in change.edits)
-        return (200 - adds * pauses) if change.bindings else 400 - 250 * pauses
+        return (200 - adds * pauses) if change.bindings else 400 - 150 * pauses
 
     result = whatif_timed_by(stage, ms_of, "--", stage.python, "main.py")
     (patch,) = (each for each in result.report.experiments if each.patch)
     assert patch.saved_ms == pytest.approx(200 + adds, abs=8)
-    assert ("gc.freeze" in patch.apply) == tried(result, "pause garbage").in_patch == bool(adds)
+    assert ("gc.freeze" in patch.apply) == bool(adds)
+    assert tried(result, "pause garbage").verdict == ("helps" if adds else "no-effect")

@@ -32,17 +32,21 @@ class ModuleDeferrals:
     def __init__(self, planner: Planner) -> None:
         self._planner, self._graph, self._project = planner, planner.graph, planner.project
 
-    def suggestions(self, covered: Collection[str], named: Collection[str]) -> Iterator[Change]:
+    def suggestions(self, covered: Collection[str], named: Collection[Binding]) -> Iterator[Change]:
         """`covered` are the modules that the unused imports of own code account for, and `named`
         the imports that have been explained already."""
-        tried, explained, process = [covered], 0, self._project.process
+        tried, explained, process = (
+            [{*covered, *self._graph.avoided(named)}],
+            0,
+            self._project.process,
+        )
         # Why a dependency needs one of its own is of no use to the reader.
         of_own_code = {package_of(it.module) for each in self._graph.named.values() for it in each}
         for module in heavy_modules(process):
             avoided = self._graph.avoided(without=self._graph.modules_in([module]))
             # What comes only with a module that is put off already is part of that saving.
             rest = avoided.difference(*tried)
-            is_named = any(is_in_any(name, [module]) for name in named)
+            is_named = any(is_in_any(it.target, [module]) for it in named)
             if is_named or module in self._project.entry_packages:
                 continue
             if not is_worth_showing(self._graph.ms_of(rest), process.wall_ms):

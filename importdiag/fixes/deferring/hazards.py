@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Collection, Iterator
 from functools import cache
 
 from importdiag.capture.source.parsing import read_source
 from importdiag.fixes.deferring.importing_file import ImportingFile, Site
-from importdiag.fixes.deferring.readers import names_taken, patched_at
-from importdiag.fixes.deferring.registrations import Registration, registration_in
+from importdiag.fixes.deferring.readers import LISTING, names_taken, patched_at
+from importdiag.fixes.deferring.registrations import Registration, objects_made, registration_in
 from importdiag.fixes.import_graph import ImportGraph, is_in_any
 from importdiag.fixes.project import Project
 from importdiag.fixes.source import Source, Sources, last_line
@@ -37,18 +38,42 @@ class Hazards:
     def _own_source(self, module: str) -> Source | None:
         return self._sources.get(self.file_of(module)) if self.is_own(module) else None
 
-    def _registration(self, module: str) -> Registration | None:
+    def _with_imports(self, module: str) -> tuple[Source, dict[str, str]] | None:
+        """Its source, and the module behind each name that it imports."""
         file = self.file_of(module)
-        source = self._sources.get(file) if file.endswith(".py") else None
-        if not source:
+        if not (file.endswith(".py") and (source := self._sources.get(file))):
             return None
-        imported = {
+        return source, {
             site.name: self.module_behind(binding)
             for site in ImportingFile(source, module, False).sites
             for binding in self._graph.at_place.get(Place(file, site.node.lineno), ())
             if site.alias.name == (binding.attribute or binding.module)
         }
-        return registration_in(source, imported, self._own_source)
+
+    def _registration(self, module: str) -> Registration | None:
+        read = self._with_imports(module)
+        return read and registration_in(*read, self._own_source)
+
+    def _objects_made(self, module: str) -> dict[str, Registration]:
+        if not (read := self._with_imports(module)):
+            return {}
+        source, imported = read
+        others = {
+            name: it
+            for name, it in imported.items()
+            if package_of(it) not in sys.stdlib_module_names
+        }
+        return objects_made(source, others)
+
+    def _lost_without(self, binding: Binding) -> str | None:
+        """If an import that nothing uses were gone, and with it the own modules beneath it."""
+        only_beneath = self._graph.avoided({binding})
+        for module in (self.module_behind(binding), *sorted(filter(self.is_own, only_beneath))):
+            if found := self.registration(module):
+                return _tells_of(module, found)
+            for found in self._objects_made(module).values() if self.is_own(module) else ():
+                return _tells_of(module, found, "may register")
+        return None
 
     def _taken_from(self, file: ImportingFile) -> set[str]:
         """The names that others took from a module, and those that they may take."""
@@ -70,7 +95,8 @@ class Hazards:
 
     def is_exported(self, file: ImportingFile, name: str, binding: Binding) -> bool:
         is_offered = not file.mentions(name) or is_in_any(binding.module, [file.module])
-        return (file.is_package and is_offered) or self.is_asked_for(file, name)
+        is_asked_for = self.is_asked_for(file, name) or self.is_asked_for(file, LISTING)
+        return is_asked_for or (file.is_package and is_offered)
 
     def side_effect(self, file: ImportingFile, site: Site, binding: Binding) -> str | None:
         """Why the import seems to be there for one. No use of its name would bring it back."""
@@ -80,9 +106,15 @@ class Hazards:
         is_spelled = len(re.findall(rf"\b{re.escape(spelled)}\b", file.source.text)) > 1
         if file.mentions(name) and is_spelled:
             return None
-        is_exported = self.is_exported(file, name, binding)
-        if (self.is_own(module) or not is_exported) and (found := self.registration(module)):
-            return _tells_of(module, found)
+        if not self.is_exported(file, name, binding):
+            if reason := self._lost_without(binding):
+                return reason
+        elif self.is_own(module):
+            if found := self.registration(module):
+                return _tells_of(module, found)
+            found = self._objects_made(module).get(binding.attribute)
+            if found and name not in self.taken_from(file):
+                return _tells_of(module, found, "may register")
         if name == spelled and self.is_asked_for(file, name):
             return None
         # A package's own submodule would be its attribute without the statement too.
@@ -104,5 +136,5 @@ class Hazards:
                 yield _tells_of(module, found)
 
 
-def _tells_of(module: str, found: Registration) -> str:
-    return f"{module} registers something when imported ({found.name}, at {found.place})"
+def _tells_of(module: str, found: Registration, verb: str = "registers") -> str:
+    return f"{module} {verb} something when imported ({found.name}, at {found.place})"

@@ -10,8 +10,6 @@ from importdiag.fixes.deferring.importing_file import ImportingFile, Site
 from importdiag.fixes.source import Source, first_line, last_line
 
 LIST_NAME = "__lazy_modules__"
-# That of black and ruff.
-LINE_LENGTH = 88
 
 
 def keyword_edits(source: Source, sites: Sequence[Site]) -> Iterator[Edit]:
@@ -26,9 +24,7 @@ def list_edits(file: ImportingFile, modules: Collection[str], first: int) -> Ite
     if line := file.uses.rebound.get(LIST_NAME):
         yield _added_to_list(file, line, names, first)
         return
-    rows = [f"{LIST_NAME} = [{', '.join(names)}]"]
-    if len(rows[0]) > LINE_LENGTH:
-        rows = [f"{LIST_NAME} = [", *(f"{source.indent_step}{name}," for name in names), "]"]
+    rows = source.listing(f"{LIST_NAME} = [", names, "]")
     body = source.tree.body
     opening = [
         node

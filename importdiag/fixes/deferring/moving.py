@@ -17,13 +17,11 @@ from importdiag.fixes.deferring.importing_file import (
     can_be_quoted,
     running_statements,
 )
-from importdiag.fixes.deferring.lazy_marks import LINE_LENGTH
-from importdiag.fixes.deferring.placement import Placer, Spot, bound_by, top_of
+from importdiag.fixes.deferring.placement import Placer, Spot, bound_by
 from importdiag.fixes.deferring.removal import removal_edits
-from importdiag.fixes.source import last_line
+from importdiag.fixes.deferring.serving import Lookup, getter_edits
+from importdiag.fixes.source import LINE_LENGTH, inside, last_line
 from importdiag.fixes.survey import Place
-
-NO_ATTRIBUTE = 'raise AttributeError(f"module {__name__!r} has no attribute {name!r}")'
 
 
 class Piece(NamedTuple):
@@ -78,19 +76,38 @@ class Mover:
         self._pieces = sorted(dict.fromkeys(pieces), key=lambda piece: piece.first.lineno)
         self._placer = Placer(file, calls)
 
-    def edits(self, served: Collection[str], submodules: Sequence[str]) -> list[Edit]:
-        """A module-level `__getattr__` serves those names and submodules to other modules."""
+    def edits(
+        self, served: Collection[str], submodules: Sequence[str], is_listed: bool
+    ) -> list[Edit]:
+        """A module-level `__getattr__` serves those names and submodules to other modules, one
+        of which asks for the list of them if `is_listed`."""
         sites = [site for piece in self._pieces for site in piece.sites]
         guards = [piece.guard for piece in self._pieces if piece.guard]
         exported = [piece for piece in self._pieces if not piece.names.isdisjoint(served)]
         checked = {*self._file.in_annotations, *served}
         typed = [piece for piece in self._pieces if not piece.names.isdisjoint(checked)]
-        return [
+        edits = [
             *removal_edits(self._file, sites, guards),
             *self._quoted_annotations(),
             *(self._for_type_checkers(typed) if typed else ()),
-            *([self._getter(exported, submodules)] if exported else ()),
-            *self._in_functions(),
+        ]
+        if exported:
+            lookups = self._lookups(exported)
+            line = self._after_imports()
+            edits += getter_edits(self._file, lookups, submodules, line, is_listed)
+        return [*edits, *self._in_functions()]
+
+    def _lookups(self, pieces: Sequence[Piece]) -> list[Lookup]:
+        by_statement: dict[ast.stmt, list[Piece]] = {}
+        for piece in pieces:
+            by_statement.setdefault(piece.guard or piece.sites[0].node, []).append(piece)
+        return [
+            Lookup(
+                sorted(name for piece in group for name in piece.names),
+                self._rows(group, 2 * len(self._source.indent_step)),
+                may_leave_unbound=bool(group[0].guard),
+            )
+            for group in by_statement.values()
         ]
 
     def _in_functions(self) -> Iterator[Edit]:
@@ -186,63 +203,8 @@ class Mover:
         flag = ["TYPE_CHECKING = False"] * all(
             it.name != "TYPE_CHECKING" for it in self._file.sites
         )
-        block = ["", *flag, "if TYPE_CHECKING:", *_inside(rows, step)]
+        block = ["", *flag, "if TYPE_CHECKING:", *inside(rows, step)]
         yield source.lines_before(self._after_imports(), block)
-
-    def _getter(self, pieces: Sequence[Piece], submodules: Sequence[str]) -> Edit:
-        file, step = self._file, self._source.indent_step
-        getters = [
-            (node, around)
-            for node, _, around in running_statements(self._source.tree.body)
-            if isinstance(node, ast.FunctionDef) and node.name == "__getattr__"
-        ]
-        for getter, around in getters[-1:]:
-            if all(isinstance(it, ast.If) and branch_at_run_time(it) for it in around):
-                parameter = [*getter.args.posonlyargs, *getter.args.args][0].arg
-                rows = list(self._lookups(pieces, submodules, parameter))
-                return self._placer.insertion(top_of(getter), rows)
-        if line := file.uses.rebound.get("__getattr__"):
-            raise file.obstacle(line, "sets its own __getattr__")
-        body = [*self._lookups(pieces, submodules, "name"), NO_ATTRIBUTE]
-        rows = ["", "", "def __getattr__(name):", *_inside(body, step)]
-        line = self._after_imports()
-        following = self._source.lines[line - 1 : line + 1]
-        blanks = len(list(itertools.takewhile(str.isspace, following)))
-        return self._source.lines_before(line, rows + [""] * (len(following) - blanks))
-
-    def _lookups(
-        self, pieces: Sequence[Piece], submodules: Sequence[str], parameter: str
-    ) -> Iterator[str]:
-        step = self._source.indent_step
-        by_statement: dict[ast.stmt, list[Piece]] = {}
-        for piece in pieces:
-            by_statement.setdefault(piece.guard or piece.sites[0].node, []).append(piece)
-        for its_pieces in by_statement.values():
-            names = sorted(name for piece in its_pieces for name in piece.names)
-            yield from self._test(parameter, names)
-            yield from _inside(self._rows(its_pieces, 2 * len(step)), step)
-            if guarded := its_pieces[0].guard:
-                # A `try` may leave the name unbound.
-                yield f"{step}if {parameter} in locals():"
-            result = f"locals()[{parameter}]" if names[1:] or guarded else names[0]
-            yield f"{step * (2 if guarded else 1)}return {result}"
-        if submodules:
-            yield from self._test(parameter, submodules)
-            yield f"{step}from importlib import import_module as import_submodule"
-            yield f'{step}return import_submodule(f"{{__name__}}.{{{parameter}}}")'
-
-    def _test(self, parameter: str, names: Sequence[str]) -> list[str]:
-        quoted, step = list(map(self._source.quoted, names)), self._source.indent_step
-        row = f"if {parameter} in ({', '.join(quoted)}):"
-        if not quoted[1:]:
-            return [f"if {parameter} == {quoted[0]}:"]
-        if len(step + row) <= LINE_LENGTH:
-            return [row]
-        return [f"if {parameter} in (", *(f"{step}{name}," for name in quoted), "):"]
-
-
-def _inside(rows: Iterable[str], step: str) -> list[str]:
-    return [row and step + row for row in rows]
 
 
 def _is_outside_functions(holder: ast.AST, scope: ast.Module | ast.ClassDef) -> bool:

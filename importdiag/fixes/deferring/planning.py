@@ -16,6 +16,7 @@ from importdiag.fixes.deferring.importing_file import (
 )
 from importdiag.fixes.deferring.lazy_marks import keyword_edits, list_edits
 from importdiag.fixes.deferring.moving import Mover, piece_of
+from importdiag.fixes.deferring.readers import LISTING
 from importdiag.fixes.import_graph import ImportGraph
 from importdiag.fixes.project import OLDEST_TARGET, Project, Version
 from importdiag.fixes.source import Sources
@@ -169,7 +170,7 @@ class Planner:
         parts = (module.rpartition(".") for module in attributes if served)
         submodules = sorted({name for package, _, name in parts if package == file.module} - served)
         mover = Mover(file, moved.values(), self.graph.survey.calls)
-        change.edits += mover.edits(served, submodules)
+        change.edits += mover.edits(served, submodules, self.hazards.is_asked_for(file, LISTING))
         change.served += [(file.module, name) for name in (*sorted(served), *submodules)]
 
     def _check(self, file: ImportingFile, site: Site, binding: Binding) -> None:

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from importdiag.fixes.survey import Place
 
+# Among the names taken from a module: some code asks for a list of them all.
+LISTING = "__dir__"
 NAMES = r"[ \t]+import[ \t]+(\([^)]*|.*)"
 
 
@@ -20,6 +22,8 @@ def names_taken(module: str, is_package: bool, texts: Iterable[str]) -> set[str]
             found += re.findall(rf"{re.escape(last)}{NAMES}", text)
             for spelling in {last, *re.findall(rf"{re.escape(last)} as (\w+)", text)}:
                 found += _attributes_of(spelling, spelling == module, text)
+                if re.search(rf"(dir|getmembers)\([\w.]*\b{spelling}[,)]", text):
+                    found.append(LISTING)
         taken.update(re.findall(r"\w+|\*", " ".join(found)))
     return taken
 

@@ -48,6 +48,21 @@ def registration_in(
     return None
 
 
+def objects_made(source: Source, imported: Mapping[str, str]) -> dict[str, Registration]:
+    """By its name, each object that the body makes by calling something from those modules.
+
+    The call may register it, as a task queue's app makes itself the current one.
+    """
+    made = {}
+    for node, _, _ in running_statements(source.tree.body):
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):
+            name = dotted_name(node.value, {}) or ""
+            if module := imported.get(name.partition(".")[0]):
+                found = Registration(Place(source.file, node.lineno), name, module)
+                made[source.text_of(node.targets[0])] = found
+    return made
+
+
 def _acts(node: ast.stmt) -> Iterator[tuple[ast.expr, str]]:
     if isinstance(node, Definition):
         yield from ((each, "decorator") for each in node.decorator_list)
