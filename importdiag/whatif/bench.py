@@ -13,6 +13,7 @@ from importdiag.fixes.deferring.by_module import still_imported
 from importdiag.fixes.deferring.planning import Planner
 from importdiag.fixes.deferring.unused import UnusedDeferral
 from importdiag.fixes.survey import survey_of
+from importdiag.model.paths import is_installed
 from importdiag.model.units import duration
 from importdiag.timing.interleaving import run_pair
 from importdiag.timing.paired import fewest_pairs
@@ -62,7 +63,9 @@ class Bench:
 
     def try_everything(self) -> None:
         has_room = self.runs.pairs_left() >= PAIRS_FOR_TWO_VERDICTS
-        first = self.trials[0] if self._unused and has_room else None
+        # Nobody is about to merge a patch to a package that is only installed.
+        is_wanted = self._unused and not is_installed(self.planner.project.root)
+        first = self.trials[0] if is_wanted and has_room else None
         while (trial := next_trial(self.trials, first)) and self._has_time_for(trial):
             self._advance(trial)
         self.runs.is_out_of_time = trial is not None
@@ -179,7 +182,7 @@ class Bench:
             else:
                 trial.settled = "no-effect", "Not timed: the target imports it anyway."
             return
-        if narrowing.is_cut_short:
+        if narrowing.is_cut_short or unused.is_cut_short:
             change.warnings.append("Some edits were left untried. A larger --budget may save more.")
         trial.change, self._variants[trial] = change, narrowing.variant_of(change)
         if reason := self._variants[trial].why_not_applied():

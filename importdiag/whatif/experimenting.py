@@ -26,6 +26,7 @@ from importdiag.model.recording import Measurement
 from importdiag.model.report import Mechanism, Report
 from importdiag.model.target import Settings, Target
 from importdiag.whatif.bench import Bench
+from importdiag.whatif.narrowing import PLANNING_SHARE
 from importdiag.whatif.results import write_up
 from importdiag.whatif.runs import Runs, Stopped
 from importdiag.whatif.safety import Safety
@@ -116,7 +117,7 @@ def _offer(bench: Bench, planner: Planner, wishes: Wishes) -> None:
         covered: set[str] = set()
         if report.unused is not None:
             unused = UnusedDeferral(planner)
-            together = unused.plan()
+            together = unused.plan(bench.runs.allowance(PLANNING_SHARE))
             if together.expected_ms >= least_saving_ms(report.wall_ms):
                 bench.offer_unused(unused, together)
                 covered = planner.graph.avoided(set(together.bindings))

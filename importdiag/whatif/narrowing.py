@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 # Leaving an import out lets others take its place, and those must be tried in their turn.
 MOST_PLANS = 4
+# Of the time left. Only a package of many hundred modules needs as much to be read.
+PLANNING_SHARE = 0.12
 # The pairs of runs that must still fit into the budget afterwards.
 PAIRS_RESERVED = 8
 
@@ -82,7 +84,7 @@ class Narrowing:
             else:
                 break
             if plans_left and self._has_time():
-                change = self._unused.plan()
+                change = self._unused.plan(self._runs.allowance(PLANNING_SHARE))
             else:
                 break
         return change

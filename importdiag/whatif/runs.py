@@ -15,7 +15,7 @@ from importdiag.fixes.change import Change
 from importdiag.fixes.source import Sources
 from importdiag.model.report import Report
 from importdiag.model.target import Settings, Target
-from importdiag.timing.timed_run import Timing
+from importdiag.timing.timed_run import Timing, is_told_to_stop
 from importdiag.whatif.variant import Variant, without_cache_writes
 
 # Without --timeout, a run that takes this many times the usual, and this much more, has hung.
@@ -63,6 +63,11 @@ class Runs:
 
     def pairs_left(self) -> float:
         return self.left_s() / (2 * self.usual_s)
+
+    def allowance(self, share: float) -> Callable[[], bool]:
+        """For work that runs nothing: whether it is still within that share of the time left."""
+        until_left_s = (1 - share) * self.left_s()
+        return lambda: self.left_s() > until_left_s and not is_told_to_stop(self.caught)
 
     @contextmanager
     def outside_budget(self) -> Iterator[None]:

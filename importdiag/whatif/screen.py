@@ -49,7 +49,8 @@ def experiment_lines(report: Report, width: int, everything: bool = False) -> li
         is_shown_above = experiment is lead and not (everything and is_written)
         lines += [*_experiment(experiment, width, everything, is_shown_above), line()]
     if folded:
-        titles = "; ".join(each.change for each in folded)
+        titles = "; ".join(each.change for each in folded[:MOST_UNTIMED])
+        titles += f"; and {len(rest)} more" if (rest := folded[MOST_UNTIMED:]) else ""
         lines += [
             *wrapped(f"Not timed either (--all says why): {titles}.", width, style="dim"),
             line(),

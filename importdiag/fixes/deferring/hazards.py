@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Collection, Iterator
@@ -9,7 +10,7 @@ from functools import cache
 
 from importdiag.capture.source.parsing import read_source
 from importdiag.fixes.deferring.importing_file import ImportingFile, Site
-from importdiag.fixes.deferring.readers import LISTING, names_taken, patched_at
+from importdiag.fixes.deferring.readers import LISTING, names_taken, patched_names
 from importdiag.fixes.deferring.registrations import Registration, objects_made, registration_in
 from importdiag.fixes.import_graph import ImportGraph, is_in_any
 from importdiag.fixes.project import Project
@@ -25,6 +26,7 @@ class Hazards:
     def __init__(self, graph: ImportGraph, project: Project, sources: Sources) -> None:
         self._graph, self._project, self._sources = graph, project, sources
         self.taken_from, self.registration = cache(self._taken_from), cache(self._registration)
+        self._patched = cache(lambda module: patched_names(module, project.tests))
 
     def file_of(self, module: str) -> str:
         return absolute_path(self._graph.origins.get(module, ""), self._project.process.folder)
@@ -86,9 +88,14 @@ class Hazards:
         texts = dict(project.texts)
         if path not in project.files:
             siblings = map(self.file_of, self._graph.modules_in([package_of(module)]))
-            texts |= {each: read_source(each) for each in siblings if each.endswith(".py")}
+            texts |= {
+                os.path.realpath(each): read_source(each)
+                for each in siblings
+                if each.endswith(".py")
+            }
         texts.pop(project.source_of(path), None)
-        return taken | names_taken(module, file.is_package, texts.values())
+        folder = os.path.dirname(project.source_of(path)) if file.is_package else None
+        return taken | names_taken(module, folder, texts)
 
     def is_asked_for(self, file: ImportingFile, name: str) -> bool:
         return name in file.listed or name in self.taken_from(file)
@@ -126,7 +133,7 @@ class Hazards:
         return None
 
     def patching_test(self, file: ImportingFile, name: str) -> Place | None:
-        return patched_at(file.module, name, self._project.tests)
+        return self._patched(file.module).get(name)
 
     def registering(self, avoided: Collection[str]) -> Iterator[str]:
         """What goes into an own module that is put off as well is missed by nobody meanwhile."""

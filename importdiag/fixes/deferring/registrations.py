@@ -81,8 +81,7 @@ def _registers(name: str, role: str, module: str | None, home: Source | None) ->
         return role == "call" and bool(re.search("discover|set_default", last))
     if role == "store":
         return True
-    nodes = ast.walk(home.tree) if home else ()
-    definitions = [it for it in nodes if isinstance(it, Definition) and it.name == last]
+    definitions = [it for it in _definitions(home.tree) if it.name == last] if home else []
     if role == "base":
         hooks = (it for each in definitions for it in each.body if isinstance(it, Function))
         is_searched = home is not None and re.search(rf"\b({last}|cls)\.__subclasses__", home.text)
@@ -94,6 +93,14 @@ def _registers(name: str, role: str, module: str | None, home: Source | None) ->
     # Such as `@cli.command()` or `@app.route()`, on an object from another own module.
     is_of_own_object = home and "." in name and not definitions
     return bool(is_of_own_object or REGISTERS.search(last) or STORES.match(last))
+
+
+def _definitions(scope: ast.Module | ast.ClassDef) -> Iterator[Definition]:
+    for node, _, _ in running_statements(scope.body):
+        if isinstance(node, Definition):
+            yield node
+        if isinstance(node, ast.ClassDef):
+            yield from _definitions(node)
 
 
 def _keeps_something(function: Function) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from importdiag.analysis.lines.own_code import STATEMENT
 from importdiag.fixes.change import Change, Needed, Obstacle
@@ -20,6 +20,8 @@ MOST_GIVEN_UP = 0.08
 # A longer edit must save more.
 LINES_OF_AN_EDIT = 4
 MOST_NAMED = 8
+# Looking for side effects means parsing files. Beyond this many rows, none saves anything much.
+MOST_EXAMINED = 200
 
 
 def unused_imports(planner: Planner) -> list[UnusedImport]:
@@ -39,6 +41,7 @@ def unused_imports(planner: Planner) -> list[UnusedImport]:
     ]
     deferred = {binding for bindings in statements for binding in bindings}
     counted_already: set[Node] = set(graph.reached(deferred))
+    total_ms = {row.name: row.total_ms for row in project.process.imports if not row.error}
     rows = []
     for bindings in statements:
         brought = graph.reached_from(bindings, deferred, counted_already)
@@ -46,15 +49,13 @@ def unused_imports(planner: Planner) -> list[UnusedImport]:
         modules = dict.fromkeys(map(planner.hazards.module_behind, bindings))
         row = UnusedImport(bindings[0].module, *bindings[0].place, round(graph.ms_of(brought), 3))
         if len(modules) == 1 or not bindings[0].attribute:
-            row.module = max(modules, key=lambda name: _ms_beneath(graph, name))
+            row.module = max(modules, key=lambda name: total_ms.get(name, 0))
         row.names = [graph.survey.name_of(binding) or "" for binding in bindings]
+        rows.append((row, bindings))
+    rows.sort(key=lambda pair: -pair[0].ms)
+    for row, bindings in rows[:MOST_EXAMINED]:
         row.side_effect = _side_effect(planner, bindings)
-        rows.append(row)
-    return sorted(rows, key=lambda row: -row.ms)
-
-
-def _ms_beneath(graph: ImportGraph, module: str) -> float:
-    return graph.ms_of(graph.reached_from([module], ()))
+    return [row for row, _ in rows]
 
 
 def _side_effect(planner: Planner, bindings: Iterable[Binding]) -> str | None:
@@ -97,6 +98,7 @@ class UnusedDeferral:
     """Defers them all together. Where one must stay, those beneath it take its place."""
 
     def __init__(self, planner: Planner) -> None:
+        self.is_cut_short = False
         self._planner, self._graph = planner, planner.graph
         self._candidates = {
             binding
@@ -121,17 +123,22 @@ class UnusedDeferral:
             groups.setdefault(min(self._planner.along_with(binding)), []).append(binding)
         return list(groups.values())
 
-    def plan(self) -> Change:
+    def plan(self, may_go_on: Callable[[], bool] = lambda: True) -> Change:
+        """Reads the files of the costliest first, for as long as it may."""
         while True:
             self.costs = carrying(self._graph, self._candidates, self._cleared)
             unchecked = [binding for binding in self.costs if binding not in self._cleared]
-            for binding in unchecked:
+            if not unchecked:
+                return self.change_of(self.costs)
+            for binding in sorted(unchecked, key=lambda each: -self.costs[each]):
+                if not may_go_on():
+                    self._candidates.intersection_update(self._cleared)
+                    self.is_cut_short = True
+                    break
                 if obstacle := self._planner.objection(binding):
                     self._hold_back(binding, obstacle)
                 else:
                     self._cleared[binding] = self._planner.lines_added_for(binding)
-            if not unchecked:
-                return self.change_of(self.costs)
 
     def _hold_back(self, binding: Binding, obstacle: Obstacle) -> None:
         self._candidates.discard(binding)
