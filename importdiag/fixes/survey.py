@@ -71,6 +71,8 @@ class Survey:
     calls: set[Place] = field(default_factory=set)
     # The target set a trace function of its own, so uses were missed.
     was_displaced: bool = False
+    # Tracing paused to save time, so uses may have been missed.
+    was_paused: bool = False
 
     def name_of(self, binding: Binding) -> str | None:
         return self.bound_names.get((binding.place, binding.attribute or binding.module))
@@ -110,6 +112,8 @@ def read_survey(text: str, absolute: Callable[[str], str]) -> Survey:
             survey.bound_names[place(*fields[:2]), attribute or module] = name
         elif kind == "call":
             survey.calls.add(place(*fields))
+        elif kind == "paused":
+            survey.was_paused = True
         elif kind == "displaced":
             survey.was_displaced = True
     return survey
@@ -124,4 +128,5 @@ def survey_of(process: Process, surveys: Sequence[Survey]) -> Survey:
         in_program = (use for use in other.uses if use.origin.owner == "__main__")
         chosen.uses += (use for use in in_program if not use.origin.statement.line)
         chosen.was_displaced |= other.was_displaced
+        chosen.was_paused |= other.was_paused
     return chosen

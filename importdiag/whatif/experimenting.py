@@ -35,6 +35,9 @@ from importdiag.whatif.trial import least_saving_ms
 from importdiag.whatif.variant import NO_WRITING, without_cache_writes
 from importdiag.whatif.verifying import Verifier
 
+# Tracing more would eat the budget. A use that is missed shows when the change is rehearsed.
+MOST_CALLS = 2_000_000
+
 
 @dataclass(frozen=True)
 class Wishes:
@@ -69,7 +72,7 @@ def experiment(
             tell("verifying the unchanged code" if wishes.verify else "listing its imports")
             verifier = Verifier(wishes.verify, project, runs) if wishes.verify else None
             tell("listing its imports")
-            runs.run_plain(partial(runs.plain.rehearse, own=project.files))
+            runs.run_plain(partial(runs.plain.rehearse, own=project.files, most_calls=MOST_CALLS))
             tell("looking for fixes")
             planner = planner_from(runs, project)
             bench = Bench(runs, planner, Safety(runs, planner, verifier), tell)
@@ -114,14 +117,12 @@ def _offer(bench: Bench, planner: Planner, wishes: Wishes) -> None:
     report, deferrals = bench.runs.report, ModuleDeferrals(planner)
     changes = list(_asked_for(wishes, report, deferrals))
     if wishes.suggests:
-        covered: set[str] = set()
-        if report.unused is not None:
-            unused = UnusedDeferral(planner)
-            together = unused.plan(bench.runs.allowance(PLANNING_SHARE))
-            if together.expected_ms >= least_saving_ms(report.wall_ms):
-                bench.offer_unused(unused, together)
-                covered = planner.graph.avoided(set(together.bindings))
-            changes += unused.worth_naming(least_saving_ms(report.wall_ms))
+        unused, least_ms = UnusedDeferral(planner), least_saving_ms(report.wall_ms)
+        together, covered = unused.plan(bench.runs.allowance(PLANNING_SHARE)), set[str]()
+        if together.expected_ms >= least_ms:
+            bench.offer_unused(unused, together)
+            covered = planner.graph.avoided(set(together.bindings))
+        changes += unused.worth_naming(least_ms)
         rewritten = list(rewritten_calls(planner, report.wall_ms - planner.graph.ms_of(covered)))
         places = {place for _, its_places in rewritten for place in its_places}
         named = {it for change in changes if change.obstacle for it in change.bindings}

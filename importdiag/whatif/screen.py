@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from importdiag.model.paths import is_installed
 from importdiag.model.report import Experiment, Patch, Report
 from importdiag.model.units import counted, duration, share
 from importdiag.output.terminal.report import report_lines
@@ -64,7 +65,14 @@ def _leading(experiments: Sequence[Experiment]) -> Experiment | None:
     likely = (
         it for it in timed if it.verdict == "inconclusive" and _saved_share(it) >= LIKELY_FROM
     )
-    best = [it for it in timed if it.patch] or [it for it in timed if it.verdict == "helps"]
+    helping = [it for it in timed if it.verdict == "helps" and (it.patch or not it.in_patch)]
+    # Someone who only installed a package is better served by a change of their own.
+    patches = [
+        it
+        for it in helping
+        if it.patch and (it.patch.written_to or not is_installed(it.patch.root))
+    ]
+    best = patches or [it for it in helping if not it.patch] or helping
     return max(best or likely, key=_saved_share, default=None)
 
 

@@ -44,6 +44,6 @@ def planner_from(runs: Runs, project: Project) -> Planner:
     elif survey.was_displaced:
         reason = "the target has a tracer of its own, such as a debugger or coverage"
         report.notes.append(NOT_LISTED.format(reason))
-    else:
+    elif not survey.was_paused:
         report.unused = unused_imports(planner)
     return planner

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import marshal
+import math
 import os
 import shutil
 from collections.abc import Collection, Mapping, Sequence
@@ -102,13 +103,19 @@ class Variant:
                 self.arguments[position] = str(launcher)
                 return
 
-    def rehearse(self, limit_s: float, caught: CaughtSignals, own: Collection[str] = ()) -> Timing:
+    def rehearse(
+        self,
+        limit_s: float,
+        caught: CaughtSignals,
+        own: Collection[str] = (),
+        most_calls: float = math.inf,
+    ) -> Timing:
         """An untimed first run, which fills the caches and lists the imports. It also notes which
-        imported names the `own` files use."""
+        imported names the `own` files use, in the first `most_calls` calls of each import."""
         environment = dict(self.environment)
         if self.change.has_own_cache:
             del environment[NO_WRITING]
-        self._write_plan(["survey", *["uses"] * bool(own)], own)
+        self._write_plan(["survey", *["uses"] * bool(own)], own=list(own), most_calls=most_calls)
         timing = self._run(environment, limit_s, caught)
         if self.hides_files and timing.status == "ok" and not (self.home / "skipped").exists():
             # Where `encodings` is frozen, it is not looked for. Unfreezing costs the change a
@@ -147,11 +154,11 @@ class Variant:
             log = log.partition(text)[0]
         return printed.replace(str(self.home), ""), log.replace(str(self.home), "")
 
-    def _write_plan(self, parts: Sequence[str] = (), own: Collection[str] = ()) -> None:
+    def _write_plan(self, parts: Sequence[str] = (), **settings: object) -> None:
         plan = {
             "parts": [*parts, *(["edited"] if self.copies else [])],
             "copies": self.copies,
-            "own": list(own),
+            **settings,
             "dropped_entries": self.change.dropped_entries,
             "skipped_hooks": self.change.skipped_hooks,
         }

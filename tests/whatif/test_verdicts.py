@@ -99,3 +99,13 @@ def test_the_screen_says_where_the_patch_applies_and_on_which_versions_it_saves(
         "It runs on Python 3.10 and later, and saves time on 3.15 and later. "
         "Run your tests, or use --verify.",
     ]
+
+
+def test_a_patch_to_an_installed_package_does_not_head_the_screen_unasked():
+    patch = Patch("/venv/site-packages", ["a.py"], 900, 100)
+    report = Report("ok", 1000, [], [], [])
+    report.experiments = [
+        Experiment("defer", 250, 200, 300, "helps", "", 9, 1000, patch=patch, in_patch=True),
+        Experiment("pause", 240, 200, 300, "helps", "import gc", 9, 1000),
+    ]
+    assert experiment_lines(report, 80)[0].plain.endswith("with this: pause.")

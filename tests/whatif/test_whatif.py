@@ -355,3 +355,16 @@ def test_the_collector_joins_the_patch_only_if_it_adds_to_it(
     assert patch.saved_ms == pytest.approx(200 + adds, abs=8)
     assert ("gc.freeze" in patch.apply) == bool(adds)
     assert tried(result, "pause garbage").verdict == ("helps" if adds else "no-effect")
+
+
+def test_a_use_that_a_paused_trace_misses_is_found_by_trying(stage, whatif_timed_by, monkeypatch):
+    monkeypatch.setattr("importdiag.whatif.experimenting.MOST_CALLS", 5000)
+    stage.write("heavy.py", HEAVY)
+    stage.write("late.py", HEAVY)
+    busy = "def step(): pass\nfor _ in range(6000): step()\ndef end(): return late.VALUE\nend()"
+    stage.write("app.py", f"import heavy\nimport late\ndef f(): return heavy\n{busy}")
+    result = whatif_timed_by(stage, quicker_with_edits, "app")
+    assert [each.change for each in result.report.experiments if each.patch] == [
+        "defer the import of heavy"
+    ]
+    assert result.report.unused is None

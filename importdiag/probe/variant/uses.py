@@ -66,6 +66,9 @@ def start(home: str, plan: "dict[str, Any]") -> None:
     tracers: dict[tuple[int, str], Any] = {}
     # Uses count for the module that is being imported, so each gets its own tracers.
     importing = ["__main__"]
+    # Each traced call costs some ten times its usual. When these are spent, tracing pauses until
+    # the next import begins or ends.
+    calls_left = plan["most_calls"]
 
     def watch_attributes(module: "Any", file: str, names: "set[str]") -> None:
         noted = set()
@@ -127,6 +130,12 @@ def start(home: str, plan: "dict[str, Any]") -> None:
         return on_step if pending else None
 
     def on_call(frame: "Any", event: str, argument: "Any") -> "Any":
+        nonlocal calls_left
+        calls_left -= 1
+        if calls_left < 0:
+            write("paused")
+            sys.settrace(None)
+            return None
         name = frame.f_globals.get("__name__")
         code = frame.f_code
         if code.co_name == "<module>":
@@ -146,17 +155,25 @@ def start(home: str, plan: "dict[str, Any]") -> None:
         if hasattr(threading := sys.modules.get("threading"), "settrace"):
             threading.settrace(on_call)  # type: ignore[union-attr]
 
+    def resume() -> None:
+        nonlocal calls_left
+        was_paused, calls_left = calls_left < 0, plan["most_calls"]
+        if was_paused:
+            sys.settrace(on_call)
+
     def load_noted(spec: "Any") -> "Any":
         importing.append(spec.name)
+        resume()
         try:
             return load(spec)
         finally:
             importing.remove(spec.name)
+            resume()
             if spec.name == "threading":
                 trace_threads()
 
     def check_tracer() -> None:
-        if sys.gettrace() is not on_call:
+        if sys.gettrace() is not on_call and calls_left >= 0:
             write("displaced")
 
     bootstrap = vars(sys.modules["_frozen_importlib"])
