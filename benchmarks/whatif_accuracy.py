@@ -107,22 +107,17 @@ def pasted(folder: Path, python: str, module: str, text: str) -> tuple[list[str]
     if text.startswith(("export ", "unset ")):
         before, after = (["sh", "-c", f'{each}\nexec "$@"', "sh", *plain] for each in ("", text))
         return before, after
-    packages = set(re.findall(r"^\+\+\+ (.*/site-packages)/([^/\n]+)/", text, re.MULTILINE))
-    if not packages:
+    if not (command := re.match(r"git -C (\S+/site-packages) apply", text)):
         return None
+    home, files = Path(command[1]), re.findall(r"^\+\+\+ b/(.*)", text, re.MULTILINE)
     # Copies are patched, and found first. Their bytecode stays valid, as file times are kept.
     for side in ("before", "after"):
-        for home, package in packages:
-            shutil.copytree(f"{home}/{package}", folder / side / package)
-            for libraries in Path(home).glob(f"{package}.libs"):
+        for package in {file.partition("/")[0] for file in files}:
+            shutil.copytree(home / package, folder / side / package)
+            for libraries in home.glob(f"{package}.libs"):
                 (folder / side / libraries.name).symlink_to(libraries)
-    for home, _ in packages:
-        text = text.replace(f" {home}/", f" {folder}/after/")
-    files = re.findall(r"^\+\+\+ (.*)", text, re.MULTILINE)
-    if not all(file.startswith(f"{folder}/") for file in files):
-        return None
-    subprocess.run(["sh", "-ec", text], check=True, stdout=subprocess.DEVNULL)
-    subprocess.run([python, "-m", "compileall", "-q", *files], check=True)
+    subprocess.run(["sh", "-ec", text.replace(str(home), "after", 1)], check=True, cwd=folder)
+    subprocess.run([python, "-m", "compileall", "-q", *files], check=True, cwd=folder / "after")
     before, after = (["env", f"PYTHONPATH={folder / side}", *plain] for side in ("before", "after"))
     return before, after
 

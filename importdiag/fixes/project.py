@@ -5,6 +5,7 @@ from __future__ import annotations
 import filecmp
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
@@ -28,7 +29,8 @@ from importdiag.model.report import Process, Report
 Version = tuple[int, int]
 
 OLDEST_TARGET: Version = (3, 8)
-ROOT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
+SETTINGS = ("pyproject.toml", "setup.py", "setup.cfg")
+ROOT_MARKS = (*SETTINGS, ".git")
 # As pyproject.toml, Poetry, setuptools and installed metadata spell it.
 PYTHON_REQUIREMENT = re.compile(
     r"(?im)(?:^\s*(?:requires-python|python)|^[^#\n]*python_requires)\s*[:=](.*)"
@@ -106,6 +108,9 @@ class Project:
         """Whether a patch may change it."""
         return file in self._sources and is_within(self._sources[file], self.root)
 
+    def is_a_module(self, file: str) -> bool:
+        return file in self._modules
+
     def source_of(self, file: str) -> str:
         """The real file that an edit is for: in the checkout, if this is an installed copy."""
         return self._sources.get(file) or os.path.realpath(file)
@@ -132,7 +137,8 @@ class Project:
         return sorted({self._search_entry(file) for file in self._modules if self.owns(file)})
 
     def _find_root(self) -> str:
-        roots, installed = set(), []
+        """Of code that ran from several projects, only one's can be patched."""
+        roots, installed = Counter[str](), []
         for file, source in self._sources.items():
             if relative := below_site_packages(source):
                 installed.append(os.path.dirname(source.removesuffix(relative)))
@@ -140,9 +146,13 @@ class Project:
                 is_here = is_within(source, self.folder)
                 entry = self._search_entry(file) if file in self._modules else None
                 fallback = self.folder if is_here else entry or os.path.dirname(source)
-                roots.add(_marked_root(os.path.dirname(source)) or fallback)
+                roots[_marked_root(os.path.dirname(source)) or fallback] += 1
+        if around := [root for root in roots if is_within(self.folder, root)]:
+            return max(around, key=len)
         if roots:
-            return os.path.commonpath(roots)
+            # Those in the working folder are parts of one repository.
+            is_shared = len(roots) > 1 and all(is_within(root, self.folder) for root in roots)
+            return self.folder if is_shared else roots.most_common(1)[0][0]
         return installed[0] if installed else _marked_root(self.folder) or self.folder
 
     def oldest_python(self, file: str) -> Version | None:
@@ -152,7 +162,7 @@ class Project:
             declaring = [os.path.join(metadata_of(source) or "", "METADATA")]
         else:
             root = _marked_root(os.path.dirname(source)) or self.root
-            declaring = [os.path.join(root, name) for name in (*ROOT_MARKS[:3], "PKG-INFO")]
+            declaring = [os.path.join(root, name) for name in (*SETTINGS, "PKG-INFO")]
         texts = (read_text(path, 1 << 20).removeprefix("\ufeff") for path in declaring)
         bounds = [
             (int(major), int(minor or 0))
@@ -164,15 +174,15 @@ class Project:
 
     @cached_property
     def texts(self) -> dict[str, str]:
-        """Of all its Python files, loaded in this run or not."""
+        """Of all its Python files, loaded in this run or not, and of those with entry points."""
         found = zip(range(MOST_FILES_SEARCHED), self._python_files(), strict=False)
         files = {*self._sources.values(), *(file for _, file in found)}
+        files.update(os.path.join(self.root, name) for name in SETTINGS)
         return {file: read_source(file) for file in sorted(files)}
 
     @cached_property
-    def tests(self) -> dict[str, str]:
-        texts = self.texts.items()
-        return {file: it for file, it in texts if TEST_FILE.search(file.removeprefix(self.root))}
+    def tests(self) -> set[str]:
+        return {file for file in self.texts if TEST_FILE.search(file.removeprefix(self.root))}
 
     def _python_files(self) -> Iterator[str]:
         tops = [self.root]

@@ -49,10 +49,15 @@ def rewritten_calls(planner: Planner, whole_ms: float) -> Iterator[tuple[Change,
                 edits += its_edits
                 places.update(its_places)
         ms = sum(lines[place].ms for place in places)
-        if is_worth_showing(ms, whole_ms):
+        if is_worth_showing(ms, whole_ms) and not _is_ruled_out(known, planner):
             where = some_of([f"{it.file.rpartition('/')[2]}:{it.line}" for it in sorted(places)])
             title = f"use the cheap form of {known.name} at {where}"
             yield Change(title, ms, [known.caution] if known.caution else [], edits=edits), places
+
+
+def _is_ruled_out(known: SlowCall, planner: Planner) -> bool:
+    pattern, texts = known.unless, planner.project.texts.values()
+    return pattern is not None and any(re.search(pattern, text) for text in texts)
 
 
 def _edits(

@@ -75,6 +75,20 @@ class Source:
             return [row]
         return [opening, *(f"{self.indent_step}{item}," for item in items), closing]
 
+    @cached_property
+    def inside_strings(self) -> set[int]:
+        """The lines that begin in the middle of a string."""
+        strings = (it for it in ast.walk(self.tree) if isinstance(it, ast.Constant | ast.JoinedStr))
+        return {line for node in strings for line in range(node.lineno + 1, last_line(node) + 1)}
+
+    def first_comment_above(self, line: int) -> int:
+        """That line itself, if no comment stands directly above it."""
+        while line > 1 and self.lines[line - 2].lstrip().startswith("#"):
+            if line - 1 in self.inside_strings:
+                break
+            line -= 1
+        return line
+
     def begins_line(self, node: ast.stmt) -> bool:
         return not self.text[self.line_start(node.lineno) : self.start_of(node)].strip()
 

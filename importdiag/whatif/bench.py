@@ -117,7 +117,8 @@ class Bench:
         if change.obstacle:
             trial.change.warnings.insert(0, f"Left out of the patch: {change.obstacle}.")
             return False
-        self._tell(f"verifying: {change.title}")
+        if self.safety.verifier:
+            self._tell(f"verifying: {change.title}")
         if failure := self.safety.verify(change):
             _settle_as_broken(trial, failure)
         return not failure
@@ -175,14 +176,15 @@ class Bench:
                 self.trials.append(broken := Trial(part))
                 _settle_as_broken(broken, failure)
         if not change.edits:
-            if narrowing.broken and not narrowing.is_cut_short:
+            if narrowing.broken and not narrowing.unexplained:
                 self.trials.remove(trial)
-            elif narrowing.is_cut_short:
-                trial.settled = "breaks", "the time ran out before the edit to blame was found"
+            elif narrowing.unexplained:
+                _settle_as_broken(trial, narrowing.unexplained)
+                self.runs.report.notes.append("A larger --budget would find the edits to blame.")
             else:
                 trial.settled = "no-effect", "Not timed: the target imports it anyway."
             return
-        if narrowing.is_cut_short or unused.is_cut_short:
+        if narrowing.unexplained or unused.is_cut_short:
             change.warnings.append("Some edits were left untried. A larger --budget may save more.")
         trial.change, self._variants[trial] = change, narrowing.variant_of(change)
         if reason := self._variants[trial].why_not_applied():

@@ -60,7 +60,8 @@ class Narrowing:
         self._rehearsed: dict[tuple[Edit, ...], tuple[Variant, Failure | None]] = {}
         self._reserve_s = 0.0
         self.broken: list[tuple[Change, Failure]] = []
-        self.is_cut_short = False
+        # A failure whose edits were not all found, for lack of time.
+        self.unexplained: Failure | None = None
 
     def working_change(self, change: Change) -> Change:
         """It has been rehearsed, and has passed the tests. It has no edits if none would do."""
@@ -98,7 +99,8 @@ class Narrowing:
         groups = self._unused.by_edit(change.bindings)
         bisection = Bisection[list[Binding]](lambda it: fails(change_of(it)), self._has_time)
         bisection.sift(groups, failure)
-        self.is_cut_short = len(bisection.kept) + len(bisection.broken) < len(groups)
+        if len(bisection.kept) + len(bisection.broken) < len(groups):
+            self.unexplained = failure
         for group, its_failure in bisection.broken:
             self.broken.append((self._unused.title_only(group), its_failure))
             self._unused.leave_out(group)

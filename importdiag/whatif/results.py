@@ -6,7 +6,7 @@ import os
 
 from importdiag.fixes.applying import apply_text
 from importdiag.fixes.change import Change
-from importdiag.fixes.deferring.planning import LAZY_IMPORTS
+from importdiag.fixes.deferring.planning import LAZY_IMPORTS, some_of
 from importdiag.fixes.patching import changed_lines, diff
 from importdiag.model.report import Experiment, Patch
 from importdiag.whatif.bench import Bench
@@ -62,10 +62,11 @@ def _described(bench: Bench, change: Change, text: bytes) -> Patch:
         patch.runs_from = "{}.{}".format(*oldest)
     if change.needs_lazy_imports:
         patch.saves_from = "{}.{}".format(*LAZY_IMPORTS)
-    if verifier and (file := verifier.bypassed(files)):
+    if missed := verifier and verifier.never_imported(files):
+        names = [os.path.relpath(project.source_of(file), project.root) for file in missed]
         bench.runs.report.notes.append(
-            f"--verify proves nothing: its command imported {file} itself, not the changed copy."
+            f"--verify passes, but proves nothing of {some_of(names)}: its command never "
+            "imported the changed copy."
         )
-    else:
-        patch.verified = bool(verifier)
+    patch.verified = bool(verifier) and not missed
     return patch

@@ -82,9 +82,9 @@ def _saved_share(experiment: Experiment) -> float:
 
 def _before_and_after(experiment: Experiment) -> str:
     before, saved = experiment.baseline_ms or 0, experiment.saved_ms or 0
-    return (
-        f"{duration(before)} before, {duration(before - saved)} after: {share(saved, before)} less"
-    )
+    # Something is always left, so rounding must not say 100%.
+    part = share(min(saved, 0.99 * before), before)
+    return f"{duration(before)} before, {duration(before - saved)} after: {part} less"
 
 
 def _result(
@@ -129,7 +129,7 @@ def _reach_of(patch: Patch) -> str:
     saves = "all of them"
     if patch.saves_from and patch.saves_from != patch.runs_from:
         saves = f"{patch.saves_from} and later"
-    tests = "--verify passes with it." if patch.verified else "Run your tests, or use --verify."
+    tests = "--verify passes with it." if patch.verified else "Run your tests with it."
     return f"It runs on {runs}, and saves time on {saves}. {tests}"
 
 

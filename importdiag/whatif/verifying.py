@@ -5,21 +5,20 @@ from __future__ import annotations
 import math
 import os
 import re
-import shutil
-from collections.abc import Iterable, Mapping
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from importdiag.capture.launch.workspace import plain_environment
-from importdiag.fixes.project import Project, is_environment
+from importdiag.fixes.project import Project
 from importdiag.model.errors import UsageError
 from importdiag.model.paths import is_installed, is_within
 from importdiag.model.target import Settings
 from importdiag.timing.timed_run import Timing, time_run
+from importdiag.whatif.copying import copy_project
 from importdiag.whatif.runs import Runs
 from importdiag.whatif.variant import NO_WRITING
 
-NOT_COPIED = (".git", ".hg", ".tox", ".nox", "__pycache__", ".mypy_cache", ".ruff_cache")
-MOST_BYTES, MOST_FILES = 2 * 2**30, 200_000
 # Tests that take this many times as long as on the unchanged code, and this much more, have hung.
 HUNG_FACTOR, HUNG_EXTRA_S = 5, 60
 
@@ -37,14 +36,15 @@ class Verifier:
         self._cache = runs.folder / "verify-bytecode"
         self._changed: list[str] = []
         self._loaded_from_copy: set[str] = set()
-        self._command = re.sub(
-            rf"(?<![\w./-]){re.escape(project.root)}(?![\w.-])", lambda _: str(self._copy), command
-        )
         with runs.outside_budget():
-            _copy_project(project.root, self._copy)
+            environments = copy_project(project.root, self._copy)
+        self._command = self._for_the_copy(command, environments)
         timing = self.run({})
         if timing.error:
-            raise UsageError(f"--verify fails on a copy of the unchanged code: {timing.error}")
+            lacks = f". The copy has no {os.path.basename(environments[0])}" if environments else ""
+            raise UsageError(
+                f"--verify fails on a copy of the unchanged code: {timing.error}{lacks}"
+            )
         self._limit_s = HUNG_FACTOR * timing.ms / 1000 + HUNG_EXTRA_S
 
     def _in_copy(self, path: str) -> Path:
@@ -64,7 +64,9 @@ class Verifier:
                 stale.unlink()
         self._changed = list(edited)
         project, log = self._project, self._runs.folder / "verify-output"
-        environment = plain_environment({**self._runs.settings.environment, NO_WRITING: None})
+        # With that variable, uv would install the copy into the user's own environment.
+        unset = dict.fromkeys([NO_WRITING, "UV_PROJECT_ENVIRONMENT"])
+        environment = plain_environment({**self._runs.settings.environment, **unset})
         # First on the path, the copy wins over an install that points at the original.
         entries = [
             self._in_copy(it) for it in project.search_entries() if is_within(it, project.root)
@@ -82,44 +84,20 @@ class Verifier:
         self._loaded_from_copy.update(it for it in edited if self._bytecode_of(copies[it]))
         return self._runs.unless_interrupted(timing)
 
-    def bypassed(self, files: Iterable[str]) -> str | None:
-        """One of these that the command imported from the original, and never from the copy."""
-        skipped = (file for file in files if file not in self._loaded_from_copy)
-        return next(filter(self._bytecode_of, skipped), None)
+    def never_imported(self, files: Iterable[str]) -> list[str]:
+        """Those whose changed copy no run imported. A script leaves no bytecode to tell by."""
+        modules = (file for file in files if self._project.is_a_module(file))
+        return [file for file in modules if file not in self._loaded_from_copy]
 
-
-def _copy_project(root: str, copy: Path) -> None:
-    """Environments are large and know their own place, so they are linked."""
-    folders, files, links, size = [root], [], [], 0
-    try:
-        for folder in folders:
-            for entry in os.scandir(folder):
-                if entry.name in NOT_COPIED or is_within(str(copy), entry.path):
-                    continue
-                if entry.is_symlink():
-                    links.append((entry.path, os.path.realpath(entry.path)))
-                elif entry.is_dir() and is_environment(entry.path):
-                    links.append((entry.path, entry.path))
-                elif entry.is_dir():
-                    folders.append(entry.path)
-                elif entry.is_file():
-                    files.append(entry.path)
-                    size += entry.stat().st_size
-            if size > MOST_BYTES or len(files) > MOST_FILES:
-                raise UsageError(
-                    f"--verify copies {root}, which has over {MOST_BYTES >> 30} GiB or "
-                    f"{MOST_FILES:,} files: run whatif in a clean checkout"
-                )
-
-        def in_copy(path: str) -> Path:
-            return copy / os.path.relpath(path, root)
-
-        for folder in folders:
-            in_copy(folder).mkdir(parents=True)
-        for file in files:
-            shutil.copy2(file, in_copy(file))
-        for path, destination in links:
-            is_inner = destination != path and is_within(destination, root)
-            in_copy(path).symlink_to(in_copy(destination) if is_inner else destination)
-    except OSError as error:
-        raise UsageError(f"--verify cannot copy {error.filename}: {error.strerror}") from None
+    def _for_the_copy(self, command: str, environments: Sequence[str]) -> str:
+        """Paths into the project lead to the copy, but those into an environment stay real."""
+        root = self._project.root
+        here = self._project.folder if is_within(self._project.folder, root) else root
+        paths = {root: str(self._copy)}
+        for folder in environments:
+            relative = os.path.relpath(folder, here)
+            paths[folder] = folder
+            paths[f"{relative}/"] = paths[f"./{relative}/"] = f"{shlex.quote(folder)}/"
+        longest_first = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
+        pattern = rf"(?<![\w./-])(?:{longest_first})(?:(?<=/)|(?![\w.-]))"
+        return re.sub(pattern, lambda match: paths[match[0]], command)

@@ -133,7 +133,7 @@ def test_submodules_stay_attributes_or_are_named(stage):
         stage.write(f"{name}.py")
     bench = Workbench(stage, "-c", "import pkg")
     change = bench.deferrals.of(["pkg.session"])
-    assert "Code that uses other.part must now" in change.warnings[0]
+    assert "Code that uses other.part must now" in " ".join(change.warnings)
     bench.paste(change)
     code = "import pkg; print(pkg.utils.__name__, pkg.session.Session is pkg.Session)"
     assert stage.plain("-c", code).stdout == "pkg.utils True\n"
@@ -149,6 +149,7 @@ AWKWARD = """
     import os, sys
     import one, two as second  # A remark.
     from three import (
+        # About both.
         A,  # About A.
         B,
     )
@@ -190,7 +191,7 @@ def test_awkward_imports_are_deferred_together_and_still_work(edge_stage):
     bench.apply(change)
     later = "print(app.short(), app.typed(), app.optional(), app.main(2), app.main(3))"
     assert stage.plain("-c", f"{code}; {later}").stdout == "set()\n1 3 2 1 6\n"
-    assert "# A remark." in app.read_text() and "# About A." in app.read_text()
+    assert all(it in app.read_text() for it in ("# A remark.", "# About A.", "# About both."))
 
 
 @pytest.mark.parametrize("requirement", [">=3.10", ">=3.15"])
@@ -271,6 +272,7 @@ def test_edits_that_carry_nothing_are_dropped_and_all_that_share_a_module_are_ke
         ("from core import app\n@app.route('/')\ndef f(): pass", "app.route"),
         ("import core\ncore.KEPT['a'] = 1", "core.KEPT"),
         ("from core import Base\nclass A(Base): pass", "Base"),
+        ("from core import Kept\nclass A(Kept): pass", "Kept"),
         ("import atexit\natexit.register(int)", "atexit.register"),
         ("from core import wrap\n@wrap\ndef f(): pass", None),
     ],
@@ -285,6 +287,9 @@ def test_a_reexported_module_that_registers_something_stays(stage, plugin, name)
         def wrap(function): return function
         class Base:
             def __init_subclass__(cls): KEPT[cls.__name__] = cls
+        class Meta(type):
+            def __init__(cls, name, *rest): KEPT[name] = cls
+        class Kept(metaclass=Meta): pass
         """,
     )
     stage.write("pkg/plugin.py", f"{SLOW}{plugin}\nthing = 1")
@@ -346,3 +351,14 @@ def test_a_module_whose_names_are_listed_elsewhere_keeps_them_all(stage):
     bench = Workbench(stage, "-c", "import app")
     bench.apply(bench.unused()[0])
     assert stage.plain("-m", "tests.docs").stdout == "<class 'heavy.View'>\n"
+
+
+def test_a_package_serves_its_reexports_and_is_told_what_a_star_loses(stage):
+    stage.write("pkg/parts.py", SLOW + "name, size = 'n', 3")
+    stage.write("pkg/__init__.py", "from .parts import name, size")
+    bench = Workbench(stage, "-c", "import pkg")
+    change, _ = bench.unused()
+    bench.apply(change)
+    assert "`import *` from pkg now lacks" in change.warnings[0]
+    code = "import pkg, sys; print('pkg.parts' in sys.modules, 'size' in dir(pkg), pkg.name)"
+    assert stage.plain("-c", code).stdout == "False True n\n"

@@ -33,16 +33,22 @@ def planner_for(folder, costs, statements, used=(), version=(3, 11)):
     return Planner(survey, project, Sources(), version)
 
 
-def patched(folder, content, version, name="app"):
+def planned(folder, content, version=(3, 11), name="app"):
+    """For a file whose `import heavy` is never used."""
     file = folder / f"{name}.py"
     file.write_bytes(content)
     line = 1 + content[: content.index(b"import heavy")].count(b"\n")
     statements = [("__main__", 1, name), (name, line, "heavy")]
     planner = planner_for(folder, {name: 1, "heavy": 50}, statements, {0}, version)
-    change = planner.change("", planner.graph.in_file[str(file)])
+    return planner, planner.graph.in_file[str(file)]
+
+
+def patched(folder, content, version=(3, 11), name="app"):
+    planner, bindings = planned(folder, content, version, name)
+    change = planner.change("", bindings)
     patch = diff(change.edits, planner.sources, planner.project)
     subprocess.run(["git", "apply"], input=patch, cwd=folder, check=True, capture_output=True)
-    return file.read_bytes()
+    return (folder / f"{name}.py").read_bytes()
 
 
 CLEAN = '# Café.\nimport heavy  # Naïve.\n\n\ndef f():\n    """É."""\n    return heavy.A\n'
@@ -68,6 +74,54 @@ def test_a_file_keeps_its_form_and_gets_the_same_edit_as_a_clean_one(tmp_path, f
 def test_a_path_stays_text_in_a_patch(tmp_path, folder):
     (tmp_path / folder).mkdir()
     assert b"__lazy_modules__" in patched(tmp_path, CLEAN.encode(), (3, 15), f"{folder}/app")
+
+
+LATER = "from __future__ import annotations\n"
+USE = "\ndef f(): return heavy\n"
+
+
+@pytest.mark.parametrize(
+    ("app", "other", "objection"),
+    [
+        (f"{LATER}import heavy\ndef f(a: heavy.A): pass\nrun(f)", "import typer", "at run time"),
+        (f"{LATER}import heavy\nclass A:\n  a: heavy.A", "get_type_hints(A)", "at run time"),
+        (f"{LATER}import heavy\nclass A:\n  a: heavy.ClassVar", "", "at run time"),
+        (f"{LATER}import heavy\ndef f(a: heavy.A): pass\nf(1)", "import typer", None),
+        (f"import heavy{USE}", "import app\napp.heavy = None", "other.py:2 sets app.heavy"),
+        (f"import heavy{USE}", "import app as a\npatch.object(a, 'heavy')", "sets app.heavy"),
+        (f"import heavy{USE}", "snapp.heavy = None", None),
+        ("if os:\n  import heavy\ndef f(os): return heavy", "", "has its own os"),
+        ("import heavy\ndef f(): g(heavy, **locals())", "", "all its local variables"),
+        (f"import heavy\nfrom b import *{USE}", "", "may replace heavy"),
+        ("import heavy\ndef f(text): return eval(text)", "", "runs text as code"),
+        (f"environ['A'] = '1'\nimport heavy\ndel environ['A']{USE}", "", "changes to environ"),
+        (f"environ['A'] = '1'\nimport heavy\nB = environ['B']{USE}", "", None),
+        (f"try:\n  import heavy\nexcept:\n  raise E('''a\nb'''){USE}", "", "several lines"),
+    ],
+)
+def test_an_import_stays_where_moving_it_would_change_the_meaning(tmp_path, app, other, objection):
+    (tmp_path / "other.py").write_text(other)
+    planner, (binding,) = planned(tmp_path, app.encode())
+    found = planner.objection(binding)
+    assert found is None if objection is None else objection in str(found)
+
+
+@pytest.mark.parametrize(
+    ("app", "settings"),
+    [
+        ("import heavy\n", '[project.scripts]\nadmin = "app:heavy"'),
+        ("import heavy\ndef f(name): return getattr(sys.modules[__name__], name)\n", ""),
+    ],
+)
+def test_a_name_that_is_looked_up_by_text_is_still_served(tmp_path, app, settings):
+    (tmp_path / "pyproject.toml").write_text(settings)
+    assert b"def __getattr__" in patched(tmp_path, app.encode())
+
+
+def test_comments_move_with_their_import_and_a_string_is_no_comment(tmp_path):
+    before = "A = 1\n\n# Why.\nimport heavy  # How.\n\ndef f():\n  '''a\n  # b'''\n  heavy\n"
+    after = "A = 1\n\ndef f():\n  '''a\n  # b'''\n  # Why.\n  import heavy  # How.\n\n  heavy\n"
+    assert patched(tmp_path, before.encode()).decode() == after
 
 
 @pytest.mark.parametrize("old", ["[]", "{'a'}", "(\n    'a',\n)"])

@@ -14,7 +14,7 @@ def unused(stage, *words):
 
 def test_every_kind_of_use_is_seen_on_every_version(any_stage):
     stage = any_stage
-    for name in ("in_thread", "in_branch", "offered", "far", "in_fork", "in_class"):
+    for name in ("in_thread", "in_branch", "offered", "far", "in_fork", "in_class", "by_key"):
         stage.write(f"{name}.py", "A = 1")
     stage.write("shared.py", "import time; time.sleep(0.1)")
     stage.write("left.py", "import shared; shared")
@@ -35,6 +35,8 @@ def test_every_kind_of_use_is_seen_on_every_version(any_stage):
         import in_class
         {padding}
         import far
+        import by_key
+        globals()["by_key"]
         def short(): return left
         class Kind:
             size = in_class.A

@@ -97,7 +97,7 @@ def test_the_screen_says_where_the_patch_applies_and_on_which_versions_it_saves(
         "1.00 s before, 400 ms after: 60% less, with a patch of +7 -0 lines in 1 file.",
         "git -C '/my project' apply /x/start.patch",
         "It runs on Python 3.10 and later, and saves time on 3.15 and later. "
-        "Run your tests, or use --verify.",
+        "Run your tests with it.",
     ]
 
 

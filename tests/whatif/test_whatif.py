@@ -322,6 +322,22 @@ def test_tests_that_never_see_the_changed_copy_prove_nothing(stage, whatif_timed
     assert not tried(result, "heavy").patch.verified and "proves nothing" in result.out
 
 
+def test_the_copy_has_git_and_no_way_into_the_projects_environment(stage, whatif_timed_by):
+    stage.write("heavy.py", HEAVY)
+    stage.write("app.py", APP)
+    subprocess.run(
+        [stage.python, "-m", "venv", "--without-pip", stage.folder / ".venv"], check=True
+    )
+    commit = "git init -q && git add app.py && git -c user.name=a -c user.email=a@b commit -qm a"
+    subprocess.run(commit, shell=True, check=True, cwd=stage.folder)
+    command = (
+        "git ls-files | grep app.py && mkdir -p .venv && touch $PWD/.venv/installed && "
+        f".venv/bin/python -c 'import app' && {stage.folder}/.venv/bin/python -c 'import app'"
+    )
+    result = whatif_timed_by(stage, quicker_with_edits, "--verify", command, "app")
+    assert tried(result, "heavy").patch.verified
+
+
 def test_with_nothing_to_patch_no_file_is_written_and_a_person_gets_a_bound(stage, whatif_timed_by):
     stage.write("app.py", "import time\ntime.sleep(0.2)")
     result = whatif_timed_by(stage, lambda change: 300, "--patch", "start.patch", "app")

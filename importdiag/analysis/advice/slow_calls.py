@@ -49,6 +49,8 @@ class SlowCall:
     rewrites: list[Rewrite] = field(default_factory=list, compare=False)
     rewrites_need: str | None = None
     caution: str | None = None
+    # A pattern for project code that the edits would break.
+    unless: str | None = None
 
 
 @cache

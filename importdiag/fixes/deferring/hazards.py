@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Collection, Iterator
-from functools import cache
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache, cached_property
 
 from importdiag.capture.source.parsing import read_source
+from importdiag.fixes.deferring.annotations import READS_ANNOTATIONS
 from importdiag.fixes.deferring.importing_file import ImportingFile, Site
-from importdiag.fixes.deferring.readers import LISTING, names_taken, patched_names
+from importdiag.fixes.deferring.readers import LISTING, names_taken, replaced_names
 from importdiag.fixes.deferring.registrations import Registration, objects_made, registration_in
 from importdiag.fixes.import_graph import ImportGraph, is_in_any
 from importdiag.fixes.project import Project
@@ -26,7 +27,7 @@ class Hazards:
     def __init__(self, graph: ImportGraph, project: Project, sources: Sources) -> None:
         self._graph, self._project, self._sources = graph, project, sources
         self.taken_from, self.registration = cache(self._taken_from), cache(self._registration)
-        self._patched = cache(lambda module: patched_names(module, project.tests))
+        self._replaced = cache(lambda module: replaced_names(module, project.texts, project.tests))
 
     def file_of(self, module: str) -> str:
         return absolute_path(self._graph.origins.get(module, ""), self._project.process.folder)
@@ -80,10 +81,11 @@ class Hazards:
     def _taken_from(self, file: ImportingFile) -> set[str]:
         """The names that others took from a module, and those that they may take."""
         module, path, project = file.module, file.source.file, self._project
+        taken = {LISTING} if "sys.modules[__name__]" in file.source.text else set()
         if module == "__main__":
-            return set()
+            return taken
         survey = self._graph.survey
-        taken = {name for it in survey.requests if it.module == module for name in it.names}
+        taken |= {name for it in survey.requests if it.module == module for name in it.names}
         taken |= {it.dotted for it in survey.uses if it.file == path != it.origin.place.file}
         texts = dict(project.texts)
         if path not in project.files:
@@ -132,14 +134,26 @@ class Hazards:
             return f"its file never uses {spelled}, and keeps it on purpose"
         return None
 
-    def patching_test(self, file: ImportingFile, name: str) -> Place | None:
-        return self._patched(file.module).get(name)
+    def replaced_at(self, file: ImportingFile, name: str) -> Place | None:
+        return self._replaced(file.module).get(name)
 
-    def registering(self, avoided: Collection[str]) -> Iterator[str]:
-        """What goes into an own module that is put off as well is missed by nobody meanwhile."""
+    @cached_property
+    def are_annotations_read(self) -> bool:
+        texts, tests = self._project.texts.items(), self._project.tests
+        return any(READS_ANNOTATIONS.search(text) for file, text in texts if file not in tests)
+
+    def registering(self, avoided: Collection[str], bindings: Iterable[Binding]) -> Iterator[str]:
+        """Of the own modules that are put off, and the dependencies that own code names."""
         own = sorted(filter(self.is_own, avoided))
         for module in own:
+            # What goes into a module that is put off as well is missed by nobody meanwhile.
             if (found := self.registration(module)) and found.into not in own:
+                yield _tells_of(module, found)
+        for module in sorted(set(map(self.module_behind, bindings)).difference(own)):
+            package = package_of(module)
+            is_read = module in avoided and package not in sys.stdlib_module_names
+            found = self.registration(module) if is_read else None
+            if found and package_of(found.into or "") != package:
                 yield _tells_of(module, found)
 
 

@@ -67,14 +67,6 @@ def annotations_in(tree: ast.AST) -> Iterator[tuple[ast.expr, ast.AST]]:
             yield node.annotation, node
 
 
-def can_be_quoted(holder: ast.AST) -> bool:
-    """A decorator may read a function's annotations, and a class its fields'."""
-    plain = ("property", "classmethod", "staticmethod", "abstractmethod", "overload")
-    return isinstance(holder, Function) and all(
-        getattr(each, "id", getattr(each, "attr", None)) in plain for each in holder.decorator_list
-    )
-
-
 class ImportingFile:
     def __init__(self, source: Source, module: str, evaluates_annotations: bool) -> None:
         self.source, self.module = source, module
@@ -151,4 +143,14 @@ class ImportingFile:
                 and self.source.text_of(node.value) == "globals()"
             ):
                 return node.lineno
+        return None
+
+    @cached_property
+    def evaluates_text_at(self) -> int | None:
+        """Only where the text runs among the module's own names."""
+        is_likely = re.search(r"\b(eval|exec)\(", self.source.text)
+        for node in ast.walk(self.source.tree) if is_likely else ():
+            match node:
+                case ast.Call(func=ast.Name(id="eval" | "exec"), args=[_], keywords=[]):
+                    return node.lineno
         return None

@@ -62,7 +62,7 @@ class Placer:
         if not self._reads(function.body, names - hidden):
             return
         if hidden:
-            raise self._file.obstacle(function.lineno, f"has a {min(hidden)} of its own")
+            raise self._file.obstacle(function.lineno, f"has its own {min(hidden)}")
         if Place(self._source.file, first_line(function)) in self._calls:
             yield from self._spots_in_block(function.body, function, names)
         else:
@@ -114,10 +114,8 @@ class Placer:
     def insertion(self, spot: Spot, rows: Sequence[str]) -> Edit:
         source, statement = self._source, spot.statement
         if source.begins_line(statement):
-            line = first_line(statement)
             # A comment above a statement is about that statement.
-            while (above := source.lines[line - 2].strip()).startswith("#") and '"""' not in above:
-                line -= 1
+            line = source.first_comment_above(first_line(statement))
             return source.lines_before(line, [*rows, ""], source.indent_of(statement))
         end = source.start_of(statement)
         start = len(source.text[:end].rstrip(" \t"))

@@ -7,15 +7,16 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 
 from importdiag.fixes.change import Change, Needed, Obstacle
+from importdiag.fixes.deferring.annotations import can_be_quoted, check_unread
 from importdiag.fixes.deferring.hazards import Hazards
 from importdiag.fixes.deferring.importing_file import (
     ImportingFile,
     Site,
     annotations_in,
-    can_be_quoted,
 )
 from importdiag.fixes.deferring.lazy_marks import keyword_edits, list_edits
-from importdiag.fixes.deferring.moving import Mover, piece_of
+from importdiag.fixes.deferring.moving import Mover
+from importdiag.fixes.deferring.pieces import check_surroundings, piece_of
 from importdiag.fixes.deferring.readers import LISTING
 from importdiag.fixes.import_graph import ImportGraph
 from importdiag.fixes.project import OLDEST_TARGET, Project, Version
@@ -80,10 +81,11 @@ class Planner:
                     problem = f"seems to import it for its side effects: {reason}"
                     raise file.obstacle(each.line, problem)
             moves = not self._can_be_lazy(binding)
-            if not is_asked_for and moves and (test := self.hazards.patching_test(file, site.name)):
+            if not is_asked_for and moves and (place := self.hazards.replaced_at(file, site.name)):
+                is_test = place.file in self.project.tests
                 raise Obstacle(
-                    f"the test at {test} patches {file.module}.{site.name}, and would no longer "
-                    "reach it once the import has moved"
+                    f"{f'the test at {place} patches' if is_test else f'{place} sets'} "
+                    f"{file.module}.{site.name}, and would no longer reach it once it has moved"
                 )
             self._add_file(Change(), file, [binding], ())
         except Obstacle as obstacle:
@@ -161,6 +163,8 @@ class Planner:
         if "*" in self.hazards.taken_from(file) and "__all__" not in file.uses.rebound:
             line = min(binding.line for binding in moved)
             raise file.obstacle(line, "hands it on to a module that imports * from this one")
+        names = {name for piece in moved.values() for name in piece.names}
+        check_unread(file, names, self.hazards.are_annotations_read, self.hazards.taken_from(file))
         served = {
             name
             for binding, piece in moved.items()
@@ -178,6 +182,7 @@ class Planner:
         is_traced = binding.file in self.project.files
         if not is_traced and (line := file.uses.in_body.get(name)):
             raise Needed(f"{Place(binding.file, line)} uses {name} while the module loads")
+        check_surroundings(file, site)
         if line := file.reads_globals_at:
             raise file.obstacle(line, "looks names up in globals()")
         if submodule in self.graph.self_ms and submodule != binding.target:
@@ -189,14 +194,15 @@ class Planner:
 
     def _warnings(self, change: Change, avoided: set[str], lost: Collection[str]) -> Iterator[str]:
         located = [self.located(binding) for binding in change.bindings]
-        registering = list(self.hazards.registering(avoided))
+        registering = list(self.hazards.registering(avoided, change.bindings))
         yield from (f"{text}; that now waits too." for text in registering[:MOST_NAMED])
         if more := [text.partition(" ")[0] for text in registering[MOST_NAMED:]]:
             yield f"So do {some_of(more)}."
         if patched := {
             f"{file.module}.{site.name} ({test})": None
             for file, site in located
-            if (test := self.hazards.patching_test(file, site.name))
+            if (test := self.hazards.replaced_at(file, site.name))
+            and test.file in self.project.tests
         }:
             yield f"Tests patch {some_of(patched)}."
         if idle := {str(it.place): None for it in change.bindings if self.is_never_used(it)}:
@@ -204,6 +210,13 @@ class Planner:
                 f"Nothing uses what is imported at {some_of(idle)}, so its side effects would "
                 "never happen."
             )
+        if unlisted := {
+            file.module: None
+            for (file, site), binding in zip(located, change.bindings, strict=True)
+            if file.is_package and not (file.listed or self._can_be_lazy(binding))
+            if (file.module, site.name) in change.served
+        }:
+            yield f"`import *` from {some_of(unlisted)} now lacks the deferred names: add __all__."
         if names := sorted(name for name in lost if self._may_be_relied_on(name)):
             yield f"Code that uses {some_of(names)} must now import that by its full name."
         yield "An import's side effects, and any ImportError, move with it to its first use."
@@ -213,10 +226,9 @@ class Planner:
     def _may_be_relied_on(self, submodule: str) -> bool:
         is_offered = self.hazards.is_own(submodule) and not self.project.is_a_program
         texts = [text for text in self.project.texts.values() if f"{submodule}." in text]
-        spelled = re.compile(rf"(?<![\w.'\"]){re.escape(submodule)}\.\w+\(")
-        return is_offered or any(
-            spelled.search(text) and f"import {submodule}" not in text for text in texts
-        )
+        spelled = re.compile(rf"(?<![\w.'\"]){re.escape(submodule)}\.\w")
+        importing = re.compile(rf"(import|from) {re.escape(submodule)}\b")
+        return is_offered or any(spelled.search(it) and not importing.search(it) for it in texts)
 
 
 def _attributes_among(avoided: Collection[str]) -> set[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from importdiag.fixes.survey import Place
 from importdiag.model.paths import is_within
@@ -23,30 +23,41 @@ def names_taken(module: str, folder: str | None, texts: Mapping[str, str]) -> se
             found += re.findall(rf"from \.+{NAMES}", text)
         if last in text:
             found += re.findall(rf"{last}{NAMES}", text)
-            for spelling in {last, *re.findall(rf"{last} as (\w+)", text)}:
+            for spelling in _spellings(last, text):
                 found += _attributes_of(spelling, spelling == module, text)
                 listings = (rf"{call}\((\w+\.)*{spelling}[,)]" for call in ("dir", "getmembers"))
                 found += (LISTING for pattern in listings if re.search(pattern, text))
     return set(re.findall(r"\w+|\*", " ".join(found)))
 
 
+def _spellings(last: str, text: str) -> set[str]:
+    return {last, *re.findall(rf"{last} as (\w+)", text)}
+
+
 def _attributes_of(name: str, is_whole: bool, text: str) -> Iterator[str]:
-    """In quotes, only a module's whole name counts: "config.yaml" is the name of a file."""
+    """In quotes, only a module's whole name counts: "config.yaml" is the name of a file. An
+    entry point has a colon for the dot."""
     # A pattern that opens with plain text is searched for far more quickly.
-    for match in re.finditer(rf"""{name}(?:\.|,\s*['"])(\w+)""", text):
+    for match in re.finditer(rf"""{name}(?:[.:]|,\s*['"])(\w+)""", text):
         before = text[match.start() - 1 : match.start()]
         if not re.match(r"[\w/-]" if is_whole else r"""[\w/'"-]""", before):
             yield match[1]
 
 
-def patched_names(module: str, tests: Mapping[str, str]) -> dict[str, Place]:
-    """The attributes of the module that tests replace, with mock or monkeypatch, and where."""
-    last = re.escape(module.rpartition(".")[2])
-    by_path = rf"""{re.escape(module)}(?<=['"]{re.escape(module)})\.(\w+)['"]"""
-    by_object = rf"""\(\s*(?:\w+\.)*{last},\s*['"](\w+)['"]"""
+def replaced_names(
+    module: str, texts: Mapping[str, str], tests: Collection[str]
+) -> dict[str, Place]:
+    """The module's attributes that other files assign to or patch, and where."""
+    whole, last = re.escape(module), re.escape(module.rpartition(".")[2])
+    by_path = rf"""{whole}(?<=['"]{whole})\.(\w+)['"]"""
     places: dict[str, Place] = {}
-    for file, text in tests.items():
-        for pattern in (by_path, rf"\.object{by_object}", f"setattr{by_object}") * (last in text):
-            for match in re.finditer(pattern, text):
-                places.setdefault(match[1], Place(file, 1 + text.count("\n", 0, match.start())))
+    for file, text in texts.items():
+        # Outside tests, a dotted name in quotes is read and not replaced.
+        patterns = [by_path] if file in tests else []
+        for spelling in _spellings(last, text) if last in text else ():
+            by_object = rf"""\(\s*(?:\w+\.)*{spelling},\s*['"](\w+)['"]"""
+            assigned = rf"{spelling}(?<!\w{spelling})\.(\w+) [-+|]?= "
+            patterns += [assigned, rf"\.object{by_object}", rf"setattr{by_object}"]
+        for match in (match for pattern in patterns for match in re.finditer(pattern, text)):
+            places.setdefault(match[1], Place(file, 1 + text.count("\n", 0, match.start())))
     return places

@@ -67,7 +67,7 @@ def _acts(node: ast.stmt) -> Iterator[tuple[ast.expr, str]]:
     if isinstance(node, Definition):
         yield from ((each, "decorator") for each in node.decorator_list)
     if isinstance(node, ast.ClassDef):
-        yield from ((each, "base") for each in node.bases)
+        yield from ((each, "base") for each in _parents(node))
     elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
         yield node.value, "call"
     elif isinstance(node, ast.Assign):
@@ -83,16 +83,34 @@ def _registers(name: str, role: str, module: str | None, home: Source | None) ->
         return True
     definitions = [it for it in _definitions(home.tree) if it.name == last] if home else []
     if role == "base":
-        hooks = (it for each in definitions for it in each.body if isinstance(it, Function))
-        is_searched = home is not None and re.search(rf"\b({last}|cls)\.__subclasses__", home.text)
-        return bool(is_searched) or any(
-            it.name == "__init_subclass__" and _keeps_something(it) for it in hooks
-        )
+        return home is not None and _keeps_subclasses(home, last)
     if functions := [each for each in definitions if isinstance(each, Function)]:
         return bool(REGISTERS.search(last)) or any(map(_keeps_something, functions))
     # Such as `@cli.command()` or `@app.route()`, on an object from another own module.
     is_of_own_object = home and "." in name and not definitions
     return bool(is_of_own_object or REGISTERS.search(last) or STORES.match(last))
+
+
+def _parents(node: ast.ClassDef) -> list[ast.expr]:
+    return [*node.bases, *(each.value for each in node.keywords if each.arg == "metaclass")]
+
+
+def _keeps_subclasses(home: Source, name: str) -> bool:
+    """By a hook, a metaclass or a later search, of its own or of a parent's in the same file."""
+    classes = {it.name: it for it in _definitions(home.tree) if isinstance(it, ast.ClassDef)}
+    waiting = [name]
+    while waiting:
+        if not (node := classes.pop(waiting.pop(), None)):
+            continue
+        parents = [dotted_name(each, {}) or "" for each in _parents(node)]
+        is_meta = any(home.text_of(each).endswith(("type", "ABCMeta")) for each in node.bases)
+        hooks = ("__new__", "__init__") if is_meta else ("__init_subclass__",)
+        methods = (it for it in node.body if isinstance(it, Function) and it.name in hooks)
+        is_searched = re.search(rf"\b({node.name}|cls)\.__subclasses__", home.text)
+        if is_searched or any(map(_keeps_something, methods)):
+            return True
+        waiting += parents
+    return False
 
 
 def _definitions(scope: ast.Module | ast.ClassDef) -> Iterator[Definition]:
@@ -106,7 +124,7 @@ def _definitions(scope: ast.Module | ast.ClassDef) -> Iterator[Definition]:
 def _keeps_something(function: Function) -> bool:
     """In a container that outlives the call."""
     inner = (it for it in ast.walk(function) if isinstance(it, Function))
-    temporary = set().union(*map(locals_of, inner)) - {"self", "cls"}
+    temporary = set().union(*map(locals_of, inner)) - {"self", "cls", "mcs", "mcls"}
     for node in ast.walk(function):
         is_stored = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
         is_added = isinstance(node, ast.Attribute) and STORES.match(node.attr)

@@ -13,7 +13,7 @@ from importdiag.fixes.deferring.importing_file import ImportingFile, running_sta
 from importdiag.fixes.deferring.placement import Placer, top_of
 from importdiag.fixes.source import Source, inside
 
-NO_ATTRIBUTE = 'raise AttributeError(f"module {__name__!r} has no attribute {name!r}")'
+NO_ATTRIBUTE = 'raise AttributeError(f"module {__name__!r} has no attribute {%s!r}")'
 
 
 class Lookup(NamedTuple):
@@ -39,8 +39,9 @@ def getter_edits(
     elif rebound_at := file.uses.rebound.get("__getattr__"):
         raise file.obstacle(rebound_at, "sets its own __getattr__")
     else:
-        body = [*_branches(source, lookups, submodules, "name"), NO_ATTRIBUTE]
-        added += ["", "", "def __getattr__(name):", *inside(body, step)]
+        parameter = "wanted_name" if any("name" in it.names for it in lookups) else "name"
+        body = [*_branches(source, lookups, submodules, parameter), NO_ATTRIBUTE % parameter]
+        added += ["", "", f"def __getattr__({parameter}):", *inside(body, step)]
     if (is_listed or file.is_package) and "__dir__" not in file.uses.rebound:
         names = sorted({*submodules, *(name for lookup in lookups for name in lookup.names)})
         items = ["*globals()", *map(source.quoted, names)]

@@ -162,7 +162,7 @@ class UnusedDeferral:
         modules = dict.fromkeys(map(self._planner.hazards.module_behind, costliest))
         title = f"defer the import of {some_of(modules)}"
         if len(places := {binding.place for binding in bindings}) > 1:
-            title += f" ({counted(len(places), 'unused import')})"
+            title += f" ({counted(len(places), 'statement')})"
         try:
             return self._planner.change(title, bindings)
         except Obstacle as obstacle:

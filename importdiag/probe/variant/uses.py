@@ -39,11 +39,14 @@ def loads_in(instructions: "Any", names: "set[str]") -> "dict[int, list[str]]":
     loads = {}
     chain: list[str] = []
     prefixes = []
+    by_string: tuple[str, ...] = ()
     for step in instructions:
+        # As in globals()["name"].
+        by_string = ("LOAD_CONST",) if step.argval == "globals" else by_string
         if step.opname == "EXTENDED_ARG":
             prefixes.append(step.offset)
             continue
-        if step.opname in LOADS and step.argval in names:
+        if step.opname in LOADS + by_string and step.argval in names:
             chain = [step.argval]
             # Some versions report a prefixed instruction at its prefix, and some at itself.
             loads.update(dict.fromkeys([*prefixes, step.offset], chain))
@@ -103,7 +106,7 @@ def start(home: str, plan: "dict[str, Any]") -> None:
 
     def tracer_of(code: "Any", file: str, names: "set[str]") -> "Any":
         if id(code) not in loads_by_code:
-            is_apart = names.isdisjoint(code.co_names)
+            is_apart = names.isdisjoint(code.co_names) and "globals" not in code.co_names
             loads_by_code[id(code)] = (
                 code,
                 loads_in(() if is_apart else instructions_of(code), names),
