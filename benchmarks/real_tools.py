@@ -10,6 +10,7 @@ steps no network. `time` needs an idle machine.
 from __future__ import annotations
 
 import argparse
+import ast
 import json
 import re
 import shutil
@@ -23,6 +24,8 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from interleaving import ENVIRONMENT, TOOL, paired_ratio, rounds
+
+from importdiag.fixes.source import first_line
 
 
 class Tool(NamedTuple):
@@ -59,10 +62,8 @@ REWRITERS = {
     "pep810": "pep810 apply --write",
     "flake8-lazy": "flake8-lazy --apply list",
 }
-ALL_LAZY = """import sys
-sys.set_lazy_imports_filter(lambda importer, *_: (importer or "").partition(".")[0] == {package!r})
-sys.set_lazy_imports("all")
-"""
+# A filter under -X lazy_imports=all would also turn off the standard library's own lazy imports.
+ALL_LAZY = '__lazy_modules__ = type("All", (), {"__contains__": lambda *_: True})()\n'
 BUDGET_S, ROUNDS = 60, 30
 
 
@@ -84,6 +85,16 @@ def must(*command: str | Path, folder: Path | None = None, **more: str) -> str:
     if code:
         raise SystemExit(f"{command} failed:\n{output}")
     return output
+
+
+def make_all_lazy(file: Path) -> None:
+    text = file.read_text(encoding="utf-8")
+    for node in ast.parse(text).body:
+        if not (isinstance(node, ast.Expr) or getattr(node, "module", None) == "__future__"):
+            lines = text.split("\n")
+            lines[first_line(node) - 1] = ALL_LAZY + lines[first_line(node) - 1]
+            file.write_text("\n".join(lines), encoding="utf-8")
+            return
 
 
 @dataclass
@@ -147,8 +158,8 @@ class Setup:
         result, variants = self.make_patch(), ["plain", "whatif"]
         self.fresh_copy("plain")
         if not call(self.programs / "python", "-c", "import sys; sys.set_lazy_imports")[0]:
-            package = self.fresh_copy("all-lazy") / self.tool.package
-            (package.parent / "sitecustomize.py").write_text(ALL_LAZY.format(package=package.name))
+            for file in (self.fresh_copy("all-lazy") / self.tool.package).rglob("*.py"):
+                make_all_lazy(file)
             variants.append("all-lazy")
         for name, command in REWRITERS.items():
             program, *words = command.split()

@@ -20,7 +20,7 @@ MOST_PLANS = 4
 # Of the time left. Only a package of many hundred modules needs as much to be read.
 PLANNING_SHARE = 0.12
 # The pairs of runs that must still fit into the budget afterwards.
-PAIRS_RESERVED = 8
+PAIRS_RESERVED = 3
 
 
 class Bisection(Generic[T]):
@@ -68,6 +68,8 @@ class Narrowing:
         self._reserve_s = max(self._runs.left_s() / 2, PAIRS_RESERVED * 2 * self._runs.usual_s)
         change = self._narrowed(change, self._rehearse)
         if self._safety.verifier:
+            # These runs are outside the budget, so there is always time for them.
+            self._reserve_s = 0.0
             change = self._narrowed(change, self._verify)
         return change
 

@@ -31,6 +31,8 @@ class Safety:
         self._runs, self._planner, self.verifier = runs, planner, verifier
         self._outputs = [runs.plain.output()]
         self._verified: dict[tuple[Edit, ...], Failure | None] = {}
+        # As a server does that starts in a module's body. Finding that out once is dear enough.
+        self._hangs_when_imported = False
 
     def rehearse(self, variant: Variant) -> Failure | None:
         timing = self._runs.run(variant.rehearse)
@@ -66,7 +68,7 @@ class Safety:
 
     def _on_first_use(self, variant: Variant) -> Failure | None:
         change, runs = variant.change, self._runs
-        if not change.bindings:
+        if not change.bindings or self._hangs_when_imported:
             return None
         graph, hazards = self._planner.graph, self._planner.hazards
         packages = {binding.owner.partition(".")[0] for binding in change.bindings}
@@ -90,9 +92,11 @@ class Safety:
         def use_in(side: Variant) -> Timing:
             return runs.run(partial(side.use_later, runs.python, plan))
 
-        if later and (use := use_in(variant)).error and not use_in(runs.plain).error:
-            return Failure(f"on first use, {use.error}", use.error_type)
-        return None
+        if not (later and (use := use_in(variant)).error):
+            return None
+        unchanged = use_in(runs.plain)
+        self._hangs_when_imported = unchanged.status == "timeout"
+        return None if unchanged.error else Failure(f"on first use, {use.error}", use.error_type)
 
     def verify(self, change: Change) -> Failure | None:
         """Passes if there is no command to verify with."""
