@@ -65,7 +65,7 @@ class ImportGraph:
         for request in others:
             # Such as what a package's lazy `__getattr__` imports for `from package import name`.
             holders = self._holders(request.origin, request.module)
-            for module in (request.module, *(f"{request.module}.{n}" for n in request.names)):
+            for module in request.modules:
                 for holder in holders:
                     self._add_need(holder, module, request.origin.place)
 

@@ -14,7 +14,7 @@ from importdiag.fixes.change import Change, Edit, Obstacle
 from importdiag.fixes.deferring.importing_file import ImportingFile
 from importdiag.fixes.deferring.planning import Planner, some_of
 from importdiag.fixes.deferring.removal import removal_edits
-from importdiag.fixes.source import Source, last_line
+from importdiag.fixes.source import Source, lines_of, names_in
 from importdiag.fixes.survey import Place
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import is_worth_showing
@@ -66,7 +66,7 @@ def _edits(
     matches = list(_matches(known, source))
     # Where the import is what is slow, every use has to go.
     if not known.imports:
-        spans = {it: range(it.node.lineno, last_line(it.node) + 1) for it in matches}
+        spans = {it: lines_of(it.node) for it in matches}
         slow = [place for place in slow if any(place.line in span for span in spans.values())]
         matches = [it for it in matches if any(place.line in spans[it] for place in slow)]
     if not matches:
@@ -75,7 +75,7 @@ def _edits(
     names = (node for node in ast.walk(source.tree) if isinstance(node, ast.Name))
     before = {node.id for node in gone if isinstance(node, ast.Name)}
     after = {node.id for node in names if node not in gone}
-    after.update(word for match in matches for word in re.findall(r"(?<![\w.])\w+", match.text))
+    after.update(word for match in matches for word in names_in(match.text))
     file = ImportingFile(source, "", False)
     idle = [site for site in file.sites if site.name in before - after - file.listed]
     if known.imports and not idle:

@@ -141,6 +141,15 @@ def last_line(node: Located) -> int:
     return node.end_lineno or node.lineno
 
 
+def lines_of(node: Located) -> range:
+    return range(node.lineno, last_line(node) + 1)
+
+
+def names_in(text: str) -> list[str]:
+    """Of some code, without its attributes. Those in quotes count."""
+    return re.findall(r"(?<![\w.])\w+", text)
+
+
 def _parsed_by(python: str | None, content: bytes) -> ast.Module:
     script = PROBE_SOURCES / "variant" / "syntax_tree.py"
     command = [python or "", "-I", "-S", "-B", str(script)]

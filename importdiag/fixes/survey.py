@@ -34,6 +34,11 @@ class Request(NamedTuple):
     module: str
     names: tuple[str, ...]
 
+    @property
+    def modules(self) -> list[str]:
+        """With the names that it takes, any of which may be a submodule."""
+        return [self.module, *(f"{self.module}.{name}" for name in self.names)]
+
 
 class NameUse(NamedTuple):
     origin: Origin
@@ -81,12 +86,7 @@ class Survey:
         return {request.module for request in self.requests}
 
     def modules(self) -> set[str]:
-        """With the names that were taken from them, any of which may be a submodule."""
-        return {
-            name
-            for request in self.requests
-            for name in (request.module, *(f"{request.module}.{it}" for it in request.names))
-        }
+        return {name for request in self.requests for name in request.modules}
 
 
 def read_survey(text: str, absolute: Callable[[str], str]) -> Survey:

@@ -15,7 +15,6 @@ from importdiag.fixes.by_hand import fixes_by_hand
 from importdiag.fixes.change import Change
 from importdiag.fixes.collector import pause_collector
 from importdiag.fixes.deferring.by_module import ModuleDeferrals
-from importdiag.fixes.deferring.planning import Planner
 from importdiag.fixes.deferring.unused import UnusedDeferral
 from importdiag.fixes.project import Project, project_of
 from importdiag.fixes.slow_calls import rewritten_calls
@@ -76,7 +75,7 @@ def experiment(
             tell("looking for fixes")
             planner = planner_from(runs, project)
             bench = Bench(runs, planner, Safety(runs, planner, verifier), tell)
-            _offer(bench, planner, wishes)
+            _offer(bench, wishes)
             bench.try_everything()
         patch = write_up(bench) if bench else b""
     if runs.is_out_of_time and (not bench or bench.is_undecided):
@@ -113,7 +112,8 @@ def _diagnose(target: Target, settings: Settings, budget_s: float) -> tuple[Repo
     return report, project_of(report, kept[0].described)
 
 
-def _offer(bench: Bench, planner: Planner, wishes: Wishes) -> None:
+def _offer(bench: Bench, wishes: Wishes) -> None:
+    planner = bench.planner
     report, deferrals = bench.runs.report, ModuleDeferrals(planner)
     changes = list(_asked_for(wishes, report, deferrals))
     if wishes.suggests:

@@ -56,16 +56,16 @@ def _experiment(bench: Bench, trial: Trial) -> Experiment:
 def _described(bench: Bench, change: Change, text: bytes) -> Patch:
     project, verifier = bench.planner.project, bench.safety.verifier
     files = sorted({edit.file for edit in change.edits})
-    names = [os.path.relpath(project.source_of(file), project.root) for file in files]
-    patch = Patch(project.root, names, *changed_lines(text))
+    names = {file: os.path.relpath(project.source_of(file), project.root) for file in files}
+    patch = Patch(project.root, list(names.values()), *changed_lines(text))
     if oldest := min(filter(None, map(project.oldest_python, files)), default=None):
         patch.runs_from = "{}.{}".format(*oldest)
     if change.needs_lazy_imports:
         patch.saves_from = "{}.{}".format(*LAZY_IMPORTS)
     if missed := verifier and verifier.never_imported(files):
-        names = [os.path.relpath(project.source_of(file), project.root) for file in missed]
+        unproven = some_of([names[file] for file in missed])
         bench.runs.report.notes.append(
-            f"--verify passes, but proves nothing of {some_of(names)}: its command never "
+            f"--verify passes, but proves nothing of {unproven}: its command never "
             "imported the changed copy."
         )
     patch.verified = bool(verifier) and not missed

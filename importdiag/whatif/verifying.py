@@ -34,6 +34,7 @@ class Verifier:
         self._project, self._runs, self._limit_s = project, runs, math.inf
         self._copy = runs.folder / "verify" / (os.path.basename(project.root) or "project")
         self._cache = runs.folder / "verify-bytecode"
+        self._folder = project.folder if is_within(project.folder, project.root) else project.root
         self._changed: list[str] = []
         self._loaded_from_copy: set[str] = set()
         with runs.outside_budget():
@@ -74,8 +75,7 @@ class Verifier:
         folders = [*map(str, entries), environment.get("PYTHONPATH", "")]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
         environment["PYTHONPYCACHEPREFIX"] = str(self._cache)
-        is_inside = is_within(project.folder, project.root)
-        folder = self._in_copy(project.folder) if is_inside else self._copy
+        folder = self._in_copy(self._folder)
         environment["PWD"], settings = str(folder), Settings(folder=str(folder))
         with self._runs.outside_budget():
             arguments, caught = ["sh", "-c", self._command], self._runs.caught
@@ -92,10 +92,9 @@ class Verifier:
     def _for_the_copy(self, command: str, environments: Sequence[str]) -> str:
         """Paths into the project lead to the copy, but those into an environment stay real."""
         root = self._project.root
-        here = self._project.folder if is_within(self._project.folder, root) else root
         paths = {root: str(self._copy)}
         for folder in environments:
-            relative = os.path.relpath(folder, here)
+            relative = os.path.relpath(folder, self._folder)
             paths[folder] = folder
             paths[f"{relative}/"] = paths[f"./{relative}/"] = f"{shlex.quote(folder)}/"
         longest_first = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))

@@ -16,6 +16,15 @@ def branch_at_run_time(node: ast.If) -> list[ast.stmt] | None:
     return (node.body if test[1] else node.orelse) if test else None
 
 
+def postpones_annotations(tree: ast.Module) -> bool:
+    return any(
+        isinstance(node, ast.ImportFrom)
+        and node.module == "__future__"
+        and any(alias.name == "annotations" for alias in node.names)
+        for node in tree.body
+    )
+
+
 class NameUses(ast.NodeVisitor):
     def __init__(self, tree: ast.Module, evaluates_annotations: bool) -> None:
         # The first line that reads a name while the module loads, and the first that rebinds it.
@@ -26,12 +35,7 @@ class NameUses(ast.NodeVisitor):
         self.in_functions: dict[str, list[Function]] = defaultdict(list)
         self.in_annotations: set[str] = set()
         self.in_evaluated_annotations: dict[str, int] = {}
-        self._evaluates_annotations = evaluates_annotations and not any(
-            isinstance(node, ast.ImportFrom)
-            and node.module == "__future__"
-            and any(alias.name == "annotations" for alias in node.names)
-            for node in tree.body
-        )
+        self._evaluates_annotations = evaluates_annotations and not postpones_annotations(tree)
         self._reads = self.in_body
         self._class_depth = 0
         self.visit(tree)

@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterator
 
 from importdiag.capture.source.name_uses import Function
 from importdiag.fixes.change import Edit
-from importdiag.fixes.deferring.importing_file import ImportingFile, running_statements
+from importdiag.fixes.deferring.importing_file import ImportingFile, outside_functions
+from importdiag.fixes.source import names_in
 
 PLAIN_DECORATORS = ("property", "classmethod", "staticmethod", "abstractmethod", "overload")
 # Signs that a project has its annotations read while it runs.
@@ -47,9 +48,7 @@ def check_unread(
             may_be_read = are_read and (is_in_reach or not can_be_quoted(holder))
         else:
             may_be_read = holder in fields and (are_read or bool(MARKS_OF_FIELDS.search(text)))
-        for name in (
-            it for it in re.findall(r"(?<![\w.])\w+", text) if it in names and may_be_read
-        ):
+        for name in (it for it in names_in(text) if it in names and may_be_read):
             problem = f"has {name} in an annotation that may be read at run time"
             raise file.obstacle(annotation.lineno, problem)
 
@@ -59,7 +58,7 @@ def quoting_edits(file: ImportingFile, names: Collection[str]) -> Iterator[Edit]
     source, evaluated = file.source, file.uses.in_evaluated_annotations.keys() & names
     for annotation, holder in file.annotations if evaluated else ():
         used = evaluated & {it.id for it in ast.walk(annotation) if isinstance(it, ast.Name)}
-        if not used or not _is_outside_functions(holder, source.tree):
+        if not used or holder not in outside_functions(source.tree):
             continue
         text = source.text_of(annotation)
         if not can_be_quoted(holder) or any(mark in text for mark in "'\"\n\\"):
@@ -69,11 +68,3 @@ def quoting_edits(file: ImportingFile, names: Collection[str]) -> Iterator[Edit]
                 "annotations` to that file, and try again",
             )
         yield source.replacing(annotation, source.quoted(text))
-
-
-def _is_outside_functions(holder: ast.AST, scope: ast.Module | ast.ClassDef) -> bool:
-    statements = (node for node, _, _ in running_statements(scope.body))
-    return any(
-        node is holder or (isinstance(node, ast.ClassDef) and _is_outside_functions(holder, node))
-        for node in statements
-    )

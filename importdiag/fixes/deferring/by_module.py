@@ -21,8 +21,7 @@ MOST_EXPLAINED, MOST_FILES = 3, 10
 def still_imported(change: Change, survey: Survey) -> str | None:
     """Reading the source cannot tell which functions are called; a run with the edits can."""
     for request in survey.requests:
-        names = [request.module, *(f"{request.module}.{name}" for name in request.names)]
-        if any(is_in_any(name, change.deferred) for name in names):
+        if any(is_in_any(name, change.deferred) for name in request.modules):
             where = request.origin.place.file or request.origin.owner
             return f"the target uses it anyway, which imports it in {where}"
     return None
@@ -35,20 +34,17 @@ class ModuleDeferrals:
     def suggestions(self, covered: Collection[str], named: Collection[Binding]) -> Iterator[Change]:
         """`covered` are the modules that the unused imports of own code account for, and `named`
         the imports that have been explained already."""
-        tried, explained, process = (
-            [{*covered, *self._graph.avoided(named)}],
-            0,
-            self._project.process,
-        )
+        process = self._project.process
+        tried, explained = [{*covered, *self._graph.avoided(named)}], 0
         # Why a dependency needs one of its own is of no use to the reader.
         of_own_code = {package_of(it.module) for each in self._graph.named.values() for it in each}
         for module in heavy_modules(process):
-            avoided = self._graph.avoided(without=self._graph.modules_in([module]))
-            # What comes only with a module that is put off already is part of that saving.
-            rest = avoided.difference(*tried)
             is_named = any(is_in_any(it.target, [module]) for it in named)
             if is_named or module in self._project.entry_packages:
                 continue
+            avoided = self._graph.avoided(without=self._graph.modules_in([module]))
+            # What comes only with a module that is put off already is part of that saving.
+            rest = avoided.difference(*tried)
             if not is_worth_showing(self._graph.ms_of(rest), process.wall_ms):
                 continue
             change = self.of([module], is_asked_for=False)

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Collection
 
 from importdiag.capture.source.calls import ImportStatement
-from importdiag.fixes.source import Source, last_line
+from importdiag.fixes.source import Source, last_line, lines_of
 
 
 def lines_above(source: Source, node: ast.stmt) -> range:
@@ -24,7 +24,7 @@ def comments_of(
     lines = {node.lineno, *(alias.lineno for alias in aliases)}
     if goes_whole:
         of_others = {alias.lineno for alias in node.names}
-        inside = set(range(node.lineno, last_line(node) + 1)) - of_others
+        inside = set(lines_of(node)) - of_others
         lines.update(lines_above(source, node), inside)
     above, after = list[str](), list[str]()
     for line in sorted(lines):

@@ -10,9 +10,14 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from importdiag.capture.source.calls import Definition, ImportStatement
-from importdiag.capture.source.name_uses import Function, NameUses, branch_at_run_time
+from importdiag.capture.source.name_uses import (
+    Function,
+    NameUses,
+    branch_at_run_time,
+    postpones_annotations,
+)
 from importdiag.fixes.change import Obstacle
-from importdiag.fixes.source import Source
+from importdiag.fixes.source import Source, names_in
 from importdiag.fixes.survey import Binding, Place
 
 
@@ -56,7 +61,15 @@ def running_statements(
             yield from running_statements(each, (*around, node))
 
 
-def annotations_in(tree: ast.AST) -> Iterator[tuple[ast.expr, ast.AST]]:
+def outside_functions(scope: ast.Module | ast.ClassDef) -> Iterator[ast.stmt]:
+    """The statements that may run while the module loads, those of its classes too."""
+    for node, _, _ in running_statements(scope.body):
+        yield node
+        if isinstance(node, ast.ClassDef):
+            yield from outside_functions(node)
+
+
+def annotations_in(tree: ast.AST) -> Iterator[tuple[ast.expr, ast.stmt]]:
     """Each with the function or the assignment that has it."""
     for node in ast.walk(tree):
         if isinstance(node, Function):
@@ -71,11 +84,8 @@ class ImportingFile:
     def __init__(self, source: Source, module: str, evaluates_annotations: bool) -> None:
         self.source, self.module = source, module
         self.is_package = os.path.basename(source.file) == "__init__.py"
-        self.evaluates_annotations = evaluates_annotations and not any(
-            isinstance(node, ast.ImportFrom)
-            and node.module == "__future__"
-            and any(alias.name == "annotations" for alias in node.names)
-            for node in source.tree.body
+        self.evaluates_annotations = evaluates_annotations and not postpones_annotations(
+            source.tree
         )
         self.sites = [
             Site(node, alias, tuple(block), around)
@@ -105,14 +115,14 @@ class ImportingFile:
         raise self.obstacle(binding.line, "has no such import statement: the file has changed")
 
     @cached_property
-    def annotations(self) -> list[tuple[ast.expr, ast.AST]]:
+    def annotations(self) -> list[tuple[ast.expr, ast.stmt]]:
         return list(annotations_in(self.source.tree))
 
     @cached_property
     def in_annotations(self) -> set[str]:
         """The names that a type checker looks for, those in quotes too."""
         texts = " ".join(self.source.text_of(each) for each, _ in self.annotations)
-        return {*re.findall(r"(?<![\w.])\w+", texts), *self.uses.in_annotations}
+        return {*names_in(texts), *self.uses.in_annotations}
 
     def mentions(self, name: str) -> bool:
         uses = self.uses

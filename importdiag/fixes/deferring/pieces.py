@@ -11,6 +11,7 @@ from importdiag.capture.source.name_uses import Function
 from importdiag.fixes.change import Needed
 from importdiag.fixes.deferring.importing_file import ImportingFile, Site, blocks_of
 from importdiag.fixes.deferring.placement import bound_by, locals_of
+from importdiag.fixes.source import lines_of
 from importdiag.fixes.survey import Place
 
 # What an import may depend on, and a module may change for the length of one.
@@ -71,12 +72,8 @@ def _check_body(file: ImportingFile, piece: Piece) -> None:
         raise file.obstacle(star.lineno, f"imports *, which may replace {min(piece.names)}")
     if line := file.evaluates_text_at:
         raise file.obstacle(line, "runs text as code, which may use any name")
-    if piece.guard and any(line in file.source.inside_strings for line in _lines_of(piece.guard)):
+    if piece.guard and any(line in file.source.inside_strings for line in lines_of(piece.guard)):
         raise file.obstacle(first.lineno, "has a string of several lines, which cannot be indented")
-
-
-def _lines_of(node: ast.stmt) -> range:
-    return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
 def _check_functions(file: ImportingFile, piece: Piece) -> None:

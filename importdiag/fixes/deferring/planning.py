@@ -41,6 +41,7 @@ class Planner:
         self._is_lazy = version >= LAZY_IMPORTS
         self.file_of, self._quotable = cache(self._file_of), cache(self._quotable_names)
         self.side_effect = cache(self._side_effect)
+        self.lines_added_for = cache(self._lines_added_for)
         self._oldest = cache(project.oldest_python)
         self.graph = ImportGraph(project.process.imports, survey, self._is_needed, self._is_lazy)
         self.hazards = Hazards(self.graph, project, sources)
@@ -87,12 +88,13 @@ class Planner:
                     f"{f'the test at {place} patches' if is_test else f'{place} sets'} "
                     f"{file.module}.{site.name}, and would no longer reach it once it has moved"
                 )
-            self._add_file(Change(), file, [binding], ())
+            self.lines_added_for(binding)
         except Obstacle as obstacle:
             return obstacle
         return None
 
-    def lines_added_for(self, binding: Binding) -> int:
+    def _lines_added_for(self, binding: Binding) -> int:
+        """Raises Obstacle if its edits cannot be made."""
         change = Change()
         self._add_file(change, self.located(binding)[0], [binding], ())
         return sum(edit.text.count("\n") for edit in change.edits)
@@ -224,11 +226,12 @@ class Planner:
             yield INSTALLED
 
     def _may_be_relied_on(self, submodule: str) -> bool:
-        is_offered = self.hazards.is_own(submodule) and not self.project.is_a_program
+        if self.hazards.is_own(submodule) and not self.project.is_a_program:
+            return True
         texts = [text for text in self.project.texts.values() if f"{submodule}." in text]
         spelled = re.compile(rf"(?<![\w.'\"]){re.escape(submodule)}\.\w")
         importing = re.compile(rf"(import|from) {re.escape(submodule)}\b")
-        return is_offered or any(spelled.search(it) and not importing.search(it) for it in texts)
+        return any(spelled.search(it) and not importing.search(it) for it in texts)
 
 
 def _attributes_among(avoided: Collection[str]) -> set[str]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from importdiag.capture.source.calls import Definition, dotted_name
 from importdiag.capture.source.name_uses import Function
-from importdiag.fixes.deferring.importing_file import running_statements
+from importdiag.fixes.deferring.importing_file import outside_functions, running_statements
 from importdiag.fixes.deferring.placement import locals_of
 from importdiag.fixes.source import Source
 from importdiag.fixes.survey import Place
@@ -113,12 +113,8 @@ def _keeps_subclasses(home: Source, name: str) -> bool:
     return False
 
 
-def _definitions(scope: ast.Module | ast.ClassDef) -> Iterator[Definition]:
-    for node, _, _ in running_statements(scope.body):
-        if isinstance(node, Definition):
-            yield node
-        if isinstance(node, ast.ClassDef):
-            yield from _definitions(node)
+def _definitions(tree: ast.Module) -> list[Definition]:
+    return [node for node in outside_functions(tree) if isinstance(node, Definition)]
 
 
 def _keeps_something(function: Function) -> bool:

@@ -10,7 +10,7 @@ from importdiag.capture.source.calls import ImportStatement
 from importdiag.fixes.change import Edit
 from importdiag.fixes.deferring.comments import lines_above
 from importdiag.fixes.deferring.importing_file import ImportingFile, Site
-from importdiag.fixes.source import Source, last_line
+from importdiag.fixes.source import Source, last_line, lines_of
 
 
 def removal_edits(
@@ -34,7 +34,7 @@ def removal_edits(
         elif node.col_offset and node is block[0] and whole.issuperset(block):
             edits.append(source.replacing_lines(node, ["pass"]))
         else:
-            lines.update(lines_above(source, node), range(node.lineno, last_line(node) + 1))
+            lines.update(lines_above(source, node), lines_of(node))
     for line in _with_spare_blanks(source, lines, is_replaced):
         edits.append(Edit(source.file, source.line_start(line), source.line_start(line + 1), ""))
     return edits

@@ -32,8 +32,9 @@ def unused_lines(report: Report, width: int, everything: bool) -> Iterator[Text]
     if not everything and rows[MOST_ROWS:]:
         shown = [row for row in rows[:MOST_ROWS] if row.ms >= SHOWN_FROM_MS]
     places = [cut_from_left(place(row.file, row.line), width // 2) for row in shown]
+    place_width = max(map(len, places), default=0)
     for row, its_place in zip(shown, places, strict=True):
-        padded = f"{its_place:<{max(map(len, places))}}  "
+        padded = f"{its_place:<{place_width}}  "
         mark = "  side effect?" if row.side_effect else ""
         lead = line((f"{duration(row.ms):>9}  ", "bold"), (padded, "cyan"), _subject(row))
         yield line(
