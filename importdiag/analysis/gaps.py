@@ -64,6 +64,11 @@ GAPS = {
         ("network",),
         "Allow process_vm_readv in the container's seccomp profile.",
     ),
+    "looks": Gap(
+        "the portable sampler stopped early, so later work has no line",
+        FROM_SAMPLES,
+        "It stops for sub-interpreters, or if an audit hook refuses it.",
+    ),
     # The collectors' caps, each for one process.
     "imports": Gap("only the first 200,000 imports were timed", (*IMPORTS, *FINDINGS)),
     "runs-by-hand": Gap("only the first 20,000 modules run by exec_module were timed", IMPORTS),

@@ -5,15 +5,17 @@ from __future__ import annotations
 import logging
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from importdiag.capture.host.cpus import cpu_count, cpu_quota
+from importdiag.capture.host.cpus import clock_tick, cpu_count, cpu_quota
 from importdiag.capture.host.machine import describe_machine
 from importdiag.capture.host.pth_files import mark_site_hooks
 from importdiag.capture.journal.importtime import merge_rows
+from importdiag.capture.launchers import drop_launchers
+from importdiag.capture.looks.merging import merge_looks
 from importdiag.capture.watch.last_seen import threads_last_seen
-from importdiag.capture.watch.monitor import Followed, Monitor
+from importdiag.capture.watch.monitor import FAMILY_INTERVAL, Followed, Monitor
 from importdiag.model.importtime import ImporttimeRow
 from importdiag.model.recording import MILLISECOND, ImportSpan, ProcessRecording, Recording, Span
 from importdiag.model.report import Status, TargetError
@@ -41,14 +43,19 @@ def assemble(
     outcome: Outcome,
     relayed_rows: Sequence[ImporttimeRow],
 ) -> Recording:
-    root = monitor.followed[monitor.family.root]
+    root = drop_launchers(monitor)
     if outcome.stopped_as == "interrupted":
         outcome = _before_any_reaction(outcome, monitor)
     for each in monitor.followed.values():
         _set_lifetime(each, outcome, is_root=each is root)
+    for each in monitor.followed.values():
         each.records.threads.merge_own_polls()
         child = each.records.process
-        was_cut_short = outcome.stopped_as == "interrupted" and child.end == outcome.end
+        saw_calls = bool(each.watcher and each.watcher.sees_calls)
+        merge_looks(each.records.looks, saw_calls, clock_tick(), _children_at(monitor, child))
+        was_cut_short = (
+            outcome.stopped_as in ("interrupted", "timeout") and child.end == outcome.end
+        )
         if was_cut_short and child.has_probe and not child.threads_at_stop:
             child.threads_at_stop = threads_last_seen(child)
         if outcome.stopped_as == "ok" and child.end == outcome.end:
@@ -88,7 +95,7 @@ def assemble(
         cpu_count=cpu_count(),
         cpu_quota=cpu_quota(),
         throttled=outcome.throttled,
-        sees_blocked_calls=bool(main.watcher and main.watcher.main.sees_calls),
+        sees_blocked_calls=bool(main.watcher and main.watcher.sees_calls),
         own=list(settings.own),
         until_text=settings.until_text,
         until_port=settings.until_port,
@@ -96,6 +103,19 @@ def assemble(
     if (settings.until_text or settings.until_port) and not outcome.stopped_as:
         recording.notes.append("The target exited before it was ready, so --until never applied.")
     return recording
+
+
+def _children_at(monitor: Monitor, parent: ProcessRecording) -> Callable[[int], list[int]]:
+    """One that wrote no journal is known only from the times at which it was seen."""
+    lives = {
+        pid: (seen.first - FAMILY_INTERVAL, seen.last + FAMILY_INTERVAL)
+        for pid, seen in monitor.family.sightings.items()
+        if parent.has_looks and seen.parent == parent.pid
+    }
+    for each in monitor.followed.values() if parent.has_looks else ():
+        if (child := each.records.process).parent_pid == parent.pid:
+            lives[child.pid] = child.start, child.end
+    return lambda time: [pid for pid, (start, end) in lives.items() if start <= time <= end]
 
 
 def _mark_as_lost(process: ProcessRecording, since: int) -> None:
@@ -148,12 +168,14 @@ def _log_collectors(followed: Followed) -> None:
         timer = f"by signal {records.sample_signal}" if records.sample_signal else "with no timer"
         say("sampler", f"{len(list(process.all_samples()))} samples, {timer}{lacking}")
         say("threads", f"{len(process.threads)} besides the main one, {len(process.wakes)} wakes")
+    if process.has_looks:
+        say("portable sampler", f"{len(records.looks.rounds)} looks at every thread")
     if followed.watcher:
         blocked = sum(poll.blocked is not None for poll in process.polls)
-        blind = "" if followed.watcher.main.sees_calls else "; /proc did not say in which call"
+        blind = "" if followed.watcher.sees_calls else "; it could not see in which call"
         say("watcher", f"{len(process.polls)} polls, {blocked} found it blocked{blind}")
     else:
-        say("watcher", "it did not run, as the process had ended or there is no /proc")
+        say("watcher", "it did not run, as the process had ended")
 
 
 def _before_any_reaction(outcome: Outcome, monitor: Monitor) -> Outcome:

@@ -133,6 +133,8 @@ class Blocked:
     last_path: str | None = None
     paths_asked: int = 0
     children_polled: int = 0
+    # Set where no native stack can tell that the lock is the GIL.
+    is_for_the_gil: bool = False
     # Only in a recording that has no `threads`: a few looks at them during a wait on a lock.
     other_threads: list[ThreadState] = field(default_factory=list)
 
@@ -257,6 +259,8 @@ class ProcessRecording:
     has_probe: bool = False
     has_hooks: bool = False
     has_stacks: bool = False
+    # Its Python stacks come from the probe's own sampler, which sees no native ones.
+    has_looks: bool = False
     was_forked: bool = False
     python_version: str | None = None
     executable: str | None = None

@@ -67,6 +67,16 @@ def describe_peer(socket: "Any", address: "Any") -> "Fields":
         return peer, 0
 
 
+def announcing_connection(original: "Any") -> "Any":
+    """On Windows, asyncio connects in a way that raises no audit event."""
+
+    def connect(self: "Any", socket: "Any", address: "Any") -> "Any":
+        dispatch("socket.connect", (socket, address))
+        return original(self, socket, address)
+
+    return connect
+
+
 def describe_first(subject: "Any", *rest: "Any") -> "Fields":
     return (decoded(subject or ""),)
 

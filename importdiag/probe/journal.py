@@ -8,7 +8,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from types import FrameType
     from typing import Union
 
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     Field = Union[str, int, Sequence["Field"]]
 
 system = builtin("nt" if sys.platform == "win32" else "posix")
-# On Linux this is CLOCK_MONOTONIC, as in the native hooks. Elsewhere it is the finest clock.
-wall_clock = builtin("time").perf_counter_ns
 cpu_clock = getattr(builtin("time"), "thread_time_ns", builtin("time").process_time_ns)
 thread_id = getattr(builtin("_thread"), "get_native_id", builtin("_thread").get_ident)
 current_frame = sys._getframe
@@ -28,11 +26,34 @@ INNER_FRAMES = 24
 
 # Records that are not written yet. Threads and the collector's callback add to it without a lock.
 pending: "list[str]" = []
+# The sampler's. It writes only these, so that it cannot change the order of the others.
+looks: "list[str]" = []
 
 
 def variable(name: str) -> str:
     value = system.environ.get(name if sys.platform == "win32" else name.encode(), "")
     return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)
+
+
+def shared_clock() -> "Callable[[], int]":
+    """What importdiag's own `perf_counter_ns` reads. On Linux the native hooks read it too."""
+    time = builtin("time")
+    own: Callable[[], int] = time.perf_counter_ns
+    if sys.version_info >= (3, 10) or sys.platform not in ("win32", "darwin"):
+        return own
+    # Here each process counts from its own start.
+    if sys.platform == "darwin":
+        read, uptime = time.clock_gettime_ns, time.CLOCK_UPTIME_RAW
+        return lambda: read(uptime)
+    # The time of day is shared, but is exact only at the moment when it ticks.
+    before = time.time_ns()
+    while (date := time.time_ns()) == before:
+        pass
+    offset = date - int(variable("IMPORTDIAG_EPOCH")) - own()
+    return lambda: own() + offset
+
+
+wall_clock = shared_clock()
 
 
 def field(value: "Field") -> str:
@@ -46,6 +67,10 @@ def field(value: "Field") -> str:
 def add(kind: str, *fields: "Field") -> None:
     head = f"{kind}\x1f{wall_clock()}\x1f{cpu_clock()}\x1f{thread_id()}"
     pending.append("\x1f".join([head, *map(field, fields)]) + "\x1e")
+
+
+def add_for_thread(kind: str, time: int, cpu: int, thread: int, *fields: "Field") -> None:
+    looks.append("\x1f".join(map(field, (kind, time, cpu, thread, *fields))) + "\x1e")
 
 
 def python_stack(frame: "FrameType | None") -> "list[Field]":
@@ -129,18 +154,20 @@ class Journal:
             system.close(self.descriptor)
         self.identity = None
         pending.clear()
+        looks.clear()
 
     def write_now(self, record: str) -> None:
         pending.append(record + "\x1e")
         self.flush()
 
-    def flush(self) -> None:
+    def flush(self, queues: "Sequence[list[str]]" = (pending, looks)) -> None:
         text = ""
-        try:
-            while pending:
-                text += pending.pop(0)
-        except IndexError:
-            pass  # Another thread took the last one.
+        for queue in queues:
+            try:
+                while queue:
+                    text += queue.pop(0)
+            except IndexError:
+                pass  # Another thread took the last one.
         try:
             if not self.is_ours():
                 self.descriptor = self.open_file("journal")

@@ -4,6 +4,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import FrameType
     from typing import Any
 
@@ -14,12 +15,15 @@ if TYPE_CHECKING:
 
 WAYS_TO_RUN = ("command", "file", "module", "stdin")
 references: "list[object]" = []
+when_finished: "list[Callable[[], None]]" = []
 
 
 def mark_finished(*_: object) -> None:
     write("finished")
     note_allocation_tracing()
     note_lazy_imports()
+    for action in when_finished:
+        action()
 
 
 def note_lazy_imports() -> None:

@@ -6,12 +6,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .activity import CollectionTimer, dispatch, handlers, watch_activity
+    from .activity import CollectionTimer, announcing_connection, dispatch, handlers, watch_activity
     from .boot import builtin
     from .imports import after_import, starting_up, time_imports
-    from .journal import current_frame, journal, system, thread_id, variable, write
+    from .journal import current_frame, journal, system, thread_id, variable, wall_clock, write
     from .lifetime import on_run, watch_lifetime
     from .loaders import last_path, note_search_path, replace, time_phases, time_zip_imports
+    from .sampler_life import start_sampler
     from .threads import watch_threads
 
 # torchrun's, Open MPI's, PMIx's, MPICH's and Slurm's. Each may run inside those after it.
@@ -102,7 +103,8 @@ def observe(
     if not native and journal.adopt_descriptor():
         observe_sub_interpreter(folder)
         return handlers
-    journal.write_now(began or f"observer\x1f{started[0]}\x1f{started[1]}\x1f{thread_id()}")
+    start = started[0] + wall_clock() - builtin("time").perf_counter_ns()
+    journal.write_now(began or f"observer\x1f{start}\x1f{started[1]}\x1f{thread_id()}")
     if native:
         journal.close()  # The hooks have a descriptor of their own.
         quicker = ["add", "write", "cpu_clock", *(["write_with_stack"] if reads_stacks else [])]
@@ -110,6 +112,8 @@ def observe(
     hide_own_settings(folder)
 
     abilities = ["stacks"] if reads_stacks else []
+    if sys.platform == "win32" and getattr(sys, "_base_executable", "") != sys.executable:
+        abilities.append("launcher")
     bootstrap = sys.modules["_frozen_importlib"]
     if time_imports(bootstrap):
         abilities.append("imports")
@@ -117,6 +121,9 @@ def observe(
     after_import["zipimport"] = time_zip_imports
     after_import["multiprocessing.util"] = lambda util: replace(
         util, "_close_stdin", announcing_worker
+    )
+    after_import["asyncio.windows_events"] = lambda events: replace(
+        events.IocpProactor, "connect", announcing_connection
     )
     watch_threads()
     for name, action in after_import.items():
@@ -139,6 +146,8 @@ def observe(
 
     if hasattr(system, "register_at_fork"):
         system.register_at_fork(after_in_child=in_forked_child)
+    if not reads_stacks and start_sampler():
+        abilities.append("looks")
     note_search_path()
     describe_process("python", abilities)
     if native.get("has_begun"):

@@ -5,17 +5,23 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .imports import after_import
-    from .journal import Cap, write, write_with_stack
-    from .loaders import replace
+    from .journal import Cap, thread_id, write, write_with_stack
+    from .loaders import replace, thread_key
 
 # A server may start a thread for each request, and a greenlet may sleep in a loop for ever.
 names_cap, green_sleeps_cap = Cap("threads", 20_000), Cap("green-sleeps", 5000)
+# The kernel's number for each thread, by Python's.
+native_ids: "dict[int, int]" = {}
 
 
 def record_with_name(thread_class: "Any", method_name: str, kind: str) -> None:
     def recording(original: "Any") -> "Any":
         def method(self: "Any") -> "Any":
             name = getattr(self, "_name", None)
+            if kind == "thread-name":
+                native_ids[thread_key()] = thread_id()
+            else:
+                native_ids.pop(thread_key(), None)
             if isinstance(name, str) and names_cap.allows_another():
                 write(kind, name[:200])
             return original(self)

@@ -50,7 +50,7 @@ class Threads:
     def _is_gil_wait(self, blocked: Blocked | None) -> bool:
         if blocked is None or blocked.kind != "lock":
             return False
-        return is_for_the_gil(blocked.stack, self._machine)
+        return is_for_the_gil(blocked, self._machine)
 
     def is_python(self, thread: int) -> bool:
         other = self.process.threads.get(thread)

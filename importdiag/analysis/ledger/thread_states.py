@@ -8,7 +8,7 @@ blocked time by the calls that they caught or else by the counts of sleeps and o
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -21,6 +21,8 @@ State = Literal["running", "queued", "stolen", "blocked", "unseen", "reading"]
 
 # The two clocks of a record are not read at the same instant.
 CLOCK_JITTER = 30_000
+# The probe's sampler borrows the GIL for each look. Like any sampler's, that cost stays with the work.
+HANDOVER = MILLISECOND
 # Many short waits are each unlikely to be caught, so one that was may speak for its neighbours.
 NEIGHBOUR_REACH = 30 * MILLISECOND
 # A wait that lasts this many gaps between polls would have been caught by one of them.
@@ -37,13 +39,17 @@ class Stretch(NamedTuple):
 
 
 def thread_states(
-    start: int, end: int, clock: Sequence[tuple[int, int]], polls: Sequence[Poll]
+    start: int,
+    end: int,
+    clock: Sequence[tuple[int, int]],
+    polls: Sequence[Poll],
+    looks: Container[int] = (),
 ) -> Iterator[Stretch]:
     """The stretches cover `start` to `end` with no gap or overlap."""
     explainer = _OffCpu(polls)
     for (begin, cpu_before), (stop, cpu_after) in pairwise(_anchors(start, end, clock, polls)):
         off_cpu = stop - begin - (cpu_after - cpu_before)
-        if off_cpu < CLOCK_JITTER:
+        if off_cpu < (HANDOVER if begin in looks or stop in looks else CLOCK_JITTER):
             yield Stretch(begin, stop, "running")
             continue
         off_cpu = min(off_cpu, stop - begin)

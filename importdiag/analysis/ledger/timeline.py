@@ -150,7 +150,8 @@ def build_timeline(
     if thread in process.threads and not (polls and polls[-1].time > last_record[0]):
         # Of hundreds of threads, many are never polled. One that ran would have been sampled.
         clock = [*clock, last_record, (end, last_record[1])]
-    states = thread_states(start, end, clock, polls)
+    looks = {sample.time for sample in process.samples_of(thread)} if process.has_looks else ()
+    states = thread_states(start, end, clock, polls, looks)
     places = segments((span for span in spans if span.kind not in OVERLAYS), start, end)
     finished = process.finished if thread == process.main_thread and process.finished else end
     slices = list(_intersect(thread, states, places, program_start(process), finished))

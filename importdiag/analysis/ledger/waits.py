@@ -74,8 +74,11 @@ def is_in_event_loop(stack: Stack) -> bool:
     return _is_within(stack, "/asyncio/")
 
 
-def is_for_the_gil(stack: Stack, machine: Machine) -> bool:
+def is_for_the_gil(blocked: Blocked, machine: Machine) -> bool:
     """The GIL is the interpreter's one condition variable. Python's own locks are semaphores."""
+    if blocked.is_for_the_gil:
+        return True
+    stack = blocked.stack
     in_runtime = list(takewhile(lambda address: address.role == "runtime", stack.native))
     callers = stack.native[len(in_runtime) :]
     is_interpreters = bool(in_runtime and callers) and callers[0].role == "interpreter"

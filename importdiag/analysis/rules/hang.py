@@ -123,7 +123,9 @@ def _waits_for_ever(case: Case, thread: ThreadState) -> bool:
     """A wait for the GIL has a time limit, but is only begun again."""
     if not (thread.blocked and thread.blocked.kind == "lock"):
         return False
-    return not thread.blocked.has_time_limit or is_for_the_gil(thread.stack, case.recording.machine)
+    return not thread.blocked.has_time_limit or is_for_the_gil(
+        thread.blocked, case.recording.machine
+    )
 
 
 def thread_rows(case: Case) -> list[Thread]:

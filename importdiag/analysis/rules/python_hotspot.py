@@ -148,7 +148,7 @@ def _describe(case: Case, subject: str, slices: list[Slice]) -> Claim:
         evidence.insert(0, "It ran under a trace hook, which may be most of this time.")
     if work := file_work(slices):
         title, advice = f"{caller} {work}", "Do it on first use, or cache what it finds."
-    if not case.process.has_stacks or total_ms(e for e in slices if e.sample) < MAJORITY * whole:
+    if total_ms(each for each in slices if each.stack.python) < MAJORITY * whole:
         title = f"{caller} is busy in its own code, or in a call that it makes"
         evidence = ["Without stack samples, Python code and native calls look the same."]
     return claim(

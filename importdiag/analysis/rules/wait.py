@@ -29,7 +29,7 @@ from importdiag.model.recording import Call, ImportSpan
 from importdiag.model.report import FixIn, Mechanism
 
 PIPE_WRITES = ("write", "writev", "sendto", "sendmsg")
-IDLE_CALLS = ("read", "futex", "poll", "ppoll", "epoll_wait", "epoll_pwait")
+IDLE_CALLS = ("read", "futex", "acquire", "poll", "ppoll", "epoll_wait", "epoll_pwait")
 MECHANISM_BY_CALL: dict[str | None, str] = {
     **dict.fromkeys(PIPE_WRITES, Mechanism.FULL_PIPE),
     **dict.fromkeys(IDLE_CALLS, Mechanism.IDLE),

@@ -1,23 +1,54 @@
-"""The CPUs that this process may use, and its control group's limits."""
+"""The CPUs that this process may use, their clock, and its control group's limits."""
 
 from __future__ import annotations
 
 import os
-from pathlib import Path
+import time
+from functools import cache
+from pathlib import Path, PurePosixPath
 
 from importdiag.capture.host.small_files import read_text
+from importdiag.model.recording import MILLISECOND
 
-CGROUPS = Path("/sys/fs/cgroup")
+PROC = Path("/proc/self")
+# That of Windows. gVisor's and Wine's are 10 ms.
+COARSE_TICK = 16 * MILLISECOND
+TRIAL = MILLISECOND // 20
 
 
+@cache
+def clock_tick() -> int:
+    """How far a thread's CPU clock may be behind, or 0 if it is exact."""
+    # A coarse clock may happen to tick during one trial, but not during both.
+    for _ in range(2):
+        before, until = time.thread_time_ns(), time.perf_counter_ns() + TRIAL
+        while time.perf_counter_ns() < until:
+            pass
+        if time.thread_time_ns() == before:
+            return COARSE_TICK
+    return 0
+
+
+@cache
 def _cpu_cgroups() -> list[Path]:
-    """This process's CPU control group and those above it, in either version's layout."""
+    """This process's CPU control group and those above it, in either version's layout.
+
+    A group's path counts from the top of its hierarchy. A container's mount may begin further down,
+    and version 1 may be mounted under any name, such as `cpu` or `cpuacct,cpu`.
+    """
+    paths = {}
+    for line in read_text(PROC / "cgroup").splitlines():
+        match line.split(":", 2):
+            case [_, controllers, path] if not controllers or "cpu" in controllers.split(","):
+                paths["cgroup" if controllers else "cgroup2"] = PurePosixPath(path)
     folders: list[Path] = []
-    for line in read_text(Path("/proc/self/cgroup")).splitlines():
-        _, controllers, path = line.split(":", 2)
-        if not controllers or "cpu" in controllers.split(","):
-            own = Path(path.lstrip("/"))
-            folders += [CGROUPS / controllers / each for each in (own, *own.parents)]
+    for line in read_text(PROC / "mountinfo", limit=-1).splitlines() if paths else ():
+        match [part.split(" ") for part in line.split(" - ", 1)]:
+            case [[_, _, _, top, point, *_], [kind, _, options, *_]] if kind in paths:
+                if kind == "cgroup2" or "cpu" in options.split(","):
+                    path = paths[kind]
+                    own = path.relative_to(top) if path.is_relative_to(top) else PurePosixPath()
+                    folders += [Path(point, each) for each in (own, *own.parents)]
     return folders
 
 
@@ -27,12 +58,12 @@ def cpu_count() -> int:
 
 
 def cpu_quota() -> float | None:
-    """How many CPUs' worth of time the control group may use."""
+    """How many CPUs' worth of time the control group may use. With no limit it is -1 or `max`."""
     quotas = []
     for folder in _cpu_cgroups():
-        old = read_text(folder / "cpu.cfs_quota_us") + read_text(folder / "cpu.cfs_period_us")
-        match (read_text(folder / "cpu.max") or old).split():
-            case [quota, period] if quota.isdigit():
+        old = (read_text(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period"))
+        match (read_text(folder / "cpu.max") or " ".join(old)).split():
+            case [quota, period] if quota.isdecimal() and period.isdecimal() and int(period):
                 quotas.append(int(quota) / int(period))
     return min(quotas, default=None)
 
@@ -40,7 +71,10 @@ def cpu_quota() -> float | None:
 def throttled_ns() -> int:
     totals = [0]
     for folder in _cpu_cgroups():
-        counters = dict(line.split()[:2] for line in read_text(folder / "cpu.stat").splitlines())
-        microseconds = int(counters.get("throttled_usec", 0))
-        totals.append(1000 * microseconds or int(counters.get("throttled_time", 0)))
+        for line in read_text(folder / "cpu.stat").splitlines():
+            match line.split():
+                case ["throttled_usec", microseconds] if microseconds.isdecimal():
+                    totals.append(1000 * int(microseconds))
+                case ["throttled_time", nanoseconds] if nanoseconds.isdecimal():
+                    totals.append(int(nanoseconds))
     return max(totals)

@@ -46,6 +46,8 @@ class CallRecords:
     def on_connect(
         self, time: int, thread: int, peer: str, inode: int, python: str, native: str
     ) -> None:
+        if any(frame.function.endswith("socketpair") for frame in self.decoder.frames(python)[:1]):
+            return  # On Windows, a pair of sockets is made by connecting to oneself.
         call = self._connections[inode] = self._add("connect", time, thread, peer, python, native)
         call.inode = inode or None
         # An audit event does not say how the call ends.

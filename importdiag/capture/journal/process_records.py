@@ -13,6 +13,7 @@ from importdiag.capture.journal.call_records import CallRecords
 from importdiag.capture.journal.import_records import ImportRecords
 from importdiag.capture.journal.importtime import OWN_OPTIONS, parse_row
 from importdiag.capture.journal.loader_records import LoaderRecords
+from importdiag.capture.journal.look_records import LookRecords
 from importdiag.capture.journal.records import Record, parse_record
 from importdiag.capture.journal.stacks import StackDecoder
 from importdiag.capture.journal.thread_records import ThreadRecords
@@ -43,7 +44,7 @@ class ProcessRecords:
         self.decoder = StackDecoder()
         self.map_address: int | None = None
         self.sample_signal = 0
-        self.dumps_stacks = False
+        self.dumps_stacks = self.has_launcher = False
         self.times_imports = True
         self.last_time = 0
         self.programs_run = 0
@@ -53,6 +54,7 @@ class ProcessRecords:
         self.row_times: list[int] = []
         self.latest_samples: dict[int, Sample] = {}
         self.threads = ThreadRecords(self.process, self.decoder)
+        self.looks = LookRecords(self.process, self.decoder)
         # When the library of a Python that was loaded late had been written to disk.
         self.python_written: int | None = None
 
@@ -64,7 +66,7 @@ class ProcessRecords:
         parts = (LoaderRecords(self.process, self.decoder), CallRecords(self.process, self.decoder))
         self._handlers: dict[str, Callable[..., None]] = {
             name[3:].replace("_", "-"): getattr(part, name)
-            for part in (self, self._imports, self.threads, *parts)
+            for part in (self, self._imports, self.threads, self.looks, *parts)
             for name in dir(type(part))
             if name.startswith("on_")
         }
@@ -181,7 +183,8 @@ class ProcessRecords:
             path for path in re.split(r"[:\s]+", preloaded) if path and "libimportdiag_" not in path
         ]
         process.has_stacks = "stacks" in abilities
-        self.dumps_stacks = "dumps" in abilities
+        process.has_looks = "looks" in abilities
+        self.dumps_stacks, self.has_launcher = "dumps" in abilities, "launcher" in abilities
         self.times_imports = "imports" in abilities
 
     def on_worker(

@@ -88,6 +88,12 @@ RECORDS: dict[str, Fields] = {
     "nudged": {"start": int},
     "message": {},
     "green-sleep": {"length": int, "python": str},
+    # The probe's sampler tells of its own thread, of each other one that has moved or has used CPU
+    # time where it was, and then of the whole round. A look with no stack is at a thread that has gone.
+    "looker": {},
+    "look": {"python": str, "within": str},
+    "still": {"columns": _numbers},
+    "looked": {"process_cpu": int, "cost": int},
     # Calls that are about to be made, from libc's hooks or from audit events.
     "spawn": {"words": _words, **_STACKS},
     "not-spawned": {},

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import psutil
 
+from importdiag.capture.watch.family import UNREADABLE
 from importdiag.model.target import Settings
 
 
@@ -42,7 +43,7 @@ def _is_listening(processes: Iterable[psutil.Process], port: int) -> bool:
     """Looks at the target's own sockets. Connecting would show in its log, and would be answered
     by any other program that has the port."""
     for process in processes:
-        with suppress(psutil.Error, OSError):
+        with suppress(*UNREADABLE):
             for connection in process.net_connections("tcp"):
                 if connection.status == psutil.CONN_LISTEN and connection.laddr[1:] == (port,):
                     return True

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import psutil
 
 from importdiag.capture.host.syscall_numbers import system_call_name
-from importdiag.capture.watch.family import Children, command_of, with_descendants
+from importdiag.capture.watch.family import UNREADABLE, Children, command_of, with_descendants
 from importdiag.capture.watch.stack_reader import CURRENT_FOLDER, path_at
 from importdiag.model.recording import MILLISECOND, Blocked, BlockKind
 
@@ -129,7 +129,7 @@ class BlockedCalls:
         return os.fsdecode(self._memory(address, 1024).partition(b"\0")[0])
 
     def _details(self, descriptor: int, key: str) -> list[int]:
-        with suppress(OSError), open(f"/proc/{self.pid}/fdinfo/{descriptor}") as file:
+        with suppress(*UNREADABLE), open(f"/proc/{self.pid}/fdinfo/{descriptor}") as file:
             return [int(line.split()[1]) for line in file if line.startswith(key)]
         return []
 
@@ -203,7 +203,7 @@ class BlockedCalls:
             self._sockets[inode] = None if peer.startswith("unix:") else ("socket", peer)
         if inode not in self._sockets:
             self._sockets[inode] = None
-            with suppress(psutil.Error, OSError):
+            with suppress(*UNREADABLE):
                 for each in psutil.Process(self.pid).net_connections("inet"):
                     link = ENDPOINT.fullmatch(path_at(self.pid, each.fd) or "")
                     if link and (address := each.raddr or each.laddr):

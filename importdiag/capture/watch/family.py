@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 
 import psutil
@@ -12,6 +13,8 @@ import psutil
 from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.host.small_files import read_text
 
+# psutil parses /proc strictly, and a sandbox such as gVisor may lack any file or field of it.
+UNREADABLE = (psutil.Error, OSError, ValueError, LookupError, AttributeError, RuntimeError)
 FEW_THREADS = 32
 # In nanoseconds. It is about twenty times what a thread takes to read.
 PAUSE_PER_THREAD = 300_000
@@ -36,7 +39,7 @@ class Children:
         self._likely.add(thread)
 
     def now(self) -> list[int]:
-        with suppress(OSError, psutil.Error):
+        with suppress(*UNREADABLE):
             if not _proc_lists_children():
                 return [child.pid for child in psutil.Process(self._pid).children()]
             began = time.perf_counter_ns()
@@ -64,7 +67,7 @@ def with_descendants(children: list[int]) -> list[int]:
 def command_of(pid: int) -> list[str]:
     try:
         return psutil.Process(pid).cmdline()
-    except psutil.Error:
+    except UNREADABLE:
         return []
 
 
@@ -75,6 +78,15 @@ def is_alive(process: psutil.Process) -> bool:
         return process.is_running() and not is_over
     except psutil.Error:
         return False
+    except UNREADABLE:
+        return psutil.pid_exists(process.pid)
+
+
+@dataclass
+class Sighting:
+    parent: int
+    first: int
+    last: int
 
 
 class Family:
@@ -84,18 +96,28 @@ class Family:
     def __init__(self, root: int) -> None:
         self.root = root
         self.members: dict[int, psutil.Process] = {}
+        # Of every member that there has been.
+        self.sightings: dict[int, Sighting] = {}
         self.add(root)
 
     def add(self, pid: int) -> None:
         if pid not in self.members:
-            with suppress(psutil.Error):
+            with suppress(*UNREADABLE):
                 self.members[pid] = psutil.Process(pid)
+
+    def note_parent_of(self, pid: int, now: int) -> None:
+        """A launcher may have gone by the next refresh."""
+        if pid != self.root and pid not in self.sightings:
+            with suppress(*UNREADABLE):
+                self.sightings[pid] = Sighting(psutil.Process(pid).ppid(), now, now)
 
     def refresh(self) -> list[psutil.Process]:
         self.members = {pid: each for pid, each in self.members.items() if is_alive(each)}
         unvisited = list(self.members)
         while unvisited:
-            for child in children_of(unvisited.pop()):
+            parent, now = unvisited.pop(), time.perf_counter_ns()
+            for child in children_of(parent):
+                self.sightings.setdefault(child, Sighting(parent, now, now)).last = now
                 if child not in self.members:
                     self.add(child)
                     unvisited.append(child)

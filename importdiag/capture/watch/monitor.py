@@ -12,8 +12,6 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import psutil
-
 from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.host.mounts import NamedPipes
 from importdiag.capture.journal.files import JournalFile, pids_with_journals
@@ -21,11 +19,14 @@ from importdiag.capture.journal.process_records import ProcessRecords
 from importdiag.capture.journal.records import Record
 from importdiag.capture.launch.workspace import is_full, is_sealed
 from importdiag.capture.watch.blocked_calls import BlockedCalls
-from importdiag.capture.watch.family import Family, command_of, is_alive
+from importdiag.capture.watch.family import UNREADABLE, Family, command_of, is_alive
+from importdiag.capture.watch.proc_watcher import ProcWatcher
+from importdiag.capture.watch.psutil_watcher import PsutilWatcher
 from importdiag.capture.watch.snapshot import snapshot_threads
 from importdiag.capture.watch.stack_reader import StackReader
 from importdiag.capture.watch.thread_watcher import Instruments
-from importdiag.capture.watch.watcher import Watcher, read_usage
+from importdiag.capture.watch.usage import read_usage
+from importdiag.capture.watch.watcher import Watcher
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.paths import is_python_program
 from importdiag.model.progress import Listener, Progress, ProgressKind
@@ -116,7 +117,7 @@ class Monitor:
         """It grows with a process's age, which bounds memory, and with their number. It also grows
         while the process computes, as our own work then competes with it and finds nothing."""
         age = now - (each.records.process.start or self._launched)
-        busy_for = min(age, now - each.watcher.main.last_blocked) if each.watcher else 0
+        busy_for = min(age, now - each.watcher.last_blocked) if each.watcher else 0
         shortest = FIRST_POLL_INTERVAL * (1 + (age > YOUNG) + len(self._live) // PROCESSES_PER_STEP)
         return max(
             shortest,
@@ -174,14 +175,18 @@ class Monitor:
         return each
 
     def _watch(self, each: Followed) -> None:
-        if each.watcher or each.ended is not None or not capabilities().has_proc:
+        if each.watcher or each.ended is not None:
             return
         pid = each.records.process.pid
+        if not capabilities().has_proc:
+            if handle := self.family.members.get(pid):
+                each.watcher = PsutilWatcher(each.records.process, handle)
+            return
         calls = BlockedCalls(pid, partial(self._peer_of, each))
         instruments = Instruments(
             each.records, self._reader, self._pipes, calls, lambda: self._read(each)
         )
-        each.watcher = Watcher(instruments, self._has_until)
+        each.watcher = ProcWatcher(instruments, self._has_until)
         try:
             each.exit_descriptor = os.pidfd_open(pid)
         except (AttributeError, OSError) as error:
@@ -204,7 +209,9 @@ class Monitor:
                 self._react_to(record, each)
         if process.is_python:
             self._watch(each)
-            self._main = self._main or each
+            is_main_a_launcher = self._main is not None and not self._main.records.process.has_probe
+            if self._main is None or (is_main_a_launcher and process.has_probe):
+                self._main = each
 
     def _read_the_rest(self, each: Followed) -> None:
         """Once its process has gone, a journal that ends inside a record was cut off."""
@@ -216,6 +223,8 @@ class Monitor:
         process = each.records.process
         if record.kind == "forked" and (parent := self.followed.get(process.parent_pid or 0)):
             each.records.inherit(parent.records)
+        if record.kind == "python" and process.parent_pid and process.pid != self.family.root:
+            self.family.note_parent_of(process.parent_pid, record.time)
         if not self._listener or not record.fields:
             return
         if record.kind in ("import", "import-end"):
@@ -236,7 +245,7 @@ class Monitor:
                 self.note_exit(each, now if is_root else each.records.last_time or now)
             elif handle and each.records.process.is_python and now >= each.next_usage:
                 each.next_usage = now + POLLS_PER_USAGE_READING * self._poll_interval(each, now)
-                read_usage(each.records, handle)
+                read_usage(each.records.process, handle)
             self._report_stall(each, now)
             self._keep_up_with_main()
 
@@ -271,7 +280,7 @@ class Monitor:
             if known and known.records.process.is_python:
                 continue
             command = command_of(member.pid)
-            with suppress(psutil.Error):
+            with suppress(*UNREADABLE):
                 # Until a fork has called exec, it shows its parent's command.
                 if (
                     command
@@ -286,7 +295,7 @@ class Monitor:
     def take_snapshots(self, may_have_reacted: bool) -> None:
         """A process that Ctrl-C has reached is left out, unless that did not move it."""
         for each in self._live:
-            is_unmoved = each.watcher is not None and each.watcher.main.is_still_in_its_call()
+            is_unmoved = each.watcher is not None and each.watcher.is_still_in_its_call()
             if each.records.process.has_probe and (is_unmoved or not may_have_reacted):
                 each.records.process.threads_at_stop = snapshot_threads(
                     each.records,

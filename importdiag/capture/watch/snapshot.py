@@ -16,7 +16,6 @@ from importdiag.capture.watch.watcher import Watcher
 from importdiag.model.recording import ThreadState
 from importdiag.model.stack import Frame, Stack
 
-MAX_THREADS = 256
 TIME_TO_ANSWER_S = 0.05
 DUMPED_FRAME = re.compile(r'^ +File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
@@ -25,11 +24,8 @@ def snapshot_threads(
     records: ProcessRecords, watcher: Watcher | None, folder: Path, catch_up: Callable[[], None]
 ) -> list[ThreadState]:
     """The main thread comes first."""
-    threads: list[ThreadState] = []
-    if watcher:
-        ids = sorted(watcher.thread_ids(), key=lambda thread: thread != records.process.pid)
-        threads = [watcher.thread_state(thread) for thread in ids[:MAX_THREADS]]
-        _add_native_stacks_of_running(threads, records, catch_up)
+    threads = watcher.thread_states() if watcher else []
+    _add_native_stacks_of_running(threads, records, catch_up)
     if records.dumps_stacks:
         _add_dumped_stacks(threads, records.process.pid, folder)
     return threads
@@ -61,6 +57,8 @@ def _add_dumped_stacks(threads: list[ThreadState], pid: int, folder: Path) -> No
     for position, block in enumerate(reversed(text.strip().split("\n\n") if text else [])):
         frames = [Frame(file, int(line), name) for file, line, name in DUMPED_FRAME.findall(block)]
         python = tuple(frame for frame in frames if not frame.file.startswith("<frozen importlib"))
+        if frames and not python and position:
+            continue  # It is the probe's sampler.
         if position == 0 and threads:
             threads[0].stack = Stack(python, threads[0].stack.native)
         else:

@@ -1,0 +1,1 @@
+"""Turns what the probe's own sampler saw into samples, waits and CPU time."""

@@ -1,0 +1,49 @@
+"""Adds the sampler's looks to what the other collectors saw of a process."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+
+from importdiag.capture.journal.look_records import LookRecords
+from importdiag.capture.looks.clocks import rebuilt
+from importdiag.capture.looks.thread_looks import Setting, ThreadLooks
+from importdiag.capture.looks.waiting_calls import WaitingCalls
+from importdiag.model.recording import ProcessRecording, ThreadRecording
+
+
+def merge_looks(
+    looks: LookRecords, watcher_saw_calls: bool, tick: int, children_at: Callable[[int], list[int]]
+) -> None:
+    """`tick` is how coarse the CPU clocks are."""
+    process, stays = looks.process, looks.stays_by_thread()
+    stays = {it: its for it, its in stays.items() if its and its[0].start <= process.end}
+    _forget_threads(process, looks.own_threads)
+    movers = Counter(stay.rounds[0] for its in stays.values() for stay in its)
+    setting = Setting(process, looks.rounds, WaitingCalls(process, children_at), tick, movers)
+    for thread, its in stays.items():
+        if thread != process.main_thread:
+            other = process.threads.setdefault(thread, ThreadRecording(its[0].start))
+            other.is_python, gone = True, its[-1].rounds.stop
+            ended = looks.rounds[gone].time if gone < len(looks.rounds) else None
+            other.end = other.end or other.finished or ended
+        thread_looks = ThreadLooks(setting, thread, its)
+        thread_looks.name_lines_of_calls()
+        thread_looks.merge(watcher_saw_calls)
+    for thread in process.cpu_clocks.keys() - stays.keys() if tick else ():
+        process.cpu_clocks[thread] = rebuilt(process.cpu_clocks[thread], (), (), tick)
+    for other in process.threads.values():
+        other.end = other.end or other.finished
+
+
+def _forget_threads(process: ProcessRecording, threads: set[int]) -> None:
+    if not threads:
+        return
+    for thread in threads:
+        process.threads.pop(thread, None)
+        process.cpu_clocks.pop(thread, None)
+    process.spans = [span for span in process.spans if span.thread not in threads]
+    process.wakes = [it for it in process.wakes if threads.isdisjoint((it.waker, it.waiter))]
+    process.messages = [it for it in process.messages if it.thread not in threads]
+    process.threads_at_stop = [it for it in process.threads_at_stop if it.thread not in threads]
+    process.most_threads = max(1, process.most_threads - 1)

@@ -1,0 +1,148 @@
+"""Tells what a thread would be waiting for, by the call on its line and by the audit events."""
+
+from __future__ import annotations
+
+import os
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import cache
+from itertools import takewhile
+from typing import NamedTuple
+
+from importdiag.capture.host.small_files import with_patience
+from importdiag.capture.journal.look_records import Stay
+from importdiag.capture.source.parsing import read_source
+from importdiag.model.paths import below_standard_library
+from importdiag.model.recording import Blocked, BlockKind, Call, ProcessRecording
+from importdiag.model.stack import Frame
+from importdiag.model.target import code_in_command
+
+LOOK_UPS = ("getaddrinfo", "gethostbyname", "gethostbyname_ex", "gethostbyaddr", "getnameinfo")
+READS = ("read", "read1", "readline", "readlines", "readinto", "_read", "ReadFile")
+EVENT_LOOPS = ("select", "_select", "poll", "control", "GetQueuedCompletionStatus")
+# A thread that is found in one of these is waiting, whatever a coarse clock says.
+ONLY_WAIT: dict[str, BlockKind] = {
+    **dict.fromkeys(("sleep", "usleep", "Sleep", "pause"), "sleep"),
+    **dict.fromkeys(("waitpid", "_waitpid", "wait4", "waitid", "system"), "child"),
+    **dict.fromkeys(("recv", "recv_into", "recvfrom", "do_handshake", *LOOK_UPS), "socket"),
+    **dict.fromkeys(("flock", "lockf", "locking"), "file-lock"),
+    **dict.fromkeys(("accept", "_accept"), "listening"),
+    "input": "input",
+}
+# Much that computes has these names too.
+MAY_WAIT: dict[str, BlockKind] = {
+    **dict.fromkeys(("connect", "connect_ex", "send", "sendall"), "socket"),
+    **dict.fromkeys(("acquire", "__enter__", "WaitForSingleObject"), "lock"),
+    **dict.fromkeys(("WaitForMultipleObjects", "GetOverlappedResult", *EVENT_LOOPS), "pipe"),
+    **dict.fromkeys(("open", "stat", "lstat", "listdir", "scandir", "fsync", *READS), "file"),
+}
+# The standard library's modules in which a thread stays put only to wait, and what for.
+KIND_BY_MODULE: dict[str, BlockKind] = {
+    **dict.fromkeys(("threading", "concurrent/futures/thread"), "lock"),
+    **dict.fromkeys(("multiprocessing/synchronize", "multiprocessing/queues"), "lock"),
+    **dict.fromkeys(("selectors", "asyncio/windows_events", "multiprocessing/connection"), "pipe"),
+    **dict.fromkeys(("multiprocessing/popen_fork", "multiprocessing/popen_spawn_win32"), "child"),
+    **dict.fromkeys(("socket", "ssl"), "socket"),
+    "subprocess": "child",
+}
+IMPORTER_ON_FILES = ("get_data", "_path_stat", "_fill_cache", "_write_atomic", "_path_isfile")
+CALLED = re.compile(r"(\w+)\s*\(")
+# The call that ends an expression, with up to one level of brackets in its arguments.
+CALLED_LAST = re.compile(r"(\w+)\s*\((?:[^()]|\([^()]*\))*\)$")
+# As in `waiter.acquire(True, timeout)`. A join has such a line with or without a limit.
+WITH_TIME_LIMIT = re.compile(r"acquire\((True, )?timeout")
+# How many of the latest calls are searched for the one that a wait belongs to.
+RECENT_CALLS = 50
+
+
+class Guess(NamedTuple):
+    blocked: Blocked
+    is_sure: bool
+
+
+def _standard_module(frame: Frame) -> str:
+    return (below_standard_library(frame.file) or "").removesuffix(".py").replace("\\", "/")
+
+
+class WaitingCalls:
+    def __init__(self, process: ProcessRecording, children_at: Callable[[int], list[int]]) -> None:
+        self._process, self._children_at = process, children_at
+        self._calls = sorted(process.calls, key=lambda call: call.time)
+        self._lines, self._has_given_up = cache(self._read), False
+
+    def _read(self, file: str) -> list[str]:
+        if file == "<string>":
+            return (code_in_command(self._process.command) or "").splitlines()
+        lines: list[str] = []
+        path = os.path.join(self._process.folder or "", file)
+        if not (self._has_given_up or file.startswith("<")):
+            self._has_given_up = not with_patience(
+                lambda: lines.extend(read_source(path).split("\n"))
+            )
+        return lines
+
+    def _expression(self, stay: Stay) -> str:
+        frame = stay.stack.python[0]
+        line = "".join(self._lines(frame.file)[frame.line - 1 : frame.line])
+        if not stay.columns:
+            return line
+        return line.encode(errors="replace")[slice(*stay.columns)].decode(errors="replace")
+
+    def is_on_a_lock(self, stay: Stay) -> bool:
+        """False where a wait on a lock can only be one for the GIL."""
+        if stay.within or not stay.stack.python:
+            return stay.within == "acquire"
+        kind = KIND_BY_MODULE.get(_standard_module(stay.stack.python[0]))
+        return kind == "lock" or bool(re.search(r"\b(acquire|with|get)\b", self._expression(stay)))
+
+    def guess(self, stay: Stay, thread: int, time: int) -> Guess:
+        """`time` is within the stay."""
+        blocked = Blocked("other", stack=stay.stack, children=tuple(self._children_at(time)))
+        if stay.within:
+            if stay.within in IMPORTER_ON_FILES or stay.within == "acquire":
+                blocked.kind = "lock" if stay.within == "acquire" else "file"
+            return Guess(blocked, is_sure=False)
+        text = self._expression(stay)
+        last = CALLED_LAST.search(text) if stay.columns else None
+        names = [last[1]] if last else CALLED.findall(text)
+        name = next((it for table in (ONLY_WAIT, MAY_WAIT) for it in names if it in table), "")
+        standard = list(takewhile(bool, map(_standard_module, stay.stack.python)))
+        by_module = KIND_BY_MODULE.get(standard[0]) if standard else None
+        is_sure = name in ONLY_WAIT or bool(by_module and len(stay.rounds) > 1)
+        blocked.kind = ONLY_WAIT.get(name) or by_module or MAY_WAIT.get(name, "other")
+        blocked.call = "select" if name in EVENT_LOOPS else name or None
+        if "subprocess" in standard:
+            blocked.kind = "child"
+        elif blocked.kind == "lock":
+            blocked.call, blocked.has_time_limit = "acquire", bool(WITH_TIME_LIMIT.search(text))
+        elif name in READS and blocked.kind == "file":
+            blocked.kind = _what_is_read(text, blocked)
+        elif blocked.kind == "socket" or name in EVENT_LOOPS:
+            is_sure = self._add_peer(blocked, thread, time) and (is_sure or name == "connect")
+        return Guess(blocked, is_sure)
+
+    def _add_peer(self, blocked: Blocked, thread: int, time: int) -> bool:
+        """Returns False if the name was all that spoke for a wait, as with `sqlite3.connect`."""
+        end = bisect_right(self._calls, time, key=lambda call: call.time)
+        kind = "resolve" if blocked.call in LOOK_UPS else "connect"
+        recent = [it for it in self._calls[max(0, end - RECENT_CALLS) : end] if it.kind == kind]
+
+        def is_of_this_line(call: Call) -> bool:
+            return call.thread == thread and call.stack.body in (blocked.stack.body, None)
+
+        if blocked.call in ("select", "connect", "connect_ex"):
+            recent = list(filter(is_of_this_line, recent))
+        if recent:
+            call = max(recent, key=lambda it: (is_of_this_line(it), it.thread == thread, it.time))
+            blocked.kind, blocked.subject = "socket", call.subject
+        elif blocked.call in ("connect", "connect_ex", "send"):
+            blocked.kind = "other"
+            return False
+        return True
+
+
+def _what_is_read(text: str, blocked: Blocked) -> BlockKind:
+    if "stdin" in text:
+        return "input"
+    return "child" if blocked.children and "open(" not in text.replace("popen(", "") else "file"

@@ -1,0 +1,205 @@
+"""Looks at every thread's Python stack from a thread of its own, where the hooks cannot read them.
+
+It only records where each thread is. capture/looks/ works out which were running, and which waited.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
+    from .boot import builtin
+    from .journal import add_for_thread, journal, looks, python_stack, thread_id, wall_clock
+    from .loaders import replace, thread_key
+    from .threads import native_ids
+
+# The interval doubles after the first looks and after each later batch, which bounds the journal.
+FIRST_INTERVAL_S, FIRST_LOOKS, LOOKS_IN_A_BATCH = 0.004, 60, 1000
+# It is at least this many times what a look costs.
+INTERVALS_PER_COST = 30
+WRITTEN_AFTER_NS = 50_000_000
+# A thread that has been still for this many looks has its whole stack checked only that often.
+LOOKS_UNTIL_IDLE = 8
+# Windows rounds a shorter wait down to none, and would spin.
+QUICK_SWITCH_S = 0.001001 if sys.platform == "win32" else 0.000251
+NO_COLLECTION = 2**31 - 7
+
+clocks, collector = builtin("time"), builtin("gc")
+# Kept, because gevent and freezegun replace them.
+new_lock, start_thread = builtin("_thread").allocate_lock, builtin("_thread").start_new_thread
+process_clock, all_frames = clocks.process_time_ns, sys._current_frames
+has_gil = getattr(sys, "_is_gil_enabled", lambda: True)
+
+
+def cpu_time_of(thread: int) -> int:
+    """Only Linux has a name for another thread's clock."""
+    try:
+        return int(clocks.clock_gettime_ns(~thread << 3 | 6)) if sys.platform == "linux" else -1
+    except (OSError, OverflowError):
+        return -1
+
+
+def columns_of(frame: "FrameType") -> "list[int]":
+    """They tell apart the calls on one line. Python has them from 3.11."""
+    for index, position in enumerate(getattr(frame.f_code, "co_positions", tuple)()):
+        if index == frame.f_lasti // 2:
+            first_line, last_line, *columns = position
+            return columns if first_line == last_line and None not in columns else []
+    return []
+
+
+class SwitchInterval:
+    """Python hands the GIL over only after 5 ms without a system call, so nearly every look would
+    find a thread in such a call. A shorter interval changes nothing for a program of one thread."""
+
+    def __init__(self) -> None:
+        self.get, self.set = sys.getswitchinterval, sys.setswitchinterval
+        self.usual = self.get()
+        self.set(QUICK_SWITCH_S)
+        self.quick = self.get()
+        replace(sys, "getswitchinterval", lambda _: lambda: self.as_the_target_set_it())
+
+    def as_the_target_set_it(self) -> float:
+        return self.usual if self.get() == self.quick else self.get()
+
+    def suit(self, threads: int) -> None:
+        if self.get() in (self.usual, self.quick):
+            self.set(QUICK_SWITCH_S if threads == 1 else self.usual)
+
+
+class Seen:
+    """A thread as it was at the last look."""
+
+    def __init__(self, thread: int) -> None:
+        self.thread, self.cpu, self.still_for = thread, -1, 0
+        self.innermost: object = None
+        self.place: object = None
+
+
+class Sampler:
+    def __init__(self) -> None:
+        self.switch_interval = SwitchInterval() if has_gil() else None
+        self.is_over = False
+        self.forget()
+
+    def forget(self) -> None:
+        self.seen: dict[int, Seen] = {}
+        self.interval, self.looks_until_slower = FIRST_INTERVAL_S, FIRST_LOOKS
+        self.thread = self.written = 0
+        self.is_running = False
+
+    def start(self) -> bool:
+        if self.is_running or self.is_over:
+            return self.is_running
+        self.stop_request, self.has_ended = new_lock(), new_lock()
+        self.stop_request.acquire()
+        self.has_ended.acquire()
+        # The new thread inherits the mask, so the target's signals never go to it.
+        signals = builtin("_signal")
+        set_signal_mask = getattr(signals, "pthread_sigmask", None)
+        mask = set_signal_mask and set_signal_mask(signals.SIG_BLOCK, signals.valid_signals())
+        try:
+            start_thread(self.run, (self.stop_request, self.has_ended))
+            self.is_running = True
+        except RuntimeError:
+            pass  # There is no room for a thread, or Python is exiting.
+        finally:
+            if set_signal_mask:
+                set_signal_mask(signals.SIG_SETMASK, mask)
+        return self.is_running
+
+    def stop(self) -> None:
+        if self.is_running:
+            self.is_running = False
+            self.stop_request.release()
+            self.has_ended.acquire(True, 1)
+
+    def end(self, *_: object) -> None:
+        self.is_over = True
+        self.stop()
+        if self.switch_interval:
+            self.switch_interval.suit(threads=0)
+
+    def run(self, stop_request: "Any", has_ended: "Any") -> None:
+        self.thread, least_cost = thread_id(), 0
+        try:
+            add_for_thread("looker", wall_clock(), -1, self.thread)
+            costs = [0, 0, 0]
+            while not stop_request.acquire(
+                True, max(self.interval, least_cost * INTERVALS_PER_COST)
+            ):
+                costs = [*costs[1:], self.look_without_collecting()]
+                # One look that lost its CPU must not leave a long stretch unseen.
+                least_cost = min(costs) / 1e9
+                self.looks_until_slower -= 1
+                if not self.looks_until_slower:
+                    self.interval, self.looks_until_slower = 2 * self.interval, LOOKS_IN_A_BATCH
+        except Exception:
+            # An audit hook of the target's may refuse, and the error is not the target's.
+            add_for_thread("gap", wall_clock(), -1, self.thread, "looks")
+        finally:
+            journal.flush([looks])
+            has_ended.release()
+
+    def look_without_collecting(self) -> int:
+        """A collection here would run the target's finalizers in the wrong thread."""
+        threshold = collector.get_threshold()[0] if has_gil() else 0
+        if threshold:
+            collector.set_threshold(NO_COLLECTION)
+        try:
+            now = wall_clock()
+            is_quiet = self.look(now)
+        finally:
+            if threshold and collector.get_threshold()[0] == NO_COLLECTION:
+                collector.set_threshold(threshold)
+        cost = wall_clock() - now
+        # A write gives up the GIL, and taking it back would stop a running thread once more.
+        if is_quiet or now - self.written > WRITTEN_AFTER_NS:
+            self.written = now
+            journal.flush([looks])
+        return int(cost)
+
+    def look(self, now: int) -> bool:
+        """Returns True if no thread has moved."""
+        frames, cpu = all_frames(), process_clock()
+        del frames[thread_key()]
+        for key in [key for key in self.seen if key not in frames]:
+            add_for_thread("look", now, -1, self.seen.pop(key).thread, "", "")
+        for key, frame in frames.items():
+            self.look_at(key, frame, now)
+        if self.switch_interval:
+            self.switch_interval.suit(len(frames))
+        add_for_thread("looked", now, -1, self.thread, cpu, wall_clock() - now)
+        return all(seen.still_for for seen in self.seen.values())
+
+    def look_at(self, key: int, frame: "FrameType", now: int) -> None:
+        # A thread that `threading` did not start goes by Python's own number for it.
+        thread = native_ids.get(key, key)
+        seen = self.seen.get(key)
+        if seen is None or seen.thread != thread:
+            if seen:
+                add_for_thread("look", now, -1, seen.thread, "", "")
+            seen = self.seen[key] = Seen(thread)
+        cpu = cpu_time_of(thread) if key in native_ids else -1
+        innermost = id(frame), frame.f_lasti
+        is_idle = seen.still_for > LOOKS_UNTIL_IDLE and seen.still_for % LOOKS_UNTIL_IDLE
+        if is_idle and (innermost, cpu) == (seen.innermost, seen.cpu):
+            seen.still_for += 1
+            return
+        stack: list[Any] = python_stack(frame)
+        if key not in native_ids and stack and stack[-1][2] == "_bootstrap":
+            return  # It is about to tell its number.
+        is_ours = frame.f_globals is globals()
+        if is_ours or (stack, frame.f_lasti) != seen.place:
+            seen.still_for = 0
+            is_importer = frame.f_code.co_filename.startswith("<frozen importlib._b")
+            within = "probe" if is_ours else frame.f_code.co_name if is_importer else ""
+            add_for_thread("look", now, cpu, thread, stack, within)
+        else:
+            seen.still_for += 1
+            if seen.still_for == 1 or cpu != seen.cpu:
+                columns = columns_of(frame) if seen.still_for == 1 else []
+                add_for_thread("still", now, cpu, thread, columns)
+        seen.innermost, seen.place, seen.cpu = innermost, (stack, frame.f_lasti), cpu
