@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -10,6 +9,7 @@ from itertools import groupby
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.module_names import standard_module
+from importdiag.model.paths import basename, is_absolute
 from importdiag.model.recording import Call, ImportSpan
 from importdiag.model.report import Finding, ImportStep
 from importdiag.model.stack import NO_STACK, Address, Frame, Stack
@@ -41,7 +41,7 @@ class Site:
     def actor(self) -> str:
         """Who a title says did it."""
         if self.caller:
-            return os.path.basename(self.caller.library)
+            return basename(self.caller.library)
         if self.spread_over:
             return f"each of {self.spread_over:,} modules"
         return self.module if self.owner else "the program"
@@ -173,7 +173,7 @@ def claim(
         finding.native_path, finding.spread_over = native_path(case, site.stack), site.spread_over
         if body := site.stack.body:
             finding.file, finding.line = body.file, body.line
-        elif site.owner and site.owner.origin and os.path.isabs(site.owner.origin):
+        elif site.owner and site.owner.origin and is_absolute(site.owner.origin):
             finding.file = site.owner.origin
         if site.caller:
             caller = innermost_own(case, site.stack.foreign)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +19,7 @@ from importdiag.analysis.lines.routes import Leg, Routes, Spot
 from importdiag.analysis.module_names import ModuleNames
 from importdiag.analysis.sources import Sources
 from importdiag.model.kinds import is_worth_showing
-from importdiag.model.paths import below_site_packages, below_standard_library
+from importdiag.model.paths import below, below_site_packages, below_standard_library
 from importdiag.model.recording import MILLISECOND, ProcessRecording, Recording
 from importdiag.model.report import Finding, Process
 from importdiag.model.stack import Frame
@@ -85,8 +84,7 @@ class Case:
     def place(self, file: str, line: int) -> str:
         """For advice, which must read the same wherever the report is opened."""
         inside = below_site_packages(file) or below_standard_library(file)
-        folder = os.path.join(self.process.folder or os.curdir, "")
-        return f"{inside or file.removeprefix(folder)}:{line}"
+        return f"{inside or below(file, self.process.folder or '.') or file}:{line}"
 
     def function_name(self, frame: Frame) -> str:
         return f"{self.modules.of(frame.file)}.{frame.function}"

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.ledger.timeline import PHASES, Slice, to_ms
 from importdiag.model.blocking import describe_blocked
+from importdiag.model.paths import basename, is_absolute
 from importdiag.model.recording import MILLISECOND, LibrarySpan, Span
 from importdiag.model.report import Event
 
@@ -67,7 +67,7 @@ def timeline_events(case: Case, origin: int) -> list[Event]:
 def _name(span: Span) -> str:
     if span.kind == "phase":
         return span.name
-    return f"{VERBS[span.kind]} {os.path.basename(span.name)}"
+    return f"{VERBS[span.kind]} {basename(span.name)}"
 
 
 def _cause(span: Span) -> str:
@@ -77,7 +77,7 @@ def _cause(span: Span) -> str:
 
 def _evidence(span: Span) -> dict[str, object]:
     evidence: dict[str, object] = {}
-    if os.path.isabs(span.name) and span.kind != "observer":
+    if is_absolute(span.name) and span.kind != "observer":
         evidence["path"] = span.name
     if isinstance(span, LibrarySpan) and span.library and span.kind == "constructors":
         evidence["constructors"] = span.library.constructor_count

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable
 
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.timeline import Slice, to_ms
 from importdiag.model.machine import Machine
+from importdiag.model.paths import normalised
 from importdiag.model.recording import MILLISECOND, LoadedLibrary, ProcessRecording
 from importdiag.model.report import Constructor, Library
 
@@ -20,7 +20,7 @@ LIBRARY_PHASES = ("search", "map", "relocate", "constructors", "extension-load",
 def library_of(each: Slice) -> str | None:
     """The library that is being loaded or initialised."""
     if each.phase and each.phase.kind in LIBRARY_PHASES:
-        return os.path.normpath(each.phase.name)
+        return normalised(each.phase.name)
     return None
 
 
@@ -43,7 +43,7 @@ def library_rows(
             spent[library_path, each.phase_kind] += each.length
 
     rows = []
-    for path, library in {os.path.normpath(each.path): each for each in process.libraries}.items():
+    for path, library in {normalised(each.path): each for each in process.libraries}.items():
         if "libimportdiag_" in path:
             continue
         search, mapping, relocation, constructors, *init = (

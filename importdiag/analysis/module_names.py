@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
 from functools import lru_cache
 
-from importdiag.model.paths import below_site_packages, below_standard_library
+from importdiag.model.paths import basename, below_site_packages, below_standard_library
 from importdiag.model.recording import FindSpan, ImportSpan, ProcessRecording
 
 FROZEN = re.compile(r"<frozen (.+)>")
@@ -29,7 +28,7 @@ class ModuleNames:
         found = (span for span in process.spans if isinstance(span, FindSpan | ImportSpan))
         self._names = {span.origin: span.name for span in found}
         self._may_be_frozen = process.late_python is not None
-        self._command = {os.path.basename(word) for word in process.command}
+        self._command = {basename(word) for word in process.command}
 
     def of(self, file: str) -> str:
         if file not in self._names:

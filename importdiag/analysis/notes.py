@@ -34,21 +34,12 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
             f"instrumented (pid {pids}). That happens below CPython 3.8, with a cleared "
             "environment, and, without the native hooks, under -I, -E, -S or a new PYTHONPATH."
         )
-    if main.has_hooks and main.has_probe and not main.has_stacks:
-        yield (
-            "Python's stacks could not be read, so findings have no line. Use a regular build of "
-            "CPython 3.8 to 3.15, and allow process_vm_readv in the container's seccomp profile."
-        )
-    if main.has_probe and not recording.sees_blocked_calls:
-        yield (
-            "Blocked time is shown without what it waited for. That needs Linux's "
-            "/proc/PID/syscall, and kernel.yama.ptrace_scope no higher than 1."
-        )
+    yield from _on_stacks(recording)
     if main.traces_allocations:
         yield "tracemalloc was on, which can make every import several times slower."
     if not main.has_stacks and (hook := next((c for c in main.calls if c.kind == "hook"), None)):
         yield (
-            f"The target called {hook.subject}. Without stack samples, what such a hook costs is "
+            f"The target called {hook.subject}. Without native stacks, what such a hook costs is "
             "counted as the traced code's own time."
         )
     if any(len(process.events) == MOST_EVENTS for process in processes):
@@ -74,6 +65,29 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
             f"-X importtime disagrees with the probe on {len(apart)} of {len(compared)} imports, "
             "so single modules' times are less sure than usual. Threads or a busy machine do that."
         )
+
+
+def _on_stacks(recording: Recording) -> Iterator[str]:
+    main = recording.processes[0]
+    if not main.has_probe:
+        return
+    if not (main.has_stacks or main.has_looks) and main.has_hooks:
+        yield (
+            "Python's stacks could not be read, so findings have no line. Use a regular build of "
+            "CPython 3.8 to 3.15, and allow process_vm_readv in the container's seccomp profile."
+        )
+    elif main.has_hooks and not main.has_stacks:
+        yield (
+            "Lines come from the portable sampler, and native callers may be missing. The hooks "
+            "need process_vm_readv, and a build of CPython that is neither free-threaded nor debug."
+        )
+    if recording.sees_blocked_calls:
+        return
+    needs = "Linux's /proc/PID/syscall, and kernel.yama.ptrace_scope no higher than 1"
+    if not main.has_looks:
+        yield f"Blocked time is shown without what it waited for. That needs {needs}."
+    elif recording.machine.platform == "linux":
+        yield f"Waits are named by their Python calls. Seeing the kernel's needs {needs}."
 
 
 def _differs(ours: float, theirs: float) -> bool:

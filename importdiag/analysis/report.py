@@ -136,6 +136,7 @@ def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Ana
             main.has_hooks,
             main.has_stacks,
             recording.sees_blocked_calls,
+            main.has_looks,
         ),
         observer_ms=_observer_ms(main, first),
         importtime_log=list(map(str, main.importtime)),
@@ -144,6 +145,7 @@ def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Ana
         until_text=recording.until_text,
         until_port=recording.until_port,
         gaps=gaps_in(recording),
+        shell=recording.machine.shell,
     )
     return Analysis(report, unexplained_kernel_ms(main, case.timeline, case.walks))
 

@@ -25,6 +25,14 @@ log = logging.getLogger(__name__)
 
 # Files are dated by a clock that moves only with the kernel's tick.
 FILE_CLOCK_LAG = 10 * MILLISECOND
+# Windows has no signals. A process that it ends for a fault exits with the fault's code.
+WINDOWS_FAULTS = range(0xC000_0000, 0xD000_0000)
+WINDOWS_FAULT_NAMES = {
+    0xC000_0005: "Access violation",
+    0xC000_001D: "Illegal instruction",
+    0xC000_00FD: "Stack overflow",
+    0xC000_0409: "Aborted",
+}
 
 
 class Outcome(NamedTuple):
@@ -72,7 +80,7 @@ def assemble(
     if monitor.has_lost_records:
         process.gaps.append("lost")
         if process.has_probe and not (
-            process.finished or outcome.stopped_as or outcome.exit_code < 0
+            process.finished or outcome.stopped_as or _is_crash(outcome.exit_code)
         ):
             _mark_as_lost(process, since=main.records.last_time)
     process.gaps += ["unknown-importer"] * (not main.records.times_imports)
@@ -80,7 +88,7 @@ def assemble(
 
     status = outcome.stopped_as or _status_of(outcome.exit_code)
     if status == "crashed":
-        process.error = _signal_error(-outcome.exit_code)
+        process.error = _crash_error(outcome.exit_code)
     processes = [process, *(each.records.process for each in followed if each is not main)]
     addresses = (address for each in followed for address in each.records.decoder.addresses)
     for each in followed:
@@ -203,10 +211,16 @@ def _before_any_reaction(outcome: Outcome, monitor: Monitor) -> Outcome:
 
 
 def _status_of(exit_code: int) -> Status:
-    return "ok" if exit_code == 0 else "crashed" if exit_code < 0 else "failed"
+    return "ok" if exit_code == 0 else "crashed" if _is_crash(exit_code) else "failed"
 
 
-def _signal_error(number: int) -> TargetError:
+def _is_crash(exit_code: int) -> bool:
+    return exit_code < 0 or exit_code in WINDOWS_FAULTS
+
+
+def _crash_error(exit_code: int) -> TargetError:
+    if (number := -exit_code) < 0:
+        return TargetError(f"exception 0x{exit_code:X}", WINDOWS_FAULT_NAMES.get(exit_code, ""))
     try:
         return TargetError(signal.Signals(number).name, signal.strsignal(number) or "")
     except ValueError:

@@ -1,6 +1,6 @@
 """Takes the launchers of Windows out of a run.
 
-Windows has no exec, so a virtual environment's python.exe starts the real one as a child, and waits.
+Windows has no exec, so a virtual environment's python.exe starts the real one as its child.
 """
 
 from __future__ import annotations
@@ -22,5 +22,5 @@ def drop_launchers(monitor: Monitor) -> Followed:
         sighting = monitor.family.sightings.pop(process.parent_pid, None)
         process.parent_pid = sighting.parent if sighting else None
         if launcher is root:
-            root = each
+            root, each.ended = each, root.ended
     return root

@@ -20,6 +20,7 @@ from importdiag.capture.launch.guardian import guardian
 from importdiag.capture.launch.plan import WITHOUT_HOOKS, Launch, plan_launch
 from importdiag.capture.launch.readiness import Readiness
 from importdiag.capture.launch.signals import (
+    OWN_SESSION,
     CaughtSignals,
     catching_signals,
     terminal_signals_our_group,
@@ -30,8 +31,9 @@ from importdiag.capture.watch.family import is_alive
 from importdiag.capture.watch.monitor import Monitor
 from importdiag.capture.watch.tracing import Burst
 from importdiag.model.errors import UsageError
+from importdiag.model.paths import is_python_program
 from importdiag.model.progress import Listener
-from importdiag.model.recording import MILLISECOND, Recording
+from importdiag.model.recording import MILLISECOND, ProcessRecording, Recording
 from importdiag.model.report import Status
 from importdiag.model.target import Settings, Target
 
@@ -45,7 +47,6 @@ PORT_INTERVAL = 10 * MILLISECOND
 PORT_CHECK_SHARE = 0.1
 # An orphan is known only once it has written to its journal.
 TIME_TO_SHOW_UP = 500 * MILLISECOND
-LOADER_FAILED = 127
 
 
 @dataclass(frozen=True)
@@ -79,23 +80,41 @@ def _record_with_fallback(
 ) -> Recording:
     launch = plan_launch(target, settings, folder)
     recording = _Run(target, settings, launch, folder, audience, wrapper).record()
-    if launch.has_hooks and not wrapper and _failed_to_load(recording):
+    if not launch.has_hooks or wrapper:
+        return recording
+    if _failed_to_load(recording, launch, folder):
         log.info("the loader failed before any code ran, so the target starts again without hooks")
         for journal in folder.glob("*.journal"):
             journal.unlink()
         launch = plan_launch(target, replace(settings, native=False), folder)
         note = f"The target could not start with the native hooks, so {WITHOUT_HOOKS}."
         launch = replace(launch, notes=[note])
-        recording = _Run(target, settings, launch, folder, audience, wrapper).record()
+        return _Run(target, settings, launch, folder, audience, wrapper).record()
+    main = recording.processes[0]
+    if main.has_probe and not (main.has_hooks or main.was_forked):
+        recording.notes.append(f"The native hooks did not load into Python, so {WITHOUT_HOOKS}.")
+    elif recording.status == "failed" and any(map(_never_began, recording.processes)):
+        recording.notes.append("A program ended before its code ran. Try again with --no-native.")
     return recording
 
 
-def _failed_to_load(recording: Recording) -> bool:
+def _never_began(process: ProcessRecording) -> bool:
+    """The auditor saw the loader at work in it, but no constructor."""
+    ran_code = process.has_probe or any(span.kind == "constructors" for span in process.spans)
+    return bool(process.libraries) and not (process.has_hooks or ran_code)
+
+
+def _failed_to_load(recording: Recording, launch: Launch, folder: Path) -> bool:
     """True only if none of the target's code has run, so that a second try repeats nothing."""
     (first, *others) = recording.processes
-    ran_code = first.has_hooks or any(span.kind == "constructors" for span in first.spans)
-    is_loaders_exit = recording.exit_code == LOADER_FAILED and bool(first.libraries)
-    return is_loaders_exit and not (ran_code or others)
+    if others or first.has_probe or recording.status not in ("failed", "crashed"):
+        return False
+    if first.libraries or not is_python_program(launch.arguments[0]):
+        return _never_began(first)
+    # Not even the auditor loaded. Whether Python can start at all is safe to try.
+    trial = [launch.arguments[0], "-I", "-S", "-c", "pass"]
+    environment = {**launch.environment, "IMPORTDIAG_JOURNAL": str(folder / "nowhere")}
+    return bool(subprocess.run(trial, env=environment, capture_output=True).returncode)
 
 
 class _Run:
@@ -174,9 +193,9 @@ class _Run:
                 stdin=subprocess.DEVNULL if self.settings.streams == "discard" else None,
                 stdout=self.streams.stdout,
                 stderr=self.streams.stderr,
-                start_new_session=not self.shares_terminal,
                 # Descriptors that were handed to us are the target's, as in `3<file`.
                 close_fds=os.name == "nt",
+                **({} if self.shares_terminal else OWN_SESSION),
             )
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error

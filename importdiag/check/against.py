@@ -12,10 +12,10 @@ from pathlib import Path
 from importdiag.capture.host.distributions import local_sources
 from importdiag.capture.launch.scratch import scratch_folder
 from importdiag.capture.launch.workspace import plain_environment
-from importdiag.check.git_trees import Repository
+from importdiag.check.git_trees import Repository, link_or_copy
 from importdiag.model.errors import UsageError
 from importdiag.model.imports import package_of
-from importdiag.model.paths import is_installed, is_within, search_entry_of, top_level_of
+from importdiag.model.paths import below, is_installed, is_within, search_entry_of, top_level_of
 from importdiag.model.report import Import, Report
 from importdiag.model.report_json import from_json, to_json
 from importdiag.model.target import Settings, Target
@@ -78,7 +78,9 @@ class OwnCode:
         on_path = (os.path.realpath(it) for it in report.main.search_path if os.path.isabs(it))
         folders = {str(folder) for file in repository.files for folder in Path(file).parents}
         self._on_path = [
-            it for path in on_path if (it := os.path.relpath(path, self.root)) in folders
+            it
+            for path in on_path
+            if is_within(path, self.root) and (it := os.path.relpath(path, self.root)) in folders
         ]
 
     def _entries_of_installed(self, report: Report) -> dict[str, list[str]]:
@@ -91,7 +93,7 @@ class OwnCode:
                 continue
             found = {
                 os.path.join(".", *parts[: parts.index(name)])
-                for parts in (file.split("/") for file in self.repository.files)
+                for parts in (file.split(os.sep) for file in self.repository.files)
                 for name in {package, f"{package}.py"}.intersection(parts)
             }
             entries[package] = sorted(
@@ -105,7 +107,7 @@ class OwnCode:
         return entries
 
     def _tracked(self, path: str) -> str | None:
-        name = os.path.relpath(os.path.realpath(path), self.root)
+        name = below(os.path.realpath(path), self.root)
         return name if name in self.repository.files else None
 
     def moved_to(self, tree: str, target: Target, settings: Settings) -> tuple[Target, Settings]:
@@ -115,7 +117,7 @@ class OwnCode:
 
         for link, folder in self._renamed.items():
             with suppress(OSError):
-                os.symlink(os.path.basename(folder), os.path.join(tree, link))
+                link_or_copy(Path(os.path.basename(folder)), Path(tree, link))
         entries = [*self.modules.values(), *self._on_path]
         # The layout may have changed since the ref.
         for package, entry in {package_of(name): it for name, it in self.modules.items()}.items():
@@ -167,7 +169,7 @@ class OwnCode:
     def as_if_in_place(self, tree: str, report: Report) -> Report:
         """The report with the user's own paths, as the copy will soon be gone."""
         text = to_json(report)
-        links = [(f"{tree}/{link}/", f"{tree}/{folder}/") for link, folder in self._renamed.items()]
+        links = [tuple(os.path.join(tree, it, "") for it in pair) for pair in self._renamed.items()]
         for paths in (*links, (tree, self.root)):
             copy, original = (json.dumps(path)[1:-1] for path in paths)
             text = text.replace(copy, original)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from importdiag.capture.host.shell import users_shell
 from importdiag.check.blind_spots import why_unseen
 from importdiag.check.budget import KEYS, Budget, budget_from
 from importdiag.check.checking import BudgetCheck
@@ -24,6 +24,7 @@ from importdiag.check.result import CheckResult, Verdict
 from importdiag.model.errors import InputError, UsageError
 from importdiag.model.kinds import KINDS
 from importdiag.model.report import Report
+from importdiag.model.shell import command_line
 from importdiag.output.files import require_writable, write_whole
 from importdiag.output.terminal.screen import line, wrapped
 from importdiag.readers.input_files import encoding_of
@@ -74,7 +75,7 @@ def _command_for(path: Path, job: Job) -> str:
     options = ["--config", str(path)] * (path.name != "pyproject.toml")
     is_usual = job.lock_path.absolute() == path.absolute().with_name(LOCK_NAME)
     options += ["--lock", str(job.lock_path)] * (not is_usual)
-    return shlex.join(["importdiag", "check", *options])
+    return command_line(["importdiag", "check", *options], users_shell())
 
 
 def _budgets_beside(given: Mapping[str, Any], path: Path) -> list[Budget]:

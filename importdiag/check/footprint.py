@@ -20,11 +20,13 @@ from importdiag.diff.comparing import library_name
 from importdiag.model.imports import chain_to, package_of
 from importdiag.model.kinds import KINDS, kind_named
 from importdiag.model.paths import (
+    basename,
     below_site_packages,
     below_standard_library,
     is_python_program,
     is_standard,
     is_within,
+    with_slashes,
 )
 from importdiag.model.report import Import, ImportStep, Process, Report
 from importdiag.model.units import counted
@@ -115,7 +117,7 @@ class Footprint:
             # Arguments hold temporary names, and sometimes secrets.
             interpreter = self._report.python.path or "python"
             first = "python" if subject.startswith(interpreter) else subject.partition(" ")[0]
-            program = os.path.basename(first)
+            program = basename(first).removesuffix(".exe")
             return "python" if is_python_program(program) else program
         if subject.startswith("unix:"):
             return f"unix:{self._portable_path(subject[5:])}"
@@ -130,13 +132,13 @@ class Footprint:
             ("<stdlib>", below_standard_library(path)),
         ):
             if rest is not None:
-                return f"{name}/{rest}".rstrip("/")
+                return f"{name}/{with_slashes(rest)}".rstrip("/")
         if is_within(path, self._explainer.project):
-            return os.path.relpath(path, self._explainer.project)
+            return with_slashes(os.path.relpath(path, self._explainer.project))
         if is_within(path, self._host.temporary):
             return "<temporary>"
         if is_within(path, self._host.home):
-            return os.path.normpath(f"~/{os.path.relpath(path, self._host.home)}")
+            return with_slashes(os.path.normpath(f"~/{os.path.relpath(path, self._host.home)}"))
         return path
 
 

@@ -6,6 +6,7 @@ import difflib
 import os
 import shutil
 import subprocess
+import sys
 from functools import cached_property
 from pathlib import Path
 
@@ -75,11 +76,11 @@ class Repository:
             link = destination / name
             is_in_copy = link.parent.resolve().is_relative_to(destination)
             if is_in_copy and link.parent.is_dir() and not os.path.lexists(link):
-                link.symlink_to(Path(self.root, name))
+                link_or_copy(Path(self.root, name), link)
 
     def _list(self, *options: str) -> list[str]:
         listed = self._git("ls-files", "-z", "--exclude-standard", *options)
-        return [name.rstrip("/") for name in listed.split("\0") if name]
+        return [os.path.normpath(name) for name in listed.split("\0") if name]
 
     def _git(self, *words: str, environment: dict[str, str] | None = None) -> str:
         try:
@@ -98,9 +99,21 @@ class Repository:
         return os.fsdecode(done.stdout)
 
 
+def link_or_copy(original: Path, link: Path) -> None:
+    """Windows lets few users make a symbolic link."""
+    if sys.platform != "win32":
+        link.symlink_to(original)
+    elif not (original := link.parent / original).is_dir():
+        shutil.copy(original, link)
+    else:
+        import _winapi
+
+        _winapi.CreateJunction(str(original), str(link))
+
+
 def _is_source(name: str) -> bool:
     """Bytecode is left behind, so that both copies start with none. So are stray environments."""
-    return not {"__pycache__", "site-packages"} & set(name.split("/"))
+    return not {"__pycache__", "site-packages"} & set(name.split(os.sep))
 
 
 def _is_folder(path: Path) -> bool:

@@ -143,7 +143,10 @@ class TimedCheck:
 
     def _prove_ref(self, own: OwnCode, side: TargetInTree, ref: str) -> int:
         folder = side.settings.folder or ""
-        paths = [folder, *(os.path.join(folder, it) for it in side.target.command[:1] if "/" in it)]
+        paths = [
+            folder,
+            *(os.path.join(folder, it) for it in side.target.command[:1] if os.path.dirname(it)),
+        ]
         if missing := [path for path in paths if not os.path.exists(path)]:
             raise _NothingToCompare(f"{ref} has no {os.path.relpath(missing[0], side.tree)}")
         try:

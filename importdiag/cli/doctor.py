@@ -19,31 +19,46 @@ def execute(options: argparse.Namespace) -> int:
     from importdiag.capture.host.capabilities import capabilities
     from importdiag.capture.watch.tracing import why_strace_cannot_run
     from importdiag.measuring import profile
+    from importdiag.model.errors import UsageError
+    from importdiag.model.shell import setting_variable
     from importdiag.output.terminal.screen import Screen, line, wrapped
+    from importdiag.output.text import error_line
 
     report = profile(code=TRIAL, python=options.python, syscalls="off", output="discard")
+    if report.status != "ok":
+        python = options.python or "Python"
+        raise UsageError(f"{python} cannot run even a trial. {error_line(report) or ''}".rstrip())
     worked, no_strace = report.collectors, why_strace_cannot_run()
-    no_hooks = capabilities().no_native_hooks or "this interpreter could not load them"
+    no_hooks = capabilities().no_native_hooks or (
+        "this interpreter could not load them; they need glibc 2.17 or later"
+    )
     no_stacks = (
         "use a regular build of CPython 3.8 to 3.15, and allow process_vm_readv"
         if worked.native_hooks
         else "they need the native hooks"
     )
+    no_calls = "they need Linux's /proc/PID/syscall, and kernel.yama.ptrace_scope no higher than 1"
     rows = (
         ("import timer", worked.probe, "phases of each import", "it needs CPython 3.8 or later"),
         (
             "-X importtime",
             worked.importtime,
             "start-up, and a cross-check",
-            "unset PYTHONPROFILEIMPORTTIME",
+            setting_variable("PYTHONPROFILEIMPORTTIME", None, report.shell),
+        ),
+        (
+            "stack samples",
+            worked.stacks or worked.portable_sampler,
+            "Python lines" + ", from the portable sampler" * worked.portable_sampler,
+            "they need room for a thread, and CPython 3.14 or later if it has no GIL",
         ),
         ("native hooks", worked.native_hooks, "libraries, constructors, walks", no_hooks),
-        ("stack samples", worked.stacks, "Python lines and native functions", no_stacks),
+        ("native stacks", worked.stacks, "native functions", no_stacks),
         (
             "blocked calls",
             worked.blocked_calls,
             "what each wait is for",
-            "they need Linux's /proc, and kernel.yama.ptrace_scope no higher than 1",
+            no_calls + "; waits are named by their Python calls instead" * worked.portable_sampler,
         ),
         ("strace", not no_strace, "raw system calls", no_strace),
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,6 +11,7 @@ from statistics import median
 from importdiag.diff.comparison import Comparison, Difference, ImportedModules, TimeChange
 from importdiag.model.imports import chain_to, package_of
 from importdiag.model.kinds import is_worth_showing, kind_named
+from importdiag.model.paths import basename
 from importdiag.model.report import Finding, Import, Report
 
 NOISE_MS, NOISE_SHARE, NOISE_SHARE_OF_WALL = 5.0, 0.3, 0.02
@@ -113,7 +113,7 @@ def compare(old: Report, new: Report) -> Comparison:
 
 def library_name(path: str) -> str:
     """Without the version, ABI tag or hash, which change with every upgrade."""
-    return LIBRARY_VERSION.sub("", os.path.basename(path))
+    return LIBRARY_VERSION.sub("", basename(path))
 
 
 def own_ms(row: Import) -> float:

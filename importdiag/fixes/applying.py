@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Sequence
 
+from importdiag.capture.host.shell import users_shell
 from importdiag.fixes.change import Change, Obstacle
 from importdiag.fixes.deferring.planning import Planner
 from importdiag.fixes.patching import diff, root_of
 from importdiag.fixes.project import Project
 from importdiag.fixes.source import Sources
+from importdiag.model.shell import Shell, command_line, comment, renaming, setting_variable
 from importdiag.model.target import interpreter_flags
 
 
@@ -54,29 +55,37 @@ def apply_text(
     change: Change, arguments: Sequence[str], python: str, sources: Sources, project: Project
 ) -> str:
     """Shell commands, or Python where only the target's statement changes."""
-    rows = [
-        f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
-        for name, value in change.environment.items()
-    ]
-    rows += [shlex.join(["mv", path, f"{path}.disabled"]) for path in change.skipped_hooks]
+    shell = users_shell()
+    rows = [setting_variable(name, value, shell) for name, value in change.environment.items()]
+    rows += [renaming(path, f"{path}.disabled", shell) for path in change.skipped_hooks]
     if change.dropped_entries:
-        rows.append("# Take these out of the .pth file or the code that puts them on sys.path:")
-        rows += [f"#   {entry!r}" for entry in change.dropped_entries]
+        lead = "Take these out of the .pth file or the code that puts them on sys.path:"
+        entries = (f"  {entry!r}" for entry in change.dropped_entries)
+        rows += [comment(text, shell) for text in (lead, *entries)]
     if change.edits:
-        patch = diff(change.edits, sources, project)
-        text = patch.decode(errors="replace")
-        if "\r" in text or text.encode() != patch:
-            rows.append("# Pasting would change this patch's line ends or encoding: use --patch.")
-        command = shlex.join(["git", "-C", root_of(change.edits, project), "apply"])
-        # A terminal would drop the space that marks a blank line of context. git needs none.
-        text = re.sub(r"(?m)^ $", "", text)
-        rows.append(f"{command} <<'EOF'\n{text}EOF")
+        patch, root = diff(change.edits, sources, project), root_of(change.edits, project)
+        rows += _applying_patch(patch, command_line(["git", "-C", root, "apply"], shell), shell)
     if change.compiled:
         # Each level of -O has a cache of its own.
         level = ["-O"] * interpreter_flags(arguments).count("O")
-        rows.append(shlex.join([python, *level, "-m", "compileall", "-q", *change.compiled]))
+        rows.append(
+            command_line([python, *level, "-m", "compileall", "-q", *change.compiled], shell)
+        )
     if change.python:
-        rows.append(shlex.join([change.python, *arguments[1:]]))
-    if change.statement:
-        rows.append(shlex.join([python, "-c", change.statement]) if rows else change.statement)
+        rows.append(command_line([change.python, *arguments[1:]], shell))
+    if statement := change.statement:
+        rows.append(command_line([python, "-c", statement], shell) if rows else statement)
     return "\n".join(rows)
+
+
+def _applying_patch(patch: bytes, command: str, shell: Shell) -> list[str]:
+    text = patch.decode(errors="replace")
+    if shell != "sh":
+        # Neither shell of Windows hands a text on byte for byte, so the patch is only shown.
+        lead = f"Save this with --patch FILE, and run: {command} FILE"
+        return [comment(row, shell) for row in (lead, *text.splitlines())]
+    is_altered = "\r" in text or text.encode() != patch
+    warning = "# Pasting would change this patch's line ends or encoding: use --patch."
+    # A terminal would drop the space that marks a blank line of context. git needs none.
+    text = re.sub(r"(?m)^ $", "", text)
+    return [*[warning] * is_altered, f"{command} <<'EOF'\n{text}EOF"]

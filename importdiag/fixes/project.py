@@ -17,11 +17,13 @@ from importdiag.capture.source.parsing import read_source
 from importdiag.model.imports import package_of
 from importdiag.model.paths import (
     absolute_path,
+    below,
     below_site_packages,
     is_installed,
     is_standard,
     is_within,
     search_entry_of,
+    with_slashes,
 )
 from importdiag.model.recording import Recording
 from importdiag.model.report import Process, Report
@@ -182,7 +184,11 @@ class Project:
 
     @cached_property
     def tests(self) -> set[str]:
-        return {file for file in self.texts if TEST_FILE.search(file.removeprefix(self.root))}
+        return {
+            file
+            for file in self.texts
+            if TEST_FILE.search(with_slashes(below(file, self.root) or file))
+        }
 
     def _python_files(self) -> Iterator[str]:
         tops = [self.root]

@@ -18,7 +18,7 @@ from importdiag.fixes.source import Source, lines_of, names_in
 from importdiag.fixes.survey import Place
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import is_worth_showing
-from importdiag.model.paths import absolute_path
+from importdiag.model.paths import absolute_path, basename
 
 WILDCARD = re.compile(r"\b[ABN]\b")
 
@@ -50,7 +50,7 @@ def rewritten_calls(planner: Planner, whole_ms: float) -> Iterator[tuple[Change,
                 places.update(its_places)
         ms = sum(lines[place].ms for place in places)
         if is_worth_showing(ms, whole_ms) and not _is_ruled_out(known, planner):
-            where = some_of([f"{it.file.rpartition('/')[2]}:{it.line}" for it in sorted(places)])
+            where = some_of([f"{basename(it.file)}:{it.line}" for it in sorted(places)])
             title = f"use the cheap form of {known.name} at {where}"
             yield Change(title, ms, [known.caution] if known.caution else [], edits=edits), places
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import PurePath
 from typing import NamedTuple
 
+from importdiag.model.paths import basename, folders_above
+from importdiag.model.shell import Shell
 from importdiag.model.source_facts import SourceFacts
 from importdiag.model.stack import GENERATED_CODE, Address
 
@@ -16,7 +16,7 @@ GPU_NAME_TABLE = "amdgpu.ids"
 NAME_TABLE_VARIABLE = "AMDGPU_ASIC_ID_TABLE_PATHS"
 REMOTE_TYPES = (
     "nfs", "lustre", "fuse", "cifs", "smb", "9p", "gpfs", "ceph", "beegfs", "wekafs", "virtiofs",
-    "afs", "glusterfs", "panfs", "vboxsf", "drvfs", "fakeowner",
+    "afs", "glusterfs", "panfs", "vboxsf", "drvfs", "fakeowner", "afpfs", "webdav", "macfuse",
 )  # fmt: skip
 
 
@@ -49,7 +49,7 @@ class NameTableFacts:
 
 def mount_of(path: str, mounts: Mapping[str, str]) -> Mount | None:
     """Goes by the path's text: following its links could block on the very mount at fault."""
-    for place in map(str, (PurePath(path), *PurePath(path).parents)):
+    for place in folders_above(path):
         if place in mounts:
             return Mount(place, mounts[place])
     return None
@@ -66,6 +66,10 @@ class Machine:
     # By library.
     name_tables: dict[str, NameTableFacts] = field(default_factory=dict)
     sources: SourceFacts = field(default_factory=SourceFacts)
+    # As in `sys.platform`.
+    platform: str = "linux"
+    # The one that commands in advice are written for.
+    shell: Shell = "sh"
 
     def name_of(self, address: Address) -> str | None:
         if address.library == GENERATED_CODE:
@@ -74,7 +78,7 @@ class Machine:
 
     def symbol(self, address: Address) -> str:
         """The function's name, or `library+0xoffset`."""
-        return self.name_of(address) or f"{os.path.basename(address.library)}+{address.offset:#x}"
+        return self.name_of(address) or f"{basename(address.library)}+{address.offset:#x}"
 
     def mount_of(self, path: str) -> Mount | None:
         return mount_of(path, self.mounts)

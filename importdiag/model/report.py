@@ -7,6 +7,7 @@ from typing import Literal
 
 from importdiag.model.environment import Environment
 from importdiag.model.kinds import KINDS
+from importdiag.model.shell import Shell
 from importdiag.model.stack import Frame
 from importdiag.model.target import Target
 
@@ -374,6 +375,8 @@ class Collectors:
     native_hooks: bool = False
     stacks: bool = False
     blocked_calls: bool = False
+    # It gives Python stacks where `stacks`, which has native ones too, is False.
+    portable_sampler: bool = False
 
 
 @dataclass(slots=True)
@@ -505,6 +508,8 @@ class Report:
     gaps: list[str] = field(default_factory=list)
     # Costliest first. None unless they were looked for.
     unused: list[UnusedImport] | None = None
+    # The one that its commands are written for.
+    shell: Shell = "sh"
 
     @property
     def main(self) -> Process:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from importdiag.model.paths import is_python_program
+from importdiag.model.paths import basename, is_python_program
 
 # "runtime" is the C and C++ runtimes. "interpreter" includes its standard extension modules.
 Role = Literal["library", "runtime", "interpreter"]
@@ -48,7 +47,7 @@ def role_of_library(path: str) -> Role:
     """The loader's name for the program itself is empty."""
     if not path or INTERPRETER.search(path) or is_python_program(path):
         return "interpreter"
-    return "runtime" if RUNTIME.match(os.path.basename(path)) else "library"
+    return "runtime" if RUNTIME.match(basename(path)) else "library"
 
 
 class Stack:

@@ -58,7 +58,9 @@ class Target:
         if [bool(self.modules), self.code is not None, bool(self.command)].count(True) != 1:
             raise UsageError("give exactly one target: modules, code or a command")
         for name in self.modules:
-            is_script = "/" in name or (name.endswith(".py") and os.path.isfile(name))
+            is_script = (
+                "/" in name or "\\" in name or (name.endswith(".py") and os.path.isfile(name))
+            )
             if is_script or not all(part.isidentifier() for part in name.split(".")):
                 hint = f"; to run a script, use: -- python {name}" if is_script else ""
                 raise UsageError(f"{name!r} is not a module name{hint}")

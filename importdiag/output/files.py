@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,8 @@ from importdiag.model.errors import UsageError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TextIO
+
+READER_HAS_GONE = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
 
 
 def _is_special(path: str) -> bool:
@@ -26,15 +29,15 @@ def _temporary_beside(path: str) -> str:
 
 def require_writable(path: str) -> None:
     """Called before the target runs, so that a long run is not lost to a typing mistake."""
-    if not path or os.path.isdir(path) or path.endswith(os.sep):
+    if not path or os.path.isdir(path) or path.endswith(("/", os.sep)):
         raise UsageError(f"cannot write {path!r}: not a file name")
     if path == "-" or _is_special(path):
         return
     if os.path.exists(path) and not os.access(path, os.W_OK):
         raise UsageError(f"cannot write {path}: it is read-only")
     try:
-        with open(_temporary_beside(path), "wb"):
-            os.unlink(_temporary_beside(path))
+        open(_temporary_beside(path), "wb").close()
+        os.unlink(_temporary_beside(path))
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
@@ -49,7 +52,7 @@ def writing_to(stream: TextIO) -> Iterator[None]:
     except (OSError, SystemExit) as error:  # rich turns a broken pipe into an exit.
         # Otherwise Python tries again at exit, and complains.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
+        if isinstance(error, OSError) and error.errno not in READER_HAS_GONE:
             name = "standard error" if stream is sys.stderr else "standard output"
             raise UsageError(f"cannot write to {name}: {error.strerror}") from None
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import heapq
 import html
-import shlex
 from collections.abc import Iterator
 
 from importdiag.model.report import Finding, Report
+from importdiag.model.shell import command_line
 from importdiag.model.units import counted, duration, duration_within, share, shortened
 from importdiag.output import sections
 from importdiag.output.focus import focused_view, on_the_launcher, whole_of
@@ -81,7 +81,11 @@ def _lines(report: Report, most_rows: int) -> Iterator[str]:
 
 def _ends_of(report: Report) -> list[str]:
     options = {"--until": report.until_text, "--until-port": report.until_port}
-    return [code(shlex.join([name, str(value)])) for name, value in options.items() if value]
+    return [
+        code(command_line([name, str(value)], report.shell))
+        for name, value in options.items()
+        if value
+    ]
 
 
 def _top_of_tree(report: Report, most_rows: int) -> sections.Table:

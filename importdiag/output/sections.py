@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import compress
 
 from importdiag.model.imports import self_ms_by_package
+from importdiag.model.paths import basename
 from importdiag.model.report import Finding, Report
 from importdiag.model.units import counted, duration, duration_within, share
 from importdiag.output.text import (
@@ -198,7 +198,7 @@ def _libraries(report: Report) -> Table:
     costliest = sorted(report.main.libraries, key=lambda each: -each.link_ms - each.constructor_ms)
     rows = [
         [
-            os.path.basename(each.path),
+            basename(each.path),
             duration(each.link_ms),
             duration(each.constructor_ms),
             each.module or "",
@@ -230,7 +230,7 @@ def _syscalls(report: Report) -> Iterator[Table]:
     for title, groups in ((maker, syscalls.by_module), (" by library", syscalls.by_library)):
         rows = [
             [
-                os.path.basename(each.name),
+                basename(each.name),
                 f"{each.calls:,}",
                 f"{each.failures:,}",
                 duration_within(each.ms, report.wall_ms),

@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from importdiag.model.kinds import SHOWN_FROM
-from importdiag.model.paths import below_site_packages, below_standard_library
+from importdiag.model.paths import below, below_site_packages, below_standard_library
 from importdiag.model.report import MAIN_THREAD, Finding, LedgerRow, Report, Straggler
+from importdiag.model.shell import command_line
 
 # Control characters, the marks that reorder text, and the stand-ins for undecodable bytes.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -31,7 +32,7 @@ def short_path(path: str) -> str:
     """Relative to its package's folder or to the current one, where it is under either."""
     inside = below_site_packages(path) or below_standard_library(path)
     try:
-        return inside or path.removeprefix(os.getcwd().rstrip(os.sep) + os.sep)
+        return inside or below(path, os.getcwd()) or path
     except OSError:
         return path
 
@@ -60,6 +61,8 @@ def in_thread(name: str | None) -> str:
 
 
 def headline_of(report: Report) -> str:
+    if report.target and report.target.command:
+        return command_line(report.target.command, report.shell)
     return str(report.target) if report.target else "a saved log"
 
 

@@ -123,7 +123,7 @@ class Sampler:
             self.switch_interval.suit(threads=0)
 
     def run(self, stop_request: "Any", has_ended: "Any") -> None:
-        self.thread, least_cost = thread_id(), 0
+        self.thread, least_cost = thread_id(), 0.0
         try:
             add_for_thread("looker", wall_clock(), -1, self.thread)
             costs = [0, 0, 0]

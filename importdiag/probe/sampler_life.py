@@ -65,7 +65,7 @@ def start_after_the_call(sampler: "Sampler", code: "Any") -> None:
 
 def follow_forks(sampler: "Sampler") -> None:
     def before() -> None:
-        if FORK_WARNS and sampler.is_running:
+        if (FORK_WARNS or sys.platform == "darwin") and sampler.is_running:
             sampler.stop()
             wait_until_gone(sampler.thread)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from importdiag.analysis.rules import fs_walk, network, subprocess, wait
 from importdiag.analysis.syscalls import Tally, ranked
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.machine import GPU_NAME_TABLE
-from importdiag.model.paths import is_python_program
+from importdiag.model.paths import basename, is_python_program
 from importdiag.model.report import (
     CallGroup,
     CallTotal,
@@ -291,7 +290,7 @@ class StraceSummary:
 
 def _program_of(call: SystemCall) -> str | None:
     path = None if call.error else QUOTED.match(call.arguments)
-    return os.path.basename(unescape(path[1]))[:LONGEST_NAME] if path else None
+    return basename(unescape(path[1]))[:LONGEST_NAME] if path else None
 
 
 def _extend(time: _WalkTime, call: SystemCall, thread: _Thread) -> None:
@@ -333,10 +332,10 @@ def _wording(actor: str, meaning: Meaning) -> Wording:
 
 
 def _walk_finding(walk: Walk, time: _WalkTime, program: str) -> Finding:
-    actor = os.path.basename(walk.library) if walk.library else program
+    actor = basename(walk.library) if walk.library else program
     caller = time.caller
     # Without stacks, what it looked for can still show that native code walks.
-    is_native = bool(walk.library) or os.path.basename(walk.missing or "") == GPU_NAME_TABLE
+    is_native = bool(walk.library) or basename(walk.missing or "") == GPU_NAME_TABLE
     title, advice = fs_walk.wording(actor, walk, is_native)
     return Finding(
         "fs-walk",

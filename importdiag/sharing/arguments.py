@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from importdiag.model.paths import PYTHON_PROGRAM, is_python_program
+from importdiag.model.paths import PYTHON_PROGRAM, basename, is_python_program
 from importdiag.sharing import secret_patterns
 from importdiag.sharing.secret_patterns import MASK
 
@@ -56,7 +56,7 @@ class ArgumentMasker:
     def __init__(self, programs: Collection[str] = (), modules: Collection[str] = ()) -> None:
         """The programs and scripts that ran, and the modules that were imported, are named in the
         report anyway. So they are kept behind a launcher too, as in `env X=1 nvcc`."""
-        self._programs = {*programs, *map(os.path.basename, programs)} - {""}
+        self._programs = {*programs, *map(basename, programs)} - {""}
         self._modules = modules
         # What has been masked, and the part of that which is also named like a secret.
         self.hidden: set[str] = set()
@@ -192,7 +192,7 @@ class ArgumentMasker:
 
 
 def _interpreter(program: str) -> str:
-    is_shell = SHELL.fullmatch(os.path.basename(program))
+    is_shell = SHELL.fullmatch(basename(program))
     return "python" if is_python_program(program) else "shell" if is_shell else ""
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -12,6 +11,7 @@ from importdiag.analysis.following.roles import WIDTH_AS_ROLE, short_command
 from importdiag.analysis.rules.subprocess import A_CHILD, A_FORK
 from importdiag.model.recording import Blocked, ImportSpan, ProcessRecording, Recording
 from importdiag.model.report import Finding, Report
+from importdiag.model.shell import command_line
 from importdiag.sharing.arguments import ArgumentMasker
 from importdiag.sharing.texts import Texts
 
@@ -79,7 +79,10 @@ def mask_report(report: Report) -> ArgumentMasker:
             labels.update(re.split(r", | #\d+$", process.role))
     if target := report.target:
         report.target = replace(target, command=masker.command(target.command))
-        old, new = (shlex.join(it.command[1:]) for it in (target, report.target))
+        old, new = (
+            command_line(it.command[1:], report.shell).removeprefix("& ")
+            for it in (target, report.target)
+        )
         for experiment in report.experiments if old else ():
             experiment.apply = experiment.apply.replace(old, new)
 

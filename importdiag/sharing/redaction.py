@@ -239,7 +239,7 @@ def _known_secrets(report: Report, variables: Mapping[str, str]) -> Iterator[str
     """Values that are masked wherever else they turn up, such as in a path."""
     for name, value in variables.items():
         # A path to a key is not the key, and a desktop's session is called `ubuntu` or `wayland`.
-        is_path = value.startswith("/") and os.path.exists(value)
+        is_path = os.path.isabs(value) and os.path.exists(value)
         if patterns.SECRET_NAME.search(name) and not is_path:
             if not re.match("OLDPWD|XDG_|DESKTOP_|GIT_CONFIG_KEY|GDM", name):
                 yield value

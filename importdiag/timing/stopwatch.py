@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.launch.plan import plain_arguments
 from importdiag.capture.launch.scratch import scratch_folder
 from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.capture.launch.workspace import plain_environment
+from importdiag.capture.watch.family import UNREADABLE
 from importdiag.model.target import Settings, Target
 from importdiag.timing.timed_run import time_run
 
@@ -25,18 +26,18 @@ def _timed(statement, path, cpu):
     import time
     del globals()["_timed"]
     if cpu is not None:
-        import posix
         try:
+            import posix
             allowed = posix.sched_getaffinity(0)
             posix.sched_setaffinity(0, allowed & {cpu} or allowed)
             posix.sched_setaffinity(0, allowed)
-        except OSError:
+        except (OSError, AttributeError):
             pass
     def now():
         try:
             with open("/proc/self/schedstat", "rb") as file:
                 return time.perf_counter_ns() - int(file.read().split()[1])
-        except OSError:
+        except (OSError, IndexError):
             return time.perf_counter_ns()
     code = compile(statement, "<string>", "exec")
     start = now()
@@ -52,7 +53,9 @@ def _timed(statement, path, cpu):
 def free_cpu() -> int | None:
     """A virtual CPU can run at half speed for minutes, so both runs of a pair should get the same.
     Ours is free while we wait for them."""
-    return psutil.Process().cpu_num() if capabilities().has_proc else None
+    with suppress(*UNREADABLE):
+        return psutil.Process().cpu_num()
+    return None
 
 
 class RunFailed(Exception):

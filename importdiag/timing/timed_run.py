@@ -17,7 +17,7 @@ from typing import BinaryIO, Literal
 from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.launch.guardian import guardian
 from importdiag.capture.launch.readiness import Readiness
-from importdiag.capture.launch.signals import CaughtSignals
+from importdiag.capture.launch.signals import OWN_SESSION, CaughtSignals
 from importdiag.capture.watch.family import Family
 from importdiag.model.target import Settings
 from importdiag.model.units import duration, shortened
@@ -43,7 +43,7 @@ def is_told_to_stop(caught: CaughtSignals) -> bool:
 
 
 def time_run(
-    arguments: Sequence[str],
+    arguments: str | Sequence[str],
     environment: Mapping[str, str],
     settings: Settings,
     log: Path,
@@ -71,7 +71,7 @@ def time_run(
                 stdin=subprocess.DEVNULL,
                 stdout=output if is_joined else apart,
                 stderr=output,
-                start_new_session=True,
+                **OWN_SESSION,
             )
         except (OSError, ValueError) as error:
             return Timing(0, "failed", f"cannot start {arguments[0]}: {error}")
@@ -121,7 +121,7 @@ def _wait_and_read_queued_ms(child: subprocess.Popen[bytes]) -> float:
     queued_ms = 0.0
     if capabilities().has_proc:
         os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
-        with suppress(OSError), open(f"/proc/{child.pid}/schedstat", "rb") as file:
+        with suppress(OSError, IndexError), open(f"/proc/{child.pid}/schedstat", "rb") as file:
             queued_ms = int(file.read().split()[1]) / 1e6
     child.wait()
     return queued_ms

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
 from importdiag.model.paths import is_installed
 from importdiag.model.report import Experiment, Patch, Report
+from importdiag.model.shell import Shell, command_line
 from importdiag.model.units import counted, duration, share
 from importdiag.output.terminal.report import report_lines
 from importdiag.output.terminal.screen import line, wrapped
@@ -22,7 +22,9 @@ VERDICT_STYLES = {"helps": "bold green", "hurts": "bold red", "breaks": "bold re
 # An unproven saving of this share of the run still heads the screen.
 LIKELY_FROM = 0.1
 UNPASTABLE = re.compile("[\t\r\ufeff\ufffd]| \n")
-SOURCE_FILE = re.compile(r"(?<![^\s(])/\S+\.py\b")
+# For the shells of Windows, a patch is written as comments.
+PATCHED_FILE = re.compile(r'(?m)^(?:# |rem )?\+\+\+ "?b/(.*?)"?$')
+SOURCE_FILE = re.compile(r"(?<![^\s(])(?:/|[A-Za-z]:\\)\S+\.py\b")
 
 
 def whatif_lines(report: Report, width: int, everything: bool) -> list[Text]:
@@ -104,10 +106,10 @@ def _result(
         pairs = counted(lead.pairs, "pair")
         yield from wrapped(f"That is from {pairs} of runs, too few or too noisy to be sure.", width)
     if patch and patch.written_to:
-        yield line((_apply_command(patch, patch.written_to), "cyan"))
+        yield line((_apply_command(patch, patch.written_to, report.shell), "cyan"))
     elif patch and not (everything or _fits(lead.apply)):
         yield from wrapped("To apply it, run whatif again with --patch FILE, then:", width)
-        yield line((_apply_command(patch, "FILE"), "cyan"))
+        yield line((_apply_command(patch, "FILE", report.shell), "cyan"))
     else:
         yield from _to_paste(lead.apply, width, everything)
     if patch:
@@ -118,10 +120,10 @@ def _result(
             break
 
 
-def _apply_command(patch: Patch, file: str) -> str:
+def _apply_command(patch: Patch, file: str, shell: Shell) -> str:
     if patch.root == os.path.realpath("."):
-        return shlex.join(["git", "apply", short_path(file) if file[0] != "-" else file])
-    return shlex.join(["git", "-C", patch.root, "apply", file])
+        return command_line(["git", "apply", short_path(file) if file[0] != "-" else file], shell)
+    return command_line(["git", "-C", patch.root, "apply", file], shell)
 
 
 def _reach_of(patch: Patch) -> str:
@@ -170,7 +172,7 @@ def _to_paste(text: str, width: int, everything: bool, indent: str = "") -> Iter
         remark = "A terminal would change the text to paste: take it from --json, or use --patch."
         yield from wrapped(remark, width, indent)
     elif not (everything or _fits(text)):
-        files = [row[4:].strip('"').removeprefix("b/") for row in rows if row.startswith("+++ ")]
+        files = PATCHED_FILE.findall(text)
         where = f", for {', '.join(files)}" if files else ""
         yield from wrapped(
             f"--all and --json have the {len(rows)} lines to paste{where}.", width, indent

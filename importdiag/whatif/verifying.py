@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-import shlex
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from importdiag.capture.launch.workspace import plain_environment
 from importdiag.fixes.project import Project
 from importdiag.model.errors import UsageError
 from importdiag.model.paths import is_installed, is_within
+from importdiag.model.shell import quoted
 from importdiag.model.target import Settings
 from importdiag.timing.timed_run import Timing, time_run
 from importdiag.whatif.copying import copy_project
@@ -21,6 +22,13 @@ from importdiag.whatif.variant import NO_WRITING
 
 # Tests that take this many times as long as on the unchanged code, and this much more, have hung.
 HUNG_FACTOR, HUNG_EXTRA_S = 5, 60
+
+
+def _run_by_shell(command: str) -> str | list[str]:
+    """As `shell=True` does. cmd has quoting of its own, so it must be given one line."""
+    if sys.platform == "win32":
+        return f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /s /c "{command}"'
+    return ["sh", "-c", command]
 
 
 class Verifier:
@@ -53,7 +61,8 @@ class Verifier:
 
     def _bytecode_of(self, path: str | Path) -> list[Path]:
         folder, name = os.path.split(os.path.splitext(path)[0])
-        return list(Path(f"{self._cache}{folder}").glob(f"{name}.*.pyc"))
+        # As Python does, the drive's letter is left out.
+        return list(Path(f"{self._cache}{os.path.splitdrive(folder)[1]}").glob(f"{name}.*.pyc"))
 
     def run(self, edited: Mapping[str, bytes]) -> Timing:
         """`edited` has the new content of own files."""
@@ -78,7 +87,7 @@ class Verifier:
         folder = self._in_copy(self._folder)
         environment["PWD"], settings = str(folder), Settings(folder=str(folder))
         with self._runs.outside_budget():
-            arguments, caught = ["sh", "-c", self._command], self._runs.caught
+            arguments, caught = _run_by_shell(self._command), self._runs.caught
             timing = time_run(arguments, environment, settings, log, self._limit_s, caught, log)
         copies = {file: self._in_copy(project.source_of(file)) for file in edited}
         self._loaded_from_copy.update(it for it in edited if self._bytecode_of(copies[it]))
@@ -96,7 +105,9 @@ class Verifier:
         for folder in environments:
             relative = os.path.relpath(folder, self._folder)
             paths[folder] = folder
-            paths[f"{relative}/"] = paths[f"./{relative}/"] = f"{shlex.quote(folder)}/"
+            for sign in {"/", os.sep}:
+                real = quoted(folder, "cmd" if sys.platform == "win32" else "sh") + os.sep
+                paths[f"{relative}{sign}"] = paths[f".{sign}{relative}{sign}"] = real
         longest_first = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
-        pattern = rf"(?<![\w./-])(?:{longest_first})(?:(?<=/)|(?![\w.-]))"
+        pattern = rf"(?<![\w./\\-])(?:{longest_first})(?:(?<=[/\\])|(?![\w.-]))"
         return re.sub(pattern, lambda match: paths[match[0]], command)

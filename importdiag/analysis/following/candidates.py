@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from importdiag.analysis.ledger.timeline import MAJORITY, Slice
 from importdiag.analysis.ledger.waits import LOOP_CALLS
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.blocking import describe_blocked
+from importdiag.model.paths import basename
 from importdiag.model.recording import Blocked
 
 JOINING_MODULES = ("threading", "concurrent.futures._base")
@@ -106,5 +106,5 @@ def in_words(threads: Threads, candidate: Candidate) -> str:
     doing = describe_blocked(piece.blocked) if piece.blocked and is_waiting else "running"
     frames = (it for it in piece.stack.python if not standard_module(it.file))
     if frame := next((it for it in frames if not it.function.startswith("<")), None):
-        doing += f" in {frame.function} at {os.path.basename(frame.file)}:{frame.line}"
+        doing += f" in {frame.function} at {basename(frame.file)}:{frame.line}"
     return f"{threads.process.thread_name(candidate.thread)}, {doing}"

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter
 from typing import NamedTuple
 
+from importdiag.model.paths import basename
 from importdiag.model.recording import LOCAL_RANK, ProcessRecording, Recording, Worker
 from importdiag.model.report import RoleKind
 from importdiag.model.target import module_in_command
@@ -98,7 +98,7 @@ def _role_of_worker(worker: Worker) -> Role:
 def short_command(command: str, limit: int) -> str:
     """Paths lose their folders: what is run says more than where it lives."""
     words = (
-        os.path.basename(word) or word if re.match("/(?!dev/)", word) else word
+        basename(word) or word if re.match(r"/(?!dev/)|[A-Za-z]:\\", word) else word
         for word in command.split()
     )
     return shortened(" ".join(words), limit)

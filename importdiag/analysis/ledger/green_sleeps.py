@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from importdiag.analysis.ledger.waits import LOOP_CALLS
+from importdiag.model.paths import with_slashes
 from importdiag.model.recording import Blocked, GreenSleep, Poll, ProcessRecording
 
 HUBS, HUB_FRAMES = ("/gevent/hub.py", "/eventlet/hubs/hub.py"), 4
@@ -43,7 +44,9 @@ def _with_greenlets_lines(process: ProcessRecording) -> list[Poll]:
     @cache
     def stand_in(blocked: Blocked) -> Blocked:
         call = connections.get(blocked.inode or 0)
-        is_the_hub = any(it.file.endswith(HUBS) for it in blocked.stack.python[:HUB_FRAMES])
+        is_the_hub = any(
+            with_slashes(it.file).endswith(HUBS) for it in blocked.stack.python[:HUB_FRAMES]
+        )
         return replace(blocked, stack=call.stack) if call and is_the_hub else blocked
 
     return [it._replace(blocked=stand_in(it.blocked)) if it.blocked else it for it in polls]

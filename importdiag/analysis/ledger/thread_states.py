@@ -21,7 +21,7 @@ State = Literal["running", "queued", "stolen", "blocked", "unseen", "reading"]
 
 # The two clocks of a record are not read at the same instant.
 CLOCK_JITTER = 30_000
-# The probe's sampler borrows the GIL for each look. Like any sampler's, that cost stays with the work.
+# The probe's sampler borrows the GIL for each look. That cost stays with the work, as a sample's.
 HANDOVER = MILLISECOND
 # Many short waits are each unlikely to be caught, so one that was may speak for its neighbours.
 NEIGHBOUR_REACH = 30 * MILLISECOND

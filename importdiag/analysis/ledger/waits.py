@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from typing import NamedTuple
 from importdiag.analysis.module_names import FROZEN
 from importdiag.model.blocking import SOCKET_LINK
 from importdiag.model.machine import Machine
-from importdiag.model.paths import absolute_path
+from importdiag.model.paths import absolute_path, basename
 from importdiag.model.recording import Blocked, Poll, ProcessRecording
 from importdiag.model.stack import Stack
 
@@ -117,6 +116,6 @@ def _what_is_polled(
         if socket := SOCKET_LINK.fullmatch(path):
             if len(asked) > 1 and (peer := peers.get(int(socket[1]))):
                 return Wait("network", peer)
-        elif len(asked) > 1 or (was_cut_short and LOCK_FILE.fullmatch(os.path.basename(path))):
+        elif len(asked) > 1 or (was_cut_short and LOCK_FILE.fullmatch(basename(path))):
             return Wait("wait", path)
     return None

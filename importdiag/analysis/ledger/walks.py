@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.timeline import FILE_CALLS, Slice
 from importdiag.model.codec import fields_of
-from importdiag.model.paths import is_within
+from importdiag.model.paths import common_folder, dirname, is_absolute, is_within
 from importdiag.model.recording import (
     MILLISECOND,
     ImportSpan,
@@ -71,9 +70,9 @@ class Walk:
             self.root, self._branch = self._branch, None
         if is_within(folder, self.root):
             return True
-        parent = os.path.dirname(self.root)
-        is_beside = os.path.dirname(folder) == parent and self.folders < FEWEST_FOLDERS
-        if parent != os.path.dirname(parent) and (is_beside or folder == parent):
+        parent = dirname(self.root)
+        is_beside = dirname(folder) == parent and self.folders < FEWEST_FOLDERS
+        if parent != dirname(parent) and (is_beside or folder == parent):
             self.root = parent
             self._branch = folder if is_beside and self.folders == 1 else None
             return True
@@ -86,7 +85,7 @@ class Walk:
         self.parts = [part for part in self.parts if self.folders - part.folders < FEWEST_FOLDERS]
         for part in self.parts:
             if part.descends is None and (folder != part.root or folders > 1):
-                part.descends = part.root in (folder, os.path.dirname(folder))
+                part.descends = part.root in (folder, dirname(folder))
         if self.folders < FEWEST_FOLDERS and len(self.parts) < FEWEST_FOLDERS:
             self.parts.append(listed)
         return [self, *(part for part in self.parts if is_within(folder, part.root))]
@@ -157,11 +156,11 @@ def _joined(walks: list[Walk]) -> list[Walk]:
     by_parent: dict[str, list[Walk]] = defaultdict(list)
     for walk in map(Walk.without_strays, walks):
         if walk.is_large:
-            by_parent[os.path.dirname(walk.root)].append(walk)
+            by_parent[dirname(walk.root)].append(walk)
     joined = []
     for parent, parts in by_parent.items():
         roots = {part.root for part in parts}
-        if len(roots) < FEWEST_NEIGHBOURS or parent == os.path.dirname(parent):
+        if len(roots) < FEWEST_NEIGHBOURS or parent == dirname(parent):
             joined += parts
             continue
         listings = [listing for part in parts for listing in part.listings]
@@ -222,9 +221,9 @@ def _raw_walks(timeline: list[Slice], traced: Sequence[Walk], has_samples: bool)
         )
         walk = max(matches, key=lambda match: match.entries, default=None)
         listed = {each.subject for each in seen if system_call_of(each) in MAY_LIST_A_FOLDER}
-        folders = [folder for folder in listed if folder and os.path.isabs(folder)]
+        folders = [folder for folder in listed if folder and is_absolute(folder)]
         if len(folders) >= FEWEST_SAMPLED_FOLDERS:
-            root = os.path.commonpath(folders)
+            root = common_folder(folders)
             if walk is None or not is_within(root, walk.root):
                 walk = Walk(root)  # A burst sees only a part of the tree, so its counts are no use.
         if walk is None:

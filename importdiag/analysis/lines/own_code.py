@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -12,7 +11,12 @@ from importdiag.analysis.module_names import ModuleNames, standard_module
 from importdiag.model.imports import package_of
 from importdiag.model.paths import (
     absolute_path,
+    basename,
+    below,
     below_site_packages,
+    dirname,
+    environment_of,
+    is_absolute,
     is_console_script,
     is_installed,
     is_within,
@@ -25,7 +29,7 @@ STATEMENT = "<string>"
 # How the modules begin that PyInstaller adds to a program.
 FREEZERS_OWN = ("pyimod", "pyiboot", "pyi_")
 # What is left of a folder of packages is its environment's prefix.
-PACKAGES_UNDER_PREFIX = re.compile(r"[/\\](lib(64)?/python[^/]*|Lib)[/\\](site|dist)-packages$")
+PACKAGES_UNDER_PREFIX = re.compile(r"[/\\](lib(64)?/python[^/]*|[Ll]ib)[/\\](site|dist)-packages$")
 
 
 class OwnCode:
@@ -39,7 +43,7 @@ class OwnCode:
             for entry in process.search_path
             if is_installed(entry)
         }
-        self._prefixes.add(os.path.dirname(os.path.dirname(process.executable or "")))
+        self._prefixes.add(environment_of(process.executable or ""))
         self.has, self.is_launcher = cache(self._has), cache(self._is_launcher)
         # The packages that `python -m` or a console script runs.
         self.launched = list(dict.fromkeys(map(package_of, self._modules_launched())))
@@ -76,7 +80,7 @@ class OwnCode:
         # A project's folder often holds its environment.
         is_of_environment = is_installed(path) or self.is_launcher(path) or standard_module(path)
         is_script = file == self._process.script
-        module = os.path.basename(file).removesuffix(".py") if is_script else self._modules.of(file)
+        module = basename(file).removesuffix(".py") if is_script else self._modules.of(file)
         return f"{module}.".startswith(f"{own.name}.") or any(
             is_within(path, place)
             and (is_installed(place) or path == place or not is_of_environment)
@@ -85,13 +89,13 @@ class OwnCode:
 
     def _is_launcher(self, file: str) -> bool:
         """One of the environment's scripts. A project may have a `bin` folder too."""
-        prefix = os.path.dirname(os.path.dirname(absolute_path(file, self._process.folder)))
+        prefix = environment_of(absolute_path(file, self._process.folder))
         return is_console_script(file) and prefix in self._prefixes
 
     def _is_in_a_project(self, file: str) -> bool:
         is_source = file.endswith((".py", ".pyw")) or file == self._process.script
-        if (library := self._process.late_python) and not os.path.isabs(
-            name := file.removeprefix(os.path.join(os.path.dirname(library), ""))
+        if (library := self._process.late_python) and not is_absolute(
+            name := below(file, dirname(library)) or file
         ):
             # In a frozen program nothing tells the user's packages from the others.
             return is_source and "/" not in name and not name.startswith(FREEZERS_OWN)
@@ -122,8 +126,8 @@ class OwnCode:
     def _modules_launched(self) -> Iterator[str]:
         if module := module_in_command(self._process.command):
             yield module
-        if below := below_site_packages(self._process.script or ""):
-            yield re.split(r"[/\\.]", below)[0]
+        if installed := below_site_packages(self._process.script or ""):
+            yield re.split(r"[/\\.]", installed)[0]
         for span in self._programs_imports():
             asker = span.asked_by[0].file if span.asked_by else ""
             if self.is_launcher(asker) and is_installed(span.origin or ""):
@@ -144,7 +148,7 @@ def unmatched_own(recording: Recording) -> list[str]:
 
 def _no_match(own: OwnName, modules: Sequence[str]) -> str:
     # A distribution's name, such as PyYAML, is often typed for its package's.
-    wanted = os.path.basename(own.name.rstrip("/\\")).lower().replace("-", "_")
+    wanted = basename(own.name.rstrip("/\\")).lower().replace("-", "_")
     by_lower = {name.lower(): name for name in modules if name.count(".") <= wanted.count(".")}
     nearest = difflib.get_close_matches(wanted, by_lower, 1, cutoff=0)
     hint = f"; the nearest name is {by_lower[nearest[0]]}" if nearest else ""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, claim, site_of
 from importdiag.analysis.case import Case, Claim, Wording
 from importdiag.analysis.ledger.walks import Walk
 from importdiag.model.machine import GPU_NAME_TABLE, NAME_TABLE_VARIABLE, Mount, NameTableFacts
+from importdiag.model.paths import basename
 from importdiag.model.report import Finding
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted
@@ -24,7 +24,7 @@ def find(case: Case) -> Iterator[Claim]:
             site = Site(joined.owner, Stack(joined.stack.python, walk.stack.native))
         library = site.caller.library if site.caller else walk.library
         mount = case.recording.machine.mount_of(walk.root)
-        actor = os.path.basename(library) if library else site.actor
+        actor = basename(library) if library else site.actor
         title, advice = wording(actor, walk, bool(library), mount)
         result = claim(
             case,
@@ -85,7 +85,7 @@ def _advise_on_gpu_name_table(finding: Finding, facts: NameTableFacts, missing: 
     told apart by what they do and hold (pytorch/builder issue 1410 and pull request 1412)."""
     finding.fix_in = "environment"
     searching = f"It is looking for {GPU_NAME_TABLE}."
-    default = missing if missing and os.path.basename(missing) == GPU_NAME_TABLE else None
+    default = missing if missing and basename(missing) == GPU_NAME_TABLE else None
     if facts.reads_variable:
         finding.advice = (
             f"{searching} Set {NAME_TABLE_VARIABLE} to the folder that holds that file."

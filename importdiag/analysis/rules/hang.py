@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +13,7 @@ from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.ledger.waits import is_for_the_gil
 from importdiag.analysis.libraries import library_of
 from importdiag.model.blocking import describe_blocked
+from importdiag.model.paths import basename
 from importdiag.model.recording import ThreadState
 from importdiag.model.report import Finding, Mechanism, Thread
 from importdiag.model.stack import Address, Frame, Stack
@@ -78,7 +78,7 @@ def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Claim:
 
     if _is_deadlocked(case, stuck):
         loading = next(filter(None, map(library_of, reversed(stuck))), None)
-        place = f"a constructor of {os.path.basename(loading)}" if loading else site.actor
+        place = f"a constructor of {basename(loading)}" if loading else site.actor
         finding.title = f"{place} waits on a lock that no thread is going to release"
         finding.subject, finding.mechanism = "futex", Mechanism.IDLE
         finding.advice = "This looks like a deadlock. Send the threads' stacks to its authors."
@@ -151,4 +151,4 @@ def _telling_frames(stack: Stack) -> Iterator[Address]:
 def _frame_name(case: Case, address: Address) -> str:
     machine = case.recording.machine
     name = machine.name_of(address)
-    return f"{name} ({os.path.basename(address.library)})" if name else machine.symbol(address)
+    return f"{name} ({basename(address.library)})" if name else machine.symbol(address)

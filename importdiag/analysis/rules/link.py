@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.ledger.timeline import total_ms
 from importdiag.analysis.libraries import library_of
+from importdiag.model.paths import basename
 from importdiag.model.recording import LibrarySpan
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
@@ -30,7 +30,7 @@ def find(case: Case) -> Iterator[Claim]:
     steps = grouped(slices, lambda each: each.phase_kind)
     libraries = counted(len(by_library), "library", "libraries")
     stands_out = total_ms(its_slices) > STANDS_OUT_FROM * total_ms(slices)
-    which = f"{os.path.basename(path)} above all" if stands_out else "each quick"
+    which = f"{basename(path)} above all" if stands_out else "each quick"
     result = claim(
         case,
         "link",

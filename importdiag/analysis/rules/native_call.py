@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 
 from importdiag.analysis.advice.fix_lines import fix_of
@@ -12,6 +11,7 @@ from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.file_work import file_work
 from importdiag.analysis.ledger.timeline import MAJORITY, total_ms
 from importdiag.analysis.pooling import worth_describing
+from importdiag.model.paths import basename
 from importdiag.model.stack import GENERATED_CODE
 from importdiag.model.units import share
 
@@ -21,7 +21,7 @@ def find(case: Case) -> Iterator[Claim]:
     by_library = grouped(work, lambda each: next((a.library for a in each.stack.foreign), None))
     machine = case.recording.machine
     for library, slices in worth_describing(case, "native-call", by_library).items():
-        site, name = site_of(slices), os.path.basename(library)
+        site, name = site_of(slices), basename(library)
         by_function = grouped(slices, lambda each: each.stack.foreign[0])
         by_entry = grouped(slices, lambda each: each.stack.foreign[-1])
         its_slices = next(iter(by_entry.values()))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 
 from importdiag.analysis.advice.deferring import deferral
@@ -13,6 +12,7 @@ from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.libraries import library_of, slowest_constructors
 from importdiag.analysis.lines.routes import Spot
 from importdiag.analysis.pooling import worth_describing
+from importdiag.model.paths import basename, normalised
 from importdiag.model.recording import ImportSpan
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
@@ -46,9 +46,9 @@ def _by_an_import(case: Case, result: Claim, spot: Spot, span: ImportSpan) -> Cl
 
 
 def _elf_constructors(case: Case, path: str, slices: list[Slice]) -> Claim:
-    library = next(each for each in case.process.libraries if os.path.normpath(each.path) == path)
+    library = next(each for each in case.process.libraries if normalised(each.path) == path)
     slowest = slowest_constructors(library, case.recording.machine)
-    name, count = os.path.basename(path), library.constructor_count
+    name, count = basename(path), library.constructor_count
     is_one = bool(slowest) and slowest[0].ms > MAJORITY * total_ms(slices)
     # They are counted when the last has returned.
     several = counted(count, "constructor") if count else "its constructors"
@@ -79,9 +79,9 @@ def _extension_init(case: Case, path: str, slices: list[Slice]) -> Claim:
         "native-constructor",
         slices,
         site,
-        title=f"the extension {owner.name if owner else os.path.basename(path)} {what}",
+        title=f"the extension {owner.name if owner else basename(path)} {what}",
         advice="Its authors could move the work to first use.",
     )
-    own = [address for address in stack.foreign if os.path.normpath(address.library) == path]
+    own = [address for address in stack.foreign if normalised(address.library) == path]
     result.finding.symbol = case.recording.machine.symbol(own[0]) if own else None
     return result

@@ -111,9 +111,8 @@ def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Cal
     verb = "looks up" if is_lookup else "waits for" if is_slow else "connects to"
     advice = ADVICE
     if is_lookup and is_slow:
-        advice = (
-            f"The name look-up is slow: add the host to /etc/hosts, or fix the resolver. {advice}"
-        )
+        hosts = "the hosts file" if case.recording.machine.platform == "win32" else "/etc/hosts"
+        advice = f"The name look-up is slow: add the host to {hosts}, or fix the resolver. {advice}"
     elif _is_of_the_job(case, peers[0]):
         advice = "That is another process of this job, so the time goes there. See --process."
     evidence = [", ".join(f"{step} {duration(total_ms(its))}" for step, its in steps.items())]

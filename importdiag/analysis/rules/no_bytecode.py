@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import re
-import shlex
 from collections.abc import Iterator
 
 from importdiag.analysis.blame import Site, claim
@@ -12,9 +10,10 @@ from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.model.imports import package_of
 from importdiag.model.machine import BytecodeFacts
-from importdiag.model.paths import absolute_path, top_level_of
+from importdiag.model.paths import absolute_path, basename, dirname, top_level_of
 from importdiag.model.recording import CompileSpan
 from importdiag.model.report import Mechanism
+from importdiag.model.shell import command_line
 from importdiag.model.units import counted, duration
 
 # With more packages than this, the folders that hold them are compiled whole.
@@ -42,7 +41,7 @@ def _script(case: Case) -> Iterator[Claim]:
                 subject="__main__",
                 mechanism=Mechanism.SCRIPT,
                 count=1,
-                title=f"{os.path.basename(span.name)} is compiled at every start",
+                title=f"{basename(span.name)} is compiled at every start",
                 advice="Python keeps no bytecode for a script. Move its code into a module.",
             )
             result.finding.file = result.finding.fix_file = span.name
@@ -111,11 +110,13 @@ def _compile_command(case: Case, example: CompileSpan, slices: list[Slice]) -> s
 
     places = list(grouped(slices, top_level)) or [example.name]
     if len(places) > MOST_PLACES:
-        places = list(dict.fromkeys(os.path.dirname(place) or "." for place in places))
+        places = list(dict.fromkeys(dirname(place) or "." for place in places))
     level = re.search(r"\.opt-([12])\.pyc$", example.cache)
     python = [case.process.executable or "python", *([f"-{'O' * int(level[1])}"] if level else [])]
     paths = [absolute_path(place, case.process.folder) for place in places]
-    return f"{shlex.join([*python, '-m', 'compileall', '-qq', *paths])} || true"
+    shell = case.recording.machine.shell
+    command = command_line([*python, "-m", "compileall", "-qq", *paths], shell)
+    return f"{command} || true" if shell == "sh" else command
 
 
 def _why_missing(case: Case, span: CompileSpan) -> tuple[str, str]:

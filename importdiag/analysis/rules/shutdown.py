@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 
 from importdiag.analysis.advice.exiting import exit_handler
@@ -10,6 +9,7 @@ from importdiag.analysis.blame import claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.module_names import standard_module
+from importdiag.model.paths import basename
 from importdiag.model.units import duration
 
 HANDLERS, DESTRUCTORS, FREEING = "exit handlers", "native destructors", "freeing objects"
@@ -52,7 +52,7 @@ def find(case: Case) -> Iterator[Claim]:
         caller := heaviest(parts[mostly], lambda s: s.stack.foreign[-1])
     ):
         finding.library, finding.symbol = caller.library, case.recording.machine.symbol(caller)
-        finding.title = f"{os.path.basename(caller.library)} cleans up at exit"
+        finding.title = f"{basename(caller.library)} cleans up at exit"
         finding.advice = (
             "Load it only when needed. A short-lived program can flush and call os._exit()."
         )

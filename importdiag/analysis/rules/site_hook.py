@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 
 from importdiag.analysis.blame import claim, main_causes, site_of
 from importdiag.analysis.case import Case, Claim, Wording, grouped
 from importdiag.analysis.ledger.timeline import MAJORITY, total_ms
+from importdiag.model.paths import basename
 from importdiag.model.recording import ImportSpan
 
 
@@ -41,7 +41,7 @@ def find(case: Case) -> Iterator[Claim]:
 
 def wording(path: str) -> Wording:
     return Wording(
-        f"{os.path.basename(path)} runs at every start of this interpreter",
+        f"{basename(path)} runs at every start of this interpreter",
         f"Remove {path} or the package that installed it, or make it import lazily.",
     )
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ from importdiag.analysis.following.children import cause_in, child_waited_for
 from importdiag.analysis.following.roles import HELPER_KINDS, role_of, short_command
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.ledger.waits import is_in_event_loop
+from importdiag.model.paths import basename
 from importdiag.model.recording import MILLISECOND, Call, ImportSpan, ProcessRecording
 from importdiag.model.report import Finding, Mechanism
 from importdiag.model.stack import Stack
@@ -58,7 +58,7 @@ def _is_own(case: Case, module: ImportSpan | None) -> bool:
 
 
 def _program(command: str) -> str:
-    return os.path.basename(command.partition(" ")[0])
+    return basename(command.partition(" ")[0])
 
 
 def _spawns(case: Case) -> tuple[list[Call], dict[ProcessRecording, str]]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.blame import claim, site_of_call
 from importdiag.analysis.case import Case, Claim, heaviest
 from importdiag.analysis.ledger.timeline import Slice
 from importdiag.model.imports import package_of
+from importdiag.model.paths import basename, normalised
 from importdiag.model.recording import Call
 
 
@@ -64,12 +64,12 @@ def _callbacks(case: Case) -> Iterator[Claim]:
 def _owner(case: Case, install: Call | None, slices: Sequence[Slice]) -> str:
     """The package whose extension the hook is in, or else the one that installed it."""
     hook = heaviest(slices, lambda each: each.sample.hook if each.sample else None)
-    library = os.path.normpath(hook.library) if hook and hook.role == "library" else None
+    library = normalised(hook.library) if hook and hook.role == "library" else None
     extensions = (span.name for span in case.imports.spans if library and span.origin == library)
     frames = install.stack.python if install else ()
     installers = (case.modules.of(frame.file) for frame in frames)
     modules = [*extensions, *(name for name in installers if name not in ("threading", "bdb"))]
-    return package_of(modules[0]) if modules else os.path.basename(library or "an unknown tool")
+    return package_of(modules[0]) if modules else basename(library or "an unknown tool")
 
 
 def _allocation_tracing(case: Case) -> Iterator[Claim]:
@@ -95,7 +95,7 @@ def _allocation_tracing(case: Case) -> Iterator[Claim]:
 
 
 def _preloaded_libraries(case: Case) -> Iterator[Claim]:
-    for name in map(os.path.basename, case.process.preloaded):
+    for name in map(basename, case.process.preloaded):
         slices = [each for each in case.unclaimed if _is_inside(each, name)]
         if not case.is_worth_showing(slices):
             continue
@@ -117,4 +117,4 @@ def _preloaded_libraries(case: Case) -> Iterator[Claim]:
 def _is_inside(each: Slice, library_name: str) -> bool:
     is_in_callback = each.sample and each.sample.in_callback
     foreign = each.stack.foreign if each.state == "running" and not is_in_callback else ()
-    return bool(foreign) and os.path.basename(foreign[0].library) == library_name
+    return bool(foreign) and basename(foreign[0].library) == library_name

@@ -205,7 +205,10 @@ def _for_path(wait: _Wait) -> _Verdict:
 
 
 def _for_file_lock(wait: _Wait) -> _Verdict:
-    command = shlex.join(["fuser", "-v", wait.subject or ""])
+    if not wait.subject:
+        advice = "Find the process that holds the lock which this line asks for."
+        return _Verdict(f"{wait.actor} waits for the lock on a file", advice, fix_in="environment")
+    command = shlex.join(["fuser", "-v", wait.subject])
     return _Verdict(
         f"{wait.actor} waits for the lock on {wait.subject}",
         f"Find the process that holds it, while it does: {command}",
@@ -281,7 +284,8 @@ def _for_something_else(wait: _Wait) -> _Verdict:
             "Find what should send it, or shorten the time limit.",
         )
     title, advice = call_wording(wait.actor, wait.call)
-    return _Verdict(title, f"{advice} On Linux, --syscalls on shows the calls.")
+    is_linux = wait.case.recording.machine.platform == "linux"
+    return _Verdict(title, advice + " --syscalls on shows the calls." * is_linux)
 
 
 # By what the watcher found the thread blocked on.

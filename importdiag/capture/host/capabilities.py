@@ -74,7 +74,7 @@ def _why_no_strace(is_linux: bool) -> str | None:
 
 @cache
 def capabilities() -> Capabilities:
-    is_linux = platform.system() == "Linux" and sys.maxsize > 2**32
+    is_linux = sys.platform == "linux" and sys.maxsize > 2**32
     return Capabilities(
         has_proc=is_linux and os.path.exists("/proc/self/task"),
         no_native_hooks=_why_no_native_hooks(is_linux),

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from importdiag.capture.host.small_files import read_text
+from importdiag.model.paths import below
 from importdiag.model.recording import MILLISECOND
 
 PROC = Path("/proc/self")
@@ -40,14 +41,13 @@ def _cpu_cgroups() -> list[Path]:
     for line in read_text(PROC / "cgroup").splitlines():
         match line.split(":", 2):
             case [_, controllers, path] if not controllers or "cpu" in controllers.split(","):
-                paths["cgroup" if controllers else "cgroup2"] = PurePosixPath(path)
+                paths["cgroup" if controllers else "cgroup2"] = path
     folders: list[Path] = []
     for line in read_text(PROC / "mountinfo", limit=-1).splitlines() if paths else ():
         match [part.split(" ") for part in line.split(" - ", 1)]:
             case [[_, _, _, top, point, *_], [kind, _, options, *_]] if kind in paths:
                 if kind == "cgroup2" or "cpu" in options.split(","):
-                    path = paths[kind]
-                    own = path.relative_to(top) if path.is_relative_to(top) else PurePosixPath()
+                    own = PurePosixPath(below(paths[kind], top) or "")
                     folders += [Path(point, each) for each in (own, *own.parents)]
     return folders
 

@@ -18,7 +18,7 @@ from importdiag.capture.launch.workspace import plain_environment
 from importdiag.model.environment import Environment
 from importdiag.model.imports import package_of
 from importdiag.model.machine import mount_of
-from importdiag.model.paths import absolute_path
+from importdiag.model.paths import absolute_path, environment_of
 from importdiag.model.report import Report
 from importdiag.model.target import Settings
 from importdiag.model.units import counted
@@ -98,7 +98,7 @@ def _describe_installation(environment: Environment, report: Report) -> None:
         entry: mount.type for entry, path in folders.items() if (mount := mount_of(path, mounts))
     }
     environment.bytecode = _bytecode_state(report, environment.variables)
-    prefix = os.path.dirname(os.path.dirname(report.python.path)) if report.python.path else None
+    prefix = environment_of(report.python.path) if report.python.path else None
     if prefix:
         environment.installation = _installation(prefix)
     origins = {

@@ -6,12 +6,14 @@ import glob
 import logging
 import mmap
 import os
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
 from importdiag.capture.host.mounts import read_mounts
+from importdiag.capture.host.shell import users_shell
 from importdiag.capture.host.small_files import read_text
 from importdiag.model.machine import (
     GPU_NAME_TABLE,
@@ -35,7 +37,12 @@ def describe_machine(
     processes: Sequence[ProcessRecording], addresses: Iterable[Address]
 ) -> Machine:
     return Machine(
-        _symbols(addresses), read_mounts(), _bytecode(processes), name_tables(processes, ())
+        _symbols(addresses),
+        read_mounts(),
+        _bytecode(processes),
+        name_tables(processes, ()),
+        platform=sys.platform,
+        shell=users_shell(),
     )
 
 

@@ -17,7 +17,11 @@ log = logging.getLogger(__name__)
 def read_mounts() -> dict[str, str]:
     """The filesystem's type, by mount point."""
     try:
-        return {part.mountpoint: part.fstype for part in psutil.disk_partitions(all=True)}
+        # Windows gives a network drive the type that its server uses.
+        return {
+            part.mountpoint: "smb" if "remote" in part.opts.split(",") else part.fstype
+            for part in psutil.disk_partitions(all=True)
+        }
     except (OSError, psutil.Error) as error:
         log.info("no filesystem can be named, as the mounts cannot be read: %s", error)
         return {}

@@ -25,7 +25,9 @@ def runs_python(words: Sequence[str], folder: str | None) -> bool:
 
 def _is_python(program: str, folder: str | None) -> bool:
     # A try of one that is not installed starts nothing.
-    path = shutil.which(os.path.join(folder or "", program) if "/" in program else program)
+    path = shutil.which(
+        os.path.join(folder or "", program) if os.path.dirname(program) else program
+    )
     if not path or is_python_program(path):
         return bool(path)
     try:

@@ -28,8 +28,13 @@ class CallRecords:
         self.process.calls.append(call)
         return call
 
+    def _innermost_function(self, python: str) -> str:
+        return "".join(frame.function for frame in self.decoder.frames(python)[:1])
+
     def on_spawn(self, time: int, thread: int, words: list[str], python: str, native: str) -> None:
         """libuv tries each folder of PATH in turn, and those tries are one child."""
+        if not native and self._innermost_function(python) == "_posix_spawn":
+            return  # `subprocess` has told of this child already.
         failed, calls = self._failed_spawns.pop(thread, None), self.process.calls
         if failed and failed.words == words and failed in calls[-RECENT_CALLS:]:
             del calls[calls.index(failed, -RECENT_CALLS)]
@@ -46,7 +51,7 @@ class CallRecords:
     def on_connect(
         self, time: int, thread: int, peer: str, inode: int, python: str, native: str
     ) -> None:
-        if any(frame.function.endswith("socketpair") for frame in self.decoder.frames(python)[:1]):
+        if self._innermost_function(python).endswith("socketpair"):
             return  # On Windows, a pair of sockets is made by connecting to oneself.
         call = self._connections[inode] = self._add("connect", time, thread, peer, python, native)
         call.inode = inode or None

@@ -61,7 +61,7 @@ class LookRecords:
         self.process.sampling_cost += cost
 
     def stays_by_thread(self) -> dict[int, list[Stay]]:
-        """Only at the end. Any thread may write the sampler's records, so they come out of order."""
+        """Only at the end. Any thread may write these records, so they come out of order."""
         self.rounds.sort()
         times = [each.time for each in self.rounds]
         for thread, stays in self._stays.items():

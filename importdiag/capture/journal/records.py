@@ -10,8 +10,11 @@ Each kind is taken by the `on_` method of that name in one of the `*_records` mo
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+
+from importdiag.model.shell import words_of_windows_line
 
 END_OF_RECORD, NEXT_FIELD, NEXT_ITEM, NEXT_PART = "\x1e", "\x1f", "\x1d", "\x1c"
 HEAD_FIELDS = 4
@@ -24,7 +27,9 @@ def items(field: str) -> list[str]:
 
 
 def _words(field: str) -> list[str]:
-    return [word.replace(INNER_SPACE, " ") for word in field.split(" ")] if field else []
+    words = [word.replace(INNER_SPACE, " ") for word in field.split(" ")] if field else []
+    # On Windows, `subprocess` has joined them already.
+    return words_of_windows_line(words[0]) if os.name == "nt" and len(words) == 1 else words
 
 
 def _numbers(field: str) -> list[int]:
@@ -89,7 +94,7 @@ RECORDS: dict[str, Fields] = {
     "message": {},
     "green-sleep": {"length": int, "python": str},
     # The probe's sampler tells of its own thread, of each other one that has moved or has used CPU
-    # time where it was, and then of the whole round. A look with no stack is at a thread that has gone.
+    # time where it was, and then of the whole round. A thread that has gone has an empty stack.
     "looker": {},
     "look": {"python": str, "within": str},
     "still": {"columns": _numbers},

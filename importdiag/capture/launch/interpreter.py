@@ -32,8 +32,10 @@ def choose_interpreter(target: Target, given: str | None, folder: str | None = N
     if all(_own_interpreter_finds(package_of(name), folder) for name in names):
         log.info("the interpreter is importdiag's own, which finds the target's modules")
         return sys.executable
-    log.info("the interpreter is python3 on PATH, as importdiag's own lacks the target's modules")
-    return shutil.which("python3") or sys.executable
+    # On Windows, python3 is usually a link to the Microsoft Store.
+    name = "python" if sys.platform == "win32" else "python3"
+    log.info("the interpreter is %s on PATH, as importdiag's own lacks the target's modules", name)
+    return shutil.which(name) or sys.executable
 
 
 def _python_in(environment: str) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from importdiag.model.target import Settings, Target
 
 log = logging.getLogger(__name__)
 
-WITHOUT_HOOKS = "libraries, constructors and stacks were not seen"
+WITHOUT_HOOKS = "native code's time is counted as that of the Python line that called it"
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,13 @@ class Launch:
 def plain_arguments(target: Target, settings: Settings) -> list[str]:
     """The command line that runs the target with no collector."""
     if target.statement is None:
-        return list(target.command)
+        program, *arguments = target.command
+        if sys.platform == "win32":
+            # Windows would look beside our own python.exe first, and for no batch file.
+            program = _find_program(
+                program, plain_environment(settings.environment), settings.folder
+            )
+        return [program, *arguments]
     python = choose_interpreter(target, settings.python, settings.folder)
     return [python, "-c", importing_at_once(target.statement, target, settings)]
 
@@ -68,7 +75,7 @@ def plan_launch(target: Target, settings: Settings, folder: Path) -> Launch:
     log.info("the program is %s, and its journals go to %s", program, folder)
     notes = []
     if not has_hooks:
-        reason = obstacle if settings.native else "run without --no-native to see them"
+        reason = obstacle if settings.native else "run without --no-native to tell them apart"
         log.info("no native hooks: %s", obstacle if settings.native else "they were turned off")
         notes.append(f"No native hooks, so {WITHOUT_HOOKS}: {reason}.")
     # A sanitizer that is preloaded before our hooks keeps fprintf to itself.
@@ -81,7 +88,7 @@ def plan_launch(target: Target, settings: Settings, folder: Path) -> Launch:
 def _find_program(name: str, environment: dict[str, str], folder: str | None) -> str:
     path = os.path.join(folder or "", name) if os.path.dirname(name) else name
     if found := shutil.which(path, path=environment.get("PATH")):
-        return found
+        return os.path.abspath(found)
     hint = f"; run it as: -- python {name}" if name.endswith(".py") else ""
     problem = "not executable" if os.path.exists(path) else "command not found"
     raise UsageError(f"{name}: {problem}{hint}")

@@ -6,6 +6,7 @@ import logging
 import os
 import platform
 import shutil
+import stat
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -26,9 +27,9 @@ def scratch_folder(parent: str | None = None) -> Iterator[Path]:
     _clear_abandoned(parent or tempfile.gettempdir())
     folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
     try:
-        with open(folder / "claiming", "wb") as claim:
+        with open(folder / (OWNER if sys.platform == "win32" else "claiming"), "wb") as claim:
             # It gets its name only once it is locked, or another run could take it for abandoned.
-            if _lock(claim):
+            if sys.platform != "win32" and _lock(claim):
                 os.rename(claim.name, folder / OWNER)
             yield folder
     finally:
@@ -43,12 +44,13 @@ def _remove(folder: Path) -> None:
     with suppress(OSError):
         for part in [part for part in folder.iterdir() if part.is_dir()]:
             shutil.rmtree(part, ignore_errors=True)
+        # Windows refuses to remove a read-only file, as git's objects are.
+        for file in folder.glob("**/.git/objects/*/*") if sys.platform == "win32" else ():
+            file.chmod(stat.S_IWRITE)
     shutil.rmtree(folder, ignore_errors=True)
 
 
 def _lock(file: BinaryIO) -> bool:
-    if sys.platform == "win32":
-        return False
     import fcntl
 
     try:
@@ -64,7 +66,15 @@ def _clear_abandoned(parent: str) -> None:
         with suppress(OSError):
             if folder.is_symlink() or folder.stat().st_uid != getattr(os, "getuid", int)():
                 continue
-            with open(folder / OWNER, "r+b") as claim:
-                if _lock(claim):
-                    log.info("removing %s, which a killed run left", folder)
-                    _remove(folder)
+            if _is_free(folder / OWNER):
+                log.info("removing %s, which a killed run left", folder)
+                _remove(folder)
+
+
+def _is_free(owner: Path) -> bool:
+    """Raises OSError if there is no such file. On Windows, having one open is lock enough."""
+    if sys.platform == "win32":
+        owner.unlink()
+        return True
+    with open(owner, "r+b") as claim:
+        return _lock(claim)

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import os
 import signal
+import subprocess
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from typing import Any
 
+# The second is Ctrl-Break on Windows.
+INTERRUPTS = ("SIGINT", "SIGBREAK")
 PASSED_ON = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+# Options of Popen that keep Ctrl-C from a child, so that it reaches only us.
+OWN_SESSION: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+}
 
 
 @dataclass
@@ -25,14 +34,14 @@ def catching_signals() -> Iterator[CaughtSignals]:
     caught = CaughtSignals()
 
     def catch(number: int, frame: object) -> None:
-        if number == signal.SIGINT:
+        if signal.Signals(number).name in INTERRUPTS:
             caught.interrupts.append(time.perf_counter_ns())
         else:
             caught.to_pass_on.append(number)
 
     previous = {}
     if threading.current_thread() is threading.main_thread():
-        for name in ("SIGINT", *PASSED_ON):
+        for name in (*INTERRUPTS, *PASSED_ON):
             number = getattr(signal, name, None)
             # One that is ignored, as under nohup, must stay so for the target to inherit that.
             if number and signal.getsignal(number) not in (signal.SIG_IGN, None):

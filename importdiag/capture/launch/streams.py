@@ -7,6 +7,7 @@ in for by another, so that `isatty` still holds.
 
 from __future__ import annotations
 
+import locale
 import os
 import re
 import selectors
@@ -39,6 +40,11 @@ if not os.fork():
 
 
 def write_all(descriptor: int, data: bytes) -> None:
+    if sys.platform == "win32" and os.isatty(descriptor):
+        # The target wrote for a pipe, and a console has another code page.
+        with open(descriptor, "w", encoding="utf-8", newline="", closefd=False) as console:
+            console.write(data.decode(locale.getpreferredencoding(False), "replace"))
+        return
     while data:
         data = data[os.write(descriptor, data) :]
 
@@ -120,7 +126,8 @@ class TargetStreams:
                 if not (chunk := os.read(source, 1 << 16)):
                     return
                 yield chunk
-        _leave_a_relay(source, destination)
+        if can_leave:
+            _leave_a_relay(source, destination)
 
     def hand_over(self) -> None:
         """Call once the target has its copies."""
@@ -151,8 +158,11 @@ def _leave_a_relay(source: int, destination: int | None) -> None:
 
 
 def _are_one_file(first: int | None, second: int | None) -> bool:
+    if first is None or second is None or first == second:
+        return first is not None and first == second
     with suppress(OSError):
-        return bool(first and second) and os.path.sameopenfile(first or 0, second or 0)
+        # On Windows, every pipe and console has the number 0.
+        return bool(os.fstat(first).st_ino) and os.path.sameopenfile(first, second)
     return False
 
 

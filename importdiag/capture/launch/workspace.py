@@ -9,6 +9,7 @@ import re
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -28,6 +29,7 @@ TLS_TUNABLE = "glibc.rtld.optional_static_tls"
 SEAL = b"whole"
 # In bytes. Removing the seal frees a block.
 NEARLY_FULL = 2**17
+SPARE_FOLDERS = ("/tmp", "/dev/shm", "/var/tmp")
 LIST_SEPARATORS = re.compile(r"[:\s]")
 
 # Compiling the probe costs a target some 15 ms. So it is done here for our own version of Python,
@@ -63,7 +65,7 @@ def is_sealed(folder: Path) -> bool:
 
 def _make_folder(cleanup: ExitStack) -> Path:
     problem = "its path has a space or a colon"
-    for parent in (None, "/tmp", "/dev/shm", "/var/tmp"):
+    for parent in (None, *(SPARE_FOLDERS if os.name == "posix" else ())):
         try:
             # PYTHONPATH and LD_PRELOAD have no way to quote their separators.
             if os.name == "posix" and LIST_SEPARATORS.search(parent or tempfile.gettempdir()):
@@ -111,6 +113,11 @@ def observing_environment(plain: Mapping[str, str], folder: Path, native: bool) 
         environment[name] = os.pathsep.join(filter(None, parts if first else parts[::-1]))
 
     extend("PYTHONPATH", str(folder / "site"), first=True)
+    if sys.platform == "win32":
+        environment["IMPORTDIAG_EPOCH"] = str(_epoch())
+    if sys.platform == "darwin":
+        # Objective-C may kill the fork of a process that has ever had a thread like our sampler.
+        environment.setdefault("OBJC_DISABLE_INITIALIZE_FORK_SAFETY", "YES")
     if native:
         extend("LD_AUDIT", _loadable("audit", folder))
         # After the user's own: an allocator or a sanitizer must stay first.
@@ -121,6 +128,14 @@ def observing_environment(plain: Mapping[str, str], folder: Path, native: bool) 
             reserve = STATIC_TLS_RESERVE + _preloaded_tls(plain.get("LD_PRELOAD", ""))
             extend("GLIBC_TUNABLES", f"{TLS_TUNABLE}={reserve}")
     return environment
+
+
+def _epoch() -> int:
+    """The time of day at which our `perf_counter` was 0. That clock is exact only as it ticks."""
+    before = time.time_ns()
+    while (date := time.time_ns()) == before:
+        pass
+    return date - time.perf_counter_ns()
 
 
 def _loadable(name: str, folder: Path) -> str:

@@ -1,7 +1,7 @@
 """Rebuilds a thread's CPU clock where it is too coarse, or was not read at the looks.
 
-Windows and gVisor move that clock once every 10 or 16 ms. Taken as read, it would make a thread that
-computes seem blocked between nearly any two records.
+Windows and gVisor move that clock once every 10 or 16 ms. Taken as read, it would make a thread
+that computes seem blocked between nearly any two records.
 """
 
 from __future__ import annotations

@@ -102,8 +102,8 @@ class ThreadLooks:
             reason = None if was_busy else self._reason_to_be_away(stay, position, blocked)
             self._polls.append(Poll(time - 1, -1, -1, -1, reason))
         if blocked.call in LOOK_UPS and blocked.subject and not self._process.has_hooks:
-            times = (self._rounds[at].time for at in (stay.rounds[0], stay.rounds[-1]))
-            self._process.spans.append(Span("resolve", blocked.subject, self._thread, *times))
+            start, end = (self._rounds[stay.rounds[at]].time for at in (0, -1))
+            self._process.spans.append(Span("resolve", blocked.subject, self._thread, start, end))
 
     def _reason_to_be_away(self, stay: Stay, position: int, blocked: Blocked) -> Blocked | None:
         has_moved = position == stay.rounds[0]
@@ -191,7 +191,7 @@ class ThreadLooks:
             stay = self._stay_at(self._next_round(call.time))
             if stay and stay.start - call.time < SILENCE and len(stay.rounds) > 1:
                 call.stack = Stack(stay.stack.python, call.stack.native)
-        for listing in self._process.listings:
-            if listing.thread == self._thread and not listing.stack.python:
-                if self._next_round(listing.start) < self._next_round(listing.end):
-                    listing.stack = self._with_next_line(listing.stack, listing.start)
+        listings = (it for it in self._process.listings if it.thread == self._thread)
+        for listing in (listing for listing in listings if not listing.stack.python):
+            if self._next_round(listing.start) < self._next_round(listing.end):
+                listing.stack = self._with_next_line(listing.stack, listing.start)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +10,9 @@ from statistics import median_low
 
 from rich.text import Text
 
+from importdiag.model.paths import basename
 from importdiag.model.report import Job, Process, Report, Thread
+from importdiag.model.shell import command_line
 from importdiag.model.target import Target
 from importdiag.model.units import counted, duration, duration_within
 from importdiag.output.terminal.screen import arrows, command_rows, fitted, line, wrapped
@@ -93,7 +94,7 @@ def syscall_lines(report: Report, width: int, everything: bool) -> Iterator[Text
             top = group.by_call[0].name if group.by_call else ""
             time = duration_within(group.ms, report.wall_ms)
             figures = f"{group.calls:>9,}{group.failures:>8,}{time:>9}  {top}"
-            yield fitted(line(fitted(line(os.path.basename(group.name)), 30), figures), width)
+            yield fitted(line(fitted(line(basename(group.name)), 30), figures), width)
             for call in group.slowest if everything else ():
                 yield fitted(line((f"   {duration(call.ms):>7}  {call.text}", "dim")), width)
     yield Text()
@@ -143,8 +144,8 @@ def pointer_lines(report: Report, width: int) -> list[Text]:
 
 
 def _pointer(lead: str, name: str, report: Report, width: int, may_run_on: bool) -> list[Text]:
-    command = shlex.join(["importdiag", name, *_arguments(report)])
-    rows = command_rows(command, width, "   ")
+    command = command_line(["importdiag", name, *_arguments(report)], report.shell)
+    rows = command_rows(command, report.shell, width, "   ")
     if command.isprintable() and len(lead + command) <= width:
         return [line(lead, (command, "bold"))]
     fits = len(rows) <= MOST_COMMAND_ROWS and all(len(row) <= width for row in rows)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 
 from rich.text import Text
 
 from importdiag.model.kinds import kind_named
+from importdiag.model.paths import basename
 from importdiag.model.report import Finding, Report
+from importdiag.model.shell import Shell
 from importdiag.model.units import duration_within, share, shortened
 from importdiag.output.focus import whole_of
 from importdiag.output.terminal.screen import (
@@ -33,7 +34,9 @@ def findings_rows(report: Report, width: int, most: int | None) -> list[Text]:
         return [line((NOTHING_STANDS_OUT, "green")), Text()] if is_judged else []
     rows, explained = [], explained_findings(report.findings, most)
     for number, finding in enumerate(explained, 1):
-        rows += finding_lines(str(number), finding, whole_of(finding, report), width, most is None)
+        rows += finding_lines(
+            str(number), finding, whole_of(finding, report), report.shell, width, most is None
+        )
     if rest := [it for it in report.findings if not any(it is other for other in explained)]:
         rows.append(line(INDENT, (_in_brief(rest, report.wall_ms, width - len(INDENT)), "dim")))
     return [*rows, Text()]
@@ -53,7 +56,7 @@ def _in_brief(findings: Sequence[Finding], wall_ms: float, width: int) -> str:
 
 
 def finding_lines(
-    label: str, finding: Finding, wall_ms: float, width: int, with_evidence: bool
+    label: str, finding: Finding, wall_ms: float, shell: Shell, width: int, with_evidence: bool
 ) -> list[Text]:
     figures = f"{duration_within(finding.ms, wall_ms):>7} {share(finding.ms, wall_ms):>4}  "
     lead = line(f"{label:<2}", (figures, f"bold {SIDE_STYLES[finding.side]}"))
@@ -79,14 +82,14 @@ def finding_lines(
     if not finding.command:
         return [*lines, *wrapped(finding.advice, width, INDENT)]
     advice = wrapped(finding.advice.removesuffix(finding.command), width, INDENT)
-    return [*lines, *advice, *command_rows(finding.command, width, INDENT)]
+    return [*lines, *advice, *command_rows(finding.command, shell, width, INDENT)]
 
 
 def _way(finding: Finding, steps: list[str], width: int) -> str:
     """Where it is too long, other lines lose their folders, and then steps are left out."""
     change = place(finding.fix_file, finding.fix_line) or place(finding.file, finding.line)
     others = [place(frame.file, frame.line) for frame in finding.way]
-    short = {other: os.path.basename(other) for other in others if other != change}
+    short = {other: basename(other) for other in others if other != change}
     if len(" → ".join(steps)) > width and len(set(short.values())) == len(short):
         # Every package has an __init__.py, so that name alone says nothing.
         short = {long: name for long, name in short.items() if not name.startswith("__init__.")}

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from rich.text import Text
 
 from importdiag.model.imports import self_ms_by_package
+from importdiag.model.paths import basename, dirname
 from importdiag.model.report import Process, Report
+from importdiag.model.shell import command_line
 from importdiag.model.units import counted, duration, share, shortened
 from importdiag.output.focus import focused_view, on_the_launcher
 from importdiag.output.sections import tells_causes
@@ -165,9 +166,9 @@ def _headline(report: Report, name: str, width: int) -> Iterator[Text]:
 def _name_of(report: Report) -> str:
     """The interpreter's path stands beside it, so a command needs only its program's name."""
     program, *arguments = report.target.command if report.target and report.target.command else [""]
-    is_beside_python = os.path.dirname(program) == os.path.dirname(report.python.path or "")
+    is_beside_python = dirname(program) == dirname(report.python.path or "")
     if program and is_beside_python:
-        return shlex.join([os.path.basename(program), *arguments])
+        return command_line([basename(program), *arguments], report.shell)
     return headline_of(report)
 
 
@@ -192,7 +193,9 @@ def _first_run(report: Report, width: int) -> Iterator[Text]:
     )
     yield line((f"The first run took {duration(first.wall_ms)}{':' if grown else '.'}", "bold"))
     for finding in grown[:1]:
-        yield from finding_lines("", finding, first.wall_ms, width, with_evidence=False)
+        yield from finding_lines(
+            "", finding, first.wall_ms, report.shell, width, with_evidence=False
+        )
     yield BLANK
 
 
@@ -235,7 +238,7 @@ def _cause_bars(report: Report, width: int, rows: int | None) -> Iterator[Text]:
 def _slowest(process: Process, width: int, rows: int | None) -> Iterator[Text]:
     by_package = self_ms_by_package(process.imports)
     libraries = [
-        (os.path.basename(library.path), library.link_ms + library.constructor_ms)
+        (basename(library.path), library.link_ms + library.constructor_ms)
         for library in process.libraries
         if library.module
     ]

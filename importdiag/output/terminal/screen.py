@@ -12,6 +12,7 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
+from importdiag.model.shell import CONTINUATION, Shell
 from importdiag.output.files import writing_to
 from importdiag.output.text import printable
 
@@ -80,13 +81,13 @@ def arrows(steps: Sequence[str], width: int, kept: Sequence[str] = ()) -> str:
         shown.remove(middle[(len(middle) - 1) // 2] if middle else (free or spare)[-1])
 
 
-def command_rows(command: str, width: int, indent: str = "") -> list[Text]:
-    """A long one is continued with backslashes, so that it can still be pasted into a shell."""
-    rows = [indent]
+def command_rows(command: str, shell: Shell, width: int, indent: str = "") -> list[Text]:
+    """A long one is continued with that shell's sign, so that it can still be pasted."""
+    rows, sign = [indent], CONTINUATION[shell]
     for word in SHELL_WORD.findall(command):
-        if rows[-1].strip() and len(f"{rows[-1]}{word} \\") > width:
-            spare = max(0, width - len(f"{word} \\"))
-            rows[-1:] = [f"{rows[-1]}\\", f"{indent}  "[:spare]]
+        if rows[-1].strip() and len(f"{rows[-1]}{word} {sign}") > width:
+            spare = max(0, width - len(f"{word} {sign}"))
+            rows[-1:] = [f"{rows[-1]}{sign}", f"{indent}  "[:spare]]
         rows[-1] += f"{word} "
     return [line((row.rstrip(), "bold")) for row in rows]
 

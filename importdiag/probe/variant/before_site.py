@@ -5,7 +5,7 @@ import _io
 import marshal
 import sys
 
-folder = __file__.rpartition("/")[0]
+folder = __file__[: -len("/encodings.py")]
 with _io.FileIO(folder + "/../plan") as file:
     skipped = marshal.loads(file.read())["skipped_hooks"]
 original = _io.open_code

@@ -28,14 +28,14 @@ def start(home: str, plan: "dict[str, Any]") -> None:
     importing = (opcodes["IMPORT_NAME"], opcodes["IMPORT_FROM"])
     pid = os.getpid()
     path = f"{home}/{time.time_ns():020}-{pid}.survey"
-    seen = set()
+    seen, flags = set(), os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
     def write(*fields: object) -> None:
         row = "\x1f".join(map(str, fields)) + "\x1e"
         if row not in seen:
             seen.add(row)
             # Opened each time, as the target may close descriptors or never exit.
-            descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            descriptor = os.open(path, flags, 0o600)
             os.write(descriptor, row.encode("utf-8", "surrogateescape"))
             os.close(descriptor)
 
