@@ -7,6 +7,7 @@ import platform
 import shlex
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,11 +24,19 @@ LIBRARIES = {
         ["audit", "common"],
         ["-ffreestanding", "-fno-stack-protector", "-nostdlib", "-Wl,-z,defs"],
     ),
-    "preload": (
-        ["preload", "stacks", "common"],
-        ["-Wl,-e,importdiag_on_loader_event", "-Wl,--as-needed", "-pthread", "-ldl"],
-    ),
+    "preload": (["preload", "stacks", "common"], ["-Wl,-e,importdiag_on_loader_event"]),
     "reader": (["reader", "stacks", "common"], []),
+}
+# glibc 2.32 and 2.34 moved these functions into libc and gave them new versions, which older glibc
+# lacks. Linking against stubs of their old homes asks for no version, and so works on either.
+MOVED_FUNCTIONS = {
+    "libdl.so.2": ["dlerror", "dlopen", "dlsym", "dlvsym"],
+    "libpthread.so.0": [
+        "pthread_attr_getstacksize",
+        "pthread_getattr_np",
+        "pthread_key_create",
+        "pthread_setspecific",
+    ],
 }
 
 
@@ -45,15 +54,26 @@ def build(output: Path, extra_flags: Sequence[str] = ()) -> list[Path]:
     output.mkdir(parents=True, exist_ok=True)
     compiler = shlex.split(os.environ.get("CC") or "cc")
     built = []
-    for name, (folders, flags) in LIBRARIES.items():
-        library = output / f"libimportdiag_{name}.so"
-        sources = [
-            str(path) for folder in folders for path in sorted(SOURCES.glob(f"{folder}/**/*.c"))
-        ]
-        command = [*compiler, *COMMON_FLAGS, *sources, *flags, *extra_flags, "-o", str(library)]
-        subprocess.run(command, check=True)
-        built.append(library)
+    with tempfile.TemporaryDirectory() as scratch:
+        stubs = [_build_stub(compiler, Path(scratch, name)) for name in MOVED_FUNCTIONS]
+        for name, (folders, flags) in LIBRARIES.items():
+            library = output / f"libimportdiag_{name}.so"
+            inputs = [
+                str(path) for folder in folders for path in sorted(SOURCES.glob(f"{folder}/**/*.c"))
+            ]
+            inputs += stubs if name == "preload" else []
+            command = [*compiler, *COMMON_FLAGS, *inputs, *flags, *extra_flags, "-o", str(library)]
+            subprocess.run(command, check=True)
+            built.append(library)
     return built
+
+
+def _build_stub(compiler: Sequence[str], stub: Path) -> str:
+    source = "".join(f"void {function}(void) {{}}\n" for function in MOVED_FUNCTIONS[stub.name])
+    flags = ["-shared", "-fPIC", "-nostdlib", f"-Wl,-soname,{stub.name}"]
+    command = [*compiler, *flags, "-x", "c", "-", "-o", str(stub)]
+    subprocess.run(command, input=source, text=True, check=True)
+    return str(stub)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,13 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+/* The headers of CentOS 7 predate this call. */
+#if !defined(SYS_statx) && defined(__x86_64__)
+#define SYS_statx 332
+#elif !defined(SYS_statx)
+#define SYS_statx 291
+#endif
+
 #define EXPORT __attribute__((visibility("default")))
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define MILLISECOND 1000000LL

@@ -107,6 +107,7 @@ static void observe(void) {
     list_objects();
     process_map.pthread_tid_offset = find_pthread_tid_offset();
     evidence_start();
+    listings_start();
     readiness_start();
     thread_table_reset();
     observing = true;

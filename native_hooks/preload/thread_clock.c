@@ -17,6 +17,18 @@ static THREAD_LOCAL struct moment last_read;
 /* The wall clock less the CPU clock, at the last record of the counts. */
 static THREAD_LOCAL int64_t lost;
 
+/* /proc/thread-self needs Linux 3.17. */
+static long open_counts(void) {
+    long file = kernel_call(SYS_openat, AT_FDCWD, (long)"/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC, 0);
+    if (file >= 0) return file;
+    char buffer[48];
+    struct text path = TEXT_IN(buffer);
+    text_string(&path, "/proc/self/task/");
+    text_number(&path, thread_id());
+    text_string(&path, "/schedstat");
+    return kernel_call(SYS_openat, AT_FDCWD, (long)text_terminate(&path), O_RDONLY | O_CLOEXEC, 0);
+}
+
 void account_for_lost_time(struct moment moment) {
     static int64_t threshold = FIRST_WORTH_ACCOUNTING, recorded;
     if (moment.wall - moment.cpu - lost < threshold) return;
@@ -24,7 +36,7 @@ void account_for_lost_time(struct moment moment) {
     if (__atomic_add_fetch(&recorded, 1, __ATOMIC_RELAXED) % RECORDS_PER_THRESHOLD == 0) threshold *= 2;
 
     char counts[96], buffer[256];
-    long file = kernel_call(SYS_openat, AT_FDCWD, (long)"/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC, 0);
+    long file = open_counts();
     if (file < 0) return;
     long length = kernel_call(SYS_read, file, (long)counts, sizeof counts - 1, 0);
     kernel_call(SYS_close, file, 0, 0, 0);

@@ -9,7 +9,7 @@
 
 #include "interpose.h"
 #include "listings.h"
-#include "paths.h"
+#include "substitutes.h"
 
 static bool is_dot_entry(const char *name) {
     return name[0] == '.' && (!name[1] || (name[1] == '.' && !name[2]));
@@ -168,8 +168,8 @@ static int glob_through_hooks(int (*real)(const char *, int, void *, glob_t *), 
     result->gl_opendir = (void *)hook_opendir;
     result->gl_readdir = (void *)hook_readdir;
     result->gl_closedir = (void *)hook_closedir;
-    result->gl_stat = (void *)paths_stat;
-    result->gl_lstat = (void *)paths_lstat;
+    result->gl_stat = (void *)substitute_stat;
+    result->gl_lstat = (void *)substitute_lstat;
     int64_t start = clock_ns(CLOCK_MONOTONIC);
     int status = real(pattern, flags | GLOB_ALTDIRFUNC, on_error, result);
     result->gl_flags &= ~GLOB_ALTDIRFUNC;

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <errno.h>
 
+#include "substitutes.h"
+
 #if defined(__x86_64__)
 #define OLDEST_VERSION "GLIBC_2.2.5"
 #else
@@ -33,6 +35,7 @@ void *interpose_resolve(struct interposed *entry) {
     int saved_errno = errno;
     void *address = dlsym(RTLD_NEXT, entry->name);
     if (interpose_is_on_glibc()) address = preferred_version(entry, address);
+    if (!address) address = substitute_for(entry->name);
     dlerror();
     errno = saved_errno;
     return entry->address = address;

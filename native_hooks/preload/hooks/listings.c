@@ -1,6 +1,8 @@
 #include "listings.h"
 
+#include <pthread.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "../evidence.h"
 #include "paths.h"
@@ -14,14 +16,42 @@ enum { WALK_FOLDERS = 20, WALK_ENTRIES = 500 };
 #define STREAK_GAP (50 * MILLISECOND)
 #define SHORTEST_BATCH (2 * MILLISECOND)
 
+/* Too large for thread-local storage, so a thread maps its own when it first lists a folder. */
+struct roots {
+    char streak[PATH_SIZE / 2], batch[PATH_SIZE / 2];
+};
+
+static THREAD_LOCAL struct roots *roots;
 static THREAD_LOCAL struct {
     bool skip_next, skipping;
     int64_t streak_start, streak_folders, streak_entries, written_entries, last_activity;
     int64_t batch_start, folders, entries;
-    char streak_root[PATH_SIZE / 2], batch_root[PATH_SIZE / 2];
 } state;
 
 static int records;
+static bool has_key;
+static pthread_key_t key;
+
+static void on_thread_end(void *mapping) {
+    memset(&state, 0, sizeof state);
+    roots = NULL;
+    kernel_call(SYS_munmap, (long)mapping, sizeof *roots, 0, 0);
+}
+
+void listings_start(void) { has_key = !pthread_key_create(&key, on_thread_end); }
+
+/* Not malloc, as the allocator itself may be what lists a folder. */
+static bool map_roots(void) {
+    long address = kernel_call6(SYS_mmap, 0, sizeof *roots, PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (address < 0) {
+        RECORD_GAP("listings");
+        return false;
+    }
+    roots = (struct roots *)address;
+    if (has_key) pthread_setspecific(key, roots);
+    return true;
+}
 
 bool listings_are_wanted(void) {
     if (records >= MAX_RECORDS) RECORD_GAP("listings");
@@ -35,7 +65,7 @@ void listings_flush(void) {
     char buffer[PATH_SIZE];
     struct text record = TEXT_IN(buffer);
     record_begin(&record, "listed", (struct moment){state.last_activity, -1});
-    record_string(&record, state.batch_root);
+    record_string(&record, roots->batch);
     record_number(&record, state.folders);
     record_number(&record, state.entries);
     record_write(&record);
@@ -43,14 +73,14 @@ void listings_flush(void) {
 }
 
 static void begin_batch(const char *root, int64_t time) {
-    struct text copy = TEXT_IN(state.batch_root);
+    struct text copy = TEXT_IN(roots->batch);
     text_string(&copy, root);
     text_terminate(&copy);
     state.batch_start = state.last_activity = time;
 
     __atomic_add_fetch(&records, 1, __ATOMIC_RELAXED);
     const char *missing = state.streak_folders ? "" : paths_last_missing();
-    record_with_stacks("listing", (struct moment){time, -1}, state.batch_root, missing);
+    record_with_stacks("listing", (struct moment){time, -1}, roots->batch, missing);
 }
 
 static bool is_under(const char *path, const char *root) {
@@ -73,30 +103,30 @@ static bool batch_is_due(int64_t time) {
 }
 
 void listings_note_folder(int descriptor, const char *relative_path) {
-    state.skipping = state.skip_next || !listings_are_wanted();
+    state.skipping = state.skip_next || !listings_are_wanted() || !(roots || map_roots());
     state.skip_next = false;
     if (state.skipping) return;
-    char path[sizeof state.streak_root];
+    char path[sizeof roots->streak];
     struct text text = TEXT_IN(path);
     text_path_at(&text, descriptor, relative_path);
     text_terminate(&text);
 
     int64_t time = clock_ns(CLOCK_MONOTONIC);
-    if (time - state.last_activity > STREAK_GAP || !is_under(path, state.streak_root)) {
-        memcpy(state.streak_root, path, text.length + 1);
+    if (time - state.last_activity > STREAK_GAP || !is_under(path, roots->streak)) {
+        memcpy(roots->streak, path, text.length + 1);
         state.streak_start = time;
         state.streak_folders = state.streak_entries = state.written_entries = 0;
     }
     if (batch_is_due(time)) listings_flush();
     if (!state.batch_start) begin_batch(path, time);
-    widen_to_hold(state.batch_root, path);
+    widen_to_hold(roots->batch, path);
     /* Listing one folder again and again is no walk. */
-    state.folders += !state.streak_folders++ || strcmp(path, state.streak_root);
+    state.folders += !state.streak_folders++ || strcmp(path, roots->streak);
     state.last_activity = time;
 }
 
 void listings_note_entries(long count) {
-    if (state.skipping || !*state.batch_root) return;
+    if (state.skipping || !roots || !*roots->batch) return;
     state.entries += count, state.streak_entries += count;
     /* One huge folder shows progress too. */
     if (count > 1 || state.entries % 256 == 0) listings_note_progress();
@@ -124,5 +154,6 @@ void listings_note_end_of_call(int64_t call_start) {
 
 void listings_after_fork(void) {
     memset(&state, 0, sizeof state);
+    if (roots) *roots->streak = *roots->batch = '\0';
     records = 0;
 }

@@ -16,5 +16,6 @@ void listings_note_end_of_call(int64_t call_start);
 void listings_expect_import_search(bool is_import_search);
 bool listings_are_wanted(void);
 
+void listings_start(void);
 void listings_flush(void);
 void listings_after_fork(void);

@@ -8,6 +8,11 @@
 #include "../thread_table.h"
 #include "interpose.h"
 
+/* The headers of glibc before 2.20 lack it. */
+#ifndef F_OFD_SETLK
+#define F_OFD_SETLK 37
+#endif
+
 enum { QUESTIONS_IN_A_TURN = 16 };
 
 void paths_note_sleep(void) {
@@ -52,11 +57,13 @@ HOOK_PATH(stat, AT_FDCWD, a)
 HOOK_PATH(stat64, AT_FDCWD, a)
 HOOK_PATH(lstat, AT_FDCWD, a)
 HOOK_PATH(lstat64, AT_FDCWD, a)
-/* What stat and lstat are compiled to for glibc before 2.33, as in most wheels. */
+/* What stat, lstat and fstatat are compiled to for glibc before 2.33, as in most wheels. */
 HOOK_PATH(__xstat, AT_FDCWD, b)
 HOOK_PATH(__xstat64, AT_FDCWD, b)
 HOOK_PATH(__lxstat, AT_FDCWD, b)
 HOOK_PATH(__lxstat64, AT_FDCWD, b)
+HOOK_PATH(__fxstatat, b, c)
+HOOK_PATH(__fxstatat64, b, c)
 
 /* A loop that writes a log is not waiting for it. */
 static void remember_open(long descriptor, long path_address, bool failed, bool writes) {
@@ -133,15 +140,3 @@ HOOK_CHILD_POLL(waitpid, true)
 HOOK_CHILD_POLL(wait3, true)
 HOOK_CHILD_POLL(wait4, true)
 HOOK_CHILD_POLL(waitid, c && !((siginfo_t *)c)->si_pid)
-
-static int status_of(const char *path, struct stat *status, int flags) {
-    long result = kernel_call(SYS_newfstatat, AT_FDCWD, (long)path, (long)status, flags);
-    if (result < 0) errno = (int)-result;
-    return result < 0 ? -1 : 0;
-}
-
-int paths_stat(const char *path, struct stat *status) { return status_of(path, status, 0); }
-
-int paths_lstat(const char *path, struct stat *status) {
-    return status_of(path, status, AT_SYMLINK_NOFOLLOW);
-}

@@ -2,13 +2,8 @@
  * there are too many, and the path only matters if a sleep or a walk comes next. */
 #pragma once
 
-#include <sys/stat.h>
-
 /* The last path that was asked for, if it did not exist: what a walk is probably looking for. */
 const char *paths_last_missing(void);
 
 /* Ends one turn of a loop that polls. */
 void paths_note_sleep(void);
-
-int paths_stat(const char *path, struct stat *status);
-int paths_lstat(const char *path, struct stat *status);
