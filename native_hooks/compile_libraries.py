@@ -20,9 +20,10 @@ COMMON_FLAGS = [
 ]
 LIBRARIES = {
     # Without libc, so that the loader need not map a second copy of it for the auditor.
+    # audit/linkage.c needs it to be bound lazily.
     "audit": (
         ["audit", "common"],
-        ["-ffreestanding", "-fno-stack-protector", "-nostdlib", "-Wl,-z,defs"],
+        ["-ffreestanding", "-fno-stack-protector", "-nostdlib", "-Wl,-z,defs,-z,lazy"],
     ),
     "preload": (["preload", "stacks", "common"], ["-Wl,-e,importdiag_on_loader_event"]),
     "reader": (["reader", "stacks", "common"], []),

@@ -8,6 +8,7 @@
 #include "../common/journal.h"
 #include "../common/loader_event.h"
 #include "constructors.h"
+#include "linkage.h"
 
 static bool journal_found, loading;
 static loader_listener *listener;
@@ -71,6 +72,7 @@ static bool is_preloaded_hooks(const char *path) {
 
 EXPORT unsigned int la_version(unsigned int version) {
     if (!journal_found) return 0; /* Asks the loader to drop this auditor. */
+    linkage_start(version);
     return version < LAV_CURRENT ? version : LAV_CURRENT;
 }
 
@@ -94,7 +96,9 @@ EXPORT char *la_objsearch(const char *name, uintptr_t *cookie, unsigned int flag
 }
 
 EXPORT unsigned int la_objopen(struct link_map *library, Lmid_t namespace, uintptr_t *cookie) {
-    (void)namespace, (void)cookie;
+    (void)cookie;
+    bool is_program = !library->l_prev && namespace == LM_ID_BASE;
+    if (search.open || is_program) linkage_keep_direct(library);
     if (!search.open) return 0; /* The program, the loader and the vDSO: the kernel mapped them. */
     search.open = false;
 

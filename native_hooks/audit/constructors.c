@@ -3,6 +3,7 @@
 #include "constructors.h"
 
 #include "../common/journal.h"
+#include "dynamic_section.h"
 
 /* Quicker constructors are counted but not named: one library can have thousands. */
 #define WORTH_NAMING (MILLISECOND / 20)
@@ -74,28 +75,15 @@ EACH_SLOT(DEFINE_STUB)
 static constructor *const stubs[] = {EACH_SLOT(NAME_STUB)};
 _Static_assert(COUNT(stubs) == COUNT(pending), "one stub for each slot");
 
-/* Has the kernel write to the entry, which fails cleanly where our own store would crash. */
-static bool is_writable(ElfW(Dyn) *entry) {
-    _Static_assert(sizeof(struct timespec) == sizeof *entry, "the probe write covers one entry");
-    const ElfW(Dyn) saved = *entry;
-    if (kernel_call(SYS_clock_gettime, CLOCK_MONOTONIC, (long)entry, 0, 0) < 0) return false;
-    *entry = saved;
-    return true;
-}
-
 bool constructors_intercept(struct link_map *library) {
-    ElfW(Dyn) *first = NULL, *array = NULL, *size = NULL;
-    for (ElfW(Dyn) *entry = library->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-        if (entry->d_tag == DT_INIT) first = entry;
-        if (entry->d_tag == DT_INIT_ARRAY) array = entry;
-        if (entry->d_tag == DT_INIT_ARRAYSZ) size = entry;
-    }
-    if (!size) array = NULL;
+    ElfW(Dyn) *first = dynamic_entry(library->l_ld, DT_INIT);
+    ElfW(Dyn) *size = dynamic_entry(library->l_ld, DT_INIT_ARRAYSZ);
+    ElfW(Dyn) *array = size ? dynamic_entry(library->l_ld, DT_INIT_ARRAY) : NULL;
     size_t slot = 0;
     while (slot < COUNT(pending) && pending[slot].library) slot++;
     if (slot == COUNT(pending) || !(first || array)) return false;
-    if ((first && !is_writable(first)) || (array && !(is_writable(array) && is_writable(size))))
-        return false;
+    if (first && !dynamic_is_writable(first)) return false;
+    if (array && !(dynamic_is_writable(array) && dynamic_is_writable(size))) return false;
 
     pending[slot] = (struct pending){
         .library = library,

@@ -32,7 +32,8 @@ def _environment(version: str, cache: Path) -> Path:
         create = ["micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge"]
         # Otherwise the solver picks builds for this machine's glibc.
         environment = os.environ | {"CONDA_OVERRIDE_GLIBC": version}
-        packages = ["python=3.11", "pip", f"sysroot_linux-64={version}"]
+        # Wheels such as NumPy's need a libstdc++, and the system's is for a newer glibc.
+        packages = ["python=3.11", "pip", "libstdcxx", f"sysroot_linux-64={version}"]
         subprocess.run([*create, *packages], check=True, env=environment)
         (prefix / "complete").touch()
     return prefix
