@@ -52,6 +52,8 @@ HOOK_READDIR_R(readdir64_r)
 
 /* A folder is recognised by its "." entry, which comes once. */
 static void note_raw_entries(int descriptor, const char *buffer, long size) {
+    /* Without close_range, the child of `subprocess` lists its descriptors before it calls exec. */
+    if (!listings_belong_to_caller()) return;
     long count = 0;
     for (long at = 0; at < size;) {
         unsigned short length;

@@ -28,7 +28,7 @@ static THREAD_LOCAL struct {
     int64_t batch_start, folders, entries;
 } state;
 
-static int records;
+static int records, owner;
 static bool has_key;
 static pthread_key_t key;
 
@@ -38,7 +38,12 @@ static void on_thread_end(void *mapping) {
     kernel_call(SYS_munmap, (long)mapping, sizeof *roots, 0, 0);
 }
 
-void listings_start(void) { has_key = !pthread_key_create(&key, on_thread_end); }
+void listings_start(void) {
+    has_key = !pthread_key_create(&key, on_thread_end);
+    owner = process_id();
+}
+
+bool listings_belong_to_caller(void) { return process_id() == owner; }
 
 /* Not malloc, as the allocator itself may be what lists a folder. */
 static bool map_roots(void) {
@@ -155,5 +160,5 @@ void listings_note_end_of_call(int64_t call_start) {
 void listings_after_fork(void) {
     memset(&state, 0, sizeof state);
     if (roots) *roots->streak = *roots->batch = '\0';
-    records = 0;
+    records = 0, owner = process_id();
 }

@@ -15,6 +15,8 @@ void listings_note_end_of_call(int64_t call_start);
 /* Says whether the thread's next listing is the import system's own search, which is no walk. */
 void listings_expect_import_search(bool is_import_search);
 bool listings_are_wanted(void);
+/* False in a vfork child, which shares its parent's counts but not its journal. */
+bool listings_belong_to_caller(void);
 
 void listings_start(void);
 void listings_flush(void);
