@@ -6,9 +6,39 @@ import subprocess
 import sys
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from stage import FIXTURES, ROOT
 
 COMPILE = [sys.executable, ROOT / "native_hooks" / "compile_libraries.py"]
+OLDEST_GLIBC = (2, 17)
+# Under an auditor glibc 2.17 has one fixed reserve, for the hooks and the target's libraries alike.
+MOST_THREAD_LOCAL_BYTES = 256
+
+
+@pytest.fixture(params=["audit", "preload", "reader"])
+def library(request):
+    with open(ROOT / "importdiag" / "lib" / f"libimportdiag_{request.param}.so", "rb") as file:
+        yield ELFFile(file)
+
+
+def test_a_library_needs_nothing_that_the_oldest_glibc_lacks(library):
+    for section in library.iter_sections("SHT_GNU_verneed"):
+        for _, versions in section.iter_versions():
+            for version in versions:
+                numbers = version.name.removeprefix("GLIBC_").split(".")
+                assert tuple(map(int, numbers)) <= OLDEST_GLIBC, version.name
+
+
+def test_a_library_names_the_old_homes_of_the_functions_that_it_calls(library):
+    needed = {tag.needed for tag in library.get_section_by_name(".dynamic").iter_tags("DT_NEEDED")}
+    symbols = library.get_section_by_name(".dynsym")
+    assert "libdl.so.2" in needed or not symbols.get_symbol_by_name("dlsym")
+    assert "libpthread.so.0" in needed or not symbols.get_symbol_by_name("pthread_key_create")
+
+
+def test_a_library_takes_little_thread_local_storage(library):
+    size = sum(segment["p_memsz"] for segment in library.iter_segments("PT_TLS"))
+    assert size <= MOST_THREAD_LOCAL_BYTES
 
 
 def test_the_layout_table_matches_each_interpreters_headers(any_stage):
