@@ -16,7 +16,7 @@ def prepare(version: str, cache: Path) -> Path:
     python = prefix / "bin" / "python-on-old-glibc"
     if not python.exists():
         unfinished = python.with_suffix(".unfinished")
-        loader = ["--set-interpreter", libraries / "ld-linux-x86-64.so.2"]
+        loader = ["--set-interpreter", f"{libraries}/ld-linux-x86-64.so.2"]
         # Unlike a RUNPATH, an RPATH also serves the libraries that the program loads.
         search = ["--force-rpath", "--set-rpath", f"{libraries}:{prefix / 'lib'}"]
         original = prefix / "bin" / "python3.11"
@@ -29,7 +29,7 @@ def prepare(version: str, cache: Path) -> Path:
 def _environment(version: str, cache: Path) -> Path:
     prefix = cache.resolve() / f"glibc-{version}"
     if not (prefix / "complete").exists():
-        create = ["micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge"]
+        create = ["micromamba", "create", "-y", "-q", "-p", str(prefix), "-c", "conda-forge"]
         # Otherwise the solver picks builds for this machine's glibc.
         environment = os.environ | {"CONDA_OVERRIDE_GLIBC": version}
         # Wheels such as NumPy's need a libstdc++, and the system's is for a newer glibc.
