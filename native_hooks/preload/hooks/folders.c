@@ -9,7 +9,7 @@
 
 #include "interpose.h"
 #include "listings.h"
-#include "paths.h"
+#include "substitutes.h"
 
 static bool is_dot_entry(const char *name) {
     return name[0] == '.' && (!name[1] || (name[1] == '.' && !name[2]));
@@ -52,6 +52,8 @@ HOOK_READDIR_R(readdir64_r)
 
 /* A folder is recognised by its "." entry, which comes once. */
 static void note_raw_entries(int descriptor, const char *buffer, long size) {
+    /* Without close_range, the child of `subprocess` lists its descriptors before it calls exec. */
+    if (!listings_belong_to_caller()) return;
     long count = 0;
     for (long at = 0; at < size;) {
         unsigned short length;
@@ -168,8 +170,8 @@ static int glob_through_hooks(int (*real)(const char *, int, void *, glob_t *), 
     result->gl_opendir = (void *)hook_opendir;
     result->gl_readdir = (void *)hook_readdir;
     result->gl_closedir = (void *)hook_closedir;
-    result->gl_stat = (void *)paths_stat;
-    result->gl_lstat = (void *)paths_lstat;
+    result->gl_stat = (void *)substitute_stat;
+    result->gl_lstat = (void *)substitute_lstat;
     int64_t start = clock_ns(CLOCK_MONOTONIC);
     int status = real(pattern, flags | GLOB_ALTDIRFUNC, on_error, result);
     result->gl_flags &= ~GLOB_ALTDIRFUNC;
