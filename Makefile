@@ -7,7 +7,7 @@ HOOKS := importdiag/lib/libimportdiag_preload.so
 # An environment of its own, so that a release need not install the tests' dependencies.
 PACKAGING := build/packaging
 
-.PHONY: demo test test-fast lint budget bench wheels install
+.PHONY: demo test test-fast test-platforms lint budget bench wheels install
 
 demo: install
 	$(BIN)/importdiag --python $(BIN)/python torch
@@ -17,6 +17,10 @@ test: install
 
 test-fast: install
 	$(PYTEST) --dist loadfile -m "not live" --hypothesis-profile quick $(ARGS)
+
+# It installs Wine, gVisor and older Pythons, so it needs micromamba, and root or sudo.
+test-platforms: install
+	$(BIN)/python tests/platforms/everywhere.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 from interleaving import TOOL
 
 import importdiag
-from importdiag.model.importtime import HEADER, ImporttimeRow
+from importdiag.model.imports import HEADER, ImporttimeRow
 from importdiag.model.report_json import to_json
 from importdiag.readers.importtime_log import MOST_LINES
 from importdiag.readers.input_files import LARGEST_FILE, LARGEST_UNPACKED, MIB

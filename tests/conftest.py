@@ -1,5 +1,6 @@
 import gc
 import logging
+import os
 import signal
 import subprocess
 import sys
@@ -28,7 +29,7 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-STAGES = {"stage", "own_stage", "any_stage", "edge_stage"}
+STAGES = {"stage", "own_stage", "any_stage", "edge_stage", "base_stage", "oldest_stage"}
 
 
 # First, so that -m sees the marks.
@@ -69,7 +70,7 @@ def tool(tmp_path, monkeypatch, capfd):
 
 def make_environment(folder, base=sys.executable):
     subprocess.run([base, "-m", "venv", "--without-pip", folder], check=True)
-    return folder / "bin" / "python"
+    return folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 @pytest.fixture(scope="session")

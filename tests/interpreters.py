@@ -5,7 +5,7 @@ import os
 import subprocess
 from functools import cache
 
-PLACES = ("~/.pyenv/versions/3.*/bin/python3", "/usr/bin/python3")
+PLACES = ("~/.pyenv/versions/3.*/bin/python3", "/usr/bin/python3") if os.name == "posix" else ()
 
 
 @cache

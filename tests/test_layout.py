@@ -5,6 +5,7 @@ import re
 import subprocess
 from collections import Counter
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 from stage import ROOT
 
@@ -23,7 +24,8 @@ def test_no_folder_but_the_rules_has_more_than_20_source_files():
 
 def test_the_tests_folders_are_the_packages():
     folders = {path.parent.relative_to(ROOT / "tests") for path in ROOT.glob("tests/**/test_*.py")}
-    assert [folder for folder in folders if not (ROOT / "importdiag" / folder).is_dir()] == []
+    others = [folder for folder in folders if not (ROOT / "importdiag" / folder).is_dir()]
+    assert others == [Path("platforms")]
 
 
 def test_the_modules_that_our_budgets_forbid_exist():

@@ -16,7 +16,7 @@ from importdiag.capture.launchers import drop_launchers
 from importdiag.capture.looks.merging import merge_looks
 from importdiag.capture.watch.last_seen import threads_last_seen
 from importdiag.capture.watch.monitor import FAMILY_INTERVAL, Followed, Monitor
-from importdiag.model.importtime import ImporttimeRow
+from importdiag.model.imports import ImporttimeRow
 from importdiag.model.recording import MILLISECOND, ImportSpan, ProcessRecording, Recording, Span
 from importdiag.model.report import Status, TargetError
 from importdiag.model.target import Settings, Target

@@ -23,7 +23,7 @@ PYTHON_PROGRAM = re.compile(r"([Pp]ython|pypy)[\d.]*[a-z]{0,2}(\.exe|\.EXE)?")
 LAUNCHER_FOLDERS = ("bin", "Scripts")
 # On Windows, a console script is a program with a zip file at its end.
 INSIDE_A_LAUNCHER = re.compile(r"(?i)(?<=\.exe)\\__main__\.py$")
-WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\|[^/]*\\[^/]*$")
+WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\|[^/]*\\[^/\\]+$")
 
 
 def is_windows_path(path: str) -> bool:

@@ -10,7 +10,7 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 from importdiag.model.environment import Environment
-from importdiag.model.importtime import ImporttimeRow
+from importdiag.model.imports import ImporttimeRow
 from importdiag.model.machine import Machine
 from importdiag.model.report import MAIN_THREAD, Run, Status, Syscalls, TargetError
 from importdiag.model.stack import NO_STACK, Address, Frame, Stack

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, pairwise
 
 from importdiag.model.errors import InputError
-from importdiag.model.importtime import ImporttimeRow
+from importdiag.model.imports import ImporttimeRow
 from importdiag.model.report import TargetError
 from importdiag.readers.logged_rows import Rows
 from importdiag.readers.logged_tree import Forests

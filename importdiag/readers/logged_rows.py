@@ -6,7 +6,7 @@ import json
 from array import array
 from typing import IO
 
-from importdiag.model.importtime import ImporttimeRow
+from importdiag.model.imports import ImporttimeRow
 
 NO_PARENT = -1
 LONGEST_NAME = 500

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise, starmap
 
-from importdiag.model.importtime import ImporttimeRow
+from importdiag.model.imports import ImporttimeRow
 from importdiag.readers.logged_rows import NO_PARENT, Rows
 
 # Where more of the parents than this do not add up, those that do may do so by chance.

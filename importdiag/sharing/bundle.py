@@ -7,8 +7,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from importdiag.model.imports import children_by_parent
-from importdiag.model.importtime import HEADER, ImporttimeRow
+from importdiag.model.imports import HEADER, ImporttimeRow, children_by_parent
 from importdiag.model.report import Process, Report
 from importdiag.model.report_json import to_json
 from importdiag.model.units import duration, shortened

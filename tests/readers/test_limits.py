@@ -16,7 +16,7 @@ import pytest
 from stage import FIXTURES, SAMPLE_RECORDING
 
 import importdiag
-from importdiag.model.importtime import HEADER, ImporttimeRow
+from importdiag.model.imports import HEADER, ImporttimeRow
 
 # Loaded now, so that their limits can be set, and loading them is not measured.
 from importdiag.readers import importtime_report, loading, replay, strace_report  # noqa: F401

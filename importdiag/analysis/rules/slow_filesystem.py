@@ -54,9 +54,7 @@ def find(case: Case) -> Iterator[Claim]:
             subject=mount.point,
             count=trips or None,
             title=f"{mount.point} ({mount.type}) is slow{' to write' * is_writing}{pace}",
-            advice="Write later, or to a faster disk."
-            if is_writing
-            else ("Copy these files to a local disk, or ship them as one image or archive."),
+            advice=_advice(case, mount, is_writing),
             evidence=[
                 ", ".join(
                     f"{call} {duration(total_ms(its))}" for call, its in list(by_call.items())[:4]
@@ -64,6 +62,17 @@ def find(case: Case) -> Iterator[Claim]:
                 f"Longest at {heaviest(slices, file_waited_for)}.",
             ],
         )
+
+
+def _advice(case: Case, mount: Mount, is_writing: bool) -> str:
+    if is_writing:
+        return "Write later, or to a faster disk."
+    platform = case.recording.machine.platform
+    if mount.is_remote or platform == "linux":
+        return "Copy these files to a local disk, or ship them as one image or archive."
+    # Only Linux says whether the files were in memory.
+    advice = "If a second start is no quicker, suspect a virus scanner or a syncing folder."
+    return advice + " A Dev Drive is scanned in the background." * (platform == "win32")
 
 
 def _call_waited_in(each: Slice) -> str:

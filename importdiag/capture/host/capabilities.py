@@ -54,7 +54,10 @@ def _why_no_native_hooks(is_linux: bool) -> str | None:
     if not (is_linux and _is_glibc() and platform.machine() in ("x86_64", "aarch64")):
         return "they need Linux with glibc, on x86-64 or aarch64"
     if not all(native_library(name).exists() for name in ("audit", "preload", "reader")):
-        return "importdiag was built without a C compiler; install one, then reinstall importdiag"
+        return (
+            "this is the pure wheel, or it was built without a C compiler; reinstall importdiag "
+            "with one, or with a pip that takes manylinux2014 wheels"
+        )
     try:
         reader_library()
     except ImportError:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate, dropwhile
 
-from importdiag.model.importtime import ImporttimeRow
+from importdiag.model.imports import ImporttimeRow
 from importdiag.model.recording import ImportSpan, ProcessRecording, Span
 
 # The second marks the first as ours, so that the probe hides both.

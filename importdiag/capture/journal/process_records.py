@@ -17,7 +17,7 @@ from importdiag.capture.journal.look_records import LookRecords
 from importdiag.capture.journal.records import Record, parse_record
 from importdiag.capture.journal.stacks import StackDecoder
 from importdiag.capture.journal.thread_records import ThreadRecords
-from importdiag.model.importtime import HEADER
+from importdiag.model.imports import HEADER
 from importdiag.model.paths import is_python_program
 from importdiag.model.recording import (
     LOCAL_RANK,
@@ -44,7 +44,7 @@ class ProcessRecords:
         self.decoder = StackDecoder()
         self.map_address: int | None = None
         self.sample_signal = 0
-        self.dumps_stacks = self.has_launcher = False
+        self.dumps_stacks = self.has_launcher = self.lacks_its_command = False
         self.times_imports = True
         self.last_time = 0
         self.programs_run = 0
@@ -173,10 +173,9 @@ class ProcessRecords:
         process.main_thread, process.parent_pid = thread, parent_pid
         process.python_version, process.executable, process.folder = version, executable, folder
         # Before 3.10, Python does not keep its own options or the code of -c.
-        if not (version.startswith(("3.8.", "3.9.")) and process.command and self.programs_run):
-            process.command = command
-        if process.command[1:5] == OWN_OPTIONS:
-            del process.command[1:5]
+        is_partial = version.startswith(("3.8.", "3.9."))
+        self.lacks_its_command = is_partial and not (process.command and self.programs_run)
+        self.set_command(process.command if is_partial and not self.lacks_its_command else command)
         process.rank_variables = rank_variables
         process.rank = next((n for name, n in rank_variables.items() if name != LOCAL_RANK), None)
         process.preloaded = [
@@ -186,6 +185,9 @@ class ProcessRecords:
         process.has_looks = "looks" in abilities
         self.dumps_stacks, self.has_launcher = "dumps" in abilities, "launcher" in abilities
         self.times_imports = "imports" in abilities
+
+    def set_command(self, words: list[str]) -> None:
+        self.process.command = [words[0], *words[5:]] if words[1:5] == OWN_OPTIONS else words
 
     def on_worker(
         self, time: int, thread: int, name: str, function: str, number: int | None

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
 import sys
 
 from importdiag.capture.journal.records import NEXT_PART, items
 from importdiag.model.imports import package_of
 from importdiag.model.stack import GENERATED_CODE, NO_STACK, Address, Frame, Stack, role_of_library
+
+# It brings the probe in, and then runs the user's own.
+OUR_SITECUSTOMIZE = re.compile(r"[/\\]importdiag-\w+[/\\]site[/\\]sitecustomize\.py$")
 
 
 class StackDecoder:
@@ -34,7 +38,9 @@ class StackDecoder:
     def _frame(self, text: str) -> Frame | None:
         if text not in self._frames:
             match text.split(NEXT_PART):
-                case [file, line, function] if line.isdecimal():
+                case [file, line, function] if line.isdecimal() and not OUR_SITECUSTOMIZE.search(
+                    file
+                ):
                     self._frames[text] = Frame(self._file(file), int(line), function)
         return self._frames.get(text)
 

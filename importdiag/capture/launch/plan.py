@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import shutil
 import sys
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from importdiag.model.target import Settings, Target
 
 log = logging.getLogger(__name__)
 
-WITHOUT_HOOKS = "native code's time is counted as that of the Python line that called it"
+WITHOUT_HOOKS = "native code's time goes to the Python line that called it"
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,6 @@ def _why_hooks_cannot_load(program: str) -> str | None:
         return None
     from importdiag.capture.launch.program_headers import dynamic_loader_of
 
-    if "/ld-linux-" in (dynamic_loader_of(program) or ""):
+    if re.search(r"/ld-(linux-|2\.)", dynamic_loader_of(program) or ""):
         return None
     return f"{program} is not dynamically linked against 64-bit glibc"

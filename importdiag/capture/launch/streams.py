@@ -20,7 +20,7 @@ from contextlib import suppress
 
 from importdiag.capture.journal.importtime import parse_row
 from importdiag.capture.launch.readiness import Readiness
-from importdiag.model.importtime import HEADER, ImporttimeRow
+from importdiag.model.imports import HEADER, ImporttimeRow
 from importdiag.model.target import Streams
 
 # Writes the target's output to one of our own descriptors.

@@ -110,7 +110,9 @@ class ThreadLooks:
         is_contended = self._setting.movers[position] > has_moved
         if is_contended and (blocked.kind == "other" or len(stay.rounds) == 1):
             return Blocked("lock", stack=stay.stack, has_time_limit=True, is_for_the_gil=True)
-        return blocked if len(stay.rounds) > 1 or blocked.kind == "file" else None
+        # A loop that computes is found at one instruction again and again too.
+        is_still = len(stay.rounds) > 1 and blocked.kind != "other"
+        return blocked if is_still or blocked.kind == "file" else None
 
     def _stay_at(self, position: int) -> Stay | None:
         at = bisect_right(self._stays, position, key=lambda stay: stay.rounds[0]) - 1
@@ -126,7 +128,8 @@ class ThreadLooks:
         return after - before > SILENCE
 
     def _with_next_line(self, stack: Stack, time: int) -> Stack:
-        stay = self._stay_at(self._next_round(time))
+        position = self._next_round(time)
+        stay = self._stay_at(position) if position else None
         return Stack(stay.stack.python, stack.native) if stay else stack
 
     def _merge_samples(self, native: list[Sample]) -> None:
@@ -144,6 +147,9 @@ class ThreadLooks:
     def _merge_polls(self, watched: list[Poll]) -> None:
         """A watcher that cannot see calls still knows of a wait that held the GIL."""
         unseen = [poll for poll in watched if self._is_in_silence(poll.time)]
+        began = {poll.blocked: poll.time for poll in reversed(unseen)}
+        ended = {poll.blocked: poll.time for poll in unseen}
+        unseen = [it for it in unseen if ended[it.blocked] - began[it.blocked] > SILENCE]
         for poll in unseen:
             if poll.blocked:
                 poll.blocked.stack = self._with_next_line(poll.blocked.stack, poll.time)

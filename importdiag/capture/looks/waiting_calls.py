@@ -46,7 +46,13 @@ KIND_BY_MODULE: dict[str, BlockKind] = {
     **dict.fromkeys(("socket", "ssl"), "socket"),
     "subprocess": "child",
 }
-IMPORTER_ON_FILES = ("get_data", "_path_stat", "_fill_cache", "_write_atomic", "_path_isfile")
+# The import system's functions that work on files, with their calls.
+IMPORTERS_CALLS = {
+    "get_data": "read",
+    "_path_stat": "stat",
+    "_fill_cache": "listdir",
+    "_write_atomic": "write",
+}
 CALLED = re.compile(r"(\w+)\s*\(")
 # The call that ends an expression, with up to one level of brackets in its arguments.
 CALLED_LAST = re.compile(r"(\w+)\s*\((?:[^()]|\([^()]*\))*\)$")
@@ -99,9 +105,11 @@ class WaitingCalls:
     def guess(self, stay: Stay, thread: int, time: int) -> Guess:
         """`time` is within the stay."""
         blocked = Blocked("other", stack=stay.stack, children=tuple(self._children_at(time)))
-        if stay.within:
-            if stay.within in IMPORTER_ON_FILES or stay.within == "acquire":
-                blocked.kind = "lock" if stay.within == "acquire" else "file"
+        if stay.within or not stay.stack.python:
+            blocked.call = IMPORTERS_CALLS.get(stay.within)
+            blocked.kind = (
+                "file" if blocked.call else "lock" if stay.within == "acquire" else "other"
+            )
             return Guess(blocked, is_sure=False)
         text = self._expression(stay)
         last = CALLED_LAST.search(text) if stay.columns else None

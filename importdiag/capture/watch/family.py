@@ -22,7 +22,7 @@ PAUSE_PER_THREAD = 300_000
 
 @cache
 def _proc_lists_children() -> bool:
-    return capabilities().has_proc and os.path.exists("/proc/thread-self/children")
+    return capabilities().has_proc and os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 
 
 class Children:

@@ -223,8 +223,10 @@ class Monitor:
         process = each.records.process
         if record.kind == "forked" and (parent := self.followed.get(process.parent_pid or 0)):
             each.records.inherit(parent.records)
-        if record.kind == "python" and process.parent_pid and process.pid != self.family.root:
+        if record.kind == "python" and each.records.has_launcher and process.parent_pid:
             self.family.note_parent_of(process.parent_pid, record.time)
+        if record.kind == "python" and each.records.lacks_its_command:
+            each.records.set_command(command_of(process.pid) or process.command)
         if not self._listener or not record.fields:
             return
         if record.kind in ("import", "import-end"):

@@ -14,7 +14,7 @@ from importdiag.capture.journal.records import RECORDS
 
 WRITERS = {
     "importdiag/probe/*.py": [
-        r'\b(?:write|write_with_stack|add|describe_process)\("([\w-]+)"',
+        r'\b(?:write|write_with_stack|add|add_for_thread|describe_process)\("([\w-]+)"',
         r'record_with_name\(.*"([\w-]+)"\)',
         r'record_calls\(f?"[^"]+", "([\w-]+)"',
         r'write\("begin" if starts else "([\w-]+)"',

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from importdiag.capture.journal.importtime import parse_row
 from importdiag.capture.launch.readiness import Readiness
 from importdiag.capture.launch.streams import RowFilter
-from importdiag.model.importtime import HEADER
+from importdiag.model.imports import HEADER
 from importdiag.model.target import Settings
 
 rows = st.builds(

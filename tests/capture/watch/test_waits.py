@@ -224,12 +224,12 @@ def test_waiting_for_the_gil_is_told_from_a_join(stage):
     plant(stage, "thread.start(), [os.getcwd() and time.sleep(1e-4) for _ in range(50)]", before)
     result = stage.run("slow")
     machine = result.recording.machine
-    assert any(is_for_the_gil(wait.stack, machine) for wait in result.waits("lock"))
+    assert any(is_for_the_gil(wait, machine) for wait in result.waits("lock"))
     samples = result.observed.all_samples()
     assert "burn" in {frame.function for it in samples for frame in it.stack.python[:1]}
     plant(stage, "thread.start(), thread.join()", before)
     result = stage.run("slow")
-    assert not is_for_the_gil(result.waits("lock")[0].stack, result.recording.machine)
+    assert not is_for_the_gil(result.waits("lock")[0], result.recording.machine)
 
 
 def test_a_wait_for_a_thread_at_exit_comes_after_the_last_statement(stage):

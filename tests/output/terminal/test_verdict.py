@@ -96,7 +96,7 @@ def test_the_suggested_whatif_ends_where_this_run_did():
 
 @given(st.lists(st.text(" ab'\"$\\-", max_size=30), min_size=1, max_size=8))
 def test_a_wrapped_command_is_the_same_command(words):
-    rows = [row.plain for row in command_rows(shlex.join(words), 60, "   ")]
+    rows = [row.plain for row in command_rows(shlex.join(words), "sh", 60, "   ")]
     joined = " ".join([*(row.removesuffix(" \\") for row in rows[:-1]), rows[-1]])
     assert shlex.split(joined) == words
 
