@@ -224,6 +224,7 @@ class _Series:
         is_unexplained = (
             report.status == "ok"
             and not recording.trace
+            and recording.machine.platform == "linux"
             and is_worth_showing(unexplained_ms, report.wall_ms)
         )
         mode = self.settings.syscalls

@@ -27,8 +27,9 @@ def quoted(word: str, shell: Shell) -> str:
     if shell == "powershell":
         return "'{}'".format(POWERSHELL_QUOTE.sub(r"\g<0>\g<0>", word))
     # cmd expands %NAME% even between quotes, so each of those signs is put outside them.
-    escaped = re.sub(r'(\\*)("|%|\Z)', lambda it: 2 * it[1] + it[2].replace('"', '""'), word)
-    return '"{}"'.format(escaped.replace("%", '"^%"'))
+    signs = {'"': '""', "": "", **({"%": '"^%"'} if word.count("%") > 1 else {})}
+    pattern = rf"(\\*)({'|'.join(filter(None, signs))}|\Z)"
+    return '"{}"'.format(re.sub(pattern, lambda it: 2 * it[1] + signs[it[2]], word))
 
 
 def command_line(words: Iterable[str], shell: Shell) -> str:

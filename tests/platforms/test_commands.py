@@ -83,7 +83,7 @@ def test_whatif_writes_a_patch_that_git_applies(stage):
     stage.write("pkg/slow.py", NAP)
     source = b"import sys\r\nfrom pkg import slow\r\n\r\n\r\ndef rare():\r\n    return slow\r\n"
     stage.write("pkg/__init__.py").write_bytes(source)
-    stage.write("app.py", "import pkg\n")
+    stage.write("app.py", "import pkg\nprint(pkg.sys.platform)\n")
     stage.write("pyproject.toml")
     tests = command_line(
         [stage.python, "-c", "import pkg; pkg.rare()"], "cmd" if IS_WINDOWS else "sh"

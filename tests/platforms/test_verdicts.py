@@ -52,7 +52,7 @@ def test_work_is_followed_into_the_thread_that_is_joined(stage):
     stage.assert_blames(finding, "app.py")
 
 
-@pytest.mark.parametrize("options", {(), tuple(WITHOUT_HOOKS)})
+@pytest.mark.parametrize("options", [[], ["--no-native"]], ids=["usual", "no-native"])
 def test_a_walk_has_its_line_and_a_child_after_it_loses_no_record(stage, options):
     for number in range(600):
         stage.write(f"tree/{number % 30}/{number}/file")

@@ -19,7 +19,9 @@ def find(case: Case) -> Iterator[Claim]:
     for walk in case.walks:
         slices = [each for each in walk.slices if each in unclaimed]
         site = Site(walk.owner, walk.stack) if walk.listings else site_of(slices)
-        if walk.listings and not walk.owner and any(piece.waiter for piece in slices):
+        was_awaited = not walk.owner and any(piece.waiter for piece in slices)
+        # Where the hooks cannot read Python's stacks, only the portable sampler has the line.
+        if walk.listings and slices and (was_awaited or not walk.stack.python):
             joined = site_of(slices)
             site = Site(joined.owner, Stack(joined.stack.python, walk.stack.native))
         library = site.caller.library if site.caller else walk.library

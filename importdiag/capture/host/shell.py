@@ -8,11 +8,11 @@ from functools import cache
 
 import psutil
 
+from importdiag.model.paths import basename
 from importdiag.model.shell import Shell
 
 SHELL_BY_PROGRAM: dict[str, Shell] = {
-    "powershell.exe": "powershell", "pwsh.exe": "powershell", "cmd.exe": "cmd",
-    "bash.exe": "sh", "sh.exe": "sh", "zsh.exe": "sh",
+    "powershell": "powershell", "pwsh": "powershell", "cmd": "cmd", "bash": "sh", "sh": "sh",
 }  # fmt: skip
 
 
@@ -23,7 +23,8 @@ def users_shell() -> Shell:
         return "sh"
     with suppress(psutil.Error, OSError):
         for parent in psutil.Process().parents():
-            shell = SHELL_BY_PROGRAM.get(parent.name().lower())
-            if shell and not (shell == "cmd" and "/c" in map(str.lower, parent.cmdline())):
+            program, *arguments = map(str.lower, parent.cmdline() or [""])
+            shell = SHELL_BY_PROGRAM.get(basename(program).removesuffix(".exe"))
+            if shell and not (shell == "cmd" and "/c" in arguments):
                 return shell
     return "powershell"

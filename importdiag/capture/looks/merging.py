@@ -27,9 +27,7 @@ def merge_looks(
             other.is_python, gone = True, its[-1].rounds.stop
             ended = looks.rounds[gone].time if gone < len(looks.rounds) else None
             other.end = other.end or other.finished or ended
-        thread_looks = ThreadLooks(setting, thread, its)
-        thread_looks.name_lines_of_calls()
-        thread_looks.merge(watcher_saw_calls)
+        ThreadLooks(setting, thread, its).merge(watcher_saw_calls)
     for thread in process.cpu_clocks.keys() - stays.keys() if tick else ():
         process.cpu_clocks[thread] = rebuilt(process.cpu_clocks[thread], (), (), tick)
     for other in process.threads.values():

@@ -189,15 +189,3 @@ class ThreadLooks:
                 kind = self._setting.calls.guess(stay, self._thread, time).blocked.kind
                 if kind == blocked.kind:
                     yield stay
-
-    def name_lines_of_calls(self) -> None:
-        """The hooks saw these, but not their lines. A call that takes any time is found in it."""
-        calls = (it for it in self._process.calls if it.thread == self._thread)
-        for call in (call for call in calls if not call.stack.python):
-            stay = self._stay_at(self._next_round(call.time))
-            if stay and stay.start - call.time < SILENCE and len(stay.rounds) > 1:
-                call.stack = Stack(stay.stack.python, call.stack.native)
-        listings = (it for it in self._process.listings if it.thread == self._thread)
-        for listing in (listing for listing in listings if not listing.stack.python):
-            if self._next_round(listing.start) < self._next_round(listing.end):
-                listing.stack = self._with_next_line(listing.stack, listing.start)
