@@ -89,7 +89,13 @@ def main() -> None:
             plain = [sys.executable, "-c", code]
             tool = [*TOOL, "--python", sys.executable, "-c", code]
             timed(tool, folder)  # Warms the caches.
-            ours = {"plain": plain, "plain again": plain, "importdiag": tool}
+            portable = [*tool, "--no-native", "--syscalls", "off"]
+            ours = {
+                "plain": plain,
+                "plain again": plain,
+                "importdiag": tool,
+                "--no-native": portable,
+            }
             figures[module] = compare(ours, folder, scale * options.rounds)
             if options.rival_rounds:
                 others = {"plain": plain, **rivals("target.py")}

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 # Files are dated by a clock that moves only with the kernel's tick.
 FILE_CLOCK_LAG = 10 * MILLISECOND
+# A sampler that has been silent for longer is kept out by a call that holds the GIL.
+LATELY = 500 * MILLISECOND
 # Windows has no signals. A process that it ends for a fault exits with the fault's code.
 WINDOWS_FAULTS = range(0xC000_0000, 0xD000_0000)
 WINDOWS_FAULT_NAMES = {
@@ -64,7 +66,9 @@ def assemble(
         was_cut_short = (
             outcome.stopped_as in ("interrupted", "timeout") and child.end == outcome.end
         )
-        if was_cut_short and child.has_probe and not child.threads_at_stop:
+        # The sampler's looks tell which thread has which stack, and faulthandler's dump does not.
+        looked_lately = any(it.time > child.end - LATELY for it in each.records.looks.rounds[-1:])
+        if was_cut_short and child.has_probe and (not child.threads_at_stop or looked_lately):
             child.threads_at_stop = threads_last_seen(child)
         if outcome.stopped_as == "ok" and child.end == outcome.end:
             child.finished = None  # Its threads were still starting the server.

@@ -29,7 +29,8 @@ def quoted(word: str, shell: Shell) -> str:
     # cmd expands %NAME% even between quotes, so each of those signs is put outside them.
     signs = {'"': '""', "": "", **({"%": '"^%"'} if word.count("%") > 1 else {})}
     pattern = rf"(\\*)({'|'.join(filter(None, signs))}|\Z)"
-    return '"{}"'.format(re.sub(pattern, lambda it: 2 * it[1] + signs[it[2]], word))
+    escaped = re.sub(pattern, lambda it: 2 * it[1] + signs[it[2]], word)
+    return f'"{escaped}"'
 
 
 def command_line(words: Iterable[str], shell: Shell) -> str:

@@ -160,7 +160,19 @@ class Journal:
         pending.append(record + "\x1e")
         self.flush()
 
-    def flush(self, queues: "Sequence[list[str]]" = (pending, looks)) -> None:
+    def flush(self) -> None:
+        self.keep_open()
+        self.append(pending, looks)
+
+    def keep_open(self) -> None:
+        if not self.is_ours():
+            try:
+                self.descriptor = self.open_file("journal")
+                self.identity = self.identity_of(self.descriptor)
+            except OSError:
+                self.descriptor = -1
+
+    def append(self, *queues: "list[str]") -> None:
         text = ""
         for queue in queues:
             try:
@@ -169,13 +181,10 @@ class Journal:
             except IndexError:
                 pass  # Another thread took the last one.
         try:
-            if not self.is_ours():
-                self.descriptor = self.open_file("journal")
-                self.identity = self.identity_of(self.descriptor)
-            try:
-                data = text.encode("utf-8", "surrogateescape")
-            except UnicodeError:
-                data = text.encode("utf-8", "replace")
+            data = text.encode("utf-8", "surrogateescape")
+        except UnicodeError:
+            data = text.encode("utf-8", "replace")
+        try:
             if self.write(self.descriptor, data) < len(data):
                 self.break_seal()
         except OSError:

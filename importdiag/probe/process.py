@@ -125,7 +125,7 @@ def observe(
     after_import["asyncio.windows_events"] = lambda events: replace(
         events.IocpProactor, "connect", announcing_connection
     )
-    watch_threads()
+    watch_threads(has_native_hooks=on_fork is not None)
     for name, action in after_import.items():
         if name in sys.modules:
             action(sys.modules[name])

@@ -123,16 +123,19 @@ class Sampler:
             self.switch_interval.suit(threads=0)
 
     def run(self, stop_request: "Any", has_ended: "Any") -> None:
-        self.thread, least_cost = thread_id(), 0.0
+        self.thread, costs = thread_id(), [0.0, 0.0, 0.0]
         try:
             add_for_thread("looker", wall_clock(), -1, self.thread)
-            costs = [0, 0, 0]
+            # One look that lost its CPU must not leave a long stretch unseen.
             while not stop_request.acquire(
-                True, max(self.interval, least_cost * INTERVALS_PER_COST)
+                True, max(self.interval, min(costs) * INTERVALS_PER_COST)
             ):
-                costs = [*costs[1:], self.look_without_collecting()]
-                # One look that lost its CPU must not leave a long stretch unseen.
-                least_cost = min(costs) / 1e9
+                began = wall_clock()
+                is_quiet = self.look_without_collecting(began)
+                costs = [*costs[1:], (wall_clock() - began) / 1e9]
+                # A write gives up the GIL, and taking it back stops a running thread once more.
+                if is_quiet or began - self.written > WRITTEN_AFTER_NS:
+                    self.write()
                 self.looks_until_slower -= 1
                 if not self.looks_until_slower:
                     self.interval, self.looks_until_slower = 2 * self.interval, LOOKS_IN_A_BATCH
@@ -140,26 +143,28 @@ class Sampler:
             # An audit hook of the target's may refuse, and the error is not the target's.
             add_for_thread("gap", wall_clock(), -1, self.thread, "looks")
         finally:
-            journal.flush([looks])
+            journal.keep_open()
+            journal.append(looks)
             has_ended.release()
 
-    def look_without_collecting(self) -> int:
+    def write(self) -> None:
+        """If a long call takes the GIL meanwhile, getting it back is the one chance to see that."""
+        for step in (journal.keep_open, lambda: journal.append(looks)):
+            self.written = wall_clock()
+            step()
+            if (now := wall_clock()) - self.written > self.interval * 1e9:
+                self.look_without_collecting(now)
+
+    def look_without_collecting(self, now: int) -> bool:
         """A collection here would run the target's finalizers in the wrong thread."""
         threshold = collector.get_threshold()[0] if has_gil() else 0
         if threshold:
             collector.set_threshold(NO_COLLECTION)
         try:
-            now = wall_clock()
-            is_quiet = self.look(now)
+            return self.look(now)
         finally:
             if threshold and collector.get_threshold()[0] == NO_COLLECTION:
                 collector.set_threshold(threshold)
-        cost = wall_clock() - now
-        # A write gives up the GIL, and taking it back would stop a running thread once more.
-        if is_quiet or now - self.written > WRITTEN_AFTER_NS:
-            self.written = now
-            journal.flush([looks])
-        return int(cost)
 
     def look(self, now: int) -> bool:
         """Returns True if no thread has moved."""

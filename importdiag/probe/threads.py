@@ -5,11 +5,12 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .imports import after_import
-    from .journal import Cap, thread_id, write, write_with_stack
+    from .journal import Cap, thread_id, wall_clock, write, write_with_stack
     from .loaders import replace, thread_key
 
 # A server may start a thread for each request, and a greenlet may sleep in a loop for ever.
 names_cap, green_sleeps_cap = Cap("threads", 20_000), Cap("green-sleeps", 5000)
+nudges_cap = Cap("wakes", 4000)
 # The kernel's number for each thread, by Python's.
 native_ids: "dict[int, int]" = {}
 
@@ -49,7 +50,24 @@ def announcing_sleep(original: "Any") -> "Any":
     return sleep
 
 
-def watch_threads() -> None:
+def announcing_nudge(original: "Any") -> "Any":
+    def write_to_self(self: "Any") -> "Any":
+        start = wall_clock()
+        original(self)
+        if nudges_cap.allows_another():
+            write("nudged", start)
+
+    return write_to_self
+
+
+def watch_threads(has_native_hooks: bool) -> None:
+    if not has_native_hooks:  # They see the write with which a thread wakes an event loop.
+        after_import["asyncio.selector_events"] = lambda module: replace(
+            module.BaseSelectorEventLoop, "_write_to_self", announcing_nudge
+        )
+        after_import["asyncio.proactor_events"] = lambda module: replace(
+            module.BaseProactorEventLoop, "_write_to_self", announcing_nudge
+        )
     after_import["threading"] = name_threads
     for name in ("gevent.hub", "eventlet.greenthread"):
         after_import[name] = lambda module: replace(module, "sleep", announcing_sleep)

@@ -74,12 +74,15 @@ def _extension_init(case: Case, path: str, slices: list[Slice]) -> Claim:
     stack = site_of(slices).stack
     site = Site(owner, Stack(stack.python or (owner.asked_by if owner else ()), stack.native))
     what = "initialises" if case.process.has_hooks else "loads and initialises"
+    # Without the hooks, this is also a library that ctypes loads.
+    is_imported = owner and normalised(owner.origin or path) == path
+    name = f"the extension {owner.name}" if owner and is_imported else basename(path)
     result = claim(
         case,
         "native-constructor",
         slices,
         site,
-        title=f"the extension {owner.name if owner else basename(path)} {what}",
+        title=f"{name} {what}",
         advice="Its authors could move the work to first use.",
     )
     own = [address for address in stack.foreign if normalised(address.library) == path]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from importdiag.capture.journal.stacks import StackDecoder
-from importdiag.model.recording import LibrarySpan, LoadedLibrary, ProcessRecording, SpanKind
+from importdiag.model.recording import Call, LibrarySpan, LoadedLibrary, ProcessRecording, SpanKind
 from importdiag.model.stack import NO_STACK, Stack
 
 
@@ -31,6 +31,8 @@ class LoaderRecords:
 
     def on_dlopen(self, time: int, thread: int, name: str, python: str, native: str) -> None:
         self._caller = self.decoder.stack(python, native)
+        if name and not self.process.has_hooks:  # Only the sampler can tell how long it takes.
+            self.process.calls.append(Call("dlopen", thread, time, name, self._caller))
 
     def on_search(self, time: int, thread: int, name: str) -> None:
         library = LoadedLibrary(name, thread, time, loaded_by=self._caller)

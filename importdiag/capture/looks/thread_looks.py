@@ -43,6 +43,8 @@ class ThreadLooks:
         self._readings = sorted(self._process.cpu_clocks[thread])
         looked = {stay.start for stay in stays}
         self._has_own_clock = any(time in looked for time, _ in self._readings)
+        calls = (call for call in self._process.calls if call.thread == thread)
+        self._loads = [call for call in calls if call.kind == "dlopen"]
         self._samples: list[Sample] = []
         self._polls: list[Poll] = []
         self._waiting: set[int] = set()
@@ -52,6 +54,7 @@ class ThreadLooks:
         for stay in self._stays:
             if not stay.is_in_the_probe:
                 self._take(stay)
+        self._time_library_loads()
         self._merge_samples(self._process.samples_of(self._thread))
         if watcher_saw_calls and watched:
             self._name_lines_of(watched)
@@ -96,6 +99,10 @@ class ThreadLooks:
             if was_idle or (is_sure and not was_busy):
                 self._waiting.add(time)
                 self._polls.append(Poll(time, -1, -1, -1, blocked))
+                if position == positions[0] and self._setting.calls.is_polling(stay, blocked):
+                    blocked = replace(
+                        blocked
+                    )  # Its turns look like one, and there are two or more.
                 continue
             self._samples.append(Sample(time, stay.stack))
             # This names only such time off the CPU as the clock shows.
@@ -128,9 +135,30 @@ class ThreadLooks:
         return after - before > SILENCE
 
     def _with_next_line(self, stack: Stack, time: int) -> Stack:
+        """For a time in a silence. If that never ended, the call that began it may be known."""
         position = self._next_round(time)
+        if position == len(self._rounds):
+            since = self._rounds[-1].time - NEAR
+            return next((it.stack for it in self._loads[-1:] if it.time > since), stack)
         stay = self._stay_at(position) if position else None
         return Stack(stay.stack.python, stack.native) if stay else stack
+
+    def _time_library_loads(self) -> None:
+        """ctypes announces a load, which lasts for as long as the looks find the thread there."""
+        for call in self._loads:
+            position = self._next_round(call.time)
+            while (stay := self._stay_at(position)) and stay.is_in_the_probe:
+                position += 1
+            if stay and stay.stack.python[:1] == call.stack.python[:1]:
+                end = self._rounds[stay.rounds[-1]].time
+            elif position == len(self._rounds) and not self._process.finished:
+                end = self._process.end
+            else:
+                continue
+            following = (it.time for it in self._loads if it.time > call.time)
+            if end < next(following, end + 1):
+                span = Span("extension-load", call.subject, self._thread, call.time, end)
+                self._process.spans.append(span)
 
     def _merge_samples(self, native: list[Sample]) -> None:
         """The hooks may have taken samples with no Python stack. Each look takes the latest."""
@@ -165,6 +193,8 @@ class ThreadLooks:
             stay = next(self._stays_during(blocked, min(earlier, default=last), last), None)
             if stay:
                 blocked.stack = Stack(stay.stack.python, blocked.stack.native)
+            elif self._is_in_silence(last):
+                blocked.stack = self._with_next_line(blocked.stack, last)
             if blocked.kind != "lock" or not blocked.has_time_limit or blocked.stack.is_native:
                 continue
             if stay and len(stay.rounds) > 1 and self._setting.calls.is_on_a_lock(stay):
@@ -181,7 +211,7 @@ class ThreadLooks:
 
     def _stays_during(self, blocked: Blocked, start: int, end: int) -> Iterator[Stay]:
         first, after = self._next_round(start), self._next_round(end + 1)
-        if first < after or self._is_in_silence(end):
+        if first < after:
             yield from filter(None, [self._stay_at((first + after) // 2)])
         for position in (after, first - 1):
             stay = self._stay_at(position)

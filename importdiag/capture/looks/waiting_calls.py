@@ -71,6 +71,10 @@ def _standard_module(frame: Frame) -> str:
     return (below_standard_library(frame.file) or "").removesuffix(".py").replace("\\", "/")
 
 
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
 class WaitingCalls:
     def __init__(self, process: ProcessRecording, children_at: Callable[[int], list[int]]) -> None:
         self._process, self._children_at = process, children_at
@@ -101,6 +105,15 @@ class WaitingCalls:
             return stay.within == "acquire"
         kind = KIND_BY_MODULE.get(_standard_module(stay.stack.python[0]))
         return kind == "lock" or bool(re.search(r"\b(acquire|with|get)\b", self._expression(stay)))
+
+    def is_polling(self, stay: Stay, blocked: Blocked) -> bool:
+        """Whether it sleeps in the body of a `while`."""
+        if blocked.kind != "sleep":
+            return False
+        frame = stay.stack.python[0]
+        *above, line = self._lines(frame.file)[: frame.line]
+        outer = (it for it in reversed(above) if it.strip() and _indent(it) < _indent(line))
+        return any(it.lstrip().startswith("while ") for it in (line, next(outer, "")))
 
     def guess(self, stay: Stay, thread: int, time: int) -> Guess:
         """`time` is within the stay."""
