@@ -11,6 +11,7 @@ from typing import Literal
 from importdiag.analysis.ledger.nesting import Place, segments
 from importdiag.analysis.ledger.thread_states import State, Stretch, thread_states
 from importdiag.analysis.ledger.waits import Wait, explain_waits
+from importdiag.model.paths import below_standard_library
 from importdiag.model.recording import (
     MILLISECOND,
     Blocked,
@@ -51,6 +52,7 @@ FILE_CALLS = frozenset((
     "faccessat", "faccessat2", "readlink", "readlinkat", "getdents", "getdents64", "statfs",
     "mkdir", "mkdirat", "unlink", "unlinkat", "rename", "renameat", "fsync", "fdatasync",
 ))  # fmt: skip
+CTYPES = ("ctypes/__init__.py", "ctypes\\__init__.py")
 # Any module may meet these waits without asking for them.
 AMBIENT_WAITS = ("file", "page-fault")
 WAITS_AFTER_CALL = {"spawn": ("child", "pipe"), "connect": ("socket",), "sleep": ("sleep",)}
@@ -326,6 +328,8 @@ def _extension_calls_python(each: Slice) -> bool:
     """While an extension initialises, the innermost Python frame is the line that imports it."""
     if each.phase_kind == "constructors" or not (each.owner and each.owner.asked_by):
         return False
+    if each.stack.python and below_standard_library(each.stack.python[0].file) in CTYPES:
+        return False  # It is no extension, but a library that ctypes loads.
     return bool(each.stack.python) and each.stack.python[0].function not in (
         each.owner.asked_by[0].function,
         "import_module",
