@@ -23,10 +23,15 @@ current_frame = sys._getframe
 SEPARATORS = dict.fromkeys(range(0x1C, 0x20), "?")
 # Further out than this, only module bodies and each file's innermost line are kept, with callees.
 INNER_FRAMES = 24
+IMPORT_SYSTEM = (
+    "importdiag.probe", "importlib._bootstrap", "importlib._bootstrap_external",
+    "_frozen_importlib", "_frozen_importlib_external",
+)  # fmt: skip
+RUN_A_BODY = ("_load_unlocked", "_call_with_frames_removed")
 
 # Records that are not written yet. Threads and the collector's callback add to it without a lock.
 pending: "list[str]" = []
-# The sampler's. It writes only these, so that it cannot change the order of the others.
+# The sampler's, whose number tells it when to write.
 looks: "list[str]" = []
 
 
@@ -59,18 +64,23 @@ wall_clock = shared_clock()
 def field(value: "Field") -> str:
     """A list holds a field's items, and a tuple an item's parts."""
     if isinstance(value, (list, tuple)):
-        return ("\x1d" if isinstance(value, list) else "\x1c").join(map(field, value))
+        parts = [str(it) if type(it) is int else field(it) for it in value]
+        return ("\x1d" if isinstance(value, list) else "\x1c").join(parts)
     text = str(value)
     return text if text.isprintable() else text.translate(SEPARATORS)
 
 
 def add(kind: str, *fields: "Field") -> None:
-    head = f"{kind}\x1f{wall_clock()}\x1f{cpu_clock()}\x1f{thread_id()}"
-    pending.append("\x1f".join([head, *map(field, fields)]) + "\x1e")
+    record = f"{kind}\x1f{wall_clock()}\x1f{cpu_clock()}\x1f{thread_id()}"
+    for value in fields:
+        # Most are plain, and a call for each would double the cost.
+        is_plain = type(value) is int or (type(value) is str and value.isprintable())
+        record += f"\x1f{value if is_plain else field(value)}"
+    pending.append(record + "\x1e")
 
 
-def add_for_thread(kind: str, time: int, cpu: int, thread: int, *fields: "Field") -> None:
-    looks.append("\x1f".join(map(field, (kind, time, cpu, thread, *fields))) + "\x1e")
+def add_for_thread(*head_and_fields: "Field") -> None:
+    looks.append("\x1f".join(map(field, head_and_fields)) + "\x1e")
 
 
 def python_stack(frame: "FrameType | None") -> "list[Field]":
@@ -79,11 +89,12 @@ def python_stack(frame: "FrameType | None") -> "list[Field]":
     passed_a_body, files = False, set()
     skipped: list[Field] = []
     while frame is not None:
-        code = frame.f_code
-        if passed_a_body and code.co_name in ("_load_unlocked", "_call_with_frames_removed"):
-            break
-        is_body = code.co_name == "<module>"
-        if not code.co_filename.startswith("<frozen importlib._b"):
+        # Asking for a frame's code raises an audit event, and asking for its globals does not.
+        if frame.f_globals.get("__name__") in IMPORT_SYSTEM:
+            if passed_a_body and frame.f_code.co_name in RUN_A_BODY:
+                break
+        elif not (code := frame.f_code).co_filename.startswith("<frozen importlib._b"):
+            is_body = code.co_name == "<module>"
             passed_a_body = passed_a_body or is_body
             place = (code.co_filename, frame.f_lineno or 0, code.co_name)
             if is_body or len(frames) < INNER_FRAMES or code.co_filename not in files:
@@ -105,6 +116,8 @@ class Journal:
         self.folder = ""
         self.descriptor = -1
         self.identity: object = None
+        # Whether the sampler would write the pending records, should their thread hang.
+        self.is_tended = False
         # Kept, because targets replace functions of `os`: gevent and pyfakefs do.
         self.fstat, self.write, self.unlink = system.fstat, system.write, system.unlink
 
@@ -162,7 +175,7 @@ class Journal:
 
     def flush(self) -> None:
         self.keep_open()
-        self.append(pending, looks)
+        self.append()
 
     def keep_open(self) -> None:
         if not self.is_ours():
@@ -172,9 +185,9 @@ class Journal:
             except OSError:
                 self.descriptor = -1
 
-    def append(self, *queues: "list[str]") -> None:
+    def append(self) -> None:
         text = ""
-        for queue in queues:
+        for queue in (pending, looks):
             try:
                 while queue:
                     text += queue.pop(0)
@@ -200,7 +213,9 @@ def write(kind: str, *fields: "Field") -> None:
 
 
 def write_with_stack(kind: str, *fields: "Field") -> None:
-    write(kind, *fields, python_stack(current_frame(1)))
+    """An import's record may wait for the next, which is written before the module's code runs."""
+    may_wait = journal.is_tended and kind == "import"
+    (add if may_wait else write)(kind, *fields, python_stack(current_frame(1)))
 
 
 class Cap:

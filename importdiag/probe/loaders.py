@@ -13,11 +13,13 @@ if TYPE_CHECKING:
     from .boot import builtin
     from .by_hand import begin_by_hand, end_after_running, is_run_by_hand
     from .imports import importing, imports_cap
-    from .journal import add, cpu_clock, current_frame, system, wall_clock, write
+    from .journal import add, cpu_clock, current_frame, journal, system, wall_clock, write
 
 # By thread: when each finder was asked during the search in progress.
 finder_starts: "dict[int, list[int]]" = {}
 thread_key = builtin("_thread").get_ident
+# It writes a record of its own before it runs any code.
+LOADER_THAT_WRITES = "_external.SourceFileLoader"
 last_path: "list[str]" = []
 
 
@@ -47,7 +49,10 @@ def note_search_path() -> None:
 def add_find(name: str, spec: "Any", start: int, cpu: int, asked: "list[int]") -> None:
     origin = "" if spec is None else str(getattr(spec, "origin", None) or "namespace")
     loader = getattr(spec, "loader", None)
-    add("find", start, cpu, name, origin, asked, "" if loader is None else class_name(loader))
+    loader_name = "" if loader is None else class_name(loader)
+    add("find", start, cpu, name, origin, asked, loader_name)
+    if journal.is_tended and loader_name and not loader_name.endswith(LOADER_THAT_WRITES):
+        journal.flush()
 
 
 def timed_find_spec(original: "Any") -> "Any":

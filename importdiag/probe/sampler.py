@@ -11,15 +11,23 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .boot import builtin
-    from .journal import add_for_thread, journal, looks, python_stack, thread_id, wall_clock
+    from .journal import (
+        add_for_thread,
+        journal,
+        looks,
+        python_stack,
+        thread_id,
+        wall_clock,
+    )
     from .loaders import replace, thread_key
     from .threads import native_ids
 
-# The interval doubles after the first looks and after each later batch, which bounds the journal.
-FIRST_INTERVAL_S, FIRST_LOOKS, LOOKS_IN_A_BATCH = 0.004, 60, 1000
+# The interval triples after the first looks and after each later batch, which bounds the journal.
+FIRST_INTERVAL_S, FIRST_LOOKS, LOOKS_IN_A_BATCH = 0.005, 40, 1000
 # It is at least this many times what a look costs.
 INTERVALS_PER_COST = 30
-WRITTEN_AFTER_NS = 50_000_000
+# Usually the next import writes them sooner.
+MOST_UNWRITTEN = 8
 # A thread that has been still for this many looks has its whole stack checked only that often.
 LOOKS_UNTIL_IDLE = 8
 # Windows rounds a shorter wait down to none, and would spin.
@@ -79,7 +87,8 @@ class Seen:
 
 
 class Sampler:
-    def __init__(self) -> None:
+    def __init__(self, tends_journal: bool) -> None:
+        self.tends_journal = tends_journal
         self.switch_interval = SwitchInterval() if has_gil() else None
         self.is_over = False
         self.forget()
@@ -87,8 +96,8 @@ class Sampler:
     def forget(self) -> None:
         self.seen: dict[int, Seen] = {}
         self.interval, self.looks_until_slower = FIRST_INTERVAL_S, FIRST_LOOKS
-        self.thread = self.written = 0
-        self.is_running = False
+        self.thread = 0
+        self.is_running = journal.is_tended = False
 
     def start(self) -> bool:
         if self.is_running or self.is_over:
@@ -126,6 +135,7 @@ class Sampler:
         self.thread, costs = thread_id(), [0.0, 0.0, 0.0]
         try:
             add_for_thread("looker", wall_clock(), -1, self.thread)
+            journal.is_tended = self.tends_journal
             # One look that lost its CPU must not leave a long stretch unseen.
             while not stop_request.acquire(
                 True, max(self.interval, min(costs) * INTERVALS_PER_COST)
@@ -134,25 +144,25 @@ class Sampler:
                 is_quiet = self.look_without_collecting(began)
                 costs = [*costs[1:], (wall_clock() - began) / 1e9]
                 # A write gives up the GIL, and taking it back stops a running thread once more.
-                if is_quiet or began - self.written > WRITTEN_AFTER_NS:
+                if is_quiet or len(looks) > MOST_UNWRITTEN:
                     self.write()
                 self.looks_until_slower -= 1
                 if not self.looks_until_slower:
-                    self.interval, self.looks_until_slower = 2 * self.interval, LOOKS_IN_A_BATCH
+                    self.interval, self.looks_until_slower = 3 * self.interval, LOOKS_IN_A_BATCH
         except Exception:
             # An audit hook of the target's may refuse, and the error is not the target's.
             add_for_thread("gap", wall_clock(), -1, self.thread, "looks")
         finally:
-            journal.keep_open()
-            journal.append(looks)
+            journal.is_tended = False
+            journal.flush()
             has_ended.release()
 
     def write(self) -> None:
         """If a long call takes the GIL meanwhile, getting it back is the one chance to see that."""
-        for step in (journal.keep_open, lambda: journal.append(looks)):
-            self.written = wall_clock()
+        for step in (journal.keep_open, journal.append):
+            began = wall_clock()
             step()
-            if (now := wall_clock()) - self.written > self.interval * 1e9:
+            if (now := wall_clock()) - began > self.interval * 1e9:
                 self.look_without_collecting(now)
 
     def look_without_collecting(self, now: int) -> bool:

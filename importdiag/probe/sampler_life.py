@@ -87,12 +87,12 @@ def follow_forks(sampler: "Sampler") -> None:
     system.register_at_fork(before=before, after_in_parent=resume, after_in_child=in_child)
 
 
-def start_sampler() -> bool:
+def start_sampler(has_native_hooks: bool) -> bool:
     # With no GIL, 3.13 can crash while another thread's frames are read.
     if not has_gil() and sys.version_info < (3, 14):
         return False
     native_ids[thread_key()] = thread_id()
-    sampler = Sampler()
+    sampler = Sampler(tends_journal=not has_native_hooks)
     if hasattr(system, "register_at_fork"):
         follow_forks(sampler)
     if sys.version_info >= (3, 10):

@@ -30,6 +30,8 @@ ROW_PREFIX = b"import time:"
 ROW = re.compile(rb"import time: +-?\d+ \| +\d+ \| .*\n|" + re.escape(HEADER.encode()) + rb"\r?\n")
 # How long the last output may take to arrive, and how often a relay looks whether the run is over.
 DRAIN_S, LOOK_UP_S = 0.5, 0.1
+# Waking a reader for each row would slow the target. A pipe holds more than come in this long.
+ROWS_GATHER_S = 0.005 if os.name == "posix" else 0
 LASTING_RELAY = """
 import os, re, sys
 if not os.fork():
@@ -126,6 +128,8 @@ class TargetStreams:
                 if not (chunk := os.read(source, 1 << 16)):
                     return
                 yield chunk
+                if chunk.startswith(ROW_PREFIX) and not self._readiness.text:
+                    time.sleep(ROWS_GATHER_S)
         if can_leave:
             _leave_a_relay(source, destination)
 
