@@ -49,7 +49,7 @@ def execute(options: argparse.Namespace) -> int:
         (
             "stack samples",
             worked.stacks or worked.portable_sampler,
-            "Python lines" + ", from the portable sampler" * worked.portable_sampler,
+            "Python lines" + ", from the portable sampler" * (not worked.stacks),
             "they need room for a thread, and CPython 3.14 or later if it has no GIL",
         ),
         ("native hooks", worked.native_hooks, "libraries, constructors, walks", no_hooks),

@@ -259,7 +259,7 @@ class ProcessRecording:
     has_probe: bool = False
     has_hooks: bool = False
     has_stacks: bool = False
-    # Its Python stacks come from the probe's own sampler, which sees no native ones.
+    # The probe's own sampler ran, as no other collector could read its stacks or name its waits.
     has_looks: bool = False
     was_forked: bool = False
     python_version: str | None = None

@@ -375,7 +375,7 @@ class Collectors:
     native_hooks: bool = False
     stacks: bool = False
     blocked_calls: bool = False
-    # It gives Python stacks where `stacks`, which has native ones too, is False.
+    # It gives Python lines where `stacks` or `blocked_calls` is False.
     portable_sampler: bool = False
 
 

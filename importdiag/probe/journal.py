@@ -27,6 +27,7 @@ IMPORT_SYSTEM = (
     "importdiag.probe", "importlib._bootstrap", "importlib._bootstrap_external",
     "_frozen_importlib", "_frozen_importlib_external",
 )  # fmt: skip
+FROM_HERE, FROM_THE_END = 1, 2
 RUN_A_BODY = ("_load_unlocked", "_call_with_frames_removed")
 
 # Records that are not written yet. Threads and the collector's callback add to it without a lock.
@@ -114,12 +115,13 @@ class Journal:
 
     def __init__(self) -> None:
         self.folder = ""
-        self.descriptor = -1
+        self.descriptor = self.offset = -1
         self.identity: object = None
         # Whether the sampler would write the pending records, should their thread hang.
         self.is_tended = False
         # Kept, because targets replace functions of `os`: gevent and pyfakefs do.
         self.fstat, self.write, self.unlink = system.fstat, system.write, system.unlink
+        self.seek = system.lseek
 
     def open_file(self, suffix: str) -> int:
         flags = system.O_WRONLY | system.O_APPEND | system.O_CREAT | getattr(system, "O_BINARY", 0)
@@ -165,7 +167,7 @@ class Journal:
     def close(self) -> None:
         if self.is_ours():
             system.close(self.descriptor)
-        self.identity = None
+        self.identity, self.descriptor = None, -1
         pending.clear()
         looks.clear()
 
@@ -178,12 +180,19 @@ class Journal:
         self.append()
 
     def keep_open(self) -> None:
-        if not self.is_ours():
-            try:
+        try:
+            # Ours is where our last write ended. That takes a fraction of the time of `is_ours`.
+            if self.seek(self.descriptor, 0, FROM_HERE) == self.offset > 0:
+                return
+        except OSError:
+            pass
+        try:
+            if not self.is_ours():
                 self.descriptor = self.open_file("journal")
                 self.identity = self.identity_of(self.descriptor)
-            except OSError:
-                self.descriptor = -1
+            self.offset = self.seek(self.descriptor, 0, FROM_THE_END)
+        except OSError:
+            self.descriptor = -1
 
     def append(self) -> None:
         text = ""
@@ -197,6 +206,7 @@ class Journal:
             data = text.encode("utf-8", "surrogateescape")
         except UnicodeError:
             data = text.encode("utf-8", "replace")
+        self.offset += len(data)
         try:
             if self.write(self.descriptor, data) < len(data):
                 self.break_seal()

@@ -146,7 +146,8 @@ def observe(
 
     if hasattr(system, "register_at_fork"):
         system.register_at_fork(after_in_child=in_forked_child)
-    if not reads_stacks and start_sampler(has_native_hooks=on_fork is not None):
+    must_look = not reads_stacks or variable("IMPORTDIAG_LOOK")
+    if must_look and start_sampler(has_native_hooks=on_fork is not None):
         abilities.append("looks")
     note_search_path()
     describe_process("python", abilities)

@@ -31,7 +31,7 @@ MOST_UNWRITTEN = 8
 # A thread that has been still for this many looks has its whole stack checked only that often.
 LOOKS_UNTIL_IDLE = 8
 # Windows rounds a shorter wait down to none, and would spin.
-QUICK_SWITCH_S = 0.001001 if sys.platform == "win32" else 0.000251
+QUICK_SWITCH_S = 0.001001 if sys.platform == "win32" else 0.000501
 NO_COLLECTION = 2**31 - 7
 
 clocks, collector = builtin("time"), builtin("gc")

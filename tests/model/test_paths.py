@@ -61,3 +61,25 @@ def test_a_modules_file_gives_its_search_entry(module, file, top_level):
 )
 def test_a_librarys_name_gives_its_role(path, role):
     assert role_of_library(path) == role
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        (r"C:\Python38\lib\json\decoder.py", r"json\decoder.py"),
+        (r"C:\Python312\DLLs\_ssl.pyd", "_ssl.pyd"),
+        (r"C:\project\lib\invoices.py", None),
+        (r"C:\Python38\lib\site-packages\json5\lib.py", None),
+    ],
+)
+def test_the_standard_library_of_windows(path, expected):
+    assert paths.below_standard_library(path) == expected
+
+
+def test_a_path_is_taken_apart_by_its_own_form():
+    assert paths.absolute_path(r"..\app.py", r"C:\src\tool") == r"C:\src\app.py"
+    assert paths.below(r"c:\SRC\tool\app.py", "C:/src") == r"tool\app.py"
+    assert not paths.is_within("/SRC/app.py", "/src") and not paths.is_within(r"C:\src2", r"C:\src")
+    assert paths.basename("/src/a\\b.py") == "a\\b.py"
+    assert paths.environment_of(r"C:\env\Scripts\tool.exe\__main__.py") == r"C:\env"
+    assert paths.environment_of(r"C:\conda\python.exe") == r"C:\conda"

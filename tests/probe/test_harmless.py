@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from stage import FIXTURES, TOOL, Result
+from stage import FIXTURES, ROOT, TOOL, Result
 
 import importdiag
 
@@ -171,6 +171,22 @@ def test_a_target_that_cannot_start_with_the_hooks_runs_without(stage):
         assert "could not start with the native hooks" in result.report.notes[0]
 
 
+@pytest.mark.parametrize("broken", [["preload"], ["preload", "audit"]], ids=" and ".join)
+def test_hooks_that_need_a_newer_glibc_are_left_out(stage, broken):
+    copy = stage.folder.parent / "copy" / "importdiag"
+    shutil.copytree(ROOT / "importdiag", copy, ignore=shutil.ignore_patterns("__pycache__"))
+    preload = (copy / "lib" / "libimportdiag_preload.so").read_bytes()
+    for name in broken:
+        library = copy / "lib" / f"libimportdiag_{name}.so"
+        library.write_bytes(preload.replace(b"GLIBC_2.17", b"GLIBC_9.99"))
+    stage.env["PYTHONPATH"] = str(copy.parent)
+    result = stage.run("-c", "import time; print('ran'); time.sleep(0.2)")
+    assert (result.code, result.out.count("ran\n"), result.finding("wait").line) == (0, 1, 1)
+    assert "could not start with the native hooks" in result.report.notes[0]
+    doctor = stage.tool("doctor", "--python", stage.python).out
+    assert f"Tried on {stage.python} 3." in doctor and "missing  native hooks" in doctor
+
+
 def test_threads_that_load_and_unload_libraries(stage):
     stage.compile("blockers.c")
     result = stage.run(
@@ -227,7 +243,7 @@ def test_a_temporary_folder_that_is_full(stage):
 
 
 def test_a_temporary_folder_that_fills_up(stage):
-    report = run_in_own_mounts(stage, 'mount -t tmpfs -o size=180k none "$TMPDIR"')
+    report = run_in_own_mounts(stage, 'mount -t tmpfs -o size=200k none "$TMPDIR"')
     assert report.collectors.stacks
     assert "folder is full" in " ".join(report.notes)
     # The import that was running when the records stopped does not get the rest of the run.

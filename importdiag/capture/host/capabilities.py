@@ -11,6 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from importdiag.capture.host.small_files import read_text
+
 if TYPE_CHECKING:
     import ctypes
 
@@ -39,6 +41,8 @@ class Capabilities:
     """Each `no_` field is None, or says why that collector is missing and how to get it."""
 
     has_proc: bool
+    # Whether /proc will say which call a child's thread is blocked in.
+    shows_calls: bool
     no_native_hooks: str | None
     no_strace: str | None
 
@@ -67,6 +71,13 @@ def _why_no_native_hooks(is_linux: bool) -> str | None:
     return None
 
 
+def _shows_calls() -> bool:
+    """From 2, Yama lets only root look. From 3, not even root."""
+    scope = read_text("/proc/sys/kernel/yama/ptrace_scope").strip()
+    is_allowed = scope != "3" and (scope != "2" or os.geteuid() == 0)
+    return is_allowed and read_text("/proc/self/syscall")[:1].isdecimal()
+
+
 def _why_no_strace(is_linux: bool) -> str | None:
     if not is_linux:
         return "strace needs Linux"
@@ -80,6 +91,7 @@ def capabilities() -> Capabilities:
     is_linux = sys.platform == "linux" and sys.maxsize > 2**32
     return Capabilities(
         has_proc=is_linux and os.path.exists("/proc/self/task"),
+        shows_calls=is_linux and _shows_calls(),
         no_native_hooks=_why_no_native_hooks(is_linux),
         no_strace=_why_no_strace(is_linux),
     )

@@ -22,7 +22,7 @@ def read_mounts() -> dict[str, str]:
             part.mountpoint: "smb" if "remote" in part.opts.split(",") else part.fstype
             for part in psutil.disk_partitions(all=True)
         }
-    except (OSError, psutil.Error) as error:
+    except (OSError, ValueError, psutil.Error) as error:
         log.info("no filesystem can be named, as the mounts cannot be read: %s", error)
         return {}
 

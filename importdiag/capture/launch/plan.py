@@ -68,6 +68,8 @@ def plan_launch(target: Target, settings: Settings, folder: Path) -> Launch:
         arguments[1:1] = OWN_OPTIONS
     if has_hooks and wants_rows:
         environment["IMPORTDIAG_IMPORTTIME"] = "1"
+    if has_hooks and not capabilities().shows_calls:
+        environment["IMPORTDIAG_LOOK"] = "1"  # The hooks sample only threads that run.
     if has_hooks and settings.until_text:
         environment["IMPORTDIAG_UNTIL"] = os.fsencode(settings.until_text).hex()
     if has_hooks and settings.syscalls != "off":

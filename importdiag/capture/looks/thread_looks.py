@@ -55,7 +55,8 @@ class ThreadLooks:
             if not stay.is_in_the_probe:
                 self._take(stay)
         self._time_library_loads()
-        self._merge_samples(self._process.samples_of(self._thread))
+        if not self._process.has_stacks:
+            self._merge_samples(self._process.samples_of(self._thread))
         if watcher_saw_calls and watched:
             self._name_lines_of(watched)
         else:

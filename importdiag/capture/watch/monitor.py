@@ -241,10 +241,13 @@ class Monitor:
         for each in self._live:
             self._read(each)
             handle = self.family.members.get(each.records.process.pid)
-            if each.exit_descriptor is None and not (handle and is_alive(handle)):
+            # The root is our own child, so its exit is known without asking /proc.
+            is_heard_of = (
+                each.exit_descriptor is not None or each.records.process.pid == self.family.root
+            )
+            if not (is_heard_of or (handle and is_alive(handle))):
                 # It exited some time since the last look: its last record is the better guess.
-                is_root = each.records.process.pid == self.family.root
-                self.note_exit(each, now if is_root else each.records.last_time or now)
+                self.note_exit(each, each.records.last_time or now)
             elif handle and each.records.process.is_python and now >= each.next_usage:
                 each.next_usage = now + POLLS_PER_USAGE_READING * self._poll_interval(each, now)
                 read_usage(each.records.process, handle)

@@ -15,6 +15,8 @@ from importdiag.capture.watch.blocked_calls import BlockedCalls, KernelCall
 from importdiag.capture.watch.stack_reader import StackReader
 from importdiag.model.recording import Blocked, Poll, ThreadState
 
+CALL = re.compile(rb"(running|-?\d+( 0x[0-9a-f]+)+)\n")
+COUNTERS = re.compile(rb"(\d+) (\d+) ([1-9]\d*)\n")
 SLEEPS = re.compile(rb"\nvoluntary_ctxt_switches:\s*(\d+)\n")
 BYTES_READ = re.compile(rb"\nread_bytes:\s*(\d+)\n")
 
@@ -51,7 +53,7 @@ class ThreadWatcher:
 
     def poll(self) -> bool:
         """False if the thread has gone."""
-        text = read_proc(f"{self._task}/syscall")
+        text = self._call_text()
         now = time.perf_counter_ns()
         counters = self.counters(now)
         self.sees_calls |= bool(text)
@@ -69,15 +71,18 @@ class ThreadWatcher:
         self.polls.append(counters._replace(blocked=self.blocked))
         return True
 
+    def _call_text(self) -> bytes:
+        text = read_proc(f"{self._task}/syscall")
+        return text if CALL.fullmatch(text) else b""
+
     def is_still_in_its_call(self) -> bool:
         now = (read_proc(f"{self._task}/syscall"), self.counters(0).switches)
         return self.blocked is not None and now == self._episode
 
     def counters(self, now: int) -> Poll:
-        match read_proc(f"{self._task}/schedstat").split():
-            case [cpu, queued, switches] if int(switches):
-                waits = self._sleeps_and_bytes_read(int(switches))
-                return Poll(now, int(cpu), int(queued), int(switches), None, *waits)
+        if found := COUNTERS.fullmatch(read_proc(f"{self._task}/schedstat")):
+            cpu, queued, switches = map(int, found.groups())
+            return Poll(now, cpu, queued, switches, None, *self._sleeps_and_bytes_read(switches))
         return Poll(now, -1, -1, -1, None)
 
     def _sleeps_and_bytes_read(self, switches: int) -> tuple[int, int]:
@@ -129,7 +134,7 @@ class ThreadWatcher:
 
     def state(self) -> ThreadState:
         """With the whole of its Python stack."""
-        call = KernelCall.parse(read_proc(f"{self._task}/syscall"))
+        call = KernelCall.parse(self._call_text())
         pc, sp = (call.pc, call.sp) if call else (0, 0)
         records = self._instruments.records
         stack = self._instruments.reader.read(records, self.thread, pc, sp, whole=True).stack
