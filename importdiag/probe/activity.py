@@ -142,6 +142,7 @@ def record_calls_to_libc(calls: "Cap") -> None:
     record_calls("socket.connect", "connect", describe_peer, calls)
     for name in ("getaddrinfo", "gethostbyname", "gethostbyaddr"):
         record_calls(f"socket.{name}", "resolve", describe_first, calls)
+    record_calls("socket.bind", "listen", lambda *given: describe_peer(*given)[:1], calls)
     record_calls("ctypes.dlopen", "dlopen", describe_first, calls)
     record_calls("time.sleep", "sleep", lambda *_: ("",), Cap("sleeps", 1000))
     record_calls("os.scandir", "list", describe_folder, Cap("listings", 20_000))

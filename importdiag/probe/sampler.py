@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 # The interval triples after the first looks and after each later batch, which bounds the journal.
 FIRST_INTERVAL_S, FIRST_LOOKS, LOOKS_IN_A_BATCH = 0.005, 40, 1000
 # It is at least this many times what a look costs.
-INTERVALS_PER_COST = 30
+PAUSE_PER_COST = 30
 # Usually the next import writes them sooner.
 MOST_UNWRITTEN = 8
-# A thread that has been still for this many looks has its whole stack checked only that often.
-LOOKS_UNTIL_IDLE = 8
+# Among many threads, one that has been still for this many looks is checked whole only that often.
+FEW_THREADS = LOOKS_UNTIL_IDLE = 8
 # Windows rounds a shorter wait down to none, and would spin.
 QUICK_SWITCH_S = 0.001001 if sys.platform == "win32" else 0.000501
 NO_COLLECTION = 2**31 - 7
@@ -96,7 +96,8 @@ class Sampler:
     def forget(self) -> None:
         self.seen: dict[int, Seen] = {}
         self.interval, self.looks_until_slower = FIRST_INTERVAL_S, FIRST_LOOKS
-        self.thread = 0
+        # The kernel's number for its thread, and Python's.
+        self.thread = self.key = 0
         self.is_running = journal.is_tended = False
 
     def start(self) -> bool:
@@ -110,7 +111,7 @@ class Sampler:
         set_signal_mask = getattr(signals, "pthread_sigmask", None)
         mask = set_signal_mask and set_signal_mask(signals.SIG_BLOCK, signals.valid_signals())
         try:
-            start_thread(self.run, (self.stop_request, self.has_ended))
+            self.key = start_thread(self.run, (self.stop_request, self.has_ended))
             self.is_running = True
         except RuntimeError:
             pass  # There is no room for a thread, or Python is exiting.
@@ -124,6 +125,7 @@ class Sampler:
             self.is_running = False
             self.stop_request.release()
             self.has_ended.acquire(True, 1)
+            self.key = 0
 
     def end(self, *_: object) -> None:
         self.is_over = True
@@ -137,9 +139,7 @@ class Sampler:
             add_for_thread("looker", wall_clock(), -1, self.thread)
             journal.is_tended = self.tends_journal
             # One look that lost its CPU must not leave a long stretch unseen.
-            while not stop_request.acquire(
-                True, max(self.interval, min(costs) * INTERVALS_PER_COST)
-            ):
+            while not stop_request.acquire(True, max(self.interval, min(costs) * PAUSE_PER_COST)):
                 began = wall_clock()
                 is_quiet = self.look_without_collecting(began)
                 costs = [*costs[1:], (wall_clock() - began) / 1e9]
@@ -200,7 +200,11 @@ class Sampler:
         cpu = cpu_time_of(thread) if key in native_ids else -1
         innermost = id(frame), frame.f_lasti
         is_idle = seen.still_for > LOOKS_UNTIL_IDLE and seen.still_for % LOOKS_UNTIL_IDLE
-        if is_idle and (innermost, cpu) == (seen.innermost, seen.cpu):
+        if (
+            is_idle
+            and len(self.seen) > FEW_THREADS
+            and (innermost, cpu) == (seen.innermost, seen.cpu)
+        ):
             seen.still_for += 1
             return
         stack: list[Any] = python_stack(frame)

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from .imports import after_import
     from .journal import current_frame, system, thread_id, wall_clock, write
     from .lifetime import when_finished
-    from .loaders import thread_key
-    from .sampler import Sampler, has_gil, new_lock
+    from .loaders import replace, thread_key
+    from .sampler import Sampler, all_frames, has_gil, new_lock
     from .threads import native_ids
 
 # From 3.12, `os.fork` counts the kernel's threads, and warns if there are several.
@@ -87,12 +87,30 @@ def follow_forks(sampler: "Sampler") -> None:
     system.register_at_fork(before=before, after_in_parent=resume, after_in_child=in_child)
 
 
+def hiding_thread(sampler: "Sampler") -> "Any":
+    """A program that dumps its threads looks each one up in `threading`, which lacks ours."""
+
+    def wrap(original: "Any") -> "Any":
+        def by_thread() -> "Any":
+            found = original()
+            found.pop(sampler.key, None)
+            if original is all_frames:
+                found[thread_key()] = current_frame(1)
+            return found
+
+        return by_thread
+
+    return wrap
+
+
 def start_sampler(has_native_hooks: bool) -> bool:
     # With no GIL, 3.13 can crash while another thread's frames are read.
     if not has_gil() and sys.version_info < (3, 14):
         return False
     native_ids[thread_key()] = thread_id()
     sampler = Sampler(tends_journal=not has_native_hooks)
+    for name in ("_current_frames", "_current_exceptions"):
+        replace(sys, name, hiding_thread(sampler))
     if hasattr(system, "register_at_fork"):
         follow_forks(sampler)
     if sys.version_info >= (3, 10):

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from importdiag.model.imports import package_of
-from importdiag.model.paths import is_installed, is_standard
+from importdiag.model.paths import is_installed, is_standard, is_windows_path
 from importdiag.model.report import Report
 from importdiag.sharing.secret_patterns import any_of
 
@@ -20,7 +20,9 @@ COMMON_NAMES = {"root", "user", "admin", "app", "python", "test", "ubuntu", "run
 SHORTEST_NAME = 2
 USER_MASK = "USER"
 HOME = re.compile(
-    r"(?:(?<![\w.])/(?:var/|export/)?home|/Users|\b[A-Za-z]:[\\/]+Users)[\\/]+([\w.@-]+)"
+    # On Windows case does not count, and a name may have spaces.
+    r"(?:(?<![\w.])/(?:var/|export/)?home|/Users|(?P<drive>\b[A-Za-z]:[\\/]+(?i:Users)))[\\/]+"
+    r"(?P<user>(?(drive)(?:[\w.@'~-]+(?: [\w.@'~-]+){1,3}(?=[\\/])|[\w.@~-]+(?:'\w+)?)|[\w.@-]+))"
 )
 
 
@@ -50,11 +52,14 @@ class Names:
     def __init__(self, report: Report, identity: Identity, texts: Collection[str]) -> None:
         """`texts` is all the text in the report."""
         homes = {home.rstrip("/") for home in identity.homes if len(home) > 1}
-        self._home = re.compile(any_of(homes, r"(?<![\w.])", r"(?![\w-])"))
+        on_windows = set(filter(is_windows_path, homes))
+        homes |= {it.replace("\\", sign) for it in on_windows for sign in ("/", "\\\\")}
+        case = re.I if on_windows else 0
+        self._home = re.compile(any_of(homes, r"(?<![\w.])", r"(?![\w-])"), case)
 
         # A report from another machine names its user only in its paths.
-        paths = (text for text in texts if "home" in text or "Users" in text)
-        users = {user for path in paths for user in HOME.findall(path)}
+        paths = (text for text in texts if "home" in text or "users" in text.lower())
+        users = {found["user"] for path in paths for found in HOME.finditer(path)}
         self.masks = {user.lower(): USER_MASK for user in (*identity.users, *users)}
         ranks = report.job.ranks if report.job else []
         hosts = dict.fromkeys(filter(None, [report.host, *(rank.host for rank in ranks)]))

@@ -37,19 +37,33 @@ def test_four_causes_on_the_oldest_python(oldest_stage):
     assert_finds_four_causes(oldest_stage)
 
 
-def test_work_is_followed_into_the_thread_that_is_joined(stage):
+def test_work_is_followed_into_threads(stage):
     program = """
-        import burner, threading
-        def load():
-            burner.burn(0.4)
-        loader = threading.Thread(target=load, name="loader")
-        loader.start()
-        loader.join()  # culprit
+        import burner, threading, time
+        from concurrent.futures import ThreadPoolExecutor
+        sleeper = threading.Thread(target=lambda: time.sleep(0.5), name="sleeper")
+        sleeper.start(); sleeper.join()
+        with ThreadPoolExecutor(1, "pool") as pool:
+            pool.submit(burner.burn, 0.5).result()
     """
     stage.write("app.py", program)
-    finding = stage.run(*WITHOUT_HOOKS, "app").finding("python-hotspot")
-    assert finding.thread == "loader"
-    stage.assert_blames(finding, "app.py")
+    result = stage.run(*WITHOUT_HOOKS, "app")
+    sleep, hotspot = result.finding("wait"), result.finding("python-hotspot")
+    assert (sleep.thread, sleep.line, hotspot.thread, hotspot.line) == ("sleeper", 4, "pool_0", 6)
+    stage.assert_planted(sleep.ms, result, 400)
+    assert result.ms("wait") > 250
+
+
+def test_a_daemon_thread_does_not_upset_the_exit(stage):
+    program = """
+        import threading, time
+        def beat():
+            while True: time.sleep(0.001)
+        threading.Thread(target=beat, daemon=True).start()
+        time.sleep(0.05)
+    """
+    stage.write("app.py", program)
+    assert {run.status for run in stage.run("--runs", "8", "app").report.runs} == {"ok"}
 
 
 @pytest.mark.parametrize("options", [[], ["--no-native"]], ids=["usual", "no-native"])
@@ -82,7 +96,8 @@ def test_a_worker_is_the_focus(stage):
     report = stage.run(*WITHOUT_HOOKS, "--", stage.python, "app.py").report
     (worker,) = (process for process in report.processes if process.role.startswith("worker"))
     assert report.main.awaited[0].pid == worker.pid
-    assert next(it for it in worker.findings if it.title.endswith("sleeps")).fix_line == 3
+    sleep = next(it for it in worker.findings if it.title.endswith("sleeps"))
+    assert (sleep.fix_line, sleep.fix_in, worker.lines[0].line) == (3, "project", 3)
 
 
 def test_a_hang_is_stopped_at_its_line(stage):

@@ -15,6 +15,7 @@ UNCHANGED = {
         import burner, gc, sys, threading
         burner.burn(0.05)
         print(sys.getswitchinterval(), threading.active_count(), gc.isenabled())
+        print([frame.f_code.co_name for frame in sys._current_frames().values()])
         sys.setswitchinterval(0.02); gc.set_threshold(12345); burner.burn(0.05)
         print(sys.getswitchinterval())
     """,

@@ -49,7 +49,7 @@ def thread_wording(case: Case, slices: Sequence[Slice], site: Site) -> Wording:
     at_work = threads_at_work(case, slices)
     if _is_mostly(slices, lambda piece: case.threads.is_gil_wait(piece.blocked)):
         return Wording(f"{site.actor} waits for the GIL, held by another thread", FOR_THE_GIL)
-    if _is_mostly(slices, lambda piece: _has_timed_out(case, piece)):
+    if _is_mostly(slices, lambda piece: _has_timed_out(case, piece, bool(at_work))):
         if TIMER in pairwise(map(case.function_name, site.stack.python)):
             return Wording(f"{site.actor} waits for a timer", "Shorten the timer, or remove it.")
         advice = "Nothing ended it before its time limit. Remove the wait, or shorten it."
@@ -87,10 +87,11 @@ def _listed(case: Case, threads: Sequence[int]) -> str:
     return ", ".join(map(case.process.thread_name, threads[-MOST_NAMED:]))
 
 
-def _has_timed_out(case: Case, piece: Slice) -> bool:
-    """The hooks would have seen who released a lock of Python's."""
+def _has_timed_out(case: Case, piece: Slice, has_candidates: bool) -> bool:
+    """The hooks would have seen who released a lock of Python's, and the sampler who worked."""
     blocked, polls = piece.blocked, case.process.polls_of(piece.thread)
-    if not (blocked and blocked.has_time_limit and case.process.has_hooks):
+    would_be_seen = case.process.has_hooks or (case.process.has_looks and not has_candidates)
+    if not (blocked and blocked.has_time_limit and would_be_seen):
         return False
     is_cut_short = case.process.threads_at_stop and polls[-1].blocked is blocked
     return not (blocked.stack.is_native or is_cut_short)

@@ -120,8 +120,9 @@ class OwnCode:
         polls = (poll for poll in self._process.all_polls() if poll.time > begun)
         waits = (poll.blocked.stack for poll in polls if poll.blocked)
         frames = (frame for stack in (*stacks, *waits) for frame in stack.python)
-        # A fork that a thread made has no module's body on its stack.
-        yield from {frame.file for frame in frames if frame.is_body or self._process.was_forked}
+        # A worker, or a fork that a thread made, has no module's body of the user's on its stack.
+        is_called = self._process.was_forked or self._process.worker is not None
+        yield from {frame.file for frame in frames if frame.is_body or is_called}
 
     def _modules_launched(self) -> Iterator[str]:
         if module := module_in_command(self._process.command):

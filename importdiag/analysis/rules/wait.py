@@ -69,8 +69,9 @@ def find(case: Case) -> Iterator[Claim]:
 
     def reason(each: Slice) -> tuple[str, str | None, ImportSpan | None, object]:
         kind = each.blocked.kind if each.blocked else "device" if each.sample else "other"
-        # Each plain sleep has its own fix.
-        line = sleeping_line(leg_of(case, each)) if kind == "sleep" and not each.subject else None
+        # Each plain sleep has its own fix, and waits that are known only by their lines may have.
+        has_own_fix = kind == "sleep" or (kind == "other" and case.process.has_looks)
+        line = sleeping_line(leg_of(case, each)) if has_own_fix and not each.subject else None
         # A driver has several device files, and one start-up goes through them all.
         return kind, None if kind == "device" else each.subject, each.owner, line
 
@@ -246,7 +247,7 @@ def _for_client(wait: _Wait) -> _Verdict:
         )
     elif wait.site.owner:
         advice = "Run the server or its event loop after the import, not in it."
-    return _Verdict(f"{wait.actor} is idle, listening on {wait.subject}", advice)
+    return _Verdict(f"{wait.actor} is idle, listening on {wait.subject or 'a socket'}", advice)
 
 
 def _for_a_task(wait: _Wait) -> _Verdict:

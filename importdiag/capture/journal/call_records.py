@@ -66,7 +66,9 @@ class CallRecords:
         self._add("sleep", time, thread, subject, python, native)
 
     def on_listen(self, time: int, thread: int, address: str, python: str, native: str) -> None:
-        self._add("listen", time, thread, address, python, native)
+        """Without the hooks, binding a socket stands for listening on it."""
+        if not self._innermost_function(python).endswith("socketpair"):
+            self._add("listen", time, thread, address, python, native)
 
     def on_ready(self, time: int, thread: int, subject: str, python: str, native: str) -> None:
         self._add("ready", time, thread, subject, python, native)

@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 from importdiag.capture.journal.look_records import LookRecords
 from importdiag.capture.looks.clocks import rebuilt
-from importdiag.capture.looks.thread_looks import Setting, ThreadLooks
+from importdiag.capture.looks.thread_looks import ThreadLooks
 from importdiag.capture.looks.waiting_calls import WaitingCalls
+from importdiag.capture.looks.whereabouts import Whereabouts
 from importdiag.model.recording import ProcessRecording, ThreadRecording
 
 
@@ -20,14 +21,15 @@ def merge_looks(
     stays = {it: its for it, its in stays.items() if its and its[0].start <= process.end}
     _forget_threads(process, looks.own_threads)
     movers = Counter(stay.rounds[0] for its in stays.values() for stay in its)
-    setting = Setting(process, looks.rounds, WaitingCalls(process, children_at), tick, movers)
+    calls = WaitingCalls(process, children_at)
     for thread, its in stays.items():
         if thread != process.main_thread:
             other = process.threads.setdefault(thread, ThreadRecording(its[0].start))
             other.is_python, gone = True, its[-1].rounds.stop
             ended = looks.rounds[gone].time if gone < len(looks.rounds) else None
             other.end = other.end or other.finished or ended
-        ThreadLooks(setting, thread, its).merge(watcher_saw_calls)
+        where = Whereabouts(process, thread, its, looks.rounds, movers)
+        ThreadLooks(where, calls, tick).merge(watcher_saw_calls)
     for thread in process.cpu_clocks.keys() - stays.keys() if tick else ():
         process.cpu_clocks[thread] = rebuilt(process.cpu_clocks[thread], (), (), tick)
     for other in process.threads.values():

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from importdiag.capture.host.small_files import with_patience
 from importdiag.capture.journal.look_records import Stay
 from importdiag.capture.source.parsing import read_source
-from importdiag.model.paths import below_standard_library
+from importdiag.model.paths import below_standard_library, with_slashes
 from importdiag.model.recording import Blocked, BlockKind, Call, ProcessRecording
 from importdiag.model.stack import Frame
 from importdiag.model.target import code_in_command
@@ -33,7 +33,7 @@ ONLY_WAIT: dict[str, BlockKind] = {
 # Much that computes has these names too.
 MAY_WAIT: dict[str, BlockKind] = {
     **dict.fromkeys(("connect", "connect_ex", "send", "sendall"), "socket"),
-    **dict.fromkeys(("acquire", "__enter__", "WaitForSingleObject"), "lock"),
+    **dict.fromkeys(("acquire", "__enter__", "get", "WaitForSingleObject"), "lock"),
     **dict.fromkeys(("WaitForMultipleObjects", "GetOverlappedResult", *EVENT_LOOPS), "pipe"),
     **dict.fromkeys(("open", "stat", "lstat", "listdir", "scandir", "fsync", *READS), "file"),
 }
@@ -58,6 +58,8 @@ CALLED = re.compile(r"(\w+)\s*\(")
 CALLED_LAST = re.compile(r"(\w+)\s*\((?:[^()]|\([^()]*\))*\)$")
 # As in `waiter.acquire(True, timeout)`. A join has such a line with or without a limit.
 WITH_TIME_LIMIT = re.compile(r"acquire\((True, )?timeout")
+RENAMED = re.compile(r"^from (?:time|os|socket) import .*?\b(\w+) as (\w+)", re.MULTILINE)
+GREEN_HUB = "gevent/hub.py"
 # How many of the latest calls are searched for the one that a wait belongs to.
 RECENT_CALLS = 50
 
@@ -80,6 +82,9 @@ class WaitingCalls:
         self._process, self._children_at = process, children_at
         self._calls = sorted(process.calls, key=lambda call: call.time)
         self._lines, self._has_given_up = cache(self._read), False
+        self._renamed = cache(
+            lambda file: {new: old for old, new in RENAMED.findall("\n".join(self._lines(file)))}
+        )
 
     def _read(self, file: str) -> list[str]:
         if file == "<string>":
@@ -125,9 +130,7 @@ class WaitingCalls:
             )
             return Guess(blocked, is_sure=False)
         text = self._expression(stay)
-        last = CALLED_LAST.search(text) if stay.columns else None
-        names = [last[1]] if last else CALLED.findall(text)
-        name = next((it for table in (ONLY_WAIT, MAY_WAIT) for it in names if it in table), "")
+        name = self._waiting_call(stay, text)
         standard = list(takewhile(bool, map(_standard_module, stay.stack.python)))
         by_module = KIND_BY_MODULE.get(standard[0]) if standard else None
         is_sure = name in ONLY_WAIT or bool(by_module and len(stay.rounds) > 1)
@@ -141,13 +144,37 @@ class WaitingCalls:
             blocked.kind = _what_is_read(text, blocked)
         elif blocked.kind == "socket" or name in EVENT_LOOPS:
             is_sure = self._add_peer(blocked, thread, time) and (is_sure or name == "connect")
+        if blocked.kind == "listening" or (blocked.kind, blocked.call) == ("pipe", "select"):
+            self._add_address(blocked, thread, time)
         return Guess(blocked, is_sure)
+
+    def _waiting_call(self, stay: Stay, text: str) -> str:
+        """The name of the one on its line that is likeliest to wait, if any may."""
+        file = stay.stack.python[0].file
+        if with_slashes(file).endswith(GREEN_HUB):
+            return "select"
+        last = CALLED_LAST.search(text) if stay.columns else None
+        names = [last[1]] if last else CALLED.findall(text)
+        names = [self._renamed(file).get(name, name) for name in names]
+        names += ["__enter__"] * (not names and text.lstrip().startswith("with "))
+        return next((it for table in (ONLY_WAIT, MAY_WAIT) for it in names if it in table), "")
+
+    def _recent(self, kind: str, time: int) -> list[Call]:
+        end = bisect_right(self._calls, time, key=lambda call: call.time)
+        return [it for it in self._calls[max(0, end - RECENT_CALLS) : end] if it.kind == kind]
+
+    def _add_address(self, blocked: Blocked, thread: int, time: int) -> None:
+        """An event loop with no connection of its own is idle, if its thread opened a port."""
+        is_served = blocked.kind == "listening" or any(
+            frame.function == "serve_forever" for frame in blocked.stack.python
+        )
+        opened = [it for it in self._recent("listen", time) if is_served or it.thread == thread]
+        if opened:
+            blocked.kind, blocked.subject = "listening", opened[-1].subject
 
     def _add_peer(self, blocked: Blocked, thread: int, time: int) -> bool:
         """Returns False if the name was all that spoke for a wait, as with `sqlite3.connect`."""
-        end = bisect_right(self._calls, time, key=lambda call: call.time)
-        kind = "resolve" if blocked.call in LOOK_UPS else "connect"
-        recent = [it for it in self._calls[max(0, end - RECENT_CALLS) : end] if it.kind == kind]
+        recent = self._recent("resolve" if blocked.call in LOOK_UPS else "connect", time)
 
         def is_of_this_line(call: Call) -> bool:
             return call.thread == thread and call.stack.body in (blocked.stack.body, None)

@@ -63,6 +63,21 @@ def test_work_is_followed_into_a_thread(stage, profile, wait):
     assert profile("app").finding("python-hotspot").thread != "MainThread"
 
 
+def test_waits_that_have_no_telling_name_keep_their_own_lines(stage, profile):
+    program = """
+        import ctypes, socketserver, threading
+        from time import sleep as nap
+        nap(0.3)
+        getattr(ctypes.CDLL(None), "usleep")(300_000)
+        server = socketserver.TCPServer(("127.0.0.1", 0), None)
+        threading.Timer(0.3, server.shutdown).start()
+        server.serve_forever(0.5)
+    """
+    stage.write("app.py", program)
+    titles = {finding.line: finding.title for finding in profile("app").seen("wait")}
+    assert titles[3] == "app sleeps" and "not seen" in titles[4] and "listening" in titles[7]
+
+
 def test_a_deadlock_is_called_one(stage, profile):
     stage.write(
         "app.py", "import threading\nlock = threading.Lock()\nlock.acquire()\nlock.acquire()"
