@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from importdiag.model.imports import package_of
-from importdiag.model.paths import is_installed, is_standard, is_windows_path
+from importdiag.model.paths import basename, is_installed, is_standard, is_windows_path
 from importdiag.model.report import Report
 from importdiag.sharing.secret_patterns import any_of
 
@@ -52,10 +52,12 @@ class Names:
     def __init__(self, report: Report, identity: Identity, texts: Collection[str]) -> None:
         """`texts` is all the text in the report."""
         homes = {home.rstrip("/") for home in identity.homes if len(home) > 1}
-        on_windows = set(filter(is_windows_path, homes))
-        homes |= {it.replace("\\", sign) for it in on_windows for sign in ("/", "\\\\")}
-        case = re.I if on_windows else 0
-        self._home = re.compile(any_of(homes, r"(?<![\w.])", r"(?![\w-])"), case)
+        spellings = [any_of(homes, r"(?<![\w.])", r"(?![\w-])")]
+        for home in filter(is_windows_path, homes):
+            # Case does not count there, and one path may have both kinds of slash.
+            parts = map(re.escape, re.split(r"[\\/]+", home))
+            spellings.append("(?i:{})".format(r"[\\/]+".join(parts)) + r"(?![\w-])")
+        self._home = re.compile("|".join(spellings))
 
         # A report from another machine names its user only in its paths.
         paths = (text for text in texts if "home" in text or "users" in text.lower())
@@ -74,7 +76,7 @@ class Names:
         names -= _public_packages(report) if names else set()
         self._name = re.compile(any_of(names, r"(?<![^\W_])", r"(?![^\W_])"), re.I)
         # A text with none of these has nothing to mask.
-        self.signs = {*homes, *names, "home", "users"}
+        self.signs = {*map(basename, homes), *names, "home", "users"}
 
     def masked_in(self, text: str, count: Callable[[str, str, str], str]) -> str:
         """`count` is given the kind of each thing, the thing and its mask, and gives the mask."""

@@ -11,6 +11,7 @@
 typedef void constructor(int argc, char **argv, char **environment);
 
 struct pending {
+    bool is_held;
     struct link_map *library;
     constructor *first, **array;
     size_t array_length;
@@ -27,7 +28,7 @@ static void record_library(struct text *record, const char *kind, struct moment 
 
 static void run_constructors(size_t slot, int argc, char **argv, char **environment) {
     const struct pending work = pending[slot];
-    pending[slot].library = NULL;
+    pending[slot].is_held = false;
 
     char buffer[PATH_SIZE + 256];
     struct text record = TEXT_IN(buffer);
@@ -80,12 +81,13 @@ bool constructors_intercept(struct link_map *library) {
     ElfW(Dyn) *size = dynamic_entry(library->l_ld, DT_INIT_ARRAYSZ);
     ElfW(Dyn) *array = size ? dynamic_entry(library->l_ld, DT_INIT_ARRAY) : NULL;
     size_t slot = 0;
-    while (slot < COUNT(pending) && pending[slot].library) slot++;
+    while (slot < COUNT(pending) && pending[slot].is_held) slot++;
     if (slot == COUNT(pending) || !(first || array)) return false;
     if (first && !dynamic_is_writable(first)) return false;
     if (array && !(dynamic_is_writable(array) && dynamic_is_writable(size))) return false;
 
     pending[slot] = (struct pending){
+        .is_held = true,
         .library = library,
         .first = first ? (constructor *)(library->l_addr + first->d_un.d_ptr) : NULL,
         .array = array ? (constructor **)(library->l_addr + array->d_un.d_ptr) : NULL,
@@ -101,7 +103,9 @@ bool constructors_intercept(struct link_map *library) {
     return true;
 }
 
+/* The slot keeps its content. An exit closes every library without the lock, also one that another
+ * thread has just mapped and is about to construct. */
 void constructors_forget(const struct link_map *library) {
     for (size_t slot = 0; slot < COUNT(pending); slot++)
-        if (pending[slot].library == library) pending[slot].library = NULL;
+        if (pending[slot].library == library) pending[slot].is_held = false;
 }

@@ -45,6 +45,7 @@ def test_work_is_followed_into_threads(stage):
         sleeper.start(); sleeper.join()
         with ThreadPoolExecutor(1, "pool") as pool:
             pool.submit(burner.burn, 0.5).result()
+            pool.submit(time.sleep, 0.1).result()
     """
     stage.write("app.py", program)
     result = stage.run(*WITHOUT_HOOKS, "app")

@@ -19,7 +19,7 @@ from importdiag.model.report import (
 )
 from importdiag.model.target import Target
 from importdiag.sharing import secret_patterns
-from importdiag.sharing.names import Identity
+from importdiag.sharing.names import Identity, Names
 from importdiag.sharing.redaction import Redaction
 
 ME = Identity(
@@ -207,3 +207,14 @@ def test_the_patterns_are_tried_on_few_of_a_large_reports_names(monkeypatch):
     Redaction().mask_report(report, ME)
     assert report.importtime_log[7] == "import time: 1 | 1 |   package0.REDACTED"
     assert 0 < len(tried) < 10
+
+
+@pytest.mark.parametrize("home", [r"C:\Users\Mary Jones", r"D:\profiles\Mary Jones", "/elsewhere"])
+@pytest.mark.parametrize("spell", [str, str.lower, lambda path: path.replace("\\", "/", 2)])
+def test_a_windows_home_is_masked_in_any_spelling(home, spell):
+    path = spell((home if home[0] != "/" else r"C:\Users\Mary Jones") + r"\lib")
+    report = Report("ok", 0, [], [], [])
+    names = Names(report, Identity([home], [], "host", {}), [path])
+    assert (
+        names.masked_in(f"in {path} too", lambda kind, thing, mask: mask) == f"in ~{path[-4:]} too"
+    )

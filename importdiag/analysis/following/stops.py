@@ -55,7 +55,7 @@ def _stop_in(threads: Threads, thread: int, slices: Sequence[Slice], began: int)
         return end if its.is_python or not its.polls else its.polls[-1].time
     if last.blocked and not threads.is_gil_wait(last.blocked):
         rest = list(takewhile(lambda piece: piece.blocked is last.blocked, reversed(slices)))
-        earlier = (piece.blocked for piece in slices[: -len(rest)] if piece.blocked)
+        earlier = (it.blocked for it in slices if it.blocked and it.blocked is not last.blocked)
         place = last.blocked.stack.python
         is_routine = any(
             it.stack.python == place and it.kind == last.blocked.kind for it in earlier

@@ -90,8 +90,10 @@ def plan_launch(target: Target, settings: Settings, folder: Path) -> Launch:
 
 def _find_program(name: str, environment: dict[str, str], folder: str | None) -> str:
     path = os.path.join(folder or "", name) if os.path.dirname(name) else name
-    if found := shutil.which(path, path=environment.get("PATH")):
-        return os.path.abspath(found)
+    # Before 3.12, `which` adds no suffix to a path with a folder.
+    for spelling in (path, *[f"{path}.exe"] * (sys.platform == "win32")):
+        if found := shutil.which(spelling, path=environment.get("PATH")):
+            return os.path.abspath(found)
     hint = f"; run it as: -- python {name}" if name.endswith(".py") else ""
     problem = "not executable" if os.path.exists(path) else "command not found"
     raise UsageError(f"{name}: {problem}{hint}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 
 from importdiag.capture.journal.look_records import LookRecords
@@ -20,15 +20,20 @@ def merge_looks(
     process, stays = looks.process, looks.stays_by_thread()
     stays = {it: its for it, its in stays.items() if its and its[0].start <= process.end}
     _forget_threads(process, looks.own_threads)
-    movers = Counter(stay.rounds[0] for its in stays.values() for stay in its)
     calls = WaitingCalls(process, children_at)
+    computing: dict[int, set[int]] = defaultdict(set)
+    for thread, its in stays.items() if len(stays) > 1 else ():
+        for stay in its:
+            # A thread that has just arrived in a call was computing until then.
+            for position in stay.rounds[:1] if calls.may_be_in_a_call(stay) else stay.rounds:
+                computing[position].add(thread)
     for thread, its in stays.items():
         if thread != process.main_thread:
             other = process.threads.setdefault(thread, ThreadRecording(its[0].start))
             other.is_python, gone = True, its[-1].rounds.stop
             ended = looks.rounds[gone].time if gone < len(looks.rounds) else None
             other.end = other.end or other.finished or ended
-        where = Whereabouts(process, thread, its, looks.rounds, movers)
+        where = Whereabouts(process, thread, its, looks.rounds, computing)
         ThreadLooks(where, calls, tick).merge(watcher_saw_calls)
     for thread in process.cpu_clocks.keys() - stays.keys() if tick else ():
         process.cpu_clocks[thread] = rebuilt(process.cpu_clocks[thread], (), (), tick)

@@ -107,8 +107,8 @@ class ThreadLooks:
             self._process.spans.append(Span("resolve", blocked.subject, self._thread, start, end))
 
     def _reason_to_be_away(self, stay: Stay, position: int, blocked: Blocked) -> Blocked | None:
-        is_contended = self._where.has_another_moved(position)
-        if is_contended and (blocked.kind == "other" or len(stay.rounds) == 1):
+        is_brief = blocked.kind in ("other", "file") or len(stay.rounds) == 1
+        if is_brief and self._where.has_a_rival(position):
             return Blocked("lock", stack=stay.stack, has_time_limit=True, is_for_the_gil=True)
         # A loop that computes is found at one instruction again and again too.
         is_still = len(stay.rounds) > 1 and blocked.kind != "other"

@@ -104,6 +104,15 @@ class WaitingCalls:
             return line
         return line.encode(errors="replace")[slice(*stay.columns)].decode(errors="replace")
 
+    def may_be_in_a_call(self, stay: Stay) -> bool:
+        if stay.within or not stay.stack.python or len(stay.rounds) == 1:
+            return True
+        text = self._expression(stay).strip()
+        # Entering a block and going through a pipe's lines are calls too.
+        return "range(" not in text and (
+            not text or "(" in text or text.startswith(("with ", "for "))
+        )
+
     def is_on_a_lock(self, stay: Stay) -> bool:
         """False where a wait on a lock can only be one for the GIL."""
         if stay.within or not stay.stack.python:

@@ -46,8 +46,8 @@ def polls_with_lines(polls: Sequence[Poll], where: Whereabouts, calls: WaitingCa
         looks = len(stay.rounds) if stay else 0
         if stay and looks > 1 and calls.is_on_a_lock(stay):
             continue
-        has_a_rival = first < last and bool(where.process.threads)
-        if has_a_rival or where.has_another_moved(where.position_after(last)):
+        may_have_a_rival = first < last and bool(where.process.threads)
+        if may_have_a_rival or where.has_a_rival(where.position_after(last)):
             blocked.is_for_the_gil = True
         elif looks <= 2:
             for_the_sampler.add(blocked)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from importdiag.capture.journal.look_records import Round, Stay
@@ -26,11 +25,11 @@ class Whereabouts:
         thread: int,
         stays: Sequence[Stay],
         rounds: Sequence[Round],
-        movers: Counter[int],
+        computing: Mapping[int, set[int]],
     ) -> None:
-        """`movers` has, by position, how many threads had moved since the round before."""
+        """`computing` has, by position, the threads that were surely running Python code."""
         self.process, self.thread, self.stays, self.rounds = process, thread, stays, rounds
-        self._movers = movers
+        self._computing = computing
         self._loads = [it for it in process.calls if (it.kind, it.thread) == ("dlopen", thread)]
 
     def stay_at(self, position: int) -> Stay | None:
@@ -40,9 +39,9 @@ class Whereabouts:
     def position_after(self, time: int) -> int:
         return bisect_left(self.rounds, time, key=lambda it: it.time)
 
-    def has_another_moved(self, position: int) -> bool:
-        stay = self.stay_at(position)
-        return self._movers[position] > bool(stay and stay.rounds[0] == position)
+    def has_a_rival(self, position: int) -> bool:
+        """For the GIL."""
+        return any(thread != self.thread for thread in self._computing.get(position, ()))
 
     def is_in_silence(self, time: int) -> bool:
         at = self.position_after(time)
