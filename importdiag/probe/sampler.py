@@ -191,13 +191,14 @@ class Sampler:
 
     def look_at(self, key: int, frame: "FrameType", now: int) -> None:
         # A thread that `threading` did not start goes by Python's own number for it.
-        thread = native_ids.get(key, key)
+        native_id = native_ids.get(key)
+        thread = native_id or key
         seen = self.seen.get(key)
         if seen is None or seen.thread != thread:
             if seen:
                 add_for_thread("look", now, -1, seen.thread, "", "")
             seen = self.seen[key] = Seen(thread)
-        cpu = cpu_time_of(thread) if key in native_ids else -1
+        cpu = cpu_time_of(native_id) if native_id else -1
         innermost = id(frame), frame.f_lasti
         is_idle = seen.still_for > LOOKS_UNTIL_IDLE and seen.still_for % LOOKS_UNTIL_IDLE
         if (
@@ -208,7 +209,7 @@ class Sampler:
             seen.still_for += 1
             return
         stack: list[Any] = python_stack(frame)
-        if key not in native_ids and stack and stack[-1][2] == "_bootstrap":
+        if not native_id and stack and stack[-1][2] == "_bootstrap":
             return  # It is about to tell its number.
         is_ours = frame.f_globals is globals()
         if is_ours or (stack, frame.f_lasti) != seen.place:

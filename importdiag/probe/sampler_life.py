@@ -118,11 +118,15 @@ def start_sampler(has_native_hooks: bool) -> bool:
     else:
         when_finished.append(sampler.end)
 
-    def leave_other_interpreters_alone(module: object) -> None:
-        sampler.end()
-        write("gap", "looks")
+    def ending_sampler(original: "Any") -> "Any":
+        def create(*arguments: "Any", **options: "Any") -> "Any":
+            sampler.end()
+            write("gap", "looks")
+            return original(*arguments, **options)
 
-    # Each may have a GIL of its own, and ours would not make its frames safe to read.
+        return create
+
+    # A sub-interpreter may have a GIL of its own, and ours would not make its frames safe to read.
     for name in ("_interpreters", "_xxsubinterpreters"):
-        after_import[name] = leave_other_interpreters_alone
+        after_import[name] = lambda module: replace(module, "create", ending_sampler)
     return sampler.start()

@@ -14,7 +14,7 @@ def planted_findings(report):
     lines = {text.rpartition("# ")[2]: at for at, text in enumerate(SOURCE.splitlines(), 1)}
     places = {kind: (basename(it.file or ""), it.line) for kind, it in findings.items()}
     assert places == {kind: ("four_causes.py", lines[kind]) for kind in PLANTED_MS}
-    assert findings["wait"].title == "four_causes sleeps"
+    assert findings["wait"].title == "four_causes sleeps", findings["wait"].title
     assert basename(findings["python-hotspot"].fix_file) in ("burner.py", "four_causes.py")
     assert findings["subprocess"].subject.endswith("-c import time; time.sleep(0.3)")
     assert (findings["subprocess"].count, findings["subprocess"].child_kind) == (1, "wait")

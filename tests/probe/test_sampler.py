@@ -12,7 +12,7 @@ UNCHANGED = {
             print(os.waitpid(pid, 0)[1])
     """,
     "threads and settings": """
-        import burner, gc, sys, threading
+        import burner, concurrent.futures, gc, sys, threading
         burner.burn(0.05)
         print(sys.getswitchinterval(), threading.active_count(), gc.isenabled())
         print([frame.f_code.co_name for frame in sys._current_frames().values()])
@@ -36,7 +36,7 @@ def test_a_target_is_unchanged(any_stage):
     with open(any_stage.folder / "app.py", "w") as file:
         file.writelines(f"if True:{text}\n" for text in UNCHANGED.values())
     result, plain = any_stage.run("--no-native", "app"), any_stage.plain("-c", "import app")
-    assert result.report.collectors.portable_sampler
+    assert result.report.collectors.portable_sampler and not result.report.gaps
     assert (result.out.partition("import app  ")[0], result.err) == (plain.stdout, plain.stderr)
 
 

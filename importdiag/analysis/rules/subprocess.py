@@ -73,7 +73,7 @@ def _spawns(case: Case) -> tuple[list[Call], dict[ProcessRecording, str]]:
             announced = None
             continue
         announced = None if is_from_libc else call
-        child = next((each for each in children if 0 <= each.start - call.time < SAME_SPAWN), None)
+        child = next((each for each in children if _was_started_by(each, call)), None)
         command = (child and _label(case, child)) or call.subject or A_FORK
         if child:
             children.remove(child)
@@ -85,6 +85,15 @@ def _spawns(case: Case) -> tuple[list[Call], dict[ProcessRecording, str]]:
     thread = case.process.main_thread
     spawns += [Call("spawn", thread, each.start, _label(case, each), Stack()) for each in children]
     return sorted(spawns, key=lambda call: call.time), asked_as
+
+
+def _was_started_by(child: ProcessRecording, call: Call) -> bool:
+    """Without the hooks a child's start is only estimated, and on Windows it can come late."""
+    delay = child.start - call.time
+    has_its_arguments = bool(call.words[1:]) and call.words[1:] == child.command[1:]
+    return 0 <= delay < SAME_SPAWN or (
+        has_its_arguments and not child.has_hooks and delay > -SAME_SPAWN
+    )
 
 
 def _label(case: Case, child: ProcessRecording) -> str:

@@ -64,12 +64,16 @@ class ThreadWatcher:
 
         if text.startswith(b"running"):
             self.blocked, self._episode, self.last_moved = None, None, now
-        elif (text, counters.switches) != self._episode:
+        elif (text, counters.switches) != self._episode and not self._just_woke(text, counters):
             self._episode, self.last_moved = (text, counters.switches), now
             self.blocked = self._explain(text)
         self.last_blocked = now if self.blocked else self.last_blocked
         self.polls.append(counters._replace(blocked=self.blocked))
         return True
+
+    def _just_woke(self, text: bytes, counters: Poll) -> bool:
+        """Waking between our two readings makes the end of a call look like a second call."""
+        return (text, counters.switches - 1) == self._episode and self._call_text() != text
 
     def _call_text(self) -> bytes:
         text = read_proc(f"{self._task}/syscall")
