@@ -45,7 +45,8 @@ void audit_constructed(struct link_map *library) {
 static void end_failed_search(void) {
     if (!search.open) return;
     search.open = false;
-    struct text record = TEXT_IN(buffer);
+    char own_buffer[160];
+    struct text record = TEXT_IN(own_buffer);
     record_begin(&record, "not-found", (struct moment){search.last_try, -1});
     record_number(&record, search.tries);
     record_number(&record, search.tries_from_variable);
@@ -128,7 +129,9 @@ EXPORT void la_activity(uintptr_t *cookie, unsigned int flag) {
     if (flag != LA_ACT_CONSISTENT) return;
     end_failed_search();
     tell(LOADER_CHANGED_OBJECTS);
-    struct text record = TEXT_IN(buffer);
+    /* An exit calls this without the loader's lock, while another thread may be loading. */
+    char own_buffer[128];
+    struct text record = TEXT_IN(own_buffer);
     record_begin(&record, was_loading ? "all-mapped" : "unloaded", now());
     record_write(&record);
 }
