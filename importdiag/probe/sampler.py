@@ -143,6 +143,9 @@ class Sampler:
                 began = wall_clock()
                 is_quiet = self.look_without_collecting(began)
                 costs = [*costs[1:], (wall_clock() - began) / 1e9]
+                if costs[-1] > max(self.interval, PAUSE_PER_COST * min(costs)):
+                    # A long call took the GIL in the middle of that look, and has just returned.
+                    self.look_without_collecting(wall_clock())
                 # A write gives up the GIL, and taking it back stops a running thread once more.
                 if is_quiet or len(looks) > MOST_UNWRITTEN:
                     self.write()

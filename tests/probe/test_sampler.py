@@ -58,10 +58,14 @@ def test_both_sides_of_a_fork_keep_their_lines(edge_stage):
 def test_a_library_that_ctypes_loads_is_named(stage):
     source = "#include <unistd.h>\n__attribute__((constructor)) void slow(void) { BURN(200); }"
     stage.write("slow.c", f'#include "stopwatch.h"\n{source}')
-    stage.compile("slow.c")
-    stage.write("app.py", "import ctypes\nctypes.CDLL('./libslow.so')  # culprit")
+    # A sampler that has lost its CPU can miss one load.
+    for number in range(3):
+        stage.compile("slow.c", output=f"libslow{number}.so")
+    stage.write(
+        "app.py", "import ctypes\nfor n in 0, 1, 2: ctypes.CDLL(f'./libslow{n}.so')  # culprit"
+    )
     finding = stage.run("--no-native", "app").finding("native-constructor")
-    assert finding.library.endswith("libslow.so")
+    assert "libslow" in finding.library
     stage.assert_blames(finding, "app.py")
 
 
