@@ -15,6 +15,7 @@ from importdiag.model.recording import (
     LibrarySpan,
     Listing,
     LoadedLibrary,
+    MemoryUse,
     Poll,
     ProcessRecording,
     Recording,
@@ -133,6 +134,15 @@ class MadeUpRun:
         self._poll(blocked)
         self._advance(ms / 2)
         return blocked
+
+    def allocates(self, mb, of_files_mb=0):
+        """The first call gives the size that the process starts with."""
+        steps = self.process.memory_steps
+        last = steps[-1] if steps else MemoryUse(0, 0, 0, 0)
+        self.computes(0.001, is_sampled=False)
+        sizes = last.resident + (mb + of_files_mb) * 2**20, last.anonymous + mb * 2**20
+        steps.append(MemoryUse(self.now, self.thread, *map(round, sizes)))
+        self.computes(0.001, is_sampled=False)
 
     def starts_up(self, ms):
         """A forked process has no such time."""

@@ -24,6 +24,7 @@ from importdiag.analysis.gaps import gaps_in
 from importdiag.analysis.import_hooks import hooked_time
 from importdiag.analysis.import_wrappers import import_wrappers, unwrapped
 from importdiag.analysis.ledger.import_tree import ImportTree
+from importdiag.analysis.ledger.memory import growth_by_import, private_mb
 from importdiag.analysis.ledger.nesting import with_packages_first
 from importdiag.analysis.ledger.timeline import (
     Slice,
@@ -47,7 +48,6 @@ from importdiag.model.report import (
     Collectors,
     Import,
     Interpreter,
-    Line,
     MemoryReading,
     Process,
     Report,
@@ -55,6 +55,7 @@ from importdiag.model.report import (
     TargetError,
 )
 from importdiag.model.source_facts import Questions
+from importdiag.model.units import to_mb
 
 # What writing one record costs the target, as measured by the benchmarks.
 RECORD_COST_NS = 5000
@@ -199,7 +200,7 @@ def _describe(case: Case, lines: OwnLines, role: Role) -> Process:
         pid=process.pid,
         role=role.name,
         wall_ms=to_ms(process.end - process.start),
-        imports=_import_rows(case, slices, lines.rows),
+        imports=_import_rows(case, slices, lines),
         libraries=library_rows(process, case.imports, slices, recording.machine),
         ledger=ledger_of(case.timeline),
         parent_pid=process.parent_pid,
@@ -213,7 +214,7 @@ def _describe(case: Case, lines: OwnLines, role: Role) -> Process:
         program_ms=to_ms((process.finished or process.end) - begun) if process.has_probe else None,
         events=timeline_events(case, origin),
         memory=[
-            MemoryReading(to_ms(time - origin), round(resident / 2**20, 1))
+            MemoryReading(to_ms(time - origin), round(to_mb(resident), 1))
             for time, resident in process.memory[::step]
         ],
         threads=thread_rows(case),
@@ -224,6 +225,7 @@ def _describe(case: Case, lines: OwnLines, role: Role) -> Process:
         rank_is_local=role.is_local,
         awaited=awaited_children(case),
         thread_names={it: process.thread_name(it) for it in process.threads if it in at_work},
+        private_mb=private_mb(process),
     )
 
 
@@ -241,12 +243,16 @@ def _slices_of_each_thread(case: Case) -> list[Slice]:
     return slices
 
 
-def _import_rows(case: Case, slices: Sequence[Slice], lines: Sequence[Line]) -> list[Import]:
+def _import_rows(case: Case, slices: Sequence[Slice], lines: OwnLines) -> list[Import]:
     rows = case.imports.rows(case.process, slices, case.recording.processes[0].start)
-    positions = {(line.file, line.line): position for position, line in enumerate(lines)}
+    positions = {(line.file, line.line): position for position, line in enumerate(lines.rows)}
+    growth = growth_by_import(case.process, case.imports)
     for row, span in zip(rows, case.imports.spans, strict=True):
         if own := case.routes.of_import(span).own:
             row.line_index = positions.get((reported_path(case, own.frame.file), own.frame.line))
+        if span in growth:
+            row.memory_mb, row.private_mb = growth[span]
+    lines.add_memory(rows)
     for piece, hooked in case.hooked.items():
         # What a hook imports for itself has rows of its own.
         if piece.owner and hooked.module in (piece.owner, piece.stack_owner):

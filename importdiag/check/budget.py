@@ -15,7 +15,9 @@ from importdiag.model.target import Target
 from importdiag.model.units import shortened
 
 TARGET_KEYS = ("module", "code", "command")
-RULE_KEYS = ("max_ms", "max_modules", "forbid", "forbid_findings", "max_regression")
+RULE_KEYS = (
+    "max_ms", "max_modules", "max_memory_mb", "forbid", "forbid_findings", "max_regression",
+)  # fmt: skip
 KEYS = ("name", *TARGET_KEYS, *RULE_KEYS, "timeout")
 DEFAULT_TIMEOUT_S = 600.0
 
@@ -34,6 +36,7 @@ class Budget:
     # A share: 0.1 is 10%.
     max_regression: float | None = None
     timeout: float = DEFAULT_TIMEOUT_S
+    max_memory_mb: float | None = None
 
     @property
     def rules(self) -> list[str]:
@@ -70,6 +73,7 @@ def budget_from(table: Mapping[str, Any]) -> Budget:
         target=target,
         max_ms=_positive(table, "max_ms"),
         max_modules=most,
+        max_memory_mb=_positive(table, "max_memory_mb"),
         forbid=patterns,
         forbid_findings=kinds,
         max_regression=_share(table, "max_regression"),

@@ -36,8 +36,8 @@ class BudgetCheck:
     def __init__(self, budget: Budget, settings: CheckSettings) -> None:
         if not (budget.rules or settings.updates_lock or settings.lock is not None):
             raise UsageError(
-                f"budget {budget.name!r} has no rule: set max_ms, max_modules, forbid, "
-                "forbid_findings or max_regression, or lock it with --update"
+                f"budget {budget.name!r} has no rule: set max_ms, max_modules, max_memory_mb, "
+                "forbid, forbid_findings or max_regression, or lock it with --update"
             )
         self.budget, self.settings = budget, settings
         self.explainer = Explainer(os.path.realpath(settings.project))

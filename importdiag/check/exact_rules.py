@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from importdiag.analysis.gaps import ALL_IMPORTS, MAIN_IMPORTS
 from importdiag.check.blind_spots import gap_that_hides, why_unseen
 from importdiag.check.budget import Budget
 from importdiag.check.problems import Explainer, programs_imports
-from importdiag.check.result import RuleResult
+from importdiag.check.result import Problem, RuleResult
+from importdiag.model.imports import programs_mb
 from importdiag.model.kinds import SHOWN_FROM, Kind, kind_named
-from importdiag.model.report import Finding, Report
+from importdiag.model.report import Finding, Process, Report
 from importdiag.model.units import counted
 
 
 def check_exact_rules(budget: Budget, report: Report, explainer: Explainer) -> Iterator[RuleResult]:
     if budget.max_modules is not None:
         yield _max_modules(budget.max_modules, report, explainer)
+    if budget.max_memory_mb is not None:
+        yield _max_memory(budget.max_memory_mb, report, explainer)
     if budget.forbid:
         yield _forbid(budget.forbid, report, explainer)
     if budget.forbid_findings:
@@ -37,13 +40,29 @@ def findings_of_any_length(report: Report) -> Iterator[Finding]:
 def _max_modules(limit: int, report: Report, explainer: Explainer) -> RuleResult:
     count = len(programs_imports(report.main))
     summary = f"{counted(count, 'module')}, limit {limit:,}"
-    if children := len(report.processes) - 1:
-        summary += f"; only the first Python is counted, not the {children} that followed"
     result = RuleResult("max_modules", "pass", summary, limit=limit, measured=count)
-    if count > limit:
-        result.verdict, result.problems = "fail", explainer.largest_packages(report.main)
+    return _judged(result, report, explainer.largest_packages if count > limit else None)
+
+
+def _max_memory(limit: float, report: Report, explainer: Explainer) -> RuleResult:
+    if (mb := programs_mb(report.main.imports)) is None:
+        summary = "the memory of imports could not be read: that needs Linux's /proc/self/statm"
+        return RuleResult("max_memory_mb", "unchecked", summary, limit=limit)
+    summary = f"{mb:,.1f} MB, limit {limit:,g} MB"
+    result = RuleResult("max_memory_mb", "pass", summary, limit=limit, measured=mb)
+    return _judged(result, report, explainer.largest_in_memory if mb > limit else None)
+
+
+def _judged(
+    result: RuleResult, report: Report, why_broken: Callable[[Process], list[Problem]] | None
+) -> RuleResult:
+    """For a limit on the main process's imports."""
+    if children := len(report.processes) - 1:
+        result.summary += f"; only the first Python is counted, not the {children} that followed"
+    if why_broken:
+        result.verdict, result.problems = "fail", why_broken(report.main)
     elif reason := gap_that_hides(report, MAIN_IMPORTS):
-        result.verdict, result.summary = "unchecked", f"{summary}, but {reason}"
+        result.verdict, result.summary = "unchecked", f"{result.summary}, but {reason}"
     return result
 
 

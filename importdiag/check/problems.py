@@ -12,7 +12,7 @@ from importdiag.model.imports import chain_to, package_of
 from importdiag.model.kinds import kind_named
 from importdiag.model.paths import is_installed, is_within
 from importdiag.model.report import Finding, Import, ImportStep, Process, Report
-from importdiag.model.units import counted, duration
+from importdiag.model.units import counted, duration, megabytes
 
 MOST_CAUSES = 3
 # A cause must be this large a part of the time, or of the growth, to be named.
@@ -97,6 +97,26 @@ class Explainer:
             )
             for index, count in sorted(counts.items(), key=lambda item: -item[1])[:MOST_CAUSES]
         ]
+
+    def largest_in_memory(self, process: Process) -> list[Problem]:
+        """Each dependency with all that it brings in, and each own module by itself."""
+        imports = process.imports
+        sizes: dict[int, float] = defaultdict(float)
+        for index, row in enumerate(imports):
+            if row.memory_mb and not row.at_start_up:
+                path = _path_to(imports, index)
+                outside = (at for at in path if not self._is_own(imports[at].origin or os.sep))
+                sizes[next((at for at in outside if at != path[0]), index)] += row.memory_mb
+        problems: list[Problem] = []
+        for index, mb in sorted(sizes.items(), key=lambda item: -item[1])[:MOST_CAUSES]:
+            if problems and mb < LEAST_SHARE * sum(sizes.values()):
+                break
+            row, cause = imports[index], f"{imports[index].name} adds {megabytes(mb)}"
+            problems.append(self.of_import(cause, imports, index))
+            if self._is_own(row.origin or os.sep):
+                advice = "Load its data on first use, or import it only where it is needed."
+                problems[-1].advice = advice
+        return problems
 
     def additions(
         self, process: Process, is_new: Callable[[str], bool], least_ms: float | None = None

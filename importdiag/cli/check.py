@@ -47,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-c", dest="code", metavar="CODE", help="run this statement")
     add("--max-ms", type=float, metavar="MS", help="its time, less the interpreter's start-up")
     add("--max-modules", type=int, metavar="N", help="how many modules it may import")
+    add("--max-memory-mb", type=float, metavar="MB", help="how much memory its imports may add")
     add("--forbid", action="append", metavar="PACKAGE", help="a package or glob not to import")
     add("--forbid-findings", action="append", metavar="KIND", help="such as network,fs-walk")
     add("--max-regression", metavar="PERCENT", help="the slowdown allowed by --against, as 10%%")

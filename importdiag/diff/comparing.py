@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from importdiag.diff.comparison import Comparison, Difference, ImportedModules, TimeChange
+from importdiag.diff.memory import memory_changes
 from importdiag.model.imports import chain_to, package_of
 from importdiag.model.kinds import is_worth_showing, kind_named
 from importdiag.model.paths import basename
@@ -108,6 +109,7 @@ def compare(old: Report, new: Report) -> Comparison:
         environment=_differences(_facts(old), _facts(new)),
         notes=list(_notes(old, new)),
         unfinished=[side for side, it in (("old", old), ("new", new)) if it.status != "ok"],
+        memory=memory_changes(old, new),
     )
 
 

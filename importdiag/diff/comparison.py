@@ -21,6 +21,13 @@ class TimeChange:
 
 
 @dataclass
+class MemoryChange:
+    name: str
+    old_mb: float
+    new_mb: float
+
+
+@dataclass
 class ImportedModules:
     """The modules that only one report has, and that one line pulled in."""
 
@@ -59,3 +66,5 @@ class Comparison:
     # Those of "old" and "new" whose run did not finish, so that its times are partial.
     unfinished: list[str] = field(default_factory=list)
     schema: int = SCHEMA
+    # What the imports add, the private memory, and then each package's, if they clearly changed.
+    memory: list[MemoryChange] = field(default_factory=list)

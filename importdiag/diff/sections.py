@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from importdiag.diff.comparison import Comparison, ImportedModules, TimeChange
+from importdiag.diff.comparison import Comparison, ImportedModules, MemoryChange, TimeChange
 from importdiag.model.report import Finding
-from importdiag.model.units import counted, duration
+from importdiag.model.units import counted, duration, megabytes
 from importdiag.output.text import place
 
 MOST_ROWS = 8
@@ -47,6 +47,7 @@ def sections(comparison: Comparison, shows_all: bool) -> Iterator[Section]:
         _changes("By package", comparison.packages, shows_all),
         _changes("By module", comparison.modules, shows_all),
         _changes("By library", comparison.libraries, shows_all, lists_one_sided=True),
+        _memory(comparison.memory),
         _imports("New imports", comparison.new_imports),
         _imports("Removed imports", comparison.removed_imports),
         Section(["Environment", "old", "new"], differences),
@@ -88,6 +89,14 @@ def _changes(
         rows.append([name, old, new, signed(each.change_ms)])
     footer = f"within noise: {counted(len(hidden), 'other')}, {signed(sum(hidden))} in all"
     return Section([title, "old", "new", "change"], rows, 1, footer if hidden else "")
+
+
+def _memory(changes: Sequence[MemoryChange]) -> Section:
+    rows = []
+    for each in changes:
+        change = "+" * (each.new_mb > each.old_mb) + megabytes(each.new_mb - each.old_mb)
+        rows.append([each.name, megabytes(each.old_mb), megabytes(each.new_mb), change])
+    return Section(["Memory", "old", "new", "change"], rows, 1)
 
 
 def _imports(title: str, groups: Sequence[ImportedModules]) -> Section:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from importdiag.model.report import Import, ImportStep
@@ -52,3 +52,34 @@ def self_ms_by_package(imports: Sequence[Import]) -> dict[str, float]:
         if row.hook:
             totals[row.hook] += row.hook_ms
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
+
+
+def summed_mb(imports: Iterable[Import]) -> float | None:
+    """None if the memory of none of them is known."""
+    known = [row.memory_mb for row in imports if row.memory_mb is not None]
+    return round(sum(known), 3) if known else None
+
+
+def programs_mb(imports: Sequence[Import]) -> float | None:
+    """What the program's imports add to the bare interpreter."""
+    if summed_mb(imports) is None:
+        return None
+    return summed_mb(row for row in imports if not row.at_start_up) or 0.0
+
+
+def mb_by_package(imports: Iterable[Import]) -> dict[str, float]:
+    """Largest first. The interpreter's start-up is left out."""
+    totals: dict[str, float] = defaultdict(float)
+    for row in imports:
+        if row.memory_mb is not None and not row.at_start_up:
+            totals[package_of(row.name)] += row.memory_mb
+    return dict(sorted(totals.items(), key=lambda item: -item[1]))
+
+
+def with_children(imports: Sequence[Import], sizes: Iterable[float | None]) -> list[float]:
+    """Adds to each import's figure those of all the imports beneath it."""
+    totals = [size or 0.0 for size in sizes]
+    for index in reversed(range(len(imports))):
+        if (parent := imports[index].parent_index) is not None:
+            totals[parent] += totals[index]
+    return totals

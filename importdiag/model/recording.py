@@ -240,6 +240,16 @@ class Listing:
     missing: str | None = None
 
 
+class MemoryUse(NamedTuple):
+    """A process's resident set in bytes, and the part of it that no file backs."""
+
+    time: int
+    # The thread that read it, just before an import of its own began or ended. 0 from outside.
+    thread: int
+    resident: int
+    anonymous: int
+
+
 class Worker(NamedTuple):
     name: str
     function: str
@@ -298,6 +308,11 @@ class ProcessRecording:
 
     polls: list[Poll] = field(default_factory=list)
     memory: list[tuple[int, int]] = field(default_factory=list)
+    # The probe's readings, and the watcher's latest before the program's last statement.
+    memory_steps: list[MemoryUse] = field(default_factory=list)
+    memory_last_seen: MemoryUse | None = None
+    # Of a fork, the bytes that it was last found to share with its parent.
+    inherited_memory: int | None = None
     most_threads: int = 1
     major_faults: int = 0
     kernel_cpu: int = 0

@@ -10,6 +10,7 @@ from importdiag.model.kinds import KINDS
 from importdiag.model.shell import Shell
 from importdiag.model.stack import Frame
 from importdiag.model.target import Target
+from importdiag.model.units import counted, duration, shortened
 
 SCHEMA = 1
 
@@ -74,6 +75,7 @@ class PackageCost:
     name: str
     ms: float
     modules: int
+    memory_mb: float | None = None
 
 
 @dataclass
@@ -94,6 +96,8 @@ class Line:
     ledger: list[LedgerRow] = field(default_factory=list)
     # The name of the thread that it mostly ran in.
     thread: str | None = None
+    # That of the imports which it brought in.
+    memory_mb: float | None = None
 
 
 @dataclass
@@ -156,6 +160,8 @@ class Finding:
     command: str | None = None
     # The name of the thread that did the work.
     thread: str | None = None
+    # Of a repeated import: the private memory that it takes, summed over the processes.
+    memory_mb: float | None = None
 
 
 @dataclass(slots=True)
@@ -189,6 +195,9 @@ class Import:
     # The package whose import hook took this part of `self_ms`.
     hook: str | None = None
     hook_ms: float = 0.0
+    # What it added to the resident set, less its children's, and the part that no file backs.
+    memory_mb: float | None = None
+    private_mb: float | None = None
 
 
 @dataclass(slots=True)
@@ -294,6 +303,12 @@ class Process:
     awaited: list[AwaitedChild] = field(default_factory=list)
     # By the ids in `imports` and `events`.
     thread_names: dict[int, str] = field(default_factory=dict)
+    # The memory that is its alone, at the program's last statement or when it was last seen.
+    private_mb: float | None = None
+
+    def __repr__(self) -> str:
+        imports = counted(len(self.imports), "import")
+        return f"<Process {self.role}, pid {self.pid}: {duration(self.wall_ms)}, {imports}>"
 
 
 @dataclass
@@ -467,6 +482,8 @@ class Experiment:
     patch: Patch | None = None
     # For a change to own code that helps: whether the patch has it.
     in_patch: bool | None = None
+    # How much smaller the resident set of the largest process is, at the end of the run.
+    saved_mb: float | None = None
 
 
 @dataclass
@@ -510,6 +527,14 @@ class Report:
     unused: list[UnusedImport] | None = None
     # The one that its commands are written for.
     shell: Shell = "sh"
+
+    def __repr__(self) -> str:
+        """A notebook prints this, and the whole of a report runs to megabytes."""
+        name = shortened(str(self.target or "a saved log"), 60)
+        findings = self.focused.findings if self.processes[1:] else self.findings
+        facts = [self.status, duration(self.wall_ms), counted(len(findings), "finding")]
+        top = "".join(f": {shortened(finding.title, 80)}" for finding in findings[:1])
+        return f"<Report of {name}: {', '.join(facts)}{top}>"
 
     @property
     def main(self) -> Process:

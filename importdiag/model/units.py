@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+# Less memory than this is not worth a word on a screen.
+NOTABLE_MB = 10
+
 
 def duration(ms: float) -> str:
     if abs(ms) >= 59_950:
@@ -19,6 +22,17 @@ def whole_duration(whole: float) -> str:
 
 def duration_within(part: float, whole: float) -> str:
     return duration(part) if whole > 0 else "?"
+
+
+def megabytes(mb: float) -> str:
+    if abs(mb) >= 999.5:
+        return f"{mb / 1024:.1f} GB"
+    return f"{mb:.0f} MB" if abs(mb) >= 9.95 else f"{round(mb, 1) + 0:.1f} MB"
+
+
+def to_mb(size: float) -> float:
+    """From bytes, to about a page. A megabyte is 2**20 bytes, as in `top` and `ps`."""
+    return round(size / 2**20, 3)
 
 
 def share(part: float, whole: float) -> str:

@@ -13,6 +13,7 @@ from importdiag.output import sections
 from importdiag.output.focus import focused_view, on_the_launcher, whole_of
 from importdiag.output.import_tree import tree_rows
 from importdiag.output.markdown_text import code, prose, table_row
+from importdiag.output.memory import is_large, memory_sentence
 from importdiag.output.text import (
     STATUS_WORDS,
     error_line,
@@ -62,6 +63,8 @@ def _lines(report: Report, most_rows: int) -> Iterator[str]:
         yield f"And {counted(rest, 'other finding')}.\n"
     if not report.findings:
         yield f"{sections.verdict_without_findings(report)}\n"
+    if is_large(report.main):
+        yield f"{prose(memory_sentence(report.main))}\n"
     for note in report.notes[:MOST_NOTES]:
         yield f"> Note: {prose(note)}\n"
 
@@ -94,7 +97,7 @@ def _top_of_tree(report: Report, most_rows: int) -> sections.Table:
     least_ms = max([*costliest[-1:], LEAST_SHARE_IN_TREE * report.wall_ms])
     rows = [
         [duration(row.total_ms), duration(row.self_ms), "│ " * min(depth, DEEPEST) + row.name]
-        for row, depth in tree_rows(imports, least_ms)
+        for row, depth, _ in tree_rows(imports, least_ms)
     ]
     return sections.Table("Top of the import tree", [">Total", ">Self", "`Import"], rows)
 

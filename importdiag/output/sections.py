@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import compress
 
-from importdiag.model.imports import self_ms_by_package
+from importdiag.model.imports import mb_by_package, self_ms_by_package
 from importdiag.model.paths import basename
 from importdiag.model.report import Finding, Report
 from importdiag.model.units import counted, duration, duration_within, share
+from importdiag.output.memory import and_memory, known_mb
 from importdiag.output.text import (
     NOTHING_STANDS_OUT,
     STATUS_WORDS,
@@ -82,8 +83,12 @@ def package_table(report: Report) -> Table:
     costliest = list(self_ms_by_package(report.main.imports).items())[:10]
     # Threads can import side by side.
     whole_ms = max([report.wall_ms, *(ms for _, ms in costliest)])
-    rows = [[name, duration(ms), share(ms, whole_ms)] for name, ms in costliest]
-    return Table("Slowest packages", ["`Package", ">Self time", ">Share"], rows)
+    sizes = mb_by_package(report.main.imports)
+    rows = [
+        [it, duration(ms), share(ms, whole_ms), known_mb(sizes.get(it))] for it, ms in costliest
+    ]
+    columns = ["`Package", ">Self time", ">Share", ">Memory"]
+    return _without_empty_columns(Table("Slowest packages", columns, rows))
 
 
 def detail_tables(report: Report) -> list[Table]:
@@ -134,6 +139,7 @@ def _experiments(report: Report) -> Table:
     for each in report.experiments:
         saved = "" if each.saved_ms is None else duration(each.saved_ms)
         saved = saved if each.at_most_ms is None else f"at most {duration(each.at_most_ms)}"
+        saved += and_memory(each.saved_mb, each.saved_ms or 0)
         ends = [duration(ms) for ms in (each.low_ms, each.high_ms) if ms is not None]
         remarks = " ".join(filter(None, [each.error, *each.warnings]))
         table.rows.append(
@@ -216,11 +222,13 @@ def _processes(report: Report) -> Table:
             each.role,
             duration(each.wall_ms),
             f"{len(each.imports):,}" if each.instrumented else "not seen",
+            known_mb(each.private_mb),
             each.findings[0].title if each.findings else "",
         ]
         for each in report.processes[1:]
     ]
-    return Table("Other Python processes", ["`Process", ">Lived", ">Imports", "Top finding"], rows)
+    columns = ["`Process", ">Lived", ">Imports", ">Private memory", "Top finding"]
+    return Table("Other Python processes", columns, rows)
 
 
 def _syscalls(report: Report) -> Iterator[Table]:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import kind_named
 from importdiag.model.report import Finding, LedgerRow, Line, Process, Report
-from importdiag.model.units import counted, duration, whole_duration
+from importdiag.model.units import NOTABLE_MB, counted, duration, megabytes, whole_duration
+from importdiag.output.memory import LARGE_MB
 
 LINE_SHOWN_FROM_MS, LINE_SHOWN_FROM_SHARE = 10, 0.02
 # A line is described by its imports, or by a cause, from this share of its time; by two from that.
@@ -82,11 +83,12 @@ def timing_of(report: Report) -> str:
 
 
 def notable_lines(process: Process) -> list[Line]:
-    """A statement of one line has all the time, which says nothing."""
+    """A statement of one line has all the time, which says nothing. A quick line is notable
+    if it brings in much memory."""
     if process.own and process.own.basis == "statement" and len(process.lines) < 2:
         return []
     least = max(LINE_SHOWN_FROM_MS, LINE_SHOWN_FROM_SHARE * process.wall_ms)
-    return [row for row in process.lines if row.ms >= least]
+    return [row for row in process.lines if row.ms >= least or (row.memory_mb or 0) >= LARGE_MB]
 
 
 def opens_with_lines(process: Process) -> bool:
@@ -116,6 +118,11 @@ def _doing(cell: LedgerRow) -> str:
 
 
 def what_it_does(row: Line, most_packages: int = MOST_PACKAGES) -> str:
+    doing, mb = _where_its_time_goes(row, most_packages), row.memory_mb or 0
+    return f"{doing}, adds {megabytes(mb)}" if mb >= NOTABLE_MB else doing
+
+
+def _where_its_time_goes(row: Line, most_packages: int) -> str:
     top = max(row.ledger, key=lambda cell: cell.ms, default=None)
     cause = WHAT_A_LINE_DOES.get(top.cause) if top and top.ms >= TELLING_SHARE * row.ms else None
     if not mostly_imports(row):

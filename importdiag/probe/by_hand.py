@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .journal import Cap, add, current_frame, write, write_with_stack
+    from .memory import note_memory
 
 # The names of the modules whose code is about to run, by the id of that code.
 about_to_run: "dict[int, str]" = {}
@@ -29,6 +30,7 @@ def is_run_by_hand(name: object, caller: "FrameType") -> bool:
 
 
 def begin_by_hand(name: str, loader: "Any") -> None:
+    note_memory()
     write_with_stack("import", name)
     add("by-hand", str(getattr(loader, "path", "")))
 
@@ -53,6 +55,7 @@ def call_and_record(function: "Any", /, *arguments: "Any", **options: "Any") -> 
         raise
     finally:
         if name:
+            note_memory()
             write("import-end", name, failure)
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .journal import Cap, current_frame, write, write_with_stack
+    from .memory import note_memory
 
 # A program may retry a failing import for ever.
 imports_cap = Cap("imports", 200_000)
@@ -50,6 +51,7 @@ def time_lock_block(manager: "Any") -> None:
             importing.add(name)
             if starting_up:
                 note_site_hook(current_frame(1))
+            note_memory()
             write_with_stack("import", name)
         try:
             return enter(self)
@@ -63,6 +65,7 @@ def time_lock_block(manager: "Any") -> None:
         if getattr(self, "_timed", False):
             name = self._name
             importing.discard(name)
+            note_memory()
             write("import-end", name, kind.__name__ if kind else "")
             if name in after_import and kind is None and name in sys.modules:
                 after_import[name](sys.modules[name])

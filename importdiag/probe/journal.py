@@ -125,7 +125,10 @@ class Journal:
 
     def open_file(self, suffix: str) -> int:
         flags = system.O_WRONLY | system.O_APPEND | system.O_CREAT | getattr(system, "O_BINARY", 0)
-        low: int = system.open(f"{self.folder}/{system.getpid()}.{suffix}", flags, 0o600)
+        path = f"{self.folder}/{system.getpid()}.{suffix}"
+        return self.out_of_the_way(system.open(path, flags, 0o600))
+
+    def out_of_the_way(self, low: int) -> int:
         for high in self.PREFERRED_DESCRIPTORS:
             if self.identity_of(high) is None:
                 try:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .boot import builtin
     from .imports import note_site_hook, starting_up
     from .journal import Field, current_frame, python_stack, variable, write
+    from .memory import note_memory
 
 WAYS_TO_RUN = ("command", "file", "module", "stdin")
 references: "list[object]" = []
@@ -19,6 +20,7 @@ when_finished: "list[Callable[[], None]]" = []
 
 
 def mark_finished(*_: object) -> None:
+    note_memory()
     write("finished")
     note_allocation_tracing()
     note_lazy_imports()

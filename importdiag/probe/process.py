@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .journal import current_frame, journal, system, thread_id, variable, wall_clock, write
     from .lifetime import on_run, watch_lifetime
     from .loaders import last_path, note_search_path, replace, time_phases, time_zip_imports
+    from .memory import memory_gauge, note_memory
     from .sampler_life import start_sampler
     from .threads import watch_threads
 
@@ -28,6 +29,7 @@ def describe_process(kind: str, abilities: "list[str]") -> None:
     except OSError:
         folder = ""
     command = getattr(sys, "orig_argv", None) or [sys.executable, *getattr(sys, "argv", [])]
+    note_memory()
     write(
         kind,
         system.getppid(),
@@ -90,6 +92,7 @@ def observe_sub_interpreter(folder: str) -> None:
     """Its imports count. The rest is the process's, and is observed already."""
     hide_own_settings(folder)
     starting_up.clear()
+    memory_gauge.adopt_descriptor()
     time_imports(sys.modules["_frozen_importlib"])
     time_phases(sys.modules["_frozen_importlib"], sys.modules["_frozen_importlib_external"])
 
@@ -107,7 +110,8 @@ def observe(
     journal.write_now(began or f"observer\x1f{start}\x1f{started[1]}\x1f{thread_id()}")
     if native:
         journal.close()  # The hooks have a descriptor of their own.
-        quicker = ["add", "write", "cpu_clock", *(["write_with_stack"] if reads_stacks else [])]
+        quicker = ["add", "write", "cpu_clock", "note_memory"]
+        quicker += ["write_with_stack"] if reads_stacks else []
         globals().update({name: native[name] for name in quicker})
     hide_own_settings(folder)
 
@@ -139,6 +143,7 @@ def observe(
 
     def in_forked_child() -> None:
         journal.close()
+        memory_gauge.after_fork()
         last_path.clear()
         describe_process("forked", [ability for ability in abilities if ability != "dumps"])
         if on_fork:

@@ -36,6 +36,8 @@ class Timing:
     queued_ms: float = 0.0
     # The class of the exception that ended the run.
     error_type: str | None = None
+    # Of a run that was ended once it was ready: the bytes that its largest process had then.
+    resident: int = 0
 
 
 def is_told_to_stop(caught: CaughtSignals) -> bool:
@@ -99,7 +101,7 @@ def time_run(
                     watch(written.read())
                 readiness.check_port(family.members.values())
                 if readiness.ready_at:
-                    return Timing(ms)
+                    return Timing(ms, resident=family.largest_resident_set())
                 if has_exited:
                     if child.returncode:
                         return _failure(ms, child.returncode, written)

@@ -198,10 +198,13 @@ class Bench:
                 raise _Broken
             return timing.ms
 
+        base = self._variants[trial.base] if trial.base else self.runs.plain
+        changed = self._variants[trial]
         plain_ms, changed_ms = run_pair(
-            lambda: run(self._variants[trial.base]) if trial.base else self.runs.run_plain(),
-            lambda: run(self._variants[trial]),
+            lambda: run(base) if trial.base else self.runs.run_plain(), lambda: run(changed)
         )
+        if base.resident_mb and changed.resident_mb:
+            trial.savings_mb.append(base.resident_mb - changed.resident_mb)
         log.info("pair %d: %.1f ms plain, %.1f ms changed", trial.pairs + 1, plain_ms, changed_ms)
         trial.add(plain_ms, changed_ms)
 

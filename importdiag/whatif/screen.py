@@ -12,6 +12,7 @@ from importdiag.model.paths import is_installed
 from importdiag.model.report import Experiment, Patch, Report
 from importdiag.model.shell import Shell, command_line
 from importdiag.model.units import counted, duration, share
+from importdiag.output.memory import and_memory
 from importdiag.output.terminal.report import report_lines
 from importdiag.output.terminal.screen import line, wrapped
 from importdiag.output.text import headline_of, short_path
@@ -190,4 +191,5 @@ def _figures(experiment: Experiment, saved_ms: float) -> str:
     if experiment.baseline_ms:
         whole = experiment.baseline_ms
         text += f", {share(abs(saved_ms), whole)} of {duration(whole)}"
+    text += and_memory(experiment.saved_mb, saved_ms)
     return f"{text}, in {counted(experiment.pairs, 'pair')} of runs."

@@ -39,6 +39,8 @@ class Trial:
     base: Trial | None = None
     baseline_ms: list[float] = field(default_factory=list)
     changed_ms: list[float] = field(default_factory=list)
+    # For each pair in which both sides' memory could be read.
+    savings_mb: list[float] = field(default_factory=list)
     # The verdict and its reason, where something other than timing settled it.
     settled: tuple[Verdict, str] | None = None
     error_type: str | None = None
@@ -120,6 +122,7 @@ class Trial:
         else:
             result.pairs, result.warnings = self.pairs, self.change.warnings
             result.saved_ms = round(self.saved_ms, 3)
+            result.saved_mb = round(median(self.savings_mb), 1) if self.savings_mb else None
             result.baseline_ms = round(median(self.baseline_ms), 3)
             if math.isfinite(self.low_ms):
                 result.low_ms, result.high_ms = round(self.low_ms, 3), round(self.high_ms, 3)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import marshal
 import math
+import mmap
 import os
 import shutil
 from collections.abc import Collection, Mapping, Sequence
@@ -18,6 +19,7 @@ from importdiag.capture.launch.workspace import PROBE_SOURCES, plain_environment
 from importdiag.fixes.change import Change
 from importdiag.fixes.survey import Survey, read_survey
 from importdiag.model.target import Settings, interpreter_flags
+from importdiag.model.units import to_mb
 from importdiag.timing.timed_run import Timing, time_run
 
 log = logging.getLogger(__name__)
@@ -58,6 +60,8 @@ class Variant:
     ) -> None:
         """`edited` holds the new content of each file that the change edits."""
         self.change, self.settings, self.home = change, settings, home
+        # That of the largest process, at the end of the latest timed run.
+        self.resident_mb: float | None = None
         (home / "site").mkdir(parents=True)
         shutil.copyfile(SOURCES / "sitecustomize.py", home / "site" / "sitecustomize.py")
         for part in ("edited.py", "survey.py", "uses.py"):
@@ -127,7 +131,12 @@ class Variant:
         return timing
 
     def run(self, limit_s: float, caught: CaughtSignals) -> Timing:
-        return self._run(self.environment, limit_s, caught)
+        notes = self.home / "resident"
+        timing = self._run(self.environment, limit_s, caught)
+        at_exit = (int(pages) * mmap.PAGESIZE for pages in read_text(notes).split())
+        self.resident_mb = to_mb(max([timing.resident, *at_exit])) or None
+        notes.unlink(missing_ok=True)
+        return timing
 
     def use_later(
         self,
@@ -158,6 +167,7 @@ class Variant:
         plan = {
             "parts": [*parts, *(["edited"] if self.copies else [])],
             "copies": self.copies,
+            "is_timed": not parts,
             **settings,
             "dropped_entries": self.change.dropped_entries,
             "skipped_hooks": self.change.skipped_hooks,

@@ -1,6 +1,6 @@
 #include "batch.h"
 
-#include <fcntl.h>
+#include "descriptors.h"
 
 /* Whatever is held is lost to a kill, so little is. The rest is room for one long sys.path. */
 enum { MOST_HELD = 4096 };
@@ -9,35 +9,15 @@ static size_t used;
 static bool is_taken;
 
 static long descriptor = -1;
-/* The signal for asynchronous I/O, which a plain file never sends, serves to label ours. That is
- * far cheaper to check than an inode: after fstat, the next write must store a new time. */
-enum { LABEL = 61 };
 
-/* The target may have closed the descriptor, and opened a file of its own on it. */
-static bool is_ours(long candidate) {
-    return candidate >= 0 && kernel_call(SYS_fcntl, candidate, F_GETSIG, 0, 0) == LABEL;
-}
-
-static long open_labelled(void) {
-    long low = journal_open();
-    kernel_call(SYS_fcntl, low, F_SETSIG, LABEL, 0);
-    /* Far above the descriptors that a program is given, so that it gets the same ones as ever. */
-    long high = kernel_call(SYS_fcntl, low, F_DUPFD_CLOEXEC, 1000, 0);
-    if (high < 0) high = kernel_call(SYS_fcntl, low, F_DUPFD_CLOEXEC, 200, 0);
-    if (high < 0) return low;
-    kernel_call(SYS_close, low, 0, 0, 0);
-    return high;
-}
+static bool is_ours(long candidate) { return is_labelled(candidate, JOURNAL_LABEL); }
 
 static void write_held(void) {
     bool is_new = !is_ours(descriptor);
-    long file = is_new ? open_labelled() : descriptor;
+    long file = is_new ? labelled(journal_open(), JOURNAL_LABEL) : descriptor;
     journal_append(file, buffer, used);
     used = 0;
-    if (!is_new) return;
-    /* A sandbox's kernel may not keep the label. */
-    descriptor = is_ours(file) ? file : -1;
-    if (descriptor < 0) kernel_call(SYS_close, file, 0, 0, 0);
+    if (is_new) descriptor = kept_if_labelled(file, JOURNAL_LABEL);
 }
 
 /* Without a GIL the holder is another thread, and nearly done. But it may be our own caller. */

@@ -14,6 +14,7 @@
 #include "hooks/listings.h"
 #include "hooks/readiness.h"
 #include "python/interpreter.h"
+#include "python/resident_set.h"
 #include "state.h"
 #include "thread_clock.h"
 #include "thread_table.h"
@@ -90,6 +91,7 @@ static void before_fork(void) { record_call("spawn", ""); }
 static void after_fork_in_child(void) {
     thread_table_reset();
     batch_after_fork();
+    resident_set_after_fork();
     thread_clock_after_fork();
     evidence_after_fork();
     listings_after_fork();

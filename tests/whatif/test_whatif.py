@@ -79,11 +79,13 @@ def paste(stage, experiment):
 
 
 def test_a_deferral_is_timed_against_the_plain_target_and_its_patch_works(stage):
-    stage.write("heavy.py", HEAVY)
+    stage.write("heavy.py", HEAVY + "    TABLE = b'x' * 20 * 2**20")
     stage.write("app.py", APP)
     result = whatif(stage, "--defer", "heavy", "--only", "app")
     (experiment,) = result.report.experiments
     assert experiment.pairs >= 6 and experiment.baseline_ms >= 150
+    assert experiment.saved_mb == pytest.approx(20, abs=2)
+    assert re.search(r"(and|saves) 2\d MB of memory", " ".join(result.out.split()))
     # The diagnosis, the survey, the trial of a later use and each plain run import it.
     assert len(Path(stage.env["STOPWATCH"]).read_text().split()) == 3 + experiment.pairs
     assert "many times" in result.err

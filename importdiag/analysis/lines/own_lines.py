@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
 from importdiag.analysis.case import Case, grouped
 from importdiag.analysis.ledger.timeline import Slice, ledger_of, total_ms
 from importdiag.analysis.lines.call_names import call_name, usual_spot
 from importdiag.analysis.lines.routes import Spot
-from importdiag.model.imports import package_of
+from importdiag.model.imports import package_of, summed_mb
 from importdiag.model.paths import absolute_path, is_installed, is_standard
 from importdiag.model.recording import ImportSpan
-from importdiag.model.report import Line, PackageCost
+from importdiag.model.report import Import, Line, PackageCost
 
 # Parsing a large library's files takes long, so calls are named only on the costliest lines: the
 # first few, those with this share of the run, and this many of a project's own files.
@@ -25,6 +26,22 @@ class OwnLines:
         self._spots = by_own_line(case, (it for it in case.timeline if it.cause != "observer"))
         self._usual = list(map(usual_spot, self._spots))
         self.rows = [_row(case, *pair) for pair in zip(self._usual, self._spots, strict=True)]
+
+    def add_memory(self, imports: Sequence[Import]) -> None:
+        """`imports` are the rows of all the process's imports."""
+        if summed_mb(imports) is None:
+            return
+        brought: dict[int | None, list[ImportSpan]] = defaultdict(list)
+        for span, row in zip(self._case.imports.spans, imports, strict=True):
+            brought[row.line_index].append(span)
+        for position, line in enumerate(self.rows):
+            package = _packager(self._case, self._usual[position])
+            sizes: dict[str, float] = defaultdict(float)
+            for span in brought[position]:
+                sizes[package(span)] += imports[self._case.imports.index[span]].memory_mb or 0
+            line.memory_mb = round(sum(sizes.values()), 3)
+            for cost in line.imports:
+                cost.memory_mb = round(sizes[cost.name], 3)
 
     def name_calls(self) -> None:
         for position, row in enumerate(self.rows):
@@ -76,7 +93,7 @@ def count_modules(pieces: Sequence[Slice]) -> int:
     )
 
 
-def packages_beneath(case: Case, spot: Spot, pieces: Sequence[Slice]) -> list[PackageCost]:
+def _packager(case: Case, spot: Spot) -> Callable[[ImportSpan], str]:
     """A called library may import a part of itself first, and that imports the real cost."""
     called = case.routes.package_of(spot.callee) if spot.callee and not spot.imported else None
 
@@ -90,6 +107,11 @@ def packages_beneath(case: Case, spot: Spot, pieces: Sequence[Slice]) -> list[Pa
         outer = called if is_outermost or parent is None else package(parent)
         return outer if outer and outer != called else package_of(owner.name)
 
+    return package
+
+
+def packages_beneath(case: Case, spot: Spot, pieces: Sequence[Slice]) -> list[PackageCost]:
+    package = _packager(case, spot)
     by_package = grouped(pieces, lambda piece: package(piece.owner) if piece.owner else None)
     return [
         PackageCost(name, round(total_ms(its), 3), modules)

@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 
 from importdiag.analysis.following.roles import HELPER_KINDS
 from importdiag.analysis.module_names import standard_module
-from importdiag.model.imports import chain_to, package_of
+from importdiag.model.imports import chain_to, package_of, with_children
 from importdiag.model.kinds import SHOWN_FROM_MS, is_worth_showing
 from importdiag.model.report import Finding, Import, Process, RoleKind
-from importdiag.model.units import counted, duration
+from importdiag.model.units import NOTABLE_MB, counted, duration, megabytes
 
 # A module is worth preloading if it costs some process this much, and this share of the costliest.
 PRELOADED_FROM_MS, PRELOADED_FROM_SHARE = 10, 0.02
@@ -128,6 +128,18 @@ def _advice(start: Start, repeats: Sequence[_Repeat]) -> str:
     return f"Start the workers by forkserver, with {preload}, or import it on use."
 
 
+def _private_mb(payers: Sequence[Sequence[_Repeat]]) -> float | None:
+    """The libraries' code is left out, as the processes share it."""
+    total = 0.0
+    for repeats in payers:
+        imports, repeated = repeats[0].process.imports, {id(it.row) for it in repeats}
+        if all(it.row.private_mb is None for it in repeats):
+            return None
+        sizes = with_children(imports, (row.private_mb for row in imports))
+        total += sum(mb for row, mb in zip(imports, sizes, strict=True) if id(row) in repeated)
+    return round(total, 1)
+
+
 def _runs_own_files(process: Process) -> bool:
     return process.own is not None and process.own.basis == "files"
 
@@ -143,12 +155,16 @@ def _describe(
         first, index = again.process, again.process.imports.index(again.row)
     row = first.imports[index]
     what = f"{subject} and {len(others):,} more are" if others else f"{subject} is"
+    mb = _private_mb(payers)
+    each, summed = duration(_summed(repeats) / len(payers)), duration(_summed(repeats))
+    if mb and mb >= NOTABLE_MB * len(payers):
+        each += f" and {megabytes(mb / len(payers))}"
+        summed += f", and {megabytes(mb)} of private memory"
     return Finding(
         "repeated-import",
         "python",
         round(_elapsed_ms(repeats, wall_ms), 3),
-        f"{what} imported again by {counted(len(payers), 'process', 'processes')}, "
-        f"{duration(_summed(repeats) / len(payers))} each",
+        f"{what} imported again by {counted(len(payers), 'process', 'processes')}, {each} each",
         module=row.parent or "__main__",
         file=row.file,
         line=row.line,
@@ -158,9 +174,10 @@ def _describe(
         advice=_advice(start, repeats),
         cannot_wait=start == "other",
         fix_in="project",
+        memory_mb=mb,
         import_chain=chain_to(first.imports, index),
         evidence=[
-            f"Summed over the processes, it is {duration(_summed(repeats))}.",
+            f"Summed over the processes, it is {summed}.",
             *(
                 f"{duration(_summed(its))}: {its[0].process.role} (pid {its[0].process.pid})"
                 for its in payers[:MOST_LISTED]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import mmap
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,6 +23,7 @@ from importdiag.model.paths import is_python_program
 from importdiag.model.recording import (
     LOCAL_RANK,
     CompileSpan,
+    MemoryUse,
     ProcessRecording,
     Sample,
     Span,
@@ -120,6 +122,8 @@ class ProcessRecords:
             process.spans.clear()
             process.libraries.clear()
             process.cpu_clocks.clear()
+        process.memory_steps.clear()
+        process.inherited_memory = None
         process.has_probe = process.was_forked = process.has_hooks = False
         process.main_start = None
 
@@ -219,6 +223,10 @@ class ProcessRecords:
     def on_gap(self, time: int, thread: int, name: str) -> None:
         if name not in self.process.gaps:
             self.process.gaps.append(name)
+
+    def on_memory(self, time: int, thread: int, resident: int, shared: int) -> None:
+        sizes = resident * mmap.PAGESIZE, (resident - shared) * mmap.PAGESIZE
+        self.process.memory_steps.append(MemoryUse(time, thread, *sizes))
 
     def on_tracemalloc(self, time: int, thread: int) -> None:
         self.process.traces_allocations = True

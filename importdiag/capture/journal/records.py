@@ -125,6 +125,8 @@ RECORDS: dict[str, Fields] = {
     "main": {},
     "script-compiled": {"path": str},
     "tracemalloc": {},
+    # In pages. `shared` is the part that files back.
+    "memory": {"resident": int, "shared": int},
     "gc": {**_BEGUN, "generation": str},
     "error": {"kind": str, "message": str, "place": str},
     "finished": {},

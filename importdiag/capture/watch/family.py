@@ -123,6 +123,13 @@ class Family:
                     unvisited.append(child)
         return [each for each in self.members.values() if is_alive(each)]
 
+    def largest_resident_set(self) -> int:
+        sizes = [0]
+        for member in self.members.values():
+            with suppress(*UNREADABLE):
+                sizes.append(member.memory_info().rss)
+        return max(sizes)
+
     def kill(self) -> None:
         """Repeats, because a member may have forked since it was listed."""
         for _ in range(20):

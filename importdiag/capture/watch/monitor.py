@@ -25,7 +25,7 @@ from importdiag.capture.watch.psutil_watcher import PsutilWatcher
 from importdiag.capture.watch.snapshot import snapshot_threads
 from importdiag.capture.watch.stack_reader import StackReader
 from importdiag.capture.watch.thread_watcher import Instruments
-from importdiag.capture.watch.usage import read_usage
+from importdiag.capture.watch.usage import UsageReader
 from importdiag.capture.watch.watcher import Watcher
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.paths import is_python_program
@@ -78,7 +78,7 @@ class Monitor:
         self._folder = folder
         self._launched = launched
         self._listener = listener
-        self._reader, self._pipes = StackReader(), NamedPipes()
+        self._reader, self._pipes, self._usage = StackReader(), NamedPipes(), UsageReader()
         self._live: list[Followed] = []
         self._next_read = self._next_family = 0
         self._until: int | None = None
@@ -250,7 +250,7 @@ class Monitor:
                 self.note_exit(each, each.records.last_time or now)
             elif handle and each.records.process.is_python and now >= each.next_usage:
                 each.next_usage = now + POLLS_PER_USAGE_READING * self._poll_interval(each, now)
-                read_usage(each.records.process, handle)
+                self._usage.read(each.records.process, handle)
             self._report_stall(each, now)
             self._keep_up_with_main()
 

@@ -9,24 +9,58 @@ import psutil
 
 from importdiag.capture.host.small_files import read_proc
 from importdiag.capture.watch.family import UNREADABLE
-from importdiag.model.recording import ProcessRecording
+from importdiag.model.recording import MemoryUse, ProcessRecording
 
 MAJOR_FAULTS_FIELD = 9
+# To tell which pages are shared, the kernel goes through them all: about 10 ms for a gigabyte.
+# That gets this share of our time, for all the processes together.
+SHARE_FOR_COUNTING_PAGES = 0.03
 
 
-def read_usage(process: ProcessRecording, handle: psutil.Process) -> None:
-    """Each figure is read by itself, as any one may be missing."""
-    with suppress(*UNREADABLE):
-        if resident := handle.memory_info().rss:
-            process.memory.append((time.perf_counter_ns(), resident))
-    with suppress(*UNREADABLE):
-        process.most_threads = max(process.most_threads, handle.num_threads())
-    with suppress(*UNREADABLE):
-        process.kernel_cpu = int(handle.cpu_times().system * 1e9)
-    # Windows counts reads from the cache too, and macOS has no such count.
-    if psutil.LINUX:
+class UsageReader:
+    def __init__(self) -> None:
+        self._next_count = 0
+        # When each process may be counted again. That is later, so that the others get a turn.
+        self._next_turns: dict[int, int] = {}
+
+    def read(self, process: ProcessRecording, handle: psutil.Process) -> None:
+        """Each figure is read by itself, as any one may be missing."""
         with suppress(*UNREADABLE):
-            process.bytes_read = max(process.bytes_read, handle.io_counters().read_bytes)
+            self._read_memory(process, handle)
         with suppress(*UNREADABLE):
-            fields = read_proc(f"/proc/{process.pid}/stat").rpartition(b")")[2].split()
-            process.major_faults = int(fields[MAJOR_FAULTS_FIELD])
+            process.most_threads = max(process.most_threads, handle.num_threads())
+        with suppress(*UNREADABLE):
+            process.kernel_cpu = int(handle.cpu_times().system * 1e9)
+        # Windows counts reads from the cache too, and macOS has no such count.
+        if psutil.LINUX:
+            with suppress(*UNREADABLE):
+                process.bytes_read = max(process.bytes_read, handle.io_counters().read_bytes)
+            with suppress(*UNREADABLE):
+                fields = read_proc(f"/proc/{process.pid}/stat").rpartition(b")")[2].split()
+                process.major_faults = int(fields[MAJOR_FAULTS_FIELD])
+
+    def _read_memory(self, process: ProcessRecording, handle: psutil.Process) -> None:
+        sizes, now = handle.memory_info(), time.perf_counter_ns()
+        if not sizes.rss:
+            return
+        process.memory.append((now, sizes.rss))
+        if process.finished:
+            return
+        if psutil.LINUX:
+            anonymous = sizes.rss - sizes.shared
+            process.memory_last_seen = MemoryUse(now, 0, sizes.rss, anonymous)
+            if process.was_forked and (unshared := self._unshared(handle)) is not None:
+                process.inherited_memory = max(0, anonymous - unshared)
+        elif (unshared := self._unshared(handle)) is not None:
+            process.memory_last_seen = MemoryUse(now, 0, sizes.rss, unshared)
+
+    def _unshared(self, handle: psutil.Process) -> int | None:
+        """None while it is too soon to count again."""
+        now, began = time.perf_counter_ns(), time.thread_time_ns()
+        if now < max(self._next_count, self._next_turns.get(handle.pid, 0)):
+            return None
+        unshared = handle.memory_full_info().uss
+        pause = int((time.thread_time_ns() - began) / SHARE_FOR_COUNTING_PAGES)
+        self._next_count = now + pause
+        self._next_turns[handle.pid] = now + pause * (len(self._next_turns) + 1)
+        return unshared

@@ -15,11 +15,13 @@ from importdiag.model.report import Job, Process, Report, Thread
 from importdiag.model.shell import command_line
 from importdiag.model.target import Target
 from importdiag.model.units import counted, duration, duration_within
+from importdiag.output.memory import is_large, known_mb
 from importdiag.output.terminal.screen import arrows, command_rows, fitted, line, wrapped
 from importdiag.output.text import STATUS_WORDS, place, short_path, straggler_cause, trail
 
 FEW_THREADS, FEW_FRAMES, FEW_GROUPS, FEW_STRAGGLERS = 4, 6, 3, 5
 MOST_COMMAND_ROWS = 2
+ROLE_WIDTH = 34
 
 
 def process_lines(report: Report, width: int, most: int | None) -> Iterator[Text]:
@@ -30,20 +32,25 @@ def process_lines(report: Report, width: int, most: int | None) -> Iterator[Text
             totals[event.name] += event.ms  # type: ignore[assignment]
         named = (f"{name} {duration(ms)}" for name, ms in totals.most_common(most and 2 * most))
         yield from wrapped(f"Phases: {', '.join(named)}", width)
-    if others := sorted(report.processes[1:], key=lambda process: -_import_ms(process)):
+    others = sorted(report.processes[1:], key=lambda process: -_import_ms(process))
+    shows_memory = any(map(is_large, others))
+    role_width = ROLE_WIDTH - 2 * shows_memory
+
+    def memory(text: str) -> str:
+        return f"{text:>9}" if shows_memory else ""
+
+    if others:
         hidden = f" ({most} of {len(others)})" if most and len(others) > most else ""
-        yield line(
-            (
-                f"{'Other Python processes' + hidden:<34}{'lived':>8}{'imports':>9}  top finding",
-                "bold",
-            )
-        )
+        heading = f"{'Other Python processes' + hidden:<{role_width}}{'lived':>8}{'imports':>9}"
+        yield line((f"{heading}{memory('private')}  top finding", "bold"))
     for process in sorted(others[:most], key=lambda process: process.start_ms):
         top = process.findings[0] if process.findings else None
         verdict = f"{top.kind} {duration(top.ms)}" if top else ""
-        figures = f"{duration(process.wall_ms):>8}{duration(_import_ms(process)):>9}  {verdict}"
+        figures = f"{duration(process.wall_ms):>8}{duration(_import_ms(process)):>9}"
+        figures += f"{memory(known_mb(process.private_mb) or '?')}  {verdict}"
         row = line(
-            fitted(line(process.role), 34), figures if process.instrumented else "not instrumented"
+            fitted(line(process.role), role_width),
+            figures if process.instrumented else "not instrumented",
         )
         yield fitted(row, width)
     if phases or others:

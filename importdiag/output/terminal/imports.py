@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import difflib
+import math
 from collections.abc import Iterator
 
 from rich.text import Text
 
-from importdiag.model.imports import chain_to
+from importdiag.model.imports import chain_to, summed_mb
 from importdiag.model.report import Import, Line, Process, Report
-from importdiag.model.units import counted, duration
+from importdiag.model.units import NOTABLE_MB, counted, duration
 from importdiag.output.import_tree import tree_rows
+from importdiag.output.memory import known_mb
 from importdiag.output.terminal.screen import fitted, line, wrapped
 from importdiag.output.text import place
 from importdiag.output.verdict import what_it_does
@@ -20,15 +22,19 @@ NOTABLY_MORE = 1.05
 
 
 def tree_lines(process: Process, width: int, from_ms: float | None) -> Iterator[Text]:
-    """Imports quicker than `from_ms` are left out; by default, those under 1% of the time."""
+    """Imports quicker than `from_ms` are left out; by default, those that have under 1% of the
+    time and little memory."""
     imports = process.imports
     limit = process.wall_ms / 100 if from_ms is None else from_ms
-    yield line((f"{'total':>8}{'self':>9}  {'mostly':<12}import", "bold"))
+    memory_width = 0 if summed_mb(imports) is None else 9
+    memory = f"{'memory':>{memory_width}}" if memory_width else ""
+    yield line((f"{'total':>8}{'self':>9}{memory}  {'mostly':<12}import", "bold"))
     shown = 0
-    for row, depth in tree_rows(imports, limit):
+    for row, depth, mb in tree_rows(imports, limit, NOTABLE_MB if from_ms is None else math.inf):
         shown += 1
         cause = row.ledger[0].cause if row.ledger else ""
-        figures = f"{duration(row.total_ms):>8}{duration(row.self_ms):>9}  {cause:<12}"
+        figures = f"{duration(row.total_ms):>8}{duration(row.self_ms):>9}"
+        figures += f"{known_mb(mb):>{memory_width}}  {cause:<12}"
         # The name is never cut: the guides give way first, and then the line runs over.
         levels = min(depth, DEEPEST_INDENT, max(0, width - len(figures + row.name)) // 2)
         named = line(figures, ("│ " * levels, "dim"), row.name)

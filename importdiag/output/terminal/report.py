@@ -14,6 +14,7 @@ from importdiag.model.report import Process, Report
 from importdiag.model.shell import command_line
 from importdiag.model.units import counted, duration, share, shortened
 from importdiag.output.focus import focused_view, on_the_launcher
+from importdiag.output.memory import is_large, memory_sentence
 from importdiag.output.sections import tells_causes
 from importdiag.output.terminal.details import (
     job_lines,
@@ -70,6 +71,7 @@ def report_lines(
     opening = [*launcher, *_headline(report, name, width), BLANK]
     first_run = list(_first_run(report, width))
     closing = [
+        *_memory(report.main, width, everything),
         *process_lines(report, width, None if everything else 3),
         *_notes(report.notes, width),
         *_footer(report, width, everything),
@@ -98,6 +100,15 @@ def report_lines(
         *tables,
         *closing,
     ]
+
+
+def _memory(process: Process, width: int, everything: bool) -> list[Text]:
+    if everything:
+        return wrapped(memory_sentence(process, most_packages=10), width)
+    if not is_large(process):
+        return []
+    sentences = [memory_sentence(process, most) for most in (3, 2, 1)]
+    return wrapped(next((it for it in sentences if len(it) <= width), sentences[-1]), width)
 
 
 def _notes(notes: Sequence[str], width: int) -> Iterator[Text]:

@@ -5,10 +5,24 @@ import marshal
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any  # noqa: F401
+
 folder = os.path.dirname(os.path.abspath(__file__))
 home = os.path.dirname(folder)
 sys.path[:] = [entry for entry in sys.path if entry != folder]
 sys.path_importer_cache.pop(folder, None)
+
+
+def note_resident_set(path, open):  # type: (str, Any) -> None
+    """The kernel's own figure for a child that has ended is never less than its parent's size."""
+    try:
+        with open("/proc/self/statm", "rb") as sizes, open(path, "ab") as notes:
+            notes.write(sizes.read().split()[1] + b"\n")
+    except (OSError, IndexError):
+        pass
+
 
 skipped = []
 if sys.version_info[:2] >= (3, 8):  # noqa: UP036
@@ -21,6 +35,9 @@ if sys.version_info[:2] >= (3, 8):  # noqa: UP036
             vars(sys.modules[name])["open_code"] = vars(opener)["original"]
     if "usercustomize.py" in skipped:
         sys.modules["usercustomize"] = type(sys)("usercustomize")
+
+    if plan["is_timed"]:
+        __import__("atexit").register(note_resident_set, os.path.join(home, "resident"), open)
 
     dropped = set(plan["dropped_entries"])
     sys.path[:] = [entry for entry in sys.path if entry not in dropped]

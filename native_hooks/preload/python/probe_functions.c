@@ -6,6 +6,7 @@
 #include "../evidence.h"
 #include "../thread_clock.h"
 #include "collections.h"
+#include "resident_set.h"
 
 /* A free-threaded or debug build lays its objects out differently. So the probe calls this from a
  * known line, and stacks are only read if that line is what comes back. */
@@ -47,6 +48,12 @@ static object *on_collection(object *self, object *arguments) {
 static object *cpu_clock(object *self, object *argument) {
     (void)self, (void)argument;
     return python.PyLong_FromLong(estimated_now().cpu);
+}
+
+static object *note_memory(object *self, object *argument) {
+    (void)self, (void)argument;
+    resident_set_note();
+    return python.PyBool_FromLong(true);
 }
 
 static void write_str(struct text *record, object *value) {
@@ -123,6 +130,7 @@ void probe_functions_add_to(object *names, void (*on_fork)(void)) {
         {"on_fork", call_fork_callback, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"on_collection", on_collection, METHOD_WITH_TUPLE, NULL},
         {"cpu_clock", cpu_clock, METHOD_WITHOUT_ARGUMENTS, NULL},
+        {"note_memory", note_memory, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"add", add, METHOD_WITH_TUPLE, NULL},
         {"write", add_and_write, METHOD_WITH_TUPLE, NULL},
         {"write_with_stack", write_with_stack, METHOD_WITH_TUPLE, NULL},
