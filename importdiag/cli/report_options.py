@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import dropwhile
 
@@ -15,8 +15,13 @@ from importdiag.output.files import write_whole
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from rich.text import Text
+
     from importdiag.model.report import Report
     from importdiag.sharing.redaction import Redaction
+
+    # `present`, or a function that takes its place.
+    Presenter = Callable[[Report, argparse.Namespace, bool], None]
 
 # The option, the function that renders a report, and the help.
 FORMATS = {
@@ -115,19 +120,31 @@ def present(report: Report, options: argparse.Namespace, on_terminal: bool = Tru
 
 
 def _show_on_terminal(report: Report, options: argparse.Namespace) -> None:
-    from importdiag.output.terminal.imports import tree_lines, why_lines
-    from importdiag.output.terminal.report import report_lines
-    from importdiag.output.terminal.screen import Screen, line
-    from importdiag.whatif.screen import experiment_lines
+    from importdiag.output.terminal.screen import Screen
 
     screen = Screen(sys.stderr if uses_standard_output(options) else sys.stdout)
-    experiments = experiment_lines(report, screen.width, options.all)
-    lines = []
-    # --why answers one question, unless the target ended before it could.
-    if not options.why or options.all or report.status != "ok":
-        lines += report_lines(report, screen.width, options.all, experiments)
-    if options.tree or options.min_ms is not None:
-        lines += [line(), *tree_lines(report.focused, screen.width, options.min_ms)]
-    for module in options.why or ():
-        lines += [line(), *why_lines(report, module, screen.width)]
+    lines = screen_lines(report, options, screen.width) + view_lines(report, options, screen.width)
     screen.show(dropwhile(lambda text: not text, lines))
+
+
+def screen_lines(report: Report, options: argparse.Namespace, width: int) -> list[Text]:
+    """Empty for --why, which answers one question, unless the target ended before it could."""
+    from importdiag.output.terminal.report import report_lines
+    from importdiag.whatif.screen import experiment_lines
+
+    if options.why and not options.all and report.status == "ok":
+        return []
+    return report_lines(report, width, options.all, experiment_lines(report, width, options.all))
+
+
+def view_lines(report: Report, options: argparse.Namespace, width: int) -> list[Text]:
+    """What --tree and --why add, each after a blank line."""
+    from importdiag.output.terminal.imports import tree_lines, why_lines
+    from importdiag.output.terminal.screen import line
+
+    lines = []
+    if options.tree or options.min_ms is not None:
+        lines += [line(), *tree_lines(report.focused, width, options.min_ms)]
+    for module in options.why or ():
+        lines += [line(), *why_lines(report, module, width)]
+    return lines

@@ -11,6 +11,7 @@ from importdiag.output.files import require_writable, write_whole
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from importdiag.cli.report_options import Presenter
     from importdiag.model.report import Report
 
 
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def execute(options: argparse.Namespace) -> int:
+def execute(options: argparse.Namespace, present: Presenter = report_options.present) -> int:
     target = target_options.target_from(options)
     files = destinations.given(options, report_options.FORMATS)
     destinations.checked(files | target_options.recording_destination(options))
@@ -39,18 +40,18 @@ def execute(options: argparse.Namespace) -> int:
         report_options.focusing(report, options),
     ):
         report_options.redact(report, redaction)
-        _present(report, options)
+        _present(report, options, present)
     return exit_codes.for_status(report.status)
 
 
-def _present(report: Report, options: argparse.Namespace) -> None:
+def _present(report: Report, options: argparse.Namespace, present: Presenter) -> None:
     try:
         if options.output_dir is not None:
             _save_in_folder(report, options.output_dir)
     finally:
         # A thousand ranks must not each print a screen into the job's log.
         is_quiet = options.output_dir is not None and report.rank not in (None, 0)
-        report_options.present(report, options, on_terminal=not is_quiet)
+        present(report, options, not is_quiet)
 
 
 def _prepare_folder(folder: str) -> None:
