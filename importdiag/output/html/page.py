@@ -14,6 +14,7 @@ from importdiag.model import units
 from importdiag.model.report import CAUSES, Report
 from importdiag.output import sections, text
 from importdiag.output.html.chart_data import chart_data
+from importdiag.output.verdict import opens_with_lines
 
 ASSETS = Path(__file__).parent / "assets"
 SCRIPTS = ("shared.js", "icicle.js", "timeline.js", "table.js", "main.js")
@@ -49,6 +50,7 @@ def render(report: Report) -> str:
         units=units,
         text=text,
         sections=sections,
+        opens_with_lines=opens_with_lines(report.main),
         meanings=MEANINGS,
         colour=lambda cause: cause if cause in CAUSES else "unattributed",
         percent=lambda part, whole: f"{max(0, min(100, 100 * part / whole)) if whole else 0:.2f}",
