@@ -16,6 +16,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
+    from IPython.core.interactiveshell import InteractiveShell
+
     from importdiag.measuring import profile
     from importdiag.model.errors import ImportdiagError, InputError, UsageError
     from importdiag.model.progress import Progress
@@ -39,6 +41,13 @@ def __getattr__(name: str) -> object:
 
 def __dir__() -> "list[str]":
     return sorted({*globals(), *__all__})
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    """IPython calls this for `%load_ext importdiag`."""
+    from importdiag.cli.magic.extension import ImportdiagMagics
+
+    shell.register_magics(ImportdiagMagics)
 
 
 class _Phase:

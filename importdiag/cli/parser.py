@@ -40,6 +40,11 @@ class Parser(argparse.ArgumentParser):
             options.command = words[split + 1 :] or self.error("no command follows --")
         return options
 
+    def takes_value(self, option: str) -> bool:
+        """Whether the word after this one belongs to it."""
+        action = self._option_string_actions.get(option)
+        return action is not None and action.nargs != 0
+
     def _complaint_about(self, word: str) -> str:
         import difflib
 

@@ -7,6 +7,8 @@ from made_up_reports import PARTS, full_report, large_report, with_every_text
 from playwright.sync_api import sync_playwright
 
 import importdiag
+from importdiag.model.report import Line
+from importdiag.output.html import notebook
 from importdiag.output.html import page as html_page
 
 CHROMIUM = shutil.which("chromium")
@@ -138,3 +140,34 @@ def test_a_log_has_no_timeline(open_report, tmp_path, log, modules):
     page = open_report(importdiag.load(tmp_path / "log"))
     assert names(page) == modules
     assert page.is_hidden("#timeline")
+
+
+def test_the_slowest_own_lines_are_listed(open_report):
+    report = full_report()
+    report.main.lines = [Line(file="app.py", line=7, ms=400, call="yaml.safe_load")]
+    assert "app.py:7\tyaml.safe_load" in open_report(report).inner_text("main")
+
+
+def test_in_a_notebook_the_page_works_but_cannot_reach_the_notebook(browser):
+    markup = "\"'></iframe></pre><img src=x>&amp;"
+    report = with_every_text(full_report(), markup)
+    page, errors = browser.new_page(), []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.set_content(notebook.notebook_html(report, f"screen{markup}", f"tree{markup}", False))
+    frame = page.query_selector("iframe").content_frame()
+    frame.click("[data-cause^=gc]")
+    assert names(frame) == [f"helper{markup}"]
+    reach = "() => { try { return parent.document.title } catch (error) { return error.name } }"
+    assert frame.evaluate(reach) == "SecurityError"
+    assert page.locator("pre:visible").all_inner_texts() == [f"tree{markup}"]
+    page.click("summary")
+    assert page.inner_text("details pre") == f"screen{markup}"
+    assert (page.locator("img").count(), errors) == (0, [])
+    page.close()
+
+
+def test_a_notebook_gets_the_screen_in_place_of_too_large_a_page(monkeypatch):
+    monkeypatch.setattr(notebook, "LARGEST_PAGE", 10_000)
+    shown = notebook.notebook_html(full_report(), "the screen", "the tree", False)
+    assert "<iframe" not in shown
+    assert all(part in shown for part in ("the screen", "the tree", "--html FILE"))

@@ -1,0 +1,1 @@
+"""`%importdiag` and `%%importdiag`, for IPython and Jupyter."""
