@@ -57,8 +57,9 @@ def profile(
     cwd: str | os.PathLike[str] | None = None,
     env: Mapping[str, str | None] | None = None,
     own: Sequence[str | os.PathLike[str]] = (),
+    pid: int | None = None,
 ) -> Report:
-    """Measures modules, a statement or a command in a new process.
+    """Measures modules, a statement or a command in a new process, or watches a running one.
 
     A target that fails still gives a report: see its `status`. Wrong arguments raise UsageError.
     `on_event` is called while the target runs. `env` adds to the environment; None removes.
@@ -77,11 +78,12 @@ def profile(
         ("a value of env", (str, NoneType), (env or {}).values()),
         ("runs", (int,), (runs,)),
         ("until_port", (int, NoneType), (until_port,)),
+        ("pid", (int, NoneType), (pid,)),
         ("timeout", (int, float, NoneType), (timeout,)),
     ):
         for value in (value for value in values if not isinstance(value, kinds)):
             raise UsageError(f"{name} must be {kinds[0].__name__}, not {type(value).__name__}")
-    target = Target(list(modules), code, [os.fspath(word) for word in command or ()])
+    target = Target(list(modules), code, [os.fspath(word) for word in command or ()], pid)
     settings = Settings(
         python=None if python is None else os.fspath(python),
         runs=runs,
@@ -111,12 +113,32 @@ def measure(
     target.validate()
     settings.validate(target)
     with putting_off_interrupt() as interrupt:
+        if target.pid is not None:
+            return _watch(target, settings, interrupt, keep, mask)
         series = _Series(target, settings, audience or Audience(), interrupt, bool(keep), mask)
         try:
             return series.report()
         finally:
             if keep and series.measurement:
                 keep(series.measurement)
+
+
+def _watch(
+    target: Target, settings: Settings, interrupt: Event, keep: Keeper | None, mask: Masker | None
+) -> Report:
+    from importdiag.capture.running.proc_facts import variables_of
+    from importdiag.capture.running.window import record_window
+
+    variables = variables_of(target.pid or 0)
+    recording = record_window(target, settings, interrupt)
+    measurement = Measurement(recording, host=platform.node(), tool_version=__version__)
+    if keep:
+        keep(measurement)
+    if mask:
+        mask(recording)
+    report = analyse(recording).report
+    measurement.environment = describe_environment(report, variables, not recording.machine.root)
+    return replace(whole_report(report, report, measurement), tool_version=__version__)
 
 
 def analyse(recording: Recording) -> Analysis:
@@ -180,10 +202,11 @@ class _Series:
             if wants_trace and (trace := self._trace_second_run()):
                 _add_trace(recording, trace)
                 described.report = analyse(recording).report
-        measurement.environment = describe_environment(described.report, self.settings)
+        variables = plain_environment(self.settings.environment)
+        measurement.environment = describe_environment(described.report, variables)
         measurement.was_interrupted = self.interrupt.is_set()
         report = whole_report(described.report, first.report, measurement)
-        report.candidates = count_candidates(report, plain_environment(self.settings.environment))
+        report.candidates = count_candidates(report, variables)
         report.tool_version = __version__
         return report
 

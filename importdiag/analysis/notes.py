@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from importdiag.analysis.events import MOST_EVENTS
 from importdiag.analysis.gaps import gap_named, gaps_in
@@ -15,10 +16,14 @@ from importdiag.model.units import counted, duration
 DIFFERENT_MS, DIFFERENT_SHARE = 1, 0.02
 # That gets a note on more imports than both of these.
 FEW_APART, APART_SHARE = 3, 0.05
+MOST_PIDS = 5
 
 
 def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str]:
     main, described = recording.processes[0], processes[0]
+    if main.is_seen_from_outside:
+        yield from _on_a_window(recording, described)
+        return
     unreadable = sum(process.unreadable_records for process in recording.processes)
     for name in gaps_in(recording):
         yield gap_named(name).note
@@ -28,7 +33,7 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
         yield "The command never started Python, so there were no imports to measure."
         return
     if silent := [process for process in processes if not process.instrumented]:
-        pids = ", ".join(str(process.pid) for process in silent[:5])
+        pids = _some_pids(process.pid for process in silent)
         yield (
             f"{counted(len(silent), 'Python process', 'Python processes')} could not be "
             f"instrumented (pid {pids}). That happens below CPython 3.8, with a cleared "
@@ -65,6 +70,30 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
             f"-X importtime disagrees with the probe on {len(apart)} of {len(compared)} imports, "
             "so single modules' times are less sure than usual. Threads or a busy machine do that."
         )
+
+
+def _on_a_window(recording: Recording, described: Process) -> Iterator[str]:
+    main = recording.processes[0]
+    age = duration((main.start - recording.launched) / MILLISECOND)
+    covered = f"This covers only the {duration(described.wall_ms)} for which it was watched"
+    if main.threads_at_stop:
+        yield f"{covered}, not the {age} before. It runs on."
+    else:
+        yield f"{covered}, not the {age} before. Then it ended, with an unknown exit code."
+    pythons = [process for process in recording.processes if process.is_python]
+    if pids := _some_pids(it.pid for it in pythons if not it.is_seen_from_outside):
+        yield f"A Python child could not be read (pid {pids}). Give its id to --pid to learn why."
+    if pids := _some_pids(
+        it.pid for it in pythons if it.is_seen_from_outside and not it.has_stacks
+    ):
+        yield (
+            f"Python's stacks could not be read (pid {pids}), so there are no lines or imports. "
+            "That needs CPython 3.8 to 3.15, in a build that is neither free-threaded nor debug."
+        )
+
+
+def _some_pids(pids: Iterable[int | None]) -> str:
+    return ", ".join(map(str, islice(pids, MOST_PIDS)))
 
 
 def _on_stacks(recording: Recording) -> Iterator[str]:

@@ -26,13 +26,14 @@ from importdiag.analysis.import_wrappers import import_wrappers, unwrapped
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.memory import growth_by_import, private_mb
 from importdiag.analysis.ledger.nesting import with_packages_first
+from importdiag.analysis.ledger.sighted_walks import sighted_walks
 from importdiag.analysis.ledger.timeline import (
     Slice,
     ledger_of,
     program_start,
     to_ms,
 )
-from importdiag.analysis.ledger.walks import find_walks
+from importdiag.analysis.ledger.walks import book_walks, find_walks
 from importdiag.analysis.libraries import library_rows
 from importdiag.analysis.lines.own_code import OwnCode, unmatched_own
 from importdiag.analysis.lines.own_lines import OwnLines, reported_path
@@ -53,6 +54,7 @@ from importdiag.model.report import (
     Report,
     Run,
     TargetError,
+    Window,
 )
 from importdiag.model.source_facts import Questions
 from importdiag.model.units import to_mb
@@ -97,7 +99,7 @@ class Analyser:
         self._judged.clear()
         # Children first, as a parent that waits for one gives the child's own cause as evidence.
         for case, process in zip(self._cases[::-1], self._processes[::-1], strict=True):
-            if case.process.has_probe or case.process.has_hooks:
+            if case.process.is_instrumented or case.process.has_hooks:
                 process.findings, process.minor_findings = diagnose(case)
             self._judged[case.process.pid] = process
         for lines in self._lines:
@@ -139,7 +141,7 @@ def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Ana
             recording.sees_blocked_calls,
             main.has_looks,
         ),
-        observer_ms=_observer_ms(main, first),
+        observer_ms=None if main.is_seen_from_outside else _observer_ms(main, first),
         importtime_log=list(map(str, main.importtime)),
         rank=main.rank,
         unmatched_own=unmatched,
@@ -148,6 +150,8 @@ def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Ana
         gaps=gaps_in(recording),
         shell=recording.machine.shell,
     )
+    if main.is_seen_from_outside:
+        report.window = Window(to_ms(main.start - recording.launched), not main.threads_at_stop)
     return Analysis(report, unexplained_kernel_ms(main, case.timeline, case.walks))
 
 
@@ -170,6 +174,11 @@ def _open_case(
     if ready:
         book_noticing(timeline, ready)
     trace = recording.trace if process is recording.processes[0] else None
+    if process.is_seen_from_outside:
+        walks = list(sighted_walks(process, imports, timeline))
+    else:
+        walks = find_walks(process, imports, timeline, trace)
+    book_walks(walks)
     modules = ModuleNames(process)
     own = OwnCode(recording, process, modules)
     return Case(
@@ -180,7 +189,7 @@ def _open_case(
         modules,
         timeline,
         unclaimed=timeline,
-        walks=find_walks(process, imports, timeline, trace),
+        walks=walks,
         own=own,
         routes=Routes(imports, modules, own, timeline, process),
         sources=sources,
@@ -205,7 +214,7 @@ def _describe(case: Case, lines: OwnLines, role: Role) -> Process:
         ledger=ledger_of(case.timeline),
         parent_pid=process.parent_pid,
         command=process.command,
-        instrumented=process.has_probe,
+        instrumented=process.is_instrumented,
         folder=process.folder,
         script=process.script and absolute_path(process.script, process.folder),
         search_path=list(process.search_path),

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    target_options.add_target(parser)
+    target_options.add_target(parser, may_be_running=True)
     target_options.add_collectors(parser)
     group = parser.add_argument_group("the bundle")
     group.add_argument(

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    target_options.add_target(parser)
+    target_options.add_target(parser, may_be_running=True)
     target_options.add_collectors(parser)
     report_options.add_views(parser)
     report_options.add_formats(parser)

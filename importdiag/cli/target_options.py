@@ -21,12 +21,16 @@ if TYPE_CHECKING:
 TARGET_USAGE = "MODULE... | -c CODE | -- COMMAND ARG..."
 
 
-def add_target(parser: argparse.ArgumentParser) -> None:
-    parser.usage = f"%(prog)s [options] {TARGET_USAGE}"
-    parser.set_defaults(command=[])
+def add_target(parser: argparse.ArgumentParser, may_be_running: bool = False) -> None:
+    parser.usage = f"%(prog)s [options] {TARGET_USAGE}{' | --pid PID' * may_be_running}"
+    parser.set_defaults(command=[], pid=None)
     group = parser.add_argument_group("target")
     group.add_argument("modules", nargs="*", metavar="MODULE", help="import these")
     group.add_argument("-c", dest="code", metavar="CODE", help="run this statement")
+    if may_be_running:
+        group.add_argument(
+            "--pid", type=int, help="watch this running process for 3 seconds, or for --timeout"
+        )
     group.add_argument(
         "--python", metavar="PATH", help="the interpreter (default: the activated environment's)"
     )
@@ -78,10 +82,14 @@ def add_collectors(parser: argparse.ArgumentParser) -> None:
 def target_from(options: argparse.Namespace) -> Target:
     from importdiag.model.target import Target
 
-    if not (options.modules or options.command or options.code is not None):
+    if not (
+        options.modules or options.command or options.code is not None or options.pid is not None
+    ):
         raise UsageError(f"nothing to measure: give {TARGET_USAGE}, or see --help")
-    target = Target(options.modules, options.code, options.command)
+    target = Target(options.modules, options.code, options.command, options.pid)
     target.validate()
+    if target.pid is not None and options.unused:
+        raise UsageError("--unused does not apply to --pid, which only watches the process")
     return target
 
 
@@ -155,7 +163,7 @@ def _measure(
     from importdiag.measuring import measure
     from importdiag.output.terminal.status_line import StatusLine, can_show_status
 
-    if not can_show_status():
+    if target.pid is not None or not can_show_status():
         return measure(target, settings, keep=keep, mask=mask)
     if target.command:
         from importdiag.output.terminal.status_footer import StatusFooter

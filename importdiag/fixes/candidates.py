@@ -17,7 +17,7 @@ MOST_TRIED = 4
 
 def count_candidates(report: Report, environment: Mapping[str, str]) -> int:
     """An upper bound: some imports turn out to be needed. `environment` is the target's."""
-    if report.status != "ok" or report.target is None or not report.findings:
+    if report.status != "ok" or report.target is None or report.window or not report.findings:
         return 0
     around = sum(1 for _ in changes_around(report, environment))
     deferrals = min(MOST_TRIED, len(heavy_modules(report.focused)))

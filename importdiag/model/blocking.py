@@ -8,6 +8,7 @@ from importdiag.model.recording import Blocked, BlockKind
 
 # How /proc names a socket, by its inode.
 SOCKET_LINK = re.compile(r"socket:\[(\d+)\]")
+LOCK_FILE = re.compile(r"(.*[._-])?lock|.*\.(lck|pid)", re.I)
 WORDS: dict[BlockKind, tuple[str, str]] = {
     # With a subject, and without.
     "sleep": ("sleeping", "sleeping"),

@@ -70,6 +70,8 @@ class Machine:
     platform: str = "linux"
     # The one that commands in advice are written for.
     shell: Shell = "sh"
+    # What to put before a path to reach the file, for a process in another container.
+    root: str = ""
 
     def name_of(self, address: Address) -> str | None:
         if address.library == GENERATED_CODE:

@@ -227,7 +227,7 @@ class Call:
 
 @dataclass(slots=True, eq=False)
 class Listing:
-    """A batch of folders listed under one root."""
+    """A batch of folders listed under one root. From outside, one folder that was found open."""
 
     thread: int
     start: int
@@ -271,6 +271,8 @@ class ProcessRecording:
     has_stacks: bool = False
     # The probe's own sampler ran, as no other collector could read its stacks or name its waits.
     has_looks: bool = False
+    # It was running already, so all that is known of it comes from looks at its stacks.
+    is_seen_from_outside: bool = False
     was_forked: bool = False
     python_version: str | None = None
     executable: str | None = None
@@ -345,6 +347,11 @@ class ProcessRecording:
         return MAIN_THREAD if thread == self.main_thread else (other and other.name) or str(thread)
 
     @property
+    def is_instrumented(self) -> bool:
+        """Whether its imports were seen."""
+        return self.has_probe or self.is_seen_from_outside
+
+    @property
     def was_traced(self) -> bool:
         """Whether strace was attached to it for a moment."""
         return any(span.kind == "traced" for span in self.spans)
@@ -391,6 +398,7 @@ class Recording:
     # The main process comes first. Those that are not Python are here too.
     processes: list[ProcessRecording]
     machine: Machine
+    # Of a process that was running already, this is long before its `start`.
     launched: int
     notes: list[str] = field(default_factory=list)
     cpu_count: int = 1

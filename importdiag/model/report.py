@@ -487,6 +487,15 @@ class Experiment:
 
 
 @dataclass
+class Window:
+    """With `--pid`, the report covers only the time for which the process was watched."""
+
+    # How long it had run before that.
+    age_ms: float
+    has_ended: bool = False
+
+
+@dataclass
 class Report:
     status: Status
     wall_ms: float
@@ -527,6 +536,7 @@ class Report:
     unused: list[UnusedImport] | None = None
     # The one that its commands are written for.
     shell: Shell = "sh"
+    window: Window | None = None
 
     def __repr__(self) -> str:
         """A notebook prints this, and the whole of a report runs to megabytes."""

@@ -13,7 +13,7 @@ Role = Literal["library", "runtime", "interpreter"]
 # Stands in for the library of code that a just-in-time compiler made.
 GENERATED_CODE = "generated code"
 RUNTIME = re.compile(
-    r"(ld-linux.*|ld-[\d.]+|linux-vdso|libnss_\w+"
+    r"(ld-linux.*|ld-musl.*|ld-[\d.]+|linux-vdso|libnss_\w+"
     r"|lib(c|m|dl|rt|util|pthread|resolv|stdc\+\+|gcc_s|c\+\+|c\+\+abi)(-[\w.]+)?)\.so"
 )
 # libffi is how the standard ctypes module makes a call.

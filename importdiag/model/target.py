@@ -16,6 +16,8 @@ from importdiag.model.paths import is_python_program
 SyscallMode = Literal["auto", "on", "off"]
 # Where the target's output goes. "stderr" keeps standard output free for a report.
 Streams = Literal["inherit", "stderr", "discard"]
+# How long a running process is watched.
+DEFAULT_WINDOW_S = 3.0
 
 
 def interpreter_flags(command: Sequence[str]) -> str:
@@ -48,14 +50,20 @@ def _python_options(command: Sequence[str]) -> tuple[str, dict[str, str]]:
 
 @dataclass(frozen=True)
 class Target:
-    """Exactly one of: modules to import, a statement to run, or a command."""
+    """Exactly one of: modules to import, a statement to run, a command, or a running process."""
 
     modules: list[str] = field(default_factory=list)
     code: str | None = None
     command: list[str] = field(default_factory=list)
+    pid: int | None = None
 
     def validate(self) -> None:
-        if [bool(self.modules), self.code is not None, bool(self.command)].count(True) != 1:
+        forms = [bool(self.modules), self.code is not None, bool(self.command)]
+        if self.pid is not None and any(forms):
+            raise UsageError("--pid watches a running process, so it takes no other target")
+        if self.pid is not None and not 0 < self.pid < 2**31:
+            raise UsageError(f"--pid {self.pid}: not the id of a process")
+        if self.pid is None and forms.count(True) != 1:
             raise UsageError("give exactly one target: modules, code or a command")
         for name in self.modules:
             is_script = (
@@ -71,6 +79,8 @@ class Target:
         return f"import {', '.join(self.modules)}" if self.modules else self.code
 
     def __str__(self) -> str:
+        if self.pid is not None:
+            return f"pid {self.pid}"
         return shlex.join(self.command) if self.command else self.statement or ""
 
 
@@ -116,6 +126,15 @@ class Settings:
             ),
             f"{self.folder}: no such folder": bool(self.folder and not os.path.isdir(self.folder)),
         }
+        for option, is_given in {
+            "--python": self.python is not None,
+            "--runs": self.runs > 1,
+            "--syscalls on": self.syscalls == "on",
+            "--cold": self.cold,
+            "--until": self.until_text is not None or self.until_port is not None,
+        }.items():
+            problem = f"{option} does not apply to --pid, which only watches the process"
+            problems[problem] = is_given and target.pid is not None
         for problem, applies in problems.items():
             if applies:
                 raise UsageError(problem)

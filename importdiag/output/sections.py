@@ -174,7 +174,7 @@ def _threads(report: Report) -> Iterator[Table]:
         ]
         chain = " → ".join(row.name for row in process.imports if row.error == "unfinished")
         yield Table(
-            f"Threads of {process.role} when it was stopped",
+            f"Threads of {process.role} when it was {'last seen' if report.window else 'stopped'}",
             ["Thread", "State", "`Stack, innermost first"],
             rows,
             f"It was importing {chain}." if chain else "",

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from importdiag.model.kinds import SHOWN_FROM
-from importdiag.model.paths import below, below_site_packages, below_standard_library
+from importdiag.model.paths import basename, below, below_site_packages, below_standard_library
 from importdiag.model.report import MAIN_THREAD, Finding, LedgerRow, Report, Straggler
 from importdiag.model.shell import command_line
 
@@ -61,6 +61,9 @@ def in_thread(name: str | None) -> str:
 
 
 def headline_of(report: Report) -> str:
+    if report.window and report.main.command:
+        program, *arguments = report.main.command
+        return f"{report.target}: {command_line([basename(program), *arguments], report.shell)}"
     if report.target and report.target.command:
         return command_line(report.target.command, report.shell)
     return str(report.target) if report.target else "a saved log"

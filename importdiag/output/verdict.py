@@ -76,6 +76,8 @@ def exit_ms(process: Process) -> float:
 
 def timing_of(report: Report) -> str:
     """A target that was stopped, or whose exit is lost in rounding, has one figure."""
+    if report.window:
+        return f"watched for {duration(report.wall_ms)}"
     leaving = exit_ms(report.main)
     if leaving < 1:
         return whole_duration(report.wall_ms)

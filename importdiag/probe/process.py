@@ -13,13 +13,10 @@ if TYPE_CHECKING:
     from .lifetime import on_run, watch_lifetime
     from .loaders import last_path, note_search_path, replace, time_phases, time_zip_imports
     from .memory import memory_gauge, note_memory
+    from .ranks import RANK_VARIABLES
     from .sampler_life import start_sampler
     from .threads import watch_threads
 
-# torchrun's, Open MPI's, PMIx's, MPICH's and Slurm's. Each may run inside those after it.
-RANK_VARIABLES = (
-    "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK",
-)  # fmt: skip
 WORKER_NUMBERS = ("worker_id", "rank", "local_rank", "i")
 
 

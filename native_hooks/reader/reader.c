@@ -1,13 +1,10 @@
 /* Loaded by importdiag itself. It reads the stacks of a blocked thread of the target from outside,
  * without stopping or signalling it, so it works even when that thread holds every lock. */
+#include "reader.h"
+
 #include "../common/kernel.h"
 #include "../stacks/native_stack.h"
 #include "../stacks/python_stack.h"
-
-struct reader {
-    struct memory memory;
-    struct process_map map;
-};
 
 EXPORT size_t importdiag_reader_size(void) { return sizeof(struct reader); }
 

@@ -7,7 +7,7 @@
 
 void memory_reset(struct memory *memory, int pid) {
     memory->pid = pid;
-    memory->trusted_start = memory->trusted_end = 0;
+    memory->trusted_start = memory->trusted_end = memory->copied_start = memory->copied_end = 0;
     memory->is_held = false;
     memset(memory->readable_page, 0, sizeof memory->readable_page);
     memset(memory->block_address, 0, sizeof memory->block_address);
@@ -72,6 +72,11 @@ static const unsigned char *block_at(struct memory *memory, uintptr_t start) {
 }
 
 bool memory_read_checked(struct memory *memory, uintptr_t address, void *destination, size_t size) {
+    if (address >= memory->copied_start && address < memory->copied_end &&
+        size <= memory->copied_end - address) {
+        memcpy(destination, memory->copy + (address - memory->copied_start), size);
+        return true;
+    }
     for (unsigned char *next = destination; size;) {
         size_t offset = address % BLOCK_SIZE;
         size_t part = BLOCK_SIZE - offset < size ? BLOCK_SIZE - offset : size;

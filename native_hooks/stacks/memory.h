@@ -16,6 +16,9 @@ struct memory {
     /* Set while reading what the calling thread itself keeps alive, which nobody else will unmap.
      * The kernel is then only asked whether a page is readable, at a fraction of a copy's cost. */
     bool is_held;
+    /* A copy of a running thread's stack, which is read in place of the stack itself. */
+    uintptr_t copied_start, copied_end;
+    const unsigned char *copy;
     uintptr_t readable_page[BLOCK_COUNT];
     uintptr_t block_address[BLOCK_COUNT];
     unsigned char block[BLOCK_COUNT][BLOCK_SIZE];

@@ -106,8 +106,8 @@ void write_native_frame(struct text *text, struct memory *memory, const struct p
                         uintptr_t pc) {
     const struct loaded_object *object = object_at(map, pc);
     char name[PATH_SIZE];
-    if (object) memory_string(memory, object->name, name, sizeof name);
-    text_string(text, object ? name : "?");
+    if (object && !map->has_own_names) memory_string(memory, object->name, name, sizeof name);
+    text_string(text, !object ? "?" : map->has_own_names ? (const char *)object->name : name);
     text_char(text, NEXT_PART);
     text_number(text, object ? (int64_t)(pc - object->load_bias) : 0);
 }

@@ -1,6 +1,7 @@
 /* What it takes to read a process's stacks. The preloaded library keeps it up to date, and the
  * reader library copies it out of the target. Addresses in it are only ever read through
- * `struct memory`, so a half-updated map gives a wrong frame at worst. */
+ * `struct memory`, so a half-updated map gives a wrong frame at worst. For a process
+ * without the hooks, importdiag fills one in from outside. */
 #pragma once
 
 #include "../common/text.h"
@@ -26,6 +27,8 @@ struct process_map {
     int pthread_tid_offset;
     uintptr_t main_thread_state, code_type;
     uintptr_t evaluator; /* _PyEval_EvalFrameDefault, where a native stack ends. */
+    /* In a map that was made from outside, the objects' names are in importdiag's own memory. */
+    bool has_own_names;
 
     size_t object_count;
     struct loaded_object objects[MAX_OBJECTS];

@@ -31,8 +31,8 @@ static void write_utf8(struct text *text, uint32_t point) {
     while (trailing--) text_char(text, (char)(0x80 | (point >> 6 * trailing & 0x3f)));
 }
 
-static const char *read_str(struct memory *memory, const struct python_layout *layout,
-                            uintptr_t object, struct text text) {
+const char *python_str(struct memory *memory, const struct python_layout *layout, uintptr_t object,
+                       struct text text) {
     uint8_t state = memory_byte(memory, object + STR_STATE);
     size_t width = state >> 2 & 7, length = memory_word(memory, object + OBJECT_LENGTH);
     bool is_compact = state & 0x20, is_ascii = state & 0x40;
@@ -67,9 +67,8 @@ static bool is_new_file(struct files_seen *files, uintptr_t name) {
     return true;
 }
 
-/* From 3.14 the low bits of the reference are tags. */
 static uintptr_t code_of(struct memory *memory, const struct python_layout *layout, uintptr_t frame) {
-    return memory_word(memory, frame + layout->code) & ~(uintptr_t)7;
+    return python_reference(memory, frame + layout->code);
 }
 
 /* Returns false for a frame of the import system's or of the probe's, which is left out. */
@@ -79,7 +78,7 @@ static bool write_frame(struct text *text, struct memory *memory, const struct p
     char buffer[PATH_SIZE];
     uintptr_t code = code_of(memory, layout, frame);
     const char *file =
-        read_str(memory, layout, memory_word(memory, code + layout->filename), TEXT_IN(buffer));
+        python_str(memory, layout, memory_word(memory, code + layout->filename), TEXT_IN(buffer));
     if (after_prefix(file, "<frozen importlib._bootstrap") || after_prefix(file, "<shim>"))
         return false;
     if (!is_first) text_char(text, NEXT_ITEM);
@@ -91,14 +90,38 @@ static bool write_frame(struct text *text, struct memory *memory, const struct p
     return true;
 }
 
+/* Every import passes through this function, whose first argument is the module's name. */
+static bool makes_an_import(const char *function) {
+    const char *rest = after_prefix(function, "_find_and_load");
+    return rest && !*rest;
+}
+
+static void write_import(struct text *text, struct memory *memory, const struct python_layout *layout,
+                         uintptr_t frame) {
+    char buffer[256];
+    uintptr_t name = python_reference(memory, frame + layout->locals);
+    text_char(text, NEXT_ITEM);
+    text_string(text, "<import>");
+    text_char(text, NEXT_PART);
+    text_number(text, 0);
+    text_char(text, NEXT_PART);
+    text_string(text, python_str(memory, layout, name, TEXT_IN(buffer)));
+    text_char(text, NEXT_ITEM);
+}
+
+uintptr_t python_innermost_frame(struct memory *memory, const struct python_layout *layout,
+                                 uintptr_t state) {
+    uintptr_t frame = memory_word(memory, state + layout->frame);
+    return layout->cframe_frame >= 0 ? memory_word(memory, frame + layout->cframe_frame) : frame;
+}
+
 /* Past the inner frames it keeps module bodies, and each file's innermost frame with the frame
  * that it called. So the user's own line is there however deep a parser recurses below it. */
 void write_python_stack(struct text *text, struct memory *memory, const struct process_map *map,
                         uintptr_t state, enum python_depth depth, struct line_bookmarks *bookmarks) {
     if (!state) return;
     const struct python_layout *layout = python_layout(map->python_minor);
-    uintptr_t frame = memory_word(memory, state + layout->frame);
-    if (layout->cframe_frame >= 0) frame = memory_word(memory, frame + layout->cframe_frame);
+    uintptr_t frame = python_innermost_frame(memory, layout, state);
 
     int written = 0, limit = depth == WHOLE_STACK ? FRAMES_OF_WHOLE_STACK : INNER_FRAMES;
     bool passed_a_body = false;
@@ -115,12 +138,17 @@ void write_python_stack(struct text *text, struct memory *memory, const struct p
         if (memory_word(memory, code + OBJECT_TYPE) != map->code_type) continue;
 
         turn = !turn;
-        const char *name = read_str(memory, layout, memory_word(memory, code + layout->name),
-                                    TEXT_IN(name_buffers[turn]));
+        const char *name = python_str(memory, layout, memory_word(memory, code + layout->name),
+                                      TEXT_IN(name_buffers[turn]));
         bool is_body = after_prefix(name, "<module>");
         if (depth == TO_MODULE_BODY && passed_a_body && runs_modules(name)) break;
+        if (depth == ACROSS_IMPORTS && makes_an_import(name)) {
+            write_import(text, memory, layout, frame);
+            written = files.count = 0, skipped = 0;
+            continue;
+        }
         bool is_new = is_new_file(&files, memory_word(memory, code + layout->filename));
-        if (written >= limit && !is_body && !(is_new && depth == TO_MODULE_BODY)) {
+        if (written >= limit && !is_body && !(is_new && depth != WHOLE_STACK)) {
             skipped = frame, skipped_name = name;
             continue;
         }

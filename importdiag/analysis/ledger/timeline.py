@@ -162,7 +162,7 @@ def build_timeline(
     _attach_samples(slices, process.samples_of(thread))
     waits = explain_waits(process, polls)
     for each in slices:
-        _attribute(each, waits, process.has_probe)
+        _attribute(each, waits, process.is_instrumented)
     for burst in (span for span in spans if span.kind == "traced"):
         for each in slices:
             if burst.start <= each.start < burst.end:
@@ -277,7 +277,7 @@ def _spread(pool: Iterable[Slice], is_backwards: bool) -> None:
                 each.sample, each.stack_owner = source.sample, source.stack_owner
 
 
-def _attribute(each: Slice, waits: dict[Blocked, Wait], has_probe: bool) -> None:
+def _attribute(each: Slice, waits: dict[Blocked, Wait], is_instrumented: bool) -> None:
     phase_side, phase_cause = PHASES[each.phase.kind] if each.phase else (None, None)
     if each.blocked:
         each.stack = each.blocked.stack
@@ -299,7 +299,9 @@ def _attribute(each: Slice, waits: dict[Blocked, Wait], has_probe: bool) -> None
         cause = "shutdown"
     elif each.state == "blocked":
         cause = "wait"
-    elif each.state == "unseen" or each.phase_kind == "lost" or not (has_probe or phase_cause):
+    elif (
+        each.state == "unseen" or each.phase_kind == "lost" or not (is_instrumented or phase_cause)
+    ):
         side, cause = "system", "unattributed"
     elif each.stage == "start-up" and not each.site_hook and phase_side != "native":
         side, cause = "python", "interpreter"

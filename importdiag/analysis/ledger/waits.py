@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
 from importdiag.analysis.module_names import FROZEN
-from importdiag.model.blocking import SOCKET_LINK
+from importdiag.model.blocking import LOCK_FILE, SOCKET_LINK
 from importdiag.model.machine import Machine
 from importdiag.model.paths import absolute_path, basename
 from importdiag.model.recording import Blocked, Poll, ProcessRecording
@@ -26,7 +25,6 @@ WAITS_FOR_WORKERS = ("/multiprocessing/", "/concurrent/futures/process")
 LOOP_CALLS = ("poll", "ppoll", "select", "pselect6", "epoll_wait", "epoll_pwait", "epoll_pwait2")
 # How many of the innermost frames say what a blocking call is for.
 FRAMES_NEAR_A_CALL = 6
-LOCK_FILE = re.compile(r"(.*[._-])?lock|.*\.(lck|pid)", re.I)
 
 
 class Wait(NamedTuple):

@@ -40,6 +40,8 @@ class Walk:
     library: str | None = None
     # The counts are from a trace that was cut short.
     is_partial: bool = False
+    # Known only from the folders that it was found to have open.
+    is_sighted: bool = False
     # A file that was looked for just before, and not found.
     missing: str | None = None
     owner: ImportSpan | None = None
@@ -100,19 +102,22 @@ def find_walks(
     timeline: list[Slice],
     trace: TraceSummary | None,
 ) -> list[Walk]:
-    """Also books each walk's own code to `filesystem`."""
     walks = list(_listed_walks(process, imports, timeline))
     taken = {each for walk in walks for each in walk.slices}
     rest = [each for each in timeline if each not in taken]
     known = {walk.root for walk in walks}
     traced = [walk for walk in _walks_in(trace) if walk.root not in known] if trace else []
     walks += _raw_walks(rest, traced, process.has_hooks)
+    return walks
+
+
+def book_walks(walks: Sequence[Walk]) -> None:
+    """Each walk's own code counts as `filesystem`."""
     for walk in walks:
         for each in walk.slices:
             if each.cause in ("code", "constructor", "filesystem", "wait"):
                 each.cause = "filesystem"
                 each.side = "native" if walk.stack.is_native or walk.library else "python"
-    return walks
 
 
 def _walks_in(trace: TraceSummary) -> Iterator[Walk]:
@@ -186,13 +191,13 @@ def _slices_during(walk: Walk, timeline: list[Slice]) -> Iterator[Slice]:
             )
             # In a thread that was waited for, it is beneath the import that waited.
             owner = each.waiter.owner if each.waiter and not walk.owner else walk.owner
-            is_the_walkers = each.thread == listing.thread and _may_be_part_of_walk(each, owner)
+            is_the_walkers = each.thread == listing.thread and may_be_part_of_walk(each, owner)
             if is_the_walkers and not is_other_work:
                 yield each
         previous_end = listing.end
 
 
-def _may_be_part_of_walk(each: Slice, owner: ImportSpan | None) -> bool:
+def may_be_part_of_walk(each: Slice, owner: ImportSpan | None) -> bool:
     return each.owner is owner and each.cause in (
         "code", "constructor", "filesystem", "gc", "scheduler", "unattributed",
     )  # fmt: skip
@@ -229,6 +234,6 @@ def _raw_walks(timeline: list[Slice], traced: Sequence[Walk], has_samples: bool)
         if walk is None:
             continue
         during = (each for each in timeline if seen[0].start <= each.start < seen[-1].end)
-        slices = [each for each in during if _may_be_part_of_walk(each, owner)]
+        slices = [each for each in during if may_be_part_of_walk(each, owner)]
         walker = library or walk.library
         yield replace(walk, module=module, library=walker, owner=owner, slices=slices)

@@ -55,7 +55,9 @@ def _size(walk: Walk) -> str | None:
     if not (walk.entries or walk.folders):
         return None
     entries, folders = counted(walk.entries, "entry", "entries"), counted(walk.folders, "folder")
-    return "at least " * walk.is_partial + (entries if walk.entries else folders)
+    return "at least " * (walk.is_partial or walk.is_sighted) + (
+        entries if walk.entries else folders
+    )
 
 
 def evidence_of(walk: Walk, names_missing: bool, mount: Mount | None = None) -> Iterator[str]:
@@ -63,6 +65,8 @@ def evidence_of(walk: Walk, names_missing: bool, mount: Mount | None = None) -> 
         yield f"{counted(walk.folders, 'folder')} and {counted(walk.entries, 'entry', 'entries')}."
     elif not walk.folders:
         yield "Seen in samples of its system calls, so the tree may be larger and was not counted."
+    if walk.is_sighted:
+        yield "Seen in the folders that it had open, so the walk may have begun further up."
     if walk.is_partial:
         yield "Only a part of it was traced, and counted."
     if mount:

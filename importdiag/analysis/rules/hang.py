@@ -1,4 +1,4 @@
-"""Where the target was when a timeout or Ctrl-C stopped it."""
+"""Where the target was when a timeout or Ctrl-C stopped it, or where a running one stays."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from itertools import groupby, pairwise, takewhile
 
 from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, Claim, heaviest
+from importdiag.analysis.following.activity import is_waiting_for_a_task
+from importdiag.analysis.following.roles import HELPER_KINDS, role_of
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.ledger.waits import is_for_the_gil
 from importdiag.analysis.libraries import library_of
@@ -21,14 +23,30 @@ from importdiag.model.stack import Address, Frame, Stack
 DEADLOCKED_AFTER_MS = 500
 # A loop is taken to be still going if its line was seen within this many of its longest turns.
 TURNS_OF_GRACE = 2
+# A running process that moved on later in the time for which it was watched is not stuck.
+STUCK_FROM_SHARE = 0.8
 
 
 def stuck_slices(case: Case) -> list[Slice]:
     """The end of the timeline, for as long as it has been on one line or in one loop."""
-    if case.recording.status not in ("timeout", "interrupted") or not case.timeline:
+    if not case.timeline:
         return []
-    if case.process.end < case.recording.processes[0].end:
-        return []  # It had already exited.
+    if case.process.is_seen_from_outside:
+        stuck = _last_stay(case) if case.process.threads_at_stop and not _is_idle(case) else []
+        return stuck if total_ms(stuck) > STUCK_FROM_SHARE * case.wall_ms else []
+    has_exited = case.process.end < case.recording.processes[0].end
+    was_stopped = case.recording.status in ("timeout", "interrupted") and not has_exited
+    return _last_stay(case) if was_stopped else []
+
+
+def _is_idle(case: Case) -> bool:
+    """A helper of multiprocessing's, or a worker with no task, is waiting as it should."""
+    blocked = case.process.threads_at_stop[0].blocked
+    has_no_task = case.process.worker and blocked and is_waiting_for_a_task(blocked)
+    return bool(has_no_task) or role_of(case.process).kind in HELPER_KINDS
+
+
+def _last_stay(case: Case) -> list[Slice]:
     last = case.timeline[-1]
 
     def is_in_same_body(each: Slice) -> bool:
@@ -66,14 +84,11 @@ def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Claim:
     blocked = heaviest(stuck, lambda each: (each.blocked,))
     state = describe_blocked(blocked[0]) if blocked and blocked[0] else "running"
     where = f"importing {site.module}" if site.owner else "in the program"
-    result = claim(
-        case,
-        "hang",
-        stuck,
-        site,
-        title=f"stopped while {where}, {state}",
-        advice="It was still at work. Run it again with a longer --timeout to see the whole start.",
-    )
+    lead, advice = "stopped while ", "Run it again with a longer --timeout to see the whole start."
+    if case.process.is_seen_from_outside:
+        lead, advice = "", "Watch it again, or for a longer --timeout, to see whether it moves on."
+    title, advice = f"{lead or 'still '}{where}, {state}", f"It was still at work. {advice}"
+    result = claim(case, "hang", stuck, site, title=title, advice=advice)
     finding = result.finding
 
     if _is_deadlocked(case, stuck):
@@ -91,7 +106,7 @@ def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Claim:
             cause,
             kind="hang",
             ms=finding.ms,
-            title=f"stopped while {cause.title}",
+            title=lead + cause.title,
             evidence=[f"The time is of the kind {cause.kind}.", *cause.evidence],
             child_kind=None,
             module=finding.module,

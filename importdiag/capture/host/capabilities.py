@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from importdiag.capture.host.small_files import read_text
 
@@ -29,10 +29,20 @@ def reader_library() -> ctypes.CDLL:
 
     library = ctypes.CDLL(str(native_library("reader")))
     pointer, integer, size = ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t
-    library.importdiag_reader_size.restype = library.importdiag_read_thread.restype = size
-    library.importdiag_read_thread.argtypes = [
-        pointer, integer, integer, size, size, size, size, ctypes.c_bool, pointer, size
-    ]  # fmt: skip
+    flag, thread, output = ctypes.c_bool, [pointer, integer, integer], [pointer, size]
+    signatures: dict[str, tuple[Any, list[Any]]] = {
+        "reader_size": (size, []),
+        "read_thread": (size, [*thread, size, size, size, size, flag, *output]),
+        "set_objects": (None, [pointer, pointer, size]),
+        "find_interpreter": (flag, [*thread, integer, size, size, size]),
+        "read_unhooked": (size, [*thread, size, size, pointer, *output]),
+        "strings_at_hand": (size, [*thread, integer, *output]),
+        "start_sampler": (pointer, [integer]),
+        "stop_sampler": (None, [pointer]),
+    }
+    for name, signature in signatures.items():
+        function = getattr(library, f"importdiag_{name}")
+        function.restype, function.argtypes = signature
     return library
 
 
@@ -66,7 +76,7 @@ def _why_no_native_hooks(is_linux: bool) -> str | None:
         reader_library()
     except ImportError:
         return "importdiag's own Python was built without ctypes; install it under another"
-    except OSError as error:
+    except (OSError, AttributeError) as error:
         return f"they cannot be loaded ({error}); reinstall importdiag"
     return None
 

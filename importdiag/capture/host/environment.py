@@ -14,13 +14,11 @@ from importdiag.capture.host.cpus import cpu_count, cpu_quota
 from importdiag.capture.host.distributions import imported_distributions, torch_build
 from importdiag.capture.host.mounts import read_mounts
 from importdiag.capture.host.small_files import PATIENCE_S, read_text, with_patience
-from importdiag.capture.launch.workspace import plain_environment
 from importdiag.model.environment import Environment
 from importdiag.model.imports import package_of
 from importdiag.model.machine import mount_of
 from importdiag.model.paths import absolute_path, environment_of
 from importdiag.model.report import Report
-from importdiag.model.target import Settings
 from importdiag.model.units import counted
 
 log = logging.getLogger(__name__)
@@ -42,14 +40,19 @@ CONTAINER_FILES = {
 }
 
 
-def describe_environment(report: Report, settings: Settings) -> Environment:
+def describe_environment(
+    report: Report, variables: Mapping[str, str], has_our_files: bool = True
+) -> Environment:
     """Never raises: a fact that cannot be had is left out."""
     environment = Environment(python=report.python.version)
-    variables = plain_environment(settings.environment)
 
     def describe() -> None:
         with _leaving_out("machine"):
             _describe_machine(environment, variables)
+        if not has_our_files:
+            environment.system = environment.libc = None
+            environment.container = "other than importdiag's"
+            return
         with _leaving_out("installation"):
             _describe_installation(environment, report)
 
@@ -77,18 +80,18 @@ def _describe_machine(environment: Environment, variables: Mapping[str, str]) ->
         environment.libc = os.confstr("CS_GNU_LIBC_VERSION")
     if not environment.libc and "ld-musl" in read_text("/proc/self/maps"):
         environment.libc = "musl"
-    environment.container = _container(variables)
+    environment.container = container_name(variables) or "none detected"
     environment.cpus, environment.cpu_quota = cpu_count(), cpu_quota()
 
 
-def _container(variables: Mapping[str, str]) -> str:
+def container_name(variables: Mapping[str, str]) -> str | None:
     if "KUBERNETES_SERVICE_HOST" in variables:
         return "Kubernetes"
     for path, name in CONTAINER_FILES.items():
         if os.path.exists(path):
             return name
     manager = re.search("kubepods|docker|containerd|lxc", read_text("/proc/1/cgroup"))
-    return manager[0] if manager else "none detected"
+    return manager[0] if manager else None
 
 
 def _describe_installation(environment: Environment, report: Report) -> None:
@@ -124,7 +127,7 @@ def _installation(prefix: str) -> str:
 
 
 def _bytecode_state(report: Report, variables: Mapping[str, str]) -> str | None:
-    if not report.main.instrumented:
+    if not report.main.instrumented or report.window:
         return None
     imports = report.main.imports
     compiled = sum(any(cell.cause == "compile" for cell in row.ledger) for row in imports)

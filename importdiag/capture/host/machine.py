@@ -34,19 +34,20 @@ FEWEST_FOLDERS_OF_A_WALKER = 4
 
 
 def describe_machine(
-    processes: Sequence[ProcessRecording], addresses: Iterable[Address]
+    processes: Sequence[ProcessRecording], addresses: Iterable[Address], root: str = ""
 ) -> Machine:
     return Machine(
-        _symbols(addresses),
-        read_mounts(),
+        _symbols(addresses, root),
+        {} if root else read_mounts(),
         _bytecode(processes),
         name_tables(processes, ()),
         platform=sys.platform,
         shell=users_shell(),
+        root=root,
     )
 
 
-def _symbols(addresses: Iterable[Address]) -> dict[str, dict[int, str]]:
+def _symbols(addresses: Iterable[Address], root: str) -> dict[str, dict[int, str]]:
     offsets: dict[str, set[int]] = defaultdict(set)
     for address in addresses:
         if address.library != GENERATED_CODE:
@@ -58,7 +59,7 @@ def _symbols(addresses: Iterable[Address]) -> dict[str, dict[int, str]]:
 
     symbols = {}
     for library in sorted(offsets):
-        names = function_names(library, offsets[library])
+        names = function_names(root + library, offsets[library])
         symbols[library] = {offset: readable(name) for offset, name in names.items()}
     named, wanted = sum(map(len, symbols.values())), sum(map(len, offsets.values()))
     log.info("named %d of %d addresses, in %d libraries", named, wanted, len(offsets))

@@ -18,9 +18,9 @@ def with_patience(read: Callable[[], None]) -> bool:
     return not reader.is_alive()
 
 
-def read_text(path: str | os.PathLike[str], limit: int = 1 << 16) -> str:
+def read_text(path: str | os.PathLike[str], limit: int = 1 << 16, errors: str = "replace") -> str:
     try:
-        with open(path, encoding="utf-8", errors="replace") as file:
+        with open(path, encoding="utf-8", errors=errors) as file:
             return file.read(limit)
     except (OSError, ValueError):
         return ""

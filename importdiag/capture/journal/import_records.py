@@ -36,6 +36,10 @@ def _is_import_function(frame: Frame) -> bool:
     )
 
 
+def asking_lines(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+    return tuple(dropwhile(_is_import_function, frames))
+
+
 class ImportRecords:
     def __init__(self, process: ProcessRecording, decoder: StackDecoder) -> None:
         self.process = process
@@ -76,7 +80,7 @@ class ImportRecords:
     def on_import(self, time: int, thread: int, name: str, asked_by: str) -> None:
         if name in ("sitecustomize", "usercustomize"):
             self.end_site_hook(time)
-        lines = tuple(dropwhile(_is_import_function, self.decoder.frames(asked_by)))
+        lines = asking_lines(self.decoder.frames(asked_by))
         if name == "sitecustomize":
             lines = ()  # Without the native hooks, it is importdiag's own that asks.
         self._begin(ImportSpan("import", name, thread, time, time, asked_by=lines))

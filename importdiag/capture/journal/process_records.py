@@ -38,6 +38,11 @@ NOT_A_CALL, UNKNOWN_CALL = -1, -2
 MOST_LOGGED = 20
 
 
+def set_ranks(process: ProcessRecording, variables: dict[str, int]) -> None:
+    process.rank_variables = variables
+    process.rank = next((n for name, n in variables.items() if name != LOCAL_RANK), None)
+
+
 class ProcessRecords:
     """Each record's kind names the `on_` method, here or in a part, that takes its fields."""
 
@@ -180,8 +185,7 @@ class ProcessRecords:
         is_partial = version.startswith(("3.8.", "3.9."))
         self.lacks_its_command = is_partial and not (process.command and self.programs_run)
         self.set_command(process.command if is_partial and not self.lacks_its_command else command)
-        process.rank_variables = rank_variables
-        process.rank = next((n for name, n in rank_variables.items() if name != LOCAL_RANK), None)
+        set_ranks(process, rank_variables)
         process.preloaded = [
             path for path in re.split(r"[:\s]+", preloaded) if path and "libimportdiag_" not in path
         ]

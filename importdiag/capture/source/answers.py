@@ -35,7 +35,8 @@ class SourceReader:
 
     def __init__(self, recording: Recording) -> None:
         files = _Files(recording)
-        self._text, self._release_of = files.text, cache(release_of)
+        self._text = files.text
+        self._release_of = cache(lambda file: release_of(recording.machine.root + file))
         self._facts_of, self._need_of = cache(files.facts_of), cache(files.need_of)
         self._importer_of = cache(files.importer_of)
         self._facts, self._has_given_up = SourceFacts(), False
@@ -76,7 +77,7 @@ class _Files:
 
     def __init__(self, recording: Recording) -> None:
         main = recording.processes[0]
-        self._folder = main.folder or ""
+        self._root, self._folder = recording.machine.root, main.folder or ""
         self._statement = recording.target.statement or code_in_command(main.command) or ""
         self._launched = time.time_ns() - (time.perf_counter_ns() - recording.launched)
         self.text, self._tree = cache(self._read), cache(self._parse)
@@ -86,7 +87,7 @@ class _Files:
         """Empty if it has changed since the launch, as its lines may then be others."""
         if file == "<string>":
             return self._statement
-        path = os.path.join(self._folder, file)
+        path = self._root + os.path.join(self._folder, file)
         try:
             status = os.stat(path)
         except (OSError, ValueError):

@@ -23,7 +23,7 @@ from importdiag.capture.watch.family import UNREADABLE, Family, command_of, is_a
 from importdiag.capture.watch.proc_watcher import ProcWatcher
 from importdiag.capture.watch.psutil_watcher import PsutilWatcher
 from importdiag.capture.watch.snapshot import snapshot_threads
-from importdiag.capture.watch.stack_reader import StackReader
+from importdiag.capture.watch.stack_reader import HookedStacks, ReaderBuffers
 from importdiag.capture.watch.thread_watcher import Instruments
 from importdiag.capture.watch.usage import UsageReader
 from importdiag.capture.watch.watcher import Watcher
@@ -78,7 +78,7 @@ class Monitor:
         self._folder = folder
         self._launched = launched
         self._listener = listener
-        self._reader, self._pipes, self._usage = StackReader(), NamedPipes(), UsageReader()
+        self._buffers, self._pipes, self._usage = ReaderBuffers(), NamedPipes(), UsageReader()
         self._live: list[Followed] = []
         self._next_read = self._next_family = 0
         self._until: int | None = None
@@ -183,8 +183,9 @@ class Monitor:
                 each.watcher = PsutilWatcher(each.records.process, handle)
             return
         calls = BlockedCalls(pid, partial(self._peer_of, each))
+        stacks = HookedStacks(each.records, self._buffers, partial(self._read, each))
         instruments = Instruments(
-            each.records, self._reader, self._pipes, calls, lambda: self._read(each)
+            each.records.process, stacks, self._pipes, calls, each.records.looks.own_threads
         )
         each.watcher = ProcWatcher(instruments, self._has_until)
         try:

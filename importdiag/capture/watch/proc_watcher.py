@@ -39,7 +39,7 @@ def _next_of(queue: deque[ThreadWatcher]) -> Iterator[ThreadWatcher]:
 class ProcWatcher:
     def __init__(self, instruments: Instruments, awaits_any_thread: bool) -> None:
         """With `--until`, any thread may turn out to be the one that matters."""
-        self.process = instruments.records.process
+        self.process = instruments.process
         self.main = ThreadWatcher(instruments, self.process.pid, self.process.polls)
         self._instruments, self._awaits_any_thread = instruments, awaits_any_thread
         self._lively: deque[ThreadWatcher] = deque()
@@ -91,7 +91,7 @@ class ProcWatcher:
     def _discover(self, now: int, with_native: bool) -> None:
         threads = self.process.threads
         new = set(self.thread_ids() if with_native else threads) - self._known
-        new -= self._instruments.records.looks.own_threads
+        new -= self._instruments.own_threads
         for thread in sorted(new)[: max(0, MOST_THREADS - len(self._known))]:
             self._known.add(thread)
             recording = threads.setdefault(thread, ThreadRecording(now))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from importdiag.capture.host.capabilities import reader_library
 from importdiag.capture.journal.process_records import ProcessRecords
@@ -20,6 +21,16 @@ class ThreadReading(NamedTuple):
     last_path: str | None = None
     paths_asked: int = 0
     children_polled: int = 0
+
+
+class ThreadStacks(Protocol):
+    """Reads the stacks of one process's threads."""
+
+    def read(self, thread: int, pc: int = 0, sp: int = 0, whole: bool = False) -> ThreadReading:
+        """The kernel shows `pc` and `sp` only for a blocked thread."""
+
+    def note_running(self, thread: int, time: int) -> None:
+        """The thread was just found on a CPU, or queued for one."""
 
 
 def path_at(pid: int, descriptor: int, path: str = "") -> str | None:
@@ -38,22 +49,32 @@ def signal_thread(pid: int, thread: int, signal: int) -> None:
     reader_library().importdiag_signal_thread(pid, thread, signal)
 
 
-class StackReader:
+class ReaderBuffers:
     @cached_property
-    def _buffers(self) -> tuple[Any, Any]:
+    def state_and_output(self) -> tuple[Any, Any]:
         """The library's state, and room for its answer. Without the hooks, ctypes is not needed."""
         from ctypes import create_string_buffer as buffer
 
         return buffer(reader_library().importdiag_reader_size()), buffer(1 << 17)
 
-    def read(
-        self, records: ProcessRecords, thread: int, pc: int = 0, sp: int = 0, whole: bool = False
-    ) -> ThreadReading:
-        """Without `pc` and `sp`, which the kernel shows only for a blocked thread, there is no
-        native stack."""
+
+class HookedStacks:
+    def __init__(
+        self, records: ProcessRecords, buffers: ReaderBuffers, catch_up: Callable[[], None]
+    ) -> None:
+        """`catch_up` reads the journal, which says where the stacks and libraries are."""
+        self._records, self._buffers, self._catch_up = records, buffers, catch_up
+
+    def note_running(self, thread: int, time: int) -> None:
+        """The hooks sample it from inside."""
+
+    def read(self, thread: int, pc: int = 0, sp: int = 0, whole: bool = False) -> ThreadReading:
+        records = self._records
+        if records.map_address is None:
+            self._catch_up()
         if records.map_address is None:
             return ThreadReading()
-        pid, (state, output) = records.process.pid, self._buffers
+        pid, (state, output) = records.process.pid, self._buffers.state_and_output
         asked = records.threads.asked_addresses.get(thread, 0)
         length = reader_library().importdiag_read_thread(
             state, pid, thread, records.map_address, asked, pc, sp, whole, output, len(output)

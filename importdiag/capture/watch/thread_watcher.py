@@ -5,15 +5,14 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Set
 from dataclasses import dataclass
 
 from importdiag.capture.host.mounts import NamedPipes
 from importdiag.capture.host.small_files import read_proc
-from importdiag.capture.journal.process_records import ProcessRecords
 from importdiag.capture.watch.blocked_calls import BlockedCalls, KernelCall
-from importdiag.capture.watch.stack_reader import StackReader
-from importdiag.model.recording import Blocked, Poll, ThreadState
+from importdiag.capture.watch.stack_reader import ThreadStacks
+from importdiag.model.recording import Blocked, Poll, ProcessRecording, ThreadState
 
 CALL = re.compile(rb"(running|-?\d+( 0x[0-9a-f]+)+)\n")
 COUNTERS = re.compile(rb"(\d+) (\d+) ([1-9]\d*)\n")
@@ -25,12 +24,12 @@ BYTES_READ = re.compile(rb"\nread_bytes:\s*(\d+)\n")
 class Instruments:
     """What the watchers of one process's threads share."""
 
-    records: ProcessRecords
-    reader: StackReader
+    process: ProcessRecording
+    stacks: ThreadStacks
     pipes: NamedPipes
     calls: BlockedCalls
-    # Reads the journal, which says where the stacks and libraries are.
-    catch_up: Callable[[], None]
+    # The threads of the probe's sampler.
+    own_threads: Set[int] = frozenset()
 
 
 def _count(pattern: re.Pattern[bytes], path: str) -> int:
@@ -45,7 +44,7 @@ class ThreadWatcher:
         # When it was last found running or in a new call, and when last blocked.
         self.last_moved = self.last_blocked = 0
         self.sees_calls = False
-        self._instruments, self._process = instruments, instruments.records.process
+        self._instruments, self._process = instruments, instruments.process
         self._task = f"/proc/{self._process.pid}/task/{thread}"
         self._episode: tuple[bytes, int] | None = None
         # By place in the native stack. One instruction serves every kind of lock.
@@ -64,6 +63,7 @@ class ThreadWatcher:
 
         if text.startswith(b"running"):
             self.blocked, self._episode, self.last_moved = None, None, now
+            self._instruments.stacks.note_running(self.thread, now)
         elif (text, counters.switches) != self._episode and not self._just_woke(text, counters):
             self._episode, self.last_moved = (text, counters.switches), now
             self.blocked = self._explain(text)
@@ -102,32 +102,33 @@ class ThreadWatcher:
         return read_proc(f"{self._task}/stat").rpartition(b")")[2][1:2]
 
     def _explain(self, text: bytes) -> Blocked | None:
-        call, records = KernelCall.parse(text), self._instruments.records
+        call = KernelCall.parse(text)
         if call is None:
             return Blocked("file" if text == b"D" else "other")
         if not call.pc or call.name in ("exit", "exit_group"):
             return None
-        if records.map_address is None:
-            self._instruments.catch_up()
         blocked = self._explain_call(call)
-        reading = self._instruments.reader.read(records, self.thread, call.pc, call.sp)
+        reading = self._instruments.stacks.read(self.thread, call.pc, call.sp)
         if read_proc(f"{self._task}/syscall") != text:
             # It moved on while it was being read, so the stack may be that of other work.
             blocked.stack = self._latest.get((call.pc, call.sp), blocked).stack
             return blocked
         blocked.stack, blocked.last_path, blocked.paths_asked, blocked.children_polled = reading
-        # The second letter is for a tracer.
-        if blocked.kind in ("page-fault", "other") and (it := self._state_letter()) in (b"T", b"t"):
-            blocked.kind, blocked.call = "stopped" if it == b"T" else "other", None
         self._latest[call.pc, call.sp] = blocked
         return blocked
 
     def _explain_call(self, call: KernelCall) -> Blocked:
         blocked = self._instruments.calls.explain(call, self.thread)
+        state = self._state_letter()
+        # A thread that was stopped still shows the call that it was in. "t" is for a tracer.
+        if state == b"T":
+            return Blocked("stopped")
+        if state == b"t" and blocked.kind in ("page-fault", "other"):
+            return Blocked("other")
         # A wait for a local disk cannot be interrupted, and one for a named pipe can.
         if (
             blocked.kind == "file"
-            and self._state_letter() == b"S"
+            and state == b"S"
             and (blocked.subject or "") in self._instruments.pipes
         ):
             blocked.kind = "pipe"
@@ -140,8 +141,7 @@ class ThreadWatcher:
         """With the whole of its Python stack."""
         call = KernelCall.parse(self._call_text())
         pc, sp = (call.pc, call.sp) if call else (0, 0)
-        records = self._instruments.records
-        stack = self._instruments.reader.read(records, self.thread, pc, sp, whole=True).stack
+        stack = self._instruments.stacks.read(self.thread, pc, sp, whole=True).stack
         blocked = self._explain_call(call) if call else None
         if blocked:
             blocked.stack = stack

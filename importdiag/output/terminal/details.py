@@ -34,6 +34,7 @@ def process_lines(report: Report, width: int, most: int | None) -> Iterator[Text
         yield from wrapped(f"Phases: {', '.join(named)}", width)
     others = sorted(report.processes[1:], key=lambda process: -_import_ms(process))
     shows_memory = any(map(is_large, others))
+    lived = "watched" if report.window else "lived"
     role_width = ROLE_WIDTH - 2 * shows_memory
 
     def memory(text: str) -> str:
@@ -41,7 +42,7 @@ def process_lines(report: Report, width: int, most: int | None) -> Iterator[Text
 
     if others:
         hidden = f" ({most} of {len(others)})" if most and len(others) > most else ""
-        heading = f"{'Other Python processes' + hidden:<{role_width}}{'lived':>8}{'imports':>9}"
+        heading = f"{'Other Python processes' + hidden:<{role_width}}{lived:>8}{'imports':>9}"
         yield line((f"{heading}{memory('private')}  top finding", "bold"))
     for process in sorted(others[:most], key=lambda process: process.start_ms):
         top = process.findings[0] if process.findings else None
@@ -137,7 +138,7 @@ def job_lines(job: Job | None, width: int) -> Iterator[Text]:
 
 def pointer_lines(report: Report, width: int) -> list[Text]:
     """The last lines of a report: the commands that follow from it."""
-    if report.experiments or not report.target:
+    if report.experiments or not report.target or (report.window and report.window.has_ended):
         return []
     fixes = "a fix" if report.candidates == 1 else f"up to {report.candidates} fixes"
     leads = {
@@ -164,7 +165,9 @@ def _pointer(lead: str, name: str, report: Report, width: int, may_run_on: bool)
 def _arguments(report: Report) -> Iterator[str]:
     """Those that say what to run, and for how long."""
     target, python = report.target or Target(), report.python.path
-    if python and not (target.command or _is_default(python)):
+    if target.pid:
+        yield from ("--pid", str(target.pid))
+    elif python and not (target.command or _is_default(python)):
         yield from ("--python", short_path(python))
     if text := report.until_text:
         yield from [f"--until={text}"] if text.startswith("-") else ["--until", text]

@@ -135,7 +135,8 @@ def _launcher(report: Report, width: int) -> Text:
     words = on_the_launcher(report)
     if len(words) + SHORTEST_NAME > width:
         words = on_the_launcher(report, with_place=False)
-    name = shortened(_name_of(report), max(SHORTEST_NAME, width - len(words) - 1))
+    name = str(report.target) if report.window else _name_of(report)
+    name = shortened(name, max(SHORTEST_NAME, width - len(words) - 1))
     return fitted(line((f"{name} {words}", "dim")), width)
 
 
@@ -265,7 +266,7 @@ def _slowest(process: Process, width: int, rows: int | None) -> Iterator[Text]:
 def _footer(report: Report, width: int, everything: bool) -> Sequence[Text]:
     if not report.main.imports:
         return []
-    facts = [counted(len(report.main.imports), "import")]
+    facts = [counted(len(report.main.imports), "import") + " seen" * bool(report.window)]
     if report.observer_ms is not None:
         facts.append(f"observing cost about {duration(report.observer_ms)}")
     more = "" if everything else " More: --all, --tree, --why MODULE"

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from importdiag.capture.host.environment import describe_environment
 from importdiag.model.report import Process, Report
-from importdiag.model.target import Settings
 
 
 def install(stage, folder, name, version, installer, package=None):
@@ -52,4 +51,4 @@ def test_two_runs_give_the_same_facts(stage):
 
 def test_an_impossible_path_costs_only_its_own_facts():
     report = Report("ok", 1, [], [], [Process(1, "main", 1, search_path=["/a\0b"])])
-    assert describe_environment(report, Settings()).cpus
+    assert describe_environment(report, {}).cpus

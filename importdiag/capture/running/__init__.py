@@ -1,0 +1,1 @@
+"""Watches a process that is already running, from outside alone."""

@@ -1,0 +1,149 @@
+"""Reads the stacks of a process that has no hooks, and samples its running threads."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache, partial
+
+from importdiag.capture.host.capabilities import reader_library
+from importdiag.capture.journal.records import NEXT_FIELD, NEXT_ITEM
+from importdiag.capture.journal.stacks import StackDecoder
+from importdiag.capture.running.image import Image, Interpreter
+from importdiag.capture.running.open_spans import IMPORT, OpenSpans, within_innermost_body
+from importdiag.capture.running.proc_facts import inner_id, link_of
+from importdiag.capture.watch.stack_reader import ReaderBuffers, ThreadReading
+from importdiag.model.recording import MILLISECOND, ProcessRecording, Sample
+from importdiag.model.stack import GENERATED_CODE, THREAD_RUNNERS, Frame, Stack
+
+# The libraries are listed again this often, and sooner if a stack leads outside those known.
+REFRESH_INTERVAL, SOONEST = 250 * MILLISECOND, 25 * MILLISECOND
+# Each sampler takes some of the memory that a user may lock.
+MOST_SAMPLERS = 64
+# Python need not have been started by a process's first thread.
+MOST_THREADS_TRIED = 8
+MOST_READINGS = 8
+# The file and the function of a stack's outermost frame, if it has any.
+Base = tuple[tuple[str, str], ...]
+
+
+class UnhookedStacks:
+    def __init__(self, process: ProcessRecording) -> None:
+        self.image, self.decoder = Image(process.pid), StackDecoder()
+        self.spans = OpenSpans(process)
+        self.interpreter: Interpreter | None = None
+        # By thread. None where the kernel refused.
+        self.samplers: dict[int, int | None] = {}
+        self._process, self._buffers = process, ReaderBuffers()
+        self._inner_id = cache(partial(inner_id, process.pid))
+        # The reader keeps only the addresses of these.
+        self._names: list[ctypes.Array[ctypes.c_char]] = []
+        self._refreshed = 0
+        self._bases: dict[int, Base] = {}
+
+    def refresh(self, unless_within: int = REFRESH_INTERVAL) -> bool:
+        """Gives whether the libraries have changed."""
+        if (now := time.perf_counter_ns()) - self._refreshed < unless_within:
+            return False
+        self._refreshed = now
+        if not (has_changed := self.image.refresh()) and self._process.has_stacks:
+            return False
+        program = link_of(self._process.pid, "exe")
+        if not self._process.has_stacks or program != self.decoder.program or self._has_moved():
+            self.decoder.program, self.interpreter = program, self.image.interpreter()
+            self._process.has_stacks = bool(self.interpreter) and self._find_threads()
+        if self.interpreter:
+            self._tell_reader_of_objects()
+        return has_changed
+
+    def _has_moved(self) -> bool:
+        """As it has when Python replaces itself with Python."""
+        evaluator = self.interpreter.evaluator if self.interpreter else 0
+        return not any(evaluator in each.code for each in self.image.objects)
+
+    def _tell_reader_of_objects(self) -> None:
+        objects = self.image.objects
+        # As with the loader, the program's own name is empty.
+        names = (b"" if each.is_program else os.fsencode(each.path) for each in objects)
+        self._names = list(map(ctypes.create_string_buffer, names))
+        words: list[int] = []
+        for it, name in zip(objects, map(ctypes.addressof, self._names), strict=True):
+            words += it.code.start, it.code.stop, it.bias, name, it.frame_index
+        state, table = self._buffers.state_and_output[0], (ctypes.c_size_t * len(words))(*words)
+        reader_library().importdiag_set_objects(state, table, len(objects))
+
+    def _find_threads(self) -> bool:
+        assert self.interpreter, "it is Python"
+        pid, state = self._process.pid, self._buffers.state_and_output[0]
+        find = partial(reader_library().importdiag_find_interpreter, state, pid)
+        threads = [pid, *self._process.threads][:MOST_THREADS_TRIED]
+        return any(find(self._inner_id(thread), *self.interpreter[1:]) for thread in threads)
+
+    def note_running(self, thread: int, time: int) -> None:
+        if thread not in self.samplers and len(self.samplers) < MOST_SAMPLERS:
+            self.samplers[thread] = reader_library().importdiag_start_sampler(thread)
+        if stack := self._whole_stack(thread):
+            self.spans.note(thread, stack)
+            self._process.samples_of(thread).append(Sample(time, within_innermost_body(stack)))
+
+    def read(self, thread: int, pc: int = 0, sp: int = 0, whole: bool = False) -> ThreadReading:
+        if not (stack := self._whole_stack(thread, pc, sp)):
+            return ThreadReading()
+        if whole:
+            python = tuple(frame for frame in stack.python if frame.file != IMPORT)
+            return ThreadReading(Stack(python, stack.native))
+        self.spans.note(thread, stack)
+        return ThreadReading(within_innermost_body(stack))
+
+    def _whole_stack(self, thread: int, pc: int = 0, sp: int = 0) -> Stack | None:
+        """A running thread changes its frames while they are read. A reading that this has torn
+        does not reach the thread's usual outermost function, and is made again."""
+        by_base: dict[Base, list[Stack]] = defaultdict(list)
+        for _ in range(MOST_READINGS):
+            stack = self._read_once(thread, pc, sp)
+            if any(it.library == GENERATED_CODE for it in stack.native) and self.refresh(SOONEST):
+                continue
+            if any("?" in (it.file, it.function) or not it.function for it in stack.python):
+                continue
+            base = tuple((frame.file, frame.function) for frame in stack.python[-1:])
+            if base == self._bases.get(thread):
+                return stack
+            by_base[base].append(stack)
+        if not by_base:
+            return None
+        # Of readings that are torn, few agree.
+        self._bases[thread] = base = max(by_base, key=lambda it: len(by_base[it]))
+        self._name(thread, by_base[base][-1].python)
+        return by_base[base][-1]
+
+    def _name(self, thread: int, frames: Sequence[Frame]) -> None:
+        """Python keeps a thread's name to itself, so its function stands in."""
+        if frames and (other := self._process.threads.get(thread)):
+            own = (it for it in reversed(frames) if not it.file.endswith(THREAD_RUNNERS))
+            other.is_python, other.name = True, next(own, frames[0]).function
+
+    def _read_once(self, thread: int, pc: int, sp: int) -> Stack:
+        state, output = self._buffers.state_and_output
+        length = reader_library().importdiag_read_unhooked(
+            *(state, self._process.pid, self._inner_id(thread)),
+            *(pc, sp, self.samplers.get(thread), output, len(output)),
+        )
+        python, _, native = os.fsdecode(output[:length]).partition(NEXT_FIELD)
+        return self.decoder.stack(python, native)
+
+    def strings_at_hand(self, thread: int, deepest: int) -> list[str]:
+        """Those in the code and the variables of the thread's innermost function."""
+        state, output = self._buffers.state_and_output
+        length = reader_library().importdiag_strings_at_hand(
+            state, self._process.pid, self._inner_id(thread), deepest, output, len(output)
+        )
+        return os.fsdecode(output[:length]).split(NEXT_ITEM)
+
+    def stop_sampling(self) -> None:
+        for thread, sampler in self.samplers.items():
+            if sampler:
+                reader_library().importdiag_stop_sampler(sampler)
+                self.samplers[thread] = None

@@ -1,0 +1,161 @@
+"""One process of the window, from when it is first seen to its recording."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import psutil
+
+from importdiag.capture.host.mounts import NamedPipes
+from importdiag.capture.journal.process_records import set_ranks
+from importdiag.capture.running.access import may_read
+from importdiag.capture.running.lock_files import polled_lock_file
+from importdiag.capture.running.open_folders import OpenFolders
+from importdiag.capture.running.proc_facts import (
+    ProcessFacts,
+    interpreter_of,
+    link_of,
+    root_of,
+    variables_of,
+)
+from importdiag.capture.running.stacks import UnhookedStacks
+from importdiag.capture.watch.blocked_calls import BlockedCalls
+from importdiag.capture.watch.family import command_of, is_alive
+from importdiag.capture.watch.last_seen import threads_last_seen
+from importdiag.capture.watch.proc_watcher import ProcWatcher
+from importdiag.capture.watch.thread_watcher import Instruments
+from importdiag.capture.watch.usage import UsageReader
+from importdiag.model.paths import basename, is_python_program
+from importdiag.model.recording import Poll, ProcessRecording, Worker
+from importdiag.model.stack import Frame
+from importdiag.probe.ranks import RANK_VARIABLES
+
+RUNS_A_WORKER = "/multiprocessing/process.py"
+
+
+class Watched:
+    def __init__(
+        self, handle: psutil.Process, facts: ProcessFacts, pipes: NamedPipes, usage: UsageReader
+    ) -> None:
+        pid, now = handle.pid, time.perf_counter_ns()
+        self.handle, self.root = handle, root_of(pid)
+        self.process = ProcessRecording(pid, now, now, facts.parent, main_thread=pid)
+        self.process.was_forked, self.process.folder = facts.was_forked, link_of(pid, "cwd")
+        self.stacks = UnhookedStacks(self.process)
+        self.has_ended = self.lacks_native_samples = False
+        # One that was named from a loop's variables.
+        self.lock_file: str | None = None
+        calls = BlockedCalls(pid, peer_of=lambda inode: None)
+        instruments = Instruments(self.process, self.stacks, pipes, calls)
+        self.watcher = ProcWatcher(instruments, awaits_any_thread=True)
+        self._folders = OpenFolders(self.process)
+        self._usage = usage
+        self.look_over()
+        self._usage_before = self.process.major_faults, self.process.bytes_read
+
+    def look_over(self) -> None:
+        """Call it now and then: a child may go on to run another program."""
+        self.has_ended = not is_alive(self.handle)
+        if not self.has_ended:
+            self._describe()
+        if self.process.is_python and not self.has_ended:
+            self._usage.read(self.process, self.handle)
+
+    def _describe(self) -> None:
+        process, pid = self.process, self.process.pid
+        if not (command := command_of(pid)):
+            return
+        is_readable = may_read(pid)
+        if is_readable:
+            self.stacks.refresh()
+        interpreter = self.stacks.interpreter
+        process.is_python = bool(interpreter) or (not is_readable and is_python_program(command[0]))
+        process.is_seen_from_outside = bool(interpreter)
+        process.python_version = interpreter.version if interpreter else None
+        if command != process.command:
+            process.was_forked &= not process.command
+            process.command, variables = command, variables_of(pid)
+            process.executable = interpreter_of(pid, command, variables)
+            given = (name for name in RANK_VARIABLES if variables.get(name, "").isdecimal())
+            set_ranks(process, {name: int(variables[name]) for name in given})
+
+    def poll(self) -> None:
+        if self.process.is_seen_from_outside:
+            self.watcher.poll()
+            self._folders.look()
+        self.process.end = time.perf_counter_ns()
+
+    def finish(self) -> None:
+        process = self.process
+        if process.is_seen_from_outside and not self.has_ended:
+            process.threads_at_stop = self.watcher.thread_states()
+            self._name_lock_file()
+        self.lacks_native_samples = None in self.stacks.samplers.values()
+        self.stacks.stop_sampling()
+        if not (process.is_seen_from_outside and process.polls):
+            process.is_seen_from_outside = False
+            process.spans.clear()
+            return
+        process.start, process.end = process.polls[0].time, process.polls[-1].time
+        process.main_start = process.start
+        process.major_faults -= self._usage_before[0]
+        process.bytes_read -= self._usage_before[1]
+        for thread in (process.main_thread, *process.threads):
+            process.cpu_clocks[thread] = cpu_clock(process.polls_of(thread))
+        for other in process.threads.values():
+            other.start = other.polls[0].time if other.polls else other.start
+        process.spans = [span for span in process.spans if span.start < process.end]
+        for span in process.spans:
+            its = process.threads.get(span.thread)
+            span.start = max(span.start, its.start if its else process.start)
+            last = min(process.end, (its and its.end) or process.end)
+            span.end = max(span.start, min(span.end, last) if span.ended else last)
+        for library in process.libraries:
+            library.start = max(library.start, process.start)
+        main = (process.threads_at_stop or threads_last_seen(process))[0].stack.python
+        process.worker = worker_in(main, process.pid)
+        process.script = next(
+            (it.file for it in main[-1:] if it.is_body and it.file[0] != "<"), None
+        )
+
+    def _name_lock_file(self) -> None:
+        for thread in self.process.threads_at_stop:
+            frames, blocked = thread.stack.python, thread.blocked
+            if not (frames and blocked and blocked.kind == "sleep") or thread.stack.is_native:
+                continue
+            strings = partial(self.stacks.strings_at_hand, thread.thread)
+            if path := polled_lock_file(frames[0], strings, self.root, self.process.folder or "/"):
+                self.lock_file = path
+                for poll in self.process.polls_of(thread.thread):
+                    if poll.blocked and poll.blocked.stack.python[:1] == frames[:1]:
+                        poll.blocked.last_path = path
+
+
+def cpu_clock(polls: Sequence[Poll]) -> list[tuple[int, int]]:
+    """The kernel's counter for a running thread is up to a tick behind. But the thread cannot have
+    used more CPU time than has passed, so each later reading sets a floor for the earlier ones."""
+    readings: list[tuple[int, int]] = []
+    for poll in reversed([poll for poll in polls if poll.cpu >= 0]):
+        later, used = readings[-1] if readings else (poll.time, poll.cpu)
+        floor = poll.cpu if poll.blocked else used - (later - poll.time)
+        readings.append((poll.time, max(poll.cpu, floor)))
+    if readings:
+        return readings[::-1]
+    used = 0
+    for before, poll in zip([*polls[:1], *polls], polls, strict=False):
+        used += 0 if poll.blocked else poll.time - before.time
+        readings.append((poll.time, used))
+    return readings
+
+
+def worker_in(frames: Sequence[Frame], pid: int) -> Worker | None:
+    """A multiprocessing worker is known by its stack. Its number is not to be had."""
+    for depth, frame in enumerate(frames):
+        if frame.function == "_bootstrap" and frame.file.endswith(RUNS_A_WORKER):
+            inner = (it for it in reversed(frames[:depth]) if not it.file.endswith(RUNS_A_WORKER))
+            function = next(inner, frame)
+            module = basename(function.file).removesuffix(".py")
+            return Worker(str(pid), f"{module}.{function.function}", None)
+    return None
