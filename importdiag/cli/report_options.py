@@ -81,7 +81,7 @@ def redaction_from(options: argparse.Namespace) -> Redaction | None:
         return None
     from importdiag.sharing.redaction import Redaction
 
-    return Redaction(options.keep_arguments)
+    return Redaction(options.keep_arguments, getattr(options, "pid", None))
 
 
 def redact(report: Report, redaction: Redaction | None) -> None:

@@ -541,7 +541,7 @@ class Report:
     def __repr__(self) -> str:
         """A notebook prints this, and the whole of a report runs to megabytes."""
         name = shortened(str(self.target or "a saved log"), 60)
-        findings = self.focused.findings if self.processes[1:] else self.findings
+        findings = self.findings
         facts = [self.status, duration(self.wall_ms), counted(len(findings), "finding")]
         top = "".join(f": {shortened(finding.title, 80)}" for finding in findings[:1])
         return f"<Report of {name}: {', '.join(facts)}{top}>"

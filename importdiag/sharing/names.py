@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from importdiag.capture.running.proc_facts import facts_of, variables_of
 from importdiag.model.imports import package_of
 from importdiag.model.paths import basename, is_installed, is_standard, is_windows_path
 from importdiag.model.report import Report
@@ -19,6 +20,7 @@ from importdiag.sharing.secret_patterns import any_of
 COMMON_NAMES = {"root", "user", "admin", "app", "python", "test", "ubuntu", "runner", "localhost"}
 SHORTEST_NAME = 2
 USER_MASK = "USER"
+USER_VARIABLES = ("USER", "LOGNAME", "USERNAME", "SUDO_USER")
 HOME = re.compile(
     # On Windows case does not count, and a name may have spaces.
     r"(?:(?<![\w.])/(?:var/|export/)?home|/Users|(?P<drive>\b[A-Za-z]:[\\/]+(?i:Users)))[\\/]+"
@@ -35,17 +37,20 @@ class Identity(NamedTuple):
     variables: Mapping[str, str]
 
 
-def local_identity() -> Identity:
-    homes = [os.path.expanduser("~")]
-    users = [os.environ.get(name, "") for name in ("USER", "LOGNAME", "USERNAME", "SUDO_USER")]
+def local_identity(pid: int | None = None) -> Identity:
+    """With that of a running process, which root may be watching for another user."""
+    its_variables, its_facts = (variables_of(pid), facts_of(pid)) if pid else ({}, None)
+    homes = [os.path.expanduser("~"), *filter(None, [its_variables.get("HOME")])]
+    users = [it.get(name, "") for it in (os.environ, its_variables) for name in USER_VARIABLES]
     with suppress(KeyError, OSError, ImportError):
         users.append(getpass.getuser())
         import pwd
 
-        account = pwd.getpwuid(os.getuid())
-        homes.append(account.pw_dir)
-        users.append(account.pw_name)
-    return Identity([*homes, *map(os.path.realpath, homes)], users, platform.node(), os.environ)
+        for account in map(pwd.getpwuid, [os.getuid(), *([its_facts.user] if its_facts else [])]):
+            homes.append(account.pw_dir)
+            users.append(account.pw_name)
+    homes += list(map(os.path.realpath, homes))
+    return Identity(homes, users, platform.node(), {**os.environ, **its_variables})
 
 
 class Names:

@@ -39,8 +39,9 @@ LOADER_MESSAGE = re.compile(
 class Redaction:
     """Masks one report and, before that, any recording that it is made from."""
 
-    def __init__(self, keeps_arguments: bool = False) -> None:
-        self._keeps_arguments = keeps_arguments
+    def __init__(self, keeps_arguments: bool = False, pid: int | None = None) -> None:
+        """`pid` is a running target, which may have ended by the time that its report is masked."""
+        self._keeps_arguments, self._identity = keeps_arguments, local_identity(pid)
         self._maskers: list[ArgumentMasker] = []
 
     def mask_recording(self, recording: Recording) -> None:
@@ -51,7 +52,7 @@ class Redaction:
         """Changes the report itself, and gives how many different things of each kind it masked."""
         if not (self._keeps_arguments or self._maskers):
             self._maskers.append(commands.mask_report(report))
-        redactor = _Redactor(report, identity or local_identity(), self._maskers)
+        redactor = _Redactor(report, identity or self._identity, self._maskers)
         redactor.mask()
         return {kind: len(things) for kind, things in sorted(redactor.masked.items()) if things}
 

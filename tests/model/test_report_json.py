@@ -3,7 +3,7 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from made_up_reports import damage
+from made_up_reports import damage, full_report, large_report
 from stage import FIXTURES
 
 from importdiag.model.errors import InputError
@@ -45,3 +45,10 @@ def test_the_first_releases_reports_get_the_fields_that_they_had_only_as_words()
     report = from_document(document)
     assert (report.findings[0].child_kind, report.experiments[0].error_type) == ("wait", "KeyError")
     assert (report.processes[1].role_kind, report.processes[1].role_number) == ("rank", 3)
+
+
+def test_a_reports_repr_is_one_short_line_however_large_it_is():
+    assert repr(large_report(5000)).endswith("0 findings>")
+    report = full_report()
+    assert "libx.so walks /data" in repr(report) and "failed" in repr(report)
+    assert len(repr(report)) < 200 and len(repr(large_report(5000).processes)) < 100

@@ -9,6 +9,7 @@ from importdiag.analysis.following.activity import Activity, activity_at, time_a
 from importdiag.analysis.following.roles import HELPER_KINDS, role_of
 from importdiag.analysis.following.served import descendants
 from importdiag.analysis.ledger.timeline import Slice
+from importdiag.analysis.ledger.waits import waits_for_workers
 from importdiag.model.recording import ProcessRecording
 from importdiag.model.report import Finding, Mechanism, RoleKind
 
@@ -25,11 +26,15 @@ def child_waited_for(case: Case, each: Slice) -> ProcessRecording | None:
     served = (case.recording.by_pid[pid] for server in servers for pid in server.python_children)
     workers = [child for child in children if role_of(child).kind not in HELPER_KINDS]
     workers += [child for child in served if child.start < each.end and each.start < child.end]
+    if each.blocked and waits_for_workers(each.blocked.stack):
+        workers = [child for child in workers if child.is_python] or workers
 
-    def likelihood(child: ProcessRecording) -> tuple[bool, Activity, int, int]:
+    def likelihood(child: ProcessRecording) -> tuple[bool, Activity, bool, int, int]:
         activity = activity_at(child, (each.start + each.end) // 2)
         will_answer = activity > Activity.IDLE and case.answers.is_to_come(child, each)
-        return will_answer, activity, time_at_work(child), child.end
+        # Of running ranks that all wait, one that is still importing holds up the others.
+        is_importing = child.is_seen_from_outside and any(not it.ended for it in child.spans[-1:])
+        return will_answer, activity, is_importing, time_at_work(child), child.end
 
     return max(workers or servers or children, key=likelihood, default=None)
 

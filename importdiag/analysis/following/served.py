@@ -46,6 +46,11 @@ def descendants(recording: Recording, process: ProcessRecording) -> Iterator[Pro
 def book_waits_for_children(
     recording: Recording, process: ProcessRecording, timeline: Sequence[Slice], ready: Ready | None
 ) -> None:
+    if process.is_seen_from_outside and _has_launched_ranks(recording, process):
+        # From outside, it cannot be seen what a launcher asks about between its sleeps.
+        for piece in timeline:
+            if piece.blocked and piece.blocked.kind == "sleep" and not piece.subject:
+                piece.cause = "subprocess"
     servers = _servers(recording, process)
     is_below = ready and process in recording.ancestors_of(ready.process)
     if not (servers or is_below):
@@ -58,6 +63,11 @@ def book_waits_for_children(
             child = None if piece.cause == "subprocess" else _server_for(piece, servers)
         if child:
             piece.cause, piece.subject, piece.child = "subprocess", None, child.pid
+
+
+def _has_launched_ranks(recording: Recording, process: ProcessRecording) -> bool:
+    given = (recording.by_pid[pid].rank_variables for pid in process.python_children)
+    return any(variables and variables != process.rank_variables for variables in given)
 
 
 def book_noticing(timeline: Sequence[Slice], ready: Ready) -> None:

@@ -71,6 +71,10 @@ def is_in_event_loop(stack: Stack) -> bool:
     return _is_within(stack, "/asyncio/")
 
 
+def waits_for_workers(stack: Stack) -> bool:
+    return _is_within(stack, *WAITS_FOR_WORKERS)
+
+
 def is_for_the_gil(blocked: Blocked, machine: Machine) -> bool:
     """The GIL is the interpreter's one condition variable. Python's own locks are semaphores."""
     if blocked.is_for_the_gil:
@@ -85,7 +89,7 @@ def is_for_the_gil(blocked: Blocked, machine: Machine) -> bool:
 def _by_itself(blocked: Blocked, peers: dict[int, str], process: ProcessRecording) -> Wait:
     # A pool of threads waits in the same files, but has no Python children.
     has_workers = any(child in process.python_children for child in blocked.children)
-    is_for_workers = _is_within(blocked.stack, *WAITS_FOR_WORKERS)
+    is_for_workers = waits_for_workers(blocked.stack)
     if blocked.inode and blocked.inode in peers:
         peer = peers[blocked.inode]
         is_own_server = is_for_workers and has_workers and peer.startswith("unix:")

@@ -6,11 +6,11 @@ import builtins
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from importdiag.analysis.case import Case, grouped
+from importdiag.analysis.case import Case, heaviest
 from importdiag.analysis.ledger.timeline import Slice
 from importdiag.analysis.lines.routes import Spot
 from importdiag.model.imports import package_of
-from importdiag.model.stack import NO_STACK, Frame
+from importdiag.model.stack import Frame
 
 CONSTRUCTORS = ("__init__", "__new__", "__call__", "__init_subclass__")
 QUICK_BUILTINS = ("range", "len", "open", "print", "enumerate", "zip", "isinstance", "getattr")
@@ -68,9 +68,9 @@ def _of_frameless_call(case: Case, calls: Sequence[str], pieces: Iterable[Slice]
     """Of several, only one that a system call or a native function is named after."""
     calls = [name for name in calls if name not in QUICK_BUILTINS]
     if len(calls) > 1:
-        by_stack = grouped(pieces, lambda it: (it.stack, it.blocked.call if it.blocked else None))
-        stack, system_call = next(iter(by_stack), (NO_STACK, None))
-        symbols = filter(None, map(case.recording.machine.name_of, stack.foreign))
+        usual = heaviest(pieces, lambda it: (it.stack.foreign, it.blocked and it.blocked.call))
+        foreign, system_call = usual or ((), None)
+        symbols = filter(None, map(case.recording.machine.name_of, foreign))
         # Up to Python 3.10, time.sleep is a select.
         seen = " ".join([(system_call or "").replace("select", "select sleep"), *symbols]).lower()
         calls = [name for name in calls if name.rpartition(".")[2].lower() in seen]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.host.environment import container_name
-from importdiag.capture.host.small_files import read_proc, read_text
+from importdiag.capture.host.small_files import read_text
 from importdiag.capture.running.proc_facts import ProcessFacts, facts_of
 from importdiag.model.errors import UsageError
 
@@ -57,7 +57,7 @@ def _why_no_reader() -> str | None:
         return "it needs Linux"
     if obstacle := capabilities().no_native_hooks:
         return f"it needs the native libraries, and {obstacle}"
-    return None if read_proc("/proc/self/syscall") else "this kernel has no /proc/PID/syscall"
+    return None if os.path.exists("/proc/self/syscall") else "this kernel has no /proc/PID/syscall"
 
 
 def may_read(pid: int) -> bool:
@@ -76,25 +76,25 @@ def why_refused(rights: Rights, pid: int) -> str:
             "Yama forbids that even to root, until the next boot (kernel.yama.ptrace_scope is 3). "
             "Start the program under importdiag, with --timeout"
         )
-    if rights.is_in_a_container and (rights.is_root or rights.may_trace_any):
-        if not rights.may_trace_any:
-            return IN_A_CONTAINER
-    elif not (rights.is_same_user or rights.may_trace_any):
-        return f"it belongs to another user. Run importdiag as that user, or {as_root}"
-    elif rights.yama_scope and not rights.may_trace_any:
-        if rights.is_in_a_container:
-            return f"the host's Yama setting applies here too, and {IN_A_CONTAINER}"
+    if rights.may_trace_any:
+        whose = "this container's" if rights.is_in_a_container else "a"
         return (
-            f"Yama allows that only to {'root' if rights.yama_scope > 1 else 'its ancestors'} "
+            f"{whose} seccomp, AppArmor or SELinux profile forbids it. Allow process_vm_readv and "
+            "ptrace there, or run importdiag outside it"
+        )
+    if not (rights.is_same_user or rights.is_root):
+        return f"it belongs to another user. Run importdiag as that user, or {as_root}"
+    if rights.is_in_a_container:
+        return IN_A_CONTAINER
+    if rights.is_root:
+        return "this root lacks the SYS_PTRACE capability. Run importdiag from a login that has it"
+    if rights.yama_scope:
+        return (
+            f"Yama allows that only to root{' and its ancestors' * (rights.yama_scope == 1)} "
             f"(kernel.yama.ptrace_scope is {rights.yama_scope}). Either {as_root}, or allow it "
             "until the next boot: sudo sysctl kernel.yama.ptrace_scope=0"
         )
-    if rights.is_in_a_container:
-        return f"a seccomp or AppArmor profile forbids it, as {IN_A_CONTAINER}"
-    cause = "a seccomp profile or a security module such as SELinux forbids it"
-    if rights.may_trace_any:
-        return f"{cause}. Allow process_vm_readv and ptrace there"
-    return f"it has made itself unreadable, as a setuid program does, or {cause}. To try, {as_root}"
+    return f"it has made itself unreadable, or a security profile forbids it. To try, {as_root}"
 
 
 def _rights_over(facts: ProcessFacts) -> Rights:

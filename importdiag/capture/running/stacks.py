@@ -6,7 +6,6 @@ import ctypes
 import os
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import cache, partial
 
 from importdiag.capture.host.capabilities import reader_library
@@ -15,9 +14,10 @@ from importdiag.capture.journal.stacks import StackDecoder
 from importdiag.capture.running.image import Image, Interpreter
 from importdiag.capture.running.open_spans import IMPORT, OpenSpans, within_innermost_body
 from importdiag.capture.running.proc_facts import inner_id, link_of
+from importdiag.capture.running.tearing import Tearing
 from importdiag.capture.watch.stack_reader import ReaderBuffers, ThreadReading
 from importdiag.model.recording import MILLISECOND, ProcessRecording, Sample
-from importdiag.model.stack import GENERATED_CODE, THREAD_RUNNERS, Frame, Stack
+from importdiag.model.stack import GENERATED_CODE, THREAD_RUNNERS, Stack
 
 # The libraries are listed again this often, and sooner if a stack leads outside those known.
 REFRESH_INTERVAL, SOONEST = 250 * MILLISECOND, 25 * MILLISECOND
@@ -25,9 +25,6 @@ REFRESH_INTERVAL, SOONEST = 250 * MILLISECOND, 25 * MILLISECOND
 MOST_SAMPLERS = 64
 # Python need not have been started by a process's first thread.
 MOST_THREADS_TRIED = 8
-MOST_READINGS = 8
-# The file and the function of a stack's outermost frame, if it has any.
-Base = tuple[tuple[str, str], ...]
 
 
 class UnhookedStacks:
@@ -42,7 +39,7 @@ class UnhookedStacks:
         # The reader keeps only the addresses of these.
         self._names: list[ctypes.Array[ctypes.c_char]] = []
         self._refreshed = 0
-        self._bases: dict[int, Base] = {}
+        self._tearing: dict[int, Tearing] = defaultdict(Tearing)
 
     def refresh(self, unless_within: int = REFRESH_INTERVAL) -> bool:
         """Gives whether the libraries have changed."""
@@ -99,31 +96,23 @@ class UnhookedStacks:
         return ThreadReading(within_innermost_body(stack))
 
     def _whole_stack(self, thread: int, pc: int = 0, sp: int = 0) -> Stack | None:
-        """A running thread changes its frames while they are read. A reading that this has torn
-        does not reach the thread's usual outermost function, and is made again."""
-        by_base: dict[Base, list[Stack]] = defaultdict(list)
-        for _ in range(MOST_READINGS):
-            stack = self._read_once(thread, pc, sp)
-            if any(it.library == GENERATED_CODE for it in stack.native) and self.refresh(SOONEST):
-                continue
-            if any("?" in (it.file, it.function) or not it.function for it in stack.python):
-                continue
-            base = tuple((frame.file, frame.function) for frame in stack.python[-1:])
-            if base == self._bases.get(thread):
-                return stack
-            by_base[base].append(stack)
-        if not by_base:
-            return None
-        # Of readings that are torn, few agree.
-        self._bases[thread] = base = max(by_base, key=lambda it: len(by_base[it]))
-        self._name(thread, by_base[base][-1].python)
-        return by_base[base][-1]
+        """None if every reading was torn."""
 
-    def _name(self, thread: int, frames: Sequence[Frame]) -> None:
-        """Python keeps a thread's name to itself, so its function stands in."""
-        if frames and (other := self._process.threads.get(thread)):
-            own = (it for it in reversed(frames) if not it.file.endswith(THREAD_RUNNERS))
-            other.is_python, other.name = True, next(own, frames[0]).function
+        def read() -> Stack:
+            stack = self._read_once(thread, pc, sp)
+            is_unknown = any(address.library == GENERATED_CODE for address in stack.native)
+            return (
+                self._read_once(thread, pc, sp) if is_unknown and self.refresh(SOONEST) else stack
+            )
+
+        first, other = read(), self._process.threads.get(thread)
+        runs_python = self._process.has_stacks and (first.python or not other or other.is_python)
+        stack = self._tearing[thread].untorn(first, read) if runs_python and not pc else first
+        if stack and stack.python and other and not other.is_python:
+            # Python keeps a thread's name to itself, so its function stands in.
+            own = (it for it in reversed(stack.python) if not it.file.endswith(THREAD_RUNNERS))
+            other.is_python, other.name = True, next(own, stack.python[0]).function
+        return stack
 
     def _read_once(self, thread: int, pc: int, sp: int) -> Stack:
         state, output = self._buffers.state_and_output

@@ -33,6 +33,8 @@ from importdiag.model.stack import Frame
 from importdiag.probe.ranks import RANK_VARIABLES
 
 RUNS_A_WORKER = "/multiprocessing/process.py"
+# Less running than this, with no native stacks, is not worth a note.
+NOTABLE_SHARE = 0.03
 
 
 class Watched:
@@ -92,7 +94,9 @@ class Watched:
         if process.is_seen_from_outside and not self.has_ended:
             process.threads_at_stop = self.watcher.thread_states()
             self._name_lock_file()
-        self.lacks_native_samples = None in self.stacks.samplers.values()
+        unsampled = (thread for thread, sampler in self.stacks.samplers.items() if not sampler)
+        looks = sum(len(process.samples_of(thread)) for thread in unsampled)
+        self.lacks_native_samples = looks > NOTABLE_SHARE * len(process.polls) + 1
         self.stacks.stop_sampling()
         if not (process.is_seen_from_outside and process.polls):
             process.is_seen_from_outside = False

@@ -90,6 +90,7 @@ class _Window:
 
     def watch(self, length: int, interrupt: Event) -> None:
         main, began = self.watched[self._pid], time.perf_counter_ns()
+        log.info("watching pid %d and %d of its descendants", self._pid, len(self.watched) - 1)
         next_look_around = began + FAMILY_INTERVAL
         while not main.has_ended:
             before = time.perf_counter_ns()
