@@ -351,6 +351,10 @@ class ProcessRecording:
         """Whether its imports were seen."""
         return self.has_probe or self.is_seen_from_outside
 
+    @cached_property
+    def has_open_spans(self) -> bool:
+        return not all(span.ended for span in self.spans)
+
     @property
     def was_traced(self) -> bool:
         """Whether strace was attached to it for a moment."""

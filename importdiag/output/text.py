@@ -66,7 +66,7 @@ def headline_of(report: Report) -> str:
         return f"{report.target}: {command_line([basename(program), *arguments], report.shell)}"
     if report.target and report.target.command:
         return command_line(report.target.command, report.shell)
-    return str(report.target) if report.target else "a saved log"
+    return str(report.target).strip().replace("\n", " ↵ ") if report.target else "a saved log"
 
 
 def error_line(report: Report) -> str | None:

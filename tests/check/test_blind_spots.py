@@ -37,7 +37,7 @@ def under(stage, script, *words):
 
 
 @pytest.mark.parametrize("native", [[], ["--no-native"]])
-@pytest.mark.parametrize("limit", ["ulimit -f 64", 'mount -t tmpfs -o size=216k none "$TMPDIR"'])
+@pytest.mark.parametrize("limit", ["ulimit -f 64", 'mount -t tmpfs -o size=228k none "$TMPDIR"'])
 def test_lost_records_pass_nothing_and_lock_nothing(stage, limit, native):
     script = ["unshare", "-rm"] * ("mount" in limit) + ["sh", "-c", f'{limit} && exec "$@"', "sh"]
     if subprocess.run([*script, "true"], env=stage.env, capture_output=True).returncode:

@@ -243,7 +243,7 @@ def test_a_temporary_folder_that_is_full(stage):
 
 
 def test_a_temporary_folder_that_fills_up(stage):
-    report = run_in_own_mounts(stage, 'mount -t tmpfs -o size=200k none "$TMPDIR"')
+    report = run_in_own_mounts(stage, 'mount -t tmpfs -o size=212k none "$TMPDIR"')
     assert report.collectors.stacks
     assert "folder is full" in " ".join(report.notes)
     # The import that was running when the records stopped does not get the rest of the run.

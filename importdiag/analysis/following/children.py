@@ -33,7 +33,7 @@ def child_waited_for(case: Case, each: Slice) -> ProcessRecording | None:
         activity = activity_at(child, (each.start + each.end) // 2)
         will_answer = activity > Activity.IDLE and case.answers.is_to_come(child, each)
         # Of running ranks that all wait, one that is still importing holds up the others.
-        is_importing = child.is_seen_from_outside and any(not it.ended for it in child.spans[-1:])
+        is_importing = child.is_seen_from_outside and child.has_open_spans
         return will_answer, activity, is_importing, time_at_work(child), child.end
 
     return max(workers or servers or children, key=likelihood, default=None)

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.timeline import Slice
-from importdiag.analysis.ledger.walks import FEWEST_SAMPLED_FOLDERS, Walk, may_be_part_of_walk
+from importdiag.analysis.ledger.walks import (
+    FEWEST_SAMPLED_FOLDERS,
+    LONGEST_PAUSE,
+    Walk,
+    may_be_part_of_walk,
+)
 from importdiag.model.paths import dirname, folders_above, is_within
 from importdiag.model.recording import Listing, ProcessRecording
+from importdiag.model.stack import Stack
 
 # A descriptor can change between two readings of /proc, so a few sightings may be of other files.
 SHARE_UNDER_THE_ROOT = 0.9
@@ -30,12 +37,12 @@ def sighted_walks(
         # One line's imports list the folders of many packages, each beneath another import.
         if len(moved_to) < FEWEST_SAMPLED_FOLDERS or len(owners) > 2:
             continue
-        callers = Counter(each.stack.foreign[:1] for each in sightings)
-        usual = next(it for it in sightings if it.stack.foreign[:1] == callers.most_common()[0][0])
+        ((caller, _),) = Counter(each.stack.foreign[:1] for each in sightings).most_common(1)
+        usual = next(each for each in sightings if each.stack.foreign[:1] == caller)
         owner = imports.running_at(usual.thread, usual.start)
         walk = Walk(root, len({each.root for each in sightings}), owner=owner, stack=usual.stack)
-        walk.is_sighted, walk.listings = True, [usual]
-        walk.slices = [piece for piece in timeline if _is_part_of(walk, usual, piece)]
+        walk.is_sighted, walk.listings = True, sightings
+        walk.slices = list(_slices_of(walk, timeline))
         yield walk
 
 
@@ -50,13 +57,22 @@ def _root_of(sightings: Sequence[Listing]) -> str:
     return root
 
 
-def _is_part_of(walk: Walk, sighting: Listing, piece: Slice) -> bool:
-    """All of that line's time is, and a pause too if the walker's own calls make it."""
-    if piece.thread != sighting.thread:
-        return False
-    # Another thread's frames stand on top of the line that waits for it.
-    body, frames = walk.stack.body, piece.stack.python
-    owner = piece.waiter.owner if piece.waiter and not walk.owner else walk.owner
-    is_pause = piece.blocked and piece.blocked.kind == "sleep" and piece.stack.is_native
-    is_work = may_be_part_of_walk(piece, owner) or (is_pause and piece.owner is owner)
-    return bool(is_work) and (body in frames or not frames)
+def _slices_of(walk: Walk, timeline: Sequence[Slice]) -> Iterator[Slice]:
+    """The time near a sighting, and that in the function which was usually seen listing."""
+    times, thread = [each.start for each in walk.listings], walk.listings[0].thread
+    ((walker, _),) = Counter(_function_of(each.stack) for each in walk.listings).most_common(1)
+    for piece in (piece for piece in timeline if piece.thread == thread):
+        # Another thread's frames stand on top of the line that waits for it.
+        is_on_its_line = walk.stack.body in piece.stack.python or not piece.stack.python
+        owner = piece.waiter.owner if piece.waiter and not walk.owner else walk.owner
+        is_pause = piece.blocked and piece.blocked.kind == "sleep" and piece.stack.is_native
+        is_work = may_be_part_of_walk(piece, owner) or (is_pause and piece.owner is owner)
+        at = bisect_left(times, piece.end - LONGEST_PAUSE)
+        is_near = at < len(times) and times[at] <= piece.end + LONGEST_PAUSE
+        if is_on_its_line and is_work and (is_near or _function_of(piece.stack) == walker):
+            yield piece
+
+
+def _function_of(stack: Stack) -> object:
+    """The native function that Python called, or else the innermost Python one."""
+    return stack.foreign[-1:] or tuple((it.file, it.function) for it in stack.python[:1])

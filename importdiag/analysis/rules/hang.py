@@ -84,10 +84,11 @@ def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Claim:
     blocked = heaviest(stuck, lambda each: (each.blocked,))
     state = describe_blocked(blocked[0]) if blocked and blocked[0] else "running"
     where = f"importing {site.module}" if site.owner else "in the program"
-    lead, advice = "stopped while ", "Run it again with a longer --timeout to see the whole start."
+    lead, title = "stopped while ", f"stopped while {where}, {state}"
+    advice = "It was still at work. Run it again with a longer --timeout to see the whole start."
     if case.process.is_seen_from_outside:
-        lead, advice = "", "Watch it again, or for a longer --timeout, to see whether it moves on."
-    title, advice = f"{lead or 'still '}{where}, {state}", f"It was still at work. {advice}"
+        lead, title = "", f"still {where}, {state}"
+        advice = "Watch it again, or for a longer --timeout, to see whether it moves on."
     result = claim(case, "hang", stuck, site, title=title, advice=advice)
     finding = result.finding
 

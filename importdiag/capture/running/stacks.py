@@ -38,7 +38,7 @@ class UnhookedStacks:
         self._inner_id = cache(partial(inner_id, process.pid))
         # The reader keeps only the addresses of these.
         self._names: list[ctypes.Array[ctypes.c_char]] = []
-        self._refreshed = 0
+        self._refreshed, self._has_threads = 0, False
         self._tearing: dict[int, Tearing] = defaultdict(Tearing)
 
     def refresh(self, unless_within: int = REFRESH_INTERVAL) -> bool:
@@ -46,20 +46,22 @@ class UnhookedStacks:
         if (now := time.perf_counter_ns()) - self._refreshed < unless_within:
             return False
         self._refreshed = now
-        if not (has_changed := self.image.refresh()) and self._process.has_stacks:
-            return False
-        program = link_of(self._process.pid, "exe")
-        if not self._process.has_stacks or program != self.decoder.program or self._has_moved():
-            self.decoder.program, self.interpreter = program, self.image.interpreter()
-            self._process.has_stacks = bool(self.interpreter) and self._find_threads()
-        if self.interpreter:
+        has_changed, known = self.image.refresh(), self.interpreter
+        # One that has only just started has yet to write its version, and to make its first thread.
+        if (has_changed and not self._is_where_it_was()) or (known and not known.version):
+            self.decoder.program = link_of(self._process.pid, "exe")
+            self.interpreter = self.image.interpreter()
+        if self.interpreter and (has_changed or not self._has_threads):
             self._tell_reader_of_objects()
+            self._has_threads = self._find_threads(self.interpreter)
+            self._process.has_stacks |= self._has_threads
         return has_changed
 
-    def _has_moved(self) -> bool:
-        """As it has when Python replaces itself with Python."""
+    def _is_where_it_was(self) -> bool:
+        """It is not once the process has gone on to run another program."""
         evaluator = self.interpreter.evaluator if self.interpreter else 0
-        return not any(evaluator in each.code for each in self.image.objects)
+        is_same_program = self.decoder.program == link_of(self._process.pid, "exe")
+        return is_same_program and any(evaluator in each.code for each in self.image.objects)
 
     def _tell_reader_of_objects(self) -> None:
         objects = self.image.objects
@@ -72,12 +74,11 @@ class UnhookedStacks:
         state, table = self._buffers.state_and_output[0], (ctypes.c_size_t * len(words))(*words)
         reader_library().importdiag_set_objects(state, table, len(objects))
 
-    def _find_threads(self) -> bool:
-        assert self.interpreter, "it is Python"
+    def _find_threads(self, interpreter: Interpreter) -> bool:
         pid, state = self._process.pid, self._buffers.state_and_output[0]
         find = partial(reader_library().importdiag_find_interpreter, state, pid)
         threads = [pid, *self._process.threads][:MOST_THREADS_TRIED]
-        return any(find(self._inner_id(thread), *self.interpreter[1:]) for thread in threads)
+        return any(find(self._inner_id(thread), *interpreter[1:]) for thread in threads)
 
     def note_running(self, thread: int, time: int) -> None:
         if thread not in self.samplers and len(self.samplers) < MOST_SAMPLERS:
@@ -106,7 +107,7 @@ class UnhookedStacks:
             )
 
         first, other = read(), self._process.threads.get(thread)
-        runs_python = self._process.has_stacks and (first.python or not other or other.is_python)
+        runs_python = self._has_threads and (first.python or not other or other.is_python)
         stack = self._tearing[thread].untorn(first, read) if runs_python and not pc else first
         if stack and stack.python and other and not other.is_python:
             # Python keeps a thread's name to itself, so its function stands in.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from contextlib import suppress
 
@@ -12,9 +13,18 @@ from importdiag.capture.watch.family import UNREADABLE
 from importdiag.model.recording import MemoryUse, ProcessRecording
 
 MAJOR_FAULTS_FIELD = 9
-# To tell which pages are shared, the kernel goes through them all: about 10 ms for a gigabyte.
-# That gets this share of our time, for all the processes together.
+# To tell which pages are shared, the kernel goes through them all. That gets
+# this share of our time, for all the processes together.
 SHARE_FOR_COUNTING_PAGES = 0.03
+PRIVATE_DIRTY = re.compile(rb"^Private_Dirty: +(\d+) kB$", re.MULTILINE)
+
+
+def _unshared_bytes(handle: psutil.Process) -> int:
+    """On Linux, psutil's figure would include the libraries that only this process has loaded."""
+    if not psutil.LINUX:
+        return handle.memory_full_info().uss
+    (kilobytes,) = PRIVATE_DIRTY.findall(read_proc(f"/proc/{handle.pid}/smaps_rollup"))
+    return int(kilobytes) * 1024
 
 
 class UsageReader:
@@ -59,7 +69,7 @@ class UsageReader:
         now, began = time.perf_counter_ns(), time.thread_time_ns()
         if now < max(self._next_count, self._next_turns.get(handle.pid, 0)):
             return None
-        unshared = handle.memory_full_info().uss
+        unshared = _unshared_bytes(handle)
         pause = int((time.thread_time_ns() - began) / SHARE_FOR_COUNTING_PAGES)
         self._next_count = now + pause
         self._next_turns[handle.pid] = now + pause * (len(self._next_turns) + 1)

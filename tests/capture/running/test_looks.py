@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from hypothesis import given
 from hypothesis import strategies as st
-from made_up_runs import MadeUpRun
+from made_up_runs import MadeUpRun, frame
 
 from importdiag.capture.running.open_spans import IMPORT, OpenSpans
 from importdiag.capture.running.tearing import MOST_MISSES, Tearing
@@ -69,6 +69,17 @@ def test_a_walks_root_is_what_nearly_all_its_folders_are_under():
     folders = [f"/data/set/{number}/images" for number in range(20)]
     assert walk_seen([*folders, "/var/log/app"]) == [("fs-walk", "/data/set")]
     assert walk_seen(folders, first=["/data", "/home"]) == [("fs-walk", "/data")]
+
+
+def test_other_work_beneath_the_same_line_is_not_the_walks():
+    run, walk = watched(), [frame("/usr/lib/python3.11/os.py", "walk")]
+    for number in range(8):
+        run.computes(300, python=walk)
+        run.process.listings.append(
+            Listing(1, run.now, run.now, f"/d/{number}", run.stack(1, walk))
+        )
+    run.computes(2000, python=[frame("/src/model.py", "build")])
+    assert run.analysed(code=None).finding("fs-walk").ms == 2500
 
 
 def test_folders_that_only_stay_open_are_no_walk():
