@@ -142,6 +142,7 @@ class MadeUpRun:
         self.computes(0.001, is_sampled=False)
         sizes = last.resident + (mb + of_files_mb) * 2**20, last.anonymous + mb * 2**20
         steps.append(MemoryUse(self.now, self.thread, *map(round, sizes)))
+        self.process.note_private(steps[-1])
         self.computes(0.001, is_sampled=False)
 
     def starts_up(self, ms):

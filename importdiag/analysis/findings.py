@@ -41,7 +41,9 @@ def diagnose(case: Case) -> Findings:
     if not stuck:
         return _apply_rules(case, case.timeline)
     # What the other rules make of that time says what the hang consists of.
-    cause = next(iter(_apply_rules(case, stuck).shown), None)
+    causes = _apply_rules(case, stuck).shown
+    # A busy machine only slows the work that does not end.
+    cause = min(causes, key=lambda finding: finding.kind == "cpu-contention", default=None)
     hung = hang.describe(case, stuck, cause)
     if hung.finding.fix_in is None:
         advise(case, hung, is_shown=True)

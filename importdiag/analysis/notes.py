@@ -17,6 +17,8 @@ DIFFERENT_MS, DIFFERENT_SHARE = 1, 0.02
 # That gets a note on more imports than both of these.
 FEW_APART, APART_SHARE = 3, 0.05
 MOST_PIDS = 5
+# Fewer are all listed, though one may have ended since it was last polled.
+MANY_THREADS = 255
 
 
 def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str]:
@@ -79,7 +81,10 @@ def _on_a_window(recording: Recording, described: Process) -> Iterator[str]:
     if main.threads_at_stop:
         yield f"{covered}, not the {age} before. It runs on."
     else:
-        yield f"{covered}, not the {age} before. Then it ended, with an unknown exit code."
+        yield f"{covered}, not the {age} before. Then Python ended, with an unknown exit code."
+    living = 1 + sum(thread.end is None for thread in main.threads.values())
+    if MANY_THREADS < len(main.threads_at_stop) < living:
+        yield f"Of {living:,} threads, some that only wait on a lock are left out."
     pythons = [process for process in recording.processes if process.is_python]
     if pids := _some_pids(it.pid for it in pythons if not it.is_seen_from_outside):
         yield f"A Python child could not be read (pid {pids}). Give its id to --pid to learn why."

@@ -24,7 +24,7 @@ from importdiag.analysis.gaps import gaps_in
 from importdiag.analysis.import_hooks import hooked_time
 from importdiag.analysis.import_wrappers import import_wrappers, unwrapped
 from importdiag.analysis.ledger.import_tree import ImportTree
-from importdiag.analysis.ledger.memory import growth_by_import, private_mb
+from importdiag.analysis.ledger.memory import growth_by_import
 from importdiag.analysis.ledger.nesting import with_packages_first
 from importdiag.analysis.ledger.sighted_walks import sighted_walks
 from importdiag.analysis.ledger.timeline import (
@@ -234,7 +234,7 @@ def _describe(case: Case, lines: OwnLines, role: Role) -> Process:
         rank_is_local=role.is_local,
         awaited=awaited_children(case),
         thread_names={it: process.thread_name(it) for it in process.threads if it in at_work},
-        private_mb=private_mb(process),
+        private_mb=None if process.most_private is None else round(to_mb(process.most_private), 1),
     )
 
 

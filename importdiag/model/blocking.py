@@ -30,4 +30,6 @@ WORDS: dict[BlockKind, tuple[str, str]] = {
 def describe_blocked(blocked: Blocked) -> str:
     with_subject, without = WORDS[blocked.kind]
     words = with_subject.format(blocked.subject) if blocked.subject else without
+    if blocked.module_lock:
+        words = f"waiting for another thread's import of {blocked.module_lock}"
     return f"{words} ({blocked.call})" if blocked.call else words

@@ -133,6 +133,9 @@ class Blocked:
     last_path: str | None = None
     paths_asked: int = 0
     children_polled: int = 0
+    # Of a running process: who has the file locked, and the module whose import it waits for.
+    holder: int | None = None
+    module_lock: str | None = None
     # Set where no native stack can tell that the lock is the GIL.
     is_for_the_gil: bool = False
     # Only in a recording that has no `threads`: a few looks at them during a wait on a lock.
@@ -249,6 +252,11 @@ class MemoryUse(NamedTuple):
     resident: int
     anonymous: int
 
+    @property
+    def tells_files_apart(self) -> bool:
+        """A sandbox such as gVisor counts every page as anonymous."""
+        return self.anonymous < self.resident
+
 
 class Worker(NamedTuple):
     name: str
@@ -310,11 +318,12 @@ class ProcessRecording:
 
     polls: list[Poll] = field(default_factory=list)
     memory: list[tuple[int, int]] = field(default_factory=list)
-    # The probe's readings, and the watcher's latest before the program's last statement.
+    # The probe's readings, and the watcher's latest.
     memory_steps: list[MemoryUse] = field(default_factory=list)
     memory_last_seen: MemoryUse | None = None
-    # Of a fork, the bytes that it was last found to share with its parent.
+    # In bytes: what a fork was last found to share with its parent, and the most that was its own.
     inherited_memory: int | None = None
+    most_private: int | None = None
     most_threads: int = 1
     major_faults: int = 0
     kernel_cpu: int = 0
@@ -335,6 +344,14 @@ class ProcessRecording:
     def polls_of(self, thread: int) -> list[Poll]:
         other = self.threads.get(thread)
         return self.polls if thread == self.main_thread else other.polls if other else []
+
+    def note_private(self, use: MemoryUse) -> None:
+        """Pages of files never count, as any other process can share them. Those that a fork shares
+        with its parent count for the parent, so that a job's figures can be added up."""
+        is_known = self.inherited_memory is not None or not self.was_forked
+        if is_known and use.tells_files_apart and not self.finished:
+            private = use.anonymous - (self.inherited_memory or 0)
+            self.most_private = max(self.most_private or 0, private)
 
     def all_samples(self) -> Iterator[Sample]:
         return chain(self.samples, *(thread.samples for thread in self.threads.values()))

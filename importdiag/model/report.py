@@ -303,7 +303,7 @@ class Process:
     awaited: list[AwaitedChild] = field(default_factory=list)
     # By the ids in `imports` and `events`.
     thread_names: dict[int, str] = field(default_factory=dict)
-    # The memory that is its alone, at the program's last statement or when it was last seen.
+    # The most memory that was seen to be its alone, up to the program's last statement.
     private_mb: float | None = None
 
     def __repr__(self) -> str:

@@ -37,5 +37,5 @@ def memory_sentence(process: Process, most_packages: int = MOST_PACKAGES) -> str
         named = ", ".join(f"{name} {megabytes(mb)}" for name, mb in largest if mb >= NOTABLE_MB)
         parts.append(f"imports add {megabytes(added)}" + (f" ({named})" if named else ""))
     if process.private_mb is not None:
-        parts.append(f"{megabytes(process.private_mb)} is private")
+        parts.append(f"the process has {megabytes(process.private_mb)} private")
     return f"Memory: {'; '.join(parts)}." if parts else ""

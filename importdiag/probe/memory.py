@@ -20,7 +20,7 @@ class MemoryGauge:
         self.works = hasattr(system, "pread")
         # Kept, because targets replace functions of `os`.
         self.read: Any = getattr(system, "pread", None)
-        self.open = system.open
+        self.open, self.was_forked = system.open, False
 
     def figures(self, descriptor: int) -> "list[bytes]":
         """The target may have closed ours, and opened a file of its own on it. Reading that at an
@@ -58,7 +58,20 @@ class MemoryGauge:
         """The file that is open tells of the parent."""
         if self.works and self.figures(self.descriptor):
             system.close(self.descriptor)
-        self.descriptor, self.latest = -1, b""
+        self.descriptor, self.latest, self.was_forked = -1, b"", True
+
+    def unshared_kilobytes(self) -> int:
+        """Of a fork, whose writes make private copies that the resident set does not show."""
+        if not (self.was_forked and self.works):
+            return 0
+        try:
+            descriptor = self.open("/proc/self/smaps_rollup", system.O_RDONLY)
+            try:
+                return int(self.read(descriptor, 4096, 0).split(b"Private_Dirty:")[1].split()[0])
+            finally:
+                system.close(descriptor)
+        except (OSError, IndexError, ValueError):
+            return 0
 
 
 memory_gauge = MemoryGauge()

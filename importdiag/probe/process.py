@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .threads import watch_threads
 
 WORKER_NUMBERS = ("worker_id", "rank", "local_rank", "i")
+is_worker: "list[bool]" = []
 
 
 def describe_process(kind: str, abilities: "list[str]") -> None:
@@ -26,7 +27,6 @@ def describe_process(kind: str, abilities: "list[str]") -> None:
     except OSError:
         folder = ""
     command = getattr(sys, "orig_argv", None) or [sys.executable, *getattr(sys, "argv", [])]
-    note_memory()
     write(
         kind,
         system.getppid(),
@@ -38,6 +38,7 @@ def describe_process(kind: str, abilities: "list[str]") -> None:
         [(name, variable(name)) for name in RANK_VARIABLES],
         variable("LD_PRELOAD"),
     )
+    note_memory()
 
 
 def describe_worker(process: "Any") -> None:
@@ -58,9 +59,27 @@ def announcing_worker(original: "Any") -> "Any":
             describe_worker(current_frame(1).f_locals["self"])
         except Exception:
             pass
+        is_worker.append(True)
         return original()
 
     return close_stdin
+
+
+def noting_workers_end(original: "Any") -> "Any":
+    """A worker calls this last of all. A forked one then leaves by `os._exit`, unannounced."""
+
+    def flush_std_streams() -> "Any":
+        if is_worker:
+            note_memory()
+            write("unshared", memory_gauge.unshared_kilobytes())
+        return original()
+
+    return flush_std_streams
+
+
+def watch_workers(util: "Any") -> None:
+    replace(util, "_close_stdin", announcing_worker)
+    replace(util, "_flush_std_streams", noting_workers_end)
 
 
 def hide_own_settings(folder: str) -> None:
@@ -120,9 +139,7 @@ def observe(
         abilities.append("imports")
     time_phases(bootstrap, sys.modules["_frozen_importlib_external"])
     after_import["zipimport"] = time_zip_imports
-    after_import["multiprocessing.util"] = lambda util: replace(
-        util, "_close_stdin", announcing_worker
-    )
+    after_import["multiprocessing.util"] = watch_workers
     after_import["asyncio.windows_events"] = lambda events: replace(
         events.IocpProactor, "connect", announcing_connection
     )

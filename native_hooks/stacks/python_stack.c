@@ -96,6 +96,9 @@ static bool makes_an_import(const char *function) {
     return rest && !*rest;
 }
 
+/* This one's is that of a module which another thread is importing. */
+static bool awaits_an_import(const char *function) { return after_prefix(function, "_lock_unlock_module"); }
+
 static void write_import(struct text *text, struct memory *memory, const struct python_layout *layout,
                          uintptr_t frame) {
     char buffer[256];
@@ -142,7 +145,7 @@ void write_python_stack(struct text *text, struct memory *memory, const struct p
                                       TEXT_IN(name_buffers[turn]));
         bool is_body = after_prefix(name, "<module>");
         if (depth == TO_MODULE_BODY && passed_a_body && runs_modules(name)) break;
-        if (depth == ACROSS_IMPORTS && makes_an_import(name)) {
+        if (depth == ACROSS_IMPORTS && (makes_an_import(name) || awaits_an_import(name))) {
             write_import(text, memory, layout, frame);
             written = files.count = 0, skipped = 0;
             continue;

@@ -52,6 +52,21 @@ def test_a_fork_has_only_what_it_does_not_share_with_its_parent(stage):
     assert [it.private_mb for it in (parent, *forks)] == pytest.approx([84, 32, 42], abs=4)
 
 
+def test_a_forked_worker_that_ends_at_once_has_all_that_it_copied(stage):
+    stage.write(
+        "job.py",
+        """
+        import multiprocessing
+        DATA = bytearray(b"x") * (40 * 2**20)
+        def work():
+            DATA[::4096] = bytes(len(DATA) // 4096)
+        multiprocessing.get_context("fork").Process(target=work).start()
+        """,
+    )
+    _, worker = stage.run("--", stage.python, "job.py").report.processes
+    assert 40 < worker.private_mb < 50
+
+
 def test_the_budget_is_an_option_too(stage):
     stage.write("tables.py", TABLES)
     stage.write("app.py", "import os\nimport tables")

@@ -43,7 +43,7 @@ def activity_in(blocked: Blocked | None) -> Activity:
     if blocked is None or blocked.kind not in ("lock", "socket", "listening", "pipe", "other"):
         return Activity.AT_WORK
     is_serving = blocked.kind != "socket" and is_in_event_loop(blocked.stack)
-    is_serving = is_serving or _is_in(blocked, "multiprocessing.managers", "serve_forever")
+    is_serving = is_serving or is_in(blocked, "multiprocessing.managers", "serve_forever")
     if is_serving or blocked.kind == "listening" or is_waiting_for_a_task(blocked):
         return Activity.IDLE
     return Activity.HELD_UP
@@ -51,9 +51,9 @@ def activity_in(blocked: Blocked | None) -> Activity:
 
 def is_waiting_for_a_task(blocked: Blocked) -> bool:
     """As the workers of a pool or a DataLoader do. They all take tasks from such a queue."""
-    return _is_in(blocked, "multiprocessing.queues", "get")
+    return is_in(blocked, "multiprocessing.queues", "get")
 
 
-def _is_in(blocked: Blocked, module: str, function: str) -> bool:
+def is_in(blocked: Blocked, module: str, function: str) -> bool:
     frames = takewhile(lambda frame: standard_module(frame.file), blocked.stack.python)
     return any(it.function == function and standard_module(it.file) == module for it in frames)

@@ -12,7 +12,7 @@ from importdiag.analysis.ledger.waits import LOOP_CALLS
 from importdiag.analysis.module_names import standard_module
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.paths import basename
-from importdiag.model.recording import Blocked
+from importdiag.model.recording import Blocked, ProcessRecording
 
 JOINING_MODULES = ("threading", "concurrent.futures._base")
 JOINING_FUNCTIONS = ("join", "_shutdown", "result", "as_completed")
@@ -85,10 +85,20 @@ def only_candidate(
     alive = list(filter(threads.is_python, threads.others_alive(waiter, end - 1, end)))
     if is_join and len(alive) == 1:
         return alive[0]
+    if is_join and (held_up := awaiting_imports_of(threads.process, waiter)):
+        return held_up[0]
     at_work = [it for it in candidates(threads, waiter, start, end) if it.thread in alive]
     if len(at_work) != 1:
         return None
     return at_work[0].thread if is_join or _is_a_loops_task(threads, at_work[0], start) else None
+
+
+def awaiting_imports_of(process: ProcessRecording, importer: int) -> list[int]:
+    """The threads that, in the end, waited for an import which that thread had not finished."""
+    waits = {it.thread: it.blocked.module_lock for it in process.threads_at_stop if it.blocked}
+    spans = process.spans if any(waits.values()) else ()
+    names = {span.name for span in spans if span.thread == importer and not span.ended}
+    return [thread for thread, module in waits.items() if thread != importer and module in names]
 
 
 def _is_a_loops_task(threads: Threads, candidate: Candidate, start: int) -> bool:

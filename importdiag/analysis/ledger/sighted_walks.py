@@ -28,7 +28,8 @@ def sighted_walks(
     by_line: dict[object, list[Listing]] = defaultdict(list)
     for sighting in process.listings:
         by_line[sighting.thread, sighting.stack.body].append(sighting)
-    for sightings in by_line.values():
+    taken: set[Slice] = set()
+    for sightings in sorted(by_line.values(), key=len, reverse=True):
         root = _root_of(sightings)
         sightings = [each for each in sightings if is_within(each.root, root)]
         # The first look finds every folder that is open, which shows no movement.
@@ -42,7 +43,8 @@ def sighted_walks(
         owner = imports.running_at(usual.thread, usual.start)
         walk = Walk(root, len({each.root for each in sightings}), owner=owner, stack=usual.stack)
         walk.is_sighted, walk.listings = True, sightings
-        walk.slices = list(_slices_of(walk, timeline))
+        walk.slices = [piece for piece in _slices_of(walk, timeline) if piece not in taken]
+        taken.update(walk.slices)
         yield walk
 
 

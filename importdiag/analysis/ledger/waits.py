@@ -75,6 +75,10 @@ def waits_for_workers(stack: Stack) -> bool:
     return _is_within(stack, *WAITS_FOR_WORKERS)
 
 
+def is_between_processes(stack: Stack) -> bool:
+    return _is_within(stack, "/multiprocessing/synchronize.py")
+
+
 def is_for_the_gil(blocked: Blocked, machine: Machine) -> bool:
     """The GIL is the interpreter's one condition variable. Python's own locks are semaphores."""
     if blocked.is_for_the_gil:

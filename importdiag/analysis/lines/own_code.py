@@ -121,7 +121,9 @@ class OwnCode:
         waits = (poll.blocked.stack for poll in polls if poll.blocked)
         frames = (frame for stack in (*stacks, *waits) for frame in stack.python)
         # A worker, or a fork that a thread made, has no module's body of the user's on its stack.
-        is_called = self._process.was_forked or self._process.worker is not None
+        # Nor has a running process that is waiting to exit.
+        process = self._process
+        is_called = process.was_forked or process.worker or process.is_seen_from_outside
         yield from {frame.file for frame in frames if frame.is_body or is_called}
 
     def _modules_launched(self) -> Iterator[str]:

@@ -10,13 +10,15 @@ from itertools import groupby, pairwise, takewhile
 from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, Claim, heaviest
 from importdiag.analysis.following.activity import is_waiting_for_a_task
+from importdiag.analysis.following.candidates import awaiting_imports_of
+from importdiag.analysis.following.rest import at_rest
 from importdiag.analysis.following.roles import HELPER_KINDS, role_of
 from importdiag.analysis.ledger.timeline import Slice, total_ms
-from importdiag.analysis.ledger.waits import is_for_the_gil
+from importdiag.analysis.ledger.waits import is_between_processes, is_for_the_gil
 from importdiag.analysis.libraries import library_of
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.paths import basename
-from importdiag.model.recording import ThreadState
+from importdiag.model.recording import Blocked, ThreadState
 from importdiag.model.report import Finding, Mechanism, Thread
 from importdiag.model.stack import Address, Frame, Stack
 
@@ -40,10 +42,10 @@ def stuck_slices(case: Case) -> list[Slice]:
 
 
 def _is_idle(case: Case) -> bool:
-    """A helper of multiprocessing's, or a worker with no task, is waiting as it should."""
+    """A helper of multiprocessing's, a worker with no task or a server waits as it should."""
     blocked = case.process.threads_at_stop[0].blocked
     has_no_task = case.process.worker and blocked and is_waiting_for_a_task(blocked)
-    return bool(has_no_task) or role_of(case.process).kind in HELPER_KINDS
+    return bool(has_no_task) or role_of(case.process).kind in HELPER_KINDS or at_rest(case)
 
 
 def _last_stay(case: Case) -> list[Slice]:
@@ -92,7 +94,15 @@ def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Claim:
     result = claim(case, "hang", stuck, site, title=title, advice=advice)
     finding = result.finding
 
-    if _is_deadlocked(case, stuck):
+    if held_up := _held_up_by_the_import(case):
+        module, asker = held_up.module_lock, held_up.stack.python[0]
+        finding.title = f"the import of {module} waits for a thread that imports {module} too"
+        finding.subject = module
+        finding.advice = (
+            f"That is a deadlock: {case.place(asker.file, asker.line)} cannot go on until the "
+            "import has ended. Wait for the thread after the import, or import nothing there."
+        )
+    elif _is_deadlocked(case, stuck):
         loading = next(filter(None, map(library_of, reversed(stuck))), None)
         place = f"a constructor of {basename(loading)}" if loading else site.actor
         finding.title = f"{place} waits on a lock that no thread is going to release"
@@ -121,6 +131,16 @@ def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Claim:
     return result._replace(finding=finding, knows_of_exit=True)
 
 
+def _held_up_by_the_import(case: Case) -> Blocked | None:
+    """Another thread's wait for one of the main thread's imports, while that waits on a lock."""
+    waits = {thread.thread: thread.blocked for thread in case.process.threads_at_stop}
+    main = waits.get(case.process.main_thread)
+    if not main or main.kind != "lock" or main.has_time_limit:
+        return None
+    held_up = map(waits.get, awaiting_imports_of(case.process, case.process.main_thread))
+    return next((blocked for blocked in held_up if blocked and blocked.stack.python), None)
+
+
 def _is_deadlocked(case: Case, stuck: list[Slice]) -> bool:
     """Every thread waits on a lock, and the main thread has been in that one call throughout."""
     threads, last = case.process.threads_at_stop, stuck[-1].blocked
@@ -137,7 +157,7 @@ def _is_deadlocked(case: Case, stuck: list[Slice]) -> bool:
 
 def _waits_for_ever(case: Case, thread: ThreadState) -> bool:
     """A wait for the GIL has a time limit, but is only begun again."""
-    if not (thread.blocked and thread.blocked.kind == "lock"):
+    if not (thread.blocked and thread.blocked.kind == "lock") or is_between_processes(thread.stack):
         return False
     return not thread.blocked.has_time_limit or is_for_the_gil(
         thread.blocked, case.recording.machine

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -19,8 +20,9 @@ from importdiag.analysis.advice.thread_waits import named, thread_wording, threa
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call, spread_of
 from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
 from importdiag.analysis.following.activity import is_waiting_for_a_task
+from importdiag.analysis.following.rest import at_rest
 from importdiag.analysis.ledger.timeline import Slice
-from importdiag.analysis.ledger.waits import is_in_event_loop
+from importdiag.analysis.ledger.waits import is_between_processes, is_in_event_loop
 from importdiag.analysis.ledger.walks import system_call_of
 from importdiag.analysis.lines.routes import Leg, Spot
 from importdiag.model.blocking import describe_blocked
@@ -116,7 +118,10 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
     )
     blocked = heaviest(slices, lambda each: each.blocked)
     has_no_task = bool(case.process.worker and blocked and is_waiting_for_a_task(blocked))
-    judge = _for_a_task if has_no_task else VERDICTS.get(kind, _for_data)
+    is_at_rest = not has_no_task and at_rest(case)
+    judge = (
+        _for_a_task if has_no_task else _for_rest if is_at_rest else VERDICTS.get(kind, _for_data)
+    )
     verdict = _for_the_next_look(wait) or judge(wait)
     subject = verdict.subject or wait.subject
     result = claim(
@@ -137,7 +142,7 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
         result.leg and result.leg.own
     )
     return result._replace(
-        has_no_line=is_someone_elses_loop or has_no_task,
+        has_no_line=is_someone_elses_loop or has_no_task or is_at_rest,
         fix=verdict.fix,
         knows_of_exit=kind == "lock" and not wait.subject,
     )
@@ -209,9 +214,16 @@ def _for_file_lock(wait: _Wait) -> _Verdict:
     if not wait.subject:
         advice = "Find the process that holds the lock which this line asks for."
         return _Verdict(f"{wait.actor} waits for the lock on a file", advice, fix_in="environment")
+    title = f"{wait.actor} waits for the lock on {wait.subject}"
+    if holder := heaviest(wait.slices, lambda each: each.blocked and each.blocked.holder):
+        if holder == wait.case.process.pid:
+            return _Verdict(title, "The process holds it itself, through another descriptor.")
+        command = f"ps -fp {holder}"
+        advice = f"Process {holder} holds it. Let that finish, or end it. To see it: {command}"
+        return _Verdict(title, advice, fix_in="environment", command=command)
     command = shlex.join(["fuser", "-v", wait.subject])
     return _Verdict(
-        f"{wait.actor} waits for the lock on {wait.subject}",
+        title,
         f"Find the process that holds it, while it does: {command}",
         fix_in="environment",
         command=command,
@@ -221,6 +233,9 @@ def _for_file_lock(wait: _Wait) -> _Verdict:
 def _for_lock(wait: _Wait) -> _Verdict:
     if wait.subject:
         return _for_path(wait)
+    if is_between_processes(wait.site.stack):
+        advice = "See what the other processes of the job are doing."
+        return _Verdict(f"{wait.actor} waits for a lock that another process is to release", advice)
     # Where Python itself waits, the line to look at is the thread's.
     at_work = [] if fix_of(wait.case, wait.slices) else threads_at_work(wait.case, wait.slices)
     frames = at_work[0].usual.stack.python if len(at_work) == 1 else ()
@@ -241,10 +256,11 @@ def _for_device(wait: _Wait) -> _Verdict:
 def _for_client(wait: _Wait) -> _Verdict:
     advice = "Start-up was over by then. End the measurement there with --until-port."
     if at_work := threads_at_work(wait.case, wait.slices):
-        advice = (
-            f"Other threads were at work meanwhile: {named(wait.case, at_work)}. To follow one, "
-            "have it print something when it is done, and give that to --until."
-        )
+        advice = f"Other threads were at work meanwhile: {named(wait.case, at_work)}."
+        if not wait.case.process.is_seen_from_outside:
+            advice += (
+                " To follow one, have it print something when it is done, and give that to --until."
+            )
     elif wait.site.owner:
         advice = "Run the server or its event loop after the import, not in it."
     return _Verdict(f"{wait.actor} is idle, listening on {wait.subject or 'a socket'}", advice)
@@ -252,6 +268,13 @@ def _for_client(wait: _Wait) -> _Verdict:
 
 def _for_a_task(wait: _Wait) -> _Verdict:
     return _Verdict("the worker is idle, waiting for a task", "The time goes in another process.")
+
+
+def _for_rest(wait: _Wait) -> _Verdict:
+    blocked = wait.case.process.threads_at_stop[0].blocked
+    doing = describe_blocked(replace(blocked, call=None)) if blocked else "waiting"
+    advice = "It is in no import and no thread is at work, so its start seems to be over."
+    return _Verdict(f"the program is idle, {doing}", advice, fix_in="project")
 
 
 def _for_signal(wait: _Wait) -> _Verdict:

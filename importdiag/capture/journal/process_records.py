@@ -128,7 +128,7 @@ class ProcessRecords:
             process.libraries.clear()
             process.cpu_clocks.clear()
         process.memory_steps.clear()
-        process.inherited_memory = None
+        process.inherited_memory = process.most_private = None
         process.has_probe = process.was_forked = process.has_hooks = False
         process.main_start = None
 
@@ -230,7 +230,15 @@ class ProcessRecords:
 
     def on_memory(self, time: int, thread: int, resident: int, shared: int) -> None:
         sizes = resident * mmap.PAGESIZE, (resident - shared) * mmap.PAGESIZE
-        self.process.memory_steps.append(MemoryUse(time, thread, *sizes))
+        process, use = self.process, MemoryUse(time, thread, *sizes)
+        process.memory_steps.append(use)
+        if process.was_forked and process.inherited_memory is None:
+            process.inherited_memory = use.anonymous
+        process.note_private(use)
+
+    def on_unshared(self, time: int, thread: int, size: int) -> None:
+        if size:
+            self.process.most_private = max(self.process.most_private or 0, size * 1024)
 
     def on_tracemalloc(self, time: int, thread: int) -> None:
         self.process.traces_allocations = True

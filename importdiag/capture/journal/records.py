@@ -127,6 +127,8 @@ RECORDS: dict[str, Fields] = {
     "tracemalloc": {},
     # In pages. `shared` is the part that files back.
     "memory": {"resident": int, "shared": int},
+    # From a worker whose work is done, in kilobytes. It is 0 for any but a fork.
+    "unshared": {"size": int},
     "gc": {**_BEGUN, "generation": str},
     "error": {"kind": str, "message": str, "place": str},
     "finished": {},

@@ -82,11 +82,21 @@ class OpenSpans:
         self._process = process
         self._open: dict[int, list[tuple[Doing, Span]]] = defaultdict(list)
 
+    def awaited_import(self, thread: int, stack: Stack) -> str | None:
+        """The module that the import system is at, if another thread is importing it already."""
+        if not stack.python or stack.python[0].file != IMPORT:
+            return None
+        others = (its for other, its in self._open.items() if other != thread)
+        name = stack.python[0].function
+        return name if any(doing.name == name for its in others for doing, _ in its) else None
+
     def note(self, thread: int, stack: Stack) -> None:
         """Before the poll that read this stack is added."""
         polls, spans = self._process.polls_of(thread), self._open[thread]
         since = polls[-1].time if polls else 0
-        now = [*_imports_in(stack), *_constructors_in(stack)]
+        imports = _imports_in(stack)
+        now = imports[:-1] if self.awaited_import(thread, stack) else imports
+        now += _constructors_in(stack)
         pairs = zip(now, spans, strict=False)
         kept = len(list(takewhile(lambda pair: pair[0] == pair[1][0], pairs)))
         for _, span in spans[kept:]:

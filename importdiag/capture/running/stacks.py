@@ -90,11 +90,12 @@ class UnhookedStacks:
     def read(self, thread: int, pc: int = 0, sp: int = 0, whole: bool = False) -> ThreadReading:
         if not (stack := self._whole_stack(thread, pc, sp)):
             return ThreadReading()
+        awaited = self.spans.awaited_import(thread, stack)
         if whole:
             python = tuple(frame for frame in stack.python if frame.file != IMPORT)
-            return ThreadReading(Stack(python, stack.native))
+            return ThreadReading(Stack(python, stack.native), awaited_import=awaited)
         self.spans.note(thread, stack)
-        return ThreadReading(within_innermost_body(stack))
+        return ThreadReading(within_innermost_body(stack), awaited_import=awaited)
 
     def _whole_stack(self, thread: int, pc: int = 0, sp: int = 0) -> Stack | None:
         """None if every reading was torn."""
@@ -108,7 +109,7 @@ class UnhookedStacks:
 
         first, other = read(), self._process.threads.get(thread)
         runs_python = self._has_threads and (first.python or not other or other.is_python)
-        stack = self._tearing[thread].untorn(first, read) if runs_python and not pc else first
+        stack = self._tearing[thread].untorn(first, read, bool(pc)) if runs_python else first
         if stack and stack.python and other and not other.is_python:
             # Python keeps a thread's name to itself, so its function stands in.
             own = (it for it in reversed(stack.python) if not it.file.endswith(THREAD_RUNNERS))

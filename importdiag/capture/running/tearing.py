@@ -21,7 +21,10 @@ class Tearing:
         self._outermost: tuple[str, str] | None = None
         self._misses = 0
 
-    def untorn(self, stack: Stack, read_again: Callable[[], Stack]) -> Stack | None:
+    def untorn(
+        self, stack: Stack, read_again: Callable[[], Stack], is_blocked: bool = False
+    ) -> Stack | None:
+        """A blocked thread is read only once in each call, but may wake just then."""
         readings = []
         for _ in range(MOST_READINGS):
             if not any("?" in (it.file, it.function) or not it.function for it in stack.python):
@@ -31,7 +34,7 @@ class Tearing:
                 readings.append(stack)
             stack = read_again()
         self._misses += 1
-        is_usual = self._misses > MOST_MISSES
+        is_usual = is_blocked or self._misses > MOST_MISSES
         return max(readings, key=lambda it: len(it.python), default=None) if is_usual else None
 
     def _is_whole(self, stack: Stack) -> bool:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Sequence
-from functools import partial
 
 import psutil
 
 from importdiag.capture.host.mounts import NamedPipes
 from importdiag.capture.journal.process_records import set_ranks
 from importdiag.capture.running.access import may_read
-from importdiag.capture.running.lock_files import polled_lock_file
+from importdiag.capture.running.lock_files import LockFiles
 from importdiag.capture.running.open_folders import OpenFolders
 from importdiag.capture.running.proc_facts import (
     ProcessFacts,
@@ -28,13 +28,15 @@ from importdiag.capture.watch.proc_watcher import ProcWatcher
 from importdiag.capture.watch.thread_watcher import Instruments
 from importdiag.capture.watch.usage import UsageReader
 from importdiag.model.paths import basename, is_python_program
-from importdiag.model.recording import Poll, ProcessRecording, Worker
-from importdiag.model.stack import Frame
+from importdiag.model.recording import MILLISECOND, Poll, ProcessRecording, Worker
+from importdiag.model.stack import NO_STACK, THREAD_RUNNERS, Frame
 from importdiag.probe.ranks import RANK_VARIABLES
 
 RUNS_A_WORKER = "/multiprocessing/process.py"
 # Less running than this, with no native stacks, is not worth a note.
 NOTABLE_SHARE = 0.03
+# A child that runs another program this soon was only ever on its way to that.
+TIME_TO_EXEC = 400 * MILLISECOND
 
 
 class Watched:
@@ -47,8 +49,7 @@ class Watched:
         self.process.was_forked, self.process.folder = facts.was_forked, link_of(pid, "cwd")
         self.stacks = UnhookedStacks(self.process)
         self.has_ended = self.lacks_native_samples = False
-        # One that was named from a loop's variables.
-        self.lock_file: str | None = None
+        self.lock_files = LockFiles(self.process, self.stacks, self.root)
         calls = BlockedCalls(pid, peer_of=lambda inode: None)
         instruments = Instruments(self.process, self.stacks, pipes, calls)
         self.watcher = ProcWatcher(instruments, awaits_any_thread=True)
@@ -73,6 +74,11 @@ class Watched:
         if is_readable:
             self.stacks.refresh()
         interpreter = self.stacks.interpreter
+        polls = process.polls
+        if polls and not interpreter and polls[-1].time - polls[0].time > TIME_TO_EXEC:
+            self.has_ended = True  # It has left Python, and what was seen of that is kept.
+            self._forget_what_followed_python()
+            return
         process.is_python = bool(interpreter) or (not is_readable and is_python_program(command[0]))
         process.is_seen_from_outside = bool(interpreter)
         process.python_version = interpreter.version if interpreter else None
@@ -83,58 +89,76 @@ class Watched:
             given = (name for name in RANK_VARIABLES if variables.get(name, "").isdecimal())
             set_ranks(process, {name: int(variables[name]) for name in given})
 
+    def _forget_what_followed_python(self) -> None:
+        process = self.process
+        looks = [(it.time, it.stack) for it in process.samples]
+        looks += [(it.time, it.blocked.stack) for it in process.polls if it.blocked]
+        if last := max((time for time, stack in looks if stack.python), default=0):
+            process.polls[:] = [poll for poll in process.polls if poll.time <= last]
+
     def poll(self) -> None:
         if self.process.is_seen_from_outside:
             self.watcher.poll()
             self._folders.look()
+            self.lock_files.look()
         self.process.end = time.perf_counter_ns()
 
     def finish(self) -> None:
         process = self.process
-        if process.is_seen_from_outside and not self.has_ended:
-            process.threads_at_stop = self.watcher.thread_states()
-            self._name_lock_file()
         unsampled = (thread for thread, sampler in self.stacks.samplers.items() if not sampler)
         looks = sum(len(process.samples_of(thread)) for thread in unsampled)
         self.lacks_native_samples = looks > NOTABLE_SHARE * len(process.polls) + 1
+        process.is_seen_from_outside &= bool(process.polls)
+        if process.is_seen_from_outside and not self.has_ended:
+            process.threads_at_stop = self.watcher.thread_states()
+            self._usage.read(process, self.handle, is_last=True)
         self.stacks.stop_sampling()
-        if not (process.is_seen_from_outside and process.polls):
-            process.is_seen_from_outside = False
+        if not process.is_seen_from_outside:
             process.spans.clear()
             return
-        process.start, process.end = process.polls[0].time, process.polls[-1].time
-        process.main_start = process.start
+        self.lock_files.explain_waits()
         process.major_faults -= self._usage_before[0]
         process.bytes_read -= self._usage_before[1]
-        for thread in (process.main_thread, *process.threads):
-            process.cpu_clocks[thread] = cpu_clock(process.polls_of(thread))
-        for other in process.threads.values():
-            other.start = other.polls[0].time if other.polls else other.start
-        process.spans = [span for span in process.spans if span.start < process.end]
-        for span in process.spans:
-            its = process.threads.get(span.thread)
-            span.start = max(span.start, its.start if its else process.start)
-            last = min(process.end, (its and its.end) or process.end)
-            span.end = max(span.start, min(span.end, last) if span.ended else last)
-        for library in process.libraries:
-            library.start = max(library.start, process.start)
-        main = (process.threads_at_stop or threads_last_seen(process))[0].stack.python
-        process.worker = worker_in(main, process.pid)
-        process.script = next(
-            (it.file for it in main[-1:] if it.is_body and it.file[0] != "<"), None
+        _set_times(process)
+        self._learn_from_stack(
+            (process.threads_at_stop or threads_last_seen(process))[0].stack.python
         )
 
-    def _name_lock_file(self) -> None:
-        for thread in self.process.threads_at_stop:
-            frames, blocked = thread.stack.python, thread.blocked
-            if not (frames and blocked and blocked.kind == "sleep") or thread.stack.is_native:
-                continue
-            strings = partial(self.stacks.strings_at_hand, thread.thread)
-            if path := polled_lock_file(frames[0], strings, self.root, self.process.folder or "/"):
-                self.lock_file = path
-                for poll in self.process.polls_of(thread.thread):
-                    if poll.blocked and poll.blocked.stack.python[:1] == frames[:1]:
-                        poll.blocked.last_path = path
+    def _learn_from_stack(self, main: Sequence[Frame]) -> None:
+        process = self.process
+        process.worker = worker_in(main, process.pid)
+        if main and main[-1].function == "_shutdown" and main[-1].file.endswith(THREAD_RUNNERS):
+            stacks = (poll.blocked.stack for poll in process.polls if poll.blocked)
+            if next(stacks, NO_STACK).python[-1:] == (main[-1],):
+                process.finished = process.start
+        if main and main[-1].is_body and not main[-1].file.startswith("<"):
+            process.script = script = main[-1].file
+            # Python 3.8 names a script as it was typed, and the process may have moved since.
+            first_folder = variables_of(process.pid).get("PWD", "")
+            if not os.path.isabs(script) and os.path.isfile(f"{self.root}{first_folder}/{script}"):
+                process.folder = first_folder
+
+
+def _set_times(process: ProcessRecording) -> None:
+    """Nothing is known of a thread before its first poll."""
+    process.start, process.end = process.polls[0].time, process.polls[-1].time
+    process.main_start = process.start
+    for other in process.threads.values():
+        # Threads take turns at being polled, and the last turn of one that waits holds to the end.
+        if other.end is None and other.polls[1:] and other.polls[-1].blocked:
+            other.polls[-1] = other.polls[-1]._replace(time=max(process.end, other.polls[-1].time))
+    for thread in (process.main_thread, *process.threads):
+        process.cpu_clocks[thread] = cpu_clock(process.polls_of(thread))
+    for other in process.threads.values():
+        other.start = other.polls[0].time if other.polls else other.start
+    process.spans = [span for span in process.spans if span.start < process.end]
+    for span in process.spans:
+        its = process.threads.get(span.thread)
+        span.start = max(span.start, its.start if its else process.start)
+        last = min(process.end, (its and its.end) or process.end)
+        span.end = max(span.start, min(span.end, last) if span.ended else last)
+    for library in process.libraries:
+        library.start = max(library.start, process.start)
 
 
 def cpu_clock(polls: Sequence[Poll]) -> list[tuple[int, int]]:

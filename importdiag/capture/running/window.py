@@ -105,7 +105,8 @@ class _Window:
             if is_over:
                 return
             # However many processes there are, polling them takes at most half of a CPU.
-            time.sleep(max(FIRST_POLL_INTERVAL, now - before, (now - began) // POLLS_PER_AGE) / 1e9)
+            pause = max(FIRST_POLL_INTERVAL, now - before, (now - began) // POLLS_PER_AGE)
+            time.sleep(max(0, min(pause, began + length - now)) / 1e9)
 
     def _look_around(self) -> None:
         for each in self._live():
@@ -123,7 +124,7 @@ class _Window:
 def _notes(watched: list[Watched]) -> Iterator[str]:
     if any(each.lacks_native_samples for each in watched):
         yield NO_NATIVE_SAMPLES
-    for path in dict.fromkeys(each.lock_file for each in watched if each.lock_file):
+    for path in {it.path: None for each in watched for it in each.lock_files.polled.values()}:
         yield GUESSED_LOCK_FILE.format(path)
 
 

@@ -6,8 +6,10 @@ import os
 import re
 import signal
 import struct
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 import psutil
@@ -74,9 +76,14 @@ class BlockedCalls:
         """`peer_of` gives what the hooks saw a socket connect to, by its inode."""
         self.pid, self._peer_of, self._children = pid, peer_of, Children(pid)
         self._sockets: dict[int, tuple[BlockKind, str] | None] = {}
+        # The sockets that a server here has accepted.
+        self._accepted: set[int] = set()
+        # What each process has open. A pool's one call may wait on a pipe to each of its workers.
+        self._open_in = cache(_open_in)
 
     def explain(self, call: KernelCall, thread: int) -> Blocked:
         self._children.may_have_been_started_by(thread)
+        self._open_in.cache_clear()
         blocked = self._explain(call.name, call.arguments) if call.name else Blocked("page-fault")
         blocked.call = call.name
         if call.name == "futex":
@@ -112,7 +119,9 @@ class BlockedCalls:
             return Blocked("other")
         if not descriptors:
             return self._explain("nanosleep", arguments)
-        reasons = map(self._on_descriptor, descriptors[:MAX_DESCRIPTORS])
+        reasons = list(map(self._on_descriptor, descriptors[:MAX_DESCRIPTORS]))
+        if any(reason.kind == "listening" for reason in reasons):
+            reasons = [reason for reason in reasons if reason.inode not in self._accepted]
         return min(reasons, key=lambda reason: MOST_TELLING.index(reason.kind))
 
     def _is_for_child_signal(self, address: int) -> bool:
@@ -186,15 +195,17 @@ class BlockedCalls:
         else:
             ends = [f"socket:[{inode - 1}]", f"socket:[{inode + 1}]"]
         children = with_descendants(self._children.now())
-        holders = [pid for pid in children if any(_times_open(pid, end) for end in ends)]
+        holders = [pid for pid in children if any(self._open_in(pid)[end] for end in ends)]
         if not holders or kind == "pipe":
             return [] if holders and self._may_be_between_threads(ends[0]) else holders
         # With both ends here, a child has only inherited them.
-        return [] if any(_times_open(self.pid, end) for end in ends) else holders
+        return [] if any(self._open_in(self.pid)[end] for end in ends) else holders
 
     def _may_be_between_threads(self, pipe: str) -> bool:
         with suppress(OSError):
-            return len(os.listdir(f"/proc/{self.pid}/task")) > 1 and _times_open(self.pid, pipe) > 1
+            return (
+                len(os.listdir(f"/proc/{self.pid}/task")) > 1 and self._open_in(self.pid)[pipe] > 1
+            )
         return False
 
     def _socket(self, inode: int) -> tuple[BlockKind, str] | None:
@@ -204,16 +215,20 @@ class BlockedCalls:
         if inode not in self._sockets:
             self._sockets[inode] = None
             with suppress(*UNREADABLE):
-                for each in psutil.Process(self.pid).net_connections("inet"):
+                connections = psutil.Process(self.pid).net_connections("inet")
+                ports = {each.laddr[1:] for each in connections if each.status == "LISTEN"}
+                for each in connections:
                     link = ENDPOINT.fullmatch(path_at(self.pid, each.fd) or "")
                     if link and (address := each.raddr or each.laddr):
                         host = f"[{address.ip}]" if ":" in address.ip else address.ip
                         kind: BlockKind = "listening" if each.status == "LISTEN" else "socket"
                         self._sockets[int(link[2])] = kind, f"{host}:{address.port}"
+                        if each.raddr and each.laddr[1:] in ports:
+                            self._accepted.add(int(link[2]))
         return self._sockets[inode]
 
 
-def _times_open(pid: int, target: str) -> int:
+def _open_in(pid: int) -> Counter[str | None]:
     with suppress(OSError):
-        return sum(path_at(pid, int(each)) == target for each in os.listdir(f"/proc/{pid}/fd"))
-    return 0
+        return Counter(path_at(pid, int(each)) for each in os.listdir(f"/proc/{pid}/fd"))
+    return Counter()

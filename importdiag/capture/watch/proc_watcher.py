@@ -112,5 +112,9 @@ class ProcWatcher:
         return []
 
     def thread_states(self) -> list[ThreadState]:
+        """Of too many, those that wait on a lock are left out first."""
         ids = sorted(self.thread_ids(), key=lambda thread: thread != self.process.pid)
-        return [ThreadWatcher(self._instruments, it, []).state() for it in ids[:MOST_AT_STOP]]
+        watchers = [ThreadWatcher(self._instruments, thread, []) for thread in ids]
+        if len(watchers) > MOST_AT_STOP:
+            watchers[1:] = sorted(watchers[1:], key=ThreadWatcher.waits_on_a_lock)
+        return [watcher.state() for watcher in watchers[:MOST_AT_STOP]]

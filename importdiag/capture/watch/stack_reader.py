@@ -21,6 +21,8 @@ class ThreadReading(NamedTuple):
     last_path: str | None = None
     paths_asked: int = 0
     children_polled: int = 0
+    # A module that it has asked for, and that another thread is importing.
+    awaited_import: str | None = None
 
 
 class ThreadStacks(Protocol):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from importdiag.capture.host.mounts import NamedPipes
 from importdiag.capture.host.small_files import read_proc
 from importdiag.capture.watch.blocked_calls import BlockedCalls, KernelCall
-from importdiag.capture.watch.stack_reader import ThreadStacks
+from importdiag.capture.watch.stack_reader import ThreadReading, ThreadStacks
 from importdiag.model.recording import Blocked, Poll, ProcessRecording, ThreadState
 
 CALL = re.compile(rb"(running|-?\d+( 0x[0-9a-f]+)+)\n")
@@ -35,6 +35,13 @@ class Instruments:
 def _count(pattern: re.Pattern[bytes], path: str) -> int:
     found = pattern.search(read_proc(path))
     return int(found[1]) if found else -1
+
+
+def _add_reading(blocked: Blocked, reading: ThreadReading) -> None:
+    blocked.stack, blocked.last_path, blocked.paths_asked, blocked.children_polled = reading[:4]
+    # A wait for the GIL has a time limit.
+    if blocked.kind == "lock" and not blocked.has_time_limit:
+        blocked.module_lock = reading.awaited_import
 
 
 class ThreadWatcher:
@@ -79,6 +86,10 @@ class ThreadWatcher:
         text = read_proc(f"{self._task}/syscall")
         return text if CALL.fullmatch(text) else b""
 
+    def waits_on_a_lock(self) -> bool:
+        call = KernelCall.parse(self._call_text())
+        return call is not None and call.name == "futex"
+
     def is_still_in_its_call(self) -> bool:
         now = (read_proc(f"{self._task}/syscall"), self.counters(0).switches)
         return self.blocked is not None and now == self._episode
@@ -113,7 +124,7 @@ class ThreadWatcher:
             # It moved on while it was being read, so the stack may be that of other work.
             blocked.stack = self._latest.get((call.pc, call.sp), blocked).stack
             return blocked
-        blocked.stack, blocked.last_path, blocked.paths_asked, blocked.children_polled = reading
+        _add_reading(blocked, reading)
         self._latest[call.pc, call.sp] = blocked
         return blocked
 
@@ -141,8 +152,8 @@ class ThreadWatcher:
         """With the whole of its Python stack."""
         call = KernelCall.parse(self._call_text())
         pc, sp = (call.pc, call.sp) if call else (0, 0)
-        stack = self._instruments.stacks.read(self.thread, pc, sp, whole=True).stack
+        reading = self._instruments.stacks.read(self.thread, pc, sp, whole=True)
         blocked = self._explain_call(call) if call else None
         if blocked:
-            blocked.stack = stack
-        return ThreadState(self.thread, self.kernel_name(), stack, blocked)
+            _add_reading(blocked, reading)
+        return ThreadState(self.thread, self.kernel_name(), reading.stack, blocked)

@@ -33,10 +33,12 @@ class UsageReader:
         # When each process may be counted again. That is later, so that the others get a turn.
         self._next_turns: dict[int, int] = {}
 
-    def read(self, process: ProcessRecording, handle: psutil.Process) -> None:
+    def read(
+        self, process: ProcessRecording, handle: psutil.Process, is_last: bool = False
+    ) -> None:
         """Each figure is read by itself, as any one may be missing."""
         with suppress(*UNREADABLE):
-            self._read_memory(process, handle)
+            self._read_memory(process, handle, is_last)
         with suppress(*UNREADABLE):
             process.most_threads = max(process.most_threads, handle.num_threads())
         with suppress(*UNREADABLE):
@@ -49,26 +51,26 @@ class UsageReader:
                 fields = read_proc(f"/proc/{process.pid}/stat").rpartition(b")")[2].split()
                 process.major_faults = int(fields[MAJOR_FAULTS_FIELD])
 
-    def _read_memory(self, process: ProcessRecording, handle: psutil.Process) -> None:
+    def _read_memory(
+        self, process: ProcessRecording, handle: psutil.Process, is_last: bool
+    ) -> None:
         sizes, now = handle.memory_info(), time.perf_counter_ns()
         if not sizes.rss:
             return
         process.memory.append((now, sizes.rss))
-        if process.finished:
-            return
+        needs_count = (process.was_forked or not psutil.LINUX) and not process.finished
+        is_due = is_last or now >= max(self._next_count, self._next_turns.get(handle.pid, 0))
+        unshared = self._count(handle) if needs_count and is_due else None
         if psutil.LINUX:
-            anonymous = sizes.rss - sizes.shared
-            process.memory_last_seen = MemoryUse(now, 0, sizes.rss, anonymous)
-            if process.was_forked and (unshared := self._unshared(handle)) is not None:
-                process.inherited_memory = max(0, anonymous - unshared)
-        elif (unshared := self._unshared(handle)) is not None:
-            process.memory_last_seen = MemoryUse(now, 0, sizes.rss, unshared)
+            use = process.memory_last_seen = MemoryUse(now, 0, sizes.rss, sizes.rss - sizes.shared)
+            if unshared is not None:
+                process.inherited_memory = max(0, use.anonymous - unshared)
+            process.note_private(use)
+        elif unshared is not None:
+            process.most_private = max(process.most_private or 0, unshared)
 
-    def _unshared(self, handle: psutil.Process) -> int | None:
-        """None while it is too soon to count again."""
+    def _count(self, handle: psutil.Process) -> int:
         now, began = time.perf_counter_ns(), time.thread_time_ns()
-        if now < max(self._next_count, self._next_turns.get(handle.pid, 0)):
-            return None
         unshared = _unshared_bytes(handle)
         pause = int((time.thread_time_ns() - began) / SHARE_FOR_COUNTING_PAGES)
         self._next_count = now + pause

@@ -25,6 +25,9 @@ def tree_lines(process: Process, width: int, from_ms: float | None) -> Iterator[
     """Imports quicker than `from_ms` are left out; by default, those that have under 1% of the
     time and little memory."""
     imports = process.imports
+    if not imports:
+        yield line("No import was seen.")
+        return
     limit = process.wall_ms / 100 if from_ms is None else from_ms
     memory_width = 0 if summed_mb(imports) is None else 9
     memory = f"{'memory':>{memory_width}}" if memory_width else ""
@@ -61,12 +64,16 @@ def why_lines(report: Report, module: str, width: int) -> Iterator[Text]:
             return
     known = {row.name for process in report.processes for row in process.imports}
     near = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(module, known, 1))
-    yield from wrapped(f"{module} was not imported.{near}", width, style="bold")
+    verdict = (
+        "was not seen being imported while it was watched" if report.window else "was not imported"
+    )
+    yield from wrapped(f"{module} {verdict}.{near}", width, style="bold")
 
 
 def _chain(process: Process, index: int, is_main: bool, width: int) -> Iterator[Text]:
     row = process.imports[index]
     outcome = f"failed with {row.error} after" if row.error else "took"
+    outcome = "was still being imported after" if row.error == "unfinished" else outcome
     where = "" if is_main else f" in {process.role}"
     yield from wrapped(
         f"{row.name} {outcome} {duration(row.total_ms)}{where}:", width, style="bold"

@@ -58,7 +58,7 @@ def test_the_imports_add_up_to_the_growth_however_they_nest(steps):
 
 def test_memory_is_on_the_screen_only_where_it_is_large():
     large, small = program().analysed(), program(table_mb=1).analysed()
-    sentence = "Memory: imports add 101 MB (tables 100 MB); 86 MB is private."
+    sentence = "Memory: imports add 101 MB (tables 100 MB); the process has 86 MB private."
     assert sentence in large.out and sentence in markdown.render(large.report)
     assert "app.py:7" in large.out and "loads 1 module, adds 100 MB" in large.out
     assert "MB" not in small.out
@@ -104,7 +104,7 @@ def test_an_import_that_was_killed_has_what_the_watcher_saw_last():
         run.computes(100)
         run.process.memory_last_seen = MemoryUse(run.now - 5, 0, 909 * 2**20, 905 * 2**20)
     main = run.analysed("crashed").report.main
-    assert (main.imports[0].memory_mb, main.private_mb) == (900, 905)
+    assert main.imports[0].memory_mb == 900
 
 
 @pytest.mark.parametrize(("limit", "verdict"), [(101, "pass"), (100.5, "fail")])

@@ -72,6 +72,7 @@ def test_a_file_lock_is_named_and_the_process_runs_on_undisturbed(any_stage, sta
     assert job.wait(60) == 0
     finding = assert_stuck_in_the_import(any_stage, result)
     assert (finding.kind, finding.subject) == ("hang", str(any_stage.folder / "cache.lock"))
+    assert f"Process {os.getpid()} holds it" in finding.advice
     assert any_stage.plain("-V").stdout.split()[1] == result.report.python.version
     assert result.report.python.path == any_stage.python
     assert "This covers only the" in result.out and not result.report.window.has_ended
@@ -157,6 +158,85 @@ def test_a_polled_lock_file_is_found_in_the_variables(edge_stage, start_job, wat
     )
     finding = watch(start_job(edge_stage, "main.py").pid, seconds=0.2).report.findings[0]
     assert (finding.subject == str(lock)) == is_named
+
+
+@pytest.mark.parametrize("is_its_own", [False, True])
+def test_a_lock_that_is_held_is_never_called_stale(stage, start_job, watch, is_its_own):
+    stage.write(
+        "main.py",
+        f"""
+        import fcntl, os, time
+        LOCK = "job.lock"; file = open(LOCK); {READY}
+        while not os.path.exists("done"):
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:
+                pass
+            time.sleep(0.01)
+        """,
+    )
+    with open(stage.write("job.lock")) as file:
+        fcntl.flock(file, fcntl.LOCK_UN if is_its_own else fcntl.LOCK_EX)
+        finding = watch(start_job(stage, "main.py").pid, seconds=0.2).report.findings[0]
+    assert "stale" not in finding.advice
+    assert (f"Process {os.getpid()} holds it" in finding.advice) != is_its_own
+
+
+def test_a_deadlock_of_imports_is_named_despite_a_heartbeat(edge_stage, start_job, watch):
+    plant(
+        edge_stage,
+        f"""
+        import threading, time
+        def beat():
+            while True: time.sleep(0.05)
+        def work():
+            {READY}; import app.stuck
+        threading.Thread(target=beat).start()
+        (thread := threading.Thread(target=work)).start(); thread.join()  {MARK}
+        """,
+    )
+    job = start_job(edge_stage, "main.py")
+    settle(job.pid)
+    result = watch(job.pid, seconds=0.2)
+    finding = result.report.findings[0]
+    assert finding.title.startswith("the import of app.stuck waits for a thread that imports")
+    assert "app/stuck.py:5" in finding.advice and result.report.main.lines[0].line == 5
+
+
+@pytest.mark.parametrize(
+    ("code", "title"),
+    [
+        ("threading.Event().wait()", "the program is idle, waiting for a lock"),
+        (
+            "c = socket.create_connection(s.getsockname())\n"
+            "select.select([s, s.accept()[0]], [], [])",
+            "the program is idle, listening on",
+        ),
+        ("(lock := multiprocessing.Lock()).acquire()\nwith lock: pass", "another process is to"),
+    ],
+    ids=["event", "server", "shared lock"],
+)
+def test_a_healthy_wait_is_no_deadlock(stage, start_job, watch, code, title):
+    imports = "import multiprocessing.synchronize, select, socket, threading"
+    server = "s = socket.create_server(('127.0.0.1', 0))"
+    job = start_job(stage, "-c", f"{imports}; {server}; {READY}; {code}")
+    settle(job.pid)
+    assert title in watch(job.pid, seconds=0.6).report.findings[0].title
+
+
+def test_the_one_busy_thread_among_hundreds_is_listed(stage, start_job, watch):
+    stage.write(
+        "main.py",
+        f"""
+        import threading, time
+        for _ in range(300):
+            threading.Thread(target=threading.Event().wait).start()
+        (thread := threading.Thread(target=time.sleep, args=[600])).start()
+        {READY}; thread.join()
+        """,
+    )
+    report = watch(start_job(stage, "main.py").pid, seconds=0.1).report
+    assert sum("sleeping" in thread.state for thread in report.main.threads) == 1
 
 
 def test_the_worker_that_is_stuck_gets_the_screen(stage, start_job, watch):
