@@ -85,7 +85,11 @@ class _Path:
         blocked = piece.blocked
         if not blocked or blocked.kind != "lock" or self._threads.is_gil_wait(blocked):
             return False
-        return not blocked.has_time_limit and piece.end < self._threads.process.end
+        process = self._threads.process
+        is_last = (
+            process.is_seen_from_outside and process.polls_of(piece.thread)[-1].blocked is blocked
+        )
+        return not (blocked.has_time_limit or is_last) and piece.end < process.end
 
     def _may_follow(self, thread: int, chain: Chain) -> bool:
         return thread not in chain and len(chain) < LONGEST_CHAIN

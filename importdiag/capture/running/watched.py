@@ -143,10 +143,6 @@ def _set_times(process: ProcessRecording) -> None:
     """Nothing is known of a thread before its first poll."""
     process.start, process.end = process.polls[0].time, process.polls[-1].time
     process.main_start = process.start
-    for other in process.threads.values():
-        # Threads take turns at being polled, and the last turn of one that waits holds to the end.
-        if other.end is None and other.polls[1:] and other.polls[-1].blocked:
-            other.polls[-1] = other.polls[-1]._replace(time=max(process.end, other.polls[-1].time))
     for thread in (process.main_thread, *process.threads):
         process.cpu_clocks[thread] = cpu_clock(process.polls_of(thread))
     for other in process.threads.values():
