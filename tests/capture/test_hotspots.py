@@ -179,12 +179,12 @@ def site_packages(stage):
     return os.path.relpath(folder, stage.folder)
 
 
-def test_the_slow_pth_file_is_named_among_quick_ones(any_stage):
-    site = site_packages(any_stage)
+def test_the_slow_pth_file_is_named_among_quick_ones(edge_stage):
+    site = site_packages(edge_stage)
     for name in ("a", "z"):
-        any_stage.write(f"{site}/{name}.pth", "import sys")
-    any_stage.write(f"{site}/monitor.pth", "import time; time.sleep(0.2)")
-    result = any_stage.run("keyword")
+        edge_stage.write(f"{site}/{name}.pth", "import sys")
+    edge_stage.write(f"{site}/monitor.pth", "import time; time.sleep(0.2)")
+    result = edge_stage.run("keyword")
     assert result.finding("site-hook").subject.endswith("/monitor.pth")
 
 

@@ -9,12 +9,17 @@
 #include "../descriptors.h"
 #include "../thread_clock.h"
 
+/* Little can be allocated in this long, and it goes to the next reading. That halves their number. */
+#define TRUSTED_FOR (MILLISECOND / 4)
+
 static long descriptor = -1;
-static int64_t latest;
+static int64_t latest, read_at;
 static bool is_unreadable;
 
 void resident_set_note(void) {
-    if (is_unreadable) return;
+    int64_t time = clock_ns(CLOCK_MONOTONIC);
+    if (is_unreadable || time - read_at < TRUSTED_FOR) return;
+    read_at = time;
     bool is_new = !is_labelled(descriptor, STATM_LABEL);
     long file = descriptor;
     if (is_new) {
@@ -40,5 +45,5 @@ void resident_set_note(void) {
 /* The file that is open tells of the parent. */
 void resident_set_after_fork(void) {
     if (is_labelled(descriptor, STATM_LABEL)) kernel_call(SYS_close, descriptor, 0, 0, 0);
-    descriptor = -1, latest = 0;
+    descriptor = -1, latest = read_at = 0;
 }

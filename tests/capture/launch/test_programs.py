@@ -219,17 +219,17 @@ def write_library_of_many_calls(stage, seconds):
     ],
     ids=["settrace", "setprofile", "monitoring"],
 )
-def test_a_python_hook_is_named_with_who_installed_it(any_stage, install):
-    if "monitoring" in install and any_stage.plain("-c", "import sys; sys.monitoring").returncode:
+def test_a_python_hook_is_named_with_who_installed_it(edge_stage, install):
+    if "monitoring" in install and edge_stage.plain("-c", "import sys; sys.monitoring").returncode:
         pytest.skip("sys.monitoring needs Python 3.12")
     callback = "def on_event(*event):\n    sorted(range(200))\n    return on_event"
-    any_stage.write("spy.py", f"import sys\n{callback}\n{install}  # culprit")
-    write_library_of_many_calls(any_stage, 0.2)
-    result = any_stage.run("spy", "library")
+    edge_stage.write("spy.py", f"import sys\n{callback}\n{install}  # culprit")
+    write_library_of_many_calls(edge_stage, 0.2)
+    result = edge_stage.run("spy", "library")
     finding = result.finding("trace-hook")
     assert finding.subject == "spy"
-    assert finding.ms > (any_stage.planted_ms - result.ms("scheduler")) / 2, result.out
-    any_stage.assert_blames(finding, "spy.py")
+    assert finding.ms > (edge_stage.planted_ms - result.ms("scheduler")) / 2, result.out
+    edge_stage.assert_blames(finding, "spy.py")
 
 
 @pytest.mark.parametrize(

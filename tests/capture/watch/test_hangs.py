@@ -32,10 +32,10 @@ def test_a_deadlock_in_a_constructor_shows_both_threads(stage):
     assert "load_driver (libblockers.so)" in other.native
 
 
-def test_spinning_in_c_with_the_gil_held(any_stage):
-    any_stage.compile("blockers.c")
+def test_spinning_in_c_with_the_gil_held(edge_stage):
+    edge_stage.compile("blockers.c")
     write_driver(
-        any_stage,
+        edge_stage,
         """
         import ctypes, threading, time
         def idle():
@@ -45,7 +45,7 @@ def test_spinning_in_c_with_the_gil_held(any_stage):
         ctypes.PyDLL("./libblockers.so").spin_for_ever()  # culprit
         """,
     )
-    result, finding = run_stuck(any_stage)
+    result, finding = run_stuck(edge_stage)
     assert finding.symbol == "spin_for_ever"
     main, other = result.report.main.threads
     assert (main.state, main.native[0]) == ("running", "spin_for_ever (libblockers.so)")
