@@ -126,11 +126,15 @@ def measure(
 def _watch(
     target: Target, settings: Settings, interrupt: Event, keep: Keeper | None, mask: Masker | None
 ) -> Report:
+    from importdiag.capture.running.access import require_watchable
     from importdiag.capture.running.proc_facts import variables_of
+
+    facts = require_watchable(target.pid or 0)
+    # This needs ctypes, which has only just been found to be there.
     from importdiag.capture.running.window import record_window
 
-    variables = variables_of(target.pid or 0)
-    recording = record_window(target, settings, interrupt)
+    variables = variables_of(facts.leader)
+    recording = record_window(target, settings, facts.started, interrupt)
     measurement = Measurement(recording, host=platform.node(), tool_version=__version__)
     if keep:
         keep(measurement)

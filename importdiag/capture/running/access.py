@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import errno
 import os
 import re
@@ -62,6 +61,8 @@ def _why_no_reader() -> str | None:
 
 def may_read(pid: int) -> bool:
     """The kernel checks our rights before it finds that the address is not a valid one."""
+    import ctypes  # `require_watchable` has said so if it is missing.
+
     libc, room = ctypes.CDLL(None, use_errno=True), ctypes.c_char()
     vector = ctypes.c_size_t * 2
     one, none = ctypes.c_ulong(1), ctypes.c_ulong(0)

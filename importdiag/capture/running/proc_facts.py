@@ -7,11 +7,12 @@ import re
 import shutil
 import time
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import psutil
 
-from importdiag.capture.host.small_files import read_proc, read_text
+from importdiag.capture.host.small_files import read_proc, read_text, with_patience
 from importdiag.capture.watch.family import UNREADABLE
 from importdiag.model.paths import is_python_program
 
@@ -94,9 +95,20 @@ def variables_of(pid: int) -> dict[str, str]:
 
 def interpreter_of(pid: int, command: list[str], variables: dict[str, str]) -> str:
     """The kernel follows links, which would lose a virtual environment's name."""
-    program, word = link_of(pid, "exe"), "".join(command[:1])
-    if not is_python_program(word):
-        return program
-    in_folder = os.path.normpath(os.path.join(link_of(pid, "cwd"), word))
-    named = in_folder if "/" in word else shutil.which(word, path=variables.get("PATH"))
-    return named if named and os.path.realpath(named) == program else program
+    word = "".join(command[:1])
+    return _as_named(link_of(pid, "exe"), word, link_of(pid, "cwd"), variables.get("PATH"))
+
+
+@lru_cache(maxsize=64)
+def _as_named(program: str, word: str, folder: str, search_path: str | None) -> str:
+    """The process may be stuck on the very mount that this looks at."""
+    found = [program]
+
+    def look() -> None:
+        in_folder = os.path.normpath(os.path.join(folder, word))
+        named = in_folder if "/" in word else shutil.which(word, path=search_path)
+        found.extend([named] if named and os.path.realpath(named) == program else [])
+
+    if is_python_program(word):
+        with_patience(look)
+    return found[-1]

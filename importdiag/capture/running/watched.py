@@ -21,6 +21,7 @@ from importdiag.capture.running.proc_facts import (
     variables_of,
 )
 from importdiag.capture.running.stacks import UnhookedStacks
+from importdiag.capture.running.times import set_times
 from importdiag.capture.watch.blocked_calls import BlockedCalls
 from importdiag.capture.watch.family import command_of, is_alive
 from importdiag.capture.watch.last_seen import threads_last_seen
@@ -28,7 +29,7 @@ from importdiag.capture.watch.proc_watcher import ProcWatcher
 from importdiag.capture.watch.thread_watcher import Instruments
 from importdiag.capture.watch.usage import UsageReader
 from importdiag.model.paths import basename, is_python_program
-from importdiag.model.recording import MILLISECOND, Poll, ProcessRecording, Worker
+from importdiag.model.recording import MILLISECOND, ProcessRecording, Worker
 from importdiag.model.stack import NO_STACK, THREAD_RUNNERS, Frame
 from importdiag.probe.ranks import RANK_VARIABLES
 
@@ -119,7 +120,7 @@ class Watched:
         self.lock_files.explain_waits()
         process.major_faults -= self._usage_before[0]
         process.bytes_read -= self._usage_before[1]
-        _set_times(process)
+        set_times(process)
         self._learn_from_stack(
             (process.threads_at_stop or threads_last_seen(process))[0].stack.python
         )
@@ -137,41 +138,6 @@ class Watched:
             first_folder = variables_of(process.pid).get("PWD", "")
             if not os.path.isabs(script) and os.path.isfile(f"{self.root}{first_folder}/{script}"):
                 process.folder = first_folder
-
-
-def _set_times(process: ProcessRecording) -> None:
-    """Nothing is known of a thread before its first poll."""
-    process.start, process.end = process.polls[0].time, process.polls[-1].time
-    process.main_start = process.start
-    for thread in (process.main_thread, *process.threads):
-        process.cpu_clocks[thread] = cpu_clock(process.polls_of(thread))
-    for other in process.threads.values():
-        other.start = other.polls[0].time if other.polls else other.start
-    process.spans = [span for span in process.spans if span.start < process.end]
-    for span in process.spans:
-        its = process.threads.get(span.thread)
-        span.start = max(span.start, its.start if its else process.start)
-        last = min(process.end, (its and its.end) or process.end)
-        span.end = max(span.start, min(span.end, last) if span.ended else last)
-    for library in process.libraries:
-        library.start = max(library.start, process.start)
-
-
-def cpu_clock(polls: Sequence[Poll]) -> list[tuple[int, int]]:
-    """The kernel's counter for a running thread is up to a tick behind. But the thread cannot have
-    used more CPU time than has passed, so each later reading sets a floor for the earlier ones."""
-    readings: list[tuple[int, int]] = []
-    for poll in reversed([poll for poll in polls if poll.cpu >= 0]):
-        later, used = readings[-1] if readings else (poll.time, poll.cpu)
-        floor = poll.cpu if poll.blocked else used - (later - poll.time)
-        readings.append((poll.time, max(poll.cpu, floor)))
-    if readings:
-        return readings[::-1]
-    used = 0
-    for before, poll in zip([*polls[:1], *polls], polls, strict=False):
-        used += 0 if poll.blocked else poll.time - before.time
-        readings.append((poll.time, used))
-    return readings
 
 
 def worker_in(frames: Sequence[Frame], pid: int) -> Worker | None:

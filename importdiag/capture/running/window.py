@@ -11,7 +11,6 @@ from threading import Event
 from importdiag.capture.host.cpus import cpu_count, cpu_quota
 from importdiag.capture.host.machine import describe_machine
 from importdiag.capture.host.mounts import NamedPipes
-from importdiag.capture.running.access import require_watchable
 from importdiag.capture.running.proc_facts import facts_of
 from importdiag.capture.running.watched import Watched
 from importdiag.capture.watch.family import Family
@@ -32,14 +31,13 @@ NO_NATIVE_SAMPLES = (
 GUESSED_LOCK_FILE = "{} was found among the sleeping loop's variables, and not seen in a call."
 
 
-def record_window(target: Target, settings: Settings, interrupt: Event) -> Recording:
-    """Raises UsageError if the process cannot be watched."""
+def record_window(target: Target, settings: Settings, launched: int, interrupt: Event) -> Recording:
+    """Raises UsageError if the process is not Python."""
     assert target.pid, "the target is a running process"
-    launched = require_watchable(target.pid).started
     window = _Window(target.pid)
     try:
         window.require_python()
-        window.watch(int((settings.timeout or DEFAULT_WINDOW_S) * 1e9), interrupt)
+        window.watch((settings.timeout or DEFAULT_WINDOW_S) * 1e9, interrupt)
     finally:
         for each in window.watched.values():
             each.finish()
@@ -88,7 +86,7 @@ class _Window:
             hint = f"; among its children, try {', '.join(pythons[:MOST_NAMED])}" * bool(pythons)
             raise UsageError(f"process {self._pid}{name} is not Python{hint}")
 
-    def watch(self, length: int, interrupt: Event) -> None:
+    def watch(self, length: float, interrupt: Event) -> None:
         main, began = self.watched[self._pid], time.perf_counter_ns()
         log.info("watching pid %d and %d of its descendants", self._pid, len(self.watched) - 1)
         next_look_around = began + FAMILY_INTERVAL

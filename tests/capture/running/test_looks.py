@@ -8,7 +8,7 @@ from made_up_runs import MadeUpRun, frame
 
 from importdiag.capture.running.open_spans import IMPORT, OpenSpans
 from importdiag.capture.running.tearing import MOST_MISSES, Tearing
-from importdiag.capture.running.watched import cpu_clock
+from importdiag.capture.running.times import cpu_clock
 from importdiag.model.recording import Listing, Poll, ProcessRecording
 from importdiag.model.stack import Frame, Stack
 

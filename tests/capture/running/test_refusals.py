@@ -64,7 +64,7 @@ def test_a_seccomp_profile_that_refuses_is_named(stage, start_job):
 def test_another_users_process_is_refused_with_the_remedy(stage, start_job):
     job = start_job(stage, "-c", WAITS)
     code = (
-        "import os, sys, importdiag.measuring, importdiag.capture.running.window as window; "
+        "import os, sys, importdiag.measuring, importdiag.capture.running.access; "
         "from importdiag.capture.host.capabilities import capabilities; capabilities(); "
         f"os.setuid(65534); importdiag.profile(pid={job.pid})"
     )
