@@ -350,8 +350,10 @@ class ProcessRecording:
         with its parent count for the parent, so that a job's figures can be added up."""
         is_known = self.inherited_memory is not None or not self.was_forked
         if is_known and use.tells_files_apart and not self.finished:
-            private = use.anonymous - (self.inherited_memory or 0)
-            self.most_private = max(self.most_private or 0, private)
+            self.note_unshared(use.anonymous - (self.inherited_memory or 0))
+
+    def note_unshared(self, size: int) -> None:
+        self.most_private = max(self.most_private or 0, size)
 
     def all_samples(self) -> Iterator[Sample]:
         return chain(self.samples, *(thread.samples for thread in self.threads.values()))

@@ -541,9 +541,8 @@ class Report:
     def __repr__(self) -> str:
         """A notebook prints this, and the whole of a report runs to megabytes."""
         name = shortened(str(self.target or "a saved log"), 60)
-        findings = self.findings
-        facts = [self.status, duration(self.wall_ms), counted(len(findings), "finding")]
-        top = "".join(f": {shortened(finding.title, 80)}" for finding in findings[:1])
+        facts = [self.status, duration(self.wall_ms), counted(len(self.findings), "finding")]
+        top = "".join(f": {shortened(finding.title, 80)}" for finding in self.findings[:1])
         return f"<Report of {name}: {', '.join(facts)}{top}>"
 
     @property

@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from importdiag.capture.running.proc_facts import facts_of, variables_of
 from importdiag.model.imports import package_of
 from importdiag.model.paths import basename, is_installed, is_standard, is_windows_path
 from importdiag.model.report import Report
@@ -39,7 +38,12 @@ class Identity(NamedTuple):
 
 def local_identity(pid: int | None = None) -> Identity:
     """With that of a running process, which root may be watching for another user."""
-    its_variables, its_facts = (variables_of(pid), facts_of(pid)) if pid else ({}, None)
+    its_variables, its_facts = {}, None
+    if pid:
+        # These load psutil, which masking a saved report does not need.
+        from importdiag.capture.running.proc_facts import facts_of, variables_of
+
+        its_variables, its_facts = variables_of(pid), facts_of(pid)
     homes = [os.path.expanduser("~"), *filter(None, [its_variables.get("HOME")])]
     users = [it.get(name, "") for it in (os.environ, its_variables) for name in USER_VARIABLES]
     with suppress(KeyError, OSError, ImportError):

@@ -18,6 +18,7 @@ def at_rest(case: Case) -> bool:
     awaits_an_event = is_in(blocked, "threading", "wait") and not is_in(
         blocked, "threading", "join"
     )
-    is_idle = awaits_an_event or blocked.kind == "input" or activity_in(blocked) == Activity.IDLE
+    if not (awaits_an_event or blocked.kind == "input" or activity_in(blocked) == Activity.IDLE):
+        return False
     others = candidates(case.threads, process.main_thread, process.start, process.end)
-    return is_idle and all(each.usual.cause == "subprocess" for each in others)
+    return all(each.usual.cause == "subprocess" for each in others)

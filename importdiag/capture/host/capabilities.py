@@ -81,10 +81,16 @@ def _why_no_native_hooks(is_linux: bool) -> str | None:
     return None
 
 
+def yama_scope() -> int:
+    """0 where the kernel has no Yama."""
+    scope = read_text("/proc/sys/kernel/yama/ptrace_scope").strip()
+    return int(scope) if scope.isdecimal() else 0
+
+
 def _shows_calls() -> bool:
     """From 2, Yama lets only root look. From 3, not even root."""
-    scope = read_text("/proc/sys/kernel/yama/ptrace_scope").strip()
-    is_allowed = scope != "3" and (scope != "2" or os.geteuid() == 0)
+    scope = yama_scope()
+    is_allowed = scope != 3 and (scope != 2 or os.geteuid() == 0)
     return is_allowed and read_text("/proc/self/syscall")[:1].isdecimal()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 # The target may have hung on the very mount that holds its packages.
 PATIENCE_S = 3
@@ -37,3 +38,15 @@ def read_proc(path: str) -> bytes:
             os.close(descriptor)
     except OSError:
         return b""
+
+
+def stat_fields(folder: str) -> list[bytes]:
+    """Of a process or a thread in /proc: those after its name, which may hold any character."""
+    return read_proc(f"{folder}/stat").rpartition(b")")[2].split()
+
+
+def read_memory(pid: int, address: int, size: int) -> bytes:
+    """Less than was asked for, where the mapping ends."""
+    with suppress(OSError, OverflowError), open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        return os.pread(memory.fileno(), size, address)
+    return b""

@@ -238,7 +238,7 @@ class ProcessRecords:
 
     def on_unshared(self, time: int, thread: int, size: int) -> None:
         if size:
-            self.process.most_private = max(self.process.most_private or 0, size * 1024)
+            self.process.note_unshared(size * 1024)
 
     def on_tracemalloc(self, time: int, thread: int) -> None:
         self.process.traces_allocations = True

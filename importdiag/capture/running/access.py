@@ -8,7 +8,7 @@ import re
 import sys
 from typing import NamedTuple
 
-from importdiag.capture.host.capabilities import capabilities
+from importdiag.capture.host.capabilities import capabilities, yama_scope
 from importdiag.capture.host.environment import container_name
 from importdiag.capture.host.small_files import read_text
 from importdiag.capture.running.proc_facts import ProcessFacts, facts_of
@@ -100,12 +100,11 @@ def why_refused(rights: Rights, pid: int) -> str:
 
 def _rights_over(facts: ProcessFacts) -> Rights:
     held = re.search(r"^CapEff:\s*([0-9a-f]+)$", read_text("/proc/self/status"), re.MULTILINE)
-    scope = read_text("/proc/sys/kernel/yama/ptrace_scope").strip()
     return Rights(
         is_root=os.geteuid() == 0,
         may_trace_any=bool(held and int(held[1], 16) >> CAP_SYS_PTRACE & 1),
         is_same_user=facts.user == os.getuid(),
-        yama_scope=int(scope) if scope.isdecimal() else 0,
+        yama_scope=yama_scope(),
         is_in_a_container=_is_in_a_container(),
     )
 

@@ -10,11 +10,10 @@ import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from importdiag.capture.host.small_files import read_text
+from importdiag.capture.host.small_files import read_memory, read_text
 from importdiag.capture.running.proc_facts import link_of
 
 MAPPING = re.compile(r"^(\w+)-(\w+) ..(.). (\w+) \S+ \d+ +(/.*|\[vdso\])$", re.MULTILINE)
@@ -105,19 +104,16 @@ class Image:
         self.objects = list(filter(None, self._known.values()))
         return self._known.keys() != before.keys()
 
-    def read(self, address: int, size: int) -> bytes:
-        """Less than was asked for, where the mapping ends."""
-        with suppress(OSError, OverflowError), open(f"/proc/{self.pid}/mem", "rb", 0) as memory:
-            return os.pread(memory.fileno(), min(size, LARGEST_READ), address)
-        return b""
+    def _read(self, address: int, size: int) -> bytes:
+        return read_memory(self.pid, address, min(size, LARGEST_READ))
 
     def _rows(self, row: struct.Struct, address: int, size: int) -> Iterator[tuple[int, ...]]:
-        data = self.read(address, size)
+        data = self._read(address, size)
         return row.iter_unpack(data[: len(data) - len(data) % row.size])
 
     def _object(self, path: str, base: int, mappings: Sequence[Mapping]) -> LoadedObject | None:
         magic, table, count = ELF_HEADER.unpack(
-            self.read(base, ELF_HEADER.size).ljust(ELF_HEADER.size)
+            self._read(base, ELF_HEADER.size).ljust(ELF_HEADER.size)
         )
         # patchelf moves the table of segments to the end of the file.
         later = (it for it in mappings if it.start >= base and it.offset <= table)
@@ -159,7 +155,7 @@ class Image:
 
     def _zeroed_data(self, home: LoadedObject) -> bytes:
         return b"".join(
-            self.read(home.bias + it.address + it.file_size, it.size - it.file_size)
+            self._read(home.bias + it.address + it.file_size, it.size - it.file_size)
             for it in home.segments
             if it.kind == PT_LOAD and it.size > it.file_size
         )
@@ -174,7 +170,7 @@ class Image:
             address + home.bias * (address < home.bias)
             for address in (dynamic.get(DT_STRTAB, 0), dynamic.get(DT_SYMTAB, 0))
         )
-        strings = self.read(strings_at, dynamic.get(DT_STRSZ, 0))
+        strings = self._read(strings_at, dynamic.get(DT_STRSZ, 0))
         # One name may also be the end of another.
         wanted = {
             it.start(): name for name in names for it in re.finditer(f"{name}\0".encode(), strings)

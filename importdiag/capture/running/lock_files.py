@@ -60,9 +60,10 @@ class LockFiles:
         checks = (EXISTENCE_CHECKS | LOCKING_CALLS).intersection(near)
         if not (checks or WAITING_FUNCTION.search(sleeper.function)):
             return None
-        # Further out lie the import system's listings, with bare names such as uv.lock.
-        far = [text for text in self._stacks.strings_at_hand(thread, FAR) if "/" in text]
-        holders = self._holders(self._lock_files(near)) or self._holders(self._lock_files(far))
+        if not (holders := self._holders(self._lock_files(near))):
+            # Further out lie the import system's listings, with bare names such as uv.lock.
+            far = [text for text in self._stacks.strings_at_hand(thread, FAR) if "/" in text]
+            holders = self._holders(self._lock_files(far))
         # A daemon has its own lock at hand, and does not wait for that.
         others = [path for path, holder in holders.items() if holder != self._process.pid]
         if len(others) != 1:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-from importdiag.capture.host.small_files import read_proc, read_text, with_patience
+from importdiag.capture.host.small_files import read_text, stat_fields, with_patience
 from importdiag.capture.watch.family import UNREADABLE
 from importdiag.model.paths import is_python_program
 
@@ -33,10 +33,6 @@ class ProcessFacts(NamedTuple):
     is_kernel_thread: bool
 
 
-def _stat(path: str) -> list[bytes]:
-    return read_proc(f"{path}/stat").rpartition(b")")[2].split()
-
-
 def _status(path: str, name: str) -> list[int]:
     row = re.search(rf"^{name}:([\d\t ]+)$", read_text(f"{path}/status"), re.MULTILINE)
     return list(map(int, row[1].split())) if row else []
@@ -44,7 +40,7 @@ def _status(path: str, name: str) -> list[int]:
 
 def facts_of(pid: int) -> ProcessFacts | None:
     path = f"/proc/{pid}"
-    fields, leader, users = _stat(path), _status(path, "Tgid"), _status(path, "Uid")
+    fields, leader, users = stat_fields(path), _status(path, "Tgid"), _status(path, "Uid")
     if len(fields) <= START_TIME or not (leader and users):
         return None
     # The count of ticks is rounded down, and a file written just before must not seem newer.
@@ -67,7 +63,7 @@ def inner_id(pid: int, thread: int) -> int:
 
 
 def kernel_ticks(pid: int, thread: int) -> int:
-    fields = _stat(f"/proc/{pid}/task/{thread}")
+    fields = stat_fields(f"/proc/{pid}/task/{thread}")
     return int(fields[KERNEL_TIME]) if len(fields) > KERNEL_TIME else 0
 
 

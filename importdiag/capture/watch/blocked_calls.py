@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import psutil
 
+from importdiag.capture.host.small_files import read_memory
 from importdiag.capture.host.syscall_numbers import system_call_name
 from importdiag.capture.watch.family import UNREADABLE, Children, command_of, with_descendants
 from importdiag.capture.watch.stack_reader import CURRENT_FOLDER, path_at
@@ -125,17 +126,12 @@ class BlockedCalls:
         return min(reasons, key=lambda reason: MOST_TELLING.index(reason.kind))
 
     def _is_for_child_signal(self, address: int) -> bool:
-        wanted = int.from_bytes(self._memory(address, 8), "little")
+        wanted = int.from_bytes(read_memory(self.pid, address, 8), "little")
         is_selective = wanted.bit_count() <= FEW_SIGNALS
         return is_selective and bool(wanted >> (signal.SIGCHLD - 1) & 1 and self._children.now())
 
-    def _memory(self, address: int, size: int) -> bytes:
-        with suppress(OSError, OverflowError), open(f"/proc/{self.pid}/mem", "rb", 0) as memory:
-            return os.pread(memory.fileno(), size, address)
-        return b""
-
     def _string(self, address: int) -> str:
-        return os.fsdecode(self._memory(address, 1024).partition(b"\0")[0])
+        return os.fsdecode(read_memory(self.pid, address, 1024).partition(b"\0")[0])
 
     def _details(self, descriptor: int, key: str) -> list[int]:
         with suppress(*UNREADABLE), open(f"/proc/{self.pid}/fdinfo/{descriptor}") as file:
@@ -144,13 +140,13 @@ class BlockedCalls:
 
     def _polled_descriptors(self, name: str, arguments: tuple[int, ...]) -> list[int] | None:
         if name in ("poll", "ppoll"):
-            table = self._memory(arguments[0], 8 * min(arguments[1], MAX_DESCRIPTORS))
+            table = read_memory(self.pid, arguments[0], 8 * min(arguments[1], MAX_DESCRIPTORS))
             return [row[0] for row in struct.iter_unpack("ihh", table[: len(table) // 8 * 8])]
         if name in ("select", "pselect6"):
             count = min(_descriptor(arguments[0]), 1024)
             bits = 0
             for address in filter(None, arguments[1:3]):
-                bits |= int.from_bytes(self._memory(address, (count + 7) // 8), "little")
+                bits |= int.from_bytes(read_memory(self.pid, address, (count + 7) // 8), "little")
             return [descriptor for descriptor in range(count) if bits >> descriptor & 1]
         if name.startswith("epoll_"):
             return self._details(_descriptor(arguments[0]), "tfd:")

@@ -9,7 +9,7 @@ from collections.abc import Set
 from dataclasses import dataclass
 
 from importdiag.capture.host.mounts import NamedPipes
-from importdiag.capture.host.small_files import read_proc
+from importdiag.capture.host.small_files import read_proc, stat_fields
 from importdiag.capture.watch.blocked_calls import BlockedCalls, KernelCall
 from importdiag.capture.watch.stack_reader import ThreadReading, ThreadStacks
 from importdiag.model.recording import Blocked, Poll, ProcessRecording, ThreadState
@@ -110,7 +110,7 @@ class ThreadWatcher:
         return _count(SLEEPS, f"{self._task}/status"), bytes_read
 
     def _state_letter(self) -> bytes:
-        return read_proc(f"{self._task}/stat").rpartition(b")")[2][1:2]
+        return b"".join(stat_fields(self._task)[:1])
 
     def _explain(self, text: bytes) -> Blocked | None:
         call = KernelCall.parse(text)

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from importdiag.capture.host.small_files import read_proc
+from importdiag.capture.host.small_files import read_proc, stat_fields
 from importdiag.capture.watch.family import UNREADABLE
 from importdiag.model.recording import MemoryUse, ProcessRecording
 
@@ -48,8 +48,7 @@ class UsageReader:
             with suppress(*UNREADABLE):
                 process.bytes_read = max(process.bytes_read, handle.io_counters().read_bytes)
             with suppress(*UNREADABLE):
-                fields = read_proc(f"/proc/{process.pid}/stat").rpartition(b")")[2].split()
-                process.major_faults = int(fields[MAJOR_FAULTS_FIELD])
+                process.major_faults = int(stat_fields(f"/proc/{process.pid}")[MAJOR_FAULTS_FIELD])
 
     def _read_memory(
         self, process: ProcessRecording, handle: psutil.Process, is_last: bool
@@ -67,7 +66,7 @@ class UsageReader:
                 process.inherited_memory = max(0, use.anonymous - unshared)
             process.note_private(use)
         elif unshared is not None:
-            process.most_private = max(process.most_private or 0, unshared)
+            process.note_unshared(unshared)
 
     def _count(self, handle: psutil.Process) -> int:
         now, began = time.perf_counter_ns(), time.thread_time_ns()
