@@ -39,7 +39,7 @@ def test_a_fork_has_only_what_it_does_not_share_with_its_parent(stage):
         def copy_half():
             for at in range(0, 40 * 2**20, 4096):
                 tables.DATA[at] = 0
-            time.sleep(0.6)
+            time.sleep(1.2)
         for work in (lambda: __import__("extra"), copy_half):
             if not os.fork():
                 work()

@@ -1,3 +1,4 @@
+import ctypes
 import os
 import signal
 import subprocess
@@ -10,6 +11,14 @@ from stage import read_measurement
 import importdiag
 from importdiag.analysis.runs import report_of
 
+PR_SET_PTRACER, ANY = 0x59616D61, ctypes.c_ulong(-1)
+prctl = ctypes.CDLL(None).prctl
+
+
+def allow_any_reader():
+    """Under Yama, an importdiag that is only its sibling could not read it otherwise."""
+    prctl(PR_SET_PTRACER, ANY, 0, 0, 0)
+
 
 @pytest.fixture
 def start_job():
@@ -19,7 +28,13 @@ def start_job():
     def start(stage, *arguments, through=()):
         command = [*through, stage.python, *arguments]
         jobs.append(
-            subprocess.Popen(command, cwd=stage.folder, env=stage.env, start_new_session=True)
+            subprocess.Popen(
+                command,
+                cwd=stage.folder,
+                env=stage.env,
+                start_new_session=True,
+                preexec_fn=allow_any_reader,
+            )
         )
         wait_for(stage.folder / "ready")
         return jobs[-1]

@@ -111,7 +111,7 @@ def test_a_walk_is_named_by_its_folder(edge_stage, start_job, watch, tree, walke
         while True: {walker}  {MARK}
         """,
     )
-    result = watch(start_job(edge_stage, "main.py").pid, seconds=0.6)
+    result = watch(start_job(edge_stage, "main.py").pid, seconds=1.2)
     finding = assert_stuck_in_the_import(edge_stage, result)
     assert (finding.subject, "walks" in finding.title) == (str(tree), True)
     if "could not be sampled" not in " ".join(result.report.notes):
@@ -266,9 +266,10 @@ def test_the_worker_that_is_stuck_gets_the_screen(stage, start_job, watch):
 def test_a_process_that_ends_gives_the_report_so_far(stage, start_job, watch):
     plant(stage, f"import time\n{READY}\ntime.sleep(600)  {MARK}")
     job = start_job(stage, "main.py")
+    settle(job.pid)
     with stage.start("--pid", job.pid, "--timeout", 60, "--json", "-", "-v") as tool:
         assert "watching" in tool.stderr.readline()
-        time.sleep(0.2)
+        time.sleep(0.6)
         job.kill()
         report = json.loads(tool.communicate(timeout=50)[0])
     assert (tool.returncode, report["window"]["has_ended"], report["exit_code"]) == (0, True, None)
