@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, pairwise, takewhile
+from itertools import dropwhile, groupby, pairwise, takewhile
 
 from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, Claim, heaviest
@@ -35,10 +35,21 @@ def stuck_slices(case: Case) -> list[Slice]:
         return []
     if case.process.is_seen_from_outside:
         stuck = _last_stay(case) if case.process.threads_at_stop and not _is_idle(case) else []
-        return stuck if total_ms(stuck) > STUCK_FROM_SHARE * case.wall_ms else []
+        return (
+            _from_the_deadlock(case, stuck)
+            if total_ms(stuck) > STUCK_FROM_SHARE * case.wall_ms
+            else []
+        )
     has_exited = case.process.end < case.recording.processes[0].end
     was_stopped = case.recording.status in ("timeout", "interrupted") and not has_exited
-    return _last_stay(case) if was_stopped else []
+    return _from_the_deadlock(case, _last_stay(case)) if was_stopped else []
+
+
+def _from_the_deadlock(case: Case, stuck: list[Slice]) -> list[Slice]:
+    """A function may work for long before it deadlocks, all on one line of the module's body."""
+    if not (stuck and _is_deadlocked(case, stuck)):
+        return stuck
+    return list(dropwhile(lambda each: each.blocked is not stuck[-1].blocked, stuck))
 
 
 def _is_idle(case: Case) -> bool:

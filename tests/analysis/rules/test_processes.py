@@ -6,6 +6,7 @@ import pytest
 from made_up_runs import MadeUpRun, frame
 
 from importdiag.model.recording import Blocked, Worker
+from importdiag.model.stack import Frame
 
 
 @pytest.mark.parametrize(
@@ -31,6 +32,16 @@ def test_a_deadlock_is_every_thread_long_on_a_lock_with_no_limit(
     assert (finding.kind, "deadlock" in finding.advice) == ("hang", is_deadlock)
     assert finding.title.startswith("a constructor of libdriver.so") == is_deadlock
     assert "load_driver (libdriver.so)" in result.out
+
+
+def test_a_deadlock_has_its_own_line_however_long_the_work_before_it():
+    run = MadeUpRun(script="/src/job.py")
+    run.sleeps(2000, python=[Frame("/src/job.py", 3, "work")], line=9)
+    wait = run.blocks(700, "lock", "futex", python=[Frame("/src/job.py", 4, "work")], line=9)
+    run.is_stopped_in(wait)
+    result = run.analysed("timeout")
+    found = {each.kind: (each.fix_line, each.ms) for each in result.report.findings}
+    assert found == {"hang": (4, 700), "wait": (3, 2000)}
 
 
 def test_a_loop_of_several_lines_is_one_hang():
