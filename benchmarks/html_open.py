@@ -1,68 +1,102 @@
-"""Times how long the HTML report takes to open in Chromium, and to answer a search.
+"""Times how long the HTML report takes to open in a browser, and to answer a search.
 
-Usage: python benchmarks/html_open.py [--runs N]
+Usage: python benchmarks/html_open.py [--runs N] [--browser NAME] [--against CHECKOUT]
 """
 
 import argparse
-import shutil
+import random
 import statistics
+import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from playwright.sync_api import Browser, sync_playwright
-
 import importdiag
-from importdiag.output.html import page as html_page
+from importdiag.model.report import Report
+from importdiag.model.report_json import to_json
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from browsers import DESKTOP, PAINTED, PROGRAMS, Browser
 from made_up_reports import large_report
 
-# The second callback runs once the first frame has been painted.
-PAINTED = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
-OPEN = f"{PAINTED}.then(() => performance.now())"
-SEARCH = f"""() => {{
+RANKS = 32
+# It counts from the start of the navigation.
+NOTE_FIRST_FRAME = f"""() => addEventListener("DOMContentLoaded", () => {{
+    window.firstFrame = {PAINTED}.then(() => performance.now());
+}})"""
+SEARCH = f"""(() => {{
     const start = performance.now(), box = document.getElementById("search");
     box.value = "e";
     box.dispatchEvent(new Event("input"));
     return {PAINTED}.then(() => performance.now() - start);
-}}"""
+}})()"""
 
 
-def open_and_search(browser: Browser, path: Path) -> tuple[float, float]:
-    page = browser.new_page(viewport={"width": 1440, "height": 900})
-    page.goto(path.as_uri())
-    times = page.evaluate(OPEN), page.evaluate(SEARCH)
-    if not page.get_attribute("body", "data-ready"):
+def reports() -> Iterator[tuple[str, Report]]:
+    torch = importdiag.profile("torch", python=sys.executable, syscalls="off")
+    if torch.status != "ok":
+        raise SystemExit("torch could not be imported")
+    yield "torch", torch
+    ranks = [replace(torch.main, pid=1 + rank, role=f"rank {rank}") for rank in range(RANKS)]
+    yield f"{RANKS} x torch", replace(torch, processes=ranks)
+    yield "20,000 modules", large_report(20_000)
+
+
+def page_of(saved: Path, checkout: Path, name: str) -> Path:
+    page = saved.with_name(f"{name}.html")
+    command = [sys.executable, "-m", "importdiag", "show", str(saved), "--html", str(page)]
+    subprocess.run(command, cwd=checkout, check=True, capture_output=True)
+    return page
+
+
+def open_and_search(browser: Browser, page: Path) -> tuple[float, float]:
+    browser.driver.get("about:blank")
+    browser.driver.get(page.as_uri())
+    if not browser.value("document.body.dataset.ready"):
         raise SystemExit("the page's script failed")
-    page.close()
-    return times
+    return browser.value("firstFrame"), browser.value(SEARCH)
+
+
+def ratios(new: list[float], old: list[float]) -> str:
+    low, middle, high = statistics.quantiles(a / b for a, b in zip(new, old, strict=True))
+    return f"{middle:.2f} ({low:.2f} to {high:.2f})"
+
+
+def measure(browser: Browser, name: str, pages: list[Path], runs: int) -> None:
+    times: dict[Path, list[tuple[float, float]]] = {page: [] for page in pages}
+    for _ in range(runs):
+        for page in random.sample(pages, len(pages)):
+            times[page].append(open_and_search(browser, page))
+    row = f"{name:<16}{pages[0].stat().st_size // 1000:>7,} kB"
+    for column, what in enumerate(("open", "search")):
+        ours, *others = ([pair[column] for pair in times[page]] for page in pages)
+        row += f"  {what} {statistics.median(ours):>4.0f} ms"
+        row += "".join(f", {ratios(ours, other)} times" for other in others)
+    print(row)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=7)
-    runs = parser.parse_args().runs
-    torch = importdiag.profile("torch", python=sys.executable, syscalls="off")
-    if torch.status != "ok":
-        raise SystemExit("torch could not be imported")
-    print(f"Medians of {runs}. Opening is from navigation to the first painted frame.")
-    print(f"{'report':<10}{'modules':>9}{'kB':>8}{'write ms':>10}{'open ms':>9}{'search ms':>11}")
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for name, report in (("torch", torch), ("made up", large_report(20_000))):
-            path, writes = Path(folder, "report.html"), []
-            for _ in range(runs):
-                start = time.perf_counter()
-                path.write_text(html_page.render(report), encoding="utf-8")
-                writes.append(1000 * (time.perf_counter() - start))
-            opens, searches = zip(
-                *(open_and_search(browser, path) for _ in range(runs)), strict=True
-            )
-            write, opened, search = map(statistics.median, (writes, opens, searches))
-            size = f"{len(report.main.imports):>9,}{path.stat().st_size // 1000:>8,}"
-            print(f"{name:<10}{size}{write:>10.0f}{opened:>9.0f}{search:>11.0f}")
+    parser.add_argument("--runs", type=int, default=21)
+    parser.add_argument("--browser", choices=PROGRAMS, default="chromium")
+    parser.add_argument("--against", type=Path, help="another checkout, whose pages are compared")
+    options = parser.parse_args()
+    checkouts = [Path(__file__).parent.parent, *filter(None, [options.against])]
+    print(f"Medians of {options.runs} interleaved rounds; ratios have their quartiles.")
+    browser = Browser(options.browser)
+    try:
+        browser.resize(*DESKTOP)
+        browser.driver.script.pin(NOTE_FIRST_FRAME)
+        with tempfile.TemporaryDirectory() as folder:
+            for name, report in reports():
+                saved = Path(folder, "report.json")
+                saved.write_text(to_json(report), encoding="utf-8")
+                pages = [page_of(saved, it, str(number)) for number, it in enumerate(checkouts)]
+                measure(browser, name, pages, options.runs)
+    finally:
+        browser.quit()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A report as it is shown when its focus is not the main process."""
+"""A report as it is shown for a process other than the main one."""
 
 from __future__ import annotations
 
@@ -7,14 +7,17 @@ from dataclasses import replace
 
 from importdiag.model.kinds import kind_named
 from importdiag.model.paths import is_installed
-from importdiag.model.report import Finding, Report, RoleKind
+from importdiag.model.report import Finding, Process, Report, RoleKind
 from importdiag.model.units import duration, share
 from importdiag.output.text import place
 
 
 def focused_view(report: Report) -> Report:
-    """The focus stands in the main process's place. What was measured only of that is left out."""
-    process = report.focused
+    return view_of(report, report.focused)
+
+
+def view_of(report: Report, process: Process) -> Report:
+    """It stands in the main process's place. What was measured only of that is left out."""
     if process is report.main:
         return report
     across = [each for each in report.findings if kind_named(each.kind).scope == "all-processes"]

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from importdiag.model.report import Finding, Report
 from importdiag.model.shell import command_line
 from importdiag.model.units import counted, duration, duration_within, share, shortened
-from importdiag.output import sections
+from importdiag.output import experiments, sections
 from importdiag.output.focus import focused_view, on_the_launcher, whole_of
 from importdiag.output.import_tree import tree_rows
-from importdiag.output.markdown_text import code, prose, table_row
+from importdiag.output.markdown_text import block, code, prose, table_row
 from importdiag.output.memory import is_large, memory_sentence
 from importdiag.output.text import (
     STATUS_WORDS,
@@ -24,11 +24,13 @@ from importdiag.output.text import (
     printable,
     trail,
 )
-from importdiag.output.verdict import explained_findings, opens_with_lines, timing_of
+from importdiag.output.verdict import explained_findings, lines_lead, timing_of
 
 # GitHub takes 65,536 characters, and the reporter has something to say too.
 LONGEST = 30_000
 MOST_FINDINGS, MOST_NOTES, MOST_IMPORTS = 8, 10, 25
+# In characters. The leading change outlasts the others and the tables' rows.
+LONGEST_PASTE, LONGEST_COMMAND, PASTE_FOR_EACH_ROW = 20_000, 2_000, 100
 LEAST_SHARE_IN_TREE, DEEPEST = 0.01, 20
 
 
@@ -52,13 +54,16 @@ def _lines(report: Report, most_rows: int) -> Iterator[str]:
         yield f"Measured with {' and '.join(ends)}.\n"
     if error := error_line(report):
         yield f"**Error:** {prose(error)}\n"
-    own, leads = sections.line_table(report), opens_with_lines(report.main)
+    if report.experiments:
+        yield from _experiments(report, most_rows)
+    own, leads = sections.line_table(report), lines_lead(report.main)
     if own.rows and leads:
         yield from _table(own, most_rows)
+    if (own.rows and leads) or report.experiments:
         yield "#### Findings\n"
     shown = explained_findings(report.findings, min(MOST_FINDINGS, most_rows))
     for number, finding in enumerate(shown, 1):
-        yield from _finding(number, finding, whole_of(finding, report))
+        yield from _finding(number, finding, report)
     if rest := len(report.findings) - len(shown):
         yield f"And {counted(rest, 'other finding')}.\n"
     if not report.findings:
@@ -74,7 +79,11 @@ def _lines(report: Report, most_rows: int) -> Iterator[str]:
     )
     ledger.caption = f"By side: {', '.join(sides).replace('<', 'under ')}."
     tree = _top_of_tree(report, min(most_rows, MOST_IMPORTS))
-    tables = [tree, sections.package_table(report), *sections.detail_tables(report), ledger]
+    tables = [
+        tree, sections.package_table(report), *sections.job_tables(report),
+        *sections.process_tables(report), *sections.other_processes_tables(report),
+        *sections.run_tables(report), ledger,
+    ]  # fmt: skip
     for table in sorted(
         tables if leads else [own, *tables], key=lambda each: not each.is_essential
     ):
@@ -102,7 +111,28 @@ def _top_of_tree(report: Report, most_rows: int) -> sections.Table:
     return sections.Table("Top of the import tree", [">Total", ">Self", "`Import"], rows)
 
 
-def _finding(number: int, finding: Finding, wall_ms: float) -> Iterator[str]:
+def _experiments(report: Report, most_rows: int) -> Iterator[str]:
+    lead = experiments.leading(report.experiments)
+    yield f"#### {prose(experiments.result_sentence(lead))}\n"
+    if lead:
+        remarks = [experiments.doubt_about(lead), *experiments.remarks_on(lead, report.experiments)]
+        yield from (f"{prose(remark)}\n" for remark in remarks if remark)
+    for each in experiments.lead_first(report.experiments, lead)[:most_rows]:
+        yield f"**{each.verdict}:** {prose(each.change)}\n"
+        facts = [*experiments.figures_of(each), each.error, *experiments.warnings_of(each)]
+        if said := [prose(fact) for fact in facts[: 2 + most_rows] if fact]:
+            yield "".join(f"- {fact}\n" for fact in said)
+        if each.apply and each is lead:
+            yield block(each.apply, LONGEST_PASTE)
+        elif each.apply:
+            text = block(each.apply, most_rows * PASTE_FOR_EACH_ROW)
+            yield f"<details><summary>To apply it</summary>\n\n{text}\n</details>\n"
+    if (rest := len(report.experiments) - most_rows) > 0:
+        yield f"And {counted(rest, 'other experiment')}.\n"
+
+
+def _finding(number: int, finding: Finding, report: Report) -> Iterator[str]:
+    wall_ms = whole_of(finding, report)
     figures = f"{duration_within(finding.ms, wall_ms)} ({share(finding.ms, wall_ms)})"
     yield f"{number}. **{figures}** {prose(finding.title)} ({code(finding.kind)})"
     for label, steps in (("Where", trail(finding)), ("Imports", sections.import_chain(finding))):
@@ -111,14 +141,13 @@ def _finding(number: int, finding: Finding, wall_ms: float) -> Iterator[str]:
             yield f"   - {label}: {code(' → '.join(shortened(step, 80) for step in kept))}"
     if in_thread(finding.thread):
         yield f"   - Thread: {code(finding.thread or '')}"
-    if evidence := [prose(each).removesuffix(".") for each in finding.evidence[:4]]:
-        yield f"   - Evidence: {'; '.join(evidence)}"
+    if evidence := sections.evidence_of(finding, report.main)[:4]:
+        yield f"   - Evidence: {'; '.join(prose(each).removesuffix('.') for each in evidence)}"
     if finding.advice:
         where = f" at {code(place(finding.fix_file, finding.fix_line))}" if finding.fix_file else ""
-        command = f" {code(finding.command, len(finding.command))}" if finding.command else ""
         advice = finding.advice.removesuffix(finding.command or "")
-        yield f"   - **Fix{where}:** {prose(advice)}{command}"
-    yield ""
+        yield f"   - **Fix{where}:** {prose(advice)}"
+    yield f"\n{block(finding.command, LONGEST_COMMAND, '     ')}" if finding.command else ""
 
 
 def _cell(column: str, text: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from importdiag.model.units import shortened
-from importdiag.output.text import printable
+from importdiag.output.text import HIDDEN_IN_A_BLOCK, printable
 
 LONGEST_TEXT = 400
 # What Markdown or GitHub would act on: markup, mentions, references and links.
@@ -17,9 +17,13 @@ def _clipped(text: str, longest: int) -> str:
     return shortened(printable(text[: 4 * longest]), longest)
 
 
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(1 + len(run) for run in re.findall("`+", text))])
+
+
 def code(text: str, longest: int = LONGEST_TEXT) -> str:
     text = _clipped(text, longest)
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    fence = _fence(text, shortest=1)
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{text}{padding}{fence}" if text else ""
 
@@ -38,6 +42,15 @@ def prose(text: str, longest: int = LONGEST_TEXT) -> str:
 
 def whole_prose(text: str) -> str:
     return prose(text, longest=len(text))
+
+
+def block(text: str, longest: int, indent: str = "") -> str:
+    """Text to paste. It is given exactly or not at all, as a changed patch would not apply."""
+    if len(text) > longest or HIDDEN_IN_A_BLOCK.search(text):
+        reason = "is too long for this" if len(text) > longest else "would be changed by Markdown"
+        return f"{indent}The text to paste {reason}: take it from `--html` or `--json`.\n"
+    fence = _fence(text, shortest=3)
+    return "".join(f"{indent}{row}\n" for row in (fence, *text.split("\n"), fence))
 
 
 def table_row(*cells: str) -> str:

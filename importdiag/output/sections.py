@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 
 from importdiag.model.imports import mb_by_package, self_ms_by_package
 from importdiag.model.paths import basename
-from importdiag.model.report import Finding, Report
+from importdiag.model.report import Finding, Process, Report
 from importdiag.model.units import counted, duration, duration_within, share
-from importdiag.output.memory import and_memory, known_mb
+from importdiag.output.memory import known_mb
 from importdiag.output.text import (
     NOTHING_STANDS_OUT,
     STATUS_WORDS,
     ms_by_cause,
     place,
     straggler_cause,
+    trail,
+    unused_subject,
 )
-from importdiag.output.verdict import call_of, lines_heading, notable_lines, what_it_does
+from importdiag.output.verdict import (
+    call_of,
+    lines_heading,
+    notable_lines,
+    top_finding,
+    what_it_does,
+)
 
-MOST_ROWS, MOST_OWN_LINES = 200, 10
+MOST_ROWS, MOST_OWN_LINES, MOST_STACKS = 200, 10, 20
 LEAST_NAMED_SHARE = 0.005
 
 
@@ -34,8 +42,6 @@ class Table:
     caption: str = ""
     # True for what is part of the verdict, and so is never folded away.
     is_essential: bool = False
-    # A column of text to paste. Where there is room, it goes under its row at full width.
-    block_column: int | None = None
 
 
 def verdict_without_findings(report: Report) -> str:
@@ -46,6 +52,21 @@ def verdict_without_findings(report: Report) -> str:
 
 def import_chain(finding: Finding) -> list[str]:
     return [step.module for step in finding.import_chain] if len(finding.import_chain) > 1 else []
+
+
+def evidence_of(finding: Finding, process: Process) -> list[str]:
+    """Where the table of libraries has another figure for the same work, it says why."""
+    if finding.kind != "native-constructor":
+        return finding.evidence
+    whole_ms = sum(it.constructor_ms for it in process.libraries if it.path == finding.library)
+    whole, own = duration(whole_ms), duration(finding.ms)
+    if whole_ms < finding.ms or whole == own:
+        return finding.evidence
+    both = (
+        f"{own} is the constructors' own work. From start to end they took {whole}, which "
+        "includes waits, such as for a CPU, and work that has another cause."
+    )
+    return [both, *finding.evidence]
 
 
 def tells_causes(report: Report) -> bool:
@@ -91,18 +112,37 @@ def package_table(report: Report) -> Table:
     return _without_empty_columns(Table("Slowest packages", columns, rows))
 
 
-def detail_tables(report: Report) -> list[Table]:
-    """Those that this report has rows for."""
-    tables = [
-        *_job(report), _experiments(report), _unused(report), *_threads(report),
-        *_first_run(report), _phases(report), _libraries(report), _processes(report),
-        *_syscalls(report), _runs(report), _environment(report), _search_path(report),
-    ]  # fmt: skip
+def job_tables(report: Report) -> list[Table]:
+    return _with_rows(_job(report))
+
+
+def process_tables(report: Report) -> list[Table]:
+    """Those that describe the main process, or the one that stands in its place."""
+    return _with_rows([
+        _threads(report.main, report), *_first_run(report), _phases(report), _libraries(report),
+        *_syscalls(report), _runs(report),
+    ])  # fmt: skip
+
+
+def other_processes_tables(report: Report) -> list[Table]:
+    stacks = (_threads(process, report) for process in report.processes[1:MOST_STACKS])
+    return _with_rows(
+        [process_table("Other Python processes", report.processes[1:], report), *stacks]
+    )
+
+
+def run_tables(report: Report) -> list[Table]:
+    """Those that are the same whichever process is described."""
+    return _with_rows([_unused(report), _environment(report), _search_path(report)])
+
+
+def _with_rows(candidates: Iterable[Table]) -> list[Table]:
+    tables = [table for table in candidates if table.rows]
     for table in tables:
         if len(table.rows) > MOST_ROWS:
             table.caption += f" The first {MOST_ROWS} of {len(table.rows):,} rows."
             del table.rows[MOST_ROWS:]
-    return [_without_empty_columns(table) for table in tables if table.rows]
+    return [_without_empty_columns(table) for table in tables]
 
 
 def _without_empty_columns(table: Table) -> Table:
@@ -121,10 +161,13 @@ def _job(report: Report) -> Iterator[Table]:
             each.rank.host or "",
             STATUS_WORDS.get(each.rank.status) or duration(each.excess_ms),
             straggler_cause(each),
+            " → ".join(trail(each.finding)) if each.finding else "",
         ]
         for each in job.stragglers
     ]
-    yield Table("Stragglers", ["Rank", "Host", ">Behind by", "Cause"], stragglers, "", True)
+    yield Table(
+        "Stragglers", ["Rank", "Host", ">Behind by", "Cause", "`Where"], stragglers, "", True
+    )
     ranks = [
         [each.name, each.host or "", each.status, duration(each.wall_ms), duration(each.import_ms)]
         for each in sorted(job.ranks, key=lambda rank: -rank.wall_ms)
@@ -133,53 +176,37 @@ def _job(report: Report) -> Iterator[Table]:
     yield Table("Ranks", ["Rank", "Host", "Status", ">Whole run", ">Imports"], ranks, caption)
 
 
-def _experiments(report: Report) -> Table:
-    columns = ["Change", "Verdict", ">Saves", ">Interval", "`To apply it", "Remarks"]
-    table = Table("Experiments", columns, is_essential=True, block_column=4)
-    for each in report.experiments:
-        saved = "" if each.saved_ms is None else duration(each.saved_ms)
-        saved = saved if each.at_most_ms is None else f"at most {duration(each.at_most_ms)}"
-        saved += and_memory(each.saved_mb, each.saved_ms or 0)
-        ends = [duration(ms) for ms in (each.low_ms, each.high_ms) if ms is not None]
-        remarks = " ".join(filter(None, [each.error, *each.warnings]))
-        table.rows.append(
-            [each.change, each.verdict, saved, " to ".join(ends), each.apply, remarks]
-        )
-    return table
-
-
 def _unused(report: Report) -> Table:
     rows = report.unused or []
     columns = ["`Line", "`Module", ">Deferring saves", "Seems to be there for a side effect"]
     table = Table("Unused imports", columns, is_essential=not report.experiments)
     table.caption = f"Deferring them all would save about {duration(sum(it.ms for it in rows))}."
     table.rows = [
-        [place(row.file, row.line), row.module, duration(row.ms), row.side_effect or ""]
+        [place(row.file, row.line), unused_subject(row), duration(row.ms), row.side_effect or ""]
         for row in rows
     ]
     return table
 
 
-def _threads(report: Report) -> Iterator[Table]:
-    for process in report.processes[:20]:
-        # A pool's idle threads all look the same.
-        alike: dict[tuple[str, str], list[str]] = {}
-        for thread in process.threads:
-            python = (f"{each.function} ({place(each.file, each.line)})" for each in thread.python)
-            stack = "\n".join([*thread.native[:20], *python][:50])
-            alike.setdefault((thread.state, stack), []).append(f"{thread.id} ({thread.name})")
-        rows = [
-            [first + (f" and {len(twins)} like it" if twins else ""), state, stack]
-            for (state, stack), (first, *twins) in alike.items()
-        ]
-        chain = " → ".join(row.name for row in process.imports if row.error == "unfinished")
-        yield Table(
-            f"Threads of {process.role} when it was {'last seen' if report.window else 'stopped'}",
-            ["Thread", "State", "`Stack, innermost first"],
-            rows,
-            f"It was importing {chain}." if chain else "",
-            is_essential=process is report.main,
-        )
+def _threads(process: Process, report: Report) -> Table:
+    # A pool's idle threads all look the same.
+    alike: dict[tuple[str, str], list[str]] = {}
+    for thread in process.threads:
+        python = (f"{each.function} ({place(each.file, each.line)})" for each in thread.python)
+        stack = "\n".join([*thread.native[:20], *python][:50])
+        alike.setdefault((thread.state, stack), []).append(f"{thread.id} ({thread.name})")
+    rows = [
+        [first + (f" and {len(twins)} like it" if twins else ""), state, stack]
+        for (state, stack), (first, *twins) in alike.items()
+    ]
+    chain = " → ".join(row.name for row in process.imports if row.error == "unfinished")
+    return Table(
+        f"Threads of {process.role} when it was {'last seen' if report.window else 'stopped'}",
+        ["Thread", "State", "`Stack, innermost first"],
+        rows,
+        f"It was importing {chain}." if chain else "",
+        is_essential=process is report.main,
+    )
 
 
 def _first_run(report: Report) -> Iterator[Table]:
@@ -212,23 +239,26 @@ def _libraries(report: Report) -> Table:
         ]
         for each in costliest[:10]
     ]
-    columns = ["`Library", ">Link", ">Constructors", "`Loaded by", "`Slowest constructor"]
+    columns = [
+        "`Library", ">Link", ">Constructors, start to end", "`Loaded by", "`Slowest constructor",
+    ]  # fmt: skip
     return Table("Slowest libraries", columns, rows)
 
 
-def _processes(report: Report) -> Table:
+def process_table(title: str, processes: Sequence[Process], report: Report) -> Table:
     rows = [
         [
             each.role,
             duration(each.wall_ms),
             f"{len(each.imports):,}" if each.instrumented else "not seen",
             known_mb(each.private_mb),
-            each.findings[0].title if each.findings else "",
+            top.title if (top := top_finding(each)) else "",
         ]
-        for each in report.processes[1:]
+        for each in processes
     ]
-    columns = ["`Process", ">Lived", ">Imports", ">Private memory", "Top finding"]
-    return Table("Other Python processes", columns, rows)
+    lived = ">Watched" if report.window else ">Lived"
+    columns = ["`Process", lived, ">Imports", ">Private memory", "Top finding"]
+    return _without_empty_columns(Table(title, columns, rows))
 
 
 def _syscalls(report: Report) -> Iterator[Table]:

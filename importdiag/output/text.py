@@ -9,11 +9,22 @@ from collections.abc import Sequence
 
 from importdiag.model.kinds import SHOWN_FROM
 from importdiag.model.paths import basename, below, below_site_packages, below_standard_library
-from importdiag.model.report import MAIN_THREAD, Finding, LedgerRow, Report, Straggler
+from importdiag.model.report import (
+    MAIN_THREAD,
+    Finding,
+    Job,
+    LedgerRow,
+    Report,
+    Straggler,
+    UnusedImport,
+)
 from importdiag.model.shell import command_line
+from importdiag.model.units import counted
 
 # Control characters, the marks that reorder text, and the stand-ins for undecodable bytes.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# A block of text to paste keeps its tabs and line ends.
+HIDDEN_IN_A_BLOCK = re.compile(f"(?![\t\n])({UNPRINTABLE.pattern})")
 STATUS_WORDS = {
     "failed": "failed",
     "crashed": "crashed",
@@ -22,6 +33,7 @@ STATUS_WORDS = {
     "incomplete": "incomplete",
 }
 NOTHING_STANDS_OUT = f"Nothing stands out: no one cause is both {SHOWN_FROM} of the time."
+EVERY_IMPORT_USED = "This run used every import of your code."
 
 
 def printable(text: str) -> str:
@@ -81,6 +93,17 @@ def error_line(report: Report) -> str | None:
     ]
     text = ": ".join(filter(None, [error.type, error.message]))
     return f"{text} ({', '.join(where)})" if where else text
+
+
+def unused_subject(row: UnusedImport) -> str:
+    names = [name for name in row.names if name not in row.module.split(".")]
+    return f"{row.module} ({', '.join(names)})" if names else row.module
+
+
+def job_verdict(job: Job) -> str:
+    hosts = counted(len({rank.host for rank in job.ranks}), "host")
+    verdict = counted(len(job.stragglers), "straggler") if job.stragglers else "no straggler"
+    return f"{counted(len(job.ranks), 'rank')} on {hosts}: {verdict}"
 
 
 def straggler_cause(straggler: Straggler) -> str:

@@ -68,6 +68,12 @@ def explained_findings(findings: Sequence[Finding], most: int | None) -> list[Fi
     return [finding for finding in by_change.values() if finding in chosen]
 
 
+def top_finding(process: Process) -> Finding | None:
+    """What describes a process in a list: where it is stuck, or else its costliest finding."""
+    stuck = (it for it in process.findings if kind_named(it.kind).scope == "stuck")
+    return next(stuck, process.findings[0] if process.findings else None)
+
+
 def exit_ms(process: Process) -> float:
     if process.start_up_ms is None or process.program_ms is None:
         return 0
@@ -98,6 +104,23 @@ def opens_with_lines(process: Process) -> bool:
     return process.own is not None and process.own.basis != "packages"
 
 
+def lines_lead(process: Process) -> bool:
+    """Of a target that was stopped, the first thing to know is where."""
+    return opens_with_lines(process) and not process.threads
+
+
+def whose_fix(finding: Finding, process: Process) -> str:
+    """Empty if it is not known, as in a report of an older release."""
+    if finding.fix_in == "dependency":
+        name = " ".join(filter(None, [finding.distribution, finding.version]))
+        return f"in a dependency, {name}" if name else "in a dependency"
+    if finding.fix_in == "project":
+        if process.own and finding.fix_file and not opens_with_lines(process):
+            return f"in {', '.join(process.own.names)}"
+        return "in your code"
+    return "in the environment" if finding.fix_in else ""
+
+
 def lines_heading(process: Process) -> str:
     if process.own and not opens_with_lines(process):
         return f"Slowest lines of {', '.join(process.own.names)}"
@@ -120,6 +143,7 @@ def _doing(cell: LedgerRow) -> str:
 
 
 def what_it_does(row: Line, most_packages: int = MOST_PACKAGES) -> str:
+    """With no packages to name, it counts the modules."""
     doing, mb = _where_its_time_goes(row, most_packages), row.memory_mb or 0
     return f"{doing}, adds {megabytes(mb)}" if mb >= NOTABLE_MB else doing
 
@@ -134,6 +158,8 @@ def _where_its_time_goes(row: Line, most_packages: int) -> str:
     first, *others = row.imports
     if not others and first.name == package_of(row.call or ""):
         return ", ".join(filter(None, [f"loads {counted(first.modules, 'module')}", cause]))
+    if not most_packages:
+        return f"loads {counted(sum(package.modules for package in row.imports), 'module')}"
     named = [f"{package.name} {duration(package.ms)}" for package in row.imports[:most_packages]]
     more = len(row.imports) - len(named)
     return f"imports {', '.join(named)}" + (f" and {more:,} more" if more else "")

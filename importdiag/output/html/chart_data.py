@@ -9,9 +9,12 @@ from importdiag.model.report import LedgerRow, Process, Report
 from importdiag.output.text import place, printable
 from importdiag.output.tracks import Bar, tracks_of
 
+# More than a screen has pixels for.
+MOST_MEMORY_READINGS = 1000
 
-def chart_data(report: Report) -> list[dict[str, object]]:
-    return [_process(process) for process in report.processes]
+
+def chart_data(report: Report, focus: int) -> dict[str, object]:
+    return {"focus": focus, "processes": [_process(process) for process in report.processes]}
 
 
 def _by_cause(ledger: Sequence[LedgerRow]) -> dict[str, float]:
@@ -51,6 +54,16 @@ def _threads(process: Process) -> list[dict[str, object]]:
     ]
 
 
+def _memory(process: Process) -> list[tuple[int, float]]:
+    """Of readings that are close together the highest stays, so that no peak is lost."""
+    readings, step = process.memory, 1 + len(process.memory) // MOST_MEMORY_READINGS
+    highest = (
+        max(readings[first : first + step], key=lambda reading: reading.resident_mb)
+        for first in range(0, len(readings), step)
+    )
+    return [(round(1000 * each.at_ms), round(each.resident_mb, 1)) for each in highest]
+
+
 def _process(process: Process) -> dict[str, object]:
     places = {(row.file, row.line) for row in process.imports}
     askers = {each: printable(place(*each)) for each in places}
@@ -63,9 +76,12 @@ def _process(process: Process) -> dict[str, object]:
             _by_cause(row.ledger),
             askers[row.file, row.line],
             printable(row.error or ""),
+            row.memory_mb,
+            row.line_index,
         ]
         for row in process.imports
     ]
+    own_lines = {row.line_index for row in process.imports}
     # A log does not say when an import began.
     has_clock = process.events or any(row.start_ms is not None for row in process.imports)
     return {
@@ -74,5 +90,11 @@ def _process(process: Process) -> dict[str, object]:
         "wall": process.wall_ms,
         "outside": _outside_imports(process),
         "imports": imports,
+        "lines": {
+            index: printable(place(row.file, row.line))
+            for index, row in enumerate(process.lines)
+            if index in own_lines
+        },
+        "memory": _memory(process),
         "tracks": _threads(process) if has_clock else [],
     }

@@ -5,19 +5,24 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+from functools import cache
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
 
-from importdiag.model import units
+from importdiag.model import shell, units
 from importdiag.model.report import CAUSES, Report
-from importdiag.output import sections, text
+from importdiag.output import experiments, focus, memory, sections, text, verdict
 from importdiag.output.html.chart_data import chart_data
-from importdiag.output.verdict import opens_with_lines
+from importdiag.output.html.views import views_of
+from importdiag.output.next_steps import next_steps
 
 ASSETS = Path(__file__).parent / "assets"
-SCRIPTS = ("shared.js", "icicle.js", "timeline.js", "table.js", "main.js")
+SCRIPTS = (
+    "shared.js", "state.js", "tree.js", "canvas.js", "icicle.js", "table.js", "slices.js",
+    "lanes.js",    "timeline.js", "main.js",
+)  # fmt: skip
 MEANINGS = {
     "interpreter": "starting the interpreter",
     "find": "searching for modules",
@@ -39,26 +44,59 @@ MEANINGS = {
 
 
 def render(report: Report) -> str:
-    templates = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, finalize=_printable
-    )
+    views, focused = views_of(report), report.focused
+    opening = next(view for view in views if view.process is focused)
     script = "".join(map(_asset, SCRIPTS))
-    # With no `<` in it, nothing in a report can end the element that holds it.
-    data = json.dumps(chart_data(report), separators=(",", ":")).replace("<", "\\u003c")
-    return templates.from_string(_asset("page.html")).render(
+    return _template().render(
         report=report,
-        units=units,
-        text=text,
+        views=views,
+        opening=opening,
+        next_steps=next_steps(report),
+        style=Markup(_asset("page.css") + _asset("explorer.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=Markup(_as_json(chart_data(report, opening.index))),
+    )
+
+
+@cache
+def _template() -> jinja2.Template:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(ASSETS),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_printable,
+    )
+    templates.globals.update(
+        experiments=experiments,
+        focus=focus,
+        memory=memory,
         sections=sections,
-        opens_with_lines=opens_with_lines(report.main),
+        shell=shell,
+        text=text,
+        units=units,
+        verdict=verdict,
         meanings=MEANINGS,
         colour=lambda cause: cause if cause in CAUSES else "unattributed",
         percent=lambda part, whole: f"{max(0, min(100, 100 * part / whole)) if whole else 0:.2f}",
-        style=Markup(_asset("page.css")),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        data=Markup(data),
+        as_json=_as_json,
+        verbatim=_verbatim,
     )
+    return templates.get_template("page.html")
+
+
+def _as_json(value: object) -> str:
+    """With no `<` in it, nothing in a report can end the element that holds it."""
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _verbatim(to_paste: str) -> Markup:
+    """Whatever Copy would take but a browser would hide is shown by its code."""
+    shown = Markup()
+    for index, piece in enumerate(text.HIDDEN_IN_A_BLOCK.split(to_paste)):
+        shown += Markup("<mark>{}</mark>").format(ascii(piece)[1:-1]) if index % 2 else piece
+    return shown
 
 
 def _asset(name: str) -> str:

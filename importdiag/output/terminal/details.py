@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from statistics import median_low
@@ -12,12 +10,13 @@ from rich.text import Text
 
 from importdiag.model.paths import basename
 from importdiag.model.report import Job, Process, Report, Thread
-from importdiag.model.shell import command_line
-from importdiag.model.target import Target
-from importdiag.model.units import counted, duration, duration_within
+from importdiag.model.shell import Shell
+from importdiag.model.units import duration, duration_within
 from importdiag.output.memory import is_large, known_mb
+from importdiag.output.next_steps import Step, next_steps
 from importdiag.output.terminal.screen import arrows, command_rows, fitted, line, wrapped
-from importdiag.output.text import STATUS_WORDS, place, short_path, straggler_cause, trail
+from importdiag.output.text import STATUS_WORDS, job_verdict, place, straggler_cause, trail
+from importdiag.output.verdict import top_finding
 
 FEW_THREADS, FEW_FRAMES, FEW_GROUPS, FEW_STRAGGLERS = 4, 6, 3, 5
 MOST_COMMAND_ROWS = 2
@@ -45,7 +44,7 @@ def process_lines(report: Report, width: int, most: int | None) -> Iterator[Text
         heading = f"{'Other Python processes' + hidden:<{role_width}}{lived:>8}{'imports':>9}"
         yield line((f"{heading}{memory('private')}  top finding", "bold"))
     for process in sorted(others[:most], key=lambda process: process.start_ms):
-        top = process.findings[0] if process.findings else None
+        top = top_finding(process)
         verdict = f"{top.kind} {duration(top.ms)}" if top else ""
         figures = f"{duration(process.wall_ms):>8}{duration(_import_ms(process)):>9}"
         figures += f"{memory(known_mb(process.private_mb) or '?')}  {verdict}"
@@ -111,9 +110,7 @@ def syscall_lines(report: Report, width: int, everything: bool) -> Iterator[Text
 def job_lines(job: Job | None, width: int) -> Iterator[Text]:
     if job is None or not job.ranks:
         return
-    hosts = counted(len({rank.host for rank in job.ranks}), "host")
-    verdict = counted(len(job.stragglers), "straggler") if job.stragglers else "no straggler"
-    yield line((f"{counted(len(job.ranks), 'rank')} on {hosts}: {verdict}", "bold"))
+    yield line((job_verdict(job), "bold"))
     for label, times in (
         ("Whole run", [rank.wall_ms for rank in job.ranks]),
         ("Imports", [rank.import_ms for rank in job.ranks]),
@@ -137,46 +134,19 @@ def job_lines(job: Job | None, width: int) -> Iterator[Text]:
 
 
 def pointer_lines(report: Report, width: int) -> list[Text]:
-    """The last lines of a report: the commands that follow from it."""
-    if report.experiments or not report.target or (report.window and report.window.has_ended):
-        return []
-    fixes = "a fix" if report.candidates == 1 else f"up to {report.candidates} fixes"
-    leads = {
-        "whatif": report.candidates and f"Try {fixes}: ",
-        "bundle": any(finding.distribution for finding in report.findings) and "For maintainers: ",
-    }
+    """The last lines of a report."""
     rows: list[Text] = []
-    for name, lead in leads.items():
-        rows += _pointer(lead, name, report, width, may_run_on=not rows) if lead else []
+    for step in next_steps(report):
+        rows += _pointer(step, report.shell, width, may_run_on=not rows)
     return rows
 
 
-def _pointer(lead: str, name: str, report: Report, width: int, may_run_on: bool) -> list[Text]:
-    command = command_line(["importdiag", name, *_arguments(report)], report.shell)
-    rows = command_rows(command, report.shell, width, "   ")
+def _pointer(step: Step, shell: Shell, width: int, may_run_on: bool) -> list[Text]:
+    lead, command = f"{step.purpose}: ", step.command
+    rows = command_rows(command, shell, width, "   ")
     if command.isprintable() and len(lead + command) <= width:
         return [line(lead, (command, "bold"))]
     fits = len(rows) <= MOST_COMMAND_ROWS and all(len(row) <= width for row in rows)
     if command.isprintable() and fits and may_run_on:
         return [line(lead.rstrip()), *rows]
-    return [line(lead, "give the same arguments to ", (f"importdiag {name}", "bold"))]
-
-
-def _arguments(report: Report) -> Iterator[str]:
-    """Those that say what to run, and for how long."""
-    target, python = report.target or Target(), report.python.path
-    if target.pid:
-        yield from ("--pid", str(target.pid))
-    elif python and not (target.command or _is_default(python)):
-        yield from ("--python", short_path(python))
-    if text := report.until_text:
-        yield from [f"--until={text}"] if text.startswith("-") else ["--until", text]
-    if report.until_port:
-        yield from ("--until-port", str(report.until_port))
-    yield from ["--", *target.command] if target.command else target.modules
-    yield from () if target.code is None else ("-c", target.code)
-
-
-def _is_default(python: str) -> bool:
-    activated = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    return python.startswith(activated + os.sep) if activated else python == sys.executable
+    return [line(lead, "give the same arguments to ", (f"importdiag {step.subcommand}", "bold"))]

@@ -42,7 +42,7 @@ from importdiag.output.text import (
     ms_by_side,
     short_path,
 )
-from importdiag.output.verdict import opens_with_lines, timing_of
+from importdiag.output.verdict import lines_lead, timing_of
 
 SCREEN_HEIGHT = 29  # The prompt takes the last line of 30.
 # How many own lines, explained findings and rows of the tables there are, from roomy to tight.
@@ -81,7 +81,7 @@ def report_lines(
     for most_lines, explained, rows in [(MOST_LINES_OF_ALL, None, None)] if everything else LAYOUTS:
         own = list(own_line_rows(report.main, width, most_lines))
         findings = findings_rows(report, width, explained)
-        verdict = own + findings if _lines_lead(report) else findings + own
+        verdict = own + findings if lines_lead(report.main) else findings + own
         tables = _tables(report, width, rows) if rows != 0 else _unattributed(report)
         if len(verdict + tables) <= room:
             break
@@ -116,11 +116,6 @@ def _notes(notes: Sequence[str], width: int) -> Iterator[Text]:
         yield from wrapped(f"Note: {note}", width, style="yellow")
     if len(notes) > MOST_NOTES:
         yield line((f"And {counted(len(notes) - MOST_NOTES, 'more note')}.", "yellow"))
-
-
-def _lines_lead(report: Report) -> bool:
-    """Of a target that was stopped, the first thing to know is where."""
-    return opens_with_lines(report.main) and not report.main.threads
 
 
 def _unattributed(report: Report) -> list[Text]:

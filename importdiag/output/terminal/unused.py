@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from importdiag.model.report import Report, UnusedImport
+from importdiag.model.report import Report
 from importdiag.model.units import counted, duration, share
 from importdiag.output.terminal.screen import cut_from_left, fitted, line, wrapped
-from importdiag.output.text import place
+from importdiag.output.text import EVERY_IMPORT_USED, place, unused_subject
 
 MOST_ROWS, MOST_OF_ALL, SHOWN_FROM_MS = 10, 1000, 0.5
 FIGURE_WIDTH = 11
@@ -19,7 +19,7 @@ def unused_lines(report: Report, width: int, everything: bool) -> Iterator[Text]
     if (rows := report.unused) is None:
         return
     if not rows:
-        yield from (line(("This run used every import of your code.", "bold")), line())
+        yield from (line((EVERY_IMPORT_USED, "bold")), line())
         return
     total = sum(row.ms for row in rows)
     heading = (
@@ -36,7 +36,7 @@ def unused_lines(report: Report, width: int, everything: bool) -> Iterator[Text]
     for row, its_place in zip(shown, places, strict=True):
         padded = f"{its_place:<{place_width}}  "
         mark = "  side effect?" if row.side_effect else ""
-        lead = line((f"{duration(row.ms):>9}  ", "bold"), (padded, "cyan"), _subject(row))
+        lead = line((f"{duration(row.ms):>9}  ", "bold"), (padded, "cyan"), unused_subject(row))
         yield line(
             fitted(lead, width - len(mark)) if len(lead) + len(mark) > width else lead,
             (mark, "yellow"),
@@ -47,8 +47,3 @@ def unused_lines(report: Report, width: int, everything: bool) -> Iterator[Text]
         ms = duration(sum(row.ms for row in rest))
         yield line((f"{ms:>9}  {counted(len(rest), 'other')}; --all lists them", "dim"))
     yield line()
-
-
-def _subject(row: UnusedImport) -> str:
-    names = [name for name in row.names if name not in row.module.split(".")]
-    return f"{row.module} ({', '.join(names)})" if names else row.module

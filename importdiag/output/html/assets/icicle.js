@@ -1,27 +1,44 @@
 
 const icicle = {
   canvas: byId("icicle"),
-  focus: null,
   cells: [],
   deepest: 120,
 
+  get focus() {
+    return chosenTree().nodes[state.zoom] ?? chosenTree().root;
+  },
+
   zoom(node) {
-    this.focus = node;
+    change({ zoom: node.index });
+  },
+
+  // What a tooltip says of the import is written out too, as a touch screen has no tooltips.
+  showFocus() {
     const chain = [];
-    for (let each = node; each; each = each.parent) chain.unshift(each);
-    const crumbs = (chain.length > 14 ? [chain[0], null, ...chain.slice(-12)] : chain).map((each) => {
-      if (!each) return "…";
-      const button = element("button", "link", each.name);
-      button.onclick = () => this.zoom(each);
+    for (let node = this.focus; node; node = node.parent) chain.unshift(node);
+    const crumbs = (chain.length > 14 ? [chain[0], null, ...chain.slice(-12)] : chain).map((node) => {
+      if (!node) return "…";
+      const button = element("button", "link", node.name);
+      button.onclick = () => {
+        this.zoom(node);
+        byId("crumbs").focus({ preventScroll: true });
+      };
       return button;
     });
-    const asker = node.asker ? `, imported by ${node.asker}` : "";
-    byId("crumbs").replaceChildren(
-      ...crumbs.flatMap((crumb, index) => (index ? [" › ", crumb] : [crumb])),
-      ` ${duration(node.total)}${asker}`,
-    );
+    byId("crumbs").replaceChildren(...crumbs.flatMap((crumb, index) => (index ? [" › ", crumb] : [crumb])));
+    byId("zoomed").textContent = this.factsOf(this.focus).join(" · ");
     this.canvas.parentNode.scrollTop = 0;
-    this.draw();
+  },
+
+  factsOf(node) {
+    const ownLine = chosenProcess().lines[node.line];
+    return [
+      `total ${duration(node.total)}, ${node.parent ? "self" : "outside any import"} ${duration(node.self)}`,
+      node.totalMemory !== null && `${node.parent ? "adds" : "imports add"} ${megabytes(node.totalMemory)}`,
+      node.asker && `imported by ${node.asker}`,
+      ownLine !== node.asker && ownLine && `brought in by ${ownLine}`,
+      node.error && `ended with ${node.error}`,
+    ].filter(Boolean);
   },
 
   // Only what is a pixel wide is visited, so the cost depends on the screen and not on the tree.
@@ -55,9 +72,12 @@ const icicle = {
   },
 
   draw() {
+    byId("imports").hidden = !chosenTree().nodes.length;
+    if (byId("imports").hidden) return;
+    byId("colours").textContent = chosenTree().hasCauses ? ", by cause" : "; a log has no causes, so colours are packages";
     this.cells = this.layOut();
     const height = this.cells.reduce((lowest, cell) => Math.max(lowest, cell.y), 0) + ROW;
-    const context = contextOf(this.canvas, height);
+    const context = contextOf(this.canvas, this.canvas.clientWidth, height);
     for (const cell of this.cells) {
       if (cell.isSelf) this.drawSelf(context, cell);
       else if (cell.small) this.drawSmall(context, cell);
@@ -67,6 +87,18 @@ const icicle = {
     byId("legend").replaceChildren(...causes.slice(0, 8));
   },
 
+  // Writes the first name that fits, or else as much of the last as does.
+  label(context, cell, colour, names) {
+    if (cell.width < 27) return;
+    let text = names.find((name) => fits(context, name, cell.width));
+    if (!text) {
+      text = names.at(-1).slice(0, cell.width / 5);
+      while (text && !fits(context, `${text}…`, cell.width)) text = text.slice(0, -1);
+      text = text.length > 2 ? `${text}…` : "";
+    }
+    write(context, text, cell.x, cell.y, colour);
+  },
+
   drawSelf(context, cell) {
     const { node, cause } = cell;
     const isPicked = matches(node.name) && (!state.cause || state.cause === cause);
@@ -74,13 +106,13 @@ const icicle = {
     const time = duration(cell.ms);
     const names = cause ? [`${cause} ${time}`, cause] : [`self ${time}`, "self"];
     if (cause && node.parent) names.unshift(`self: ${cause} ${time}`);
-    label(context, cell, colourOf(isPicked ? "on-colour" : "quiet"), names);
+    this.label(context, cell, isPicked ? "on-colour" : "quiet", names);
   },
 
   drawSmall(context, cell) {
     fill(context, cell, colourOf("line"), 0.7);
     const count = cell.small.toLocaleString("en");
-    label(context, cell, colourOf("quiet"), [`${count} smaller, ${duration(cell.ms)}`, `+${count}`]);
+    this.label(context, cell, "quiet", [`${count} smaller, ${duration(cell.ms)}`, `+${count}`]);
   },
 
   // Tinted by the main cause under it, and underlined with all of them.
@@ -98,14 +130,14 @@ const icicle = {
       x += width;
     }
     context.globalAlpha = 1;
-    if (state.query && isPicked) {
+    if (query() && isPicked) {
       context.strokeStyle = colourOf("accent");
       context.strokeRect(cell.x + 0.5, cell.y + 0.5, cell.width - 2, ROW - 2);
     }
     const last = node.name.split(".").at(-1);
     const names = [`${node.name}  ${duration(node.size)}`, node.name, `${last}  ${duration(node.size)}`, last];
     if (!node.parent && node.size > 1.02 * node.total) names.unshift(`${names[0]} over all threads`);
-    label(context, cell, colourOf(node.error ? "bad" : isPicked ? "ink" : "quiet"), names);
+    this.label(context, cell, node.error ? "bad" : isPicked ? "ink" : "quiet", names);
   },
 
   describe(event) {
@@ -119,9 +151,7 @@ const icicle = {
     showTip(
       event,
       cell.isSelf ? `${node.name}: ${node.parent ? "self time" : "outside any import"}` : node.name,
-      `total ${duration(node.total)}, self ${duration(node.self)}`,
-      node.asker && `imported by ${node.asker}`,
-      node.error && `ended with: ${node.error}`,
+      ...this.factsOf(node),
       ...causes.slice(0, 6).map(([cause, ms]) => [swatch(cause), `${cause} ${duration(ms)}`]),
     );
   },
@@ -133,7 +163,10 @@ const icicle = {
   },
 
   reveal(node) {
+    if (!node) return;
     this.zoom(node);
     byId("imports").scrollIntoView({ block: "nearest" });
+    // The keyboard follows, unless the reader is typing.
+    if (document.activeElement !== byId("search")) byId("crumbs").focus({ preventScroll: true });
   },
 };

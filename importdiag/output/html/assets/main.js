@@ -1,91 +1,156 @@
 
-function redraw() {
-  if (byId("explorer").hidden) return;
+const search = byId("search");
+
+function showProcess() {
+  const isChosen = (view) => Number(view.dataset.view) === state.process;
+  for (const view of all("[data-view]")) view.hidden = !isChosen(view);
+  if (byId("no-view")) byId("no-view").hidden = all("[data-view]").some(isChosen);
+  for (const select of all("select.process")) select.value = state.process;
+  for (const button of all("[data-process]")) {
+    button.setAttribute("aria-current", Number(button.dataset.process) === state.process);
+  }
+}
+
+function showFilters() {
+  if (search.value !== state.search) search.value = state.search;
+  byId("by-package").checked = state.packages;
+  for (const button of all("[data-cause]")) button.setAttribute("aria-pressed", button.dataset.cause === state.cause);
+  const causes = new Set(["", ...chosenTree().root.mix.map(([cause]) => cause), state.cause]);
+  byId("cause").replaceChildren(...[...causes].map((cause) => new Option(cause || "All causes", cause)));
+  byId("cause").value = state.cause;
+  byId("cause").hidden = causes.size < 2;
+}
+
+// `changed` has keys of the state. A part is left alone unless it depends on one of them.
+function render(changed = Object.keys(state)) {
+  const touches = (...keys) => ["process", ...keys].some((key) => changed.includes(key));
+  if (touches()) showProcess();
+  if (touches("search", "cause", "packages")) showFilters();
+  if (touches("zoom")) icicle.showFocus();
+  if (touches("zoom", "search", "cause")) icicle.draw();
+  if (touches("search", "cause", "packages", "sort", "reversed")) {
+    table.limit = table.firstRows;
+    table.draw();
+  }
+  if (touches("search", "cause", "from", "to")) timeline.draw();
+}
+
+function drawCharts() {
   icicle.draw();
-  table.draw();
-  if (!byId("when").hidden) timeline.draw();
+  timeline.draw();
 }
 
 function setTheme(isDark) {
   document.documentElement.dataset.theme = isDark ? "dark" : "light";
   colours.clear();
-  redraw();
+  render();
 }
 
-function chooseProcess(index) {
-  byId("process").value = index;
-  state.tree = processes[index].tree ??= treeOf(processes[index]);
-  if (!state.tree.hasCauses) {
-    byId("icicle-help").textContent = "Width is time. Solid blocks are self time; a log has no causes, so colours are packages.";
-  }
-  icicle.zoom(state.tree.root);
-  table.draw();
-}
+const chooseProcess = (index) => change({ process: Number(index), ...(Number(index) !== state.process && { zoom: -1 }) });
+const pickCause = (cause) => change({ cause, sort: "", reversed: false });
 
-function filter(changes) {
-  Object.assign(state, changes);
-  table.limit = table.firstRows;
-  for (const button of document.querySelectorAll("[data-cause]")) {
-    button.setAttribute("aria-pressed", button.dataset.cause === state.cause);
-  }
-  redraw();
-}
-
-function revealCostliest(accepts) {
-  const nodes = state.tree.nodes.filter(accepts).sort((a, b) => b.total - a.total);
-  if (nodes.length) icicle.reveal(nodes[0]);
-}
-
-function onEach(selector, act) {
-  for (const each of document.querySelectorAll(selector)) each.onclick = () => act(each.dataset);
-}
-
-function openExplorer() {
-  byId("explorer").hidden = false;
-  byId("when").hidden = !timeline.tracks.length;
-  byId("process").hidden = processes.length < 2;
-  processes.forEach(({ role, pid }, index) => byId("process").add(new Option(pid ? `${role} (${pid})` : role, index)));
-  chooseProcess(0);
-  if (timeline.tracks.length) timeline.reset();
-
-  const search = byId("search");
-  search.oninput = () => filter({ query: search.value.trim().toLowerCase() });
-  search.onkeydown = (event) => {
-    if (event.key === "Enter") revealCostliest((node) => matches(node.name));
+// The selection is what a browser lets a page copy in a sandboxed frame or over plain HTTP.
+function copy(button) {
+  getSelection().selectAllChildren(button.parentNode.querySelector("code"));
+  document.oncopy = (event) => {
+    event.clipboardData.setData("text/plain", JSON.parse(button.dataset.exact));
+    event.preventDefault();
   };
-  byId("process").onchange = (event) => chooseProcess(Number(event.target.value));
-  byId("by-package").onchange = () => table.draw();
+  const isCopied = document.execCommand("copy");
+  document.oncopy = null;
+  if (isCopied) getSelection().removeAllRanges();
+  button.textContent = isCopied ? "Copied" : "Not allowed";
+  setTimeout(() => (button.textContent = "Copy"), 2000);
+}
+
+// What a click does, by the data attribute of the element that was clicked.
+const ACTIONS = {
+  exact: (_, button) => copy(button),
+  sort: ({ sort }) => table.sortBy(sort),
+  key: ({ key }) => timeline.press(key),
+  cause({ cause }) {
+    pickCause(cause === state.cause ? "" : cause);
+    if (state.cause) byId("modules").scrollIntoView({ block: "nearest" });
+  },
+  module({ module, line }) {
+    const nodes = chosenTree().nodes.filter((node) => isWithin(node.name, module));
+    icicle.reveal(costliest(nodes, (node) => (line ? node.line === Number(line) : node.name === module)));
+  },
+  process({ process }) {
+    chooseProcess(process);
+    byId("chooser").scrollIntoView();
+    byId("chooser").querySelector("select").focus();
+  },
+};
+
+function listenToControls() {
+  onclick = (event) => {
+    for (const [name, act] of Object.entries(ACTIONS)) {
+      const target = event.target.closest(`[data-${name}]`);
+      if (target) act(target.dataset, target);
+    }
+  };
+  for (const select of all("select.process")) {
+    processes.forEach((process, index) => select.add(new Option(nameOf(process), index)));
+    select.parentNode.hidden = false;
+    select.onchange = () => {
+      // What stands above the list changes its height, and the list should stay where it is.
+      const { top } = select.getBoundingClientRect();
+      chooseProcess(select.value);
+      scrollBy(0, select.getBoundingClientRect().top - top);
+    };
+  }
+  search.oninput = () => change({ search: search.value }, { continues: true });
+  byId("cause").onchange = (event) => pickCause(event.target.value);
+  byId("by-package").onchange = (event) => change({ packages: event.target.checked });
   byId("more").onclick = () => {
     table.limit += 200;
     table.draw();
   };
-  onEach("[data-sort]", ({ sort }) => table.sortBy(sort));
-  onEach("[data-cause]", ({ cause }) => filter({ cause: cause === state.cause ? null : cause }));
-  onEach("[data-module]", ({ module }) => {
-    chooseProcess(0);
-    revealCostliest((node) => node.name === module);
-  });
+  byId("more-tracks").onclick = () => {
+    timeline.limit += 24;
+    timeline.draw();
+  };
+  byId("theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");
+}
+
+function listenToCharts() {
   icicle.canvas.onclick = (event) => icicle.click(event);
   icicle.canvas.onpointermove = (event) => icicle.describe(event);
-  timeline.canvas.onpointerdown = (event) => timeline.press(event);
-  timeline.canvas.onpointermove = (event) => timeline.move(event);
-  timeline.canvas.onpointerup = (event) => timeline.release(event);
-  timeline.canvas.ondblclick = () => timeline.reset();
-  icicle.canvas.onpointerleave = timeline.canvas.onpointerleave = (event) => showTip(event);
-  onresize = redraw;
-  onkeydown = (event) => {
-    if (event.target === search) return;
-    if (event.key === "Escape") icicle.zoom(icicle.focus.parent || icicle.focus);
-    if (event.key === "/") {
-      event.preventDefault();
-      search.focus();
-    }
-  };
+  timeline.area.onpointerdown = (event) => timeline.pointerDown(event);
+  timeline.area.onpointermove = (event) => timeline.pointerMove(event);
+  timeline.area.onpointerup = (event) => timeline.pointerUp(event);
+  timeline.area.onpointercancel = () => timeline.endDrag();
+  timeline.area.ondblclick = () => timeline.zoomOut();
+  icicle.canvas.onpointerleave = timeline.area.onpointerleave = onscroll = (event) => showTip(event);
+  // A phone's window changes its height at every scroll, and a scroll bar comes with no event.
+  let width = byId("explorer").clientWidth;
+  new ResizeObserver(() => {
+    if (width !== (width = byId("explorer").clientWidth)) requestAnimationFrame(drawCharts);
+  }).observe(byId("explorer"));
+}
+
+// True if the key was used.
+function pressKey({ key, target }) {
+  if (target === timeline.area && timeline.press(key)) return true;
+  if (key === "Escape" && target.closest("#reader")) timeline.zoomOut();
+  else if (key === "Escape" && icicle.focus.parent) icicle.zoom(icicle.focus.parent);
+  else if (key === "Escape") change({ search: "", cause: "" });
+  else if (key === "Enter" && target === search) icicle.reveal(table.bestMatch());
+  else if (key === "/" && target !== search) search.focus();
+  else return false;
+  return true;
 }
 
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 darkScheme.onchange = () => setTheme(darkScheme.matches);
-byId("theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");
+onpopstate = () => adopt(stateInAddress());
+onkeydown = (event) => {
+  const isTheBrowsers = event.altKey || event.ctrlKey || event.metaKey || event.isComposing;
+  if (!isTheBrowsers && pressKey(event)) event.preventDefault();
+};
+byId("explorer").hidden = false;
+listenToControls();
 setTheme(darkScheme.matches);
-if (processes.some((process) => process.imports.length)) openExplorer();
+listenToCharts();
 document.body.dataset.ready = "true";

@@ -1,64 +1,91 @@
 
 const table = {
-  key: "self",
-  isDescending: true,
   firstRows: 15,
   limit: 15,
   keys: {
     name: (row) => row.name,
-    self: (row) => (state.cause ? new Map(row.causes).get(state.cause) : row.self),
+    picked: (row) => msIn(row.causes, state.cause),
+    self: (row) => row.self,
     total: (row) => row.total,
+    memory: (row) => row.memory ?? -Infinity,
     cause: (row) => row.causes[0]?.[0] ?? "",
-    asker: (row) => row.asker || row.parent.name,
+    asker: (row) => row.asker || (row.parent.parent ? row.parent.name : ""),
+  },
+  figures: ["picked", "self", "total", "memory"],
+
+  isShown(key) {
+    if (key === "picked") return state.cause !== "";
+    return key === "memory" ? chosenTree().hasMemory : Object.hasOwn(this.keys, key);
+  },
+
+  // Always one whose column can be seen.
+  get key() {
+    return [state.sort, "picked", "self"].find((key) => this.isShown(key));
   },
 
   sortBy(key) {
-    this.isDescending = key === this.key ? !this.isDescending : key === "self" || key === "total";
-    this.key = key;
-    this.draw();
+    change({ sort: key, reversed: key === this.key && !state.reversed });
   },
 
-  // A package's total counts each import that entered it, and none of those inside another.
-  packages() {
-    const sums = new Map();
-    for (const node of state.tree.nodes) {
-      const name = packageOf(node.name);
-      if (!sums.has(name)) sums.set(name, { ...node, name, node, error: "", self: 0, total: 0, causes: new Map() });
-      const sum = sums.get(name);
-      sum.self += node.self;
-      addCauses(sum.causes, node.causes);
-      let above = node.parent;
-      while (above.parent && packageOf(above.name) !== name) above = above.parent;
-      if (!above.parent) sum.total += node.size;
-    }
-    return [...sums.values()].map((sum) => ({ ...sum, causes: costliestFirst(sum.causes) }));
+  rows() {
+    const rows = state.packages ? packagesOf(chosenTree()) : chosenTree().nodes;
+    return rows.filter((row) => matches(row.name) && (!state.cause || this.keys.picked(row) > 0));
+  },
+
+  // Of the imports that these rows stand for. With a cause picked, only its time counts.
+  costliestOf(rows) {
+    const nodes = rows.flatMap((row) => row.members ?? row);
+    return state.cause ? highest(nodes, this.keys.picked) : costliest(nodes);
+  },
+
+  // A search for `re` means that package, and not every name with those letters in it.
+  bestMatch() {
+    const rows = this.rows();
+    const named = rows.filter((row) => isWithin(row.name.toLowerCase(), query()));
+    return this.costliestOf(named.length ? named : rows);
   },
 
   draw() {
-    const isSummed = byId("by-package").checked;
-    const hasCause = (row) => !state.cause || row.causes.some(([cause]) => cause === state.cause);
-    const rows = (isSummed ? this.packages() : state.tree.nodes).filter((row) => matches(row.name) && hasCause(row));
-    const sign = this.isDescending ? -1 : 1;
-    const keyed = rows.map((row) => [this.keys[this.key](row), row]);
+    const [rows, key] = [this.rows(), this.key];
+    const isDescending = this.figures.includes(key) !== state.reversed;
+    const sign = isDescending ? -1 : 1;
+    const keyed = rows.map((row) => [this.keys[key](row), row]);
     keyed.sort(([a], [b]) => (a < b ? -sign : a > b ? sign : 0));
-    const longest = rows.reduce((most, row) => Math.max(most, row.self), 0) || 1;
+    const longest = highest(rows, this.keys.self)?.self || 1;
     const shown = keyed.slice(0, this.limit).map(([, row]) => this.row(row, longest));
     document.querySelector("#modules tbody").replaceChildren(...shown);
-    for (const heading of document.querySelectorAll("#modules th")) {
-      const order = this.isDescending ? "descending" : "ascending";
-      if (heading.dataset.sort === this.key) heading.setAttribute("aria-sort", order);
+    for (const heading of all("#modules th")) {
+      const { sort } = heading.dataset;
+      heading.hidden = !this.isShown(sort);
+      if (sort === "picked") heading.firstChild.textContent = `In ${state.cause}`;
+      if (sort === key) heading.setAttribute("aria-sort", isDescending ? "descending" : "ascending");
       else heading.removeAttribute("aria-sort");
     }
+    document.querySelector("#modules table").hidden = !rows.length;
+    byId("modules").classList.toggle("has-cause", state.cause !== "");
+    byId("no-rows").textContent = rows.length ? "" : this.whyEmpty();
     byId("more").hidden = rows.length <= this.limit;
     byId("more").textContent = `Show more (${(rows.length - shown.length).toLocaleString("en")} left)`;
-    const self = duration(rows.reduce((sum, row) => sum + this.keys.self(row), 0));
-    const found = `${counted(rows.length, isSummed ? "package" : "import")}, ${self} of self time`;
-    byId("matches").textContent = state.query || state.cause ? found + (state.cause ? ` in ${state.cause}` : "") : "";
+    const ms = rows.reduce((sum, row) => sum + this.keys[state.cause ? "picked" : "self"](row), 0);
+    const found = `${counted(rows.length, state.packages ? "package" : "import")}, ${duration(ms)} of self time`;
+    byId("matches").textContent = query() || state.cause ? found + (state.cause ? ` in ${state.cause}` : "") : "";
+  },
+
+  whyEmpty() {
+    const { root, nodes } = chosenTree();
+    const [cause, role, noun] = [state.cause, chosenProcess().role, state.packages ? "package" : "module"];
+    if (!nodes.length) return `No import was seen in ${role}.`;
+    if (cause && !nodes.some(this.keys.picked)) {
+      const ms = msIn(root.causes, cause);
+      if (!ms) return `No time went to ${cause} in ${role}.`;
+      return `No module has time in ${cause}: all ${duration(ms)} of it came while nothing was being imported.`;
+    }
+    return `No ${noun}${cause ? ` with time in ${cause}` : ""} has “${state.search.trim()}” in its name.`;
   },
 
   row(row, longest) {
     const name = element("button", "link", row.name);
-    name.onclick = () => icicle.reveal(row.node || row);
+    name.onclick = () => icicle.reveal(this.costliestOf([row]));
     const parts = (row.causes.length ? row.causes : [[null, row.self]]).map(([cause, ms]) => {
       const part = element("i");
       part.style.width = `${(100 * ms) / longest}%`;
@@ -66,14 +93,16 @@ const table = {
       part.title = `${cause ?? "self"} ${duration(ms)}`;
       return part;
     });
+    const figures = this.figures.filter((key) => this.isShown(key)).map((key) => {
+      if (key !== "memory") return duration(this.keys[key](row));
+      return row.memory === null ? "?" : megabytes(row.memory);
+    });
     return element(
       "tr", "",
       element("td", "mono", name, row.error ? element("span", "failure", row.error) : ""),
-      element("td", "figure", duration(row.self)),
-      element("td", "figure", duration(row.total)),
-      element("td", "", element("span", "bar", ...parts)),
-      element("td", "quiet", this.keys.cause(row)),
-      element("td", "mono quiet", row.asker || (row.parent.parent ? row.parent.name : "")),
+      ...figures.map((figure) => element("td", "figure", figure)),
+      element("td", "quiet causes", element("span", "bar", ...parts), this.keys.cause(row)),
+      element("td", "mono quiet asker", this.keys.asker(row)),
     );
   },
 };

@@ -1,150 +1,155 @@
 
+// Each thread on one clock. One slice is selected at a time, by pointer or by key, and read out.
+
 const timeline = {
-  canvas: byId("timeline"),
-  gutter: 130,
-  // A canvas cannot be of any height, so many processes get fewer rows each.
-  mostTracks: 200,
-  tracks: processes.flatMap((process) =>
-    process.tracks.map((track, index) => ({
-      process,
-      name: index ? `  ${track.name}` : process.role,
-      bars: track.bars.filter((bar) => bar[1] !== "process" || processes.length > 1),
-    })),
+  area: byId("timeline"),
+  limit: 12,
+  // In microseconds.
+  shortestRange: 20,
+  everyTrack: processes.flatMap((process) =>
+    process.tracks
+      .map(({ name, bars }) => ({ process, name, bars: bars.filter((bar) => bar[1] !== "process" || processes.length > 1) }))
+      .filter((track) => track.bars.length),
   ),
-  cells: [],
-  from: 0,
-  to: 1,
+  selected: null,
   dragFrom: null,
 
-  reset() {
-    const end = (latest, track) => track.bars.reduce((most, bar) => Math.max(most, bar[3]), latest);
-    this.show(0, this.tracks.reduce(end, 1));
+  // The chosen process comes first.
+  get tracks() {
+    const isOther = (track) => track.process !== chosenProcess();
+    return this.everyTrack.toSorted((a, b) => isOther(a) - isOther(b));
   },
 
-  show(from, to) {
-    Object.assign(this, { from, to });
-    byId("range").textContent = `${from ? duration(from / 1000) : 0} to ${duration(to / 1000)}`;
-    this.draw();
+  get range() {
+    if (state.to > state.from) return { start: state.from, end: state.to, isZoomed: true };
+    const latest = (end, track) => track.bars.reduce((most, bar) => Math.max(most, bar[3]), end);
+    return (this.whole ??= { start: 0, end: this.everyTrack.reduce(latest, 1) });
   },
 
-  timeAt(x) {
-    const share = (x - this.gutter) / (this.canvas.clientWidth - this.gutter);
-    return this.from + Math.max(0, Math.min(1, share)) * (this.to - this.from);
+  zoom(start, end, options) {
+    const from = Math.max(0, Math.floor(start));
+    change({ from, to: Math.max(Math.ceil(end), from + this.shortestRange) }, options);
   },
 
-  // Imports nest from the top. Under them is what the thread was doing or waiting for.
-  layOut() {
-    const scale = (this.canvas.clientWidth - this.gutter) / (this.to - this.from);
-    const importRows = this.tracks.length > 8 ? 2 : this.tracks.length > 2 ? 3 : 5;
-    const [cells, headings] = [[], []];
-    let top = ROW + 2;
-    for (const track of this.tracks.slice(0, this.mostTracks)) {
-      const [enclosing, events] = [[], []];
-      let [rows, lanes] = [0, 0];
-      for (const [name, cause, start, end] of track.bars) {
-        const x = this.gutter + (Math.max(start, this.from) - this.from) * scale;
-        const width = this.gutter + (Math.min(end, this.to) - this.from) * scale - x;
-        if (width < 0.6) continue;
-        const cell = { name, cause, start, end, x, width, process: track.process };
-        if (!["import", "process", "phase"].includes(cause)) {
-          events.push(cell);
-          continue;
-        }
-        while (enclosing.length && enclosing.at(-1).end <= start) enclosing.pop();
-        // Of the imports that fill the view, only the innermost is worth a row.
-        if (this.from > 0 && enclosing.length === 2 && end >= this.to && start <= this.from) {
-          enclosing.pop().width = 0;
-        }
-        if (enclosing.length < importRows) {
-          cells.push(Object.assign(cell, { y: top + ROW * enclosing.length }));
-          rows = Math.max(rows, enclosing.length + 1);
-        }
-        enclosing.push(cell);
-      }
-      const laneEnds = [];
-      for (const cell of events) {
-        while (laneEnds.length && laneEnds.at(-1) <= cell.start) laneEnds.pop();
-        const lane = Math.min(laneEnds.length, 2);
-        laneEnds.push(cell.end);
-        cells.push(Object.assign(cell, { y: top + ROW * (rows + lane), isEvent: true }));
-        lanes = Math.max(lanes, lane + 1);
-      }
-      if (!rows && !lanes && track.name !== track.process.role) continue;
-      headings.push({ name: track.name, x: -4, y: top, width: this.gutter });
-      top += ROW * Math.max(1, rows + lanes) + 8;
-    }
-    if (this.tracks.length > this.mostTracks) {
-      const name = `${this.tracks.length - this.mostTracks} more`;
-      headings.push({ name, x: -4, y: top, width: this.gutter });
-      top += ROW;
-    }
-    return { cells, headings, height: top, scale };
+  zoomOut() {
+    change({ from: 0, to: 0 });
   },
+
+  trackName: ({ process, name }) => (processes.length > 1 ? `${nameOf(process)}: ${name}` : name),
 
   draw() {
-    const { cells, headings, height, scale } = this.layOut();
-    const context = contextOf(this.canvas, height);
-    this.cells = cells;
-    this.drawAxis(context, height, scale);
-    for (const heading of headings) label(context, heading, colourOf("ink"), [heading.name]);
-    for (const cell of cells) {
-      const isPicked = matches(cell.name) && (!state.cause || state.cause === cell.cause);
-      const colour = colourOf(cell.isEvent ? cell.cause : this.mainCause(cell));
-      const names = cell.cause === "import" ? [cell.name, cell.name.split(".").at(-1)] : [cell.name];
-      fill(context, cell, colourOf("card"), 1);
-      fill(context, cell, colour, !isPicked ? 0.12 : cell.isEvent ? 1 : 0.35);
-      label(context, cell, colourOf(!isPicked ? "quiet" : cell.isEvent ? "on-colour" : "ink"), names);
+    byId("when").hidden = !this.everyTrack.length;
+    if (byId("when").hidden) return;
+    const { range, tracks } = this;
+    const width = this.area.clientWidth;
+    if (this.selected && overlap(this.selected, range) <= 0) this.selected = null;
+    if (this.selected) this.limit = Math.max(this.limit, tracks.indexOf(this.selected.band.track) + 1);
+    const lanes = tracks.slice(0, this.limit).map((track) => {
+      const canvas = element("canvas");
+      const isChosen = track.process === chosenProcess();
+      canvas.rows = drawTrack(canvas, track, range, width, isChosen ? 5 : 2, this.selected);
+      track.lane = element("div", isChosen ? "lane chosen" : "lane", element("h3", "", this.trackName(track)), canvas);
+      return track.lane;
+    });
+    byId("tracks").replaceChildren(...this.memoryLane(range, width), ...lanes);
+    byId("axis").replaceChildren(...axisTicks(range, width));
+    byId("range").textContent = `${range.start ? duration(range.start / 1000) : 0} to ${duration(range.end / 1000)}`;
+    byId("more-tracks").hidden = tracks.length <= this.limit;
+    byId("more-tracks").textContent = `Show more threads (${(tracks.length - lanes.length).toLocaleString("en")} left)`;
+    this.readOut();
+  },
+
+  memoryLane(range, width) {
+    const readings = chosenProcess().memory;
+    const [time, peak] = highest(readings, ([, mb]) => mb) ?? [];
+    if (readings.length < 2 || !peak) return [];
+    const canvas = element("canvas");
+    drawMemory(canvas, readings, peak, range, width);
+    const name = this.trackName({ process: chosenProcess(), name: "resident memory" });
+    const heading = element("h3", "", `${name}, at most ${megabytes(peak)} at ${duration(time / 1000)}`);
+    return [element("div", "lane memory", heading, canvas)];
+  },
+
+  factsOf(slice) {
+    const when = `${duration((slice.end - slice.start) / 1000)}, from ${duration(slice.start / 1000)}`;
+    return [when, slice.band.isEvents ? [swatch(slice.cause), slice.cause] : slice.cause, this.trackName(slice.band.track)];
+  },
+
+  readOut() {
+    const slice = this.selected;
+    const facts = slice ? this.factsOf(slice).flatMap((fact, index) => (index ? [" · ", fact].flat() : fact)) : [];
+    byId("slice").replaceChildren(element("b", "", slice?.name ?? ""), element("span", "quiet", ...facts));
+    byId("reader").classList.toggle("is-reading", Boolean(slice));
+  },
+
+  select(slice) {
+    this.selected = slice;
+    const { range } = this;
+    if (overlap(slice, range) > 0) return this.draw();
+    const length = range.end - range.start;
+    this.zoom(slice.start - length / 4, slice.start + (3 * length) / 4, { continues: true });
+  },
+
+  // False for a key that means nothing here.
+  press(key) {
+    const slice = this.selected;
+    if (key === "Escape") this.zoomOut();
+    else if (key === "Enter" && slice) this.zoom(1.05 * slice.start - 0.05 * slice.end, 1.05 * slice.end - 0.05 * slice.start);
+    else if (key === "Enter") this.zoom(0.75 * this.range.start + 0.25 * this.range.end, 0.25 * this.range.start + 0.75 * this.range.end);
+    else if (/^(Arrow|Page)(Left|Right|Up|Down)$/.test(key)) {
+      const { tracks } = this;
+      this.select(slice ? (neighbour(slice, key, tracks) ?? slice) : closest(bandsOf(tracks[0])[0].rows[0], this.range));
+      this.selected.band.track.lane.scrollIntoView({ block: "nearest" });
+    } else return false;
+    return true;
+  },
+
+  xOf(event) {
+    const { left, width } = this.area.getBoundingClientRect();
+    return Math.max(0, Math.min(width, event.clientX - left));
+  },
+
+  // A finger is wider than most slices, so the nearest in the row will do.
+  sliceNear(event, reach) {
+    const canvas = document.elementFromPoint(event.clientX, event.clientY);
+    const row = canvas?.rows?.[Math.floor((event.clientY - canvas.getBoundingClientRect().top) / ROW)] ?? [];
+    const x = this.xOf(event);
+    const distance = (cell) => Math.max(0, cell.x - x, x - cell.x - cell.width);
+    return highest(row.filter((cell) => distance(cell) <= reach), (cell) => -distance(cell))?.slice;
+  },
+
+  isDrag(event) {
+    return this.dragFrom !== null && Math.abs(this.xOf(event) - this.dragFrom) > 8;
+  },
+
+  pointerDown(event) {
+    if (event.button !== 0) return;
+    this.dragFrom = this.xOf(event);
+    this.area.setPointerCapture(event.pointerId);
+  },
+
+  pointerMove(event) {
+    const slice = this.dragFrom === null && this.sliceNear(event, 2);
+    showTip(event, ...(slice ? [slice.name, ...this.factsOf(slice)] : []));
+    byId("brush").hidden = !this.isDrag(event);
+    byId("brush").style.left = `${Math.min(this.dragFrom, this.xOf(event))}px`;
+    byId("brush").style.width = `${Math.abs(this.dragFrom - this.xOf(event))}px`;
+  },
+
+  pointerUp(event) {
+    if (this.isDrag(event)) {
+      const { start, end } = this.range;
+      const times = [this.dragFrom, this.xOf(event)].map((x) => start + ((end - start) * x) / this.area.clientWidth);
+      this.zoom(Math.min(...times), Math.max(...times));
+    } else if (this.dragFrom !== null) {
+      this.selected = this.sliceNear(event, 30) ?? null;
+      this.draw();
     }
-    return context;
+    this.endDrag();
   },
 
-  mainCause({ process, name }) {
-    process.tree ??= treeOf(process);
-    process.mainCauses ??= new Map(process.tree.nodes.map((node) => [node.name, node.mainCause]));
-    return process.mainCauses.get(name) ?? "interpreter";
-  },
-
-  drawAxis(context, height, scale) {
-    const least = 90 / scale;
-    const power = 10 ** Math.floor(Math.log10(least));
-    const step = [1, 2, 5, 10].map((factor) => factor * power).find((each) => each >= least);
-    const [unit, size] = step >= 1e5 ? ["s", 1e6] : ["ms", 1e3];
-    const first = Math.ceil(this.from / step);
-    for (let tick = 0; tick < 100 && (first + tick) * step < this.to; tick += 1) {
-      const time = (first + tick) * step;
-      const x = Math.round(this.gutter + (time - this.from) * scale);
-      context.fillStyle = colourOf("line");
-      context.fillRect(x, 4, 1, height);
-      context.fillStyle = colourOf("quiet");
-      if (x < this.canvas.clientWidth - 40) context.fillText(`${+(time / size).toFixed(3)} ${unit}`, x + 4, ROW / 2);
-    }
-  },
-
-  move(event) {
-    if (this.dragFrom !== null) {
-      const context = this.draw();
-      context.globalAlpha = 0.2;
-      context.fillStyle = colourOf("accent");
-      context.fillRect(this.dragFrom, 0, event.offsetX - this.dragFrom, this.canvas.clientHeight);
-      return showTip(event);
-    }
-    const cell = cellAt(this.cells, event);
-    if (!cell) return showTip(event);
-    const when = `${duration((cell.end - cell.start) / 1000)}, from ${duration(cell.start / 1000)}`;
-    showTip(event, cell.name, when, cell.isEvent && [swatch(cell.cause), cell.cause]);
-  },
-
-  press(event) {
-    this.dragFrom = event.offsetX;
-    this.canvas.setPointerCapture(event.pointerId);
-  },
-
-  release(event) {
-    if (this.dragFrom === null) return;
-    const [from, to] = [this.dragFrom, event.offsetX].map((x) => this.timeAt(x)).sort((a, b) => a - b);
-    const isDrag = Math.abs(event.offsetX - this.dragFrom) > 4 && to - from > 20;
+  endDrag() {
     this.dragFrom = null;
-    if (isDrag) this.show(from, to);
-    else this.draw();
+    byId("brush").hidden = true;
   },
 };

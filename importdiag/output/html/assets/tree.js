@@ -1,0 +1,72 @@
+
+// A process's imports as a tree, and questions about it.
+
+const packageOf = (name) => name.split(".", 1)[0];
+const isWithin = (name, parent) => `${name}.`.startsWith(`${parent}.`);
+const costliestFirst = (causes) => [...causes].sort((a, b) => b[1] - a[1]);
+const msIn = (causes, cause) => causes.find(([name]) => name === cause)?.[1] ?? 0;
+const treeOf = (process) => (process.tree ??= buildTree(process));
+const chosenTree = () => treeOf(chosenProcess());
+
+function addCauses(totals, causes) {
+  for (const [cause, ms] of causes) totals.set(cause, (totals.get(cause) || 0) + ms);
+}
+
+// Parents come before their children, so neither pass needs recursion.
+function buildTree(process) {
+  const node = (index, name, self, total, causes, asker = "", error = "", memory = null, line = null) => ({
+    index, name, self, total, asker, error, memory, line, children: [], size: self, totalMemory: memory,
+    causes: costliestFirst(Object.entries(causes)),
+  });
+  const outside = Object.values(process.outside).reduce((sum, ms) => sum + ms, 0);
+  const root = node(-1, process.role, outside, process.wall, process.outside);
+  const nodes = [];
+  for (const [name, parent, self, ...rest] of process.imports) {
+    const made = node(nodes.length, name, Math.max(0, self), ...rest);
+    made.parent = parent === null ? root : nodes[parent];
+    made.parent.children.push(made);
+    nodes.push(made);
+  }
+  for (const each of [...nodes].reverse().concat(root)) {
+    each.children.sort((a, b) => b.size - a.size);
+    const mix = new Map(each.causes);
+    for (const child of each.children) addCauses(mix, child.mix);
+    each.mix = costliestFirst(mix);
+    // Waiting for a CPU says nothing about the module, and on a busy machine would tint them all.
+    each.mainCause = (each.mix.find(([cause]) => cause !== "scheduler") ?? each.mix[0])?.[0];
+    if (each.parent) each.parent.size += each.size;
+    if (each.parent && each.totalMemory !== null) each.parent.totalMemory += each.totalMemory;
+  }
+  return { root, nodes, hasCauses: root.mix.length > 0, hasMemory: root.totalMemory !== null };
+}
+
+// A package's total counts each import that entered it, and none of those inside another.
+function packagesOf(tree) {
+  if (tree.packages) return tree.packages;
+  const sums = new Map();
+  for (const node of tree.nodes) {
+    const name = packageOf(node.name);
+    if (!sums.has(name)) {
+      const { asker, parent } = node;
+      sums.set(name, { name, asker, parent, members: [], self: 0, total: 0, memory: null, causes: new Map() });
+    }
+    const sum = sums.get(name);
+    sum.members.push(node);
+    sum.self += node.self;
+    if (node.memory !== null) sum.memory += node.memory;
+    addCauses(sum.causes, node.causes);
+    let above = node.parent;
+    while (above.parent && packageOf(above.name) !== name) above = above.parent;
+    if (!above.parent) sum.total += node.total;
+  }
+  return (tree.packages = [...sums.values()].map((sum) => ({ ...sum, causes: costliestFirst(sum.causes) })));
+}
+
+// Each preference narrows the choice, unless it would leave nothing.
+function costliest(nodes, ...preferences) {
+  for (const prefers of preferences) {
+    const preferred = nodes.filter(prefers);
+    if (preferred.length) nodes = preferred;
+  }
+  return highest(nodes, (node) => node.total);
+}

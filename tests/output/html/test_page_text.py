@@ -1,0 +1,28 @@
+"""What can be told of the page without a browser."""
+
+from made_up_reports import full_report, job_report
+
+from importdiag.model.report import MemoryReading
+from importdiag.output.html import chart_data, notebook, views
+
+
+def test_a_notebook_gets_the_screen_in_place_of_too_large_a_page(monkeypatch):
+    monkeypatch.setattr(notebook, "LARGEST_PAGE", 10_000)
+    shown = notebook.notebook_html(full_report(), "the screen", "the tree", False)
+    assert "<iframe" not in shown
+    assert all(part in shown for part in ("the screen", "the tree", "--html FILE"))
+
+
+def test_of_too_many_processes_the_main_one_and_the_focus_keep_their_views(monkeypatch):
+    monkeypatch.setattr(views, "MOST_VIEWS", 2)
+    report = job_report()
+    report.processes[1].wall_ms = 9000
+    assert [view.process.role for view in views.views_of(report)] == ["main", "worker 1"]
+
+
+def test_thinning_the_memory_readings_keeps_the_peak():
+    report = full_report()
+    report.main.memory = [MemoryReading(ms, 900 if ms == 4321 else 10) for ms in range(9000)]
+    readings = chart_data.chart_data(report, 0)["processes"][0]["memory"]
+    assert len(readings) <= chart_data.MOST_MEMORY_READINGS
+    assert (4_321_000, 900) in readings
