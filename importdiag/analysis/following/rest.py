@@ -1,10 +1,17 @@
-"""Tells a running program that has finished its start from one that is stuck in it."""
+"""Tells a process that has finished its start from one that is stuck in it."""
 
 from __future__ import annotations
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.following.activity import Activity, activity_in, is_in
 from importdiag.analysis.following.candidates import candidates
+from importdiag.analysis.following.roles import HELPER_KINDS, role_of
+from importdiag.analysis.ledger.timeline import Slice
+
+
+def is_idle_helper(case: Case, piece: Slice) -> bool:
+    """Outside its imports, a resource tracker or a fork server waits as it should."""
+    return piece.cause == "wait" and not piece.owner and role_of(case.process).kind in HELPER_KINDS
 
 
 def at_rest(case: Case) -> bool:

@@ -11,7 +11,7 @@ from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, Claim, heaviest
 from importdiag.analysis.following.activity import is_waiting_for_a_task
 from importdiag.analysis.following.candidates import awaiting_imports_of
-from importdiag.analysis.following.rest import at_rest
+from importdiag.analysis.following.rest import at_rest, is_idle_helper
 from importdiag.analysis.following.roles import HELPER_KINDS, role_of
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.ledger.waits import is_between_processes, is_for_the_gil
@@ -42,7 +42,9 @@ def stuck_slices(case: Case) -> list[Slice]:
         )
     has_exited = case.process.end < case.recording.processes[0].end
     was_stopped = case.recording.status in ("timeout", "interrupted") and not has_exited
-    return _from_the_deadlock(case, _last_stay(case)) if was_stopped else []
+    if not was_stopped or is_idle_helper(case, case.timeline[-1]):
+        return []
+    return _from_the_deadlock(case, _last_stay(case))
 
 
 def _from_the_deadlock(case: Case, stuck: list[Slice]) -> list[Slice]:
@@ -118,7 +120,7 @@ def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Claim:
         place = f"a constructor of {basename(loading)}" if loading else site.actor
         finding.title = f"{place} waits on a lock that no thread is going to release"
         finding.subject, finding.mechanism = "futex", Mechanism.IDLE
-        finding.advice = "This looks like a deadlock. Send the threads' stacks to its authors."
+        finding.advice = "This looks like a deadlock. Whoever mends it needs the threads' stacks."
         if loading:
             finding.advice += (
                 " A constructor holds the loader's lock, so it must not wait for threads."

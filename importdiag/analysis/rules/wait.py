@@ -20,7 +20,7 @@ from importdiag.analysis.advice.thread_waits import named, thread_wording, threa
 from importdiag.analysis.blame import Site, claim, site_of, site_of_call, spread_of
 from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
 from importdiag.analysis.following.activity import is_waiting_for_a_task
-from importdiag.analysis.following.rest import at_rest
+from importdiag.analysis.following.rest import at_rest, is_idle_helper
 from importdiag.analysis.ledger.timeline import Slice
 from importdiag.analysis.ledger.waits import is_between_processes, is_in_event_loop
 from importdiag.analysis.ledger.walks import system_call_of
@@ -77,9 +77,10 @@ def find(case: Case) -> Iterator[Claim]:
         # A driver has several device files, and one start-up goes through them all.
         return kind, None if kind == "device" else each.subject, each.owner, line
 
-    groups = grouped(case.with_cause("wait"), reason)
+    waits = [each for each in case.with_cause("wait") if not is_idle_helper(case, each)]
+    groups = grouped(waits, reason)
     # The same wait in many places is one finding, if each is short or none has most of the time.
-    alike = grouped(case.with_cause("wait"), lambda each: reason(each)[:2])
+    alike = grouped(waits, lambda each: reason(each)[:2])
     spread = {key for key, its in alike.items() if spread_of(grouped(its, reason).values())}
     small = [
         each

@@ -44,6 +44,16 @@ def test_a_deadlock_has_its_own_line_however_long_the_work_before_it():
     assert found == {"hang": (4, 700), "wait": (3, 2000)}
 
 
+@pytest.mark.parametrize("status", ["ok", "timeout"])
+@pytest.mark.parametrize(("module", "has_finding"), [("resource_tracker", False), ("mine", True)])
+def test_a_helper_of_multiprocessing_waits_as_it_should(status, module, has_finding):
+    run = MadeUpRun()
+    child = run.starts("python", "-c", f"from multiprocessing.{module} import main;main(4)")
+    child.blocks(900, "pipe", "read")
+    run.computes(900)
+    assert bool(run.analysed(status).report.processes[1].findings) == has_finding
+
+
 def test_a_loop_of_several_lines_is_one_hang():
     run = MadeUpRun()
     run.sleeps(300, line=2)
