@@ -15,6 +15,7 @@ from importdiag.output.text import short_path
 
 # An unproven saving of this share of the run still heads the result.
 LIKELY_FROM = 0.1
+RIVAL_PATCHES = "Each patch is for the files as they are now, and may not apply on top of another."
 SOURCE_FILE = re.compile(r"(?<![^\s(])(?:/|[A-Za-z]:\\)\S+\.py\b")
 
 
@@ -37,6 +38,10 @@ def leading(experiments: Sequence[Experiment]) -> Experiment | None:
 
 def lead_first(experiments: Sequence[Experiment], lead: Experiment | None) -> list[Experiment]:
     return sorted(experiments, key=lambda each: each is not lead)
+
+
+def has_rival_patches(experiments: Sequence[Experiment]) -> bool:
+    return sum("\n+++ " in each.apply for each in experiments) > 1
 
 
 def is_worth_applying(experiment: Experiment) -> bool:

@@ -21,6 +21,8 @@ def view_of(report: Report, process: Process) -> Report:
     if process is report.main:
         return report
     across = [each for each in report.findings if kind_named(each.kind).scope == "all-processes"]
+    if process.role_kind in (RoleKind.TRACKER, RoleKind.FORK_SERVER):
+        across = []
     # How workers are started can spare them their imports. A rank has to make its own.
     is_worker = process.role_kind in (RoleKind.WORKER, RoleKind.DATA_LOADER)
     own = [_with_the_workers_fix(each, across) for each in process.findings]

@@ -127,6 +127,8 @@ def _experiments(report: Report, most_rows: int) -> Iterator[str]:
         elif each.apply:
             text = block(each.apply, most_rows * PASTE_FOR_EACH_ROW)
             yield f"<details><summary>To apply it</summary>\n\n{text}\n</details>\n"
+    if experiments.has_rival_patches(report.experiments):
+        yield f"{experiments.RIVAL_PATCHES}\n"
     if (rest := len(report.experiments) - most_rows) > 0:
         yield f"And {counted(rest, 'other experiment')}.\n"
 

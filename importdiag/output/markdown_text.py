@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from importdiag.model.units import shortened
-from importdiag.output.text import HIDDEN_IN_A_BLOCK, printable
+from importdiag.output.text import HIDDEN_IN_A_BLOCK, PASTING_TABS, printable
 
 LONGEST_TEXT = 400
 # What Markdown or GitHub would act on: markup, mentions, references and links.
@@ -50,7 +50,8 @@ def block(text: str, longest: int, indent: str = "") -> str:
         reason = "is too long for this" if len(text) > longest else "would be changed by Markdown"
         return f"{indent}The text to paste {reason}: take it from `--html` or `--json`.\n"
     fence = _fence(text, shortest=3)
-    return "".join(f"{indent}{row}\n" for row in (fence, *text.split("\n"), fence))
+    rows = [fence, *text.split("\n"), fence, *(["", PASTING_TABS] if "\t" in text else [])]
+    return "".join(f"{indent}{row}\n" for row in rows)
 
 
 def table_row(*cells: str) -> str:

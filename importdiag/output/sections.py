@@ -194,7 +194,8 @@ def _threads(process: Process, report: Report) -> Table:
     for thread in process.threads:
         python = (f"{each.function} ({place(each.file, each.line)})" for each in thread.python)
         stack = "\n".join([*thread.native[:20], *python][:50])
-        alike.setdefault((thread.state, stack), []).append(f"{thread.id} ({thread.name})")
+        name = "Main thread" if thread is process.threads[0] else f"{thread.id} ({thread.name})"
+        alike.setdefault((thread.state, stack), []).append(name)
     rows = [
         [first + (f" and {len(twins)} like it" if twins else ""), state, stack]
         for (state, stack), (first, *twins) in alike.items()
@@ -251,13 +252,14 @@ def process_table(title: str, processes: Sequence[Process], report: Report) -> T
             each.role,
             duration(each.wall_ms),
             f"{len(each.imports):,}" if each.instrumented else "not seen",
+            duration(sum(row.self_ms for row in each.imports)) if each.imports else "",
             known_mb(each.private_mb),
             top.title if (top := top_finding(each)) else "",
         ]
         for each in processes
     ]
     lived = ">Watched" if report.window else ">Lived"
-    columns = ["`Process", lived, ">Imports", ">Private memory", "Top finding"]
+    columns = ["`Process", lived, ">Imports", ">Their time", ">Private memory", "Top finding"]
     return _without_empty_columns(Table(title, columns, rows))
 
 
@@ -273,11 +275,11 @@ def _syscalls(report: Report) -> Iterator[Table]:
                 f"{each.failures:,}",
                 duration_within(each.ms, report.wall_ms),
                 ", ".join(f"{call.name} ×{call.calls:,}" for call in each.by_call[:3]),
-                each.slowest[0].text if each.slowest else "",
+                "\n".join(f"{duration(call.ms)}: {call.text}" for call in each.slowest[:3]),
             ]
             for each in groups
         ]
-        columns = ["`Name", ">Calls", ">Failed", ">Time", "Mostly", "`Slowest call"]
+        columns = ["`Name", ">Calls", ">Failed", ">Time", "Mostly", "`Slowest calls"]
         caption = "" if syscalls.complete else "The trace is partial, so these are lower bounds."
         yield Table(f"System calls{title}", columns, rows, caption)
 

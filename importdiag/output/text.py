@@ -33,6 +33,7 @@ STATUS_WORDS = {
     "incomplete": "incomplete",
 }
 NOTHING_STANDS_OUT = f"Nothing stands out: no one cause is both {SHOWN_FROM} of the time."
+PASTING_TABS = "If your shell swallows the tabs in this, save it in a file and run that with sh."
 EVERY_IMPORT_USED = "This run used every import of your code."
 
 

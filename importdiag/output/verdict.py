@@ -9,6 +9,7 @@ from importdiag.model.kinds import kind_named
 from importdiag.model.report import Finding, LedgerRow, Line, Process, Report
 from importdiag.model.units import NOTABLE_MB, counted, duration, megabytes, whole_duration
 from importdiag.output.memory import LARGE_MB
+from importdiag.output.text import place
 
 LINE_SHOWN_FROM_MS, LINE_SHOWN_FROM_SHARE = 10, 0.02
 # A line is described by its imports, or by a cause, from this share of its time; by two from that.
@@ -119,6 +120,18 @@ def whose_fix(finding: Finding, process: Process) -> str:
             return f"in {', '.join(process.own.names)}"
         return "in your code"
     return "in the environment" if finding.fix_in else ""
+
+
+def place_of_fix(finding: Finding) -> tuple[str, bool]:
+    """The line to change and True, or else the line that leads to the work and False."""
+    change, own = (
+        place(finding.fix_file, finding.fix_line),
+        place(finding.own_file, finding.own_line),
+    )
+    # Native code has no lines, so the nearest one may be the caller's.
+    if change and not (finding.fix_in == "dependency" and change == own):
+        return change, True
+    return own or (place(finding.file, finding.line) if finding.line else ""), False
 
 
 def lines_heading(process: Process) -> str:

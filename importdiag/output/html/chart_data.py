@@ -17,6 +17,11 @@ def chart_data(report: Report, focus: int) -> dict[str, object]:
     return {"focus": focus, "processes": [_process(process) for process in report.processes]}
 
 
+def imports_in_threads(process: Process) -> bool:
+    """If so, its imports can add up to more than its ledger."""
+    return any(row.thread not in (None, process.pid) for row in process.imports)
+
+
 def _by_cause(ledger: Sequence[LedgerRow]) -> dict[str, float]:
     totals: dict[str, float] = defaultdict(float)
     for row in ledger:
@@ -89,6 +94,7 @@ def _process(process: Process) -> dict[str, object]:
         "pid": process.pid,
         "wall": process.wall_ms,
         "outside": _outside_imports(process),
+        "inThreads": imports_in_threads(process),
         "imports": imports,
         "lines": {
             index: printable(place(row.file, row.line))

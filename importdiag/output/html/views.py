@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from importdiag.model.report import Line, Process, Report
 from importdiag.output import sections
 from importdiag.output.focus import view_of
+from importdiag.output.html.chart_data import imports_in_threads
 from importdiag.output.text import ms_by_cause
 from importdiag.output.verdict import notable_lines
 
@@ -33,6 +34,10 @@ class View:
     @property
     def process(self) -> Process:
         return self.report.main
+
+    @property
+    def imports_in_threads(self) -> bool:
+        return imports_in_threads(self.process)
 
     @property
     def other_lines(self) -> list[Line]:

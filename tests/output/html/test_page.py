@@ -91,7 +91,7 @@ def test_every_part_is_shown(open_report):
 def test_the_focus_opens_the_page_with_its_lines_and_whose_fix_each_finding_is(open_report):
     page = open_report(job_report())
     assert "95% waiting for a child at job.py:20" in page.text("#chooser")
-    assert page.texts("section h2")[:2] == ["Your slowest lines", "Findings"]
+    assert page.texts("section h2")[0].startswith("Your slowest lines")
     assert page.texts(".line") == [
         "401 ms 42% train.py:12 sdk.init loads 5 modules engine 301 ms, 82 MB sdk 100 ms, 2.0 MB"
     ]
@@ -102,7 +102,7 @@ def test_the_focus_opens_the_page_with_its_lines_and_whose_fix_each_finding_is(o
     assert f"in thread {LONG_THREAD_NAME}" in page.texts(".finding")[0]
     page.click(".package[data-module=sdk]")
     assert page.texts(CRUMBS) == ["worker 1", "sdk.core"]
-    assert "adds 83 MB · brought in by train.py:12" in page.text("#zoomed")
+    assert "adds 83 MB in all · brought in by train.py:12" in page.text("#zoomed")
 
 
 def test_the_heading_is_not_squeezed(open_report):
@@ -144,6 +144,7 @@ def test_whatif_opens_with_its_result_and_the_copied_patch_applies(open_report, 
     assert text["left"] == pytest.approx(change["left"], abs=1)
     assert 0 < text["top"] - change["bottom"] < 3 * ROW
     assert page.value("document.querySelector('.paste code').textContent") == TABBED_PATCH
+    assert "swallows the tabs" in page.texts(".experiment")[0]
     page.click(".paste button")
     assert page.texts(".paste button")[0] == "Copied"
     (tmp_path / "app.py").write_text("import  helper\ndef run():\n\treturn helper.x\n")
@@ -196,6 +197,8 @@ def test_the_table_is_ordered_by_a_figure_that_it_shows(open_report):
     assert page.texts("th[aria-sort=descending]") == ["In gc"]
     assert page.texts(NAMES) == ["engine", "engine.kernels", "sdk.core"]
     assert column(page, 2) == ["50 ms", "20 ms", "10 ms"]
+    figure, table = page.box("#modules td:nth-child(2)"), page.box("#modules .scrolls")
+    assert table["left"] <= figure["left"] < figure["right"] - 40 < table["right"] - 40
 
 
 def test_an_empty_table_says_why(open_report):
@@ -222,11 +225,26 @@ def test_a_package_or_a_match_leads_to_its_costliest_import_and_escape_leads_out
     page.type(Keys.BACKSPACE * 2, "e.", Keys.ENTER)
     assert page.texts(CRUMBS)[-1] == "engine.kernels"
     page.type(Keys.ESCAPE)
-    assert page.texts(CRUMBS)[-1] == "engine"
-    assert page.value("[document.activeElement.id, document.activeElement.value]") == [
-        "search",
-        "e.",
-    ]
+    assert (page.texts(CRUMBS), page.text("#matches")) == (["worker 1"], "")
+    assert page.value("document.activeElement.id") == "search"
+
+
+@once
+def test_the_keyboard_keeps_its_place_when_a_part_is_drawn_again(open_report):
+    page = open_report(large_report(20), "#sort=name")
+    page.find("#more").send_keys(Keys.ENTER)
+    assert page.value("document.activeElement.textContent") == page.texts(NAMES)[15]
+    page.type(Keys.ENTER, Keys.TAB, Keys.ESCAPE)
+    assert page.value("document.activeElement.id") == "crumbs"
+
+
+@once
+def test_sums_that_can_exceed_the_ledger_say_so(open_report):
+    report = job_report()
+    report.focused.imports[0].thread = 4
+    page = open_report(report, "#cause=gc")
+    assert page.text("#matches") == "3 imports, 80 ms of self time in gc over all threads"
+    assert "only while that was waited for" in page.text(".lines h2")
 
 
 def test_back_undoes_each_step_in_the_charts_and_the_controls_alike(open_report):

@@ -1,9 +1,10 @@
 """What can be told of the page without a browser."""
 
-from made_up_reports import full_report, job_report
+from made_up_reports import full_report, job_report, whatif_report
 
 from importdiag.model.report import MemoryReading
-from importdiag.output.html import chart_data, notebook, views
+from importdiag.output.experiments import RIVAL_PATCHES
+from importdiag.output.html import chart_data, notebook, page, views
 
 
 def test_a_notebook_gets_the_screen_in_place_of_too_large_a_page(monkeypatch):
@@ -18,6 +19,20 @@ def test_of_too_many_processes_the_main_one_and_the_focus_keep_their_views(monke
     report = job_report()
     report.processes[1].wall_ms = 9000
     assert [view.process.role for view in views.views_of(report)] == ["main", "worker 1"]
+
+
+def test_a_callers_line_is_not_offered_as_the_dependencys_line_to_change():
+    report = job_report()
+    finding = report.focused.findings[0]
+    finding.own_file, finding.own_line = finding.fix_file, finding.fix_line = "train.py", 12
+    assert 'engine 2.1; reached from <code class="mono">train.py:12' in page.render(report)
+
+
+def test_patches_that_exclude_each_other_say_so():
+    report = whatif_report("git apply\n+++ b/app.py")
+    assert RIVAL_PATCHES not in page.render(report)
+    report.experiments[0].apply = report.experiments[1].apply
+    assert RIVAL_PATCHES in page.render(report)
 
 
 def test_thinning_the_memory_readings_keeps_the_peak():

@@ -19,12 +19,10 @@ const icicle = {
     const crumbs = (chain.length > 14 ? [chain[0], null, ...chain.slice(-12)] : chain).map((node) => {
       if (!node) return "…";
       const button = element("button", "link", node.name);
-      button.onclick = () => {
-        this.zoom(node);
-        byId("crumbs").focus({ preventScroll: true });
-      };
+      button.onclick = () => this.zoom(node);
       return button;
     });
+    if (byId("crumbs").contains(document.activeElement)) byId("crumbs").focus({ preventScroll: true });
     byId("crumbs").replaceChildren(...crumbs.flatMap((crumb, index) => (index ? [" › ", crumb] : [crumb])));
     byId("zoomed").textContent = this.factsOf(this.focus).join(" · ");
     this.canvas.parentNode.scrollTop = 0;
@@ -34,10 +32,10 @@ const icicle = {
     const ownLine = chosenProcess().lines[node.line];
     return [
       `total ${duration(node.total)}, ${node.parent ? "self" : "outside any import"} ${duration(node.self)}`,
-      node.totalMemory !== null && `${node.parent ? "adds" : "imports add"} ${megabytes(node.totalMemory)}`,
+      node.parent && node.totalMemory !== null && `adds ${megabytes(node.totalMemory)} in all`,
       node.asker && `imported by ${node.asker}`,
       ownLine !== node.asker && ownLine && `brought in by ${ownLine}`,
-      node.error && `ended with ${node.error}`,
+      node.error === "unfinished" ? "not finished" : node.error && `ended with ${node.error}`,
     ].filter(Boolean);
   },
 
@@ -84,7 +82,7 @@ const icicle = {
       else this.drawImport(context, cell);
     }
     const causes = this.focus.mix.map(([cause, ms]) => element("span", "", swatch(cause), `${cause} ${duration(ms)}`));
-    byId("legend").replaceChildren(...causes.slice(0, 8));
+    byId("legend").replaceChildren(...causes.slice(0, 8), this.focus.parent ? "" : overThreads());
   },
 
   // Writes the first name that fits, or else as much of the last as does.
@@ -162,9 +160,9 @@ const icicle = {
     showTip(event);
   },
 
-  reveal(node) {
+  reveal(node, changes = {}) {
     if (!node) return;
-    this.zoom(node);
+    change({ ...changes, zoom: node.index });
     byId("imports").scrollIntoView({ block: "nearest" });
     // The keyboard follows, unless the reader is typing.
     if (document.activeElement !== byId("search")) byId("crumbs").focus({ preventScroll: true });

@@ -5,6 +5,7 @@ function showProcess() {
   const isChosen = (view) => Number(view.dataset.view) === state.process;
   for (const view of all("[data-view]")) view.hidden = !isChosen(view);
   if (byId("no-view")) byId("no-view").hidden = all("[data-view]").some(isChosen);
+  search.hidden = byId("by-package").parentNode.hidden = !chosenTree().nodes.length;
   for (const select of all("select.process")) select.value = state.process;
   for (const button of all("[data-process]")) {
     button.setAttribute("aria-current", Number(button.dataset.process) === state.process);
@@ -74,7 +75,8 @@ const ACTIONS = {
   },
   module({ module, line }) {
     const nodes = chosenTree().nodes.filter((node) => isWithin(node.name, module));
-    icicle.reveal(costliest(nodes, (node) => (line ? node.line === Number(line) : node.name === module)));
+    const isMeant = (node) => (line ? node.line === Number(line) : node.name === module);
+    icicle.reveal(costliest(nodes, isMeant), { search: "" });
   },
   process({ process }) {
     chooseProcess(process);
@@ -103,13 +105,11 @@ function listenToControls() {
   search.oninput = () => change({ search: search.value }, { continues: true });
   byId("cause").onchange = (event) => pickCause(event.target.value);
   byId("by-package").onchange = (event) => change({ packages: event.target.checked });
-  byId("more").onclick = () => {
-    table.limit += 200;
-    table.draw();
-  };
+  byId("more").onclick = () => table.showMore();
   byId("more-tracks").onclick = () => {
     timeline.limit += 24;
     timeline.draw();
+    if (byId("more-tracks").hidden) timeline.area.focus({ preventScroll: true });
   };
   byId("theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");
 }
@@ -134,6 +134,7 @@ function listenToCharts() {
 function pressKey({ key, target }) {
   if (target === timeline.area && timeline.press(key)) return true;
   if (key === "Escape" && target.closest("#reader")) timeline.zoomOut();
+  else if (key === "Escape" && target === search) change({ search: "", zoom: -1 });
   else if (key === "Escape" && icicle.focus.parent) icicle.zoom(icicle.focus.parent);
   else if (key === "Escape") change({ search: "", cause: "" });
   else if (key === "Enter" && target === search) icicle.reveal(table.bestMatch());

@@ -12,6 +12,7 @@ function element(tag, className, ...children) {
   return made;
 }
 
+// As in units.py, but finer: a slice of the timeline can be a few microseconds long.
 function duration(ms) {
   if (ms >= 59950) {
     const seconds = Math.round(ms / 1000);

@@ -58,6 +58,7 @@ const table = {
       const { sort } = heading.dataset;
       heading.hidden = !this.isShown(sort);
       if (sort === "picked") heading.firstChild.textContent = `In ${state.cause}`;
+      if (sort === "cause") heading.firstChild.textContent = chosenTree().hasCauses ? "Mostly" : "Self, to scale";
       if (sort === key) heading.setAttribute("aria-sort", isDescending ? "descending" : "ascending");
       else heading.removeAttribute("aria-sort");
     }
@@ -68,7 +69,14 @@ const table = {
     byId("more").textContent = `Show more (${(rows.length - shown.length).toLocaleString("en")} left)`;
     const ms = rows.reduce((sum, row) => sum + this.keys[state.cause ? "picked" : "self"](row), 0);
     const found = `${counted(rows.length, state.packages ? "package" : "import")}, ${duration(ms)} of self time`;
-    byId("matches").textContent = query() || state.cause ? found + (state.cause ? ` in ${state.cause}` : "") : "";
+    byId("matches").textContent = query() || state.cause ? found + (state.cause ? ` in ${state.cause}` : "") + overThreads() : "";
+  },
+
+  showMore() {
+    const first = this.limit;
+    this.limit += 200;
+    this.draw();
+    all("#modules tbody button")[first].focus();
   },
 
   whyEmpty() {

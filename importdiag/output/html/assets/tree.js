@@ -7,6 +7,8 @@ const costliestFirst = (causes) => [...causes].sort((a, b) => b[1] - a[1]);
 const msIn = (causes, cause) => causes.find(([name]) => name === cause)?.[1] ?? 0;
 const treeOf = (process) => (process.tree ??= buildTree(process));
 const chosenTree = () => treeOf(chosenProcess());
+// The ledger has only what the main thread did or waited for.
+const overThreads = () => (chosenProcess().inThreads ? " over all threads" : "");
 
 function addCauses(totals, causes) {
   for (const [cause, ms] of causes) totals.set(cause, (totals.get(cause) || 0) + ms);
@@ -62,11 +64,8 @@ function packagesOf(tree) {
   return (tree.packages = [...sums.values()].map((sum) => ({ ...sum, causes: costliestFirst(sum.causes) })));
 }
 
-// Each preference narrows the choice, unless it would leave nothing.
-function costliest(nodes, ...preferences) {
-  for (const prefers of preferences) {
-    const preferred = nodes.filter(prefers);
-    if (preferred.length) nodes = preferred;
-  }
-  return highest(nodes, (node) => node.total);
+// Of those that are preferred, if there are any.
+function costliest(nodes, prefers = () => true) {
+  const total = (node) => node.total;
+  return highest(nodes.filter(prefers), total) ?? highest(nodes, total);
 }
