@@ -4,12 +4,14 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 from interpreters import interpreters, outermost_interpreters
 from sample_program import plant_tree
-from stage import Result, Stage
+from stage import Result, Stage, clean_variables
+from warm_tool import WarmTool
 
 from importdiag.capture.run import _Run
 from importdiag.cli.main import main
@@ -30,6 +32,14 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 STAGES = {"stage", "own_stage", "any_stage", "edge_stage", "base_stage", "oldest_stage"}
+# These test the command itself, or what a target inherits from it, so each run is a real start.
+NEVER_FORKED = (
+    "tests/capture/launch/test_leftovers.py",
+    "tests/cli/",
+    "tests/platforms/",
+    "tests/probe/test_harmless.py",
+    "tests/probe/test_sampler.py::test_a_target_is_unchanged",
+)
 
 
 # First, so that -m sees the marks.
@@ -78,27 +88,39 @@ def bare_python(tmp_path_factory):
     return make_environment(tmp_path_factory.mktemp("bare"))
 
 
-@pytest.fixture
-def stage(tmp_path, bare_python):
-    return Stage(tmp_path, bare_python)
+@pytest.fixture(scope="session")
+def warm_tool():
+    with closing(WarmTool(clean_variables())) as tool:
+        yield tool
 
 
 @pytest.fixture
-def own_stage(tmp_path):
+def stage_for(request, tmp_path, warm_tool):
+    may_fork = sys.platform == "linux" and not request.node.nodeid.startswith(NEVER_FORKED)
+    return lambda python: Stage(tmp_path, python, warm_tool if may_fork else None)
+
+
+@pytest.fixture
+def stage(stage_for, bare_python):
+    return stage_for(bare_python)
+
+
+@pytest.fixture
+def own_stage(stage_for, tmp_path):
     """A stage whose environment the test may change."""
-    return Stage(tmp_path, make_environment(tmp_path / "venv"))
+    return stage_for(make_environment(tmp_path / "venv"))
 
 
 @pytest.fixture(params=list(interpreters()))
-def any_stage(request, tmp_path):
+def any_stage(request, stage_for, tmp_path):
     """A stage for each version of Python on this machine."""
-    return Stage(tmp_path, make_environment(tmp_path / "venv", interpreters()[request.param]))
+    return stage_for(make_environment(tmp_path / "venv", interpreters()[request.param]))
 
 
 @pytest.fixture(params=outermost_interpreters())
-def edge_stage(request, tmp_path):
+def edge_stage(request, stage_for, tmp_path):
     """For slow tests that rest little on an interpreter's internals."""
-    return Stage(tmp_path, make_environment(tmp_path / "venv", interpreters()[request.param]))
+    return stage_for(make_environment(tmp_path / "venv", interpreters()[request.param]))
 
 
 @pytest.fixture(scope="session")

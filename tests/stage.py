@@ -22,6 +22,7 @@ FIXTURES = ROOT / "fixtures"
 SAMPLE_RECORDING = FIXTURES / "recordings" / "format-1.gz"
 TOOL = [sys.executable, "-m", "importdiag"]
 MARK = "# culprit"
+TIMEOUT_S = 240
 
 
 @dataclass
@@ -71,17 +72,21 @@ def read_measurement(path):
     return from_document(json.loads(gzip.decompress(path.read_bytes())))
 
 
+def clean_variables():
+    inherited = ("PYTHON", "VIRTUAL_ENV", "CONDA_", "GITHUB_", "COVERAGE_", "NO_COLOR")
+    return {k: v for k, v in os.environ.items() if not k.startswith(inherited)}
+
+
 class Stage:
     """A folder to run in, with an interpreter that has nothing installed."""
 
-    def __init__(self, folder, python):
-        self.folder, self.python = folder / "work", str(python)
+    def __init__(self, folder, python, warm_tool=None):
+        self.folder, self.python, self._warm_tool = folder / "work", str(python), warm_tool
         self._notes = folder / "stopwatch"
         # Short, as multiprocessing makes sockets in it, whose paths are limited to 107 bytes.
         self.temporary = Path(tempfile.mkdtemp(prefix="", dir=folder.parent))
         self.folder.mkdir()
-        inherited = ("PYTHON", "VIRTUAL_ENV", "CONDA_", "GITHUB_", "COVERAGE_", "NO_COLOR")
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(inherited)}
+        self.env = clean_variables()
         self.env |= {"STOPWATCH": str(self._notes), "TMPDIR": str(self.temporary)}
         for name in ("stopwatch.py", "burner.py"):
             self.write(name, (FIXTURES / "planted" / name).read_text())
@@ -112,13 +117,17 @@ class Stage:
 
     def tool(self, *words, input=None):
         """Runs importdiag with exactly these arguments."""
-        with self.start(*words, stdin=subprocess.PIPE, errors="replace") as process:
-            try:
-                out, err = process.communicate(input, timeout=240)
-            finally:
-                process.kill()
+        if input is None and self._warm_tool and self._warm_tool.can_run_with(self.env):
+            code, out, err = self._warm_tool.run(words, self.folder, self.env, TIMEOUT_S)
+        else:
+            with self.start(*words, stdin=subprocess.PIPE, errors="replace") as process:
+                try:
+                    out, err = process.communicate(input, timeout=TIMEOUT_S)
+                finally:
+                    process.kill()
+            code = process.returncode
         assert "internal error" not in err
-        return Result(code=process.returncode, out=out, err=err)
+        return Result(code=code, out=out, err=err)
 
     def run(self, *words, bytecode=True):
         """Measures a target. Every report must balance and be what its recording gives, every
