@@ -1,10 +1,12 @@
 import gc
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from contextlib import closing
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -78,13 +80,25 @@ def tool(tmp_path, monkeypatch, capfd):
     log.setLevel(logging.NOTSET)
 
 
-def make_environment(folder, base=sys.executable):
-    subprocess.run([base, "-m", "venv", "--without-pip", folder], check=True)
-    return folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+@pytest.fixture(scope="session")
+def make_environment(tmp_path_factory):
+    """Gives the interpreter of a new environment. Copying one is far quicker than running venv."""
+
+    @cache
+    def original(base):
+        folder = tmp_path_factory.mktemp("original")
+        subprocess.run([base, "-m", "venv", "--without-pip", folder], check=True)
+        return folder
+
+    def make(folder, base=sys.executable):
+        shutil.copytree(original(base), folder, symlinks=True, dirs_exist_ok=True)
+        return folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+    return make
 
 
 @pytest.fixture(scope="session")
-def bare_python(tmp_path_factory):
+def bare_python(make_environment, tmp_path_factory):
     return make_environment(tmp_path_factory.mktemp("bare"))
 
 
@@ -106,19 +120,19 @@ def stage(stage_for, bare_python):
 
 
 @pytest.fixture
-def own_stage(stage_for, tmp_path):
+def own_stage(stage_for, make_environment, tmp_path):
     """A stage whose environment the test may change."""
     return stage_for(make_environment(tmp_path / "venv"))
 
 
 @pytest.fixture(params=list(interpreters()))
-def any_stage(request, stage_for, tmp_path):
+def any_stage(request, stage_for, make_environment, tmp_path):
     """A stage for each version of Python on this machine."""
     return stage_for(make_environment(tmp_path / "venv", interpreters()[request.param]))
 
 
 @pytest.fixture(params=outermost_interpreters())
-def edge_stage(request, stage_for, tmp_path):
+def edge_stage(request, stage_for, make_environment, tmp_path):
     """For slow tests that rest little on an interpreter's internals."""
     return stage_for(make_environment(tmp_path / "venv", interpreters()[request.param]))
 

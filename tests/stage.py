@@ -1,13 +1,16 @@
 """Writes a program, runs the real command on it, and hands back the report."""
 
+import compileall
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
 import tempfile
 import textwrap
+import warnings
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +26,7 @@ SAMPLE_RECORDING = FIXTURES / "recordings" / "format-1.gz"
 TOOL = [sys.executable, "-m", "importdiag"]
 MARK = "# culprit"
 TIMEOUT_S = 240
+NOT_COMPILED = "/tree/|/mnt/"
 
 
 @dataclass
@@ -133,7 +137,7 @@ class Stage:
         """Measures a target. Every report must balance and be what its recording gives, every
         record must be readable, and no temporary file may be left."""
         if bytecode:
-            self.plain("-m", "compileall", "-q", "-x", "/tree/|/mnt/", ".")
+            self._write_bytecode()
         saved, recorded = self.folder.parent / "report.json", self.folder.parent / "recording"
         saved.unlink(missing_ok=True)
         python = [] if "--" in words or "--python" in words else ["--python", self.python]
@@ -149,6 +153,18 @@ class Stage:
         assert not any(process.unreadable_records for process in result.recording.processes)
         assert not list(self.temporary.glob("importdiag-*"))
         return result
+
+    def _write_bytecode(self):
+        """In this process, which saves a start, if that gives the same files."""
+        is_ours = Path(self.python).resolve() == Path(sys.executable).resolve()
+        has_settings = any(name.startswith("PYTHON") for name in self.env)
+        if is_ours and not (has_settings or sys.flags.optimize or sys.pycache_prefix):
+            skipped = re.compile(f"^{re.escape(str(self.folder))}.*({NOT_COMPILED})")
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                compileall.compile_dir(self.folder, ddir=".", rx=skipped, quiet=2)
+        else:
+            self.plain("-m", "compileall", "-q", "-x", NOT_COMPILED, ".")
 
     def plain(self, *arguments):
         command = [self.python, *arguments]
