@@ -218,8 +218,12 @@ def test_ctrl_c_shows_where_a_commands_threads_were_before_it(stage):
 def test_a_one_file_build_is_observed_and_its_unpacking_is_a_finding(stage):
     stage.write("frozen.py", "import time\ntime.sleep(0.3)  # culprit")
     build = [sys.executable, "-m", "PyInstaller", "--onefile", "--log-level=ERROR", "frozen.py"]
-    cache = {"PYINSTALLER_CONFIG_DIR": str(stage.temporary / "pyinstaller")}
-    subprocess.run(build, cwd=stage.folder, env=stage.env | cache, check=True)
+    settings = {
+        "PYINSTALLER_CONFIG_DIR": str(stage.temporary / "pyinstaller"),
+        # At the default level, compressing takes most of the build's time.
+        "PYINSTALLER_ZLIB_COMPRESSION_LEVEL": "1",
+    }
+    subprocess.run(build, cwd=stage.folder, env=stage.env | settings, check=True)
     result = stage.run("--", "dist/frozen", bytecode=False)
     stage.assert_blames(result.finding("wait"), "frozen.py")
     assert result.finding("unpacking").subject.startswith(str(stage.temporary))
