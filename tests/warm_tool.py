@@ -28,7 +28,7 @@ from importdiag.probe import boot
 READ_AT_START = ("PYTHON", "LD_", "GLIBC_", "LANG", "LC_")
 # Only the target's interpreter needs to heed it.
 FOR_THE_TARGET = "PYTHONDONTWRITEBYTECODE"
-NOT_THE_COMMANDS = ("__main__", "probe", "pytest", "magic")
+NOT_IMPORTED = ("__main__", "probe", "pytest", "magic")
 LONGEST_MESSAGE = 2**20
 
 
@@ -47,7 +47,8 @@ class WarmTool:
         """Gives the exit code and the text of both streams. Standard input is an empty pipe."""
         if not self._parent:
             self._start_parent()
-        request = json.dumps([list(map(str, words)), str(folder), env]).encode()
+        self._channel.settimeout(timeout)
+        request = json.dumps([list(map(str, words)), folder, env], default=os.fspath).encode()
         with ExitStack() as ours:
             with ExitStack() as theirs:
                 (given, no_input), (out, its_out), (err, its_err) = (os.pipe() for _ in range(3))
@@ -105,8 +106,9 @@ def read_to_the_end(descriptors, timeout):
 
 def warm_up():
     for module in pkgutil.walk_packages(importdiag.__path__, "importdiag."):
-        if not any(part in module.name for part in NOT_THE_COMMANDS):
+        if not any(part in module.name for part in NOT_IMPORTED):
             importlib.import_module(module.name)
+    # Each start compiles the probe, which takes some 30 ms.
     boot.compile_parts = cache(boot.compile_parts)
     boot.compile_parts(str(PROBE_SOURCES))
     # Otherwise a collection in a fork would copy every page.
