@@ -1,15 +1,19 @@
 import gc
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import sys
+from contextlib import closing
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
 from interpreters import interpreters, outermost_interpreters
 from sample_program import plant_tree
-from stage import Result, Stage
+from stage import Result, Stage, clean_variables
+from warm_tool import WarmTool
 
 from importdiag.capture.run import _Run
 from importdiag.cli.main import main
@@ -30,6 +34,14 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 STAGES = {"stage", "own_stage", "any_stage", "edge_stage", "base_stage", "oldest_stage"}
+# These test the command itself, or what a target inherits from it, so each run is a real start.
+NEVER_FORKED = (
+    "tests/capture/launch/test_leftovers.py",
+    "tests/cli/",
+    "tests/platforms/",
+    "tests/probe/test_harmless.py",
+    "tests/probe/test_sampler.py::test_a_target_is_unchanged",
+)
 
 
 # First, so that -m sees the marks.
@@ -68,37 +80,61 @@ def tool(tmp_path, monkeypatch, capfd):
     log.setLevel(logging.NOTSET)
 
 
-def make_environment(folder, base=sys.executable):
-    subprocess.run([base, "-m", "venv", "--without-pip", folder], check=True)
-    return folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+@pytest.fixture(scope="session")
+def make_environment(tmp_path_factory):
+    """Gives the interpreter of a new environment. Copying one is far quicker than running venv."""
+
+    @cache
+    def original(base):
+        folder = tmp_path_factory.mktemp("original")
+        subprocess.run([base, "-m", "venv", "--without-pip", folder], check=True)
+        return folder
+
+    def make(folder, base=sys.executable):
+        shutil.copytree(original(base), folder, symlinks=True, dirs_exist_ok=True)
+        return folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+    return make
 
 
 @pytest.fixture(scope="session")
-def bare_python(tmp_path_factory):
+def bare_python(make_environment, tmp_path_factory):
     return make_environment(tmp_path_factory.mktemp("bare"))
 
 
-@pytest.fixture
-def stage(tmp_path, bare_python):
-    return Stage(tmp_path, bare_python)
+@pytest.fixture(scope="session")
+def warm_tool():
+    with closing(WarmTool(clean_variables())) as tool:
+        yield tool
 
 
 @pytest.fixture
-def own_stage(tmp_path):
+def stage_for(request, tmp_path, warm_tool):
+    may_fork = sys.platform == "linux" and not request.node.nodeid.startswith(NEVER_FORKED)
+    return lambda python: Stage(tmp_path, python, warm_tool if may_fork else None)
+
+
+@pytest.fixture
+def stage(stage_for, bare_python):
+    return stage_for(bare_python)
+
+
+@pytest.fixture
+def own_stage(stage_for, make_environment, tmp_path):
     """A stage whose environment the test may change."""
-    return Stage(tmp_path, make_environment(tmp_path / "venv"))
+    return stage_for(make_environment(tmp_path / "venv"))
 
 
 @pytest.fixture(params=list(interpreters()))
-def any_stage(request, tmp_path):
+def any_stage(request, stage_for, make_environment, tmp_path):
     """A stage for each version of Python on this machine."""
-    return Stage(tmp_path, make_environment(tmp_path / "venv", interpreters()[request.param]))
+    return stage_for(make_environment(tmp_path / "venv", interpreters()[request.param]))
 
 
 @pytest.fixture(params=outermost_interpreters())
-def edge_stage(request, tmp_path):
+def edge_stage(request, stage_for, make_environment, tmp_path):
     """For slow tests that rest little on an interpreter's internals."""
-    return Stage(tmp_path, make_environment(tmp_path / "venv", interpreters()[request.param]))
+    return stage_for(make_environment(tmp_path / "venv", interpreters()[request.param]))
 
 
 @pytest.fixture(scope="session")

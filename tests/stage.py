@@ -1,13 +1,16 @@
 """Writes a program, runs the real command on it, and hands back the report."""
 
+import compileall
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
 import tempfile
 import textwrap
+import warnings
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +25,8 @@ FIXTURES = ROOT / "fixtures"
 SAMPLE_RECORDING = FIXTURES / "recordings" / "format-1.gz"
 TOOL = [sys.executable, "-m", "importdiag"]
 MARK = "# culprit"
+TIMEOUT_S = 240
+NOT_COMPILED = "/tree/|/mnt/"
 
 
 @dataclass
@@ -71,17 +76,21 @@ def read_measurement(path):
     return from_document(json.loads(gzip.decompress(path.read_bytes())))
 
 
+def clean_variables():
+    inherited = ("PYTHON", "VIRTUAL_ENV", "CONDA_", "GITHUB_", "COVERAGE_", "NO_COLOR")
+    return {k: v for k, v in os.environ.items() if not k.startswith(inherited)}
+
+
 class Stage:
     """A folder to run in, with an interpreter that has nothing installed."""
 
-    def __init__(self, folder, python):
-        self.folder, self.python = folder / "work", str(python)
+    def __init__(self, folder, python, warm_tool=None):
+        self.folder, self.python, self._warm_tool = folder / "work", str(python), warm_tool
         self._notes = folder / "stopwatch"
         # Short, as multiprocessing makes sockets in it, whose paths are limited to 107 bytes.
         self.temporary = Path(tempfile.mkdtemp(prefix="", dir=folder.parent))
         self.folder.mkdir()
-        inherited = ("PYTHON", "VIRTUAL_ENV", "CONDA_", "GITHUB_", "COVERAGE_", "NO_COLOR")
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(inherited)}
+        self.env = clean_variables()
         self.env |= {"STOPWATCH": str(self._notes), "TMPDIR": str(self.temporary)}
         for name in ("stopwatch.py", "burner.py"):
             self.write(name, (FIXTURES / "planted" / name).read_text())
@@ -112,19 +121,23 @@ class Stage:
 
     def tool(self, *words, input=None):
         """Runs importdiag with exactly these arguments."""
-        with self.start(*words, stdin=subprocess.PIPE, errors="replace") as process:
-            try:
-                out, err = process.communicate(input, timeout=240)
-            finally:
-                process.kill()
+        if input is None and self._warm_tool and self._warm_tool.can_run_with(self.env):
+            code, out, err = self._warm_tool.run(words, self.folder, self.env, TIMEOUT_S)
+        else:
+            with self.start(*words, stdin=subprocess.PIPE, errors="replace") as process:
+                try:
+                    out, err = process.communicate(input, timeout=TIMEOUT_S)
+                finally:
+                    process.kill()
+            code = process.returncode
         assert "internal error" not in err
-        return Result(code=process.returncode, out=out, err=err)
+        return Result(code=code, out=out, err=err)
 
     def run(self, *words, bytecode=True):
         """Measures a target. Every report must balance and be what its recording gives, every
         record must be readable, and no temporary file may be left."""
         if bytecode:
-            self.plain("-m", "compileall", "-q", "-x", "/tree/|/mnt/", ".")
+            self._write_bytecode()
         saved, recorded = self.folder.parent / "report.json", self.folder.parent / "recording"
         saved.unlink(missing_ok=True)
         python = [] if "--" in words or "--python" in words else ["--python", self.python]
@@ -140,6 +153,18 @@ class Stage:
         assert not any(process.unreadable_records for process in result.recording.processes)
         assert not list(self.temporary.glob("importdiag-*"))
         return result
+
+    def _write_bytecode(self):
+        """In this process, which saves a start, if that gives the same files."""
+        is_ours = Path(self.python).resolve() == Path(sys.executable).resolve()
+        has_settings = any(name.startswith("PYTHON") for name in self.env)
+        if is_ours and not (has_settings or sys.flags.optimize or sys.pycache_prefix):
+            skipped = re.compile(f"^{re.escape(str(self.folder))}.*({NOT_COMPILED})")
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                compileall.compile_dir(self.folder, ddir=".", rx=skipped, quiet=2)
+        else:
+            self.plain("-m", "compileall", "-q", "-x", NOT_COMPILED, ".")
 
     def plain(self, *arguments):
         command = [self.python, *arguments]
