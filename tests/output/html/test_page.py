@@ -61,11 +61,13 @@ def open_report(browser, screen, tmp_path):
     assert browser.value("document.documentElement.scrollWidth <= innerWidth")
 
 
-def colour_at(page, share, row):
+def colour_at(page, share, row, canvas="#icicle"):
     pixel = page.value(
-        """[...arguments[0].getContext("2d")
-            .getImageData(arguments[0].width * arguments[1], arguments[2], 1, 1).data]""",
-        *(page.find("#icicle"), share, ROW * row + 2),
+        """((canvas, share, y) => {
+            canvas.scrollIntoView({block: "center"});
+            return [...canvas.getContext("2d").getImageData(canvas.width * share, y, 1, 1).data];
+        })(document.querySelector(arguments[0]), arguments[1], arguments[2])""",
+        *(canvas, share, ROW * row + 2),
     )
     return "#{:02x}{:02x}{:02x}".format(*pixel)
 
@@ -300,6 +302,14 @@ def test_the_timeline_has_whole_labels_and_the_threads_names(open_report):
     labels = set("".join(filter(None, written)).splitlines())
     assert {"worker 1", "sdk.core", "waiting for a lock", "filesystem"} <= labels
     assert not [label for label in labels if "…" in label or label.startswith("walk")]
+
+
+@once
+def test_a_picked_cause_dims_the_rest_of_the_timeline(open_report):
+    page, lane = open_report(job_report()), ".lane:nth-child(3) canvas"
+    assert colour_at(page, 0.7, 0, lane) == colour_of(page, "filesystem")
+    page.click("[data-cause=gc]")
+    page.wait_for(lambda: colour_at(page, 0.7, 0, lane) != colour_of(page, "filesystem"))
 
 
 def test_a_slice_is_read_by_pointing_at_it_and_a_drag_zooms(open_report):

@@ -4,8 +4,10 @@
 const xAt = (time, range, width) => (width * (time - range.start)) / (range.end - range.start);
 
 // A band shows a few of its rows. Of those that fill the range, only the innermost is worth one.
-function rowsShown(band, range, most, selected) {
-  const inRange = (row) => row.filter((slice) => overlap(slice, range) > 0);
+// A nested slice that is thinner than a pixel is reached from the one around it.
+function rowsShown(band, range, width, most, selected) {
+  const thinnest = (0.6 * (range.end - range.start)) / width;
+  const isShown = (slice) => overlap(slice, range) > (slice.depth && slice !== selected ? thinnest : 0);
   if (band.shownFor !== `${range.start} ${range.end}`) {
     band.shownFor = `${range.start} ${range.end}`;
     const fills = (row = []) => row.some((slice) => slice.start <= range.start && slice.end >= range.end);
@@ -15,7 +17,7 @@ function rowsShown(band, range, most, selected) {
   if (selected?.band === band) {
     band.firstRow = Math.max(selected.depth + 1 - most, Math.min(band.firstRow, selected.depth));
   }
-  return band.rows.slice(band.firstRow, band.firstRow + most).map(inRange).filter((row) => row.length);
+  return band.rows.slice(band.firstRow, band.firstRow + most).map((row) => row.filter(isShown)).filter((row) => row.length);
 }
 
 // Slices that share a pixel are drawn once, so the cost depends on the screen.
@@ -38,12 +40,13 @@ function tintOf({ name, band }) {
 // A name is never cut. It goes in its slice, or else beside an event that is easy to see.
 function labelSlice(context, cells, index, width, colour) {
   const { slice, x, y, width: own } = cells[index];
+  cells[index].labelEnd = x + own;
+  if (own < 8) return;
   const before = index ? cells[index - 1].labelEnd : 0;
   const after = cells[index + 1]?.x ?? width;
   const rooms = [[x, own, colour]];
-  if (slice.band.isEvents && own >= 8) rooms.push([x + own, after - x - own, "ink"], [null, x - before, "ink"]);
+  if (slice.band.isEvents) rooms.push([x + own, after - x - own, "ink"], [null, x - before, "ink"]);
   const names = [slice.name, slice.cause === "import" ? slice.name.split(".").at(-1) : slice.cause];
-  cells[index].labelEnd = x + own;
   for (const name of names) {
     const room = rooms.find(([, free]) => free > 20 && fits(context, name, free));
     if (!room) continue;
@@ -57,14 +60,15 @@ function labelSlice(context, cells, index, width, colour) {
 // Returns the rows of cells that it drew.
 function drawTrack(canvas, track, range, width, importRows, selected) {
   const rows = bandsOf(track)
-    .flatMap((band) => rowsShown(band, range, band.isEvents ? 3 : importRows, selected))
+    .flatMap((band) => rowsShown(band, range, width, band.isEvents ? 3 : importRows, selected))
     .map((row, index) => cellsOf(row, ROW * index, range, width, selected));
   const context = contextOf(canvas, width, ROW * rows.length);
   for (const cells of rows) {
     cells.forEach((cell, index) => {
       const { name, cause, band } = cell.slice;
       const isPicked = matches(name) && (!state.cause || state.cause === cause);
-      fill(context, cell, colourOf("card"), 1);
+      // It hides the axis's lines.
+      if (cell.width > 4) fill(context, cell, colourOf("card"), 1);
       fill(context, cell, colourOf(band.isEvents ? cause : tintOf(cell.slice)), !isPicked ? 0.12 : band.isEvents ? 1 : 0.35);
       labelSlice(context, cells, index, width, !isPicked ? "quiet" : band.isEvents ? "on-colour" : "ink");
     });

@@ -33,7 +33,8 @@ function render(changed = Object.keys(state)) {
     table.limit = table.firstRows;
     table.draw();
   }
-  if (touches("search", "cause", "from", "to")) timeline.draw();
+  if (touches("from", "to")) timeline.draw();
+  else if (touches("search", "cause")) timeline.drawOnceSeen();
 }
 
 function drawCharts() {

@@ -59,6 +59,16 @@ const timeline = {
     this.readOut();
   },
 
+  // For a change of colours alone, so that typing a search does not wait for what is out of sight.
+  drawOnceSeen() {
+    this.watcher ??= new IntersectionObserver((entries) => {
+      if (!entries.at(-1).isIntersecting) return;
+      this.watcher.disconnect();
+      this.draw();
+    });
+    this.watcher.observe(this.area);
+  },
+
   memoryLane(range, width) {
     const readings = chosenProcess().memory;
     const [time, peak] = highest(readings, ([, mb]) => mb) ?? [];

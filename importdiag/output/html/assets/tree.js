@@ -14,26 +14,31 @@ function addCauses(totals, causes) {
   for (const [cause, ms] of causes) totals.set(cause, (totals.get(cause) || 0) + ms);
 }
 
+function mixOf(node) {
+  const mix = new Map(node.causes);
+  for (const child of node.children) addCauses(mix, child.mix);
+  return costliestFirst(mix);
+}
+
 // Parents come before their children, so neither pass needs recursion.
 function buildTree(process) {
   const node = (index, name, self, total, causes, asker = "", error = "", memory = null, line = null) => ({
     index, name, self, total, asker, error, memory, line, children: [], size: self, totalMemory: memory,
+    parent: null, mix: null, mainCause: undefined,
     causes: costliestFirst(Object.entries(causes)),
   });
   const outside = Object.values(process.outside).reduce((sum, ms) => sum + ms, 0);
   const root = node(-1, process.role, outside, process.wall, process.outside);
   const nodes = [];
-  for (const [name, parent, self, ...rest] of process.imports) {
-    const made = node(nodes.length, name, Math.max(0, self), ...rest);
+  for (const [name, parent, self, total, causes, asker, error, memory, line] of process.imports) {
+    const made = node(nodes.length, name, Math.max(0, self), total, causes, asker, error, memory, line);
     made.parent = parent === null ? root : nodes[parent];
     made.parent.children.push(made);
     nodes.push(made);
   }
   for (const each of [...nodes].reverse().concat(root)) {
     each.children.sort((a, b) => b.size - a.size);
-    const mix = new Map(each.causes);
-    for (const child of each.children) addCauses(mix, child.mix);
-    each.mix = costliestFirst(mix);
+    each.mix = each.children.length ? mixOf(each) : each.causes;
     // Waiting for a CPU says nothing about the module, and on a busy machine would tint them all.
     each.mainCause = (each.mix.find(([cause]) => cause !== "scheduler") ?? each.mix[0])?.[0];
     if (each.parent) each.parent.size += each.size;
