@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -85,18 +86,15 @@ def main() -> None:
     options = parser.parse_args()
     checkouts = [Path(__file__).parent.parent, *filter(None, [options.against])]
     print(f"Medians of {options.runs} interleaved rounds; ratios have their quartiles.")
-    browser = Browser(options.browser)
-    try:
-        browser.resize(*DESKTOP)
-        browser.driver.script.pin(NOTE_FIRST_FRAME)
-        with tempfile.TemporaryDirectory() as folder:
-            for name, report in reports():
-                saved = Path(folder, "report.json")
-                saved.write_text(to_json(report), encoding="utf-8")
-                pages = [page_of(saved, it, str(number)) for number, it in enumerate(checkouts)]
-                measure(browser, name, pages, options.runs)
-    finally:
-        browser.quit()
+    for name, report in reports():
+        # A driven Firefox keeps the memory of past pages, so each report gets a new browser.
+        with tempfile.TemporaryDirectory() as folder, closing(Browser(options.browser)) as browser:
+            browser.resize(*DESKTOP)
+            browser.driver.script.pin(NOTE_FIRST_FRAME)
+            saved = Path(folder, "report.json")
+            saved.write_text(to_json(report), encoding="utf-8")
+            pages = [page_of(saved, it, str(number)) for number, it in enumerate(checkouts)]
+            measure(browser, name, pages, options.runs)
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ class Browser:
         self.driver.command_executor.client_config.websocket_interval = 0.005
         self.driver.script.pin(WATCH)
 
-    def quit(self):
+    def close(self):
         # While the browser lives, Selenium can take ten seconds to let go of its socket.
         self.driver.close()
         self.driver.quit()

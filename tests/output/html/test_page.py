@@ -1,6 +1,7 @@
 """The HTML report, in each real browser: with a mouse on a desktop, and by touch on a phone."""
 
 import subprocess
+from contextlib import closing
 
 import pytest
 from browsers import DESKTOP, PHONE, PROBLEMS, PROGRAMS, Browser, paths_of
@@ -34,9 +35,8 @@ once = pytest.mark.parametrize("screen", ["desktop"], indirect=True)
 def browser(request):
     if not all(paths_of(request.param)):
         pytest.skip(f"{request.param} or {PROGRAMS[request.param][1]} is not on PATH")
-    started = Browser(request.param)
-    yield started
-    started.quit()
+    with closing(Browser(request.param)) as started:
+        yield started
 
 
 @pytest.fixture(params=["desktop", "phone"])
@@ -78,6 +78,13 @@ def colour_of(page, cause):
 
 def column(page, number):
     return page.texts(f"#modules tbody td:nth-child({number})")
+
+
+def at_the_timeline(page):
+    """It is drawn when it comes near."""
+    page.find("#timeline")
+    page.wait_for(lambda: page.texts(".lane h3"))
+    return page
 
 
 def search_for(page, text):
@@ -122,7 +129,8 @@ def test_choosing_a_process_shows_all_of_it(open_report):
     assert page.texts(".cause") == ["network 300 ms 100%"]
     assert page.texts(".line .place") == ["fetch.py:2"]
     assert page.texts(NAMES) == ["in_other"]
-    assert page.texts(".lane.chosen h3") == ["worker 0 (pid 2): main thread"]
+    page.find("#timeline")
+    page.wait_for(lambda: page.texts(".lane.chosen h3") == ["worker 0 (pid 2): main thread"])
     assert "libk.so" not in page.text("main")
     page.choose("#tools .process", "0")
     assert page.texts(".finding .title") == ["the program waits for its workers"]
@@ -264,7 +272,7 @@ def test_back_undoes_each_step_in_the_charts_and_the_controls_alike(open_report)
         lambda: page.click("[data-cause=gc]"),
         lambda: (page.click("#search"), page.type("eng")),
         lambda: page.click("#by-package"),
-        lambda: page.click("#reader [data-key=Enter]"),
+        lambda: at_the_timeline(page).click("#reader [data-key=Enter]"),
         lambda: page.choose("#chooser select", "1"),
     ], [everything()]  # fmt: skip
     for step in steps:
@@ -286,7 +294,7 @@ def test_an_address_from_another_report_does_no_harm(open_report):
 
 
 def test_the_timeline_has_whole_labels_and_the_threads_names(open_report):
-    page = open_report(job_report())
+    page = at_the_timeline(open_report(job_report()))
     assert page.texts(".lane h3") == [
         "worker 1 (pid 3): resident memory, at most 2.0 GB at 400 ms",
         "worker 1 (pid 3): main thread",
@@ -306,14 +314,14 @@ def test_the_timeline_has_whole_labels_and_the_threads_names(open_report):
 
 @once
 def test_a_picked_cause_dims_the_rest_of_the_timeline(open_report):
-    page, lane = open_report(job_report()), ".lane:nth-child(3) canvas"
+    page, lane = at_the_timeline(open_report(job_report())), ".lane:nth-child(3) canvas"
     assert colour_at(page, 0.7, 0, lane) == colour_of(page, "filesystem")
     page.click("[data-cause=gc]")
     page.wait_for(lambda: colour_at(page, 0.7, 0, lane) != colour_of(page, "filesystem"))
 
 
 def test_a_slice_is_read_by_pointing_at_it_and_a_drag_zooms(open_report):
-    page = open_report(job_report())
+    page = at_the_timeline(open_report(job_report()))
     page.click(".lane:nth-child(3) canvas", 0.5, ROW / 2)
     assert page.texts("#slice > *") == [
         LONG_EVENT_NAME,
@@ -368,7 +376,7 @@ def test_a_strangers_text_stays_text(open_report, make):
     markup = "</script><!--<script>\"'><img src=x onerror=alert(1)>{{7*7}}\udc80"
     page = open_report(with_every_text(make(), markup))
     page.hover("#icicle", 0.1, 1.5 * ROW)
-    page.click(".lane.chosen canvas", 0.5, ROW / 2)
+    at_the_timeline(page).click(".lane.chosen canvas", 0.5, ROW / 2)
     assert page.value("document.images.length") == 0
     assert all("<img src=x" in page.text(part) for part in (NAMES, SLICE, "h1"))
     assert "{{7*7}}" in page.text("h1")

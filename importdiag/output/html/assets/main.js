@@ -33,13 +33,12 @@ function render(changed = Object.keys(state)) {
     table.limit = table.firstRows;
     table.draw();
   }
-  if (touches("from", "to")) timeline.draw();
-  else if (touches("search", "cause")) timeline.drawOnceSeen();
+  if (touches("search", "cause", "from", "to")) timeline.refresh();
 }
 
 function drawCharts() {
   icicle.draw();
-  timeline.draw();
+  timeline.refresh();
 }
 
 function setTheme(isDark) {
@@ -124,6 +123,11 @@ function listenToCharts() {
   timeline.area.onpointercancel = () => timeline.endDrag();
   timeline.area.ondblclick = () => timeline.zoomOut();
   icicle.canvas.onpointerleave = timeline.area.onpointerleave = onscroll = (event) => showTip(event);
+  new IntersectionObserver((entries) => timeline.setNear(entries.at(-1).isIntersecting), {
+    root: document,
+    rootMargin: "50% 0px",
+  }).observe(timeline.area);
+  onbeforeprint = () => timeline.setNear(true);
   // A phone's window changes its height at every scroll, and a scroll bar comes with no event.
   let width = byId("explorer").clientWidth;
   new ResizeObserver(() => {
@@ -152,6 +156,7 @@ onkeydown = (event) => {
   if (!isTheBrowsers && pressKey(event)) event.preventDefault();
 };
 byId("explorer").hidden = false;
+byId("when").hidden = !timeline.everyTrack.length;
 listenToControls();
 setTheme(darkScheme.matches);
 listenToCharts();

@@ -13,6 +13,8 @@ const timeline = {
   ),
   selected: null,
   dragFrom: null,
+  isNear: false,
+  isStale: true,
 
   // The chosen process comes first.
   get tracks() {
@@ -37,9 +39,21 @@ const timeline = {
 
   trackName: ({ process, name }) => (processes.length > 1 ? `${nameOf(process)}: ${name}` : name),
 
+  // It is far down the page, so neither opening the page nor a search waits for it.
+  refresh() {
+    const { start, end } = this.range;
+    byId("range").textContent = `${start ? duration(start / 1000) : 0} to ${duration(end / 1000)}`;
+    this.isStale = true;
+    this.setNear(this.isNear);
+  },
+
+  setNear(isNear) {
+    this.isNear = isNear;
+    if (isNear && this.isStale) this.draw();
+  },
+
   draw() {
-    byId("when").hidden = !this.everyTrack.length;
-    if (byId("when").hidden) return;
+    this.isStale = false;
     const { range, tracks } = this;
     const width = this.area.clientWidth;
     if (this.selected && overlap(this.selected, range) <= 0) this.selected = null;
@@ -53,20 +67,9 @@ const timeline = {
     });
     byId("tracks").replaceChildren(...this.memoryLane(range, width), ...lanes);
     byId("axis").replaceChildren(...axisTicks(range, width));
-    byId("range").textContent = `${range.start ? duration(range.start / 1000) : 0} to ${duration(range.end / 1000)}`;
     byId("more-tracks").hidden = tracks.length <= this.limit;
     byId("more-tracks").textContent = `Show more threads (${(tracks.length - lanes.length).toLocaleString("en")} left)`;
     this.readOut();
-  },
-
-  // For a change of colours alone, so that typing a search does not wait for what is out of sight.
-  drawOnceSeen() {
-    this.watcher ??= new IntersectionObserver((entries) => {
-      if (!entries.at(-1).isIntersecting) return;
-      this.watcher.disconnect();
-      this.draw();
-    });
-    this.watcher.observe(this.area);
   },
 
   memoryLane(range, width) {
@@ -102,6 +105,8 @@ const timeline = {
 
   // False for a key that means nothing here.
   press(key) {
+    // A key can come before the observer has told of the scroll.
+    this.setNear(true);
     const slice = this.selected;
     if (key === "Escape") this.zoomOut();
     else if (key === "Enter" && slice) this.zoom(1.05 * slice.start - 0.05 * slice.end, 1.05 * slice.end - 0.05 * slice.start);
