@@ -21,7 +21,7 @@ from importdiag.output.next_steps import next_steps
 ASSETS = Path(__file__).parent / "assets"
 SCRIPTS = (
     "shared.js", "state.js", "tree.js", "canvas.js", "icicle.js", "table.js", "slices.js",
-    "lanes.js", "timeline.js", "main.js",
+    "lanes.js", "timeline.js", "controls.js", "main.js",
 )  # fmt: skip
 MEANINGS = {
     "interpreter": "starting the interpreter",

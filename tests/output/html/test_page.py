@@ -18,7 +18,7 @@ from made_up_reports import (
 from selenium.webdriver.common.keys import Keys
 
 import importdiag
-from importdiag.output.html import notebook
+from importdiag.output.html import notebook, views
 from importdiag.output.html import page as html_page
 
 ROW = 22
@@ -135,6 +135,16 @@ def test_choosing_a_process_shows_all_of_it(open_report):
     page.choose("#tools .process", "0")
     assert page.texts(".finding .title") == ["the program waits for its workers"]
     assert page.find("#chooser select").get_property("value") == "0"
+
+
+@once
+def test_a_process_beyond_the_limit_has_its_imports_and_a_note(open_report, monkeypatch):
+    monkeypatch.setattr(views, "MOST_VIEWS", 2)
+    page = open_report(job_report())
+    assert page.texts("#no-view") == []
+    page.choose("#chooser select", "1")
+    assert "importdiag show --process" in page.text("#no-view")
+    assert (page.texts(NAMES), page.texts(".finding")) == (["in_other"], [])
 
 
 def test_both_times_of_a_librarys_constructors_are_labelled(open_report):

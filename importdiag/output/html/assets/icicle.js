@@ -165,6 +165,6 @@ const icicle = {
     change({ ...changes, zoom: node.index });
     byId("imports").scrollIntoView({ block: "nearest" });
     // The keyboard follows, unless the reader is typing.
-    if (document.activeElement !== byId("search")) byId("crumbs").focus({ preventScroll: true });
+    if (document.activeElement !== search) byId("crumbs").focus({ preventScroll: true });
   },
 };
