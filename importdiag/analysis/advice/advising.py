@@ -14,6 +14,7 @@ from importdiag.analysis.advice.fix_lines import Fix, fix_of, fix_on
 from importdiag.analysis.advice.known_packages import add_known_advice
 from importdiag.analysis.advice.thread_waits import allow_for_threads
 from importdiag.analysis.case import Case, Claim
+from importdiag.analysis.following.roles import HELPER_KINDS, role_of
 from importdiag.analysis.ledger.timeline import MAJORITY, total_ms
 from importdiag.analysis.lines.call_names import call_name, usual_spot
 from importdiag.analysis.lines.own_code import STATEMENT
@@ -79,6 +80,9 @@ def _whose(case: Case, finding: Finding, file: str | None) -> FixIn | None:
         # This code only waits, for something that was started out of sight.
         return None
     if file is None and fixed_by == "code":
+        return None
+    if file == STATEMENT and role_of(case.process).kind in HELPER_KINDS:
+        # multiprocessing wrote this statement, and not the user.
         return None
     is_general = fixed_by == "tuning" and not (finding.fix_line or finding.library)
     return "project" if is_own or is_general or file in (None, STATEMENT) else "dependency"

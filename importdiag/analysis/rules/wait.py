@@ -77,10 +77,9 @@ def find(case: Case) -> Iterator[Claim]:
         # A driver has several device files, and one start-up goes through them all.
         return kind, None if kind == "device" else each.subject, each.owner, line
 
-    waits = [each for each in case.with_cause("wait") if not is_idle_helper(case, each)]
-    groups = grouped(waits, reason)
+    groups = grouped(case.with_cause("wait"), reason)
     # The same wait in many places is one finding, if each is short or none has most of the time.
-    alike = grouped(waits, lambda each: reason(each)[:2])
+    alike = grouped(case.with_cause("wait"), lambda each: reason(each)[:2])
     spread = {key for key, its in alike.items() if spread_of(grouped(its, reason).values())}
     small = [
         each
@@ -119,6 +118,7 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
     )
     blocked = heaviest(slices, lambda each: each.blocked)
     has_no_task = bool(case.process.worker and blocked and is_waiting_for_a_task(blocked))
+    has_no_task = has_no_task or is_idle_helper(case, slices[-1])
     is_at_rest = not has_no_task and at_rest(case)
     judge = (
         _for_a_task if has_no_task else _for_rest if is_at_rest else VERDICTS.get(kind, _for_data)
@@ -268,7 +268,8 @@ def _for_client(wait: _Wait) -> _Verdict:
 
 
 def _for_a_task(wait: _Wait) -> _Verdict:
-    return _Verdict("the worker is idle, waiting for a task", "The time goes in another process.")
+    who = "worker" if wait.case.process.worker else "helper"
+    return _Verdict(f"the {who} is idle, waiting for a task", "The time goes in another process.")
 
 
 def _for_rest(wait: _Wait) -> _Verdict:

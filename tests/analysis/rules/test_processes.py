@@ -45,13 +45,15 @@ def test_a_deadlock_has_its_own_line_however_long_the_work_before_it():
 
 
 @pytest.mark.parametrize("status", ["ok", "timeout"])
-@pytest.mark.parametrize(("module", "has_finding"), [("resource_tracker", False), ("mine", True)])
-def test_a_helper_of_multiprocessing_waits_as_it_should(status, module, has_finding):
+@pytest.mark.parametrize(("module", "is_idle"), [("resource_tracker", True), ("mine", False)])
+def test_a_helper_of_multiprocessing_waits_as_it_should(status, module, is_idle):
     run = MadeUpRun()
     child = run.starts("python", "-c", f"from multiprocessing.{module} import main;main(4)")
     child.blocks(900, "pipe", "read")
     run.computes(900)
-    assert bool(run.analysed(status).report.processes[1].findings) == has_finding
+    (finding,) = run.analysed(status).report.processes[1].findings
+    said = (finding.kind, finding.title, finding.fix_in)
+    assert (said == ("wait", "the helper is idle, waiting for a task", None)) == is_idle
 
 
 def test_a_loop_of_several_lines_is_one_hang():
