@@ -141,11 +141,17 @@ class Browser:
         """What a paste into another program would get."""
         self.driver.execute_script(
             """const box = document.body.appendChild(document.createElement("textarea"));
-            box.onpaste = (event) => (window.pasted = [event.clipboardData.getData("text/plain")]);
+            box.onpaste = (event) => {
+                window.pasted = [event.clipboardData.getData("text/plain")];
+                event.preventDefault();
+            };
+            // In sight, or Firefox would scroll to it some time after the paste.
+            box.style = "position: fixed; top: 0";
             window.pasted = null;
             box.focus();"""
         )
         paste = webdriver.ActionChains(self.driver).key_down(Keys.CONTROL).send_keys("v")
         paste.key_up(Keys.CONTROL).perform()
         self.wait_for(lambda: self.value("pasted"))
+        self.value("document.querySelector('textarea').remove()")
         return self.value("pasted[0]")

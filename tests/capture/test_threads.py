@@ -42,7 +42,7 @@ def run_after_start(stage, code, *words):
 
 
 def assert_is_the_loaders(stage, result):
-    lines = [it for it in result.report.main.lines if it.file.endswith("burner.py")]
+    lines = [it for it in result.report.main.lines if it.function == "burn"]
     assert lines and all(line.thread.startswith("loader") for line in lines), result.out
     finding = max(result.seen("python-hotspot"), key=lambda it: it.thread != "MainThread")
     assert finding.thread.startswith("loader")

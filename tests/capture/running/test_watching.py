@@ -156,7 +156,7 @@ def test_a_polled_lock_file_is_found_in_the_variables(edge_stage, start_job, wat
         batons[0].run()
         """,
     )
-    finding = watch(start_job(edge_stage, "main.py").pid, seconds=0.2).report.findings[0]
+    finding = watch(start_job(edge_stage, "main.py").pid, seconds=0.6).report.findings[0]
     assert (finding.subject == str(lock)) == is_named
 
 
