@@ -54,6 +54,10 @@ def self_ms_by_package(imports: Sequence[Import]) -> dict[str, float]:
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 
+def summed_ms(imports: Iterable[Import]) -> float:
+    return sum(row.self_ms for row in imports)
+
+
 def summed_mb(imports: Iterable[Import]) -> float | None:
     """None if the memory of none of them is known."""
     known = [row.memory_mb for row in imports if row.memory_mb is not None]

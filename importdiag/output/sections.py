@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 
-from importdiag.model.imports import mb_by_package, self_ms_by_package
+from importdiag.model.imports import mb_by_package, self_ms_by_package, summed_ms
 from importdiag.model.paths import basename
 from importdiag.model.report import Finding, Process, Report
 from importdiag.model.units import counted, duration, duration_within, share
@@ -252,7 +252,7 @@ def process_table(title: str, processes: Sequence[Process], report: Report) -> T
             each.role,
             duration(each.wall_ms),
             f"{len(each.imports):,}" if each.instrumented else "not seen",
-            duration(sum(row.self_ms for row in each.imports)) if each.imports else "",
+            duration(summed_ms(each.imports)) if each.imports else "",
             known_mb(each.private_mb),
             top.title if (top := top_finding(each)) else "",
         ]

@@ -35,11 +35,8 @@ def stuck_slices(case: Case) -> list[Slice]:
         return []
     if case.process.is_seen_from_outside:
         stuck = _last_stay(case) if case.process.threads_at_stop and not _is_idle(case) else []
-        return (
-            _from_the_deadlock(case, stuck)
-            if total_ms(stuck) > STUCK_FROM_SHARE * case.wall_ms
-            else []
-        )
+        is_stuck = total_ms(stuck) > STUCK_FROM_SHARE * case.wall_ms
+        return _from_the_deadlock(case, stuck) if is_stuck else []
     has_exited = case.process.end < case.recording.processes[0].end
     was_stopped = case.recording.status in ("timeout", "interrupted") and not has_exited
     if not was_stopped or is_idle_helper(case, case.timeline[-1]):

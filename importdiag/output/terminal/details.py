@@ -8,6 +8,7 @@ from statistics import median_low
 
 from rich.text import Text
 
+from importdiag.model.imports import summed_ms
 from importdiag.model.paths import basename
 from importdiag.model.report import Job, Process, Report, Thread
 from importdiag.model.shell import Shell
@@ -31,7 +32,7 @@ def process_lines(report: Report, width: int, most: int | None) -> Iterator[Text
             totals[event.name] += event.ms  # type: ignore[assignment]
         named = (f"{name} {duration(ms)}" for name, ms in totals.most_common(most and 2 * most))
         yield from wrapped(f"Phases: {', '.join(named)}", width)
-    others = sorted(report.processes[1:], key=lambda process: -_import_ms(process))
+    others = sorted(report.processes[1:], key=lambda process: -summed_ms(process.imports))
     shows_memory = any(map(is_large, others))
     lived = "watched" if report.window else "lived"
     role_width = ROLE_WIDTH - 2 * shows_memory
@@ -46,7 +47,7 @@ def process_lines(report: Report, width: int, most: int | None) -> Iterator[Text
     for process in sorted(others[:most], key=lambda process: process.start_ms):
         top = top_finding(process)
         verdict = f"{top.kind} {duration(top.ms)}" if top else ""
-        figures = f"{duration(process.wall_ms):>8}{duration(_import_ms(process)):>9}"
+        figures = f"{duration(process.wall_ms):>8}{duration(summed_ms(process.imports)):>9}"
         figures += f"{memory(known_mb(process.private_mb) or '?')}  {verdict}"
         row = line(
             fitted(line(process.role), role_width),
@@ -55,10 +56,6 @@ def process_lines(report: Report, width: int, most: int | None) -> Iterator[Text
         yield fitted(row, width)
     if phases or others:
         yield Text()
-
-
-def _import_ms(process: Process) -> float:
-    return sum(row.self_ms for row in process.imports)
 
 
 def stack_lines(process: Process, width: int, everything: bool) -> Iterator[Text]:

@@ -80,7 +80,7 @@ const timeline = {
     drawMemory(canvas, readings, peak, range, width);
     const name = this.trackName({ process: chosenProcess(), name: "resident memory" });
     const heading = element("h3", "", `${name}, at most ${megabytes(peak)} at ${duration(time / 1000)}`);
-    return [element("div", "lane memory", heading, canvas)];
+    return [element("div", "lane", heading, canvas)];
   },
 
   factsOf(slice) {
