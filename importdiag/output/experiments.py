@@ -16,6 +16,8 @@ from importdiag.output.text import short_path
 # An unproven saving of this share of the run still heads the result.
 LIKELY_FROM = 0.1
 RIVAL_PATCHES = "Each patch is for the files as they are now, and may not apply on top of another."
+# For the shells of Windows, a patch is written as comments.
+PATCHED_FILE = re.compile(r'(?m)^(?:# |rem )?\+\+\+ "?b/(.*?)"?$')
 SOURCE_FILE = re.compile(r"(?<![^\s(])(?:/|[A-Za-z]:\\)\S+\.py\b")
 
 
@@ -41,7 +43,7 @@ def lead_first(experiments: Sequence[Experiment], lead: Experiment | None) -> li
 
 
 def has_rival_patches(experiments: Sequence[Experiment]) -> bool:
-    return sum("\n+++ " in each.apply for each in experiments) > 1
+    return sum(bool(PATCHED_FILE.search(each.apply)) for each in experiments) > 1
 
 
 def is_worth_applying(experiment: Experiment) -> bool:

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from importdiag.model.report import Experiment, Report
 from importdiag.output.experiments import (
+    PATCHED_FILE,
     apply_command,
     doubt_about,
     figures_of,
@@ -26,8 +27,6 @@ INDENT = "   "
 APPLY_ROWS, MOST_UNTIMED = 30, 3
 VERDICT_STYLES = {"helps": "bold green", "hurts": "bold red", "breaks": "bold red"}
 UNPASTABLE = re.compile("[\t\r\ufeff\ufffd]| \n")
-# For the shells of Windows, a patch is written as comments.
-PATCHED_FILE = re.compile(r'(?m)^(?:# |rem )?\+\+\+ "?b/(.*?)"?$')
 
 
 def whatif_lines(report: Report, width: int, everything: bool) -> list[Text]:

@@ -1,5 +1,6 @@
 """What can be told of the page without a browser."""
 
+import pytest
 from made_up_reports import full_report, job_report, whatif_report
 
 from importdiag.model.report import MemoryReading
@@ -28,8 +29,9 @@ def test_a_callers_line_is_not_offered_as_the_dependencys_line_to_change():
     assert 'engine 2.1; reached from <code class="mono">train.py:12' in page.render(report)
 
 
-def test_patches_that_exclude_each_other_say_so():
-    report = whatif_report("git apply\n+++ b/app.py")
+@pytest.mark.parametrize("comment", ["", "# ", "rem "])
+def test_patches_that_exclude_each_other_say_so(comment):
+    report = whatif_report(f"git apply\n{comment}+++ b/app.py")
     assert RIVAL_PATCHES not in page.render(report)
     report.experiments[0].apply = report.experiments[1].apply
     assert RIVAL_PATCHES in page.render(report)
