@@ -353,9 +353,10 @@ def test_a_slice_is_read_by_pointing_at_it_and_a_drag_zooms(open_report):
 
 def test_the_keyboard_reaches_every_slice(open_report):
     page = open_report(job_report())
+    # Tab can come up before the timeline is first drawn.
     page.value(
         """addEventListener("keyup", () =>
-            (window.read ??= []).push(document.querySelector("#slice b").textContent))"""
+            (window.read ??= []).push(document.querySelector("#slice b")?.textContent))"""
     )
     page.value(f"[...document.querySelectorAll('{NAMES}')].at(-1).focus()")
     left, right, down = Keys.LEFT, Keys.RIGHT, Keys.DOWN
