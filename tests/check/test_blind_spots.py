@@ -57,7 +57,8 @@ def test_lost_records_pass_nothing_and_lock_nothing(stage, limit, native):
     "source",
     [
         NO_DESCRIPTORS,
-        "import os, shutil; shutil.rmtree(os.environ['IMPORTDIAG_JOURNAL'], True); import colorsys",
+        # Not a forbidden module: now and then the import is seen even so, and rightly fails.
+        "import os, shutil; shutil.rmtree(os.environ['IMPORTDIAG_JOURNAL'], True); import pwd",
         pytest.param(
             "import os; os.closerange(3, 4096); os.setuid(65534); import pwd",
             marks=pytest.mark.skipif(os.geteuid() != 0, reason="needs root to leave"),
