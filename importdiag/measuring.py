@@ -12,7 +12,8 @@ from threading import Event
 from types import NoneType
 
 from importdiag import __version__
-from importdiag.analysis.report import Analyser, Analysis
+from importdiag.analysis.report import Analysis
+from importdiag.analysis.report import analyse as analyse_with
 from importdiag.analysis.runs import median_position, whole_report
 from importdiag.analysis.syscalls import summarise_trace
 from importdiag.capture.host.environment import describe_environment
@@ -146,12 +147,8 @@ def _watch(
 
 
 def analyse(recording: Recording) -> Analysis:
-    """Adds to the recording what its verdict draws from source files, and then analyses it."""
-    analyser, reader = Analyser(recording), SourceReader(recording)
-    # An answer can raise a new question, such as whether an importer can wait in its turn.
-    while (facts := reader.answer(analyser.judge())) != recording.machine.sources:
-        recording.machine.sources = facts
-    return analyser.analysis()
+    """What the verdict draws from source files is added to the recording."""
+    return analyse_with(recording, SourceReader(recording))
 
 
 def _add_trace(recording: Recording, trace: TraceSummary) -> None:

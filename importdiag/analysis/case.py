@@ -97,6 +97,9 @@ class Case:
     def with_cause(self, *causes: str) -> list[Slice]:
         return [each for each in self.unclaimed if each.cause in causes]
 
+    def in_phase(self, kind: str) -> list[Slice]:
+        return [each for each in self.unclaimed if each.phase_kind == kind]
+
     def is_worth_showing(self, slices: Iterable[Slice]) -> bool:
         return is_worth_showing(total_ms(slices), self.wall_ms)
 
@@ -107,6 +110,8 @@ def grouped(slices: Iterable[Slice], key: Callable[[Slice], Key | None]) -> dict
     for each in slices:
         if (name := key(each)) is not None:
             groups[name].append(each)
+    if len(groups) < 2:
+        return dict(groups)
     return dict(sorted(groups.items(), key=lambda item: -total_ms(item[1])))
 
 

@@ -15,7 +15,7 @@ from importdiag.analysis.module_names import ModuleNames, standard_module
 from importdiag.model.imports import package_of
 from importdiag.model.paths import absolute_path, search_entry_of
 from importdiag.model.recording import FindSpan, ImportSpan, ProcessRecording, Sample
-from importdiag.model.stack import Frame, body_of
+from importdiag.model.stack import Frame, Stack, body_of
 
 # Python's own loader calls these while it gets a module's code, so a hook's time in them lies
 # within that phase.
@@ -37,7 +37,6 @@ def hooked_time(
     timeline: Sequence[Slice],
     wrappers: set[Function],
 ) -> dict[Slice, Hooked]:
-    @cache
     def hook_in(
         frames: tuple[Frame, ...], span: ImportSpan | None, methods: tuple[str, ...]
     ) -> str | None:
@@ -56,11 +55,15 @@ def hooked_time(
         elif package and parent and _has_a_body(parent):
             brought_in[span] = Hooked(package, parent)
 
+    @cache
+    def hook_in_stack(stack: Stack, span: ImportSpan | None) -> str | None:
+        return hook_in(stack.python, span, LOADER_METHODS)
+
     hooked: dict[Slice, Hooked] = {}
     for piece in timeline:
         package, module = None, piece.stack_owner
         if piece.phase is None and piece.stack.python:
-            package = hook_in(piece.stack.python, module, LOADER_METHODS)
+            package = hook_in_stack(piece.stack, module)
         elif piece.phase_kind in ("bytecode", "compile"):
             package = hook_in(frames_in_phase(process, piece), module, CODE_METHODS)
         if found := brought_in.get(piece.owner) or (package and Hooked(package, module)):
@@ -88,6 +91,8 @@ def _method_in(
     frames: Sequence[Frame], span: ImportSpan | None, methods: Sequence[str]
 ) -> Frame | None:
     """The innermost loader's method that is doing its own work, and not running a module."""
+    if not any(frame.function in methods for frame in frames):
+        return None
     asked_by = span.asked_by if span else ()
     is_around_a_body = bool(asked_by) and body_of(tuple(frames)) == body_of(asked_by)
     for frame in takewhile(lambda frame: not (frame.is_body or frame in asked_by), frames):

@@ -56,7 +56,7 @@ from importdiag.model.report import (
     TargetError,
     Window,
 )
-from importdiag.model.source_facts import Questions
+from importdiag.model.source_facts import SourceFiles
 from importdiag.model.units import to_mb
 
 # What writing one record costs the target, as measured by the benchmarks.
@@ -70,47 +70,25 @@ class Analysis(NamedTuple):
     unexplained_kernel_ms: float
 
 
-def analyse(recording: Recording) -> Analysis:
-    analyser = Analyser(recording)
-    analyser.judge()
-    return analyser.analysis()
-
-
-class Analyser:
-    """Keeps what was measured, so that a run can be judged again once its sources are read."""
-
-    def __init__(self, recording: Recording) -> None:
-        main, *others = recording.processes
-        self._recording, self._sources = recording, Sources(recording.machine)
-        self._judged: dict[int, Process] = {}
-        ready, roles = who_made_it_ready(recording), roles_in(recording)
-        self._cases = [
-            _open_case(recording, process, self._judged, self._sources, ready)
-            for process in (main, *(process for process in others if process.is_python))
-        ]
-        self._lines = list(map(OwnLines, self._cases))
-        self._processes = [
-            _describe(case, lines, roles[case.process.pid])
-            for case, lines in zip(self._cases, self._lines, strict=True)
-        ]
-
-    def judge(self) -> Questions:
-        """Gives what the verdicts so far drew from source files, or would have."""
-        self._judged.clear()
-        # Children first, as a parent that waits for one gives the child's own cause as evidence.
-        for case, process in zip(self._cases[::-1], self._processes[::-1], strict=True):
-            if case.process.is_instrumented or case.process.has_hooks:
-                process.findings, process.minor_findings = diagnose(case)
-            self._judged[case.process.pid] = process
-        for lines in self._lines:
-            lines.name_calls()
-        return self._sources.questions
-
-    def analysis(self) -> Analysis:
-        analysis = _analysis(self._recording, self._cases[0], self._processes)
-        cases = {case.process.pid: case for case in self._cases}
-        analysis.report.focus = focus_of(cases, self._judged, self._cases[0].process.pid)
-        return analysis
+def analyse(recording: Recording, files: SourceFiles | None = None) -> Analysis:
+    """What it draws from `files` is added to the recording, so a replay needs none."""
+    main, *others = recording.processes
+    sources = Sources(recording.machine, files)
+    ready, roles = who_made_it_ready(recording), roles_in(recording)
+    judged: dict[int, Process] = {}
+    cases = {
+        process.pid: _open_case(recording, process, judged, sources, ready)
+        for process in (main, *(process for process in others if process.is_python))
+    }
+    # Children first, as a parent that waits for one gives the child's own cause as evidence.
+    for pid, case in reversed(cases.items()):
+        process = _describe(case, roles[pid])
+        if case.process.is_instrumented or case.process.has_hooks:
+            process.findings, process.minor_findings = diagnose(case)
+        judged[pid] = process
+    analysis = _analysis(recording, cases[main.pid], [judged[pid] for pid in cases])
+    analysis.report.focus = focus_of(cases, judged, main.pid)
+    return analysis
 
 
 def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Analysis:
@@ -198,9 +176,10 @@ def _open_case(
     )
 
 
-def _describe(case: Case, lines: OwnLines, role: Role) -> Process:
+def _describe(case: Case, role: Role) -> Process:
     """All but its findings."""
     recording, process = case.recording, case.process
+    lines = OwnLines(case)
     origin, slices = recording.processes[0].start, _slices_of_each_thread(case)
     at_work = {piece.thread for piece in (*slices, *case.timeline)}
     begun = program_start(process)

@@ -1,45 +1,58 @@
-"""Gives the recording's facts about source files, and notes which were asked for."""
+"""Gives the recording's facts about source files."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 from importdiag.model.machine import Machine
-from importdiag.model.source_facts import LineFacts, Questions, Release, Search, Use
+from importdiag.model.source_facts import LineFacts, Release, SourceFiles, Use
+
+Fact = TypeVar("Fact")
 
 
 class Sources:
-    """Parsing every file that ran would take longer than the run. So a first analysis finds out
-    which facts matter, those are added to the recording, and a second one uses them."""
+    """Parsing every file that ran would take longer than the run. So the analysis of a run that has
+    just ended asks `files` for the facts that matter, and the recording keeps them for a replay."""
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine, self.questions = machine, Questions()
+    def __init__(self, machine: Machine, files: SourceFiles | None = None) -> None:
+        self._known, self._files = machine.sources, files
+        self._asked: set[tuple[object, ...]] = set()
 
     def line(self, file: str, line: int) -> LineFacts | None:
-        self.questions.lines.add((file, line))
-        return self._machine.sources.lines.get(file, {}).get(line)
+        if (files := self._if_new("line", file, line)) and (facts := files.line(file, line)):
+            self._known.lines.setdefault(file, {})[line] = facts
+        return self._known.lines.get(file, {}).get(line)
 
-    def need_of(self, module: str, asker: str, files: Iterable[str]) -> Use | None:
+    def need_of(self, module: str, asker: str, candidates: Iterable[str]) -> Use | None:
         """Where one of these files needs the module at once. They depend on the asking file."""
-        key = _ask(self.questions.needs, module, asker, files)
-        return self._machine.sources.needs.get(key)
+        key = f"{module} for {asker}"
+        files = self._if_new("need", key)
+        return _kept(self._known.needs, key, files.need_of(module, candidates) if files else None)
 
-    def importer_of(self, module: str, asker: str, files: Iterable[str]) -> str | None:
+    def importer_of(self, module: str, asker: str, candidates: Iterable[str]) -> str | None:
         """The first of these files whose body imports the module."""
-        key = _ask(self.questions.importers, module, asker, files)
-        return self._machine.sources.importers.get(key)
+        key = f"{module} for {asker}"
+        files = self._if_new("importer", key)
+        found = files.importer_of(module, candidates) if files else None
+        return _kept(self._known.importers, key, found)
 
     def release_of(self, file: str) -> Release | None:
-        self.questions.releases.add(file)
-        return self._machine.sources.releases.get(file)
+        files = self._if_new("release", file)
+        return _kept(self._known.releases, file, files.release_of(file) if files else None)
 
-    def holds(self, word: str, files: Iterable[str]) -> bool:
-        self.questions.words.setdefault(word, list(files))
-        return self._machine.sources.words.get(word, False)
+    def holds(self, word: str, candidates: Iterable[str]) -> bool:
+        files = self._if_new("word", word)
+        return bool(_kept(self._known.words, word, files.hold(word, candidates) if files else None))
+
+    def _if_new(self, *question: object) -> SourceFiles | None:
+        if question in self._asked:
+            return None
+        self._asked.add(question)
+        return self._files
 
 
-def _ask(searches: dict[str, Search], module: str, asker: str, files: Iterable[str]) -> str:
-    key = f"{module} for {asker}"
-    if key not in searches:
-        searches[key] = Search(module, tuple(files))
-    return key
+def _kept(known: dict[str, Fact], key: str, found: Fact | None) -> Fact | None:
+    if found is not None:
+        known[key] = found
+    return known.get(key)

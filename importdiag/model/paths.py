@@ -65,6 +65,7 @@ def folders_above(path: str) -> Iterator[str]:
         yield path
 
 
+@lru_cache(maxsize=4096)
 def absolute_path(path: str, folder: str | None) -> str:
     """As a process that works in that folder sees it."""
     rules = _rules_for(folder if folder and not is_absolute(path) else path)

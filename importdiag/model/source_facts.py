@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 # How a module's body depends on an import. "star" is `from module import *`, and "export" is a
 # name that the file itself never uses.
@@ -43,7 +44,7 @@ class LineFacts:
 
 @dataclass
 class SourceFacts:
-    """The answers to some `Questions`. One that could not be answered is left out."""
+    """What an analysis asked of `SourceFiles`. A question that had no answer is left out."""
 
     # By file and line.
     lines: dict[str, dict[int, LineFacts]] = field(default_factory=dict)
@@ -57,17 +58,15 @@ class SourceFacts:
     words: dict[str, bool] = field(default_factory=dict)
 
 
-class Search(NamedTuple):
-    module: str
-    files: tuple[str, ...]
+class SourceFiles(Protocol):
+    """The files of a run that has just ended. Each method gives None where they cannot tell."""
 
+    def line(self, file: str, line: int) -> LineFacts | None: ...
 
-@dataclass
-class Questions:
-    """What an analysis wants to know. A word comes with the files to search."""
+    def need_of(self, module: str, files: Iterable[str]) -> Use | None: ...
 
-    lines: set[tuple[str, int]] = field(default_factory=set)
-    needs: dict[str, Search] = field(default_factory=dict)
-    importers: dict[str, Search] = field(default_factory=dict)
-    releases: set[str] = field(default_factory=set)
-    words: dict[str, list[str]] = field(default_factory=dict)
+    def importer_of(self, module: str, files: Iterable[str]) -> str | None: ...
+
+    def release_of(self, file: str) -> Release | None: ...
+
+    def hold(self, word: str, files: Iterable[str]) -> bool | None: ...

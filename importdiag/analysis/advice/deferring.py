@@ -76,22 +76,20 @@ def deferral(case: Case, spot: Spot, module: str) -> Deferral:
             f"{passer} only passes it on, and {case.place(taker.file, taker.line)} uses {passer} "
             f"at once. The import can wait only if that line needs nothing of {module}."
         )
-    # This comes before the test, so that a first analysis asks all of its questions.
-    advice = " ".join(_how_to(case, spot, module, use))
     if use is None:
         return Deferral("Whether this import can wait is not known, as its source was not read.")
-    return Deferral(advice, spot)
+    return Deferral(" ".join(_how_to(case, spot, module, use)), spot)
 
 
-def _how_to(case: Case, spot: Spot, module: str, use: Use | None) -> Iterator[str]:
-    if use and use.kind == "export":
+def _how_to(case: Case, spot: Spot, module: str, use: Use) -> Iterator[str]:
+    if use.kind == "export":
         yield (
             f"That file does not use {module} itself. Unless its side effects are needed, drop the "
             "import, or offer it from a module __getattr__."
         )
     else:
         yield inside_functions(module)
-    if use and use.kind == "annotation":
+    if use.kind == "annotation":
         yield f"Quote its annotations, as on line {use.line}."
     if caller := case.routes.callers.get(module):
         place = case.place(caller.file, caller.line)

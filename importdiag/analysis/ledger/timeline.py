@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from importdiag.analysis.ledger.nesting import Place, segments
@@ -88,14 +88,13 @@ class Slice:
     overslept: int | None = None
     # The process that it was for, where the call does not say.
     child: int | None = None
+    # Every rule reads these of every slice, so they are worked out once.
+    length: int = field(init=False)
+    phase_kind: str | None = field(init=False)
 
-    @property
-    def length(self) -> int:
-        return self.end - self.start
-
-    @property
-    def phase_kind(self) -> str | None:
-        return self.phase.kind if self.phase else None
+    def __post_init__(self) -> None:
+        self.length = self.end - self.start
+        self.phase_kind = self.phase.kind if self.phase else None
 
 
 def to_ms(nanoseconds: float) -> float:
@@ -104,13 +103,13 @@ def to_ms(nanoseconds: float) -> float:
 
 
 def total_ms(slices: Iterable[Slice]) -> float:
-    return sum([each.end - each.start for each in slices]) / MILLISECOND
+    return sum([each.length for each in slices]) / MILLISECOND
 
 
 def ledger_of(slices: Iterable[Slice]) -> list[LedgerRow]:
     totals: dict[tuple[Side, str], int] = defaultdict(int)
     for each in slices:
-        totals[each.side, each.cause] += each.end - each.start
+        totals[each.side, each.cause] += each.length
     ranked = sorted(totals.items(), key=lambda item: -item[1])
     return [LedgerRow(side, cause, to_ms(ns)) for (side, cause), ns in ranked]
 
@@ -251,7 +250,7 @@ def _groups_that_share_samples(pool: list[Slice]) -> Iterable[list[Slice]]:
     would be said to take longer than the module did."""
     own_time: dict[ImportSpan | None, int] = defaultdict(int)
     for each in pool:
-        own_time[each.owner] += each.end - each.start
+        own_time[each.owner] += each.length
     sampled = [each.owner for each in pool if each.sample]
     interval = sum(own_time.values()) / max(1, len(sampled))
     slow = {owner for owner in sampled if own_time[owner] >= interval}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -53,7 +52,7 @@ class OwnCode:
             statement = code_in_command(process.command)
         if recording.own:
             self.described = Own("chosen", [each.name for each in recording.own])
-        elif any(map(self._is_in_a_project, self.files_run())):
+        elif any(map(self._is_in_a_project, set(self.files_run()))):
             self.described = Own("files")
         elif statement is not None:
             self.described = Own("statement")
@@ -150,6 +149,8 @@ def unmatched_own(recording: Recording) -> list[str]:
 
 
 def _no_match(own: OwnName, modules: Sequence[str]) -> str:
+    import difflib
+
     # A distribution's name, such as PyYAML, is often typed for its package's.
     wanted = basename(own.name.rstrip("/\\")).lower().replace("-", "_")
     by_lower = {name.lower(): name for name in modules if name.count(".") <= wanted.count(".")}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
 
 from importdiag.analysis.case import Case, grouped
 from importdiag.analysis.ledger.timeline import Slice, ledger_of, total_ms
@@ -26,6 +25,7 @@ class OwnLines:
         self._spots = by_own_line(case, (it for it in case.timeline if it.cause != "observer"))
         self._usual = list(map(usual_spot, self._spots))
         self.rows = [_row(case, *pair) for pair in zip(self._usual, self._spots, strict=True)]
+        self._name_calls()
 
     def add_memory(self, imports: Sequence[Import]) -> None:
         """`imports` are the rows of all the process's imports."""
@@ -43,7 +43,7 @@ class OwnLines:
             for cost in line.imports:
                 cost.memory_mb = round(sizes[cost.name], 3)
 
-    def name_calls(self) -> None:
+    def _name_calls(self) -> None:
         for position, row in enumerate(self.rows):
             most = (
                 ALWAYS_NAMED
@@ -96,16 +96,17 @@ def count_modules(pieces: Sequence[Slice]) -> int:
 def _packager(case: Case, spot: Spot) -> Callable[[ImportSpan], str]:
     """A called library may import a part of itself first, and that imports the real cost."""
     called = case.routes.package_of(spot.callee) if spot.callee and not spot.imported else None
-
     place = spot.place
+    known: dict[ImportSpan, str] = {}
 
-    @cache
     def package(owner: ImportSpan) -> str:
         """That of the outermost import beneath the line, other than of the called package."""
-        parent = case.imports.parents[owner]
-        is_outermost = any((frame.file, frame.line) == place for frame in owner.asked_by)
-        outer = called if is_outermost or parent is None else package(parent)
-        return outer if outer and outer != called else package_of(owner.name)
+        if owner not in known:
+            parent = case.imports.parents[owner]
+            is_outermost = any((frame.file, frame.line) == place for frame in owner.asked_by)
+            outer = called if is_outermost or parent is None else package(parent)
+            known[owner] = outer if outer and outer != called else package_of(owner.name)
+        return known[owner]
 
     return package
 

@@ -92,6 +92,8 @@ class Routes:
     ) -> None:
         self._modules, self._own, self._process = modules, own, process
         self._legs: dict[tuple[ImportSpan | None, tuple[Frame, ...]], Leg] = {}
+        # The frames are kept with each, so that no others can be given their id.
+        self._by_identity: dict[tuple[ImportSpan | None, int], tuple[Leg, tuple[Frame, ...]]] = {}
         self._of_import: dict[ImportSpan, Leg] = {}
         # Parents come first.
         for span, parent in imports.parents.items():
@@ -108,10 +110,14 @@ class Routes:
         """For a stack that was taken during that import."""
         if not frames:
             return self._of_import.get(owner) if owner else None
-        key = owner, frames
-        if key not in self._legs:
-            self._legs[key] = self._joined(frames, None, owner)
-        return self._legs[key]
+        # Many slices share one sample's frames, and hashing those is slow.
+        if (seen := self._by_identity.get((owner, id(frames)))) is None:
+            key = owner, frames
+            leg = self._legs.get(key) or self._legs.setdefault(
+                key, self._joined(frames, None, owner)
+            )
+            seen = self._by_identity[owner, id(frames)] = leg, frames
+        return seen[0]
 
     def _joined(
         self, frames: tuple[Frame, ...], importing: ImportSpan | None, within: ImportSpan | None

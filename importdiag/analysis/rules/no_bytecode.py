@@ -30,7 +30,7 @@ def _is_of_script(each: Slice) -> bool:
 
 
 def _script(case: Case) -> Iterator[Claim]:
-    by_script = grouped(filter(_is_of_script, case.unclaimed), lambda each: each.phase)
+    by_script = grouped(filter(_is_of_script, case.in_phase("compile")), lambda each: each.phase)
     for span, slices in by_script.items():
         if case.is_worth_showing(slices):
             result = claim(

@@ -61,7 +61,7 @@ def _long_sys_path(case: Case) -> Iterator[Claim]:
     def search_of_path(each: Slice) -> FindSpan | None:
         return each.phase if isinstance(each.phase, FindSpan) and each.phase.search_path else None
 
-    by_search = grouped(case.unclaimed, search_of_path)
+    by_search = grouped(case.in_phase("find"), search_of_path)
     slices: list[Slice] = []
     misses: Counter[str] = Counter()
     longest = 0
@@ -160,8 +160,8 @@ def _searched_by(case: Case, sample: Sample, owner: ImportSpan | None) -> tuple[
 
 def _slow_finders(case: Case) -> Iterator[Claim]:
     by_finder = grouped(
-        (each for each in case.unclaimed if each.cause != "scheduler"),
-        lambda each: each.phase.name if each.phase and each.phase_kind == "finder" else None,
+        (each for each in case.in_phase("finder") if each.cause != "scheduler"),
+        lambda each: each.phase.name if each.phase else None,
     )
     for finder, slices in worth_describing(case, "search-path", by_finder).items():
         asked = len({each.phase for each in slices})
@@ -190,11 +190,10 @@ def _finder_advice(case: Case, finder: str, slices: Sequence[Slice]) -> str:
 
 def _long_library_path(case: Case) -> Iterator[Claim]:
     def tries(each: Slice) -> int:
-        is_search = isinstance(each.phase, LibrarySpan) and each.phase.kind == "search"
-        library = each.phase.library if isinstance(each.phase, LibrarySpan) and is_search else None
+        library = each.phase.library if isinstance(each.phase, LibrarySpan) else None
         return library.tries_in_library_path if library else 0
 
-    slices = [each for each in case.unclaimed if tries(each) > ORDINARY_LOADER_TRIES]
+    slices = [each for each in case.in_phase("search") if tries(each) > ORDINARY_LOADER_TRIES]
     if case.is_worth_showing(slices):
         misses = sum({each.phase: tries(each) for each in slices}.values())
         yield claim(

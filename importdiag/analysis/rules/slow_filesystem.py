@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from importdiag.analysis.blame import claim, site_of
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
@@ -30,8 +31,10 @@ def file_waits(case: Case) -> list[Slice]:
 
 
 def find(case: Case) -> Iterator[Claim]:
+    mount_of = cache(case.recording.machine.mount_of)
+
     def slow_mount(each: Slice) -> Mount | None:
-        mount = case.recording.machine.mount_of(file_waited_for(each) or "")
+        mount = mount_of(file_waited_for(each) or "")
         is_write = each.blocked is not None and each.blocked.call in WRITES
         read_from_disk = case.process.bytes_read or case.process.major_faults
         return mount if mount and (mount.is_remote or is_write or not read_from_disk) else None

@@ -11,11 +11,11 @@ from contextlib import suppress
 PATIENCE_S = 3
 
 
-def with_patience(read: Callable[[], None]) -> bool:
-    """Returns False if it is still reading after `PATIENCE_S`. It is then left to itself."""
+def with_patience(read: Callable[[], None], seconds: float = PATIENCE_S) -> bool:
+    """Returns False if it is still reading after that long. It is then left to itself."""
     reader = threading.Thread(target=read, daemon=True)
     reader.start()
-    reader.join(PATIENCE_S)
+    reader.join(seconds)
     return not reader.is_alive()
 
 

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import ast
 import logging
 import os
 import re
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import islice
+from typing import TypeVar
 
 from importdiag.capture.host.distributions import release_of
-from importdiag.capture.host.small_files import with_patience
+from importdiag.capture.host.small_files import PATIENCE_S, with_patience
 from importdiag.capture.source import calls
 from importdiag.capture.source.needs import Needs
-from importdiag.capture.source.parsing import parse, read_source
+from importdiag.capture.source.outline import Outline
+from importdiag.capture.source.parsing import read_source
 from importdiag.model.recording import Recording
-from importdiag.model.source_facts import LineFacts, Questions, SourceFacts, Use
+from importdiag.model.source_facts import LineFacts, Release, Use
 from importdiag.model.target import code_in_command
 
 log = logging.getLogger(__name__)
@@ -29,61 +30,61 @@ LARGEST_SOURCE = 2**20
 # Limits on the search for other files that import a module.
 MOST_SEARCHED, MOST_PARSED_FOR_A_NEED = 2000, 12
 
+Answer = TypeVar("Answer")
+
 
 class SourceReader:
-    """Each question is worked out once, however often it is asked."""
+    """It stops answering once its questions have taken too long, as they do on a hung mount."""
 
     def __init__(self, recording: Recording) -> None:
-        files = _Files(recording)
-        self._text = files.text
-        self._release_of = cache(lambda file: release_of(recording.machine.root + file))
-        self._facts_of, self._need_of = cache(files.facts_of), cache(files.need_of)
-        self._importer_of = cache(files.importer_of)
-        self._facts, self._has_given_up = SourceFacts(), False
+        self._files, self._root = _Files(recording), recording.machine.root
+        self._patience_s: float = PATIENCE_S
 
-    def answer(self, questions: Questions) -> SourceFacts:
-        facts = SourceFacts()
-        if self._has_given_up or not with_patience(lambda: self._fill_in(facts, questions)):
-            log.info("gave up reading source files")
-            self._has_given_up = True
-            return self._facts
-        answered = sum(map(len, facts.lines.values()))
-        log.info("read %d of %d source lines", answered, len(questions.lines))
-        self._facts = facts
-        return facts
+    def line(self, file: str, line: int) -> LineFacts | None:
+        return self._answer(lambda: self._files.facts_of(file, line))
 
-    def _fill_in(self, facts: SourceFacts, questions: Questions) -> None:
-        for file, line in sorted(questions.lines):
+    def need_of(self, module: str, files: Iterable[str]) -> Use | None:
+        return self._answer(lambda: self._files.need_of(module, files))
+
+    def importer_of(self, module: str, files: Iterable[str]) -> str | None:
+        return self._answer(lambda: self._files.importer_of(module, files))
+
+    def release_of(self, file: str) -> Release | None:
+        return self._answer(lambda: release_of(self._root + file))
+
+    def hold(self, word: str, files: Iterable[str]) -> bool | None:
+        return self._answer(lambda: any(word in self._files.text(file) for file in files))
+
+    def _answer(self, work_out: Callable[[], Answer]) -> Answer | None:
+        answers: list[Answer] = []
+
+        def read() -> None:
             # Code can be nested more deeply than it can be walked.
             with suppress(RecursionError):
-                if found := self._facts_of(file, line):
-                    facts.lines.setdefault(file, {})[line] = found
-        for file in sorted(questions.releases):
-            if release := self._release_of(file):
-                facts.releases[file] = release
-        for word, candidates in questions.words.items():
-            facts.words[word] = any(word in self._text(file) for file in candidates)
-        for key, search in questions.needs.items():
-            with suppress(RecursionError):
-                if use := self._need_of(*search):
-                    facts.needs[key] = use
-        for key, search in questions.importers.items():
-            if importer := self._importer_of(*search):
-                facts.importers[key] = importer
+                answers.append(work_out())
+
+        if self._patience_s <= 0:
+            return None
+        began = time.monotonic()
+        is_done = with_patience(read, self._patience_s)
+        self._patience_s = self._patience_s - (time.monotonic() - began) if is_done else 0
+        if self._patience_s <= 0:
+            log.info("gave up reading source files")
+        return answers[0] if answers else None
 
 
 class _Files:
-    """Each is read and parsed once."""
+    """Each is parsed once. Its text is not kept, as a search may read thousands."""
 
     def __init__(self, recording: Recording) -> None:
         main = recording.processes[0]
         self._root, self._folder = recording.machine.root, main.folder or ""
         self._statement = recording.target.statement or code_in_command(main.command) or ""
         self._launched = time.time_ns() - (time.perf_counter_ns() - recording.launched)
-        self.text, self._tree = cache(self._read), cache(self._parse)
-        self._needs, self._full_names = cache(Needs), cache(calls.imported_names)
+        self._outline, self._needs = cache(self._parse), cache(Needs)
+        self._full_names = cache(calls.imported_names)
 
-    def _read(self, file: str) -> str:
+    def text(self, file: str) -> str:
         """Empty if it has changed since the launch, as its lines may then be others."""
         if file == "<string>":
             return self._statement
@@ -97,21 +98,26 @@ class _Files:
         is_plain = stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_SOURCE
         return read_source(path) if is_plain and not has_changed else ""
 
-    def _parse(self, file: str) -> ast.Module | None:
-        text = self.text(file)
-        return parse(text) if text else None
+    def _parse(self, file: str) -> Outline:
+        return Outline(self.text(file))
 
     def facts_of(self, file: str, line: int) -> LineFacts | None:
-        if not (tree := self._tree(file)):
+        outline = self._outline(file)
+        if not (tree := outline.tree).body:
             return None
+        full_names = self._full_names(tree)
+        if function := outline.unfold_at(line):
+            if not function.body:
+                return None
+            full_names = full_names | calls.imported_names(function)
         names: list[str | None] = []
         uses: dict[str, Use] = {}
         is_in_loop = is_definition = False
         for node, is_repeated in calls.nodes_at(tree, line):
             if isinstance(node, calls.ImportStatement):
-                uses |= self._needs(file, self.text(file), tree).uses_of(node)
+                uses |= self._needs(file, outline).uses_of(node)
             for callee in calls.called_by(node, line):
-                names.append(calls.dotted_name(callee, self._full_names(tree)))
+                names.append(calls.dotted_name(callee, full_names))
                 is_in_loop = is_in_loop or is_repeated
                 is_definition = is_definition or isinstance(node, calls.Definition)
         return LineFacts(tuple(dict.fromkeys(filter(None, names))), is_in_loop, uses, is_definition)
@@ -122,17 +128,17 @@ class _Files:
         forms = rf"import (?:.*, *)?{re.escape(module)}|from {re.escape(module)}"
         if name != module:
             forms += rf"|from [\w.]*\.{re.escape(name)}|from .* import .*\b{re.escape(name)}"
-        statement = re.compile(rf"^{indent}(?:{forms})\b", re.MULTILINE)
+        # A pattern that begins with a plain character is searched for far more quickly.
+        statement = re.compile(rf"\n{indent}(?:{forms})\b")
         texts = ((file, self.text(file)) for file in islice(files, MOST_SEARCHED))
-        return (file for file, text in texts if name in text and statement.search(text))
+        return (file for file, text in texts if name in text and statement.search(f"\n{text}"))
 
     def importer_of(self, module: str, files: Iterable[str]) -> str | None:
         return next(self._importing(module, files, indent=""), None)
 
     def need_of(self, module: str, files: Iterable[str]) -> Use | None:
         for file in islice(self._importing(module, files, r"[ \t]*"), MOST_PARSED_FOR_A_NEED):
-            if (tree := self._tree(file)) and (
-                use := self._needs(file, self.text(file), tree).need_of(module)
-            ):
+            outline = self._outline(file)
+            if use := self._needs(file, outline).need_of(module):
                 return use
         return None

@@ -77,7 +77,7 @@ def import_statements(node: ast.AST, in_functions: bool) -> Iterator[ImportState
             yield from import_statements(child, in_functions)
 
 
-def imported_names(tree: ast.Module) -> dict[str, str]:
+def imported_names(tree: ast.AST) -> dict[str, str]:
     """By the name that the file uses. A relative import's package is left out."""
     names = {}
     for statement in import_statements(tree, in_functions=True):

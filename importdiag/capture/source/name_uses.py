@@ -46,6 +46,9 @@ class NameUses(ast.NodeVisitor):
         elif not self._class_depth:
             self.rebound.setdefault(node.id, node.lineno)
 
+    def visit_Constant(self, node: ast.Constant) -> None:
+        """The inherited method is slow, for the sake of older kinds of node."""
+
     def visit_If(self, node: ast.If) -> None:
         taken = branch_at_run_time(node)
         self._visit_all([node.test, *node.body, *node.orelse] if taken is None else taken)
@@ -80,7 +83,7 @@ class NameUses(ast.NodeVisitor):
         if not self._class_depth:
             self.rebound.setdefault(node.name, node.lineno)
         self._visit_all([*node.decorator_list, *node.args.defaults, *node.args.kw_defaults])
-        parameters = [each for each in ast.walk(node.args) if isinstance(each, ast.arg)]
+        parameters = [it for it in ast.iter_child_nodes(node.args) if isinstance(it, ast.arg)]
         self._visit_annotations([node.returns, *(each.annotation for each in parameters)])
         self.visit_body_of(node, parameters)
 
@@ -98,12 +101,15 @@ class NameUses(ast.NodeVisitor):
 
     def _visit_annotations(self, annotations: Iterable[ast.expr | None]) -> None:
         for annotation in filter(None, annotations):
-            names = (each for each in ast.walk(annotation) if isinstance(each, ast.Name))
-            self.in_annotations.update(each.id for each in names)
+            self.note_annotation(annotation)
             if self._evaluates_annotations:
                 outer, self._reads = self._reads, self.in_evaluated_annotations
                 self.visit(annotation)
                 self._reads = outer
+
+    def note_annotation(self, annotation: ast.expr) -> None:
+        names = (each for each in ast.walk(annotation) if isinstance(each, ast.Name))
+        self.in_annotations.update(each.id for each in names)
 
     def _visit_all(self, nodes: Iterable[ast.AST | None]) -> None:
         for node in filter(None, nodes):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from importdiag.capture.source.calls import Definition, ImportStatement, import_statements
 from importdiag.capture.source.name_uses import Function, NameUses
+from importdiag.capture.source.outline import Outline
 from importdiag.model.source_facts import AT_ONCE, Use, UseKind
 
 # After one of these calls, the rest of a function may never run, as with --help.
@@ -19,12 +20,16 @@ class _UsesWhileLoading(NameUses):
     def visit_body_of(self, node: Function, parameters: list[ast.arg]) -> None:
         """Walking every function of a large module takes ten times as long as the rest."""
 
+    def note_annotation(self, annotation: ast.expr) -> None:
+        """Only those that are evaluated matter."""
+
 
 class Needs:
-    def __init__(self, file: str, text: str, tree: ast.Module) -> None:
-        self._file, self._lines, self._tree = file, text.split("\n"), tree
-        self._definitions = list(_definitions(tree))
-        self._uses = _UsesWhileLoading(tree, evaluates_annotations=True)
+    def __init__(self, file: str, outline: Outline) -> None:
+        self._file, self._lines, self._tree = file, outline.text.split("\n"), outline.tree
+        self._body_of = outline.body_of
+        self._definitions = list(_definitions(self._tree))
+        self._uses = _UsesWhileLoading(self._tree, evaluates_annotations=True)
         self._at_once = self._with_called_functions(self._uses.in_body)
 
     def _with_called_functions(self, in_body: dict[str, int]) -> dict[str, int]:
@@ -35,7 +40,7 @@ class Needs:
         waiting = [name for node in statements for name in _functions_called(node)]
         while waiting:
             function = functions.pop(waiting.pop(), None)
-            for statement in _sure_to_run(function.body if function else []):
+            for statement in _sure_to_run(self._body_of(function) if function else []):
                 waiting += _functions_called(statement)
                 for node in ast.walk(statement):
                     if isinstance(node, ast.Name):
@@ -74,7 +79,8 @@ class Needs:
             isinstance(node, ast.Name) and node.id == name
             for function in functions
             if any(name in line for line in self._lines[function.lineno - 1 : function.end_lineno])
-            for node in ast.walk(function)
+            for part in (function.args, function.returns, *self._body_of(function))
+            for node in (ast.walk(part) if part else ())
         )
 
     def _as_part_of_a_definition(self, names: list[str]) -> Use | None:

@@ -51,7 +51,8 @@ def own_line_rows(process: Process, width: int, most: int | None) -> Iterator[Te
             remarks = (what_it_does(row, most) for most in (3, 2, 1))
             remark = next((it for it in remarks if FIGURES_WIDTH + len(it) <= width), remark)
             yield fitted(line(" " * FIGURES_WIDTH, (remark, "dim")), width)
-    rest = [row for row in process.lines if row not in rows]
+    shown = set(map(id, rows))
+    rest = [row for row in process.lines if id(row) not in shown]
     if (ms := sum(row.ms for row in rest)) >= REST_NAMED_FROM * process.wall_ms:
         figures = f"  {duration(ms):>7} {share(ms, process.wall_ms):>4}  "
         yield line((f"{figures}{counted(len(rest), 'other line')}", "dim"))

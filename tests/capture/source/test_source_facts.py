@@ -10,7 +10,6 @@ from made_up_runs import MadeUpRun
 
 from importdiag.capture.host.distributions import release_of
 from importdiag.capture.source.answers import SourceReader
-from importdiag.model.source_facts import Questions, Search
 from importdiag.model.target import Target
 
 
@@ -21,14 +20,12 @@ def reader_of(code=None):
 
 
 def facts_of(code, line):
-    return (
-        reader_of(code).answer(Questions({("<string>", line)})).lines.get("<string>", {}).get(line)
-    )
+    return reader_of(code).line("<string>", line)
 
 
 def calls_in(path, line, reader=None):
-    lines = (reader or reader_of()).answer(Questions({(str(path), line)})).lines
-    return lines[str(path)][line].calls if lines else None
+    facts = (reader or reader_of()).line(str(path), line)
+    return facts and facts.calls
 
 
 @pytest.mark.parametrize(
@@ -87,8 +84,7 @@ def test_an_import_is_needed_at_once_only_if_the_body_is_sure_to_use_it(rest, ki
 )
 def test_another_file_may_need_the_module(tmp_path, text, is_needed):
     (tmp_path / "other.py").write_text(text)
-    questions = Questions(needs={"app.db": Search("app.db", (str(tmp_path / "other.py"),))})
-    assert ("app.db" in reader_of().answer(questions).needs) == is_needed
+    assert bool(reader_of().need_of("app.db", [str(tmp_path / "other.py")])) == is_needed
 
 
 @pytest.mark.parametrize(
