@@ -15,8 +15,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import importdiag
+from importdiag.model.json_forms.report_json import to_json
 from importdiag.model.report import Report
-from importdiag.model.report_json import to_json
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from browsers import DESKTOP, PAINTED, PROGRAMS, Browser

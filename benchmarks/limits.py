@@ -24,7 +24,7 @@ from interleaving import TOOL
 
 import importdiag
 from importdiag.model.imports import HEADER, ImporttimeRow
-from importdiag.model.report_json import to_json
+from importdiag.model.json_forms.report_json import to_json
 from importdiag.readers.importtime_log import MOST_LINES
 from importdiag.readers.input_files import LARGEST_FILE, LARGEST_UNPACKED, MIB
 

@@ -1,37 +1,38 @@
-"""Connects capture to analysis: runs a target as often as asked, and makes its report."""
+"""Connects capture to analysis: runs a target as often as asked, and makes its report.
+
+Analysis is imported only once the target has run, so that nothing delays the launch.
+"""
 
 from __future__ import annotations
 
 import logging
 import os
-import platform
+import socket
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from threading import Event
 from types import NoneType
+from typing import TYPE_CHECKING, Literal
 
 from importdiag import __version__
-from importdiag.analysis.report import Analysis
-from importdiag.analysis.report import analyse as analyse_with
-from importdiag.analysis.runs import median_position, whole_report
-from importdiag.analysis.syscalls import summarise_trace
-from importdiag.capture.host.environment import describe_environment
 from importdiag.capture.host.machine import name_tables
 from importdiag.capture.host.own_names import own_names
 from importdiag.capture.launch import page_cache
 from importdiag.capture.launch.signals import putting_off_interrupt
 from importdiag.capture.launch.workspace import plain_environment, workspace
 from importdiag.capture.run import Audience, record
-from importdiag.capture.source.answers import SourceReader
 from importdiag.capture.watch import tracing
-from importdiag.fixes.candidates import count_candidates
+from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.progress import Listener, Progress
-from importdiag.model.recording import Masker, Measurement, Recording, TraceSummary
+from importdiag.model.recording import Masker, Measurement, Recording, Trace, TraceSummary
 from importdiag.model.report import Report
 from importdiag.model.target import Settings, Streams, SyscallMode, Target
+
+if TYPE_CHECKING:
+    from importdiag.analysis.report import Analysis
 
 log = logging.getLogger(__name__)
 
@@ -128,15 +129,17 @@ def _watch(
     target: Target, settings: Settings, interrupt: Event, keep: Keeper | None, mask: Masker | None
 ) -> Report:
     from importdiag.capture.running.access import require_watchable
-    from importdiag.capture.running.proc_facts import variables_of
 
     facts = require_watchable(target.pid or 0)
-    # This needs ctypes, which has only just been found to be there.
+    # A window needs ctypes, which has only just been found to be there.
+    from importdiag.analysis.runs import whole_report
+    from importdiag.capture.host.environment import describe_environment
+    from importdiag.capture.running.proc_facts import variables_of
     from importdiag.capture.running.window import record_window
 
     variables = variables_of(facts.leader)
     recording = record_window(target, settings, facts.started, interrupt)
-    measurement = Measurement(recording, host=platform.node(), tool_version=__version__)
+    measurement = Measurement(recording, host=socket.gethostname(), tool_version=__version__)
     if keep:
         keep(measurement)
     if mask:
@@ -148,7 +151,16 @@ def _watch(
 
 def analyse(recording: Recording) -> Analysis:
     """What the verdict draws from source files is added to the recording."""
-    return analyse_with(recording, SourceReader(recording))
+    from importdiag.analysis import report
+    from importdiag.capture.source.answers import SourceReader
+
+    return report.analyse(recording, SourceReader(recording))
+
+
+def _summary_of(trace: Trace, source: Literal["rerun", "burst"]) -> TraceSummary:
+    from importdiag.analysis.syscalls import summarise_trace
+
+    return summarise_trace(trace, source)
 
 
 def _add_trace(recording: Recording, trace: TraceSummary) -> None:
@@ -185,6 +197,9 @@ class _Series:
 
     def report(self) -> Report:
         runs = self._run_all()
+        from importdiag.analysis.runs import median_position, whole_report
+        from importdiag.fixes.candidates import count_candidates
+
         listed = [run.report.runs[0] for run in runs]
         position = median_position(listed)
         first, described = runs[0], runs[position]
@@ -204,7 +219,10 @@ class _Series:
                 _add_trace(recording, trace)
                 described.report = analyse(recording).report
         variables = plain_environment(self.settings.environment)
-        measurement.environment = describe_environment(described.report, variables)
+        if self.settings.describes_environment:
+            from importdiag.capture.host.environment import describe_environment
+
+            measurement.environment = describe_environment(described.report, variables)
         measurement.was_interrupted = self.interrupt.is_set()
         report = whole_report(described.report, first.report, measurement)
         report.candidates = count_candidates(report, variables)
@@ -237,10 +255,10 @@ class _Series:
         with workspace() as folder:
             recording = record(self.target, self.settings, folder, self.audience)
             self.measurement = Measurement(
-                recording, notes=self.notes, host=platform.node(), tool_version=__version__
+                recording, notes=self.notes, host=socket.gethostname(), tool_version=__version__
             )
             if burst := tracing.read_burst(folder, recording):
-                _add_trace(recording, summarise_trace(burst, "burst"))
+                _add_trace(recording, _summary_of(burst, "burst"))
         if self.mask:
             self.mask(recording)
         report, unexplained_ms = analyse(recording)
@@ -282,7 +300,7 @@ class _Series:
             trace = tracing.read_trace(
                 folder, recording.processes[0], is_complete, READ_LIMIT_S if is_bounded else None
             )
-            summary = summarise_trace(trace, "rerun")
+            summary = _summary_of(trace, "rerun")
         cut = (
             ""
             if summary.syscalls.complete

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import importdiag
 from importdiag.analysis.runs import report_of
+from importdiag.model.json_forms.recording_json import from_document
 from importdiag.model.recording import Recording
-from importdiag.model.recording_json import from_document
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"

@@ -17,12 +17,9 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, suppress
-from functools import cache
 
 import importdiag
-from importdiag.capture.launch.workspace import PROBE_SOURCES
 from importdiag.cli.main import main
-from importdiag.probe import boot
 
 # The loader and the interpreter read these as they start, so a fork would not heed them.
 READ_AT_START = ("PYTHON", "LD_", "GLIBC_", "LANG", "LC_")
@@ -108,9 +105,6 @@ def warm_up():
     for module in pkgutil.walk_packages(importdiag.__path__, "importdiag."):
         if not any(part in module.name for part in NOT_IMPORTED):
             importlib.import_module(module.name)
-    # Each start compiles the probe, which takes some 30 ms.
-    boot.compile_parts = cache(boot.compile_parts)
-    boot.compile_parts(str(PROBE_SOURCES))
     # Otherwise a collection in a fork would copy every page.
     gc.freeze()
 

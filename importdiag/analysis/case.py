@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -18,6 +18,7 @@ from importdiag.analysis.lines.own_code import OwnCode
 from importdiag.analysis.lines.routes import Leg, Routes, Spot
 from importdiag.analysis.module_names import ModuleNames
 from importdiag.analysis.sources import Sources
+from importdiag.model.dataclass import dataclass
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.paths import below, below_site_packages, below_standard_library
 from importdiag.model.recording import MILLISECOND, ProcessRecording, Recording

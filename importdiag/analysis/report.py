@@ -42,7 +42,7 @@ from importdiag.analysis.module_names import ModuleNames
 from importdiag.analysis.notes import notes_on
 from importdiag.analysis.rules.hang import thread_rows
 from importdiag.analysis.sources import Sources
-from importdiag.analysis.syscalls import unexplained_kernel_ms
+from importdiag.analysis.unexplained import unexplained_kernel_ms
 from importdiag.model.paths import absolute_path
 from importdiag.model.recording import ImportSpan, ProcessRecording, Recording, Span
 from importdiag.model.report import (

@@ -1,4 +1,4 @@
-"""Lines traced system calls up with imports and libraries, and decides when to trace."""
+"""Lines traced system calls up with imports and libraries."""
 
 from __future__ import annotations
 
@@ -9,11 +9,9 @@ from collections.abc import Iterable
 from typing import Literal
 
 from importdiag.analysis.ledger.nesting import Place, segments, with_packages_first
-from importdiag.analysis.ledger.timeline import FILE_CALLS, OVERLAYS, Slice, total_ms
+from importdiag.analysis.ledger.timeline import OVERLAYS
 from importdiag.analysis.ledger.traced_walks import TracedWalks
-from importdiag.analysis.ledger.walks import Walk, system_call_of
 from importdiag.model.recording import (
-    MILLISECOND,
     LibrarySpan,
     ProcessRecording,
     Trace,
@@ -22,11 +20,10 @@ from importdiag.model.recording import (
 )
 from importdiag.model.report import CallGroup, CallTotal, SlowCall, Syscalls
 from importdiag.model.stack import role_of_library
-from importdiag.model.system_call import MAY_LIST_A_FOLDER, SystemCall, readable
+from importdiag.model.system_call import SystemCall, readable
 from importdiag.model.units import shortened
 
 GROUPS_KEPT, CALLS_KEPT, SLOWEST_KEPT = 30, 8, 3
-UNUSUAL_KERNEL_SHARE = 0.4
 
 
 class Tally:
@@ -144,29 +141,3 @@ def summarise_trace(trace: Trace, source: Literal["rerun", "burst"]) -> TraceSum
         for walk in walks.walks
     ]
     return TraceSummary(syscalls, found)
-
-
-def unexplained_kernel_ms(
-    process: ProcessRecording, timeline: Iterable[Slice], walks: Iterable[Walk]
-) -> float:
-    """Time in the kernel, or blocked, that a trace could tell us more about."""
-    if not process.has_hooks:
-        # With no samples only the total is known, and any import spends some on page faults.
-        wall = process.end - process.start
-        return (
-            process.kernel_cpu / MILLISECOND
-            if process.kernel_cpu > UNUSUAL_KERNEL_SHARE * wall
-            else 0
-        )
-    counted = {each for walk in walks if walk.entries for each in walk.slices}
-
-    def is_unexplained(each: Slice) -> bool:
-        if each in counted or each.stage != "program" or each.cause == "observer":
-            return False
-        if each.blocked and each.blocked.kind == "other":
-            return not each.subject
-        call = system_call_of(each)
-        bypasses_libc = call in FILE_CALLS and each.stack.native[:1] == each.stack.foreign[:1]
-        return each.stack.is_native and (call in MAY_LIST_A_FOLDER or bypasses_libc)
-
-    return total_ms(filter(is_unexplained, timeline))

@@ -9,7 +9,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -30,6 +30,7 @@ from importdiag.capture.notifier import Notifier
 from importdiag.capture.watch.family import is_alive
 from importdiag.capture.watch.monitor import Monitor
 from importdiag.capture.watch.tracing import Burst
+from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
 from importdiag.model.paths import is_python_program
 from importdiag.model.progress import Listener

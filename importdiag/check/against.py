@@ -6,18 +6,19 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from importdiag.capture.host.distributions import local_sources
 from importdiag.capture.launch.scratch import scratch_folder
 from importdiag.capture.launch.workspace import plain_environment
 from importdiag.check.git_trees import Repository, link_or_copy
+from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
 from importdiag.model.imports import package_of
+from importdiag.model.json_forms.report_json import from_json, to_json
 from importdiag.model.paths import below, is_installed, is_within, search_entry_of, top_level_of
 from importdiag.model.report import Import, Report
-from importdiag.model.report_json import from_json, to_json
 from importdiag.model.target import Settings, Target
 
 

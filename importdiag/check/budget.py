@@ -6,9 +6,10 @@ import difflib
 import math
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NoReturn
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
 from importdiag.model.report import FINDING_KINDS
 from importdiag.model.target import Target

@@ -7,7 +7,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from importdiag.analysis.gaps import IMPORTS
@@ -17,6 +17,7 @@ from importdiag.check.lock import SECTIONS, LockEntry, storable
 from importdiag.check.problems import Explainer, programs_imports
 from importdiag.check.result import Problem, RuleResult
 from importdiag.diff.comparing import library_name
+from importdiag.model.dataclass import dataclass
 from importdiag.model.imports import chain_to, package_of
 from importdiag.model.kinds import KINDS, kind_named
 from importdiag.model.paths import (

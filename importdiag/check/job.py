@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
@@ -19,8 +19,9 @@ from importdiag.check.formats.terminal import budget_lines, tally_line
 from importdiag.check.lock import LockEntry, storable, to_toml
 from importdiag.check.result import BudgetResult, CheckResult, RuleResult, Verdict, worst
 from importdiag.check.runs import CheckSettings
-from importdiag.model.codec import indented_json
+from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
+from importdiag.model.json_forms.codec import indented_json
 from importdiag.output.files import write_whole
 from importdiag.output.terminal.screen import Screen, line
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from importdiag.check.budget import unknown
-from importdiag.model.codec import ShapeError, decode, fields_of
+from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import InputError, NewerFormat
+from importdiag.model.json_forms.codec import ShapeError, decode, fields_of
 
 FORMAT = 1
 HEADER = "# What each import-time budget's target does. Written by `importdiag check --update`."

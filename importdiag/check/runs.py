@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import platform
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from importdiag.capture.launch.workspace import workspace
 from importdiag.capture.run import Audience, record
@@ -13,6 +12,7 @@ from importdiag.check.blind_spots import suspected_gaps
 from importdiag.check.exact_subjects import keep_exact_subjects
 from importdiag.check.lock import LockEntry
 from importdiag.measuring import analyse
+from importdiag.model.dataclass import dataclass
 from importdiag.model.report import Report
 from importdiag.model.target import Settings, Target
 

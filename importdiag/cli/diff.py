@@ -23,7 +23,7 @@ def execute(options: argparse.Namespace) -> int:
     from importdiag.diff import markdown
     from importdiag.diff.comparing import compare
     from importdiag.diff.terminal import comparison_lines
-    from importdiag.model.codec import indented_json
+    from importdiag.model.json_forms.codec import indented_json
     from importdiag.output.terminal.screen import Screen
     from importdiag.readers.loading import load
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # The option, the function that renders a report, and the help.
 FORMATS = {
-    "json": ("importdiag.model.report_json:json_pieces", "the whole report"),
+    "json": ("importdiag.model.json_forms.report_json:json_pieces", "the whole report"),
     "html": ("importdiag.output.html.page:render", "one self-contained page to explore"),
     "markdown": ("importdiag.output.markdown:render", "a summary for an issue"),
     "trace": ("importdiag.output.chrome_trace:render", "a timeline for Perfetto"),
@@ -95,11 +95,11 @@ def redact(report: Report, redaction: Redaction | None) -> None:
 @contextmanager
 def focusing(report: Report, options: argparse.Namespace) -> Iterator[None]:
     """For a run. A wrong `--process` is refused on the way out, so that the report is not lost."""
-    from importdiag.readers.choosing import set_focus
-
     refusal = None
     try:
         if options.process is not None:
+            from importdiag.readers.choosing import set_focus
+
             set_focus(report, options.process)
     except UsageError as error:
         refusal = error
@@ -130,15 +130,20 @@ def _show_on_terminal(report: Report, options: argparse.Namespace) -> None:
 def screen_lines(report: Report, options: argparse.Namespace, width: int) -> list[Text]:
     """Empty for --why, which answers one question, unless the target ended before it could."""
     from importdiag.output.terminal.report import report_lines
-    from importdiag.whatif.screen import experiment_lines
 
     if options.why and not options.all and report.status == "ok":
         return []
+    if not report.experiments:
+        return report_lines(report, width, options.all)
+    from importdiag.whatif.screen import experiment_lines
+
     return report_lines(report, width, options.all, experiment_lines(report, width, options.all))
 
 
 def view_lines(report: Report, options: argparse.Namespace, width: int) -> list[Text]:
     """What --tree and --why add, each after a blank line."""
+    if not (options.tree or options.min_ms is not None or options.why):
+        return []
     from importdiag.output.terminal.imports import tree_lines, why_lines
     from importdiag.output.terminal.screen import line
 

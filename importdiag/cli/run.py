@@ -28,11 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace, present: Presenter = report_options.present) -> int:
     target = target_options.target_from(options)
     files = destinations.given(options, report_options.FORMATS)
-    destinations.checked(files | target_options.recording_destination(options))
+    files = destinations.checked(files | target_options.recording_destination(options))
     if options.output_dir is not None:
         _prepare_folder(options.output_dir)
     is_stdout_taken = report_options.uses_standard_output(options)
-    settings = target_options.settings_from(options, "stderr" if is_stdout_taken else "inherit")
+    is_kept = files or options.output_dir is not None or present is not report_options.present
+    settings = target_options.settings_from(
+        options, "stderr" if is_stdout_taken else "inherit", describes_environment=bool(is_kept)
+    )
     redaction = report_options.redaction_from(options)
 
     with (
@@ -64,7 +67,7 @@ def _prepare_folder(folder: str) -> None:
 
 
 def _save_in_folder(report: Report, folder: str) -> None:
-    from importdiag.model.report_json import to_json
+    from importdiag.model.json_forms.report_json import to_json
 
     rank = "" if report.rank is None else f"rank{report.rank}-"
     # Process ids repeat across hosts and containers.

@@ -93,7 +93,9 @@ def target_from(options: argparse.Namespace) -> Target:
     return target
 
 
-def settings_from(options: argparse.Namespace, streams: Streams) -> Settings:
+def settings_from(
+    options: argparse.Namespace, streams: Streams, describes_environment: bool = True
+) -> Settings:
     """For a command that has called both `add_target` and `add_collectors`."""
     from importdiag.capture.host.own_names import own_names
     from importdiag.model.target import Settings
@@ -109,6 +111,7 @@ def settings_from(options: argparse.Namespace, streams: Streams) -> Settings:
         until_port=options.until_port,
         streams=streams,
         own=own_names(options.own),
+        describes_environment=describes_environment,
     )
 
 
@@ -143,7 +146,7 @@ def measured(
         yield report
     finally:
         for measurement in kept if options.save_recording is not None else ():
-            from importdiag.model.recording_json import to_file
+            from importdiag.model.json_forms.recording_json import to_file
 
             write_whole(options.save_recording, to_file(measurement))
     refuse_unmatched_own(report)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from statistics import median
 
 from importdiag.diff.comparison import Comparison, Difference, ImportedModules, TimeChange
 from importdiag.diff.memory import memory_changes
+from importdiag.model.dataclass import dataclass
 from importdiag.model.imports import chain_to, package_of
 from importdiag.model.kinds import is_worth_showing, kind_named
 from importdiag.model.paths import basename

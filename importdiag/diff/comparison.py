@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.report import Finding, ImportStep
 
 SCHEMA = 1

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from importdiag.diff.comparison import Comparison, ImportedModules, MemoryChange, TimeChange
+from importdiag.model.dataclass import dataclass
 from importdiag.model.report import Finding
 from importdiag.model.units import counted, duration, megabytes
 from importdiag.output.text import place

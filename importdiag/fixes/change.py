@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import field
+from typing import TYPE_CHECKING, NamedTuple
 
-from importdiag.fixes.survey import Binding
+if TYPE_CHECKING:
+    from importdiag.fixes.survey import Binding
+from importdiag.model.dataclass import dataclass
 
 
 class Obstacle(Exception):

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from importdiag.capture.host.distributions import is_of_editable_install
 from importdiag.fixes.change import Change
 from importdiag.model.paths import absolute_path, search_entry_of, top_level_of
 from importdiag.model.report import Finding, Mechanism, Report
@@ -30,6 +29,8 @@ def changes_around(report: Report, environment: Mapping[str, str]) -> Iterator[C
         if finding.kind == "no-bytecode" and finding.command:
             yield from _compile(finding, report, environment)
         elif finding.kind == "site-hook" and finding.subject:
+            from importdiag.capture.host.distributions import is_of_editable_install
+
             # Without its editable install, a project could not be imported at all.
             if is_of_editable_install(finding.subject):
                 continue

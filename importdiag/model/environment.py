@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.paths import is_installed, is_standard
 
 STANDARD_ARCHIVE = re.compile(r"/python3\d+t?\.zip$")

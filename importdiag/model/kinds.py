@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.units import duration
 
 SHOWN_FROM_MS, SHOWN_FROM_SHARE = 20, 0.03

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.paths import basename, folders_above
 from importdiag.model.shell import Shell
 from importdiag.model.source_facts import SourceFacts

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
+
+from importdiag.model.dataclass import dataclass
 
 ProgressKind = Literal["run", "process", "import", "imported", "stall", "resume"]
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from itertools import chain
 from typing import Literal, NamedTuple
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.environment import Environment
 from importdiag.model.imports import ImporttimeRow
 from importdiag.model.machine import Machine

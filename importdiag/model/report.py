@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.environment import Environment
 from importdiag.model.kinds import KINDS
 from importdiag.model.shell import Shell

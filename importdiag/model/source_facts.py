@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, NamedTuple, Protocol
+
+from importdiag.model.dataclass import dataclass
 
 # How a module's body depends on an import. "star" is `from module import *`, and "export" is a
 # name that the file itself never uses.

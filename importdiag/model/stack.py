@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.paths import basename, is_python_program
 
 # "runtime" is the C and C++ runtimes. "interpreter" includes its standard extension modules.

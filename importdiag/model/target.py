@@ -7,9 +7,10 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, get_args
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
 from importdiag.model.paths import is_python_program
 
@@ -108,6 +109,8 @@ class Settings:
     # The target's working folder, and changes to its environment: None removes a variable.
     folder: str | None = None
     environment: Mapping[str, str | None] = field(default_factory=dict)
+    # The screen shows nothing of the installation, so a run for the screen alone does not read it.
+    describes_environment: bool = True
 
     def validate(self, target: Target) -> None:
         problems = {

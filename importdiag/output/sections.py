@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import compress
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.imports import mb_by_package, self_ms_by_package, summed_ms
 from importdiag.model.paths import basename
 from importdiag.model.report import Finding, Process, Report

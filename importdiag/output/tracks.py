@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.report import Process
 
 # A bar that overruns its parent by no more than this is cut to fit: that much is rounding.

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from importdiag.analysis.ledger.timeline import MAJORITY
 from importdiag.analysis.rules import heavy_import, site_hook
+from importdiag.model.dataclass import dataclass
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.report import Finding, Import

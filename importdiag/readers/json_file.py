@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import IO, Any
 
-from importdiag.model.codec import Packer, unpacked
 from importdiag.model.errors import InputError
-from importdiag.model.report_json import parse_json
+from importdiag.model.json_forms.codec import Packer, unpacked
+from importdiag.model.json_forms.report_json import parse_json
 from importdiag.readers import input_files
 from importdiag.readers.input_files import MIB, as_text, too_large
 from importdiag.readers.json_memory import SAMPLE, estimated_bytes

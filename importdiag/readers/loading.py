@@ -13,10 +13,10 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Literal
 
 from importdiag.model.errors import InputError, UsageError
+from importdiag.model.json_forms.recording_json import is_recording
+from importdiag.model.json_forms.report_json import from_document, outline_from_document
 from importdiag.model.recording import Masker
-from importdiag.model.recording_json import is_recording
 from importdiag.model.report import Report
-from importdiag.model.report_json import from_document, outline_from_document
 from importdiag.readers import strace_log
 from importdiag.readers.bundle_file import ZIP_MARKS, report_in_bundle
 from importdiag.readers.choosing import processes_named

@@ -5,8 +5,9 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.report import Import
 from importdiag.readers.logged_rows import NO_PARENT, Rows
 from importdiag.readers.logged_tree import Forest

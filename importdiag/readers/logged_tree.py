@@ -9,9 +9,10 @@ from __future__ import annotations
 import operator
 from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import pairwise, starmap
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.imports import ImporttimeRow
 from importdiag.readers.logged_rows import NO_PARENT, Rows
 

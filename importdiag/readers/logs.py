@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.report import TargetError
 from importdiag.readers.logged_tree import Forest
 

@@ -10,9 +10,9 @@ from importdiag import __version__
 from importdiag.analysis.runs import report_of
 from importdiag.fixes.candidates import count_candidates
 from importdiag.model.errors import InputError
+from importdiag.model.json_forms.recording_json import from_document
 from importdiag.model.paths import absolute_path
 from importdiag.model.recording import Masker
-from importdiag.model.recording_json import from_document
 from importdiag.model.report import Report
 from importdiag.model.target import OwnName
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from weakref import WeakKeyDictionary
 
 from importdiag.analysis.case import Wording
@@ -12,6 +12,7 @@ from importdiag.analysis.ledger.traced_walks import MOST_WALKS, OPENS, QUOTED, T
 from importdiag.analysis.ledger.walks import Walk
 from importdiag.analysis.rules import fs_walk, network, subprocess, wait
 from importdiag.analysis.syscalls import Tally, ranked
+from importdiag.model.dataclass import dataclass
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.machine import GPU_NAME_TABLE
 from importdiag.model.paths import basename, is_python_program

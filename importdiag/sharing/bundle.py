@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from importdiag.model.imports import HEADER, ImporttimeRow, children_by_parent
+from importdiag.model.json_forms.report_json import to_json
 from importdiag.model.report import Process, Report
-from importdiag.model.report_json import to_json
 from importdiag.model.units import duration, shortened
 from importdiag.output import markdown
 from importdiag.output.html import page as html_page

@@ -10,9 +10,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from statistics import mean, median, stdev
+
+from importdiag.model.dataclass import dataclass
 
 # The test's guesses at the share of values on one side, with their weights. Half of the weight is
 # on "all of them", so a clear case needs hardly more pairs than a sign test that looks only once.

@@ -10,7 +10,6 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -19,6 +18,7 @@ from importdiag.capture.launch.guardian import guardian
 from importdiag.capture.launch.readiness import Readiness
 from importdiag.capture.launch.signals import OWN_SESSION, CaughtSignals
 from importdiag.capture.watch.family import Family
+from importdiag.model.dataclass import dataclass
 from importdiag.model.target import Settings
 from importdiag.model.units import duration, shortened
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from importdiag.fixes.project import Project, project_of
 from importdiag.fixes.slow_calls import rewritten_calls
 from importdiag.fixes.surroundings import changes_around, set_variables
 from importdiag.measuring import measure
+from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
 from importdiag.model.recording import Measurement
 from importdiag.model.report import Mechanism, Report

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from statistics import median
 from typing import Literal
 
 from importdiag.fixes.change import Change
+from importdiag.model.dataclass import dataclass
 from importdiag.model.report import Experiment
 from importdiag.timing.paired import difference, fewest_pairs, interval_of_few
 

@@ -6,6 +6,7 @@ from made_up_runs import MadeUpRun
 
 from importdiag.diff.comparing import compare, library_name
 from importdiag.diff.sections import headline
+from importdiag.model.json_forms.report_json import to_json
 from importdiag.model.recording import CompileSpan
 from importdiag.model.report import (
     Finding,
@@ -17,7 +18,6 @@ from importdiag.model.report import (
     Report,
     Run,
 )
-from importdiag.model.report_json import to_json
 
 MODULES = {f"pkg.m{number}": 20.0 for number in range(10)}
 

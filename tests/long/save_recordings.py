@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from sample_program import PLANTED, plant_tree, write_sample_program
 from stage import ROOT, Stage
 
-from importdiag.model.recording_json import FORMAT, to_document
+from importdiag.model.json_forms.recording_json import FORMAT, to_document
 
 
 def save(result, scratch, path):

@@ -7,7 +7,7 @@ from made_up_reports import damage, full_report, large_report
 from stage import FIXTURES
 
 from importdiag.model.errors import InputError
-from importdiag.model.report_json import from_document
+from importdiag.model.json_forms.report_json import from_document
 from importdiag.output.terminal.report import report_lines
 
 SAMPLE = (FIXTURES / "reports" / "schema-1.json").read_text()

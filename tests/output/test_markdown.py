@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from made_up_reports import PARTS, full_report, job_report, whatif_report, with_every_text
 from markdown_it import MarkdownIt
 
-from importdiag.model.report_json import to_json
+from importdiag.model.json_forms.report_json import to_json
 from importdiag.output import markdown
 
 MARKUP = [

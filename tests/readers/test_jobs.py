@@ -4,8 +4,8 @@ import pytest
 from made_up_runs import MadeUpRun
 
 import importdiag
+from importdiag.model.json_forms.report_json import to_json
 from importdiag.model.report import TargetError
-from importdiag.model.report_json import to_json
 
 
 def save_rank(path, rank, sleep_ms=0, error=None):

@@ -16,7 +16,7 @@ from stage import SAMPLE_RECORDING, TOOL
 import importdiag
 from importdiag import measuring
 from importdiag.analysis.runs import report_of
-from importdiag.model.recording_json import DEEPEST_STACK, from_document, to_document
+from importdiag.model.json_forms.recording_json import DEEPEST_STACK, from_document, to_document
 
 PACKED = SAMPLE_RECORDING.read_bytes()
 TEXT = gzip.decompress(PACKED).decode()

@@ -13,8 +13,8 @@ from made_up_runs import MadeUpRun
 
 import importdiag
 from importdiag.analysis.report import analyse
+from importdiag.model.json_forms.report_json import from_json, to_json
 from importdiag.model.report import CallGroup, Experiment, SlowCall, Syscalls
-from importdiag.model.report_json import from_json, to_json
 from importdiag.model.target import Target
 from importdiag.sharing import bundle
 from importdiag.sharing.arguments import ArgumentMasker

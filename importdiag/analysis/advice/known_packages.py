@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from pathlib import Path
 
 from importdiag.analysis.advice.fix_lines import Fix
 from importdiag.analysis.case import Case, Claim, heaviest
-from importdiag.model.codec import decode
+from importdiag.model.dataclass import dataclass
 from importdiag.model.imports import package_of
+from importdiag.model.json_forms.codec import decode
 from importdiag.model.kinds import kind_named
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -13,7 +13,8 @@ from importdiag.analysis.case import Case
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.analysis.lines.routes import Leg, Spot
 from importdiag.analysis.module_names import standard_module
-from importdiag.model.codec import decode
+from importdiag.model.dataclass import dataclass
+from importdiag.model.json_forms.codec import decode
 
 # The cheap form is advised if it would replace this share of the time.
 LEAST_SHARE_INSIDE = 0.25

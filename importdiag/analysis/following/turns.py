@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from importdiag.analysis.following.threads import Threads
 from importdiag.analysis.ledger.timeline import Slice
 from importdiag.analysis.ledger.waits import LOOP_CALLS
+from importdiag.model.dataclass import dataclass
 from importdiag.model.recording import MILLISECOND, Blocked
 
 # No other thread has a say in these.

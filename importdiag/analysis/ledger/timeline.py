@@ -5,12 +5,13 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from importdiag.analysis.ledger.nesting import Place, segments
 from importdiag.analysis.ledger.thread_states import State, Stretch, thread_states
 from importdiag.analysis.ledger.waits import Wait, explain_waits
+from importdiag.model.dataclass import dataclass
 from importdiag.model.paths import below_standard_library
 from importdiag.model.recording import (
     MILLISECOND,

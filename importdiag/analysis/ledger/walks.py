@@ -5,11 +5,12 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.timeline import FILE_CALLS, Slice
-from importdiag.model.codec import fields_of
+from importdiag.model.dataclass import dataclass
+from importdiag.model.json_forms.codec import fields_of
 from importdiag.model.paths import common_folder, dirname, is_absolute, is_within
 from importdiag.model.recording import (
     MILLISECOND,

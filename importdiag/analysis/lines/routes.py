@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from importdiag.analysis.ledger.import_tree import ImportTree
 from importdiag.analysis.ledger.timeline import Slice, frames_in_phase
 from importdiag.analysis.lines.own_code import STATEMENT, OwnCode
 from importdiag.analysis.module_names import ModuleNames, standard_module
+from importdiag.model.dataclass import dataclass
 from importdiag.model.imports import package_of
 from importdiag.model.recording import ImportSpan, LibrarySpan, ProcessRecording
 from importdiag.model.stack import Frame, body_of

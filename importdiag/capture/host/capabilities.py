@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import platform
 import shutil
 import sys
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from importdiag.capture.host.small_files import read_text
+from importdiag.model.dataclass import dataclass
 
 if TYPE_CHECKING:
     import ctypes
@@ -65,7 +64,7 @@ def _is_glibc() -> bool:
 
 
 def _why_no_native_hooks(is_linux: bool) -> str | None:
-    if not (is_linux and _is_glibc() and platform.machine() in ("x86_64", "aarch64")):
+    if not (is_linux and _is_glibc() and os.uname().machine in ("x86_64", "aarch64")):
         return "they need Linux with glibc, on x86-64 or aarch64"
     if not all(native_library(name).exists() for name in ("audit", "preload", "reader")):
         return (

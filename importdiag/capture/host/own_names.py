@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import glob
 import os
 from collections.abc import Sequence
@@ -28,6 +27,8 @@ def own_names(names: Sequence[str], folder: str | None = None) -> list[OwnName]:
 
 
 def _nearest(path: str) -> str:
+    import difflib
+
     while not os.path.isdir(os.path.dirname(path)) and os.path.dirname(path) != path:
         path = os.path.dirname(path)
     folder, name = os.path.split(path)

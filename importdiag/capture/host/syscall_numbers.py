@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import platform
+import os
+import sys
 
 # The name, then the number on x86-64 and on aarch64.
 NUMBERS = (
@@ -30,7 +31,7 @@ NUMBERS = (
     ("faccessat2", 439, 439), ("epoll_pwait2", 441, 441),
 )  # fmt: skip
 
-_IS_ARM = platform.machine() == "aarch64"
+_IS_ARM = sys.platform == "linux" and os.uname().machine == "aarch64"
 _NAMES = {arm if _IS_ARM else x86: name for name, x86, arm in NUMBERS}
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import pairwise
 from typing import NamedTuple
 
 from importdiag.capture.journal.stacks import StackDecoder
+from importdiag.model.dataclass import dataclass
 from importdiag.model.recording import ProcessRecording
 from importdiag.model.stack import Stack
 

@@ -7,13 +7,13 @@ import os
 import re
 import shutil
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.journal.importtime import OWN_OPTIONS
 from importdiag.capture.launch.interpreter import choose_interpreter
 from importdiag.capture.launch.workspace import observing_environment, plain_environment
+from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
 from importdiag.model.target import Settings, Target
 

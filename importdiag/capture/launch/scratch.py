@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 import os
-import platform
 import shutil
+import socket
 import stat
 import sys
 import tempfile
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 PREFIX = "importdiag-"
 # Its owner keeps this file locked. It is named for the host, as a lock may not reach another.
-OWNER = f"owner-{os.fsencode(platform.node()).hex()}"
+OWNER = f"owner-{os.fsencode(socket.gethostname()).hex()}"
 
 
 @contextmanager

@@ -9,8 +9,10 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
+
+from importdiag.model.dataclass import dataclass
 
 # The second is Ctrl-Break on Windows.
 INTERRUPTS = ("SIGINT", "SIGBREAK")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import logging
+import marshal
 import os
 import re
 import shutil
@@ -12,7 +13,9 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import CodeType
 
 from importdiag.capture.host.capabilities import native_library
 from importdiag.capture.launch.scratch import scratch_folder
@@ -32,8 +35,8 @@ NEARLY_FULL = 2**17
 SPARE_FOLDERS = ("/tmp", "/dev/shm", "/var/tmp")
 LIST_SEPARATORS = re.compile(r"[:\s]")
 
-# Compiling the probe costs a target some 15 ms. So it is done here for our own version of Python,
-# and for any other it is kept from one run to the next.
+# Compiling the probe costs a target some 15 ms. For our own version of Python the installed
+# bytecode serves, and for any other it is kept from one run to the next.
 _compiled_probes: dict[str, bytes] = {}
 
 
@@ -90,7 +93,7 @@ def _install_probe(folder: Path) -> None:
         shutil.copyfile(source, folder / place / source.name)
     own = f"{sys.hexversion}.code"
     if own not in _compiled_probes:
-        _compiled_probes[own] = boot.compile_parts(str(PROBE_SOURCES))
+        _compiled_probes[own] = marshal.dumps(list(map(_cached_code, boot.PARTS)))
     for name, code in _compiled_probes.items():
         try:
             (folder / "probe" / name).write_bytes(code)
@@ -98,6 +101,17 @@ def _install_probe(folder: Path) -> None:
             # Under a limit on the size of files, the target can still compile the probe itself.
             if error.errno != errno.EFBIG:
                 raise
+
+
+def _cached_code(part: str) -> CodeType:
+    code = SourceFileLoader(part, str(PROBE_SOURCES / f"{part}.py")).get_code(part)
+    assert code, "a source file has code"
+    return _as_import_system(code)
+
+
+def _as_import_system(code: CodeType) -> CodeType:
+    inner = (_as_import_system(it) if isinstance(it, CodeType) else it for it in code.co_consts)
+    return code.replace(co_filename=boot.FILE_NAME, co_consts=tuple(inner))
 
 
 def plain_environment(changes: Mapping[str, str | None]) -> dict[str, str]:

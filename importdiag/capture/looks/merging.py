@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 
-from importdiag.capture.journal.look_records import LookRecords
+from importdiag.capture.journal.look_records import LookRecords, Stay
 from importdiag.capture.looks.clocks import rebuilt
-from importdiag.capture.looks.thread_looks import ThreadLooks
-from importdiag.capture.looks.waiting_calls import WaitingCalls
-from importdiag.capture.looks.whereabouts import Whereabouts
 from importdiag.model.recording import ProcessRecording, ThreadRecording
 
 
@@ -20,6 +17,27 @@ def merge_looks(
     process, stays = looks.process, looks.stays_by_thread()
     stays = {it: its for it, its in stays.items() if its and its[0].start <= process.end}
     _forget_threads(process, looks.own_threads)
+    if stays:
+        _merge_stays(looks, stays, watcher_saw_calls, tick, children_at)
+    for thread in process.cpu_clocks.keys() - stays.keys() if tick else ():
+        process.cpu_clocks[thread] = rebuilt(process.cpu_clocks[thread], (), (), tick)
+    for other in process.threads.values():
+        other.end = other.end or other.finished
+
+
+def _merge_stays(
+    looks: LookRecords,
+    stays: dict[int, list[Stay]],
+    watcher_saw_calls: bool,
+    tick: int,
+    children_at: Callable[[int], list[int]],
+) -> None:
+    # A run with the native hooks has no looks, and need not load these.
+    from importdiag.capture.looks.thread_looks import ThreadLooks
+    from importdiag.capture.looks.waiting_calls import WaitingCalls
+    from importdiag.capture.looks.whereabouts import Whereabouts
+
+    process = looks.process
     calls = WaitingCalls(process, children_at)
     computing: dict[int, set[int]] = defaultdict(set)
     for thread, its in stays.items() if len(stays) > 1 else ():
@@ -35,10 +53,6 @@ def merge_looks(
             other.end = other.end or other.finished or ended
         where = Whereabouts(process, thread, its, looks.rounds, computing)
         ThreadLooks(where, calls, tick).merge(watcher_saw_calls)
-    for thread in process.cpu_clocks.keys() - stays.keys() if tick else ():
-        process.cpu_clocks[thread] = rebuilt(process.cpu_clocks[thread], (), (), tick)
-    for other in process.threads.values():
-        other.end = other.end or other.finished
 
 
 def _forget_threads(process: ProcessRecording, threads: set[int]) -> None:

@@ -10,11 +10,11 @@ import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from importdiag.capture.host.small_files import read_memory, read_text
 from importdiag.capture.running.proc_facts import link_of
+from importdiag.model.dataclass import dataclass
 
 MAPPING = re.compile(r"^(\w+)-(\w+) ..(.). (\w+) \S+ \d+ +(/.*|\[vdso\])$", re.MULTILINE)
 LARGEST_MAPS = 1 << 25

@@ -13,7 +13,6 @@ from functools import cache
 from itertools import islice
 from typing import TypeVar
 
-from importdiag.capture.host.distributions import release_of
 from importdiag.capture.host.small_files import PATIENCE_S, with_patience
 from importdiag.capture.source import calls
 from importdiag.capture.source.needs import Needs
@@ -50,6 +49,8 @@ class SourceReader:
         return self._answer(lambda: self._files.importer_of(module, files))
 
     def release_of(self, file: str) -> Release | None:
+        from importdiag.capture.host.distributions import release_of
+
         return self._answer(lambda: release_of(self._root + file))
 
     def hold(self, word: str, files: Iterable[str]) -> bool | None:

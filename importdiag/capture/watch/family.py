@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 
 import psutil
 
 from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.host.small_files import read_text
+from importdiag.model.dataclass import dataclass
 
 # psutil parses /proc strictly, and a sandbox such as gVisor may lack any file or field of it.
 UNREADABLE = (psutil.Error, OSError, ValueError, LookupError, AttributeError, RuntimeError)

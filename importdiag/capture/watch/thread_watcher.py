@@ -6,12 +6,12 @@ import os
 import re
 import time
 from collections.abc import Set
-from dataclasses import dataclass
 
 from importdiag.capture.host.mounts import NamedPipes
 from importdiag.capture.host.small_files import read_proc, stat_fields
 from importdiag.capture.watch.blocked_calls import BlockedCalls, KernelCall
 from importdiag.capture.watch.stack_reader import ThreadReading, ThreadStacks
+from importdiag.model.dataclass import dataclass
 from importdiag.model.recording import Blocked, Poll, ProcessRecording, ThreadState
 
 CALL = re.compile(rb"(running|-?\d+( 0x[0-9a-f]+)+)\n")

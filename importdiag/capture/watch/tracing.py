@@ -10,7 +10,6 @@ from pathlib import Path
 
 from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.watch.monitor import Monitor
-from importdiag.capture.watch.strace_output import parse_strace
 from importdiag.model.recording import MILLISECOND, ProcessRecording, Recording, Span, Trace
 from importdiag.model.system_call import SystemCall
 
@@ -54,6 +53,8 @@ def strace_wrapper(folder: Path) -> list[str]:
 def read_trace(
     folder: Path, process: ProcessRecording, is_complete: bool, time_limit_s: float | None = None
 ) -> Trace:
+    from importdiag.capture.watch.strace_output import parse_strace
+
     def calls() -> Iterator[SystemCall]:
         deadline = None if time_limit_s is None else time.monotonic() + time_limit_s
         own = (str(folder), *OBSERVERS_OWN)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from importdiag.model.dataclass import dataclass
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

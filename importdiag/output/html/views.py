@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import heapq
-from dataclasses import dataclass
 
+from importdiag.model.dataclass import dataclass
 from importdiag.model.report import Line, Process, Report
 from importdiag.output import sections
 from importdiag.output.focus import view_of

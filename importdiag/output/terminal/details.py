@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from statistics import median_low
 
 from rich.text import Text
 
@@ -107,6 +106,8 @@ def syscall_lines(report: Report, width: int, everything: bool) -> Iterator[Text
 def job_lines(job: Job | None, width: int) -> Iterator[Text]:
     if job is None or not job.ranks:
         return
+    from statistics import median_low
+
     yield line((job_verdict(job), "bold"))
     for label, times in (
         ("Whole run", [rank.wall_ms for rank in job.ranks]),

@@ -6,9 +6,9 @@ import pytest
 from made_up_runs import MadeUpRun
 
 import importdiag
+from importdiag.model.json_forms.report_json import to_json
 from importdiag.model.recording import Message, Worker
 from importdiag.model.report import Finding
-from importdiag.model.report_json import to_json
 from importdiag.output.focus import focused_view
 
 LOADER = "torch.utils.data._utils.worker._worker_loop"

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from importdiag.analysis.ledger.thread_states import thread_states
 from importdiag.analysis.ledger.waits import explain_waits
 from importdiag.analysis.report import analyse
-from importdiag.model import recording_json
+from importdiag.model.json_forms import recording_json
+from importdiag.model.json_forms.report_json import from_json, to_json
 from importdiag.model.machine import Machine
 from importdiag.model.recording import (
     MILLISECOND,
@@ -26,7 +27,6 @@ from importdiag.model.recording import (
     Wake,
 )
 from importdiag.model.report import CAUSES
-from importdiag.model.report_json import from_json, to_json
 from importdiag.model.stack import Address, Frame, Stack
 from importdiag.model.target import Target
 from importdiag.output.terminal.report import report_lines

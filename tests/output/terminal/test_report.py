@@ -5,7 +5,7 @@ import io
 import pytest
 from made_up_runs import MadeUpRun, frame, screen_of
 
-from importdiag.model.report_json import to_json
+from importdiag.model.json_forms.report_json import to_json
 from importdiag.output.terminal.report import report_lines
 from importdiag.output.terminal.screen import Screen
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from made_up_projects import MadeUpProject
 from made_up_runs import MadeUpRun, frame, screen_of
 
-from importdiag.model.report_json import to_json
+from importdiag.model.json_forms.report_json import to_json
 from importdiag.model.target import Target
 from importdiag.output import markdown
 from importdiag.output.terminal.screen import arrows, command_rows

@@ -8,7 +8,8 @@ from collections.abc import Hashable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from importdiag.model.codec import (
+from importdiag.model.errors import InputError, NewerFormat
+from importdiag.model.json_forms.codec import (
     Decoder,
     Decoding,
     ShapeError,
@@ -17,7 +18,6 @@ from importdiag.model.codec import (
     fields_of,
     list_decoder,
 )
-from importdiag.model.errors import InputError, NewerFormat
 from importdiag.model.recording import (
     Blocked,
     CompileSpan,

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from importdiag.model.codec import Packer, ShapeError, decode, fields_of
 from importdiag.model.errors import InputError, NewerFormat
+from importdiag.model.json_forms.codec import Packer, ShapeError, decode, fields_of
 from importdiag.model.report import SCHEMA, Process, Report, RoleKind
 
 

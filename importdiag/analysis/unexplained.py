@@ -1,0 +1,38 @@
+"""Decides whether tracing the system calls could tell more."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from importdiag.analysis.ledger.timeline import FILE_CALLS, Slice, total_ms
+from importdiag.analysis.ledger.walks import Walk, system_call_of
+from importdiag.model.recording import MILLISECOND, ProcessRecording
+from importdiag.model.system_call import MAY_LIST_A_FOLDER
+
+UNUSUAL_KERNEL_SHARE = 0.4
+
+
+def unexplained_kernel_ms(
+    process: ProcessRecording, timeline: Iterable[Slice], walks: Iterable[Walk]
+) -> float:
+    """Time in the kernel, or blocked, that a trace could tell us more about."""
+    if not process.has_hooks:
+        # With no samples only the total is known, and any import spends some on page faults.
+        wall = process.end - process.start
+        return (
+            process.kernel_cpu / MILLISECOND
+            if process.kernel_cpu > UNUSUAL_KERNEL_SHARE * wall
+            else 0
+        )
+    counted = {each for walk in walks if walk.entries for each in walk.slices}
+
+    def is_unexplained(each: Slice) -> bool:
+        if each in counted or each.stage != "program" or each.cause == "observer":
+            return False
+        if each.blocked and each.blocked.kind == "other":
+            return not each.subject
+        call = system_call_of(each)
+        bypasses_libc = call in FILE_CALLS and each.stack.native[:1] == each.stack.foreign[:1]
+        return each.stack.is_native and (call in MAY_LIST_A_FOLDER or bypasses_libc)
+
+    return total_ms(filter(is_unexplained, timeline))

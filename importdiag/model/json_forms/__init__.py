@@ -1,0 +1,1 @@
+"""The saved forms of reports and recordings."""
