@@ -27,11 +27,15 @@ bool journal_locate(char **environment) {
 const char *journal_folder(void) { return folder; }
 
 void record_begin(struct text *record, const char *kind, struct moment moment) {
+    record_begin_in(record, kind, moment, thread_id());
+}
+
+void record_begin_in(struct text *record, const char *kind, struct moment moment, int thread) {
     record->length = 0;
     text_string(record, kind);
     record_number(record, moment.wall);
     record_number(record, moment.cpu);
-    record_number(record, thread_id());
+    record_number(record, thread);
 }
 
 void record_string(struct text *record, const char *string) {

@@ -1,4 +1,4 @@
-/* Appends records to this process's journal. The format is in docs/design.md. */
+/* Appends records to this process's journal. importdiag/capture/journal/records.py lists them. */
 #pragma once
 
 #include "kernel.h"
@@ -15,6 +15,8 @@ void journal_append(long file, const char *data, size_t size);
 void journal_map_seal(void);
 
 void record_begin(struct text *record, const char *kind, struct moment moment);
+/* For a caller that knows its thread's id, which takes a system call to ask for. */
+void record_begin_in(struct text *record, const char *kind, struct moment moment, int thread);
 void record_string(struct text *record, const char *string);
 void record_number(struct text *record, int64_t number);
 void record_write(struct text *record);

@@ -1,6 +1,8 @@
 #include "batch.h"
 
 #include "descriptors.h"
+#include "mapped_journal.h"
+#include "thread_table.h"
 
 /* Whatever is held is lost to a kill, so little is. The rest is room for one long sys.path. */
 enum { MOST_HELD = 4096 };
@@ -32,15 +34,20 @@ static void release(void) { __atomic_clear(&is_taken, __ATOMIC_RELEASE); }
 struct text *batch_begin(struct batched *batched, const char *kind, struct moment moment) {
     batched->record = take() ? (struct text){buffer + used, 0, sizeof buffer - used}
                              : TEXT_IN(batched->spare);
-    record_begin(&batched->record, kind, moment);
+    record_begin_in(&batched->record, kind, moment, this_thread ? this_thread->id : thread_id());
     return &batched->record;
 }
 
 void batch_end(struct batched *batched, enum urgency urgency) {
     if (batched->record.data == batched->spare) return batch_bypass(&batched->record);
-    used += batched->record.length;
-    buffer[used++] = END_OF_RECORD;
-    if (urgency == WRITE_NOW || used >= MOST_HELD) write_held();
+    if (mapped_journal_make_room(&batched->record)) {
+        if (used) write_held();
+        mapped_journal_append(&batched->record);
+    } else {
+        used += batched->record.length;
+        buffer[used++] = END_OF_RECORD;
+        if (urgency == WRITE_NOW || used >= MOST_HELD) write_held();
+    }
     release();
 }
 
@@ -59,5 +66,6 @@ void batch_bypass(struct text *record) {
 void batch_after_fork(void) {
     if (is_ours(descriptor)) kernel_call(SYS_close, descriptor, 0, 0, 0);
     descriptor = -1, used = 0;
+    mapped_journal_after_fork();
     release();
 }

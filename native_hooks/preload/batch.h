@@ -1,5 +1,5 @@
-/* The fast way into the journal, for the probe's and the collector's many records. They are
- * gathered and written through a descriptor that stays open. */
+/* The fast way into the journal, for the probe's and the collector's many records. They go to
+ * the mapped journal, or else are gathered and written through a descriptor that stays open. */
 #pragma once
 
 #include "../common/journal.h"

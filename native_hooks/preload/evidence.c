@@ -1,5 +1,7 @@
 #include "evidence.h"
 
+#include <sys/auxv.h>
+
 #include "../stacks/python_stack.h"
 #include "thread_table.h"
 
@@ -10,7 +12,14 @@ static struct workspace workspaces[9];
 static int calls;
 static bool can_check_pages;
 
-void evidence_start(void) { can_check_pages = memory_can_check_pages(); }
+enum { NEAR_MAIN_STACK = 1 << 20 };
+static uintptr_t main_stack_top;
+
+void evidence_start(void) {
+    can_check_pages = memory_can_check_pages();
+    /* The kernel puts these bytes above the first frame. Where copies are refused, stacks are off. */
+    main_stack_top = can_check_pages ? getauxval(AT_RANDOM) : 0;
+}
 
 struct workspace *workspace_take(void) {
     /* The first is kept for the main thread. */
@@ -40,6 +49,14 @@ static uintptr_t own_state(struct memory *memory) {
     return thread->state;
 }
 
+/* The main thread's stack is mapped from its top down to the pointer. That may also be on a stack
+ * of a coroutine's or a signal handler's, but no other mapping is put this near. */
+static void read_main_stack_in_place(struct memory *memory, uintptr_t sp) {
+    if (sp >= main_stack_top || main_stack_top - sp > NEAR_MAIN_STACK) return;
+    memory->copied_start = sp, memory->copied_end = main_stack_top;
+    memory->copy = (const unsigned char *)sp;
+}
+
 uintptr_t record_stacks(struct workspace *workspace, struct registers registers) {
     struct memory *memory = &workspace->memory;
     uintptr_t state = own_state(memory);
@@ -47,7 +64,8 @@ uintptr_t record_stacks(struct workspace *workspace, struct registers registers)
     write_python_stack(&workspace->record, memory, &process_map, state, TO_MODULE_BODY,
                        &workspace->bookmarks);
     text_char(&workspace->record, NEXT_FIELD);
-    write_native_stack(&workspace->record, memory, &process_map, true, registers);
+    if (is_main_thread) read_main_stack_in_place(memory, registers.sp);
+    write_native_stack(&workspace->record, memory, &process_map, &workspace->rules, registers);
     return state;
 }
 

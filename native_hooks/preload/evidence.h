@@ -10,6 +10,7 @@ struct workspace {
     bool taken;
     struct memory memory;
     struct line_bookmarks bookmarks;
+    struct known_rules rules;
     struct text record;
     char buffer[32768];
 };

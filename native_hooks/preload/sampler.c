@@ -72,6 +72,7 @@ static void on_signal(int number, siginfo_t *info, void *context_pointer) {
     struct moment start = now();
     account_for_lost_time(start);
     struct workspace *workspace = workspace_take();
+    int64_t cost = 0;
     if (workspace) {
         struct text *record = &workspace->record;
         struct memory *memory = &workspace->memory;
@@ -82,11 +83,11 @@ static void on_signal(int number, siginfo_t *info, void *context_pointer) {
         text_char(record, NEXT_FIELD);
         uintptr_t hook = python_hook_function(memory, &process_map, state);
         if (hook) write_native_frame(record, memory, &process_map, hook);
-        record_number(record, clock_ns(CLOCK_THREAD_CPUTIME_ID) - start.cpu);
+        record_number(record, cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start.cpu);
         batch_bypass(record);
         workspace_release(workspace);
     }
-    if (info->si_code == SI_TIMER && this_thread) arm_next(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start.cpu);
+    if (info->si_code == SI_TIMER && this_thread) arm_next(cost);
 }
 
 static bool take_signal(int number) {

@@ -29,7 +29,7 @@ EXPORT size_t importdiag_read_thread(struct reader *reader, int pid, int thread,
     write_python_stack(&text, memory, map, python_thread_state(memory, map, thread),
                        whole_stack ? WHOLE_STACK : TO_MODULE_BODY, NULL);
     text_char(&text, NEXT_FIELD);
-    if (pc) write_native_stack(&text, memory, map, false, (struct registers){pc, sp, 0, 0});
+    if (pc) write_native_stack(&text, memory, map, NULL, (struct registers){pc, sp, 0, 0});
 
     struct last_asked asked = {0};
     if (asked_address) memory_read_uncached(pid, asked_address, &asked, sizeof asked);

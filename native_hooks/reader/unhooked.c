@@ -86,7 +86,7 @@ EXPORT size_t importdiag_read_unhooked(struct reader *reader, int pid, int threa
         memory->copy = sample.stack;
         memory->copied_start = registers.sp, memory->copied_end = registers.sp + sample.used;
     }
-    if (registers.pc) write_native_stack(&text, memory, &reader->map, false, registers);
+    if (registers.pc) write_native_stack(&text, memory, &reader->map, NULL, registers);
     memory_reset(memory, pid);
     return text.length;
 }

@@ -17,6 +17,14 @@ struct frame_rule {
     struct saved_register fp, return_address;
 };
 
+/* Most return addresses come up again and again, and their tables are slow to read. */
+struct known_rules {
+    struct known_rule {
+        uintptr_t frame_index, pc, function;
+        struct frame_rule rule;
+    } of[256];
+};
+
 /* Returns the start of the function that holds `pc` and fills in `rule`, or returns 0. */
 uintptr_t find_frame_rule(struct memory *memory, uintptr_t frame_index, uintptr_t pc,
                           struct frame_rule *rule);

@@ -1,7 +1,5 @@
 #include "native_stack.h"
 
-#include "call_frames.h"
-
 enum { MAX_FRAMES = 128, WRITTEN_AT_EACH_END = 20, SCAN_WORDS = 2048 };
 
 struct walk {
@@ -112,8 +110,19 @@ void write_native_frame(struct text *text, struct memory *memory, const struct p
     text_number(text, object ? (int64_t)(pc - object->load_bias) : 0);
 }
 
+static uintptr_t recall_frame_rule(struct memory *memory, struct known_rules *known, uintptr_t frame_index,
+                                   uintptr_t pc, struct frame_rule *rule) {
+    struct known_rule *entry = &known->of[(pc ^ pc >> 8) % (sizeof known->of / sizeof *known->of)];
+    if (entry->pc != pc || entry->frame_index != frame_index || !entry->function) {
+        entry->function = find_frame_rule(memory, frame_index, pc, &entry->rule);
+        entry->pc = pc, entry->frame_index = frame_index;
+    }
+    *rule = entry->rule;
+    return entry->function;
+}
+
 void write_native_stack(struct text *text, struct memory *memory, const struct process_map *map,
-                        bool is_own_process, struct registers registers) {
+                        struct known_rules *own_rules, struct registers registers) {
     struct walk walk = {memory, map, registers, 0};
     uintptr_t frames[MAX_FRAMES];
     size_t count = 0;
@@ -127,12 +136,14 @@ void write_native_stack(struct text *text, struct memory *memory, const struct p
             if (!count) frames[count++] = pc; /* Generated code. */
             break;
         }
-        if (is_own_process) {
+        struct frame_rule rule;
+        if (own_rules) {
             memory->trusted_start = object->lasting_start;
             memory->trusted_end = object->lasting_end;
+            walk.function = recall_frame_rule(memory, own_rules, object->frame_index, pc, &rule);
+        } else {
+            walk.function = find_frame_rule(memory, object->frame_index, pc, &rule);
         }
-        struct frame_rule rule;
-        walk.function = find_frame_rule(memory, object->frame_index, pc, &rule);
         if (walk.function && walk.function == map->evaluator) break;
         /* Naming the function rather than the instruction lets equal stacks be counted together. */
         frames[count++] = walk.function ? walk.function : pc;

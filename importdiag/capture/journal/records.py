@@ -5,7 +5,8 @@ id, and then the fields that are listed here. Times are in nanoseconds. A Python
 frames, whose parts are the file, the line and the function. A native stack's items are addresses,
 whose parts are the library and the offset.
 
-Each kind is taken by the `on_` method of that name in one of the `*_records` modules.
+Each kind is taken by the `on_` method of that name in one of the `*_records` modules. Only
+`mapped-journal`, whose one field names a process's second file, is taken by `files.py`.
 """
 
 from __future__ import annotations

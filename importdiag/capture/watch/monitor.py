@@ -7,7 +7,6 @@ import os
 import select
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -28,6 +27,7 @@ from importdiag.capture.watch.thread_watcher import Instruments
 from importdiag.capture.watch.usage import UsageReader
 from importdiag.capture.watch.watcher import Watcher
 from importdiag.model.blocking import describe_blocked
+from importdiag.model.dataclass import dataclass
 from importdiag.model.paths import is_python_program
 from importdiag.model.progress import Listener, Progress, ProgressKind
 from importdiag.model.recording import MILLISECOND
@@ -158,8 +158,7 @@ class Monitor:
             each.ended = last_sign
         self.ran_out_of_room |= is_full(self._folder)
         # A job that starts children for hours would otherwise fill the folder.
-        with suppress(OSError):
-            each.journal.path.unlink()
+        each.journal.remove()
 
     def _release(self, each: Followed) -> None:
         self._live = [other for other in self._live if other is not each]
@@ -203,9 +202,9 @@ class Monitor:
             self._read(self._follow(pid))
             self._keep_up_with_main()
 
-    def _read(self, each: Followed) -> None:
+    def _read(self, each: Followed, is_last: bool = False) -> None:
         process = each.records.process
-        for texts in each.journal.new_records():
+        for texts in each.journal.new_records(is_last):
             if record := each.records.take(texts, self._until):
                 self._react_to(record, each)
         if process.is_python:
@@ -216,7 +215,7 @@ class Monitor:
 
     def _read_the_rest(self, each: Followed) -> None:
         """Once its process has gone, a journal that ends inside a record was cut off."""
-        self._read(each)
+        self._read(each, is_last=True)
         if each.journal.ends_inside_a_record:
             each.records.note_unreadable("the journal ends in the middle of it")
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stage import ROOT
 
-from importdiag.capture.journal.files import JournalFile
+from importdiag.capture.journal.files import MAPPED_JOURNAL
 from importdiag.capture.journal.process_records import ProcessRecords
 from importdiag.capture.journal.records import RECORDS
 
@@ -36,7 +36,7 @@ def test_the_kinds_that_are_written_are_those_that_are_listed():
         for match in re.finditer(pattern, path.read_text())
         for kind in match.groups()
     }
-    assert written == RECORDS.keys()
+    assert written == {*RECORDS, MAPPED_JOURNAL}
 
 
 def test_each_kind_has_a_method_that_takes_its_fields_by_their_names():
@@ -93,11 +93,3 @@ def test_a_call_has_a_field_for_each_thing_that_is_known_of_it():
         ("spawn", True, None),
         ("connect", False, 1),
     ]
-
-
-def test_half_a_record_waits_for_its_other_half(tmp_path):
-    journal = JournalFile(tmp_path / "1.journal")
-    journal.path.write_text("main\x1f1\x1eex")
-    assert (list(journal.new_records()), journal.ends_inside_a_record) == ([["main", "1"]], True)
-    journal.path.write_text("main\x1f1\x1eexit\x1e")
-    assert (list(journal.new_records()), journal.ends_inside_a_record) == ([["exit"]], False)
