@@ -190,6 +190,24 @@ def test_version_and_help_load_nothing_heavy(stage):
     assert not [name for name in ("rich", "psutil", "elftools", "dataclasses") if name in loaded]
 
 
+def test_the_target_starts_before_analysis_and_output_are_loaded(stage):
+    code = """
+import sys
+from importdiag.cli.main import main
+def note(event, details):
+    if event == "subprocess.Popen" and "print(7)" in details[1]:
+        print(*sys.modules, file=sys.stderr)
+sys.addaudithook(note)
+main(["--python", sys.argv[1], "--syscalls", "off", "-c", "print(7)"])
+print(*sys.modules, file=sys.stderr)
+"""
+    command = [sys.executable, "-c", code, stage.python]
+    ran = subprocess.run(command, env=stage.env, capture_output=True, text=True, check=True)
+    at_launch, at_end = (set(line.split()) for line in ran.stderr.splitlines())
+    for_the_report = {"rich", "importdiag.analysis", "importdiag.output.terminal.report"}
+    assert for_the_report <= at_end and for_the_report.isdisjoint(at_launch)
+
+
 def test_the_tool_runs_on_a_python_without_ctypes(stage):
     stage.env["PYTHONPATH"] = str(stage.write("lacking/_ctypes.py", "raise ImportError").parent)
     if "_ctypes" in sys.builtin_module_names:
