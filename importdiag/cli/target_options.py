@@ -21,7 +21,11 @@ if TYPE_CHECKING:
 TARGET_USAGE = "MODULE... | -c CODE | -- COMMAND ARG..."
 
 
-def add_target(parser: argparse.ArgumentParser, may_be_running: bool = False) -> None:
+def add_target(
+    parser: argparse.ArgumentParser,
+    may_be_running: bool = False,
+    timeout_help: str = "stop the target and report where it was",
+) -> None:
     parser.usage = f"%(prog)s [options] {TARGET_USAGE}{' | --pid PID' * may_be_running}"
     parser.set_defaults(command=[], pid=None)
     group = parser.add_argument_group("target")
@@ -34,9 +38,7 @@ def add_target(parser: argparse.ArgumentParser, may_be_running: bool = False) ->
     group.add_argument(
         "--python", metavar="PATH", help="the interpreter (default: the activated environment's)"
     )
-    group.add_argument(
-        "--timeout", type=float, metavar="SECONDS", help="stop the target and report where it was"
-    )
+    group.add_argument("--timeout", type=float, metavar="SECONDS", help=timeout_help)
     group.add_argument("--until", metavar="TEXT", help="stop the target once it has printed this")
     group.add_argument("--until-port", type=int, metavar="PORT", help="... or listens on this port")
 

@@ -22,7 +22,9 @@ DEFAULT_BUDGET_S = 120
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    target_options.add_target(parser)
+    target_options.add_target(
+        parser, timeout_help="the limit for one run (default: ten times the usual run, plus 20 s)"
+    )
     target_options.add_own(parser)
     group = parser.add_argument_group("a patch for your code")
     group.add_argument(

@@ -160,11 +160,12 @@ def _describe(
     if mb and mb >= NOTABLE_MB * len(payers):
         each += f" and {megabytes(mb / len(payers))}"
         summed += f", and {megabytes(mb)} of private memory"
+    each += " each" if len(payers) > 1 else ""
     return Finding(
         "repeated-import",
         "python",
         round(_elapsed_ms(repeats, wall_ms), 3),
-        f"{what} imported again by {counted(len(payers), 'process', 'processes')}, {each} each",
+        f"{what} imported again by {counted(len(payers), 'process', 'processes')}, {each}",
         module=row.parent or "__main__",
         file=row.file,
         line=row.line,

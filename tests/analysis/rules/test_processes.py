@@ -126,6 +126,16 @@ def test_the_advice_on_a_repeated_import_goes_by_what_the_workers_are(command, f
     assert advice in finding.advice
 
 
+def test_an_import_that_one_process_repeats_has_no_time_for_each():
+    run = MadeUpRun()
+    for process in (run, run.starts("python")):
+        process.starts_up(10)
+        with process.importing("heavy"):
+            process.computes(150)
+    title = run.analysed().finding("repeated-import").title
+    assert title == "heavy is imported again by 1 process, 150 ms"
+
+
 def pool(imports, starts_up=True, workers=2):
     """The parent imports numpy with its random module, and then torch."""
     run = MadeUpRun()
