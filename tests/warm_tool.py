@@ -20,6 +20,7 @@ from contextlib import ExitStack, suppress
 
 import importdiag
 from importdiag.cli.main import main
+from importdiag.model.dataclass import put_off_compiling
 
 # The loader and the interpreter read these as they start, so a fork would not heed them.
 READ_AT_START = ("PYTHON", "LD_", "GLIBC_", "LANG", "LC_")
@@ -102,6 +103,7 @@ def read_to_the_end(descriptors, timeout):
 
 
 def warm_up():
+    put_off_compiling()
     for module in pkgutil.walk_packages(importdiag.__path__, "importdiag."):
         if not any(part in module.name for part in NOT_IMPORTED):
             importlib.import_module(module.name)

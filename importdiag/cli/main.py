@@ -93,5 +93,8 @@ def _dispatch(words: list[str]) -> int:
         from importdiag.output.log import log_to_standard_error
 
         log_to_standard_error()
+    from importdiag.model.dataclass import put_off_compiling
+
+    put_off_compiling()
     code: int = command.execute(options)
     return code

@@ -1,4 +1,4 @@
-"""`dataclass`, with each method compiled only when it is first used.
+"""`dataclass`, which can put off compiling each method until it is first used.
 
 The standard one compiles three to six methods for every class as its module loads. For our hundred
 classes that was a quarter of a run's fixed cost, and most of those methods are never called.
@@ -10,7 +10,16 @@ import dataclasses
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["dataclass"]
+__all__ = ["dataclass", "put_off_compiling"]
+
+_puts_off = False
+
+
+def put_off_compiling() -> None:
+    """For the command's own process. A program that uses our classes gets standard ones, as
+    `unittest.mock` and the like can tell them apart."""
+    global _puts_off
+    _puts_off = True
 
 
 class _OnFirstUse:
@@ -38,6 +47,8 @@ def _dataclass(
 ) -> Any:
     if kind is None:
         return partial(_dataclass, eq=eq, frozen=frozen, slots=slots)
+    if not _puts_off:
+        return dataclasses.dataclass(kind, eq=eq, frozen=frozen, slots=slots)
     # Without one, a docstring would be made from the signature.
     kind.__doc__ = kind.__doc__ or kind.__name__
     kind = dataclasses.dataclass(kind, init=False, repr=False, eq=False, frozen=frozen, slots=slots)

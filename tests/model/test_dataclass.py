@@ -4,18 +4,22 @@ import copy
 import dataclasses
 import inspect
 import itertools
-import pickle
+import subprocess
+import sys
 
 import pytest
 
 from importdiag.model.dataclass import dataclass
-from importdiag.model.report import Report
-from importdiag.model.target import Target
 
 OPTIONS = [
     dict(zip(("eq", "frozen", "slots"), values, strict=True))
     for values in itertools.product((True, False), repeat=3)
 ]
+
+
+@pytest.fixture(autouse=True)
+def as_in_the_command(monkeypatch):
+    monkeypatch.setattr("importdiag.model.dataclass._puts_off", True)
 
 
 def classes(decorator, options):
@@ -77,10 +81,12 @@ def test_a_method_that_the_class_defines_is_kept():
     assert repr(Named("own")) == "own"
 
 
-def test_a_user_can_extend_and_pickle_our_classes():
-    @dataclasses.dataclass
-    class Tagged(Report):
-        tag: str = "new"
-
-    assert list(inspect.signature(Tagged).parameters)[-1] == "tag"
-    assert pickle.loads(pickle.dumps(Target(["a"]))) == Target(["a"])
+def test_a_program_that_uses_the_library_gets_standard_classes():
+    code = """
+from unittest import mock
+from importdiag.model.report import LedgerRow
+with mock.patch.object(LedgerRow, "__init__", autospec=True, return_value=None) as made:
+    row = LedgerRow("python", "code", 1)
+made.assert_called_once_with(row, "python", "code", 1)
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
