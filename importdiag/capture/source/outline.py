@@ -54,7 +54,8 @@ class Outline:
             if not match[2]:
                 continue
             header, body = text[match.start() : match.start(2)], match[2]
-            if _is_whole(header) and _is_whole(body):
+            binds_for_others = "global " in body and "import " in body
+            if _is_whole(header) and _is_whole(body) and not binds_for_others:
                 at_def = line + text.count("\n", position, match.start())
                 first = at_def + header.count("\n")
                 line = first + body.count("\n")

@@ -47,6 +47,11 @@ def test_a_line_gives_the_names_that_it_calls_and_no_other_text(code, calls, is_
     assert (facts.calls, facts.is_in_loop) == (calls, is_in_loop)
 
 
+def test_a_name_that_another_function_imports_as_a_global_is_known():
+    code = "def load():\n    global np\n    import numpy as np\ndef run():\n    np.load('a')\n"
+    assert facts_of(code, 5).calls == ("numpy.load",)
+
+
 @pytest.mark.parametrize(
     ("rest", "kind", "line"),
     [
