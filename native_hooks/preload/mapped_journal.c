@@ -13,12 +13,24 @@
 enum { WINDOW_SIZE = 1 << 16 };
 /* A process with fewer records, as most forks are, is not worth a second file. */
 enum { RECORDS_BEFORE_MAPPING = 32 };
-enum { XFS_MAGIC = 0x58465342 };
+enum { XFS_MAGIC = 0x58465342, WIPE_ON_FORK = 18 };
 
 static char *window;
 static size_t used;
 static int64_t name, records, size;
 static bool has_given_up;
+/* The kernel clears it in a child. One from a bare system call has run no handler of ours, and
+ * would write over its parent's records. */
+static bool *is_owner;
+
+static bool claim_ownership(void) {
+    if (!is_owner) {
+        long page = kernel_call6(SYS_mmap, 0, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (page <= 0) return false;
+        is_owner = (bool *)page;
+    }
+    return *is_owner = !kernel_call(SYS_madvise, (long)is_owner, 1, WIPE_ON_FORK, 0);
+}
 
 /* Elsewhere, as on btrfs, storing to a written block may need a new one. On a full disk the target
  * would then get SIGBUS. An overlay does not say what it lies on. */
@@ -75,7 +87,7 @@ static void move_to_next_window(void) {
     unmap();
     /* The time tells this program's file from that of the one which it has replaced. */
     if (!size) name = clock_ns(CLOCK_MONOTONIC);
-    long file = open_file();
+    long file = claim_ownership() ? open_file() : -1;
     if (file >= 0) {
         window = add_window(file);
         kernel_call(SYS_close, file, 0, 0, 0);
@@ -86,6 +98,7 @@ static void move_to_next_window(void) {
 
 bool mapped_journal_make_room(const struct text *record) {
     if (has_given_up || record->length >= WINDOW_SIZE || ++records <= RECORDS_BEFORE_MAPPING) return false;
+    if (window && !*is_owner) return false;
     if (!window || used + record->length >= WINDOW_SIZE) move_to_next_window();
     return window != NULL;
 }

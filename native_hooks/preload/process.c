@@ -48,6 +48,7 @@ static void list_objects(void) {
     size_t count = 0;
     dl_iterate_phdr(add_object, &count);
     process_map.object_count = count;
+    process_map.listings++;
     if (count == MAX_OBJECTS) RECORD_GAP("libraries");
 }
 

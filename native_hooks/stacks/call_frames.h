@@ -20,7 +20,8 @@ struct frame_rule {
 /* Most return addresses come up again and again, and their tables are slow to read. */
 struct known_rules {
     struct known_rule {
-        uintptr_t frame_index, pc, function;
+        size_t listing;
+        uintptr_t pc, function;
         struct frame_rule rule;
     } of[256];
 };

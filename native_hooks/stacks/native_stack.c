@@ -110,12 +110,12 @@ void write_native_frame(struct text *text, struct memory *memory, const struct p
     text_number(text, object ? (int64_t)(pc - object->load_bias) : 0);
 }
 
-static uintptr_t recall_frame_rule(struct memory *memory, struct known_rules *known, uintptr_t frame_index,
+static uintptr_t recall_frame_rule(const struct walk *walk, struct known_rules *known, uintptr_t frame_index,
                                    uintptr_t pc, struct frame_rule *rule) {
     struct known_rule *entry = &known->of[(pc ^ pc >> 8) % (sizeof known->of / sizeof *known->of)];
-    if (entry->pc != pc || entry->frame_index != frame_index || !entry->function) {
-        entry->function = find_frame_rule(memory, frame_index, pc, &entry->rule);
-        entry->pc = pc, entry->frame_index = frame_index;
+    if (entry->pc != pc || entry->listing != walk->map->listings || !entry->function) {
+        entry->pc = pc, entry->listing = walk->map->listings;
+        entry->function = find_frame_rule(walk->memory, frame_index, pc, &entry->rule);
     }
     *rule = entry->rule;
     return entry->function;
@@ -140,7 +140,7 @@ void write_native_stack(struct text *text, struct memory *memory, const struct p
         if (own_rules) {
             memory->trusted_start = object->lasting_start;
             memory->trusted_end = object->lasting_end;
-            walk.function = recall_frame_rule(memory, own_rules, object->frame_index, pc, &rule);
+            walk.function = recall_frame_rule(&walk, own_rules, object->frame_index, pc, &rule);
         } else {
             walk.function = find_frame_rule(memory, object->frame_index, pc, &rule);
         }

@@ -30,6 +30,8 @@ struct process_map {
     /* In a map that was made from outside, the objects' names are in importdiag's own memory. */
     bool has_own_names;
 
+    /* How often the objects have been listed. A new one may lie where an unloaded one did. */
+    size_t listings;
     size_t object_count;
     struct loaded_object objects[MAX_OBJECTS];
 };

@@ -126,6 +126,28 @@ def test_a_stripped_function_gets_an_offset_and_not_a_neighbours_name(stage):
     assert "call_unnamed" in finding.call_path
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the libraries are in its assembly")
+def test_a_library_that_takes_an_unloaded_ones_place_has_its_own_functions(stage):
+    """The loop is at one address in both, but the function that holds it begins at another."""
+    loop = "mov $400000000, %ecx; 1: dec %ecx; jnz 1b; ret"
+    for name, bodies in {
+        "first": {"unused": "ret", "spin": f".fill 63, 1, 0x90; {loop}"},
+        "second": {"unused": ".fill 63, 1, 0x90; ret", "spin": loop},
+    }.items():
+        text = "".join(
+            f".globl {it}; .type {it}, @function; {it}: .cfi_startproc; {body}; .cfi_endproc; "
+            f".size {it}, .-{it}; "
+            for it, body in bodies.items()
+        )
+        stage.compile(stage.write(f"{name}.c", f'__asm__(".text; {text}");').name)
+    code = (
+        "import ctypes, _ctypes; first = ctypes.CDLL('./libfirst.so'); first.spin()\n"
+        "_ctypes.dlclose(first._handle); ctypes.CDLL('./libsecond.so').spin()"
+    )
+    titles = [finding.title for finding in stage.run("-c", code).seen("native-call")]
+    assert "the program calls spin in libsecond.so" in titles
+
+
 def test_the_standard_librarys_own_c_code_is_python(stage):
     result = stage.run("-c", "import math; math.factorial(150_000)")
     assert result.finding("python-hotspot").side == "python" and not result.seen("native-call")

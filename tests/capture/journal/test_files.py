@@ -1,5 +1,6 @@
 """A process's records come back whole and in order, from its plain and its mapped journal."""
 
+import platform
 import tempfile
 from pathlib import Path
 from time import perf_counter_ns
@@ -114,6 +115,22 @@ else:
     result = busy_stage.run("-c", code)
     assert result.out.startswith("[]\n[True]\n")
     assert list(map(imported, result.report.processes)) == [[], ALL]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the call's number is x86-64's")
+def test_a_fork_that_runs_no_handler_does_not_write_over_its_parents_records(busy_stage):
+    code = """
+import ctypes, os, unittest
+parent_is_done, tell_child = os.pipe()
+if not (pid := ctypes.PyDLL(None).syscall(57)):
+    os.read(parent_is_done, 1)
+    import colorsys, csv
+    os._exit(0)
+for number in range(3): __import__(f"many.m{number}")
+os.write(tell_child, b"x"), os.waitpid(pid, 0)
+"""
+    result = busy_stage.run("-c", code)
+    assert imported(result.report.main) == ALL[:3]
 
 
 def test_a_program_that_replaces_itself_keeps_the_records_of_both(busy_stage):
