@@ -131,7 +131,7 @@ class _Path:
             # It is not sampled. The library that waits for it is all that there is to name.
             if not waiter.stack.is_native:
                 return None
-            piece.phase, piece.stack, piece.stack_owner = waiter.phase, waiter.stack, waiter.owner
+            piece = replace(piece, phase=waiter.phase, stack=waiter.stack, stack_owner=waiter.owner)
             is_loading = waiter.phase_kind in ("constructors", "extension-init", "extension-load")
             piece.side, piece.cause = "native", "constructor" if is_loading else "code"
         elif piece.stack_owner is None and has_a_place and piece.thread != self._threads.main:

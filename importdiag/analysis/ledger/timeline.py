@@ -89,7 +89,8 @@ class Slice:
     overslept: int | None = None
     # The process that it was for, where the call does not say.
     child: int | None = None
-    # Every rule reads these of every slice, so they are worked out once.
+    # Every rule reads these of every slice, so they are worked out once. To change the start, the
+    # end or the phase, use `replace`.
     length: int = field(init=False)
     phase_kind: str | None = field(init=False)
 

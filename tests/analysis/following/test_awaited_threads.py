@@ -221,6 +221,20 @@ def test_a_native_librarys_thread_works_for_the_call_that_joins_it():
     assert run.analysed().finding("native-call").symbol == "run_all"
 
 
+def test_a_native_thread_that_a_constructor_joins_is_part_of_that_constructor():
+    run = program()
+    with run.loading("/libpool.so", constructor_count=2):
+        worker = run.starts_thread("pool")
+        worker.computes(399, is_sampled=False)
+        worker.computes(1, is_sampled=False)
+        its = run.process.threads[worker.thread]
+        its.is_python, its.end = False, worker.now
+        run.blocks(400, "lock", "futex", native=[run.function("/libpool.so", "fill_tables")])
+    run.computes(10)
+    finding = run.analysed().finding("native-constructor")
+    assert finding.title == "libpool.so runs 2 constructors"
+
+
 def test_a_single_sleep_is_a_sleep_though_a_thread_ends_with_it():
     run, loader = with_a_loader(395)
     loader.ends()
