@@ -142,13 +142,14 @@ def screen_lines(report: Report, options: argparse.Namespace, width: int) -> lis
 
 def view_lines(report: Report, options: argparse.Namespace, width: int) -> list[Text]:
     """What --tree and --why add, each after a blank line."""
-    if not (options.tree or options.min_ms is not None or options.why):
+    wants_tree = options.tree or options.min_ms is not None
+    if not (wants_tree or options.why):
         return []
     from importdiag.output.terminal.imports import tree_lines, why_lines
     from importdiag.output.terminal.screen import line
 
     lines = []
-    if options.tree or options.min_ms is not None:
+    if wants_tree:
         lines += [line(), *tree_lines(report.focused, width, options.min_ms)]
     for module in options.why or ():
         lines += [line(), *why_lines(report, module, width)]

@@ -48,12 +48,16 @@ void record_number(struct text *record, int64_t number) {
     text_number(record, number);
 }
 
+void text_journal_stem(struct text *path) {
+    text_string(path, folder);
+    text_char(path, '/');
+    text_number(path, process_id());
+}
+
 long journal_open(void) {
     char path_buffer[PATH_SIZE + 32];
     struct text path = TEXT_IN(path_buffer);
-    text_string(&path, folder);
-    text_char(&path, '/');
-    text_number(&path, process_id());
+    text_journal_stem(&path);
     text_string(&path, ".journal");
     return kernel_call(SYS_openat, AT_FDCWD, (long)text_terminate(&path),
                        O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);

@@ -57,9 +57,7 @@ static void announce(void) {
 static long open_file(void) {
     char buffer[PATH_SIZE + 64];
     struct text path = TEXT_IN(buffer);
-    text_string(&path, journal_folder());
-    text_char(&path, '/');
-    text_number(&path, process_id());
+    text_journal_stem(&path);
     text_char(&path, '.');
     text_number(&path, name);
     text_string(&path, ".mapped");

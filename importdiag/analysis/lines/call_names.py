@@ -21,7 +21,7 @@ def usual_spot(spots: dict[Slice, Spot]) -> Spot:
 
     time_by_spot: Counter[Spot] = Counter()
     for piece, spot in spots.items():
-        time_by_spot[spot] += piece.end - piece.start
+        time_by_spot[spot] += piece.length
     first: dict[object, Spot] = {}
     time_by_activity: Counter[Spot] = Counter()
     for spot, time in time_by_spot.items():

@@ -97,6 +97,7 @@ def _packager(case: Case, spot: Spot) -> Callable[[ImportSpan], str]:
     """A called library may import a part of itself first, and that imports the real cost."""
     called = case.routes.package_of(spot.callee) if spot.callee and not spot.imported else None
     place = spot.place
+    # One is made for every line, and functools.cache is slow to set up.
     known: dict[ImportSpan, str] = {}
 
     def package(owner: ImportSpan) -> str:

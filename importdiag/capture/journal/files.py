@@ -45,7 +45,6 @@ class _MappedFile:
     """Its records are held back until those of the plain journal have reached their time."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
         self._file = _GrowingFile(path, ends_in_zeros=True)
         self._records: Iterator[list[str]] = iter(())
         self._next: list[str] | None = None
@@ -90,8 +89,9 @@ class JournalFile:
             if self._mapped:
                 yield from self._mapped.up_to(math.inf if is_announcement else _time_of(texts))
             if is_announcement:
-                self._mapped = _MappedFile(self._plain.path.with_suffix(f".{texts[-1]}.mapped"))
-                self._paths.append(self._mapped.path)
+                path = self._plain.path.with_suffix(f".{texts[-1]}.mapped")
+                self._mapped = _MappedFile(path)
+                self._paths.append(path)
             else:
                 yield texts
         if self._mapped:
