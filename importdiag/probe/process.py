@@ -6,8 +6,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .activity import CollectionTimer, announcing_connection, dispatch, handlers, watch_activity
+    from .activity import announcing_connection, dispatch, handlers, watch_activity
     from .boot import builtin
+    from .collector import CollectionTimer
     from .imports import after_import, starting_up, time_imports
     from .journal import current_frame, journal, system, thread_id, variable, wall_clock, write
     from .lifetime import on_run, watch_lifetime
