@@ -5,6 +5,8 @@ import os
 import subprocess
 
 from importdiag.capture.launch.signals import CaughtSignals
+from importdiag.containment.protections import protections
+from importdiag.containment.sandbox import Containment
 from importdiag.fixes.applying import apply_text
 from importdiag.fixes.deferring.by_module import ModuleDeferrals, still_imported
 from importdiag.fixes.deferring.unused import UnusedDeferral
@@ -39,6 +41,7 @@ class Workbench:
         self.project = project_of(self.report, kept[0].described)
         folder = stage.temporary / os.urandom(4).hex()
         self.runs = Runs(self.report, target, settings, folder, CaughtSignals(), math.inf)
+        self.runs.contain(Containment(folder, next(protections())))
         assert self.runs.plain.rehearse(60, CaughtSignals(), self.project.files).error is None
         self.planner = planner_from(self.runs, self.project)
         self.deferrals = ModuleDeferrals(self.planner)

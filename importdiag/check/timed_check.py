@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from statistics import median
 
 from importdiag.analysis.gaps import MAIN_IMPORTS, TIME
@@ -13,6 +14,7 @@ from importdiag.check import timed_rules
 from importdiag.check.against import OwnCode, Trees
 from importdiag.check.blind_spots import gap_that_hides
 from importdiag.check.budget import Budget
+from importdiag.check.copies import Copies, contained_copies
 from importdiag.check.problems import Explainer
 from importdiag.check.result import Problem, RuleResult
 from importdiag.check.runs import CheckSettings, TargetInTree, observe_once
@@ -39,6 +41,7 @@ class TimedCheck:
         """What the reader should know is added to `notes`."""
         self.budget, self.settings, self.in_place, self.notes = budget, settings, in_place, notes
         self.explainer = Explainer(in_place.tree)
+        self._copies: Copies | None = None
 
     def rules(self, report: Report) -> Iterator[RuleResult]:
         trees, limit, allowance = (
@@ -74,14 +77,20 @@ class TimedCheck:
         if not (trees := self.settings.trees):
             return None
         own = OwnCode(trees.repository, self.explainer.project, report)
-        moved = own.moved_to(trees.old, self.budget.target, self.in_place.settings)
         try:
-            at_ref = observe_once(TargetInTree(*moved, trees.old))
+            copies = self._set_up(own, trees)
+            if copies.obstacle:
+                return None
+            at_ref = observe_once(copies.old)
         except UsageError:  # The ref lacks the command or its folder.
             return None
         is_sound = at_ref.status == "ok" and not own.stray_code(trees.old, at_ref)
         is_whole = at_ref.collectors.probe and not gap_that_hides(at_ref, MAIN_IMPORTS)
         return {row.name for row in at_ref.main.imports} if is_sound and is_whole else None
+
+    def _set_up(self, own: OwnCode, trees: Trees) -> Copies:
+        self._copies = self._copies or contained_copies(own, trees, self.in_place)
+        return self._copies
 
     def _sample(self, once_more: Callable[[], RuleResult]) -> RuleResult:
         start, cap, count = time.monotonic(), self.settings.max_seconds, 0
@@ -98,9 +107,8 @@ class TimedCheck:
         side: TargetInTree,
         report: Report,
         observe: Callable[[TargetInTree], Report],
-        earlier_ms: Sequence[float] = (),
     ) -> RuleResult:
-        stopwatch, runs = Stopwatch(side.target, side.settings, report.python.path), [*earlier_ms]
+        stopwatch, runs = Stopwatch(side.target, side.settings, report.python.path), []
 
         def once_more() -> RuleResult:
             runs.append(stopwatch.time_ms())
@@ -113,17 +121,17 @@ class TimedCheck:
         return result
 
     def _timed_in_copies(self, own: OwnCode, trees: Trees, report: Report) -> Iterator[RuleResult]:
-        old, new = (
-            TargetInTree(*own.moved_to(tree, self.budget.target, self.in_place.settings), tree)
-            for tree in (trees.old, trees.new)
-        )
+        copies = self._set_up(own, trees)
+        old, new = copies.old, copies.new
 
         def observe(side: TargetInTree) -> Report:
             return own.as_if_in_place(side.tree, observe_once(side))
 
-        count, result = self._prove(own, new, "the working tree"), None
+        count, result = self._prove(own, new, copies.first_run, "the working tree"), None
         if (allowance := self.budget.max_regression) is not None:
             try:
+                if copies.obstacle:
+                    raise _NothingToCompare(copies.obstacle)
                 count_at_ref = self._prove_ref(own, old, trees.ref)
                 result = self._max_regression(allowance, trees.ref, old, new, report)
                 self.notes.append(
@@ -132,12 +140,15 @@ class TimedCheck:
                 )
             except _NothingToCompare as error:
                 result = RuleResult("max_regression", "unchecked", f"no baseline: {error}")
+            self.notes += copies.notes(trees.ref)
         if result and result.verdict == "fail":
             grown_ms = median(result.runs_ms) - median(result.baseline_ms)
             causes = self.explainer.growth(observe(old), observe(new), grown_ms)
             result.problems = causes or [self._unexplained()]
         if (limit := self.budget.max_ms) is not None:
-            yield self._max_ms(limit, new, report, observe, result.runs_ms if result else ())
+            # A limit is on the time itself, to which a sandbox would add.
+            free = replace(new, settings=replace(new.settings, sandbox=None))
+            yield self._max_ms(limit, free, report, observe)
         if result:
             yield result
 
@@ -150,13 +161,12 @@ class TimedCheck:
         if missing := [path for path in paths if not os.path.exists(path)]:
             raise _NothingToCompare(f"{ref} has no {os.path.relpath(missing[0], side.tree)}")
         try:
-            return self._prove(own, side, ref)
+            return self._prove(own, side, observe_once(side), ref)
         except RunFailed as error:
             raise _NothingToCompare(f"it fails {error}") from None
 
-    def _prove(self, own: OwnCode, side: TargetInTree, label: str) -> int:
-        """Counts the side's own modules. This run also writes its bytecode."""
-        report = observe_once(side)
+    def _prove(self, own: OwnCode, side: TargetInTree, report: Report, label: str) -> int:
+        """Counts the side's own modules in its first run, which also wrote its bytecode."""
         if stray := own.stray_code(side.tree, report):
             name, file = stray
             if not own.is_in(side.tree, name, file):
@@ -167,7 +177,7 @@ class TimedCheck:
             )
         if report.status != "ok":
             how = error_line(own.as_if_in_place(side.tree, report)) or STATUS_WORDS[report.status]
-            raise RunFailed(f"in a copy of {label} (not built, no .git): {how}")
+            raise RunFailed(f"in a copy of {label} (not built, no .git, contained): {how}")
         if shared := own.shared_files(side.tree, report):
             note = f"Both sides use the working tree's {', '.join(shared[:5])}, which git ignores."
             self.notes += [note] if note not in self.notes else []

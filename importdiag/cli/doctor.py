@@ -1,4 +1,4 @@
-"""Say which collectors work on this machine, and how to enable the rest."""
+"""Say which collectors and protections work on this machine, and how to enable the rest."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from importdiag.capture.host.capabilities import capabilities
     from importdiag.capture.watch.tracing import why_strace_cannot_run
+    from importdiag.containment import protections
     from importdiag.measuring import profile
     from importdiag.model.errors import UsageError
     from importdiag.model.shell import setting_variable
@@ -38,6 +39,13 @@ def execute(options: argparse.Namespace) -> int:
         else "they need the native hooks"
     )
     no_calls = "they need Linux's /proc/PID/syscall, and kernel.yama.ptrace_scope no higher than 1"
+    no_overlay, no_seccomp = (
+        (reason := protections.why_unavailable(protection)) and f"{reason}; {needs}"
+        for protection, needs in (
+            (protections.OVERLAY_ALONE, "it takes Linux 5.13 and user namespaces"),
+            (protections.SHADOW, "it takes Linux 5.9 and libseccomp 2.5"),
+        )
+    )
     rows = (
         ("import timer", worked.probe, "phases of each import", "it needs CPython 3.8 or later"),
         (
@@ -61,6 +69,8 @@ def execute(options: argparse.Namespace) -> int:
             no_calls + "; waits are named by their Python calls instead" * worked.portable_sampler,
         ),
         ("strace", not no_strace, "raw system calls", no_strace),
+        ("overlay", not no_overlay, "changed code writes to a private copy", no_overlay),
+        ("seccomp", not no_seccomp, "changed code reaches no new host or process", no_seccomp),
     )
 
     screen = Screen(sys.stdout)
@@ -70,5 +80,7 @@ def execute(options: argparse.Namespace) -> int:
             line(("works  ", "green") if works else ("missing", "red"), f"  {name:<15}{gives}")
         )
         lines += [] if works else wrapped(fix or "", screen.width, " " * 9, "yellow")
+    in_force = protections.DESCRIPTIONS[next(protections.protections())]
+    lines += wrapped(f"whatif, --verify and check --against: {in_force}.", screen.width)
     screen.show(lines)
     return exit_codes.DONE

@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import field
-from typing import Literal, get_args
+from typing import Any, Literal, Protocol, get_args
 
 from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
@@ -94,6 +94,23 @@ class OwnName:
     paths: list[str] = field(default_factory=list)
 
 
+class Sandbox(Protocol):
+    """Starts a target so that it can change nothing of the user's."""
+
+    # Whether what it writes goes nowhere but to a copy.
+    is_private: bool
+    # Of the latest run: the first thing that it was kept from doing, as in "connect to HOST:PORT".
+    refused: str | None
+    # When setting that run up was over, by `perf_counter`, and its time in the run queue by then.
+    set_up: tuple[float, float] | None
+
+    def start(self, arguments: Any, **options: Any) -> Any:
+        """Stands in for `subprocess.Popen`."""
+
+    def finish(self) -> None:
+        """Call once the run's processes have ended."""
+
+
 @dataclass(frozen=True)
 class Settings:
     python: str | None = None
@@ -111,6 +128,7 @@ class Settings:
     environment: Mapping[str, str | None] = field(default_factory=dict)
     # The screen shows nothing of the installation, so a run for the screen alone does not read it.
     describes_environment: bool = True
+    sandbox: Sandbox | None = None
 
     def validate(self, target: Target) -> None:
         problems = {

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import signal
 import subprocess
 import threading
 import time
@@ -21,6 +20,7 @@ from importdiag.capture.watch.family import Family
 from importdiag.model.dataclass import dataclass
 from importdiag.model.target import Settings
 from importdiag.model.units import duration, shortened
+from importdiag.timing.leftovers import MARK, Leftovers
 
 POLL_S, READY_POLL_S = 0.1, 0.004
 TAIL_BYTES = 4096
@@ -52,11 +52,13 @@ def time_run(
     limit_s: float,
     caught: CaughtSignals,
     printed: Path | None = None,
+    stops_if_refused: bool = False,
 ) -> Timing:
     """Standard error goes to `log`, and standard output to `printed`, which may be the same file.
 
-    Whatever the run leaves behind is ended, or it would slow the next one.
+    With `stops_if_refused`, the run fails as soon as its sandbox keeps it from something.
     """
+    sandbox, leftovers, has_exited = settings.sandbox, Leftovers(settings), False
     is_joined = bool(settings.until_text) or printed == log
     with (
         open(log, "wb") as output,
@@ -66,9 +68,9 @@ def time_run(
     ):
         began = time.perf_counter()
         try:
-            child = subprocess.Popen(
+            child = (sandbox.start if sandbox else subprocess.Popen)(
                 arguments,
-                env=environment,
+                env={**environment, **MARK},
                 cwd=settings.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=output if is_joined else apart,
@@ -78,6 +80,7 @@ def time_run(
         except (OSError, ValueError) as error:
             return Timing(0, "failed", f"cannot start {arguments[0]}: {error}")
         guard(child.pid)
+        began, queued_before_ms = (sandbox and sandbox.set_up) or (began, 0.0)
         ended: list[float] = []
         queued_ms: list[float] = []
 
@@ -97,6 +100,8 @@ def time_run(
                 ms = 1000 * ((ended[0] if has_exited else time.perf_counter()) - began)
                 if is_told_to_stop(caught):
                     return Timing(ms, "interrupted")
+                if stops_if_refused and sandbox and sandbox.refused:
+                    return Timing(ms, "failed")
                 if readiness.text:
                     watch(written.read())
                 readiness.check_port(family.members.values())
@@ -107,14 +112,12 @@ def time_run(
                         return _failure(ms, child.returncode, written)
                     if readiness.is_awaited:
                         return Timing(ms, "failed", "it exited before it was ready")
-                    return Timing(ms, queued_ms=queued_ms[0])
+                    return Timing(ms, queued_ms=max(0, queued_ms[0] - queued_before_ms))
                 if ms > 1000 * limit_s:
                     return Timing(ms, "timeout", f"still running after {duration(ms)}")
                 family.refresh()
         finally:
-            family.kill()
-            with suppress(OSError, AttributeError):
-                os.killpg(child.pid, signal.SIGKILL)
+            leftovers.see_off(family, was_stopped=readiness.is_awaited or not has_exited)
             waiter.join()
 
 

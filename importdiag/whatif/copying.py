@@ -15,12 +15,16 @@ NOT_COPIED = (".git", ".hg", ".tox", ".nox", "__pycache__", ".mypy_cache", ".ruf
 MOST_BYTES, MOST_FILES = 2 * 2**30, 200_000
 
 
-def copy_project(root: str, copy: Path) -> list[str]:
-    """Returns the environments in it, which are left out. Through a link, a tool such as `uv run`
-    would install the copy into the user's own."""
+def copy_project(root: str, copy: Path, may_link: bool) -> list[str]:
+    """Returns the environments in it, which are left out. Unless it `may_link`, what a link leads
+    to outside the project is copied too."""
 
     def in_copy(path: str) -> Path:
         return copy / os.path.relpath(path, root)
+
+    def stays_a_link(link: str) -> bool:
+        real, holder = os.path.realpath(link), os.path.realpath(os.path.dirname(link))
+        return may_link or is_within(real, root) or is_within(holder, real)
 
     folders, files, links, environments, size = [root], [], [], [], 0
     try:
@@ -30,7 +34,7 @@ def copy_project(root: str, copy: Path) -> list[str]:
                     continue
                 if entry.is_dir() and is_environment(entry.path):
                     environments.append(entry.path)
-                elif entry.is_symlink():
+                elif entry.is_symlink() and stays_a_link(entry.path):
                     links.append(entry.path)
                 elif entry.is_dir():
                     folders.append(entry.path)
@@ -49,7 +53,8 @@ def copy_project(root: str, copy: Path) -> list[str]:
             shutil.copy2(file, in_copy(file))
         for link in links:
             real = os.path.realpath(link)
-            in_copy(link).symlink_to(in_copy(real) if is_within(real, root) else real)
+            if may_link or is_within(real, root):
+                in_copy(link).symlink_to(in_copy(real) if is_within(real, root) else real)
     except OSError as error:
         raise UsageError(f"--verify cannot copy {error.filename}: {error.strerror}") from None
     return environments

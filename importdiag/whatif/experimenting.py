@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from importdiag.capture.launch.signals import catching_signals
 from importdiag.capture.launch.workspace import plain_environment, workspace
+from importdiag.containment.protections import CAVEATS, UNGUARDED, protections
+from importdiag.containment.sandbox import Containment
 from importdiag.fixes.by_hand import fixes_by_hand
 from importdiag.fixes.change import Change
 from importdiag.fixes.collector import pause_collector
@@ -22,9 +24,10 @@ from importdiag.fixes.surroundings import changes_around, set_variables
 from importdiag.measuring import measure
 from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
-from importdiag.model.recording import Measurement
+from importdiag.model.recording import Measurement, Recording
 from importdiag.model.report import Mechanism, Report
 from importdiag.model.target import Settings, Target
+from importdiag.timing.leftovers import seeing_off
 from importdiag.whatif.bench import Bench
 from importdiag.whatif.narrowing import PLANNING_SHARE
 from importdiag.whatif.results import write_up
@@ -63,16 +66,17 @@ def experiment(
     """`tell` is given what is being done."""
     deadline = time.monotonic() + wishes.budget_s
     tell("diagnosing")
-    report, project = _diagnose(target, settings, wishes.budget_s)
+    report, recording = _diagnose(target, settings, wishes.budget_s)
     if report.status != "ok":
         return Outcome(report)
+    project = project_of(report, recording)
     with catching_signals() as caught, workspace() as folder:
         runs, bench = Runs(report, target, settings, folder, caught, deadline), None
         with suppress(Stopped):
             tell("verifying the unchanged code" if wishes.verify else "listing its imports")
             verifier = Verifier(wishes.verify, project, runs) if wishes.verify else None
             tell("listing its imports")
-            runs.run_plain(partial(runs.plain.rehearse, own=project.files, most_calls=MOST_CALLS))
+            _list_imports_contained(runs, project, recording)
             tell("looking for fixes")
             planner = planner_from(runs, project)
             bench = Bench(runs, planner, Safety(runs, planner, verifier), tell)
@@ -84,7 +88,7 @@ def experiment(
     return Outcome(report, patch)
 
 
-def _diagnose(target: Target, settings: Settings, budget_s: float) -> tuple[Report, Project]:
+def _diagnose(target: Target, settings: Settings, budget_s: float) -> tuple[Report, Recording]:
     diagnosing = replace(
         settings,
         streams="discard",
@@ -94,7 +98,8 @@ def _diagnose(target: Target, settings: Settings, budget_s: float) -> tuple[Repo
     )
     kept: list[Measurement] = []
     runnable = replace(target, command=without_cache_writes(target.command))
-    report = measure(runnable, diagnosing, keep=kept.append)
+    with seeing_off(diagnosing) as marked:
+        report = measure(runnable, marked, keep=kept.append)
     report.target = target
     may_write = not plain_environment(settings.environment).get(NO_WRITING)
     uncached = (each for each in report.findings if each.kind == "no-bytecode")
@@ -110,7 +115,31 @@ def _diagnose(target: Target, settings: Settings, budget_s: float) -> tuple[Repo
             "modules that have no bytecode yet. For the times of a later start, run the target "
             "once first."
         )
-    return report, project_of(report, kept[0].described)
+    return report, kept[0].described
+
+
+def _list_imports_contained(runs: Runs, project: Project, recording: Recording) -> None:
+    """Settles on the first protection under which the unchanged target works."""
+    calls = (call for process in recording.processes for call in process.calls)
+    looked_up = {call.subject for call in calls if call.kind == "resolve"}
+    report, failures = runs.report, []
+    for protection in protections():
+        runs.contain(Containment(runs.folder, protection, [project.root], looked_up))
+        timing = runs.run(partial(runs.plain.rehearse, own=project.files, most_calls=MOST_CALLS))
+        if timing.status == "ok":
+            break
+        failures.append(timing)
+    else:
+        report.status = failures[0].status
+        report.notes.append(
+            "Nothing was tried, as the unchanged target failed in a second run, in which it was "
+            f"kept from changing your files: {failures[0].error}."
+        )
+        raise Stopped
+    if not (runs.plain.sandbox and runs.plain.sandbox.was_guarded):
+        report.notes.append(f"Nothing was tried: {UNGUARDED}.")
+        raise Stopped
+    report.notes += [CAVEATS[protection]] if protection in CAVEATS else []
 
 
 def _offer(bench: Bench, wishes: Wishes) -> None:

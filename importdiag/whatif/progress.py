@@ -23,7 +23,8 @@ class ExperimentProgress:
     def __enter__(self) -> ExperimentProgress:
         _write(
             f"The target will be run many times, for up to {self._budget}, with no input or "
-            "output.\nWhatever else it does happens every time. Ctrl-C reports what is known.\n"
+            "output.\n"
+            "Whatever it sends to a host, it sends every time. Ctrl-C reports what is known.\n"
         )
         return self
 

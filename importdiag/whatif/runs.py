@@ -11,6 +11,7 @@ from pathlib import Path
 
 from importdiag.capture.launch.plan import importing_at_once, plain_arguments
 from importdiag.capture.launch.signals import CaughtSignals
+from importdiag.containment.sandbox import Containment
 from importdiag.fixes.change import Change
 from importdiag.fixes.source import Sources
 from importdiag.model.report import Report
@@ -47,16 +48,24 @@ class Runs:
         self.sources = Sources(self.python)
         self.usual_s = report.wall_ms / 1000
         self.is_out_of_time = False
-        self.plain = self.variant(Change())
+        self._containment: Containment | None = None
+        self.plain = self.variant(Change(), is_unchanged=True)
 
-    def variant(self, change: Change) -> Variant:
+    def contain(self, containment: Containment) -> None:
+        """For every run from now on, changed or not."""
+        self._containment = containment
+        self.plain = self.variant(Change(), is_unchanged=True)
+
+    def variant(self, change: Change, is_unchanged: bool = False) -> Variant:
+        assert self._containment or is_unchanged, "changed code is always contained"
         if change.statement:
             statement = importing_at_once(change.statement, self._target, self.settings)
             change = replace(change, statement=statement)
         # Names of one length, as a target may print its environment in columns.
         home = self.folder / f"variant{next(self._numbers):04}"
         edited = self.sources.edited(change.edits)
-        return Variant(change, edited, self.arguments, self.settings, home)
+        sandbox = self._containment.sandbox(is_unchanged) if self._containment else None
+        return Variant(change, edited, self.arguments, self.settings, home, sandbox)
 
     def left_s(self) -> float:
         return self._deadline - time.monotonic()

@@ -13,10 +13,11 @@ from importdiag.whatif.outputs import difference
 from importdiag.whatif.runs import Runs
 from importdiag.whatif.variant import Variant
 from importdiag.whatif.verifying import Verifier
+from importdiag.whatif.written import Writes, lasting, other_writes
 
 STREAMS = ("output", "standard error")
-# Outputs are called different only once this many plain runs have shown what varies by itself.
-PLAIN_OUTPUTS = 3
+# A run is called different only once this many plain runs have shown what varies by itself.
+PLAIN_RUNS = 3
 MOST_IN_CYCLES = 12
 
 
@@ -25,11 +26,16 @@ class Failure(NamedTuple):
     error_type: str | None = None
 
 
+class Effects(NamedTuple):
+    output: tuple[str, str]
+    written: Writes
+
+
 class Safety:
     def __init__(self, runs: Runs, planner: Planner, verifier: Verifier | None) -> None:
         """The plain target has just been rehearsed."""
         self._runs, self._planner, self.verifier = runs, planner, verifier
-        self._outputs = [runs.plain.output()]
+        self._plain = [self._effects_of(runs.plain)]
         self._verified: dict[tuple[Edit, ...], Failure | None] = {}
         # As a server does that starts in a module's body. Finding that out once is dear enough.
         self._hangs_when_imported = False
@@ -38,33 +44,38 @@ class Safety:
         timing = self._runs.run(variant.rehearse)
         if timing.status != "ok":
             return self.blamed(timing)
-        return self._other_output(variant) or self._on_first_use(variant)
+        return self._other_effects(variant) or self._on_first_use(variant)
 
     def blamed(self, timing: Timing) -> Failure:
         """A target that has begun to fail by itself must not have that blamed on the change."""
         self._runs.run_plain()
         return Failure(timing.error or timing.status, timing.error_type)
 
-    def _other_output(self, variant: Variant) -> Failure | None:
-        changed, runs = variant.output(), self._runs
+    def _effects_of(self, variant: Variant) -> Effects:
+        return Effects(variant.output(), lasting(variant.written, self._planner.project.root))
+
+    def _other_effects(self, variant: Variant) -> Failure | None:
+        changed, runs = self._effects_of(variant), self._runs
         # The first plain run comes after the changed one, so that a clock has had its tick.
-        for count in range(PLAIN_OUTPUTS):
+        for count in range(PLAIN_RUNS):
             if count:
                 runs.run_plain(runs.plain.rehearse)
-                self._outputs.append(runs.plain.output())
+                self._plain.append(self._effects_of(runs.plain))
             if not (failure := self._compared(changed)):
                 return None
-            if count and len(self._outputs) >= PLAIN_OUTPUTS:
+            if count and len(self._plain) >= PLAIN_RUNS:
                 break
         return failure
 
-    def _compared(self, changed: Sequence[str]) -> Failure | None:
-        is_cut_off = bool(self._runs.settings.until_port)
+    def _compared(self, changed: Effects) -> Failure | None:
+        settings = self._runs.settings
         for at, stream in enumerate(STREAMS):
-            plain = [output[at] for output in self._outputs]
-            if how := difference(plain, changed[at], is_cut_off):
+            plain = [each.output[at] for each in self._plain]
+            if how := difference(plain, changed.output[at], bool(settings.until_port)):
                 return Failure(f"the target's {stream} differs from a plain run's: {how}")
-        return None
+        is_cut_off = bool(settings.until_port or settings.until_text)
+        how = other_writes([each.written for each in self._plain], changed.written, is_cut_off)
+        return Failure(how) if how else None
 
     def _on_first_use(self, variant: Variant) -> Failure | None:
         change, runs = variant.change, self._runs

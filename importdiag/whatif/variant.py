@@ -16,6 +16,9 @@ from pathlib import Path
 from importdiag.capture.host.small_files import read_text
 from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.capture.launch.workspace import PROBE_SOURCES, plain_environment
+from importdiag.containment.audit import MARSHAL_VERSION
+from importdiag.containment.sandbox import Sandbox
+from importdiag.containment.upper import Write
 from importdiag.fixes.change import Change
 from importdiag.fixes.survey import Survey, read_survey
 from importdiag.model.target import Settings, interpreter_flags
@@ -26,8 +29,6 @@ log = logging.getLogger(__name__)
 
 SOURCES = PROBE_SOURCES / "variant"
 NO_WRITING = "PYTHONDONTWRITEBYTECODE"
-# The newest that every target can read.
-MARSHAL_VERSION = 4
 # A script is not loaded by the import system, so this takes its place on the command line.
 LAUNCHER = """{shebang}
 __file__ = __import__("sys").argv[0] = {word!r}
@@ -57,11 +58,16 @@ class Variant:
         arguments: Sequence[str],
         settings: Settings,
         home: Path,
+        sandbox: Sandbox | None,
     ) -> None:
         """`edited` holds the new content of each file that the change edits."""
-        self.change, self.settings, self.home = change, settings, home
+        self.change, self.home = change, home
         # That of the largest process, at the end of the latest timed run.
         self.resident_mb: float | None = None
+        self.sandbox = sandbox
+        self.settings = replace(settings, sandbox=sandbox)
+        # What the latest rehearsal wrote, had it not been contained.
+        self.written: dict[str, Write] = {}
         (home / "site").mkdir(parents=True)
         shutil.copyfile(SOURCES / "sitecustomize.py", home / "site" / "sitecustomize.py")
         for part in ("edited.py", "survey.py", "uses.py"):
@@ -120,14 +126,28 @@ class Variant:
         if self.change.has_own_cache:
             del environment[NO_WRITING]
         self._write_plan(["survey", *["uses"] * bool(own)], own=list(own), most_calls=most_calls)
-        timing = self._run(environment, limit_s, caught)
+        timing = self._run_afresh(environment, limit_s, caught)
         if self.hides_files and timing.status == "ok" and not (self.home / "skipped").exists():
             # Where `encodings` is frozen, it is not looked for. Unfreezing costs the change a
             # little, so its saving is if anything understated.
             log.info("the .pth files were not hidden, so frozen modules are turned off")
             environment["PYTHON_FROZEN_MODULES"] = self.environment["PYTHON_FROZEN_MODULES"] = "off"
-            timing = self._run(environment, limit_s, caught)
+            timing = self._run_afresh(environment, limit_s, caught)
         self._write_plan()
+        return timing
+
+    def _run_afresh(
+        self, environment: dict[str, str], limit_s: float, caught: CaughtSignals
+    ) -> Timing:
+        """Only runs that find the same files can be compared by what they write."""
+        if not self.sandbox:
+            return self._run(environment, limit_s, caught)
+        self.sandbox.reset()
+        timing = self._run(environment, limit_s, caught)
+        self.written = {
+            path: write._replace(content=self._without_own_folders(write.content))
+            for path, write in self.sandbox.writes().items()
+        }
         return timing
 
     def run(self, limit_s: float, caught: CaughtSignals) -> Timing:
@@ -150,18 +170,31 @@ class Variant:
         code = (SOURCES / "first_use.py").read_text(encoding="utf-8")
         arguments = [python, "-c", code, str(self.home / "later")]
         settings = replace(self.settings, until_text=None, until_port=None)
-        return time_run(arguments, self.environment, settings, self.home / "log", limit_s, caught)
+        log = self.home / "log"
+        timing = time_run(arguments, self.environment, settings, log, limit_s, caught, None, True)
+        return self._unless_refused(timing)
 
     def _run(self, environment: dict[str, str], limit_s: float, caught: CaughtSignals) -> Timing:
         log, printed = self.home / "output", self.home / "printed"
-        return time_run(self.arguments, environment, self.settings, log, limit_s, caught, printed)
+        arguments, settings = self.arguments, self.settings
+        timing = time_run(arguments, environment, settings, log, limit_s, caught, printed, True)
+        return self._unless_refused(timing)
+
+    def _unless_refused(self, timing: Timing) -> Timing:
+        refusal = timing.status != "interrupted" and self.sandbox and self.sandbox.refusal
+        return Timing(timing.ms, "failed", refusal) if refusal else timing
+
+    def _without_own_folders(self, text: str) -> str:
+        for folder in (self.home, *([self.sandbox.home] if self.sandbox else [])):
+            text = text.replace(str(folder), "")
+        return text
 
     def output(self) -> tuple[str, str]:
         """The latest run's standard output and error, up to the moment when it was ready."""
         printed, log = (read_text(self.home / name, MOST_OUTPUT) for name in ("printed", "output"))
         if text := self.settings.until_text:
             log = log.partition(text)[0]
-        return printed.replace(str(self.home), ""), log.replace(str(self.home), "")
+        return self._without_own_folders(printed), self._without_own_folders(log)
 
     def _write_plan(self, parts: Sequence[str] = (), **settings: object) -> None:
         plan = {

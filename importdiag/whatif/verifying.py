@@ -10,6 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from importdiag.capture.launch.workspace import plain_environment
+from importdiag.containment.protections import AUDIT_HOOK, protections
+from importdiag.containment.sandbox import Containment
 from importdiag.fixes.project import Project
 from importdiag.model.errors import UsageError
 from importdiag.model.paths import is_installed, is_within
@@ -45,8 +47,11 @@ class Verifier:
         self._folder = project.folder if is_within(project.folder, project.root) else project.root
         self._changed: list[str] = []
         self._loaded_from_copy: set[str] = set()
+        protection = next(protections(is_timed=False))
+        self._containment = Containment(runs.folder, protection, [project.root], is_for_tests=True)
         with runs.outside_budget():
-            environments = copy_project(project.root, self._copy)
+            # An audit hook would not see a shell write through a link.
+            environments = copy_project(project.root, self._copy, protection != AUDIT_HOOK)
         self._command = self._for_the_copy(command, environments)
         timing = self.run({})
         if timing.error:
@@ -85,10 +90,14 @@ class Verifier:
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
         environment["PYTHONPYCACHEPREFIX"] = str(self._cache)
         folder = self._in_copy(self._folder)
-        environment["PWD"], settings = str(folder), Settings(folder=str(folder))
+        sandbox = self._containment.sandbox(is_unchanged=not edited)
+        environment["PWD"], settings = str(folder), Settings(folder=str(folder), sandbox=sandbox)
         with self._runs.outside_budget():
             arguments, caught = _run_by_shell(self._command), self._runs.caught
             timing = time_run(arguments, environment, settings, log, self._limit_s, caught, log)
+            sandbox.reset()
+        if timing.error and sandbox.refusal:
+            timing = Timing(timing.ms, timing.status, sandbox.refusal)
         copies = {file: self._in_copy(project.source_of(file)) for file in edited}
         self._loaded_from_copy.update(it for it in edited if self._bytecode_of(copies[it]))
         return self._runs.unless_interrupted(timing)

@@ -119,12 +119,10 @@ def test_a_package_installed_from_another_folder_of_the_repository_is_compared(o
 
 def test_both_sides_have_bytecode_and_ignored_files(stage):
     stage.env["PYTHONDONTWRITEBYTECODE"] = "1"
-    log = stage.folder.parent / "log"
     stage.write(".gitignore", "version.py")
     stage.write("version.py")
-    source = (
-        f"import os, version\nprint(os.path.exists(__spec__.cached), file=open('{log}', 'a'))\n"
-    )
+    is_copy = f"os.getcwd() != {str(stage.folder)!r}"
+    source = f"import os, version\nassert os.path.exists(__spec__.cached) == ({is_copy})\n"
     stage.write("app.py", source + SLOW)
     configure(stage, f"{BUDGET}\nmax_ms = 60000")
     commit(stage)
@@ -132,8 +130,6 @@ def test_both_sides_have_bytecode_and_ignored_files(stage):
     result = check(stage, *AGAINST)
     assert [rule["verdict"] for rule in result.rules.values()] == ["pass", "pass"]
     assert "Both sides use the working tree's version.py" in result.text
-    in_place, *in_copies = log.read_text().split()
-    assert (in_place, set(in_copies)) == ("False", {"True"})
 
 
 def test_a_script_is_compared_too(stage):

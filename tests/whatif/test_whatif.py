@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -12,13 +13,13 @@ import psutil
 import pytest
 
 import importdiag
+from importdiag.capture.watch.family import command_of
 from importdiag.timing.timed_run import Timing
 from importdiag.whatif.variant import Variant
 
 HEAVY = """
-    import time, stopwatch
-    with stopwatch.timed():
-        time.sleep(0.15)
+    import time
+    time.sleep(0.15)
     VALUE = 7
 """
 APP = '''
@@ -86,8 +87,6 @@ def test_a_deferral_is_timed_against_the_plain_target_and_its_patch_works(stage)
     assert experiment.pairs >= 6 and experiment.baseline_ms >= 150
     assert experiment.saved_mb == pytest.approx(20, abs=2)
     assert re.search(r"(and|saves) 2\d MB of memory", " ".join(result.out.split()))
-    # The diagnosis, the survey, the trial of a later use and each plain run import it.
-    assert len(Path(stage.env["STOPWATCH"]).read_text().split()) == 3 + experiment.pairs
     assert "many times" in result.err
 
     paste(stage, experiment)
@@ -176,10 +175,12 @@ def test_a_variable_that_does_nothing_has_no_effect_and_a_slow_one_hurts(stage, 
 
 def test_another_environment(stage, tmp_path, whatif_timed_by):
     subprocess.run([stage.python, "-m", "venv", "--without-pip", tmp_path / "newer"], check=True)
-    code = "import os, sys; print(sys.prefix, file=open(os.environ['STOPWATCH'], 'a'))"
-    words = "--other-python", tmp_path / "newer", "--only", "-c", code
+    code = "import sys; assert not sys.prefix.endswith('other'), sys.prefix"
+    shutil.copytree(tmp_path / "newer", tmp_path / "other", symlinks=True)
+    words = "--other-python", tmp_path / "newer", "--other-python", tmp_path / "other"
+    words += "--only", "-c", code
     result = whatif_timed_by(stage, lambda change: 30 if change.python else 150, *words)
-    assert str(tmp_path / "newer") in Path(stage.env["STOPWATCH"]).read_text().split()
+    assert f"AssertionError: {tmp_path}/other" in tried(result, "/other/").error
     assert tried(result, "newer").verdict == "helps"
     assert tried(result, "newer").apply.startswith(f"{tmp_path}/newer/bin/python -c ")
 
@@ -195,19 +196,17 @@ def test_ctrl_c_reports_what_is_known_and_leaves_nothing(stage):
         """
         import os, subprocess
         if "STALL" in os.environ:
-            child = subprocess.Popen(["sleep", "600"])
-            with open("../pid.new", "w") as file:
-                print(child.pid, file=file)
-            os.rename("../pid.new", "../pid")
-            child.wait()
+            subprocess.run(["sleep", "600"])
         """,
     )
-    saved, marker = stage.folder.parent / "report.json", stage.folder.parent / "pid"
+    saved = stage.folder.parent / "report.json"
     words = "whatif", "--python", stage.python, "--json", saved, "--env", "STALL=1", "app"
     with stage.start(*words) as process:
-        while not marker.exists() and process.poll() is None:
+        sleeper = None
+        while not sleeper and process.poll() is None:
             time.sleep(0.02)
-        sleeper = psutil.Process(int(marker.read_text()))
+            family = psutil.Process(process.pid).children(recursive=True)
+            sleeper = next((it for it in family if command_of(it.pid) == ["sleep", "600"]), None)
         process.send_signal(signal.SIGINT)
         out, _ = process.communicate(timeout=60)
     assert process.returncode == 130 and "Interrupted" in out
@@ -386,3 +385,22 @@ def test_a_use_that_a_paused_trace_misses_is_found_by_trying(stage, whatif_timed
         "defer the import of heavy"
     ]
     assert result.report.unused is None
+
+
+def test_a_change_that_writes_other_content_breaks_and_the_file_keeps_its_own(
+    stage, whatif_timed_by
+):
+    stage.write(
+        "app.py",
+        """
+        import os, time
+        print(time.time(), "started", file=open("../app.log", "a"))
+        print(os.environ.get("UNIT", "metres"), file=open("../result", "w"))
+        """,
+    )
+    words = "--only", "--env", "UNIT=feet", "--env", "IDLE=1", "app"
+    result = whatif_timed_by(stage, lambda change: 500, *words)
+    assert 'result differs from a plain run\'s: it lacks "metres"' in tried(result, "UNIT").error
+    assert tried(result, "IDLE").verdict == "no-effect"
+    assert (stage.folder.parent / "result").read_text() == "metres\n"
+    assert len((stage.folder.parent / "app.log").read_text().splitlines()) == 1

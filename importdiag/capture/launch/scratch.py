@@ -21,11 +21,15 @@ PREFIX = "importdiag-"
 # Its owner keeps this file locked. It is named for the host, as a lock may not reach another.
 OWNER = f"owner-{os.fsencode(socket.gethostname()).hex()}"
 
+# Those of this process. Contained code may write in them.
+open_folders: list[Path] = []
+
 
 @contextmanager
 def scratch_folder(parent: str | None = None) -> Iterator[Path]:
     _clear_abandoned(parent or tempfile.gettempdir())
     folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+    open_folders.append(folder)
     try:
         with open(folder / (OWNER if sys.platform == "win32" else "claiming"), "wb") as claim:
             # It gets its name only once it is locked, or another run could take it for abandoned.
@@ -33,7 +37,20 @@ def scratch_folder(parent: str | None = None) -> Iterator[Path]:
                 os.rename(claim.name, folder / OWNER)
             yield folder
     finally:
+        open_folders.remove(folder)
         _remove(folder)
+
+
+def remove_tree(folder: Path) -> None:
+    """As far as it can be. A target or an overlay may have left folders that deny us."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, folders, files in os.walk(folder):
+        # Windows refuses to remove a read-only file, as git's objects are.
+        for name in files if sys.platform == "win32" else folders:
+            with suppress(OSError):
+                if not os.path.islink(path := os.path.join(parent, name)):
+                    os.chmod(path, stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _remove(folder: Path) -> None:
@@ -43,10 +60,7 @@ def _remove(folder: Path) -> None:
     # The owner's file goes last, so that a removal that is cut short is taken up again.
     with suppress(OSError):
         for part in [part for part in folder.iterdir() if part.is_dir()]:
-            shutil.rmtree(part, ignore_errors=True)
-        # Windows refuses to remove a read-only file, as git's objects are.
-        for file in folder.glob("**/.git/objects/*/*") if sys.platform == "win32" else ():
-            file.chmod(stat.S_IWRITE)
+            remove_tree(part)
     shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -93,12 +93,14 @@ class Family:
     """Remembers each descendant, so that one whose parent has died can still be stopped, and an
     unrelated process that is given the same id never is."""
 
-    def __init__(self, root: int) -> None:
+    def __init__(self, root: int = -1) -> None:
+        """Without a root, it has only the members that are added."""
         self.root = root
         self.members: dict[int, psutil.Process] = {}
         # Of every member that there has been.
         self.sightings: dict[int, Sighting] = {}
-        self.add(root)
+        if root > 0:
+            self.add(root)
 
     def add(self, pid: int) -> None:
         if pid not in self.members:

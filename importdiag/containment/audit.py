@@ -1,0 +1,63 @@
+"""Sets up the guard of probe/variant/guard.py for one run, and reads its notes."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import field
+from pathlib import Path
+
+from importdiag.capture.launch.workspace import PROBE_SOURCES
+from importdiag.containment.upper import Write, content_of
+from importdiag.model.dataclass import dataclass
+
+# The newest that every target can read.
+MARSHAL_VERSION = 4
+
+
+@dataclass
+class Notes:
+    was_guarded: bool = False
+    acts: set[str] = field(default_factory=set)
+    refused: str | None = None
+    # Each file that was written, and where its new part begins. That is -1 for a new file.
+    written: dict[str, int] = field(default_factory=dict)
+
+    def writes(self) -> dict[str, Write]:
+        """Without the files that came and went within the run."""
+        found = {
+            path: content_of(path, max(0, start))._replace(is_new=start < 0)
+            for path, start in self.written.items()
+        }
+        return {path: it for path, it in found.items() if not (it.is_new and it.kind == "removed")}
+
+
+def with_guard(
+    environment: Mapping[str, str], home: Path, plan: Mapping[str, object]
+) -> dict[str, str]:
+    if not (site := home / "site").exists():
+        site.mkdir(parents=True)
+        shutil.copyfile(PROBE_SOURCES / "variant" / "guard.py", site / "sitecustomize.py")
+    # A daemon of an earlier run may be starting a child just now.
+    (home / "next").write_bytes(marshal.dumps(dict(plan), MARSHAL_VERSION))
+    (home / "next").replace(home / "plan")
+    folders = [str(site), environment.get("PYTHONPATH", "")]
+    return {**environment, "PYTHONPATH": os.pathsep.join(filter(None, folders))}
+
+
+def take_notes(home: Path) -> Notes:
+    notes = Notes()
+    for file in sorted(home.glob("*.notes")):
+        *rows, _ = file.read_bytes().decode("utf-8", "surrogateescape").split("\x1e")
+        file.unlink()
+        notes.was_guarded = True
+        for kind, *fields in (row.split("\x1f") for row in rows):
+            if kind in ("did", "created"):
+                notes.acts.add(fields[0])
+            elif kind == "refused":
+                notes.refused = notes.refused or fields[0].partition("\n")[0]
+            elif kind == "wrote":
+                notes.written.setdefault(fields[0], int(fields[-1]))
+    return notes

@@ -1,0 +1,21 @@
+"""System calls that the `os` module lacks."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from functools import cache
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
+def call(name: str, *arguments: object) -> int:
+    """Calls a function of libc's, and raises OSError if it fails."""
+    wide = (ctypes.c_long(it) if isinstance(it, int) else it for it in arguments)
+    result: int = getattr(_libc(), name)(*wide)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
