@@ -46,7 +46,7 @@ class Neighbours:
             found = psutil.net_connections("all")
             addresses: list[object] = [it.laddr for it in found if it.status in serving]
             self.sockets = {it for it in addresses if isinstance(it, str)}
-            self.ports = {it[1] for it in addresses if it and isinstance(it, tuple)} or self.ports
+            self.ports = {it[1] for it in addresses if it and isinstance(it, tuple)}
 
     @cached_property
     def own_addresses(self) -> set[str]:

@@ -22,10 +22,12 @@ NEW_MOUNTS, NEW_USER = 0x20000, 0x10000000
 BIND, RECURSIVE, PRIVATE = 0x1000, 0x4000, 0x40000
 MOUNT_SETATTR, WHOLE_TREE, READ_ONLY = 442, 0x8000, 1
 NOT_STORAGE = ("autofs", "devtmpfs", "nsfs", "rpc_pipefs", "squashfs")
+# Each takes a mount for every run, and a host of containers has thousands.
+MOST_PLACES = 64
 SYSTEM = ("/proc", "/sys", "/dev", "/snap")
 
 
-def places_to_overlay(in_use: Iterable[str]) -> list[str]:
+def places_to_overlay(in_use: Collection[str]) -> list[str]:
     """Without root, a folder with a mount beneath it cannot be overlaid, so its parts are. A remote
     mount may hang when it is touched, so only those of the paths `in_use` are."""
     mounts = read_mounts()
@@ -46,7 +48,9 @@ def places_to_overlay(in_use: Iterable[str]) -> list[str]:
         return not (is_system or kind in NOT_STORAGE or (may_hang and point not in used))
 
     points = (point for point, kind in mounts.items() if is_storage(point, kind))
-    return [place for point in points if os.path.isdir(point) for place in parts_of(point)]
+    places = [place for point in points if os.path.isdir(point) for place in parts_of(point)]
+    places.sort(key=lambda it: (not any(is_within(path, it) for path in in_use), it.count("/")))
+    return places[:MOST_PLACES]
 
 
 def enter(places: Iterable[str], upper: Path, work: Path, shared: Collection[str]) -> None:

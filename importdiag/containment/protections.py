@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import subprocess
 import sys
 import tempfile
@@ -67,15 +66,15 @@ def why_unavailable(protection: Protection) -> str | None:
 
 def _tried(protection: Protection) -> str | None:
     """A protection counts only once it has been seen to keep a write from a file."""
-    with scratch_folder() as folder, tempfile.NamedTemporaryFile() as canary:
+    with scratch_folder() as folder, tempfile.TemporaryDirectory() as outside:
+        (canary := Path(outside, "canary").resolve()).touch()
         try:
-            sandbox = Containment(folder, protection).sandbox(is_unchanged=False)
-            command = ["/bin/sh", "-c", 'echo changed > "$0"', canary.name]
+            sandbox = Containment(folder, protection, [outside]).sandbox(is_unchanged=False)
+            command = ["/bin/sh", "-c", 'echo changed > "$0"', canary]
             child = sandbox.start(command, env={}, cwd="/", stderr=subprocess.DEVNULL)
             code = child.wait()
             sandbox.finish()
         except OSError as error:
             return error.strerror or str(error)
-        is_diverted = os.path.realpath(canary.name) in sandbox.writes()
-        works = is_diverted and not (code or Path(canary.name).read_bytes())
+        works = str(canary) in sandbox.writes() and not (code or canary.read_bytes())
     return None if works else "a trial's write could not be diverted to the temporary folder"

@@ -49,7 +49,8 @@ class Containment:
         # Short, as sockets are made in the temporary folder beneath it.
         self.folder = Path(os.path.realpath(tempfile.mkdtemp(prefix="", dir=folder)))
         (self.folder / "t").mkdir()
-        self._in_use = [*in_use, os.getcwd(), os.path.expanduser("~"), tempfile.gettempdir()]
+        usual = [os.curdir, tempfile.gettempdir(), "/dev/shm", "~", "~/.cache", "~/.config"]
+        self.in_use = [os.path.realpath(os.path.expanduser(it)) for it in (*in_use, *usual)]
         # What the unchanged code has done, and so the changed code may.
         self.known = {neighbours.LOOK_UP + name for name in looked_up}
         self.neighbours = neighbours.Neighbours()
@@ -60,10 +61,6 @@ class Containment:
 
     def scratch(self) -> list[str]:
         return [str(self.folder.parent), *map(os.path.realpath, open_folders)]
-
-    @cached_property
-    def places(self) -> list[str]:
-        return overlay.places_to_overlay(map(os.path.realpath, self._in_use))
 
     @cached_property
     def filter(self) -> Filter:
@@ -109,7 +106,9 @@ class Sandbox:
     def start(self, arguments: Any, **options: Any) -> subprocess.Popen[bytes]:
         self.finish()
         self.refused, self._scratch = None, self._shared.scratch()
-        if self.protection.files != "overlay":
+        has_overlay = self.protection.files == "overlay"
+        places = overlay.places_to_overlay(self._shared.in_use) if has_overlay else []
+        if not any(is_within(os.path.realpath(tempfile.gettempdir()), it) for it in places):
             temporary = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self._shared.folder / "t"))
             options["env"] = options["env"] | temporary
         if not self.protection.has_seccomp:
@@ -119,13 +118,13 @@ class Sandbox:
         options["close_fds"] = True
         if not self.is_private:
             return subprocess.Popen(arguments, **options)
-        return self._start_in_kernels_care(arguments, options)
+        return self._start_privately(arguments, options, places)
 
     def finish(self) -> None:
         self._run.close()
 
-    def _start_in_kernels_care(
-        self, arguments: Any, options: dict[str, Any]
+    def _start_privately(
+        self, arguments: Any, options: dict[str, Any], places: list[str]
     ) -> subprocess.Popen[bytes]:
         shared, work = self._shared, Path(tempfile.mkdtemp(dir=self.home))
         self._run.callback(remove_tree, work)
@@ -135,7 +134,7 @@ class Sandbox:
             # Through an overlay, a socket has nobody listening.
             sockets = [it for it in shared.neighbours.sockets if it.startswith("/")]
             real = [*self._scratch, *sockets]
-            enter = partial(overlay.enter, shared.places, self._upper, work, real)
+            enter = partial(overlay.enter, places, self._upper, work, real)
         guard = neighbours.NeighbourGuard(
             shared.neighbours, shared.known, self._permit, self._is_scratch
         )

@@ -101,7 +101,7 @@ class Filter:
             if library.seccomp_rule_add_array(
                 context, action, number, len(conditions), b"".join(conditions)
             ):
-                raise OSError(errno.EINVAL, f"libseccomp refuses a rule for {rule.call}")
+                raise OSError(errno.EINVAL, "the kernel or libseccomp cannot hold calls")
         with tempfile.TemporaryFile() as file:
             library.seccomp_export_bpf(context, file.fileno())
             file.seek(0)

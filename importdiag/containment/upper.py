@@ -47,6 +47,7 @@ def content_of(path: str, start: int = 0) -> Write:
 
 
 def writes_in(upper: str, folder: str = "") -> Iterator[tuple[str, Write]]:
+    """A new folder is known only by its files."""
     try:
         entries = {entry.name: entry for entry in os.scandir(upper + folder)}
     except OSError:
@@ -60,8 +61,8 @@ def writes_in(upper: str, folder: str = "") -> Iterator[tuple[str, Write]]:
         if stat.S_ISCHR(status.st_mode):  # An overlay's mark for a file that is gone.
             yield path, REMOVED
         elif stat.S_ISDIR(status.st_mode):
-            if not os.path.isdir(path):
-                yield path, Write("other", is_new=not os.path.lexists(path))
+            if os.path.isfile(path):
+                yield path, Write("other")
             yield from writes_in(upper, path)
         elif not _was_only_opened(path, status):
             write = content_of(entry.path, _appended_from(path, entry.path))

@@ -19,7 +19,7 @@ class Trials:
 
     def __init__(self, folder, scratch, protection, **options):
         self.folder, self._log = folder, scratch / "log"
-        self.containment = Containment(scratch, protection, **options)
+        self.containment = Containment(scratch, protection, [str(folder)], **options)
 
     def run(self, code, is_unchanged=False, sandbox=None, **variables):
         """Gives the sandbox, with the run's `output` and `error`. A list is a command."""

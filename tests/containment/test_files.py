@@ -77,7 +77,7 @@ def test_native_code_and_children_change_nothing_and_what_they_wrote_is_known(
     trials_under, work, name
 ):
     before = state_of(work.parent)
-    line = "rm -r live; echo lost > data/far.txt; mv notes old; ln -s old link; mkdir a"
+    line = "rm -r live; echo lost > data/far.txt; mv notes old; ln -s old link; mkdir a; : > a/b"
     run = trials_under(name, work).run(["sh", "-ec", line])
     assert not run.error and state_of(work.parent) == before
     writes = {os.path.relpath(path, work): it[:2] for path, it in run.writes().items()}
@@ -88,7 +88,7 @@ def test_native_code_and_children_change_nothing_and_what_they_wrote_is_known(
         "notes": ("removed", ""),
         "old": ("text", "precious"),
         "link": ("link", "old"),
-        "a": ("other", ""),
+        "a/b": ("text", ""),
     }
 
 
