@@ -1,5 +1,12 @@
+"""The `importdiag` command, and `python -m importdiag`."""
+
 import sys
 
-from importdiag.cli.main import main
+from importdiag.cli.own_libraries import use_own_libraries
 
-sys.exit(main())
+use_own_libraries()
+
+from importdiag.cli.main import main  # noqa: E402
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -209,9 +209,8 @@ print(*sys.modules, file=sys.stderr)
 
 
 def test_the_tool_runs_on_a_python_without_ctypes(stage):
-    stage.env["PYTHONPATH"] = str(stage.write("lacking/_ctypes.py", "raise ImportError").parent)
-    if "_ctypes" in sys.builtin_module_names:
-        pytest.skip("this interpreter has ctypes built in")
+    hook = stage.write("lacking/sitecustomize.py", "import sys; sys.modules['_ctypes'] = None")
+    stage.env["PYTHONPATH"] = str(hook.parent)
     result = stage.run("-c", "import time; time.sleep(0.2)")
     assert result.finding("wait") and "without ctypes" in result.report.notes[0]
 

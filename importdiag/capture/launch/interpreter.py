@@ -72,9 +72,12 @@ def _is_supported_python(path: str) -> bool:
 
 
 def _own_interpreter_finds(package: str, folder: str | None) -> bool:
-    """Finding a top-level name runs none of its code."""
+    """Finding a top-level name runs none of its code. The target has the current folder and
+    PYTHONPATH on its search path, and our own process may not."""
+    listed = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     try:
-        here = PathFinder.find_spec(package, [folder or os.getcwd()])
+        start = folder or os.getcwd()
+        here = PathFinder.find_spec(package, [os.path.join(start, it) for it in ("", *listed)])
         return bool(here or importlib.util.find_spec(package))
     except (ImportError, ValueError, OSError):
         return False

@@ -24,12 +24,15 @@ from importdiag.cli.magic.messages import REPLY_FILE, REQUEST_FILE, Reply, Reque
 from importdiag.cli.magic.relay import Relay
 from importdiag.model.errors import UsageError
 
-# The current folder goes to the end of the path, where a `random.py` of the user's hides nothing.
-# IPython's path goes there too, as importdiag may have been found only by that.
+# importdiag may have been found only by IPython's path, which follows the folder in the arguments.
 START_WORKER = f"""
 import sys
-sys.path[:] = [*filter(None, sys.path), *sys.argv[2:]]
+given = list(filter(None, sys.path))
 try:
+    sys.path[:] = [*given, *sys.argv[2:]]
+    from importdiag.cli.own_libraries import use_own_libraries
+    sys.path[:] = given
+    use_own_libraries(tuple(sys.argv[2:]))
     from importdiag.cli.magic.worker import main
     main(sys.argv[1])
 except KeyboardInterrupt:
