@@ -372,6 +372,12 @@ class ProcessRecording:
         return self.has_probe or self.is_seen_from_outside
 
     @cached_property
+    def variables(self) -> set[tuple[str, str]]:
+        """Each name and value that its environment has had, if that was asked for. Some are secret,
+        so this is no field, and is never saved."""
+        return set()
+
+    @cached_property
     def has_open_spans(self) -> bool:
         return not all(span.ended for span in self.spans)
 

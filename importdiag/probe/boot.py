@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 PARTS = (
     "journal", "memory", "imports", "by_hand", "loaders", "activity", "collector", "lifetime",
-    "threads", "sampler", "sampler_life", "ranks", "process",
+    "threads", "sampler", "sampler_life", "ranks", "variables", "process",
 )  # fmt: skip
 # Warnings and tracebacks skip frames with this file name, as they do the import system's own.
 FILE_NAME = "<frozen importlib._bootstrap>"

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .ranks import RANK_VARIABLES
     from .sampler_life import start_sampler
     from .threads import watch_threads
+    from .variables import watch_variables
 
 WORKER_NUMBERS = ("worker_id", "rank", "local_rank", "i")
 is_worker: "list[bool]" = []
@@ -171,6 +172,7 @@ def observe(
         abilities.append("looks")
     note_search_path()
     describe_process("python", abilities)
+    watch_variables()
     if native.get("has_begun"):
         on_run(())
     return handlers

@@ -243,6 +243,9 @@ class ProcessRecords:
     def on_tracemalloc(self, time: int, thread: int) -> None:
         self.process.traces_allocations = True
 
+    def on_variable(self, time: int, thread: int, name: str, value: str) -> None:
+        self.process.variables.add((name, value))
+
     def on_exit(self, time: int, thread: int) -> None:
         """Only its clocks matter."""
 

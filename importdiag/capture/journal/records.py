@@ -126,6 +126,7 @@ RECORDS: dict[str, Fields] = {
     "main": {},
     "script-compiled": {"path": str},
     "tracemalloc": {},
+    "variable": {"name": str, "value": str},
     # In pages. `shared` is the part that files back.
     "memory": {"resident": int, "shared": int},
     # From a worker whose work is done, in kilobytes. It is 0 for any but a fork.
