@@ -7,7 +7,7 @@ import sys
 
 from importdiag.cli import destinations, exit_codes, report_options, target_options
 from importdiag.model.errors import UsageError
-from importdiag.output.files import write_whole
+from importdiag.output.replacing import write_output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     target = target_options.target_from(options)
     files = {"bundle": options.output} | target_options.recording_destination(options)
-    is_piped = "-" in destinations.checked(files).values()
+    is_piped = "-" in destinations.checked(files, options).values()
     if options.output == "-" and sys.stdout.isatty():
         raise UsageError("a zip is not for a terminal: give -o FILE.zip")
     settings = target_options.settings_from(options, "stderr" if is_piped else "inherit")
@@ -56,7 +56,7 @@ def _pack(
     from importdiag.sharing.redaction import masking_summary
 
     members = bundle.members_of(report, masked)
-    write_whole(options.output, bundle.zipped(members))
+    write_output("bundle", options.output, bundle.zipped(members))
 
     screen = Screen(sys.stderr if is_piped else sys.stdout)
     lines = [*report_lines(report, screen.width), line()]

@@ -1,13 +1,13 @@
-"""The files that a command is asked to write."""
+"""The files that a command is asked to write, and those that it may read."""
 
 from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 
-from importdiag.model.errors import UsageError
-from importdiag.output.files import require_writable
+from importdiag.output.replacing import require_harmless
 
 
 def add_formats(parser: argparse.ArgumentParser, formats: Mapping[str, str]) -> None:
@@ -16,20 +16,25 @@ def add_formats(parser: argparse.ArgumentParser, formats: Mapping[str, str]) -> 
         group.add_argument(f"--{name}", metavar="FILE", help=description)
 
 
-def given(options: argparse.Namespace, formats: Iterable[str]) -> dict[str, str]:
-    return {name: path for name in formats if (path := getattr(options, name, None)) is not None}
+def given(options: argparse.Namespace, formats: Iterable[str], lead: str = "") -> dict[str, str]:
+    """`lead` tells a command's own formats from a report's, as in "diff json"."""
+    paths = {lead + name: getattr(options, name, None) for name in formats}
+    return {kind: path for kind, path in paths.items() if path is not None}
 
 
-def requested(options: argparse.Namespace, formats: Mapping[str, str]) -> dict[str, str]:
-    """The path for each format that was asked for, once it is known to be writable."""
-    return checked(given(options, formats))
-
-
-def checked(files: dict[str, str]) -> dict[str, str]:
-    places = [path if path == "-" else os.path.realpath(path) for path in files.values()]
-    for path, real in zip(files.values(), places, strict=True):
-        if places.count(real) > 1:
-            place = "standard output" if path == "-" else path
-            raise UsageError(f"two formats cannot both be written to {place}")
-        require_writable(path)
+def checked(files: dict[str, str], options: argparse.Namespace, *inputs: str) -> dict[str, str]:
+    """For a command that takes a target. Raises UsageError if one of the files would do harm."""
+    texts = [*options.command, options.code or "", getattr(options, "verify", None) or ""]
+    require_harmless(files, [*inputs, *files_named_in(texts)] if files else ())
     return files
+
+
+def files_named_in(words: Iterable[str], folder: str = "") -> Iterator[str]:
+    """A word may be a path, or hold one as `--input=a`, `-ia`, `@a`, a shell line or code does."""
+    for word in words:
+        quoted = (it[2] for it in re.finditer(r"""(['"])(.*?)\1""", word))
+        pieces = re.split(r"""[\s'"=,;:<>|&()@]+""", word)
+        after_letter = (piece[2:] for piece in [word, *pieces] if piece.startswith("-"))
+        for name in {word, word.partition("=")[2], *quoted, *pieces, *after_letter} - {""}:
+            if "\0" not in name:
+                yield os.path.join(folder, os.path.expanduser(name))

@@ -9,13 +9,12 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 
 from importdiag import __version__
 from importdiag.cli import exit_codes
 from importdiag.cli.parser import Parser
 from importdiag.model.errors import ImportdiagError
-from importdiag.output.files import writing_to
+from importdiag.output.files import complain, writing_to
 
 # Each is a module here with `add_arguments(parser)` and `execute(options) -> int`. Only the one in
 # use is imported, and it puts off its heavy imports until it executes, to keep --help quick.
@@ -65,9 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, code: int) -> int:
-    shown = "".join(character if character.isprintable() else "?" for character in message)
-    with suppress(ImportdiagError), writing_to(sys.stderr):
-        print(f"importdiag: {shown}", file=sys.stderr)
+    complain(message)
     return code
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from importdiag.cli import exit_codes, report_options, target_options
+from importdiag.cli import destinations, exit_codes, report_options, target_options
+from importdiag.output.replacing import require_harmless
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,9 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from importdiag.readers.choosing import set_focus
-    from importdiag.readers.loading import load_for, load_with_own
+    from importdiag.readers.loading import files_read_for, load_for, load_with_own
 
-    report_options.check_destinations(options)
+    files = destinations.given(options, report_options.FORMATS)
+    require_harmless(files, files_read_for(options.paths))
     redaction = report_options.redaction_from(options)
     mask = redaction.mask_recording if redaction else None
     if options.own:

@@ -15,11 +15,15 @@ if TYPE_CHECKING:
     from typing import TextIO
 
 READER_HAS_GONE = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
+OWN_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2} | {
+    f"{folder}/{number}": number for folder in ("/dev/fd", "/proc/self/fd") for number in (1, 2)
+}
 
 
-def _is_special(path: str) -> bool:
+def is_special(path: str) -> bool:
     """A device or a pipe, such as /dev/null, is written to and never replaced."""
-    return (os.path.exists(path) and not os.path.isfile(path)) or path.startswith("/dev/std")
+    is_ordinary = os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path)
+    return path in OWN_STREAMS or not is_ordinary
 
 
 def _temporary_beside(path: str) -> str:
@@ -31,7 +35,7 @@ def require_writable(path: str) -> None:
     """Called before the target runs, so that a long run is not lost to a typing mistake."""
     if not path or os.path.isdir(path) or path.endswith(("/", os.sep)):
         raise UsageError(f"cannot write {path!r}: not a file name")
-    if path == "-" or _is_special(path):
+    if path == "-" or is_special(path):
         return
     if os.path.exists(path) and not os.access(path, os.W_OK):
         raise UsageError(f"cannot write {path}: it is read-only")
@@ -57,6 +61,15 @@ def writing_to(stream: TextIO) -> Iterator[None]:
             raise UsageError(f"cannot write to {name}: {error.strerror}") from None
 
 
+def complain(message: str) -> None:
+    """One line on standard error. It may hold a path or a name that the target chose."""
+    from importdiag.output.ci_commands import inert_text
+
+    shown = "".join(character if character.isprintable() else "?" for character in message)
+    with suppress(UsageError), writing_to(sys.stderr):
+        print(inert_text(f"importdiag: {shown}"), file=sys.stderr)
+
+
 def write_whole(path: str, content: bytes | Iterable[str]) -> None:
     """`-` is standard output. Text may come in pieces."""
     pieces = [content] if isinstance(content, str | bytes) else content
@@ -65,9 +78,10 @@ def write_whole(path: str, content: bytes | Iterable[str]) -> None:
         with writing_to(sys.stdout):
             sys.stdout.buffer.writelines(data)
         return
-    destination = path if _is_special(path) else _temporary_beside(path)
+    destination = path if is_special(path) else _temporary_beside(path)
     try:
-        with open(destination, "wb") as file:
+        # Opening a stream again by its name would empty a log that it is appended to.
+        with open(os.dup(OWN_STREAMS[path]) if path in OWN_STREAMS else destination, "wb") as file:
             file.writelines(data)
         if destination != path:
             with suppress(OSError):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from importdiag.model.units import shortened
+from importdiag.output.ci_commands import signs_in
 from importdiag.output.text import HIDDEN_IN_A_BLOCK, PASTING_TABS, printable
 
 LONGEST_TEXT = 400
@@ -46,7 +47,7 @@ def whole_prose(text: str) -> str:
 
 def block(text: str, longest: int, indent: str = "") -> str:
     """Text to paste. It is given exactly or not at all, as a changed patch would not apply."""
-    if len(text) > longest or HIDDEN_IN_A_BLOCK.search(text):
+    if len(text) > longest or HIDDEN_IN_A_BLOCK.search(text) or list(signs_in(text)):
         reason = "is too long for this" if len(text) > longest else "would be changed by Markdown"
         return f"{indent}The text to paste {reason}: take it from `--html` or `--json`.\n"
     fence = _fence(text, shortest=3)

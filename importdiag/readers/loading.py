@@ -209,6 +209,12 @@ def _load_strace_set(files: dict[int, str]) -> Report:
     return summary.report()
 
 
+def files_read_for(names: Sequence[str]) -> Iterator[str]:
+    """The files that those paths stand for."""
+    for name in filter(os.path.exists, names):
+        yield from _files_in(name)
+
+
 def _files_in(name: str) -> list[str]:
     if not os.path.exists(name):
         raise InputError(f"{name}: no such file or folder")

@@ -14,6 +14,7 @@ from markupsafe import Markup
 from importdiag.model import shell, units
 from importdiag.model.report import CAUSES, Report
 from importdiag.output import experiments, focus, memory, sections, text, verdict
+from importdiag.output.ci_commands import inert_json
 from importdiag.output.html.chart_data import chart_data
 from importdiag.output.html.views import views_of
 from importdiag.output.next_steps import next_steps
@@ -88,7 +89,7 @@ def _template() -> jinja2.Template:
 
 def _as_json(value: object) -> str:
     """With no `<` in it, nothing in a report can end the element that holds it."""
-    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
+    return inert_json(json.dumps(value, separators=(",", ":"))).replace("<", "\\u003c")
 
 
 def _verbatim(to_paste: str) -> Markup:

@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 from importdiag.model.shell import CONTINUATION, Shell
+from importdiag.output.ci_commands import signs_in
 from importdiag.output.files import writing_to
 from importdiag.output.text import printable
 
@@ -92,6 +93,13 @@ def command_rows(command: str, shell: Shell, width: int, indent: str = "") -> li
     return [line((row.rstrip(), "bold")) for row in rows]
 
 
+def _inert(text: Text) -> Text:
+    """As `inert_text` does, with the styles kept."""
+    for at in reversed(list(signs_in(text.plain))):
+        text = Text.assemble(text[:at] if at else "", "\\", text[at:])
+    return text
+
+
 class Screen:
     def __init__(self, stream: TextIO) -> None:
         self._console = Console(file=stream, highlight=False, soft_wrap=True)
@@ -110,6 +118,6 @@ class Screen:
             if not self._encoding.startswith("utf"):
                 narrow = text.plain.translate(ASCII).encode(self._encoding, "replace")
                 text.plain = narrow.decode(self._encoding)
-            rows.append(text)
+            rows.append(_inert(text))
         with writing_to(self._stream):
             self._console.print(Text("\n").join(rows))

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from importdiag.model.progress import Progress
 from importdiag.model.units import duration, shortened
+from importdiag.output.ci_commands import inert_text
 from importdiag.output.log import is_logging
 from importdiag.output.text import printable
 
@@ -54,7 +55,9 @@ class Doing:
         importing = "".join(f"importing {name}" for name in names[-1:])
         doing = ", ".join(filter(None, [self._run, importing, stall])) or "running"
         text = f"{duration(1000 * (time.monotonic() - self._start))}  {doing}"
-        return b"\x1b[2m" + shortened(printable(text), columns - 2).encode() + b"\x1b[0m"
+        return (
+            b"\x1b[2m" + shortened(inert_text(printable(text)), columns - 2).encode() + b"\x1b[0m"
+        )
 
 
 class StatusLine:
