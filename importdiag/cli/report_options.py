@@ -11,7 +11,7 @@ from itertools import dropwhile
 
 from importdiag.cli import destinations
 from importdiag.model.errors import UsageError
-from importdiag.output.files import write_whole
+from importdiag.output.replacing import Content, write_outputs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,10 +68,6 @@ def add_keep_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def check_destinations(options: argparse.Namespace) -> None:
-    destinations.requested(options, DESCRIPTIONS)
-
-
 def uses_standard_output(options: argparse.Namespace) -> bool:
     return "-" in destinations.given(options, [*FORMATS, "save_recording", "patch"]).values()
 
@@ -81,7 +77,16 @@ def redaction_from(options: argparse.Namespace) -> Redaction | None:
         return None
     from importdiag.sharing.redaction import Redaction
 
-    return Redaction(options.keep_arguments, getattr(options, "pid", None))
+    redaction = Redaction(options.keep_arguments, getattr(options, "pid", None))
+    mask_log(redaction)
+    return redaction
+
+
+def mask_log(redaction: Redaction) -> None:
+    from importdiag.output import log
+
+    if log.is_logging():
+        log.mask_with(redaction.secret_masker().masked)
 
 
 def redact(report: Report, redaction: Redaction | None) -> None:
@@ -110,10 +115,14 @@ def focusing(report: Report, options: argparse.Namespace) -> Iterator[None]:
 
 def present(report: Report, options: argparse.Namespace, on_terminal: bool = True) -> None:
     """Files come first, as a closed pipe must not lose them. The screen follows in any case."""
+
+    def rendered(name: str) -> Content:
+        module, _, function = FORMATS[name][0].partition(":")
+        content: Content = getattr(importlib.import_module(module), function)(report)
+        return content
+
     try:
-        for name, path in destinations.given(options, DESCRIPTIONS).items():
-            module, _, function = FORMATS[name][0].partition(":")
-            write_whole(path, getattr(importlib.import_module(module), function)(report))
+        write_outputs(destinations.given(options, FORMATS), rendered)
     finally:
         if on_terminal:
             _show_on_terminal(report, options)

@@ -10,12 +10,15 @@ import sys
 
 from importdiag.cli import destinations, exit_codes, report_options, target_options
 from importdiag.model.errors import UsageError
-from importdiag.output.files import write_whole
+from importdiag.output.replacing import write_output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from importdiag.model.report import Report
     from importdiag.model.target import Settings, Target
+    from importdiag.sharing.redaction import Redaction
     from importdiag.whatif.experimenting import Outcome, Wishes
 
 DEFAULT_BUDGET_S = 120
@@ -77,14 +80,18 @@ def execute(options: argparse.Namespace) -> int:
     )
     settings.validate(target)
     wishes = _wishes_from(options, target)
-    destinations.requested(options, {**report_options.DESCRIPTIONS, "patch": ""})
+    destinations.checked(destinations.given(options, [*report_options.FORMATS, "patch"]), options)
 
-    report, patch = _experiment_with_status(target, settings, wishes)
+    redaction = report_options.redaction_from(options)
+    if redaction:
+        report, patch = _experiment_in_private(target, settings, wishes, redaction)
+    else:
+        report, patch = _experiment_with_status(target, settings, wishes)
     try:
         if options.patch is not None:
             _write_patch(report, patch, options.patch)
     finally:
-        report_options.redact(report, report_options.redaction_from(options))
+        report_options.redact(report, redaction)
         try:
             report_options.present(report, options, on_terminal=False)
         finally:
@@ -93,13 +100,15 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _write_patch(report: Report, patch: bytes, path: str) -> None:
+    from importdiag.output.own_formats import PATCH_MARK
+
     if not patch:
         report.notes.append(
             "There is nothing to patch, as no change to your own code was shown to help. "
             "No patch file was written."
         )
         return
-    write_whole(path, patch)
+    write_output("patch", path, patch + PATCH_MARK.encode())
     for experiment in report.experiments:
         if experiment.patch:
             experiment.patch.written_to = path if path == "-" else os.path.abspath(path)
@@ -121,7 +130,8 @@ def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
             raise UsageError(f"--defer {module}: not a module name")
     for setting in options.env:
         if not re.match(r"[A-Za-z_]\w*=", setting, re.ASCII):
-            raise UsageError(f"--env {setting}: write it as NAME=VALUE")
+            shown = "--env" if options.redact else f"--env {setting}"
+            raise UsageError(f"{shown}: write it as NAME=VALUE")
     if options.other_python and target.command and not is_python_program(target.command[0]):
         raise UsageError("--other-python needs a command that starts with python")
     pythons = [checked_interpreter(path, "--other-python") for path in options.other_python]
@@ -137,12 +147,35 @@ def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
     )
 
 
-def _experiment_with_status(target: Target, settings: Settings, wishes: Wishes) -> Outcome:
+def _experiment_in_private(
+    target: Target, settings: Settings, wishes: Wishes, redaction: Redaction
+) -> Outcome:
+    """What is said before there is a report is masked too."""
+    from dataclasses import replace
+
+    redaction.masked_target(target)
+    try:
+        return _experiment_with_status(
+            target,
+            redaction.asking_for_variables(settings),
+            replace(wishes, on_recording=redaction.note_variables),
+            lambda doing: redaction.masked_title(doing, wishes.variables),
+        )
+    except UsageError as error:
+        raise UsageError(redaction.secret_masker().without_known(str(error))) from None
+
+
+def _experiment_with_status(
+    target: Target, settings: Settings, wishes: Wishes, mask: Callable[[str], str] = str
+) -> Outcome:
+    from importdiag.output.ci_commands import inert_text
     from importdiag.whatif.experimenting import experiment
     from importdiag.whatif.progress import ExperimentProgress
 
     with ExperimentProgress(wishes.budget_s) as progress:
-        return experiment(target, settings, wishes, progress.update)
+        return experiment(
+            target, settings, wishes, lambda doing: progress.update(inert_text(mask(doing)))
+        )
 
 
 def _show(report: Report, options: argparse.Namespace) -> None:

@@ -108,6 +108,13 @@ class ArgumentMasker:
         end_command()
         return "".join(parts)
 
+    def variable(self, name: str, value: str) -> str:
+        """A small number is kept, as it is what tells two settings of one variable apart."""
+        is_secret = secret_patterns.SECRET_NAME.search(name)
+        self.secrets.update([value] if is_secret else secret_patterns.secrets_in(value))
+        is_a_count = re.fullmatch(r"\d{1,2}", value) and not NAMES_A_SECRET_NUMBER.fullmatch(name)
+        return value if is_a_count and not is_secret else self._hide(value)
+
     def _hide(self, value: str) -> str:
         if value not in ("", MASK):
             self.hidden.add(value)

@@ -5,35 +5,34 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
-from urllib.parse import quote, quote_plus
 
 from importdiag.model.recording import Recording
 from importdiag.model.report import Report
-from importdiag.sharing import commands
+from importdiag.model.target import Settings, Target
+from importdiag.sharing import commands, experiments
 from importdiag.sharing import secret_patterns as patterns
 from importdiag.sharing.arguments import ArgumentMasker
+from importdiag.sharing.failures import masked_message
 from importdiag.sharing.names import Identity, Names, local_identity
-from importdiag.sharing.secret_patterns import MASK, any_of
+from importdiag.sharing.text_masking import (
+    CODE_OPTION,
+    ORDINARY_WORDS,
+    TextMasker,
+    counted_mask,
+    masked_code,
+    spelled,
+)
 from importdiag.sharing.texts import Texts
 
-SHORTEST_SECRET = 5
-# Masked after a name such as `--max-tokens`, but not wherever else they occur.
-ORDINARY_VALUE = re.compile(rf"(?i)false|\d{{1,6}}|{MASK}")
-ORDINARY_WORDS = re.compile(r"[A-Za-z][a-z]{0,11}(?:[ -][a-z]{1,12})*")
-CODE_OPTION = re.compile(r"-[A-Za-z]{0,4}c")
-INLINE_CODE = re.compile(rf"(?s)( {CODE_OPTION.pattern} | -c(?=[^ ]*[ (]*['\"]|import |from ))(.*)")
 PATH_CALL = re.compile(
     r"(?:open|\w*stat|\w*access|readlink|execve|chdir|connect|mkdir|unlink)\w*\("
 )
 QUOTED = re.compile(r'"(?:[^"\\]|\\.)*(?:"|\\?$)')
-# Messages that the interpreter or the loader wrote, which say what is missing.
-LOADER_MESSAGE = re.compile(
-    r"No module named '[\w.]+'|cannot import name '\w+' from '[\w.]+'"
-    r"|\S+: (?:cannot open shared object file|undefined symbol: \w+|version `[\w.]+' not found)"
-)
+# Linux keeps this much of a thread's name.
+LONGEST_THREAD_NAME = 15
 
 
 class Redaction:
@@ -43,18 +42,128 @@ class Redaction:
         """`pid` is a running target, which may have ended by the time that its report is masked."""
         self._keeps_arguments, self._identity = keeps_arguments, local_identity(pid)
         self._maskers: list[ArgumentMasker] = []
+        # For what the user gave us, as opposed to what a run was seen to do.
+        self._given = ArgumentMasker()
+        self._variables: set[tuple[str, str]] = set()
+        # By kind, what has been masked.
+        self._things: dict[str, set[str]] = defaultdict(set)
+
+    def asking_for_variables(self, settings: Settings) -> Settings:
+        """Only a run that will be masked tells of its variables, so no other writes them down."""
+        return replace(settings, environment={**settings.environment, "IMPORTDIAG_VARIABLES": "1"})
+
+    def note_variables(self, recording: Recording) -> None:
+        self._variables.update(pair for it in recording.processes for pair in it.variables)
 
     def mask_recording(self, recording: Recording) -> None:
+        self.note_variables(recording)
         if not self._keeps_arguments:
             self._maskers.append(commands.mask_recording(recording))
 
+    def masked_target(self, target: Target) -> Target:
+        self._given.secrets.update(patterns.secrets_in(target.code or ""))
+        code = target.code and masked_code(target.code, self._things)
+        return replace(target, code=code, command=self._given.command(target.command))
+
+    def masked_title(self, title: str, variables: Iterable[tuple[str, str]]) -> str:
+        """Of an experiment that may set those."""
+        return experiments.without_values(title, variables, self._given)
+
+    def mask_error(self, report: Report) -> None:
+        # The error of a crash is the signal's own description, which holds nothing private.
+        if report.error and report.status != "crashed":
+            report.error.message = self._message(report.error.message)
+
     def mask_report(self, report: Report, identity: Identity | None = None) -> dict[str, int]:
         """Changes the report itself, and gives how many different things of each kind it masked."""
+        self._identity = identity or self._identity
+        experiments.mask_experiments(report, self._given, self._things)
         if not (self._keeps_arguments or self._maskers):
             self._maskers.append(commands.mask_report(report))
-        redactor = _Redactor(report, identity or self._identity, self._maskers)
-        redactor.mask()
-        return {kind: len(things) for kind, things in sorted(redactor.masked.items()) if things}
+        secrets = self._secrets(report)
+        self._mask_typed_fields(report, secrets)
+
+        texts, log = Texts(report), report.importtime_log
+        every = texts.all() | set(map(_name_in_row, log))
+        names, maskers = Names(report, self._identity, every), [self._given, *self._maskers]
+        masker = _text_masker(secrets, maskers, report, every, names)
+        masked = {text: masker.masked(text) for text in every}
+        texts.replace(masked)
+        for position, row in enumerate(log):
+            name = _name_in_row(row)
+            log[position] = row.removesuffix(name) + masked[name]
+
+        things = self._things
+        things["arguments"].update(*(it.hidden | it.pieces_of_code for it in maskers))
+        for kind, found in masker.things.items():
+            things[kind] |= found
+        return {kind: len(found) for kind, found in sorted(things.items()) if found}
+
+    def secret_masker(self, report: Report | None = None, with_given: bool = True) -> TextMasker:
+        """It leaves names, home folders and children's arguments, so a text is masked alike on
+        every machine. `with_given` adds the arguments of `masked_target`."""
+        return _text_masker(self._secrets(report), [self._given] * with_given, None, None)
+
+    def masker_for(self, texts: Collection[str], report: Report) -> TextMasker:
+        """For what is said about that report. It leaves only names and home folders."""
+        return _text_masker(self._secrets(report), [self._given, *self._maskers], report, texts)
+
+    def _secrets(self, report: Report | None) -> set[str]:
+        """Values that are masked wherever else they turn up, such as in a path."""
+        variables = [*self._identity.variables.items(), *self._variables]
+        named = (secret for masker in (self._given, *self._maskers) for secret in masker.secrets)
+        secrets = spelled([*_secrets_among(variables), *named])
+        if report:
+            secrets |= spelled(_secrets_in_commands(report))
+            secrets |= spelled(_ends_of_thread_names(report, secrets))
+        return secrets
+
+    def _mask_typed_fields(self, report: Report, secrets: set[str]) -> None:
+        syscalls = report.syscalls
+        if target := report.target:
+            code = target.code and masked_code(target.code, self._things)
+            report.target = replace(
+                target, code=code, command=self._command(target.command, secrets)
+            )
+        for process in report.processes:
+            process.command = self._command(process.command, secrets)
+        for group in (*syscalls.by_module, *syscalls.by_library) if syscalls else ():
+            for call in group.slowest:
+                call.text = self._without_buffers(call.text)
+        self.mask_error(report)
+        for experiment in report.experiments:
+            if experiment.error:
+                raised = f"{experiment.error_type}: " if experiment.error_type else ""
+                experiment.error = raised + self._message(experiment.error)
+
+    def _message(self, message: str) -> str:
+        masked = masked_message(message)
+        if masked == patterns.MASK:
+            counted_mask(self._things, "error messages", message)
+        return masked
+
+    def _command(self, words: list[str], secrets: set[str]) -> list[str]:
+        masked = []
+        short_options = {patterns.SHORT_OPTIONS.get(os.path.basename(each)) for each in words[:2]}
+        for before, word in pairwise(["", *words]):
+            is_value = patterns.is_secret_option(before) and not word.startswith("--")
+            if is_value or before in short_options or word in secrets:
+                word = counted_mask(self._things, "secret values", word)
+            is_code = CODE_OPTION.fullmatch(before) or word.startswith("-c")
+            masked.append(masked_code(word, self._things) if is_code else word)
+        return masked
+
+    def _without_buffers(self, call: str) -> str:
+        """Of a call's strings, only a path is kept."""
+        path = QUOTED.search(call) if PATH_CALL.match(call) else None
+        kept = path.end() if path else 0
+
+        def buffer(match: re.Match[str]) -> str:
+            if match[0] == '""':
+                return match[0]
+            return f'"{counted_mask(self._things, "buffers", match[0])}"'
+
+        return call[:kept] + QUOTED.sub(buffer, call[kept:])
 
 
 def masking_summary(masked: Mapping[str, int] | None) -> str:
@@ -64,144 +173,27 @@ def masking_summary(masked: Mapping[str, int] | None) -> str:
     return f"Masked: {listed}." if listed else "Redacted, though nothing needed masking."
 
 
-class _Redactor:
-    def __init__(
-        self, report: Report, identity: Identity, maskers: Sequence[ArgumentMasker]
-    ) -> None:
-        self.masked: dict[str, set[str]] = defaultdict(set)
-        self._report = report
-        hidden = {value for masker in maskers for value in masker.hidden}
-        self.masked["arguments"] = hidden.union(*(masker.pieces_of_code for masker in maskers))
-        named = (secret for masker in maskers for secret in masker.secrets)
-        self._secrets = _spelled([*_known_secrets(report, identity.variables), *named])
-        self._mask_typed_fields()
-
-        self._texts = Texts(report)
-        self._all = self._texts.all() | set(map(_name_in_row, report.importtime_log))
-        everything = "\0".join(self._all)
+def _text_masker(
+    secrets: set[str],
+    maskers: Iterable[ArgumentMasker],
+    report: Report | None,
+    texts: Collection[str] | None,
+    names: Names | None = None,
+) -> TextMasker:
+    hidden = {value for masker in maskers for value in masker.hidden}
+    cut_short = {*secrets, *(it for it in hidden if not ORDINARY_WORDS.fullmatch(it))}
+    elsewhere = spelled([*hidden, *map(os.path.normpath, hidden)])
+    if texts is not None:
         # Few of them are anywhere, and each one that is left slows every search.
-        present = {secret for secret in self._secrets if secret in everything}
-        self._secret = re.compile(any_of(present))
-        elsewhere = {
-            it for it in _spelled([*hidden, *map(os.path.normpath, hidden)]) if it in everything
-        }
-        elsewhere -= _names_of_code(report, elsewhere)
-        self._argument = re.compile(_as_a_value(elsewhere))
-        self._cut_short = {
-            *self._secrets,
-            *(it for it in hidden if not ORDINARY_WORDS.fullmatch(it)),
-        }
-        self._names = Names(report, identity, self._all)
-        signs = {*present, *elsewhere, *self._names.signs}
-        self._sign = re.compile(any_of({sign.lower() for sign in signs}))
-
-    def _mask_typed_fields(self) -> None:
-        report, syscalls = self._report, self._report.syscalls
-        if target := report.target:
-            code = target.code and self._code(target.code)
-            report.target = replace(target, code=code, command=self._command(target.command))
-        for process in report.processes:
-            process.command = self._command(process.command)
-        for group in (*syscalls.by_module, *syscalls.by_library) if syscalls else ():
-            for call in group.slowest:
-                call.text = self._without_buffers(call.text)
-        # The error of a crash is the signal's own description, which holds nothing private.
-        if report.error and report.status != "crashed":
-            report.error.message = self._message(report.error.message)
-        for experiment in report.experiments:
-            if experiment.error:
-                raised = f"{experiment.error_type}: " if experiment.error_type else ""
-                experiment.error = raised + self._message(experiment.error)
-
-    def mask(self) -> None:
-        masked = {text: self._text(text) for text in self._all if self._may_change(text)}
-        self._texts.replace(masked)
-        log = self._report.importtime_log
-        for position, row in enumerate(log):
-            if (name := _name_in_row(row)) in masked:
-                log[position] = row.removesuffix(name) + masked[name]
-
-    def _may_change(self, text: str) -> bool:
-        """A quick test, which spares most names of modules and files all the others."""
-        return bool(patterns.MAY_HOLD_A_SECRET.search(text) or self._sign.search(text.lower()))
-
-    def _mask(self, kind: str, thing: str, mask: str = MASK) -> str:
-        if thing.strip("'\"") != mask:
-            self.masked[kind].add(thing)
-        return mask
-
-    def _message(self, message: str) -> str:
-        known = LOADER_MESSAGE.search(message[:2000])
-        return known[0] if known else message and self._mask("error messages", message)
-
-    def _code(self, code: str) -> str:
-        def literal(match: re.Match[str]) -> str:
-            return f"{match[1] or '# '}{self._mask('strings in code', match[0])}{match[1] or ''}"
-
-        return patterns.LITERAL.sub(literal, code)
-
-    def _command(self, words: list[str]) -> list[str]:
-        masked = []
-        short_options = {patterns.SHORT_OPTIONS.get(os.path.basename(each)) for each in words[:2]}
-        for before, word in pairwise(["", *words]):
-            is_value = patterns.is_secret_option(before) and not word.startswith("--")
-            if is_value or before in short_options or word in self._secrets:
-                word = self._mask("secret values", word)
-            is_code = CODE_OPTION.fullmatch(before) or word.startswith("-c")
-            masked.append(self._code(word) if is_code else word)
-        return masked
-
-    def _without_buffers(self, call: str) -> str:
-        """Of a call's strings, only a path is kept."""
-        path = QUOTED.search(call) if PATH_CALL.match(call) else None
-        kept = path.end() if path else 0
-
-        def buffer(match: re.Match[str]) -> str:
-            return match[0] if match[0] == '""' else f'"{self._mask("buffers", match[0])}"'
-
-        return call[:kept] + QUOTED.sub(buffer, call[kept:])
-
-    def _text(self, text: str) -> str:
-        text = self._secret.sub(lambda match: self._mask("secret values", match[0]), text)
-        text = self._argument.sub(MASK, text)
-        if patterns.MAY_HOLD_A_SECRET.search(text):
-            text = self._without_secrets(text)
-        return self._names.masked_in(text, self._mask)
-
-    def _without_secrets(self, text: str) -> str:
-        if "…" in text:
-            *cut, last = text.split("…")
-            text = "…".join([*map(self._without_cut_secret, cut), last])
-        text = INLINE_CODE.sub(lambda match: match[1] + self._code(match[2]), text)
-        for kind, pattern in patterns.patterns_for(text):
-            for match in reversed(list(pattern.finditer(text))):
-                start, end = match.span("secret")
-                mark = match["secret"][0] if match["secret"].startswith(("'", '"')) else ""
-                text = f"{text[:start]}{mark}{self._mask(kind, match['secret'])}{mark}{text[end:]}"
-
-        def token(match: re.Match[str]) -> str:
-            return self._mask("tokens", match[0]) if patterns.looks_random(match[0]) else match[0]
-
-        return patterns.LONG_WORD.sub(token, patterns.BASE64.sub(token, text))
-
-    def _without_cut_secret(self, text: str) -> str:
-        """A title may end in the first part of a secret or a name."""
-        begun = [each for each in (*self._cut_short, *self._names.masks) if each[:4] in text]
-        for size in range(min(len(text), 500), 3, -1):
-            if any(each.startswith(text[-size:]) for each in begun):
-                return text[:-size] + MASK
-        return text
+        everything = "\0".join(texts)
+        secrets = {it for it in secrets if it in everything}
+        elsewhere = {it for it in elsewhere if it in everything}
+    elsewhere -= _names_of_code(report, elsewhere) if report else set()
+    return TextMasker(secrets, elsewhere, cut_short, names)
 
 
 def _name_in_row(row: str) -> str:
     return row.rpartition("|")[2].lstrip()
-
-
-def _spelled(secrets: Iterable[str]) -> set[str]:
-    spellings = {spelling for secret in secrets for spelling in _spellings(secret)}
-    return {
-        it for it in spellings if len(it) >= SHORTEST_SECRET and not ORDINARY_VALUE.fullmatch(it)
-    }
 
 
 def _names_of_code(report: Report, values: set[str]) -> set[str]:
@@ -216,29 +208,8 @@ def _names_of_code(report: Report, values: set[str]) -> set[str]:
     return {value for value in values if value in code}
 
 
-def _as_a_value(values: set[str]) -> str:
-    """An ordinary word may be one of our own, so it counts only in a path, a host or a name."""
-    ordinary = set(filter(ORDINARY_WORDS.fullmatch, values))
-    return "|".join(
-        [
-            any_of(values - ordinary, r"(?<![^\W_])", r"(?![^\W_])"),
-            any_of(ordinary, r"(?<=[^\s(`a-zA-Z])(?<!--)", r"(?![^\W_])"),
-            any_of(ordinary, r"(?<!\w)", r"(?=:\d|/)"),
-            any_of(ordinary, "^", "$"),
-        ]
-    )
-
-
-def _spellings(secret: str) -> set[str]:
-    """As it is, in a title, in a URL, and in a quoted string."""
-    data = secret.encode("utf-8", "replace")
-    in_urls = (quote(data), quote(data, safe=""), quote_plus(data))
-    return {secret, " ".join(secret.split()), *in_urls, re.sub(r'["\\]', r"\\\g<0>", secret)}
-
-
-def _known_secrets(report: Report, variables: Mapping[str, str]) -> Iterator[str]:
-    """Values that are masked wherever else they turn up, such as in a path."""
-    for name, value in variables.items():
+def _secrets_among(variables: Iterable[tuple[str, str]]) -> Iterator[str]:
+    for name, value in variables:
         # A path to a key is not the key, and a desktop's session is called `ubuntu` or `wayland`.
         is_path = os.path.isabs(value) and os.path.exists(value)
         if patterns.SECRET_NAME.search(name) and not is_path:
@@ -246,6 +217,9 @@ def _known_secrets(report: Report, variables: Mapping[str, str]) -> Iterator[str
                 yield value
         elif "://" in value:
             yield from patterns.secrets_in(value)
+
+
+def _secrets_in_commands(report: Report) -> Iterator[str]:
     for process in report.processes:
         yield from patterns.secret_arguments(process.command)
         for finding in (*process.findings, *process.minor_findings):
@@ -254,3 +228,11 @@ def _known_secrets(report: Report, variables: Mapping[str, str]) -> Iterator[str
     if report.target:
         yield from patterns.secret_arguments(report.target.command)
         yield from patterns.secrets_in(report.target.code or "")
+
+
+def _ends_of_thread_names(report: Report, secrets: set[str]) -> Iterator[str]:
+    """Those that are the first part of a secret, as the rest was cut off."""
+    for process in report.processes:
+        for name in {*process.thread_names.values(), *(it.name for it in process.threads)}:
+            ends = (name[at:] for at in range(len(name)) if len(name) == LONGEST_THREAD_NAME)
+            yield from (end for end in ends if any(it.startswith(end) for it in secrets))

@@ -1,4 +1,4 @@
-"""Every piece of text in a report. It goes by columns, as a report can have a million rows."""
+"""Every piece of text in a report or a result. It goes by columns, as rows can be millions."""
 
 from __future__ import annotations
 
@@ -9,8 +9,6 @@ from functools import cache
 from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
-
-from importdiag.model.report import Report
 
 # Their values are our own words, which a user or a host may happen to be called.
 VOCABULARY = (
@@ -38,14 +36,16 @@ class _Column(NamedTuple):
 
 
 class Texts:
-    def __init__(self, report: Report) -> None:
-        self._columns = [(column, set(column.texts())) for column in _columns([report], Report)]
+    def __init__(self, whole: object, left_out: tuple[str, ...] = (*VOCABULARY, LOG)) -> None:
+        """`whole` is a dataclass. The fields to leave out are by default a report's."""
+        columns = _columns([whole], type(whole), left_out)
+        self._columns = [(column, set(column.texts())) for column in columns]
 
     def all(self) -> set[str]:
         return {text for _, texts in self._columns for text in texts if type(text) is str}
 
     def replace(self, by: Mapping[str, str]) -> None:
-        """Changes the report itself."""
+        """Changes the whole itself."""
         changes: dict[Any, Any] = {old: new for old, new in by.items() if old != new}
         for column, texts in self._columns:
             if texts.isdisjoint(changes):
@@ -62,14 +62,14 @@ class Texts:
                 object.__setattr__(row, column.name, value)
 
 
-def _columns(rows: list[Any], kind: type) -> Iterator[_Column]:
-    for name, shape, item in _fields_with_text(kind) if rows else ():
+def _columns(rows: list[Any], kind: type, left_out: tuple[str, ...]) -> Iterator[_Column]:
+    for name, shape, item in _fields_with_text(kind, left_out) if rows else ():
         column = _Column(rows, name, shape)
-        yield from [column] if item is str else _columns(list(column.texts()), item)
+        yield from [column] if item is str else _columns(list(column.texts()), item, left_out)
 
 
 @cache
-def _fields_with_text(kind: type) -> list[tuple[str, type, type]]:
+def _fields_with_text(kind: type, left_out: tuple[str, ...]) -> list[tuple[str, type, type]]:
     """Each field's name and shape, and the type of what it holds."""
     fields = []
     for name, hint in get_type_hints(kind).items():
@@ -77,7 +77,9 @@ def _fields_with_text(kind: type) -> list[tuple[str, type, type]]:
             hint = get_args(hint)[0]
         shape = get_origin(hint) if get_origin(hint) in (list, dict) else str
         item = str if shape is dict else get_args(hint)[0] if shape is list else hint
-        has_text = item is str or (dataclasses.is_dataclass(item) and _fields_with_text(item))
-        if has_text and name not in (*VOCABULARY, LOG):
+        has_text = item is str or (
+            dataclasses.is_dataclass(item) and _fields_with_text(item, left_out)
+        )
+        if has_text and name not in left_out:
             fields.append((name, shape, item))
     return fields
