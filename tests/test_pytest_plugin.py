@@ -34,6 +34,22 @@ def test_each_budget_is_a_test(stage):
     assert "app.py:1 imports json" in done.stdout
 
 
+def test_no_secret_and_no_command_reaches_the_log(stage):
+    stage.write("app.py", "raise type('Odd##[error]', (Exception,), {})('madeup-message')")
+    configure(stage, 'command = ["python", "app.py", "madeup-word"]\nmax_modules = 900')
+    stage.write(
+        "test_app.py",
+        """
+        COMMAND = ["absent", "madeup-given"]
+        def test_absent(import_budget):
+            import_budget(command=COMMAND, max_modules=9)
+        """,
+    )
+    done = run_pytest(stage, "--importdiag")
+    assert "2 failed" in done.stdout and "importdiag[python app.py REDACTED]" in done.stdout
+    assert "madeup" not in done.stdout and "##[" not in done.stdout
+
+
 def test_bad_budgets_stop_pytest_with_one_line(stage):
     configure(stage, 'module = "app"\nmaxms = 5')
     done = run_pytest(stage, "--importdiag")

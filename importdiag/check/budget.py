@@ -95,7 +95,10 @@ def _target(table: Mapping[str, Any]) -> Target:
 
 
 def _reject(key: str, wanted: str, value: object) -> NoReturn:
-    raise UsageError(f"{key} should be {wanted}, not {shortened(repr(value), 60)}")
+    # The message goes to a CI log, and a target's words may be secret.
+    is_private = key in ("code", "command") and value
+    shown = f"this {type(value).__name__}" if is_private else shortened(repr(value), 60)
+    raise UsageError(f"{key} should be {wanted}, not {shown}")
 
 
 def _text(table: Mapping[str, Any], key: str) -> str | None:

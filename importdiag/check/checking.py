@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from importdiag.analysis.gaps import gap_named
@@ -16,6 +17,7 @@ from importdiag.capture.launch.interpreter import choose_interpreter
 from importdiag.check.budget import Budget
 from importdiag.check.exact_rules import check_exact_rules
 from importdiag.check.footprint import Footprint, Host, check_lock
+from importdiag.check.formats.masking import lock_masker, mask_result, public_budget
 from importdiag.check.lock import LockEntry
 from importdiag.check.problems import Explainer, programs_imports
 from importdiag.check.result import ABOUT_CHANGE, BudgetResult, RuleResult, worst
@@ -27,13 +29,18 @@ from importdiag.model.report import ImportStep, Report
 from importdiag.model.target import Settings
 from importdiag.model.units import counted
 from importdiag.output.text import STATUS_WORDS, error_line
+from importdiag.sharing.redaction import Redaction
 from importdiag.timing.stopwatch import RunFailed
 
 LAZY = "PYTHON_LAZY_IMPORTS"
 
 
 class BudgetCheck:
-    def __init__(self, budget: Budget, settings: CheckSettings) -> None:
+    def __init__(self, budget: Budget, settings: CheckSettings, name: str | None = None) -> None:
+        """`name` is one of `public_names`, if there are other budgets."""
+        self._redaction, self.lock_name = Redaction(), budget.name
+        self.public = public_budget(budget, self._redaction)
+        budget = replace(budget, name=name or self.public.name)
         if not (budget.rules or settings.updates_lock or settings.lock is not None):
             raise UsageError(
                 f"budget {budget.name!r} has no rule: set max_ms, max_modules, max_memory_mb, "
@@ -49,8 +56,31 @@ class BudgetCheck:
 
     def run(self) -> BudgetResult:
         """Raises UsageError if the budget cannot be checked as it is written."""
-        start, rules = time.monotonic(), []
-        report = self.observe()
+        start = time.monotonic()
+        with self.masking_errors():
+            report = self.observe()
+            rules = self._judged(report)
+        result = BudgetResult(
+            name=self.budget.name,
+            target=str(self.public.target),
+            verdict=worst([rule.verdict for rule in rules]),
+            rules=rules,
+            python=report.python.path,
+            seconds=round(time.monotonic() - start, 3),
+            notes=self.notes,
+        )
+        mask_result(result, self._redaction, report, self.explainer.project)
+        return result
+
+    @contextmanager
+    def masking_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except UsageError as error:
+            raise UsageError(self._redaction.secret_masker().without_known(str(error))) from None
+
+    def _judged(self, report: Report) -> list[RuleResult]:
+        rules = []
         if report.status != "ok":
             rules.append(self._failure_of(report))
         elif not report.collectors.probe:
@@ -68,22 +98,14 @@ class BudgetCheck:
                 is_new := self._what_is_new(report)
             ):
                 self.explainer.put_changes_first(broken, report.main, is_new)
-        return BudgetResult(
-            name=self.budget.name,
-            target=str(self.budget.target),
-            verdict=worst([rule.verdict for rule in rules]),
-            rules=rules,
-            python=report.python.path,
-            seconds=round(time.monotonic() - start, 3),
-            notes=self.notes,
-        )
+        return rules
 
     def observe(self) -> Report:
         side = self.in_place
         if self.settings.trees:
             untouched = {**side.settings.environment, "PYTHONDONTWRITEBYTECODE": "1"}
             side = replace(side, settings=replace(side.settings, environment=untouched))
-        return observe_once(side)
+        return observe_once(side, self._redaction)
 
     def _run_settings(self) -> Settings:
         target, given = self.budget.target, self.settings.python
@@ -115,7 +137,7 @@ class BudgetCheck:
         self._refuse_distribution_names(report)
         yield from check_exact_rules(self.budget, report, self.explainer)
         if self.settings.updates_lock or self.settings.lock is not None:
-            footprint = Footprint(self.budget.name, report, self.explainer, _this_host())
+            footprint = self._footprint(report)
             if self.settings.updates_lock and footprint.gap:
                 yield RuleResult("lock", "unchecked", f"not recorded: {footprint.gap}")
             elif self.settings.updates_lock:
@@ -127,14 +149,17 @@ class BudgetCheck:
 
         yield from self.timing.rules(report)
 
+    def _footprint(self, report: Report) -> Footprint:
+        mask = lock_masker(self._redaction, report)
+        return Footprint(self.lock_name, report, self.explainer, _this_host(), mask)
+
     def _what_is_new(self, report: Report) -> Callable[[str], bool] | None:
         """Tells whether a module is new since the ref or, failing that, since the lock."""
         if (at_ref := self.timing.modules_at_ref(report)) is not None:
             return lambda name: name not in at_ref
         if not self.settings.lock:
             return None
-        footprint = Footprint(self.budget.name, report, self.explainer, _this_host())
-        added = footprint.packages_beyond(self.settings.lock)
+        added = self._footprint(report).packages_beyond(self.settings.lock)
         return lambda name: package_of(name) in added
 
     def _refuse_distribution_names(self, report: Report) -> None:

@@ -7,15 +7,20 @@ script became. That is seen only if the wait is long, so a lock file must not ho
 from __future__ import annotations
 
 import ipaddress
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 
 from importdiag.check.shell_lines import commands_in
 from importdiag.model.recording import Call, Recording
 from importdiag.model.report import Finding, Report
 
 
-def keep_exact_subjects(report: Report, recording: Recording) -> None:
-    calls = {process.pid: process.calls for process in recording.processes}
+def calls_in(recording: Recording) -> dict[int, list[Call]]:
+    """Copies, by process. Masking the recording may hide some programs of a shell line."""
+    return {process.pid: list(map(copy, process.calls)) for process in recording.processes}
+
+
+def keep_exact_subjects(report: Report, calls: Mapping[int, Sequence[Call]]) -> None:
     workers = {process.role for process in report.processes[1:] if process.instrumented}
     for process in report.processes:
         findings, made = [*process.findings, *process.minor_findings], calls[process.pid or 0]
@@ -39,7 +44,7 @@ def _name_children(
             body = call.stack.body
             file, line = (body.file, body.line) if body else (None, None)
             nearest = max(findings, key=lambda each: (each.file == file, each.line == line))
-            nearest.subjects += commands_in(call.subject, call.is_shell_line)
+            nearest.subjects += commands_in(call.subject, call.words, call.is_shell_line)
 
 
 def _name_peers(findings: Sequence[Finding], calls: Sequence[Call]) -> None:

@@ -1,14 +1,18 @@
-"""Reads the budgets in pyproject.toml, and the lock file."""
+"""Reads the budgets in pyproject.toml and the lock file, and takes turns to edit them."""
 
 from __future__ import annotations
 
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from importdiag.check import lock
 from importdiag.check.budget import Budget, budget_from, unknown
 from importdiag.model.errors import InputError, NewerFormat, UsageError
+from importdiag.output.files import is_special
 from importdiag.readers.input_files import encoding_of
 
 if sys.version_info >= (3, 11):
@@ -18,6 +22,8 @@ else:
 
 LOCK_NAME = "importdiag.lock"
 TABLE = "[[tool.importdiag.budgets]]"
+# An edit takes milliseconds.
+PATIENCE_S = 30
 
 
 def nearest_configuration(start: Path) -> Path | None:
@@ -72,8 +78,8 @@ def budgets_in(path: Path, data: bytes | None = None) -> list[Budget]:
 
 
 def read_lock(path: Path) -> list[lock.LockEntry] | None:
-    """None if there is no such file. Raises InputError."""
-    if not path.exists():
+    """None if there is no such file, or nothing in it. Raises InputError."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
         return None
     if path.is_dir():
         raise InputError(f"{path}: a folder, not a lock file")
@@ -83,6 +89,31 @@ def read_lock(path: Path) -> list[lock.LockEntry] | None:
         raise InputError(f"{path}: {error}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}; mend it, or delete it and run check --update") from None
+
+
+@contextmanager
+def editing(path: Path) -> Iterator[None]:
+    """Read the file again inside this, as it may have changed while the targets ran."""
+    import filelock
+
+    if is_special(str(path)):
+        yield
+        return
+    # This kind of lock also holds between hosts, and leaves no file in the project.
+    folder, name = os.path.split(os.path.realpath(path))
+    turn = filelock.SoftFileLock(os.path.join(folder, f".{name}.editing"))
+    try:
+        turn.acquire(PATIENCE_S)
+    except filelock.Timeout:
+        raise UsageError(
+            f"cannot write {path}: if no other check is running, remove {turn.lock_file}"
+        ) from None
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        turn.release()
 
 
 def _read_toml(path: Path, data: bytes | None = None) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from importdiag.check.blind_spots import why_unseen
 from importdiag.check.budget import KEYS, Budget, budget_from
 from importdiag.check.checking import BudgetCheck
 from importdiag.check.exact_rules import findings_of_any_length
-from importdiag.check.files import LOCK_NAME, TABLE, budgets_in
+from importdiag.check.files import LOCK_NAME, TABLE, budgets_in, editing, read_lock
+from importdiag.check.formats.masking import public_budget, public_names
 from importdiag.check.formats.terminal import budget_lines
 from importdiag.check.job import Job, screen_for, write_formats
 from importdiag.check.lock import LockEntry, to_toml, toml_value
@@ -25,7 +26,7 @@ from importdiag.model.errors import InputError, UsageError
 from importdiag.model.kinds import KINDS
 from importdiag.model.report import Report
 from importdiag.model.shell import command_line
-from importdiag.output.files import require_writable, write_whole
+from importdiag.output.replacing import write_output
 from importdiag.output.terminal.screen import line, wrapped
 from importdiag.readers.input_files import encoding_of
 from importdiag.timing.stopwatch import RunFailed, Stopwatch
@@ -43,7 +44,9 @@ def add_budget(
     """`given` has the keys that the user set, and `job` their budget."""
     screen, settings = screen_for(job), replace(job.settings, updates_lock=True)
     others = _budgets_beside(given, path)
-    measured = _limits(BudgetCheck(job.budgets[0], settings))
+    trial = BudgetCheck(job.budgets[0], settings)
+    with trial.masking_errors():
+        measured = _limits(trial)
     table = {"name": job.budgets[0].name, **measured, **given}
     check = BudgetCheck(budget_from(table), settings)
     result = check.run()
@@ -59,14 +62,19 @@ def add_budget(
         raise UsageError("nothing was written, since the budget could not be checked")
 
     # Once there is a lock, a budget that it lacks is not checked, which --strict refuses.
-    entries = {it.name: _entry_of(it, check) for it in (others if lock is None else ())}
-    locked = [*(lock or ()), check.lock_entry, *filter(None, entries.values())]
-    write_whole(str(path), _with_budget(path, table))
-    write_whole(str(job.lock_path), to_toml(locked))
+    named = zip(others, public_names(others), strict=True) if lock is None else ()
+    entries = {name: _entry_of(budget, check) for budget, name in named}
+    with editing(path), editing(job.lock_path):
+        _budgets_beside(given, path)
+        locked = [*filter(None, entries.values()), *(read_lock(job.lock_path) or ())]
+        write_output("configuration", str(path), _with_budget(path, table))
+        write_output("lock", str(job.lock_path), to_toml([*locked, check.lock_entry]))
     closing = f"Wrote {job.lock_path}. Commit both, and run `{_command_for(path, job)}` in CI."
     if missing := [name for name, entry in entries.items() if not entry]:
         closing += f" It lacks {', '.join(missing)}: `importdiag check --update` says why."
-    rows = (line("  ", row) for row in _table_rows(table))
+    public = check.public
+    shown = {"name": public.name, "code": public.target.code, "command": public.target.command}
+    rows = (line("  ", row) for row in _table_rows(table | shown))
     screen.show([line((f"Added to {path}:", "bold")), *rows, *wrapped(closing, screen.width)])
     return "pass"
 
@@ -79,14 +87,13 @@ def _command_for(path: Path, job: Job) -> str:
 
 
 def _budgets_beside(given: Mapping[str, Any], path: Path) -> list[Budget]:
-    """Refuses, before anything runs, a budget that could not be added."""
-    require_writable(str(path))
+    """Refuses a budget that could not be added."""
     new, others = budget_from(given), budgets_in(path) if path.exists() else []
     for other in others:
         if other.name == new.name or other.target == new.target:
             raise UsageError(
-                f"{path} has a budget for that already, {other.name!r}: edit it, or lock it anew "
-                "with check --update"
+                f"{path} has a budget for that already, {public_budget(other).name!r}: edit it, or "
+                "lock it anew with check --update"
             )
     try:
         budgets_in(path, _with_budget(path, given))

@@ -6,7 +6,8 @@ import os
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -45,8 +46,16 @@ class Host:
 
 
 class Footprint:
-    def __init__(self, name: str, report: Report, explainer: Explainer, host: Host) -> None:
-        self._report, self._explainer, self._host = report, explainer, host
+    def __init__(
+        self,
+        name: str,
+        report: Report,
+        explainer: Explainer,
+        host: Host,
+        mask: Callable[[str, str], str],
+    ) -> None:
+        """`mask` takes the secrets out of a section's item, as the lock is committed."""
+        self._report, self._explainer, self._host, self._mask = report, explainer, host, mask
         # For each item of each section, the line that first caused it.
         self.items: dict[str, dict[str, Problem]] = {section: {} for section in SECTIONS}
         for process in report.processes:
@@ -66,14 +75,18 @@ class Footprint:
         )
 
     def locked_in(self, entries: Sequence[LockEntry]) -> LockEntry | None:
-        return next((entry for entry in entries if entry.key == self.entry.key), None)
+        """Masked as this is, for what is secret here may not have been where it was written."""
+        locked = copy(next((entry for entry in entries if entry.key == self.entry.key), None))
+        for section in SECTIONS if locked else ():
+            setattr(locked, section, [self._mask(section, it) for it in getattr(locked, section)])
+        return locked
 
     def packages_beyond(self, entries: Sequence[LockEntry]) -> set[str]:
         locked = self.locked_in(entries)
         return {it.item for it in _additions(self.items, locked, ["packages"])} if locked else set()
 
     def _add(self, section: str, item: str, problem: Problem) -> None:
-        self.items[section].setdefault(storable(item), problem)
+        self.items[section].setdefault(storable(self._mask(section, item)), problem)
 
     def _add_packages(self, process: Process) -> None:
         for name, index in programs_imports(process).items():

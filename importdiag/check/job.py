@@ -13,8 +13,10 @@ from typing import TextIO
 from importdiag.check.against import copied_trees
 from importdiag.check.budget import Budget
 from importdiag.check.checking import BudgetCheck
+from importdiag.check.files import editing, read_lock
 from importdiag.check.formats import junit, markdown
 from importdiag.check.formats.annotations import workflow_commands
+from importdiag.check.formats.masking import public_names
 from importdiag.check.formats.terminal import budget_lines, tally_line
 from importdiag.check.lock import LockEntry, storable, to_toml
 from importdiag.check.result import BudgetResult, CheckResult, RuleResult, Verdict, worst
@@ -22,13 +24,14 @@ from importdiag.check.runs import CheckSettings
 from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
 from importdiag.model.json_forms.codec import indented_json
-from importdiag.output.files import write_whole
+from importdiag.output.ci_commands import inert_text
+from importdiag.output.replacing import write_output, write_outputs
 from importdiag.output.terminal.screen import Screen, line
 
 RENDERERS: dict[str, Callable[[CheckResult], str]] = {
-    "junit": junit.render,
-    "markdown": markdown.render,
-    "json": indented_json,
+    "check junit": junit.render,
+    "check markdown": markdown.render,
+    "check json": indented_json,
 }
 
 
@@ -45,19 +48,20 @@ class Job:
 
 
 def run_job(job: Job, lock: Sequence[LockEntry]) -> Verdict:
-    """`lock` is what the lock file holds now, whether or not the budgets are held to it."""
+    """`lock` is what the lock file held at the start, whether or not the budgets are held to it."""
     budgets, against, project = job.budgets, job.against, job.settings.project
     screen = screen_for(job)
     with nullcontext() if against is None else copied_trees(project, against) as trees:
         if trees and all(budget.max_regression is None for budget in budgets):
             raise UsageError('--against needs max_regression = "10%", or --max-regression 10%')
-        checks = [BudgetCheck(budget, replace(job.settings, trees=trees)) for budget in budgets]
+        settings, named = replace(job.settings, trees=trees), public_names(budgets)
+        checks = [BudgetCheck(it, settings, name) for it, name in zip(budgets, named, strict=True)]
         results = _run_all(checks, screen)
     was_interrupted = len(results) < len(checks)
     stopped = [RuleResult("target", "error", "interrupted")]
     results += [
-        BudgetResult(budget.name, str(budget.target), "error", stopped)
-        for budget in budgets[len(results) :]
+        BudgetResult(check.budget.name, str(check.public.target), "error", stopped)
+        for check in checks[len(results) :]
     ]
     result = CheckResult(worst([budget.verdict for budget in results]), results)
 
@@ -66,12 +70,14 @@ def run_job(job: Job, lock: Sequence[LockEntry]) -> Verdict:
     if job.settings.updates_lock and result.verdict == "error":
         closing.append(line(f"{job.lock_path} was left as it is, since a target did not finish."))
     elif job.settings.updates_lock and len(unlocked) < len(checks):
-        write_whole(str(job.lock_path), to_toml(_updated(lock, checks, job.is_whole_project)))
+        _update_lock(job, lock, checks)
         closing.append(line(f"Wrote {job.lock_path}."))
-    write_formats(result, job.files)
-    if os.environ.get("GITHUB_ACTIONS") == "true":
-        _tell_github(result, _stream_for(job))
-    screen.show(closing)
+    try:
+        write_formats(result, job.files)
+    finally:
+        if os.environ.get("GITHUB_ACTIONS") == "true":
+            _tell_github(result, _stream_for(job))
+        screen.show(closing)
     if was_interrupted:
         raise KeyboardInterrupt
     if job.settings.updates_lock and unlocked and result.verdict != "error":
@@ -89,8 +95,7 @@ def _stream_for(job: Job) -> TextIO:
 
 
 def write_formats(result: CheckResult, files: Mapping[str, str]) -> None:
-    for name, path in files.items():
-        write_whole(path, RENDERERS[name](result))
+    write_outputs(files, lambda kind: RENDERERS[kind](result))
 
 
 def _run_all(checks: Sequence[BudgetCheck], screen: Screen) -> list[BudgetResult]:
@@ -103,14 +108,15 @@ def _run_all(checks: Sequence[BudgetCheck], screen: Screen) -> list[BudgetResult
     return results
 
 
-def _updated(
-    lock: Sequence[LockEntry], checks: Sequence[BudgetCheck], is_whole: bool
-) -> list[LockEntry]:
-    """Other Pythons' entries are kept. Those of budgets that no longer exist are dropped."""
+def _update_lock(job: Job, at_start: Sequence[LockEntry], checks: Sequence[BudgetCheck]) -> None:
+    """Other Pythons' entries are kept, and so is any that was added meanwhile. Those of budgets
+    that no longer exist are dropped."""
     fresh = [check.lock_entry for check in checks if check.lock_entry]
-    names = {storable(check.budget.name) for check in checks}
-    kept = [entry for entry in lock if entry.budget in names or not is_whole]
-    return [*kept, *fresh]
+    names = {storable(check.lock_name) for check in checks}
+    stale = [entry for entry in at_start if job.is_whole_project and entry.budget not in names]
+    with editing(job.lock_path):
+        kept = [entry for entry in read_lock(job.lock_path) or () if entry not in stale]
+        write_output("lock", str(job.lock_path), to_toml([*kept, *fresh]))
 
 
 def _tell_github(result: CheckResult, stream: TextIO) -> None:
@@ -121,6 +127,6 @@ def _tell_github(result: CheckResult, stream: TextIO) -> None:
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with open(summary, "a", encoding="utf-8") as file:
-                file.write(f"\n{markdown.render(result)}")
+                file.write(f"\n{inert_text(markdown.render(result))}")
         except OSError as error:
             print(f"importdiag: no step summary: {error.strerror}", file=sys.stderr)

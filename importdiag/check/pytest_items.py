@@ -16,11 +16,13 @@ from importdiag.check.against import copied_trees
 from importdiag.check.budget import Budget, budget_from
 from importdiag.check.checking import BudgetCheck
 from importdiag.check.files import LOCK_NAME, find_configuration, read_budgets, read_lock
+from importdiag.check.formats.masking import public_names
 from importdiag.check.formats.text import budget_text
 from importdiag.check.lock import LockEntry
 from importdiag.check.result import BudgetResult
 from importdiag.check.runs import CheckSettings
-from importdiag.model.errors import ImportdiagError
+from importdiag.model.errors import ImportdiagError, UsageError
+from importdiag.output.ci_commands import inert_text
 
 
 class BudgetWarning(UserWarning):
@@ -34,13 +36,14 @@ def _check(
     against: str | None,
     python: str = sys.executable,
     lock: Sequence[LockEntry] | None = None,
+    name: str | None = None,
 ) -> BudgetResult:
     """Fails the test if the budget is broken."""
     ref = None if budget.max_regression is None else against
     with nullcontext() if ref is None else copied_trees(str(project), ref) as trees:
         folders = [str(folder) for folder in config.getini("pythonpath")]
         settings = CheckSettings(str(project), python, search_path=folders, trees=trees, lock=lock)
-        result = BudgetCheck(budget, settings).run()
+        result = BudgetCheck(budget, settings, name).run()
     if result.verdict in ("fail", "error"):
         pytest.fail(budget_text(result), pytrace=False)
     return result
@@ -59,29 +62,37 @@ class BudgetFixture:
         **keys: Any,
     ) -> BudgetResult:
         """Takes the keys of a budget. The target runs in `cwd`, or else in pytest's rootdir."""
-        budget = budget_from({"module": list(modules), **keys} if modules else keys)
+        __tracebackhide__ = True
         against = against or self._config.getoption("importdiag_against")
         project = Path(cwd or self._config.rootpath)
-        result = _check(self._config, budget, project, against, os.fspath(python))
+        try:
+            budget = budget_from({"module": list(modules), **keys} if modules else keys)
+            result = _check(self._config, budget, project, against, os.fspath(python))
+        except UsageError as error:
+            # pytest would print the arguments of each frame, and the target's are among them.
+            raise UsageError(inert_text(str(error))) from None
         if result.verdict != "pass":
             warnings.warn(BudgetWarning(budget_text(result)), stacklevel=2)
         return result
 
 
 class BudgetItem(pytest.Item):
-    def __init__(self, *, budget: Budget, lock: Sequence[LockEntry] | None, **rest: Any) -> None:
-        super().__init__(**rest)
-        self.budget, self.lock = budget, lock
+    def __init__(
+        self, *, budget: Budget, label: str, lock: Sequence[LockEntry] | None, **rest: Any
+    ) -> None:
+        super().__init__(name=f"importdiag[{label}]", **rest)
+        self.budget, self.label, self.lock = budget, label, lock
 
     def runtest(self) -> None:
         against = self.config.getoption("importdiag_against")
-        result = _check(self.config, self.budget, self.path.parent, against, lock=self.lock)
+        project = self.path.parent
+        result = _check(self.config, self.budget, project, against, lock=self.lock, name=self.label)
         if result.verdict != "pass":
             pytest.skip(budget_text(result))
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, ImportdiagError | pytest.fail.Exception):
-            return str(excinfo.value)
+            return inert_text(str(excinfo.value))
         return super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[Path, int, str]:
@@ -95,9 +106,8 @@ class BudgetsFile(pytest.File):
         self.lock = read_lock(self.path.with_name(LOCK_NAME))
 
     def collect(self) -> Iterator[BudgetItem]:
-        for budget in self.budgets:
-            name = f"importdiag[{budget.name}]"
-            yield BudgetItem.from_parent(self, name=name, budget=budget, lock=self.lock)
+        for budget, label in zip(self.budgets, public_names(self.budgets), strict=True):
+            yield BudgetItem.from_parent(self, budget=budget, label=label, lock=self.lock)
 
 
 def collect_budgets(session: pytest.Session) -> list[pytest.Item]:

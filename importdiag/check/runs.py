@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import platform
 from collections.abc import Sequence
+from dataclasses import replace
 
 from importdiag.capture.launch.workspace import workspace
 from importdiag.capture.run import Audience, record
 from importdiag.check.against import Trees
 from importdiag.check.blind_spots import suspected_gaps
-from importdiag.check.exact_subjects import keep_exact_subjects
+from importdiag.check.exact_subjects import calls_in, keep_exact_subjects
 from importdiag.check.lock import LockEntry
 from importdiag.measuring import analyse
 from importdiag.model.dataclass import dataclass
 from importdiag.model.report import Report
 from importdiag.model.target import Settings, Target
+from importdiag.sharing.redaction import Redaction
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,19 @@ class TargetInTree:
     tree: str
 
 
-def observe_once(side: TargetInTree) -> Report:
+def observe_once(side: TargetInTree, redaction: Redaction | None = None) -> Report:
+    """Its sentences hold no argument and no exception's message. `redaction` learns its secrets."""
+    redaction = redaction or Redaction()
+    side = replace(side, settings=redaction.asking_for_variables(side.settings))
     with workspace() as folder:
         recording = record(side.target, side.settings, folder, Audience())
     if recording.status == "interrupted":
         raise KeyboardInterrupt
     recording.processes[0].gaps += suspected_gaps(recording)
+    calls = calls_in(recording)
+    redaction.mask_recording(recording)
     report = analyse(recording).report
-    keep_exact_subjects(report, recording)
-    report.host = platform.node()
+    redaction.mask_error(report)
+    keep_exact_subjects(report, calls)
+    report.target, report.host = side.target, platform.node()
     return report

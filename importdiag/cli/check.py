@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 import math
-import sys
 import time
 
-from importdiag.cli import destinations, exit_codes
+from importdiag.cli import destinations, exit_codes, report_options
 from importdiag.cli.target_options import TARGET_USAGE
 from importdiag.model.errors import ImportdiagError, InputError, UsageError
+from importdiag.output.files import complain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,9 +56,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from importdiag.capture.launch.interpreter import checked_interpreter
-    from importdiag.output.text import printable
+    from importdiag.sharing.redaction import Redaction
 
-    files = destinations.requested(options, FORMATS)
+    report_options.mask_log(Redaction())
+    files = destinations.checked(destinations.given(options, FORMATS, "check "), options)
     _reject_contradictions(options)
     if not options.bisect:
         return _exit_code(_check(options, files), options.strict)
@@ -72,7 +73,7 @@ def execute(options: argparse.Namespace) -> int:
         verdict = _check(options, files)
     # An old commit may lack the budget or the command, and git would read a 2 as "bad".
     except ImportdiagError as error:
-        print(f"importdiag: {printable(str(error))}", file=sys.stderr)
+        complain(str(error))
         return exit_codes.CANNOT_MEASURE_COMMIT
     # Python trusts bytecode whose source has the same size and whole second, so the next commit
     # must not be checked out within this one's.
@@ -139,23 +140,31 @@ def _table_from(options: argparse.Namespace) -> dict[str, object]:
     return {key: value for key, value in table.items() if value not in (None, [])}
 
 
-def _chosen_budgets(options: argparse.Namespace) -> tuple[Path, list[Budget]]:
-    from dataclasses import replace
+def _configuration(options: argparse.Namespace) -> Path:
+    """With a target, this is the file that --init would add to. It need not exist."""
     from pathlib import Path
 
-    from importdiag.check.budget import unknown
-    from importdiag.check.files import find_configuration, read_budgets
+    from importdiag.check.files import find_configuration, nearest_configuration
     from importdiag.output.text import short_path
 
-    if _has_target(options):
-        project, budgets = Path.cwd(), [_budget_from_options(options)]
-    else:
-        path = Path(options.config or short_path(str(find_configuration(Path.cwd()))))
-        project, budgets = path.absolute().parent, read_budgets(path)
+    if options.config:
+        return Path(options.config)
+    find = nearest_configuration if _has_target(options) else find_configuration
+    return Path(short_path(str(find(Path.cwd()) or Path.cwd() / "pyproject.toml")))
+
+
+def _chosen_budgets(options: argparse.Namespace, configuration: Path) -> list[Budget]:
+    from dataclasses import replace
+
+    from importdiag.check.budget import unknown
+    from importdiag.check.files import read_budgets
+
+    has_target = _has_target(options)
+    budgets = [_budget_from_options(options)] if has_target else read_budgets(configuration)
     names = [budget.name for budget in budgets]
     for name in set(options.only or ()) - set(names):
         raise UsageError(f"--only: {unknown('budget', name, names)}")
-    return project, [
+    return [
         replace(budget, timeout=options.timeout or budget.timeout)
         for budget in budgets
         if budget.name in (options.only or names)
@@ -165,24 +174,31 @@ def _chosen_budgets(options: argparse.Namespace) -> tuple[Path, list[Budget]]:
 def _check(options: argparse.Namespace, files: dict[str, str]) -> Verdict:
     from pathlib import Path
 
-    from importdiag.check.files import LOCK_NAME, nearest_configuration, read_lock
+    from importdiag.check.files import LOCK_NAME, read_lock
     from importdiag.check.first_budget import add_budget
+    from importdiag.check.formats.masking import named_for_lock
     from importdiag.check.job import Job, run_job
     from importdiag.check.runs import CheckSettings
-    from importdiag.output.files import require_writable
     from importdiag.output.text import short_path
 
-    project, budgets = _chosen_budgets(options)
-    if options.init:
-        nearest = nearest_configuration(project) or project / "pyproject.toml"
-        configuration = Path(options.config or short_path(str(nearest)))
-        project = configuration.absolute().parent
+    configuration = _configuration(options)
+    is_in_file = options.init or not _has_target(options)
+    project = configuration.absolute().parent if is_in_file else Path.cwd()
     lock_path = Path(options.lock or short_path(str(project / LOCK_NAME)))
+    edited = {"configuration": str(configuration)} if options.init else {}
+    edited |= {"lock": str(lock_path)} if options.update or options.init else {}
+    destinations.checked(edited, options)
+    # Before the budgets, or the entry of one that is added just now would be taken for stale.
     lock = read_lock(lock_path)
-    if options.update or options.init:
-        require_writable(str(lock_path))
-    elif options.lock and lock is None:
+    if options.lock and lock is None and not edited:
         raise InputError(f"{lock_path}: no such file; --update writes it")
+    budgets = _chosen_budgets(options, configuration)
+    words = (word for it in budgets for word in (*it.target.command, it.target.code or ""))
+    named = destinations.files_named_in(words, str(project))
+    destinations.checked(files, options, str(configuration), str(lock_path), *named)
+
+    if not is_in_file:
+        budgets = [named_for_lock(budgets[0], lock or (), options.update)]
     # The project's lock says nothing about a budget that is given as options.
     is_locked = options.lock or any(entry.budget == budgets[0].name for entry in lock or ())
     settings = CheckSettings(

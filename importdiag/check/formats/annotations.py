@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from importdiag.check.formats.text import LABELS, Told, in_reading_order
 from importdiag.check.result import CheckResult, Problem
 from importdiag.model.paths import is_installed
+from importdiag.output.ci_commands import inert_text
 from importdiag.output.text import printable
 
 LEVELS = {"error": "error", "fail": "error", "unchecked": "warning", "inconclusive": "warning"}
@@ -29,7 +30,7 @@ def workflow_commands(result: CheckResult, workspace: str) -> Iterator[str]:
                     for name, value in properties.items()
                 )
                 message = "\n".join([summary, *each.lines]).translate(IN_MESSAGE)
-                yield f"::{LEVELS[rule.verdict]} {listed}::{message}"
+                yield "::" + inert_text(f"{LEVELS[rule.verdict]} {listed}::{message}")
 
 
 def _location(problem: Problem, workspace: str) -> dict[str, str]:

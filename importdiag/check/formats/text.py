@@ -16,6 +16,7 @@ from importdiag.check.result import (
 )
 from importdiag.model.report import ImportStep
 from importdiag.model.units import counted
+from importdiag.output.ci_commands import inert_text
 from importdiag.output.text import place, printable
 
 MOST_PROBLEMS = 20
@@ -114,7 +115,7 @@ def rule_text(rule: RuleResult, told: Sequence[Told] | None = None) -> str:
 
 def budget_text(budget: BudgetResult) -> str:
     texts = (rule_text(rule, told) for rule, told in in_reading_order(budget.rules))
-    return "\n".join([*texts, *map(printable, budget.notes)])
+    return inert_text("\n".join([*texts, *map(printable, budget.notes)]))
 
 
 def left_out(rule: RuleResult) -> Iterator[str]:
