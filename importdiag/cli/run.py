@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace, present: Presenter = report_options.present) -> int:
     target = target_options.target_from(options)
     files = destinations.given(options, report_options.FORMATS)
-    files = destinations.checked(files | target_options.recording_destination(options))
+    files = destinations.checked(files | target_options.recording_destination(options), options)
     if options.output_dir is not None:
         _prepare_folder(options.output_dir)
     is_stdout_taken = report_options.uses_standard_output(options)

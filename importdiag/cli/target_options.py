@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from importdiag.model.errors import UsageError
-from importdiag.output.files import write_whole
+from importdiag.output.replacing import write_output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -138,6 +138,7 @@ def measured(
     """The recording is saved on the way out, so that neither it nor the report can cost the other.
     It is saved even if the analysis fails, which is when it is wanted most."""
     kept: list[Measurement] = []
+    settings = redaction.asking_for_variables(settings) if redaction else settings
     try:
         keep = kept.append if options.unused or options.save_recording is not None else None
         report = _measure(target, settings, keep, redaction.mask_recording if redaction else None)
@@ -150,7 +151,7 @@ def measured(
         for measurement in kept if options.save_recording is not None else ():
             from importdiag.model.json_forms.recording_json import to_file
 
-            write_whole(options.save_recording, to_file(measurement))
+            write_output("recording", options.save_recording, to_file(measurement))
     refuse_unmatched_own(report)
 
 
