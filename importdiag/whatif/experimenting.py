@@ -22,7 +22,7 @@ from importdiag.fixes.surroundings import changes_around, set_variables
 from importdiag.measuring import measure
 from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
-from importdiag.model.recording import Measurement
+from importdiag.model.recording import Measurement, Recording
 from importdiag.model.report import Mechanism, Report
 from importdiag.model.target import Settings, Target
 from importdiag.whatif.bench import Bench
@@ -49,6 +49,8 @@ class Wishes:
     suggests: bool = True
     # A shell command that every change to own code must pass.
     verify: str | None = None
+    # It is given the recording of the diagnosis.
+    on_recording: Callable[[Recording], None] | None = None
 
 
 class Outcome(NamedTuple):
@@ -63,7 +65,7 @@ def experiment(
     """`tell` is given what is being done."""
     deadline = time.monotonic() + wishes.budget_s
     tell("diagnosing")
-    report, project = _diagnose(target, settings, wishes.budget_s)
+    report, project = _diagnose(target, settings, wishes.budget_s, wishes.on_recording)
     if report.status != "ok":
         return Outcome(report)
     with catching_signals() as caught, workspace() as folder:
@@ -84,7 +86,12 @@ def experiment(
     return Outcome(report, patch)
 
 
-def _diagnose(target: Target, settings: Settings, budget_s: float) -> tuple[Report, Project]:
+def _diagnose(
+    target: Target,
+    settings: Settings,
+    budget_s: float,
+    on_recording: Callable[[Recording], None] | None,
+) -> tuple[Report, Project]:
     diagnosing = replace(
         settings,
         streams="discard",
@@ -94,7 +101,7 @@ def _diagnose(target: Target, settings: Settings, budget_s: float) -> tuple[Repo
     )
     kept: list[Measurement] = []
     runnable = replace(target, command=without_cache_writes(target.command))
-    report = measure(runnable, diagnosing, keep=kept.append)
+    report = measure(runnable, diagnosing, keep=kept.append, mask=on_recording)
     report.target = target
     may_write = not plain_environment(settings.environment).get(NO_WRITING)
     uncached = (each for each in report.findings if each.kind == "no-bytecode")
