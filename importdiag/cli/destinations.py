@@ -36,5 +36,6 @@ def files_named_in(words: Iterable[str], folder: str = "") -> Iterator[str]:
         pieces = re.split(r"""[\s'"=,;:<>|&()@]+""", word)
         after_letter = (piece[2:] for piece in [word, *pieces] if piece.startswith("-"))
         for name in {word, word.partition("=")[2], *quoted, *pieces, *after_letter} - {""}:
-            if "\0" not in name:
+            # Windows would take the rest of a URL for a shared folder, and ask that host.
+            if "\0" not in name and (name == word or not name.startswith("//")):
                 yield os.path.join(folder, os.path.expanduser(name))

@@ -92,7 +92,8 @@ def _changed_rows(hunks: str, things: dict[str, set[str]]) -> Iterator[str]:
 
 def _without_code(text: str, things: dict[str, set[str]]) -> str:
     """It is the changed statement itself, or commands of which the last may give it to Python."""
-    if parse(text):
-        return masked_code(text, things)
     before, option, code = text.partition(" -c ")
+    # A saved report's statement may be for a later Python than this one.
+    if parse(text) or "\ngc.disable()\n" in before:
+        return masked_code(text, things)
     return before + option + (code and counted_mask(things, "strings in code", code))
