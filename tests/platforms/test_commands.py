@@ -12,8 +12,10 @@ import zipfile
 import psutil
 import pytest
 from budget_project import commit, configure
+from made_up_reports import full_report
 
 import importdiag
+from importdiag.model.json_forms.report_json import to_json
 from importdiag.model.shell import command_line
 
 FORMATS = ("json", "html", "markdown", "trace", "speedscope")
@@ -24,7 +26,7 @@ WAITS_TO_BE_STOPPED = "import os, time\nprint(os.getpid(), flush=True)\ntime.sle
 
 def test_run_show_diff_and_bundle(stage):
     stage.write("a folder/né.py", NAP)
-    stage.write("out/report.json", "an older file")
+    stage.write("out/report.json", to_json(full_report()))
     stage.env["PYTHONPATH"] = str(stage.folder / "a folder")
     files = [
         word for name in FORMATS for word in (f"--{name}", os.path.join("out", f"report.{name}"))

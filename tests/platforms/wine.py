@@ -13,7 +13,16 @@ HERE = Path(__file__).parent
 # 3.12 and later crash Wine 8 in a WMI query.
 NEWEST, OLDEST = "3.11", "3.8"
 # pip reads markers for the machine that it runs on, so it would leave out colorama.
-PACKAGES = ("rich", "psutil", "jinja2", "pyelftools", "pytest", "hypothesis", "colorama")
+PACKAGES = (
+    "rich",
+    "psutil",
+    "jinja2",
+    "pyelftools",
+    "filelock",
+    "pytest",
+    "hypothesis",
+    "colorama",
+)
 
 
 def on_drive(path):
