@@ -52,6 +52,8 @@ class Wishes:
     suggests: bool = True
     # A shell command that every change to own code must pass.
     verify: str | None = None
+    # It is given the recording of the diagnosis.
+    on_recording: Callable[[Recording], None] | None = None
 
 
 class Outcome(NamedTuple):
@@ -66,7 +68,7 @@ def experiment(
     """`tell` is given what is being done."""
     deadline = time.monotonic() + wishes.budget_s
     tell("diagnosing")
-    report, recording = _diagnose(target, settings, wishes.budget_s)
+    report, recording = _diagnose(target, settings, wishes.budget_s, wishes.on_recording)
     if report.status != "ok":
         return Outcome(report)
     project = project_of(report, recording)
@@ -88,7 +90,12 @@ def experiment(
     return Outcome(report, patch)
 
 
-def _diagnose(target: Target, settings: Settings, budget_s: float) -> tuple[Report, Recording]:
+def _diagnose(
+    target: Target,
+    settings: Settings,
+    budget_s: float,
+    on_recording: Callable[[Recording], None] | None,
+) -> tuple[Report, Recording]:
     diagnosing = replace(
         settings,
         streams="discard",
@@ -99,7 +106,7 @@ def _diagnose(target: Target, settings: Settings, budget_s: float) -> tuple[Repo
     kept: list[Measurement] = []
     runnable = replace(target, command=without_cache_writes(target.command))
     with seeing_off(diagnosing) as marked:
-        report = measure(runnable, marked, keep=kept.append)
+        report = measure(runnable, marked, keep=kept.append, mask=on_recording)
     report.target = target
     may_write = not plain_environment(settings.environment).get(NO_WRITING)
     uncached = (each for each in report.findings if each.kind == "no-bytecode")
