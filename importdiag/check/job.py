@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
-from importdiag.check.against import copied_trees
+from importdiag.check.against.git_trees import copied_trees
 from importdiag.check.budget import Budget
 from importdiag.check.checking import BudgetCheck
 from importdiag.check.files import editing, read_lock

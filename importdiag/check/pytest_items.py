@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from importdiag.check.against import copied_trees
+from importdiag.check.against.git_trees import copied_trees
 from importdiag.check.budget import Budget, budget_from
 from importdiag.check.checking import BudgetCheck
 from importdiag.check.files import LOCK_NAME, find_configuration, read_budgets, read_lock

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import platform
 from collections.abc import Sequence
-from dataclasses import replace
 
 from importdiag.capture.launch.workspace import workspace
 from importdiag.capture.run import Audience, record
-from importdiag.check.against import Trees
+from importdiag.check.against.git_trees import Trees
 from importdiag.check.blind_spots import suspected_gaps
 from importdiag.check.exact_subjects import calls_in, keep_exact_subjects
 from importdiag.check.lock import LockEntry
@@ -17,6 +16,7 @@ from importdiag.model.dataclass import dataclass
 from importdiag.model.report import Report
 from importdiag.model.target import Settings, Target
 from importdiag.sharing.redaction import Redaction
+from importdiag.timing.leftovers import seeing_off
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class TargetInTree:
 def observe_once(side: TargetInTree, redaction: Redaction | None = None) -> Report:
     """Its sentences hold no argument and no exception's message. `redaction` learns its secrets."""
     redaction = redaction or Redaction()
-    side = replace(side, settings=redaction.asking_for_variables(side.settings))
-    with workspace() as folder:
-        recording = record(side.target, side.settings, folder, Audience())
+    asking = redaction.asking_for_variables(side.settings)
+    with workspace() as folder, seeing_off(asking) as settings:
+        recording = record(side.target, settings, folder, Audience())
     if recording.status == "interrupted":
         raise KeyboardInterrupt
     recording.processes[0].gaps += suspected_gaps(recording)

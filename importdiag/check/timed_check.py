@@ -11,10 +11,11 @@ from statistics import median
 
 from importdiag.analysis.gaps import MAIN_IMPORTS, TIME
 from importdiag.check import timed_rules
-from importdiag.check.against import OwnCode, Trees
+from importdiag.check.against.copies import Copies, contained_copies
+from importdiag.check.against.git_trees import Trees
+from importdiag.check.against.own_code import OwnCode
 from importdiag.check.blind_spots import gap_that_hides
 from importdiag.check.budget import Budget
-from importdiag.check.copies import Copies, contained_copies
 from importdiag.check.problems import Explainer
 from importdiag.check.result import Problem, RuleResult
 from importdiag.check.runs import CheckSettings, TargetInTree, observe_once

@@ -42,9 +42,11 @@ class Safety:
 
     def rehearse(self, variant: Variant) -> Failure | None:
         timing = self._runs.run(variant.rehearse)
-        if timing.status != "ok":
-            return self.blamed(timing)
-        return self._other_effects(variant) or self._on_first_use(variant)
+        failure = self.blamed(timing) if timing.status != "ok" else None
+        failure = failure or self._other_effects(variant) or self._on_first_use(variant)
+        if failure and variant.sandbox:
+            variant.sandbox.reset()  # Its copies may be large, and it will not run again.
+        return failure
 
     def blamed(self, timing: Timing) -> Failure:
         """A target that has begun to fail by itself must not have that blamed on the change."""

@@ -181,8 +181,8 @@ def test_the_audit_hook_allows_only_the_writes_and_children_of_the_unchanged_run
     assert not trials.run(start + usual).error
     for act, refused in {
         "open('notes', 'w')": f"overwrite {work}/notes",
-        "os.system('rm -rf ${DATA:-live}')": "run rm -rf ${DATA:-live}",
-        "subprocess.run(['rm', 'notes'])": "run rm notes",
+        "os.system('rm -rf ${DATA:-live}')": "run rm",
+        "subprocess.run(['rm', 'notes'])": "run rm",
     }.items():
         assert trials.run(start + act).refused == refused
     assert (work / "notes").read_text() == "precious++" and (work / "live/keep.txt").exists()

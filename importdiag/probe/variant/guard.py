@@ -123,7 +123,9 @@ class Guard:
         )
         folder = os.path.abspath((event == "subprocess.Popen" and text(arguments[2] or "")) or ".")
         command = " ".join(self.without_scratch(text(word)) for word in words)
-        yield "\n".join([f"run {command}", self.without_scratch(folder), *changed])
+        # Only the first line is shown, as an argument may be secret.
+        program = "".join(command.split()[:1]).partition("=")[0]
+        yield "\n".join([f"run {program}", command, self.without_scratch(folder), *changed])
 
     def without_scratch(self, word: str) -> str:
         """Each side has other scratch folders, and temporary files have other names each time."""

@@ -6,7 +6,8 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from importdiag.check.against import OwnCode, Trees
+from importdiag.check.against.git_trees import Trees
+from importdiag.check.against.own_code import OwnCode
 from importdiag.check.runs import TargetInTree, observe_once
 from importdiag.containment.protections import CAVEATS, UNGUARDED, protections
 from importdiag.containment.sandbox import Containment, Sandbox

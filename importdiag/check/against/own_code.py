@@ -5,45 +5,18 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from importdiag.capture.host.distributions import local_sources
-from importdiag.capture.launch.scratch import scratch_folder
 from importdiag.capture.launch.workspace import plain_environment
-from importdiag.check.git_trees import Repository, link_or_copy
-from importdiag.model.dataclass import dataclass
-from importdiag.model.errors import UsageError
+from importdiag.check.against.git_trees import Repository, link_or_copy
 from importdiag.model.imports import package_of
 from importdiag.model.json_forms.report_json import from_json, to_json
 from importdiag.model.paths import below, is_installed, is_within, search_entry_of, top_level_of
 from importdiag.model.report import Import, Report
 from importdiag.model.target import Settings, Target
-
-
-@dataclass(frozen=True)
-class Trees:
-    ref: str
-    commit: str
-    repository: Repository
-    old: str
-    new: str
-
-
-@contextmanager
-def copied_trees(folder: str, ref: str) -> Iterator[Trees]:
-    """Both sides are copies, so that they have the same filesystem and length of path."""
-    repository = Repository(folder)
-    commit = repository.commit_of(ref)
-    with scratch_folder() as parent:
-        old, new = (parent.resolve() / name for name in ("old", "new"))
-        try:
-            repository.copy_commit(commit, old)
-            repository.copy_working_tree(new)
-        except OSError as error:
-            raise UsageError(f"cannot copy the repository to {parent}: {error}") from None
-        yield Trees(ref, commit, repository, str(old), str(new))
 
 
 class OwnCode:

@@ -7,9 +7,13 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from importdiag.capture.launch.scratch import scratch_folder
+from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
 
 
@@ -97,6 +101,30 @@ class Repository:
             complaint = os.fsdecode(done.stderr).strip().partition("\n")[0]
             raise UsageError(f"git: {complaint.removeprefix('fatal: ')}")
         return os.fsdecode(done.stdout)
+
+
+@dataclass(frozen=True)
+class Trees:
+    ref: str
+    commit: str
+    repository: Repository
+    old: str
+    new: str
+
+
+@contextmanager
+def copied_trees(folder: str, ref: str) -> Iterator[Trees]:
+    """Both sides are copies, so that they have the same filesystem and length of path."""
+    repository = Repository(folder)
+    commit = repository.commit_of(ref)
+    with scratch_folder() as parent:
+        old, new = (parent.resolve() / name for name in ("old", "new"))
+        try:
+            repository.copy_commit(commit, old)
+            repository.copy_working_tree(new)
+        except OSError as error:
+            raise UsageError(f"cannot copy the repository to {parent}: {error}") from None
+        yield Trees(ref, commit, repository, str(old), str(new))
 
 
 def link_or_copy(original: Path, link: Path) -> None:
