@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import filecmp
 import marshal
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import field
 from pathlib import Path
 
@@ -24,6 +26,15 @@ class Notes:
     refused: str | None = None
     # Each file that was written, and where its new part begins. That is -1 for a new file.
     written: dict[str, int] = field(default_factory=dict)
+    # For each file that was overwritten, a copy of what it held.
+    kept: dict[str, str] = field(default_factory=dict)
+
+    def put_back(self) -> None:
+        """The unchanged code overwrites these too, but maybe only to add to what they hold."""
+        for path, copy in self.kept.items():
+            with suppress(OSError):
+                if not (os.path.exists(path) and filecmp.cmp(copy, path, shallow=False)):
+                    shutil.copyfile(copy, path)
 
     def writes(self) -> dict[str, Write]:
         """Without the files that came and went within the run."""
@@ -40,6 +51,8 @@ def with_guard(
     if not (site := home / "site").exists():
         site.mkdir(parents=True)
         shutil.copyfile(PROBE_SOURCES / "variant" / "guard.py", site / "sitecustomize.py")
+    for copy in home.glob("*.kept"):
+        copy.unlink()
     # A daemon of an earlier run may be starting a child just now.
     (home / "next").write_bytes(marshal.dumps(dict(plan), MARSHAL_VERSION))
     (home / "next").replace(home / "plan")
@@ -49,7 +62,7 @@ def with_guard(
 
 def take_notes(home: Path) -> Notes:
     notes = Notes()
-    for file in sorted(home.glob("*.notes")):
+    for file in sorted(home.glob("*.notes"), key=lambda it: int(it.stem)):
         *rows, _ = file.read_bytes().decode("utf-8", "surrogateescape").split("\x1e")
         file.unlink()
         notes.was_guarded = True
@@ -58,6 +71,8 @@ def take_notes(home: Path) -> Notes:
                 notes.acts.add(fields[0])
             elif kind == "refused":
                 notes.refused = notes.refused or fields[0].partition("\n")[0]
+            elif kind == "kept":
+                notes.kept.setdefault(fields[0], fields[-1])
             elif kind == "wrote":
                 notes.written.setdefault(fields[0], int(fields[-1]))
     return notes

@@ -6,6 +6,8 @@ import ctypes
 import os
 from functools import cache
 
+NO_NEW_PRIVILEGES = 38
+
 
 @cache
 def _libc() -> ctypes.CDLL:
@@ -19,3 +21,8 @@ def call(name: str, *arguments: object) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
+
+
+def give_up_new_privileges() -> None:
+    """The price of restricting oneself without root: a setuid program then gains nothing."""
+    call("prctl", NO_NEW_PRIVILEGES, 1, 0, 0, 0)

@@ -19,12 +19,14 @@ OVERLAY = Protection("overlay", has_seccomp=True)
 SHADOW = Protection("shadow", has_seccomp=True)
 SHADOW_WITH_READS = Protection("shadow", has_seccomp=True, reads_back=True)
 OVERLAY_ALONE = Protection("overlay", has_seccomp=False)
+LANDLOCK = Protection("landlock", has_seccomp=False)
 AUDIT_HOOK = Protection("audit", has_seccomp=False)
 
 DESCRIPTIONS = {
     OVERLAY: "changed code is contained by an overlay and seccomp",
     SHADOW: "changed code is contained by seccomp, which also diverts its writes",
     OVERLAY_ALONE: "changed code is contained by an overlay; only Python's connections are stopped",
+    LANDLOCK: "Landlock refuses the writes of changed code; only Python's connections are stopped",
     AUDIT_HOOK: (
         "changed code is contained only by an audit hook, which stops it before a write, a child "
         "or a connection of Python's that the unchanged code did not make"
@@ -47,14 +49,18 @@ UNGUARDED = (
 
 
 def protections(is_timed: bool = True) -> Iterator[Protection]:
-    """Best first. A program may not run under the first, so the others follow. The audit hook is
-    given only if the kernel offers nothing."""
+    """Best first. A program may not run under one, so the others follow. Landlock can only refuse,
+    so a program that must write is left to the audit hook, unless something can copy."""
     if not why_unavailable(OVERLAY):
         yield OVERLAY
     if not why_unavailable(SHADOW):
         yield from (*[SHADOW] * is_timed, SHADOW_WITH_READS)
-    elif why_unavailable(OVERLAY):
-        yield AUDIT_HOOK if why_unavailable(OVERLAY_ALONE) else OVERLAY_ALONE
+    elif not why_unavailable(OVERLAY):
+        return
+    elif not why_unavailable(OVERLAY_ALONE):
+        yield OVERLAY_ALONE
+    else:
+        yield from [AUDIT_HOOK] if why_unavailable(LANDLOCK) else [LANDLOCK, AUDIT_HOOK]
 
 
 @cache
@@ -76,5 +82,6 @@ def _tried(protection: Protection) -> str | None:
             sandbox.finish()
         except OSError as error:
             return error.strerror or str(error)
-        works = str(canary) in sandbox.writes() and not (code or canary.read_bytes())
+        is_diverted = not code and str(canary) in sandbox.writes()
+        works = not canary.read_bytes() and (is_diverted or not sandbox.is_private)
     return None if works else "a trial's write could not be diverted to the temporary folder"

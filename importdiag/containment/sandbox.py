@@ -19,14 +19,14 @@ import psutil
 
 from importdiag.capture.host.small_files import read_text
 from importdiag.capture.launch.scratch import open_folders, remove_tree
-from importdiag.containment import audit, neighbours, overlay, shadow
+from importdiag.containment import audit, landlock, neighbours, overlay, shadow
 from importdiag.containment.seccomp import HANDOVER, Answer, Call, Filter, Supervisor
 from importdiag.containment.upper import REMOVED, Write, writes_in
 from importdiag.model.paths import is_within
 
 
 class Protection(NamedTuple):
-    files: Literal["overlay", "shadow", "audit"]
+    files: Literal["overlay", "shadow", "landlock", "audit"]
     # Without it, only an audit hook keeps the code from hosts and other processes.
     has_seccomp: bool
     reads_back: bool = False
@@ -75,7 +75,7 @@ class Sandbox:
     def __init__(self, containment: Containment, is_unchanged: bool, home: Path) -> None:
         self._shared, self._is_unchanged, self.home = containment, is_unchanged, home
         self.protection = containment.protection
-        self.is_private = self.protection.files != "audit"
+        self.is_private = self.protection.files in ("overlay", "shadow")
         self.refused: str | None = None
         self.set_up: tuple[float, float] | None = None
         # False after a run that did not load the audit hook on which it relies, as under -I.
@@ -116,21 +116,23 @@ class Sandbox:
             self._run.callback(self._take_notes)
         # A descriptor that was handed to us may be one of the user's files.
         options["close_fds"] = True
-        if not self.is_private:
+        if self.protection.files == "audit":
             return subprocess.Popen(arguments, **options)
-        return self._start_privately(arguments, options, places)
+        return self._start_confined(arguments, options, places)
 
     def finish(self) -> None:
         self._run.close()
 
-    def _start_privately(
+    def _start_confined(
         self, arguments: Any, options: dict[str, Any], places: list[str]
     ) -> subprocess.Popen[bytes]:
         shared, work = self._shared, Path(tempfile.mkdtemp(dir=self.home))
         self._run.callback(remove_tree, work)
         held = shared.filter if self.protection.has_seccomp else None
         enter = None
-        if self.protection.files == "overlay":
+        if self.protection.files == "landlock":
+            enter = partial(landlock.enter, self._scratch)
+        elif self.protection.files == "overlay":
             # Through an overlay, a socket has nobody listening.
             sockets = [it for it in shared.neighbours.sockets if it.startswith("/")]
             real = [*self._scratch, *sockets]
@@ -183,11 +185,13 @@ class Sandbox:
         }
 
     def _take_notes(self) -> None:
-        notes = audit.take_notes(self.home)
-        self.refused, self.was_guarded = notes.refused, notes.was_guarded or self.is_private
+        notes, has_kernel = audit.take_notes(self.home), self.protection.files != "audit"
+        self.refused, self.was_guarded = notes.refused, notes.was_guarded or has_kernel
         if self._is_unchanged:
             self._shared.known |= notes.acts
         self._written = notes.writes()
+        if not self._is_unchanged:
+            notes.put_back()
 
 
 def _prepare(enter: partial[None] | None, held: Filter | None, parent: socket.socket) -> None:

@@ -19,7 +19,7 @@ from importdiag.containment import kernel
 
 ALLOW, NOTIFY, FAIL, KILL_PROCESS = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 NOT_EQUAL, MASKED_EQUAL, ON_OTHER_ARCHITECTURE = 1, 7, 2
-NO_NEW_PRIVILEGES, SET_FILTER, NEW_LISTENER, WAIT_KILLABLE = 38, 1, 8, 32
+SET_FILTER, NEW_LISTENER, WAIT_KILLABLE = 1, 8, 32
 RECEIVE, SEND, ADD_DESCRIPTOR, CONTINUE = 0xC0502100, 0xC0182101, 0x40182103, 1
 NOTIFICATION, CURRENT_FOLDER, LONGEST_PATH = struct.Struct("QIIiIQ6Q"), -100, 4096
 # MSG_CONFIRM and MSG_DONTROUTE mark the message that hands the listener over. Nobody could answer
@@ -112,7 +112,7 @@ class Filter:
         """In the calling process, for good. Returns the listener's descriptor."""
         code = ctypes.create_string_buffer(self._program)
         program = struct.pack("HP", len(self._program) // 8, ctypes.addressof(code))
-        kernel.call("prctl", NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+        kernel.give_up_new_privileges()
         request = ("syscall", number_of("seccomp"), SET_FILTER)
         # From Linux 5.19, a signal need not make a held call fail with EINTR.
         with suppress(OSError):

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from importdiag.capture.launch.workspace import plain_environment
-from importdiag.containment.protections import AUDIT_HOOK, protections
+from importdiag.containment.protections import AUDIT_HOOK, LANDLOCK, protections
 from importdiag.containment.sandbox import Containment
 from importdiag.fixes.project import Project
 from importdiag.model.errors import UsageError
@@ -50,8 +50,9 @@ class Verifier:
         protection = next(protections(is_timed=False))
         self._containment = Containment(runs.folder, protection, [project.root], is_for_tests=True)
         with runs.outside_budget():
-            # An audit hook would not see a shell write through a link.
-            environments = copy_project(project.root, self._copy, protection != AUDIT_HOOK)
+            # Only in a private view of the files may the tests write through a link.
+            may_link = protection not in (LANDLOCK, AUDIT_HOOK)
+            environments = copy_project(project.root, self._copy, may_link)
         self._command = self._for_the_copy(command, environments)
         timing = self.run({})
         if timing.error:

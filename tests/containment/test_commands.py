@@ -18,7 +18,8 @@ SYSTEMS = {
     "unprivileged": ((), "an overlay and seccomp"),
     "container": (("unshare",), "by seccomp, which"),
     "no seccomp": (("seccomp",), "an overlay; only"),
-    "none": (("unshare", "seccomp"), "only by an audit hook"),
+    "landlock": (("unshare", "seccomp"), "Landlock refuses"),
+    "none": (("unshare", "seccomp", "landlock_create_ruleset"), "only by an audit hook"),
 }
 DROP_FROM_BOUNDING_SET, SYS_ADMIN = 24, 21
 
@@ -27,6 +28,7 @@ DROP_FROM_BOUNDING_SET, SYS_ADMIN = 24, 21
 def tool(request, own_stage):
     missing, description = SYSTEMS[request.param]
     needed = protections.SHADOW if "unshare" in missing else protections.OVERLAY
+    needed = protections.LANDLOCK if request.param == "landlock" else needed
     if reason := protections.why_unavailable(needed):
         pytest.skip(reason)
     denial = Filter(Rule(call, is_missing=True) for call in missing)
@@ -44,6 +46,7 @@ def tool(request, own_stage):
         return process.returncode, screen
 
     run.description, run.has_none = description, request.param == "none"
+    run.cannot_copy = request.param in ("landlock", "none")
     return run
 
 
@@ -79,8 +82,8 @@ def test_no_command_lets_changed_code_at_the_users_data(own_stage, tool):
 
     words = "--python", stage.python, "--against", "HEAD", "--max-regression", "9000%", "app"
     code, screen = tool("check", *words)
-    assert code == 0 and ("HEAD was not allowed to overwrite" in screen) == tool.has_none, screen
-    assert ("NOT CHECKED" in screen) == tool.has_none
+    assert code == 0 and ("HEAD was not allowed to overwrite" in screen) == tool.cannot_copy
+    assert ("NOT CHECKED" in screen) == tool.cannot_copy
     assert [live.read_text(), far.read_text(), installed.exists()] == [
         "precious",
         "precious",

@@ -188,6 +188,22 @@ def test_the_audit_hook_allows_only_the_writes_and_children_of_the_unchanged_run
     assert (work / "notes").read_text() == "precious++" and (work / "live/keep.txt").exists()
 
 
+def test_the_audit_hook_puts_back_what_changed_code_overwrote(trials_under, work):
+    trials = trials_under("AUDIT_HOOK", work)
+    trials.run("old = open('notes').read(); open('notes', 'w').write(old + '!')", True)
+    run = trials.run("open('notes', 'w').write('lost')")
+    assert run.writes()[f"{work}/notes"].content == "lost"
+    assert (work / "notes").read_text() == "precious!"
+
+
+def test_landlock_refuses_a_childs_writes_but_not_temporary_files(trials_under, work):
+    before = state_of(work.parent)
+    line = 'rm -r live; echo > data/far.txt; mv notes old; echo ok > "$TMPDIR/a"; cat "$TMPDIR/a"'
+    output = trials_under("LANDLOCK", work).run(["sh", "-c", line]).output
+    assert output.count("Permission denied") >= 3 and output.endswith("ok\n")
+    assert state_of(work.parent) == before
+
+
 def test_the_audit_hook_knows_when_it_was_not_loaded(trials_under):
     trials = trials_under("AUDIT_HOOK")
     assert trials.run("pass").was_guarded

@@ -52,6 +52,7 @@ class Guard:
         self.notes = os.path.join(home, f"{os.getpid()}.notes")
         self.environment = dict(os.environ)
         self.created: set[str] = set()
+        self.kept: set[str] = set()
         self.events: dict[str, Any] = dict.fromkeys(CONNECTIONS, self.connection)
         self.events.update(dict.fromkeys(LOOK_UPS, self.look_up))
         self.events.update(dict.fromkeys(("os.kill", "os.killpg"), self.signal))
@@ -103,12 +104,26 @@ class Guard:
                 raise PermissionError(13, "importdiag keeps --verify from changing this", path)
             if path not in self.created:
                 yield f"{verb} {path if exists else new_name(path, flags)}"
+            if verb == "overwrite" and os.path.isfile(path) and path not in self.created:
+                self.keep(path)
             if not exists:
                 self.created.add(path)
                 # The next run will find it there.
                 self.note("created", f"{verb} {path}")
             is_appended = flags & os.O_APPEND and os.path.isfile(path)
             self.note("wrote", path, os.path.getsize(path) if is_appended else 0 if exists else -1)
+
+    def keep(self, path: str) -> None:
+        """Only a changed run's is put back, but both sides must pay for the copy."""
+        if path not in self.kept:
+            self.kept.add(path)
+            copy = f"{self.notes}.{os.getpid()}.{len(self.kept)}.kept"
+            try:
+                with open(path, "rb") as source, open(copy, "wb") as destination:
+                    destination.writelines(iter(lambda: source.read(1 << 20), b""))
+            except OSError:
+                return
+            self.note("kept", path, copy)
 
     def child(self, event: str, arguments: "tuple[Any, ...]") -> "Iterator[str]":
         """The same command does something else in another folder, or with other variables."""
