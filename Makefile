@@ -41,6 +41,7 @@ bench: install
 	$(BIN)/python benchmarks/overhead.py --output build/bench/overhead.json
 	$(BIN)/python benchmarks/scale.py --output build/bench/scale.json
 	$(BIN)/python benchmarks/slow_calls.py --output build/bench/slow_calls.json
+	$(BIN)/python benchmarks/containment.py --output build/bench/containment.json
 
 # auditwheel only sets the tag. It refuses a wheel that lacks the hooks or needs a glibc after 2.17.
 wheels: $(PACKAGING)/installed

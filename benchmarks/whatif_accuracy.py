@@ -27,8 +27,7 @@ TOLERANCE, LEAST_REAL_SHARE = 0.15, 0.10
 PLANTED = """import time
 began = time.perf_counter()
 {work}
-with open("planted", "a") as file:
-    print(1000 * (time.perf_counter() - began), file=file)
+took_ms = 1000 * (time.perf_counter() - began)
 """
 WORK = {
     "sleep": "time.sleep({seconds})",
@@ -54,7 +53,8 @@ def planted(folder: Path, kind: str, ms: int) -> Result:
         for each in whatif(folder, sys.executable, 60, "app")
         if "heavy" in each["change"] and not each["combined"]
     )
-    truth = median(map(float, (folder / "planted").read_text().split()))
+    asking = [sys.executable, "-c", "import heavy; print(heavy.took_ms)"]
+    truth = median(float(subprocess.check_output(asking, cwd=folder)) for _ in range(7))
     error = (found["saved_ms"] or 0) / truth - 1
     return {
         "case": f"planted {kind}",

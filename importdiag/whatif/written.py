@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from importdiag.containment.upper import Write
 from importdiag.model.paths import is_within
@@ -13,18 +15,18 @@ from importdiag.output.text import short_path
 from importdiag.whatif.outputs import difference
 
 Writes = Mapping[str, Write]
+CACHE = re.compile(r"(?i)[\w.-]*caches?_*")
 
 
 def lasting(writes: Writes, project: str) -> dict[str, Write]:
     """Without caches and temporary files: a program that imports less may well write fewer."""
-    home = os.path.expanduser("~")
-    usual = [f"{home}/.cache", f"{home}/Library/Caches", os.environ.get("XDG_CACHE_HOME")]
-    caches = [os.path.realpath(it) for it in usual if it]
-    caches = [folder for folder in caches if not is_within(project, folder)]
+    named = os.environ.get("XDG_CACHE_HOME")
+    caches = [os.path.realpath(named)] if named and not is_within(project, named) else []
     temporary = {os.path.realpath(it) for it in (tempfile.gettempdir(), "/tmp", "/dev/shm")}
 
     def is_passing(path: str) -> bool:
-        is_cache = "__pycache__" in path or any(is_within(path, folder) for folder in caches)
+        folders = {*Path(path).parent.parts} - {*Path(project).parts}
+        is_cache = any(map(CACHE.fullmatch, folders)) or any(is_within(path, it) for it in caches)
         return is_cache or (writes[path].is_new and _existing_folder(path) in temporary)
 
     return {path: write for path, write in writes.items() if not is_passing(path)}

@@ -46,9 +46,12 @@ def test_a_server_that_was_stopped_may_have_written_less():
 
 
 def test_caches_and_temporary_files_are_not_compared(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", "/cache")
+    monkeypatch.setenv("XDG_CACHE_HOME", "/xdg")
     new = text("", is_new=True)
-    passing = dict.fromkeys(["/cache/fonts", "/a/__pycache__/b.nbi", "/tmp/no such/part"], new)
+    passing = dict.fromkeys(
+        ["/xdg/fonts", "/a/__pycache__/b.nbi", "/a/.mypy_cache/c", "/tmp/no such/part"], new
+    )
     kept = {f"{tmp_path}/result": new, "/tmp/users.txt": text("")}
     assert lasting(passing | kept, "/project") == kept
-    assert "/cache/fonts" in lasting(passing, "/cache/project")
+    assert "/xdg/fonts" in lasting(passing, "/xdg/project")
+    assert lasting({"/a/cache/project/out": new}, "/a/cache/project")
