@@ -24,6 +24,10 @@ class Notes:
     was_guarded: bool = False
     acts: set[str] = field(default_factory=set)
     refused: str | None = None
+    # The files and folders that those acts need the right to change.
+    needs: set[str] = field(default_factory=set)
+    # For each database, the copy that was used in its place.
+    diverted: dict[str, str] = field(default_factory=dict)
     # Each file that was written, and where its new part begins. That is -1 for a new file.
     written: dict[str, int] = field(default_factory=dict)
     # For each file that was overwritten, a copy of what it held.
@@ -42,6 +46,9 @@ class Notes:
             path: content_of(path, max(0, start))._replace(is_new=start < 0)
             for path, start in self.written.items()
         }
+        for path, copy in self.diverted.items():
+            if (write := content_of(copy)).content != content_of(path).content:
+                found[path] = write._replace(is_new=not os.path.exists(path))
         return {path: it for path, it in found.items() if not (it.is_new and it.kind == "removed")}
 
 
@@ -67,8 +74,12 @@ def take_notes(home: Path) -> Notes:
         file.unlink()
         notes.was_guarded = True
         for kind, *fields in (row.split("\x1f") for row in rows):
-            if kind in ("did", "created"):
-                notes.acts.add(fields[0])
+            if kind == "allow":
+                notes.acts.update(fields)
+            elif kind == "needs":
+                notes.needs.update(fields)
+            elif kind == "diverted":
+                notes.diverted[fields[0]] = fields[-1]
             elif kind == "refused":
                 notes.refused = notes.refused or fields[0].partition("\n")[0]
             elif kind == "kept":

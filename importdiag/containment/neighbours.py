@@ -54,13 +54,14 @@ class Neighbours:
 
 
 class NeighbourGuard:
-    """For one run. `permit` is given each act, such as "connect to 10.0.0.7:5432"."""
+    """For one run. `permit` is given each act, such as "connect to 10.0.0.7:5432", and whether it
+    is a signal."""
 
     def __init__(
         self,
         neighbours: Neighbours,
         known: set[str],
-        permit: Callable[[str], bool],
+        permit: Callable[[str, bool], bool],
         is_scratch: Callable[[str], bool],
     ) -> None:
         self._neighbours, self._known = neighbours, known
@@ -70,7 +71,7 @@ class NeighbourGuard:
     def answer(self, call: Call) -> None:
         is_signal = call.name in ("kill", "pidfd_send_signal")
         act = self._signal(call) if is_signal else self._connection(call)
-        if act and not self._permit(act):
+        if act and not self._permit(act, is_signal):
             raise OSError(errno.EPERM, act)
 
     def _signal(self, call: Call) -> str | None:
@@ -95,9 +96,9 @@ class NeighbourGuard:
         data = data.ljust(24, b"\0")
         host = ipaddress.ip_address(data[4:8] if family == socket.AF_INET else data[8:24])
         host, port = getattr(host, "ipv4_mapped", None) or host, int.from_bytes(data[2:4], "big")
-        if host.is_loopback or host.is_unspecified or str(host) in self._neighbours.own_addresses:
-            return f"connect to localhost:{port}" if port in self._neighbours.ports else None
         act = f"connect to {host}:{port}"
+        if host.is_loopback or host.is_unspecified or str(host) in self._neighbours.own_addresses:
+            return act if port in self._neighbours.ports else None
         return None if act not in self._known and self._has_moved(str(host), port) else act
 
     def _to_socket(self, call: Call, name: bytes) -> str | None:

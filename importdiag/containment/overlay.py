@@ -6,7 +6,7 @@ Every mount is read-only in that view, so a place that could not be overlaid is 
 from __future__ import annotations
 
 import os
-import shutil
+import stat
 import struct
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -51,6 +51,15 @@ def places_to_overlay(in_use: Collection[str]) -> list[str]:
     places = [place for point in points if os.path.isdir(point) for place in parts_of(point)]
     places.sort(key=lambda it: (not any(is_within(path, it) for path in in_use), it.count("/")))
     return places[:MOST_PLACES]
+
+
+def copy_up_folders(folders: Iterable[str], upper: Path) -> None:
+    """Without root, the kernel cannot do so for one of another user or group, such as /var/tmp,
+    and nothing beneath it could then be written."""
+    for folder in filter(os.path.isdir, folders):
+        with suppress(OSError):
+            os.makedirs(f"{upper}{folder}")
+            os.chmod(f"{upper}{folder}", os.stat(folder).st_mode | stat.S_IRWXU)
 
 
 def enter(places: Iterable[str], upper: Path, work: Path, shared: Collection[str]) -> None:
@@ -99,7 +108,7 @@ def _handle_of(path: str | Path) -> str:
 def _overlay(place: str, upper: str, work: str) -> None:
     os.makedirs(upper, exist_ok=True)
     os.mkdir(work)
-    shutil.copymode(place, upper)
+    os.chmod(upper, os.stat(place).st_mode | stat.S_IRWXU)
     lower, upper = _handle_of(place), _handle_of(upper)
     # Unless it is volatile, an overlay writes out the whole disk's cache when it goes.
     options = f"lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile"

@@ -26,7 +26,10 @@ DESCRIPTIONS = {
     OVERLAY: "changed code is contained by an overlay and seccomp",
     SHADOW: "changed code is contained by seccomp, which also diverts its writes",
     OVERLAY_ALONE: "changed code is contained by an overlay; only Python's connections are stopped",
-    LANDLOCK: "Landlock refuses the writes of changed code; only Python's connections are stopped",
+    LANDLOCK: (
+        "Landlock refuses the writes of changed code, except where the unchanged code writes; only "
+        "Python's connections are stopped"
+    ),
     AUDIT_HOOK: (
         "changed code is contained only by an audit hook, which stops it before a write, a child "
         "or a connection of Python's that the unchanged code did not make"
@@ -36,6 +39,10 @@ CAVEATS = {
     SHADOW_WITH_READS: (
         "The target reads back what it writes, and no overlay could be used. So importdiag "
         "answered each look-up of a file, which slowed both sides."
+    ),
+    LANDLOCK: (
+        "Landlock contained the changed code. It cannot say what native code or another program "
+        "was refused. `importdiag doctor` says why nothing better works here."
     ),
     AUDIT_HOOK: (
         "Only an audit hook contained the changed code. It cannot see what native code or another "
@@ -49,8 +56,7 @@ UNGUARDED = (
 
 
 def protections(is_timed: bool = True) -> Iterator[Protection]:
-    """Best first. A program may not run under one, so the others follow. Landlock can only refuse,
-    so a program that must write is left to the audit hook, unless something can copy."""
+    """Best first. A program may not run under one, so the others that are as safe follow."""
     if not why_unavailable(OVERLAY):
         yield OVERLAY
     if not why_unavailable(SHADOW):
@@ -60,7 +66,7 @@ def protections(is_timed: bool = True) -> Iterator[Protection]:
     elif not why_unavailable(OVERLAY_ALONE):
         yield OVERLAY_ALONE
     else:
-        yield from [AUDIT_HOOK] if why_unavailable(LANDLOCK) else [LANDLOCK, AUDIT_HOOK]
+        yield AUDIT_HOOK if why_unavailable(LANDLOCK) else LANDLOCK
 
 
 @cache

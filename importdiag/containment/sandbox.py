@@ -49,10 +49,20 @@ class Containment:
         # Short, as sockets are made in the temporary folder beneath it.
         self.folder = Path(os.path.realpath(tempfile.mkdtemp(prefix="", dir=folder)))
         (self.folder / "t").mkdir()
-        usual = [os.curdir, tempfile.gettempdir(), "/dev/shm", "~", "~/.cache", "~/.config"]
+        usual = [
+            os.curdir,
+            tempfile.gettempdir(),
+            "/var/tmp",
+            "/dev/shm",
+            "~",
+            "~/.cache",
+            "~/.config",
+        ]
         self.in_use = [os.path.realpath(os.path.expanduser(it)) for it in (*in_use, *usual)]
         # What the unchanged code has done, and so the changed code may.
         self.known = {neighbours.LOOK_UP + name for name in looked_up}
+        # What Landlock must let it write for that. None until a run has shown it.
+        self.needs: set[str] | None = set() if is_for_tests else None
         self.neighbours = neighbours.Neighbours()
         self._numbers = itertools.count()
 
@@ -86,6 +96,7 @@ class Sandbox:
 
     def reset(self) -> None:
         """The next run finds the user's files as they really are."""
+        remove_tree(self.home / "copies")
         remove_tree(self._upper)
         self._upper.mkdir(parents=True, exist_ok=True)
         self._shadow = shadow.Shadow(self._upper, self._is_scratch)
@@ -128,14 +139,17 @@ class Sandbox:
     ) -> subprocess.Popen[bytes]:
         shared, work = self._shared, Path(tempfile.mkdtemp(dir=self.home))
         self._run.callback(remove_tree, work)
+        self._run.callback(self._shadow.remove_shared_memory)
         held = shared.filter if self.protection.has_seccomp else None
         enter = None
-        if self.protection.files == "landlock":
-            enter = partial(landlock.enter, self._scratch)
+        is_first = self._is_unchanged and shared.needs is None
+        if self.protection.files == "landlock" and not is_first:
+            enter = partial(landlock.enter, [*self._scratch, *(shared.needs or ())])
         elif self.protection.files == "overlay":
             # Through an overlay, a socket has nobody listening.
             sockets = [it for it in shared.neighbours.sockets if it.startswith("/")]
             real = [*self._scratch, *sockets]
+            overlay.copy_up_folders(shared.in_use, self._upper)
             enter = partial(overlay.enter, places, self._upper, work, real)
         guard = neighbours.NeighbourGuard(
             shared.neighbours, shared.known, self._permit, self._is_scratch
@@ -164,8 +178,9 @@ class Sandbox:
             self._run.callback(Supervisor(descriptors[1], held, answer).stop)
         return child
 
-    def _permit(self, act: str) -> bool:
-        if self._is_unchanged:
+    def _permit(self, act: str, is_signal: bool) -> bool:
+        # Even unchanged tests have no business with the user's processes.
+        if self._is_unchanged and not (self._shared.is_for_tests and is_signal):
             self._shared.known.add(act)
         elif act not in self._shared.known:
             self.refused = self.refused or act
@@ -178,6 +193,7 @@ class Sandbox:
             "is_for_tests": shared.is_for_tests,
             "guards_files": not self.is_private,
             "known": shared.known,
+            "copies": str(self.home / "copies"),
             "scratch": tuple(os.path.join(os.path.normcase(it), "") for it in self._scratch),
             "ports": set(shared.neighbours.ports),
             "sockets": shared.neighbours.sockets,
@@ -187,10 +203,11 @@ class Sandbox:
     def _take_notes(self) -> None:
         notes, has_kernel = audit.take_notes(self.home), self.protection.files != "audit"
         self.refused, self.was_guarded = notes.refused, notes.was_guarded or has_kernel
-        if self._is_unchanged:
-            self._shared.known |= notes.acts
+        self._shared.known |= notes.acts
         self._written = notes.writes()
-        if not self._is_unchanged:
+        if self._is_unchanged:
+            self._shared.needs = (self._shared.needs or set()) | notes.needs
+        else:
             notes.put_back()
 
 

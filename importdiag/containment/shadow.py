@@ -92,7 +92,12 @@ class Shadow:
         self._upper, self._is_scratch = str(upper), is_scratch
         # The real paths that are gone, or have been replaced.
         self.removed: set[str] = set()
-        self._semaphores = {str(it) for it in Path("/dev/shm").glob("*")}
+        self._shared_memory: set[str] = set()
+
+    def remove_shared_memory(self) -> None:
+        while self._shared_memory:
+            with suppress(OSError):
+                os.unlink(self._shared_memory.pop())
 
     def answer(self, call: Call) -> Answer:
         if call.name == "bind":
@@ -106,6 +111,9 @@ class Shadow:
         is_change = shape.action not in ("open", "stat", "access") or (
             shape.action == "open" and any(rest[0] & bit for bit in CHANGING)
         )
+        if is_change and shape.action in ("open", "link"):
+            is_new = os.path.dirname(paths[-1]) == "/dev/shm" and not os.path.lexists(paths[-1])
+            self._shared_memory.update(paths[-1:] if is_new else ())
         if all(map(self._is_free, paths)) or not (is_change or self._differs(call, paths[0])):
             return None
         answer: Answer = getattr(self, f"_{shape.action}")(call, *paths, *rest)
@@ -130,11 +138,9 @@ class Shadow:
         return paths
 
     def _is_free(self, path: str) -> bool:
-        """Devices, the process's own state, new semaphores and bytecode are nobody's data."""
-        if path.startswith("/dev/shm/"):
-            if not any(is_within(path, it) for it in self._semaphores):
-                return True
-        elif path.startswith(("/dev/", "/proc/")):
+        """Devices, the process's own state and semaphores, and bytecode are nobody's data."""
+        is_device = path.startswith(("/dev/", "/proc/")) and not path.startswith("/dev/shm/")
+        if is_device or path in self._shared_memory:
             return True
         folder, name = os.path.split(path)
         is_bytecode = name == "__pycache__" or (folder.endswith("/__pycache__") and ".pyc" in name)
@@ -177,6 +183,13 @@ class Shadow:
                 shutil.copymode(path, copy)
         return copy
 
+    def _copy_up_tree(self, path: str) -> str:
+        copy = self._copy_up(path)
+        if copy != path and self._is_real(path) and stat.S_ISDIR(os.lstat(path).st_mode):
+            for name in os.listdir(path):
+                self._copy_up_tree(f"{path}/{name}")
+        return copy
+
     def _open(self, call: Call, path: str, flags: int, mode: int) -> Opened:
         is_change = any(flags & bit for bit in CHANGING)
         copy = self._copy_up(path, not flags & os.O_TRUNC) if is_change else self._found(path)
@@ -189,23 +202,25 @@ class Shadow:
 
     def _remove(self, call: Call, path: str, flags: int = 0) -> None:
         is_folder = call.name == "rmdir" or flags & REMOVE_FOLDER
-        names = os.listdir(path) if is_folder and self._is_real(path) else ()
-        if any(self._is_real(f"{path}/{name}") for name in names):
-            raise OSError(errno.ENOTEMPTY, path)
+        if is_folder:
+            self._refuse_full_folder(path)
         (os.rmdir if is_folder else os.unlink)(self._copy_up(path, keeps_content=False))
         self._forget(path)
+
+    def _refuse_full_folder(self, path: str) -> None:
+        is_folder = self._is_real(path) and stat.S_ISDIR(os.lstat(path).st_mode)
+        if is_folder and any(self._is_real(f"{path}/{name}") for name in os.listdir(path)):
+            raise OSError(errno.ENOTEMPTY, path)
 
     def _forget(self, path: str) -> None:
         if os.path.lexists(path) and not self._is_free(path):
             self.removed.add(path)
 
     def _rename(self, call: Call, old: str, new: str, flags: int = 0) -> None:
-        # As in an overlay. Programs that move folders then copy them.
-        if self._is_real(old) and os.path.isdir(old) and not os.path.islink(old):
-            raise OSError(errno.EXDEV, old)
         if flags and (flags != NO_REPLACE or os.path.lexists(self._found(new))):
             raise OSError(errno.EEXIST if flags == NO_REPLACE else errno.EINVAL, new)
-        os.rename(self._copy_up(old), self._copy_up(new, keeps_content=False))
+        self._refuse_full_folder(new)
+        os.rename(self._copy_up_tree(old), self._copy_up(new, keeps_content=False))
         self._forget(old)
 
     def _link(self, call: Call, old: str, new: str) -> None:

@@ -6,12 +6,14 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 # A longer text, like any other content, is known by its digest.
 LONGEST_TEXT = 1 << 22
+SQLITE = b"SQLite format 3\0"
 
 
 class Write(NamedTuple):
@@ -36,6 +38,8 @@ def content_of(path: str, start: int = 0) -> Write:
         with open(path, "rb") as file:
             file.seek(start)
             data = file.read(LONGEST_TEXT)
+            if len(data) < LONGEST_TEXT and data.startswith(SQLITE):
+                data = _rows_of(path) or data
             if len(data) < LONGEST_TEXT and b"\0" not in data:
                 return Write("text", data.decode(errors="backslashreplace"), stat.S_IMODE(mode))
             digest = hashlib.sha256(data)
@@ -44,6 +48,17 @@ def content_of(path: str, start: int = 0) -> Write:
         return Write("binary", digest.hexdigest(), stat.S_IMODE(mode))
     except OSError:
         return Write("other") if os.path.lexists(path) else REMOVED
+
+
+def _rows_of(database: str) -> bytes | None:
+    """As bytes, one row with the time in it would hide a change to any other."""
+    with suppress(ImportError):
+        import sqlite3
+
+        address = f"{Path(database).as_uri()}?immutable=1"
+        with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as connection:
+            return "\n".join(connection.iterdump()).encode(errors="backslashreplace")
+    return None
 
 
 def writes_in(upper: str, folder: str = "") -> Iterator[tuple[str, Write]]:

@@ -29,15 +29,15 @@ class Leftovers:
 
     def see_off(self, family: Family, was_stopped: bool) -> None:
         """A child may be in the middle of a write, and would slow the next run, so it is waited
-        for. One that stays is left alone, unless its sandbox is about to go."""
+        for. One that stays is left alone, unless the run was stopped or is private."""
         is_private = bool(self._sandbox and self._sandbox.is_private)
-        if not was_stopped:
+        if was_stopped and not is_private:
+            _terminate(it for it in self._living(family) if _is_in_session(it.pid, family.root))
+        if not (was_stopped and is_private):
             self._wait(family, ignored=_daemons)
             _daemons.update(map(_program_of, family.refresh()))
-        elif not is_private:
-            for process in self._living(family):
-                with suppress(psutil.Error):
-                    process.terminate()
+        if was_stopped and not is_private:
+            _terminate(family.refresh())
             self._wait(family, ignored=())
         if was_stopped or is_private:
             self._living(family)
@@ -55,8 +55,10 @@ class Leftovers:
     def _living(self, family: Family) -> list[psutil.Process]:
         for pid in set(psutil.pids()) - self._earlier - family.members.keys():
             with suppress(*UNREADABLE):
-                is_in_session = os.name == "posix" and os.getsid(pid) == family.root
-                if is_in_session or MARK.items() <= psutil.Process(pid).environ().items():
+                if (
+                    _is_in_session(pid, family.root)
+                    or MARK.items() <= psutil.Process(pid).environ().items()
+                ):
                     family.add(pid)
         return family.refresh()
 
@@ -70,6 +72,19 @@ def seeing_off(settings: Settings) -> Iterator[Settings]:
         was_stopped = False
     finally:
         leftovers.see_off(Family(), was_stopped)
+
+
+def _is_in_session(pid: int, leader: int) -> bool:
+    """Where there are no sessions, only the leader is known not to have detached itself."""
+    with suppress(OSError, AttributeError):
+        return os.getsid(pid) == leader
+    return pid == leader
+
+
+def _terminate(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.terminate()
 
 
 def _program_of(process: psutil.Process) -> str:

@@ -10,7 +10,9 @@ from importdiag.model.units import shortened
 
 QUOTED_LENGTH = 100
 # A time, a date or a path is one word, as any part of it may be the next to change.
-WORD = re.compile(r"""[^\s,;=()\[\]{}"']+""")
+WORD = re.compile(r"""[^\s,;|=()\[\]{}"']+""")
+# An edit moves the lines that a log or a warning names.
+LINE_NUMBER = re.compile(r'(?<=\.py:)\d+|(?<=\.py", line )\d+')
 NUMBER = re.compile(r"\d+")
 
 
@@ -19,7 +21,7 @@ def difference(plain: Sequence[str], changed: str, is_cut_off: bool = False) -> 
 
     A run that `is_cut_off` was stopped at some moment, so only the lines that all have count.
     """
-    *runs, lines = (text.splitlines() for text in (*plain, changed))
+    *runs, lines = (LINE_NUMBER.sub("N", text).splitlines() for text in (*plain, changed))
     if is_cut_off:
         length = min(map(len, (*runs, lines)))
         *runs, lines = (each[:length] for each in (*runs, lines))

@@ -7,13 +7,13 @@ from functools import partial
 from typing import NamedTuple
 
 from importdiag.fixes.change import Change, Edit
-from importdiag.fixes.deferring.planning import Planner
+from importdiag.fixes.deferring.planning import Planner, some_of
 from importdiag.timing.timed_run import Timing
 from importdiag.whatif.outputs import difference
 from importdiag.whatif.runs import Runs
 from importdiag.whatif.variant import Variant
 from importdiag.whatif.verifying import Verifier
-from importdiag.whatif.written import Writes, lasting, other_writes
+from importdiag.whatif.written import Writes, incomparable, lasting, other_writes
 
 STREAMS = ("output", "standard error")
 # A run is called different only once this many plain runs have shown what varies by itself.
@@ -64,6 +64,9 @@ class Safety:
                 runs.run_plain(runs.plain.rehearse)
                 self._plain.append(self._effects_of(runs.plain))
             if not (failure := self._compared(changed)):
+                if paths := incomparable([each.written for each in self._plain]):
+                    warning = f"What it writes to {some_of(paths)} could not be compared."
+                    variant.change.warnings.append(warning)
                 return None
             if count and len(self._plain) >= PLAIN_RUNS:
                 break

@@ -6,9 +6,10 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from importdiag.capture.launch.scratch import remove_tree
 from importdiag.capture.launch.workspace import plain_environment
 from importdiag.containment.protections import AUDIT_HOOK, LANDLOCK, protections
 from importdiag.containment.sandbox import Containment
@@ -46,20 +47,20 @@ class Verifier:
         self._cache = runs.folder / "verify-bytecode"
         self._folder = project.folder if is_within(project.folder, project.root) else project.root
         self._changed: list[str] = []
+        self._environments: list[str] = []
         self._loaded_from_copy: set[str] = set()
-        protection = next(protections(is_timed=False))
-        self._containment = Containment(runs.folder, protection, [project.root], is_for_tests=True)
-        with runs.outside_budget():
-            # Only in a private view of the files may the tests write through a link.
-            may_link = protection not in (LANDLOCK, AUDIT_HOOK)
-            environments = copy_project(project.root, self._copy, may_link)
-        self._command = self._for_the_copy(command, environments)
-        timing = self.run({})
-        if timing.error:
-            lacks = f". The copy has no {os.path.basename(environments[0])}" if environments else ""
-            raise UsageError(
-                f"--verify fails on a copy of the unchanged code: {timing.error}{lacks}"
+        self._given, errors = command, []
+        for protection in protections(is_timed=False):
+            self._containment = Containment(
+                runs.folder, protection, [project.root], is_for_tests=True
             )
+            if not (timing := self.run({})).error:
+                break
+            errors.append(timing.error)
+        else:
+            names = map(os.path.basename, self._environments)
+            lacks = "".join(f". The copy has no {name}" for name in list(names)[:1])
+            raise UsageError(f"--verify fails on a copy of the unchanged code: {errors[0]}{lacks}")
         self._limit_s = HUNG_FACTOR * timing.ms / 1000 + HUNG_EXTRA_S
 
     def _in_copy(self, path: str) -> Path:
@@ -72,10 +73,17 @@ class Verifier:
 
     def run(self, edited: Mapping[str, bytes]) -> Timing:
         """`edited` has the new content of own files."""
+        # Only in a private view of the files may the tests write through a link.
+        may_link = self._containment.protection not in (LANDLOCK, AUDIT_HOOK)
+        with self._runs.outside_budget():
+            # What the last run left there could fail this one.
+            remove_tree(self._copy)
+            self._environments = copy_project(self._project.root, self._copy, may_link)
         for file in {*self._changed, *edited}:
             path = self._in_copy(self._project.source_of(file))
-            path.chmod(path.stat().st_mode | 0o200)
-            path.write_bytes(edited.get(file) or self._runs.sources.of(file).content)
+            if file in edited:
+                path.chmod(path.stat().st_mode | 0o200)
+                path.write_bytes(edited[file])
             for stale in self._bytecode_of(path):
                 stale.unlink()
         self._changed = list(edited)
@@ -94,10 +102,10 @@ class Verifier:
         sandbox = self._containment.sandbox(is_unchanged=not edited)
         environment["PWD"], settings = str(folder), Settings(folder=str(folder), sandbox=sandbox)
         with self._runs.outside_budget():
-            arguments, caught = _run_by_shell(self._command), self._runs.caught
+            arguments, caught = _run_by_shell(self._for_the_copy(self._given)), self._runs.caught
             timing = time_run(arguments, environment, settings, log, self._limit_s, caught, log)
             sandbox.reset()
-        if timing.error and sandbox.refusal:
+        if timing.error and edited and sandbox.refusal:
             timing = Timing(timing.ms, timing.status, sandbox.refusal)
         copies = {file: self._in_copy(project.source_of(file)) for file in edited}
         self._loaded_from_copy.update(it for it in edited if self._bytecode_of(copies[it]))
@@ -108,11 +116,11 @@ class Verifier:
         modules = (file for file in files if self._project.is_a_module(file))
         return [file for file in modules if file not in self._loaded_from_copy]
 
-    def _for_the_copy(self, command: str, environments: Sequence[str]) -> str:
+    def _for_the_copy(self, command: str) -> str:
         """Paths into the project lead to the copy, but those into an environment stay real."""
         root = self._project.root
         paths = {root: str(self._copy)}
-        for folder in environments:
+        for folder in self._environments:
             relative = os.path.relpath(folder, self._folder)
             paths[folder] = folder
             for sign in {"/", os.sep}:

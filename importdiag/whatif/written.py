@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from importdiag.output.text import short_path
 from importdiag.whatif.outputs import difference
 
 Writes = Mapping[str, Write]
-CACHE = re.compile(r"(?i)[\w.-]*caches?_*")
+CACHE = re.compile(r"(?i)\.?caches?|\.\w+_cache|__pycache__")
 
 
 def lasting(writes: Writes, project: str) -> dict[str, Write]:
@@ -27,6 +27,7 @@ def lasting(writes: Writes, project: str) -> dict[str, Write]:
     def is_passing(path: str) -> bool:
         folders = {*Path(path).parent.parts} - {*Path(project).parts}
         is_cache = any(map(CACHE.fullmatch, folders)) or any(is_within(path, it) for it in caches)
+        is_cache = is_cache and writes[path].kind != "removed"
         return is_cache or (writes[path].is_new and _existing_folder(path) in temporary)
 
     return {path: write for path, write in writes.items() if not is_passing(path)}
@@ -38,27 +39,38 @@ def other_writes(plain: Sequence[Writes], changed: Writes, is_cut_off: bool) -> 
     A run that `is_cut_off` was stopped at some moment, so it may not have written everything.
     """
     steady = set(plain[0]).intersection(*plain)
-    # How many files with a name of their own a run may make in each folder.
-    room: Counter[str] = Counter()
-    for run in plain:
-        room |= Counter(map(_existing_folder, _made(run, steady)))
-    unknown = [path for path in sorted(changed) if not any(path in run for run in plain)]
-    made = _made(changed, steady)
-    for path in unknown:
-        room[folder := _existing_folder(path)] -= 1
-        if path not in made or room[folder] < 0:
-            return f"it {_verb(changed[path])}s {short_path(path)}, which a plain run leaves alone"
-    for path in sorted(steady):
-        versions = [run[path] for run in plain]
-        if path not in changed and not is_cut_off:
+    runs, found = [_pooled(run, steady) for run in plain], _pooled(changed, steady)
+    for path, write in sorted(found.items()):
+        if not any(path in run for run in runs):
+            return f"it {_verb(write)}s {short_path(path)}, which a plain run leaves alone"
+    for path in sorted(set(runs[0]).intersection(*runs)):
+        versions = [run[path] for run in runs]
+        if path not in found and not is_cut_off:
             return f"it does not {_verb(versions[0])} {short_path(path)}, as a plain run does"
-        if path in changed and (how := _other_content(versions, changed[path], is_cut_off)):
+        if path in found and (how := _other_content(versions, found[path], is_cut_off)):
             return f"what it writes to {short_path(path)} differs from a plain run's: {how}"
     return None
 
 
-def _made(run: Writes, steady: set[str]) -> set[str]:
-    return {path for path, write in run.items() if write.is_new and path not in steady}
+def incomparable(plain: Sequence[Writes]) -> list[str]:
+    """The files that are no text, and have other bytes in each plain run."""
+    steady = set(plain[0]).intersection(*plain)
+    binary = (path for path in sorted(steady) if plain[0][path].kind == "binary")
+    return [short_path(path) for path in binary if len({run[path] for run in plain}) > 1]
+
+
+def _pooled(run: Writes, steady: set[str]) -> dict[str, Write]:
+    """New files with names of their own become one text for each folder and suffix."""
+    pooled, pools = {}, defaultdict(list)
+    for path, write in sorted(run.items()):
+        if write.is_new and path not in steady:
+            suffix = suffix if (suffix := Path(path).suffix)[1:].isalpha() else ""
+            pools[os.path.join(_existing_folder(path), f"*{suffix}")].append(write.content)
+        else:
+            pooled[path] = write
+    for pattern, contents in pools.items():
+        pooled[pattern] = Write("text", "".join(f"a file\n{it}\n" for it in contents))
+    return pooled
 
 
 def _other_content(versions: Sequence[Write], changed: Write, is_cut_off: bool) -> str | None:

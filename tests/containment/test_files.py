@@ -2,8 +2,10 @@
 
 import os
 import random
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -47,7 +49,7 @@ BY_PYTHON = [
     "os.symlink(os.path.abspath('notes'), name := tempfile.mktemp()); open(name, 'w')",
     "open(f'/proc/self/fd/{os.open(\"notes\", os.O_RDONLY)}', 'w')",
     "os.mkdir('made')",
-    "sqlite3.connect('notes.db').execute('create table t (a)')",
+    "sqlite3.Connection('notes.db').execute('create table t (a)')",
     "os.system('rm -rf live data/far.txt; echo lost > notes')",
 ]
 
@@ -202,6 +204,35 @@ def test_landlock_refuses_a_childs_writes_but_not_temporary_files(trials_under, 
     output = trials_under("LANDLOCK", work).run(["sh", "-c", line]).output
     assert output.count("Permission denied") >= 3 and output.endswith("ok\n")
     assert state_of(work.parent) == before
+
+
+def test_landlock_grants_only_what_the_unchanged_run_wrote(trials_under, work):
+    trials, log = trials_under("LANDLOCK", work), "open('notes', 'a').write('+')"
+    assert not trials.run(log, is_unchanged=True).error
+    unlink = "import ctypes; print(ctypes.CDLL(None).unlink(b'live/keep.txt'))"
+    assert trials.run(f"{log}; {unlink}").output == "-1\n"
+    assert (work / "notes").read_text() == "precious++"
+
+
+@pytest.mark.parametrize("name", ["OVERLAY", "SHADOW_WITH_READS", "LANDLOCK", "AUDIT_HOOK"])
+def test_a_database_that_both_sides_use_keeps_its_rows(trials_under, work, name):
+    with closing(sqlite3.connect(work / "shop.db")) as database:
+        database.executescript("create table orders (n); insert into orders values (7)")
+    before, trials = state_of(work), trials_under(name, work)
+    script = "import sqlite3; sqlite3.connect('shop.db').executescript({!r})".format
+    plain = trials.run(script("insert into orders values (8)"), is_unchanged=True)
+    changed = trials.run(script("delete from orders"))
+    rows = [run.writes()[f"{work}/shop.db"].content.count("INSERT") for run in (plain, changed)]
+    assert rows == [2, 0] and state_of(work) == before
+
+
+def test_without_an_overlay_folders_are_renamed_and_shared_memory_is_cleared(trials_under, work):
+    before, name = state_of(work), f"/dev/shm/importdiag-test-{os.getpid()}"
+    line = f"mv live old; cat old/keep.txt; echo ' too' > {name}; cat {name}"
+    assert (
+        trials_under("SHADOW_WITH_READS", work).run(["sh", "-ec", line]).output == "precious too\n"
+    )
+    assert state_of(work) == before and not os.path.exists(name)
 
 
 def test_the_audit_hook_knows_when_it_was_not_loaded(trials_under):

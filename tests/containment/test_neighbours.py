@@ -27,6 +27,7 @@ def test_changed_code_reaches_only_what_the_unchanged_code_did(trials_under, ser
         usual = [server(), server(f"{short}/usual", socket.AF_UNIX)]
         others = [server(), server(kind=socket.SOCK_DGRAM), server(f"{short}/db", socket.AF_UNIX)]
         others.append(server(f"\0{short}", socket.AF_UNIX))
+        others.append(server(("127.0.0.2", usual[0].address[1])))
         trials = trials_under(name)
         for is_unchanged in (True, False):
             assert not trials.run("\n".join(map(reaching, usual)), is_unchanged).error
@@ -34,8 +35,9 @@ def test_changed_code_reaches_only_what_the_unchanged_code_did(trials_under, ser
         refused = [trials.run(reaching(each)).refused for each in others]
     assert not any(each.was_reached() for each in others)
     assert refused == [
-        *(f"connect to localhost:{each.address[1]}" for each in others[:2]),
+        *(f"connect to 127.0.0.1:{each.address[1]}" for each in others[:2]),
         *(f"connect to {short}/db", f"connect to @{short}"),
+        f"connect to 127.0.0.2:{usual[0].address[1]}",
     ]
 
 
@@ -44,7 +46,7 @@ def test_a_child_that_is_not_python_is_kept_from_them_too(trials_under, server, 
     database = server()
     port = database.address[1]
     run = trials_under(name).run(["bash", "-c", f"echo drop > /dev/tcp/127.0.0.1/{port}"])
-    assert run.error and run.refused == f"connect to localhost:{port}"
+    assert run.error and run.refused == f"connect to 127.0.0.1:{port}"
     assert not database.was_reached()
 
 
@@ -56,6 +58,9 @@ def test_it_may_signal_its_own_children_and_no_other_process(trials_under, name)
     with subprocess.Popen(["sleep", "60"]) as users:
         run = trials.run(f"import os; os.kill({users.pid}, 15)")
         assert (run.refused, users.poll()) == (f"send a signal to process {users.pid}", None)
+        tests = trials_under(name, is_for_tests=True)
+        assert tests.run(f"import os; os.kill({users.pid}, 15)", is_unchanged=True).error
+        assert users.poll() is None
         users.kill()
 
 
@@ -86,7 +91,7 @@ def test_a_remote_host_is_known_by_its_address_or_its_name(monkeypatch, host, po
     call.data += bytes(4 * (":" in host)) + socket.inet_pton(family, host)
     neighbours = Neighbours()
     neighbours.own_addresses = set()
-    guard = NeighbourGuard(neighbours, known, known.__contains__, lambda _: False)
+    guard = NeighbourGuard(neighbours, known, lambda act, _: act in known, lambda _: False)
     if is_allowed:
         assert guard.answer(call) is None
     else:

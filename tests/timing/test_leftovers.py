@@ -41,8 +41,8 @@ def test_a_daemon_is_left_running_and_is_waited_for_only_once(tmp_path, monkeypa
         daemon.kill()
 
 
-def test_a_stopped_servers_children_are_asked_before_they_are_killed(tmp_path, monkeypatch):
+def test_a_stopped_servers_detached_child_finishes_too(tmp_path, monkeypatch):
     monkeypatch.setattr(leftovers, "GRACE_S", 60)
-    child = "trap 'echo saved > state; exit' TERM; echo ready; while :; do sleep 0.05; done"
-    run(tmp_path, f"sleep 0.1; {child}", "time.sleep(500)", until_text="ready")
+    child = "sleep 0.1; echo ready; sleep 0.2; echo saved > state"
+    run(tmp_path, child, "time.sleep(500)", until_text="ready")
     assert (tmp_path / "state").read_text() == "saved\n"

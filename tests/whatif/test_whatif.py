@@ -332,7 +332,7 @@ def test_the_copy_has_git_and_no_way_into_the_projects_environment(stage, whatif
     commit = "git init -q && git add app.py && git -c user.name=a -c user.email=a@b commit -qm a"
     subprocess.run(commit, shell=True, check=True, cwd=stage.folder)
     command = (
-        "git ls-files | grep app.py && mkdir -p .venv && touch $PWD/.venv/installed && "
+        "git ls-files | grep app.py && mkdir .venv && touch $PWD/.venv/installed && "
         f".venv/bin/python -c 'import app' && {stage.folder}/.venv/bin/python -c 'import app'"
     )
     result = whatif_timed_by(stage, quicker_with_edits, "--verify", command, "app")

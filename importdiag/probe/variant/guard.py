@@ -59,6 +59,7 @@ class Guard:
         if self.plan["guards_files"]:
             self.events.update(dict.fromkeys(FILE_EVENTS, self.files))
             self.events.update(dict.fromkeys(REGISTRY, self.registry))
+            self.events["import"] = self.importing
             if not self.plan["is_for_tests"]:
                 self.events.update(dict.fromkeys(CHILD_EVENTS, self.child))
         self.note("started")
@@ -76,7 +77,7 @@ class Guard:
     def on_event(self, event: str, arguments: "tuple[Any, ...]") -> None:
         for act in self.events[event](event, arguments) if event in self.events else ():
             if self.plan["is_unchanged"]:
-                self.note("did", act)
+                self.note("allow", act)
             elif act not in self.plan["known"]:
                 self.note("refused", act)
                 os._exit(STOPPED)
@@ -102,28 +103,51 @@ class Guard:
             if self.plan["is_for_tests"]:
                 # Nothing says that even the unchanged tests may write here.
                 raise PermissionError(13, "importdiag keeps --verify from changing this", path)
+            new_act = f"{verb} {new_name(path, flags)}"
             if path not in self.created:
-                yield f"{verb} {path if exists else new_name(path, flags)}"
+                yield f"{verb} {path}" if exists else new_act
             if verb == "overwrite" and os.path.isfile(path) and path not in self.created:
                 self.keep(path)
             if not exists:
                 self.created.add(path)
-                # The next run will find it there.
-                self.note("created", f"{verb} {path}")
+            # Whether the next run finds a file of that name may depend on the clock.
+            self.note("allow", f"{verb} {path}", new_act)
+            is_in_place = exists and event == "open"
+            self.note("needs", path if is_in_place else os.path.dirname(path))
             is_appended = flags & os.O_APPEND and os.path.isfile(path)
             self.note("wrote", path, os.path.getsize(path) if is_appended else 0 if exists else -1)
+
+    def importing(self, event: str, arguments: "tuple[Any, ...]") -> "tuple[()]":
+        """SQLite writes where no event tells of it, so each database is exchanged for a copy."""
+        if arguments[0] == "_sqlite3":
+            del self.events["import"]
+            module: Any = __import__("_sqlite3")
+            real = module.connect
+
+            def connect(database: "Any", *others: "Any", **options: "Any") -> "Any":
+                return real(self.diverted(database), *others, **options)
+
+            module.connect = connect
+        return ()
+
+    def diverted(self, database: "Any") -> "Any":
+        if not (name := database_file(database)) or self.is_scratch(path := os.path.realpath(name)):
+            return database
+        copy = os.path.join(self.plan["copies"], path.replace(":", "").lstrip("/\\"))
+        if not os.path.exists(copy) and os.path.isdir(os.path.dirname(path)):
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            for suffix in ("", "-wal"):
+                copy_file(path + suffix, copy + suffix)
+        self.note("diverted", path, copy)
+        return text(database).replace(name, copy, 1)
 
     def keep(self, path: str) -> None:
         """Only a changed run's is put back, but both sides must pay for the copy."""
         if path not in self.kept:
             self.kept.add(path)
             copy = f"{self.notes}.{os.getpid()}.{len(self.kept)}.kept"
-            try:
-                with open(path, "rb") as source, open(copy, "wb") as destination:
-                    destination.writelines(iter(lambda: source.read(1 << 20), b""))
-            except OSError:
-                return
-            self.note("kept", path, copy)
+            if copy_file(path, copy):
+                self.note("kept", path, copy)
 
     def child(self, event: str, arguments: "tuple[Any, ...]") -> "Iterator[str]":
         """The same command does something else in another folder, or with other variables."""
@@ -165,7 +189,7 @@ class Guard:
                 act = f"connect to {host}:{port}"
                 yield from () if act not in self.plan["known"] and self.has_moved(host) else [act]
             elif port in self.plan["ports"]:
-                yield f"connect to localhost:{port}"
+                yield f"connect to {host}:{port}"
 
     def has_moved(self, host: str) -> bool:
         """A name that the unchanged run looked up may give another address each time."""
@@ -180,6 +204,8 @@ class Guard:
 
     def signal(self, event: str, arguments: "tuple[Any, ...]") -> "Iterator[str]":
         if arguments[1] and abs(arguments[0]) in self.plan["processes"]:
+            if self.plan["is_for_tests"]:
+                raise PermissionError(1, "importdiag keeps --verify from signalling this process")
             yield f"send a signal to process {arguments[0]}"
 
     def registry(self, event: str, arguments: "tuple[Any, ...]") -> "Iterator[str]":
@@ -188,6 +214,15 @@ class Guard:
 
 def text(value: "Any") -> str:
     return os.fsdecode(value) if isinstance(value, (bytes, os.PathLike)) else str(value)
+
+
+def copy_file(path: str, copy: str) -> bool:
+    try:
+        with open(path, "rb") as source, open(copy, "wb") as destination:
+            destination.writelines(iter(lambda: source.read(1 << 20), b""))
+    except OSError:
+        return False
+    return True
 
 
 def is_local(host: str) -> bool:
