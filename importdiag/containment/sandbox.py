@@ -116,6 +116,8 @@ class Sandbox:
 
     def start(self, arguments: Any, **options: Any) -> subprocess.Popen[bytes]:
         self.finish()
+        if self.protection.files == "shadow" and not self.protection.reads_back:
+            self.reset()  # It would trip over earlier changes that it cannot see.
         self.refused, self._scratch = None, self._shared.scratch()
         has_overlay = self.protection.files == "overlay"
         places = overlay.places_to_overlay(self._shared.in_use) if has_overlay else []
