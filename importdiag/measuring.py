@@ -16,9 +16,11 @@ from types import NoneType
 from typing import TYPE_CHECKING, Literal
 
 from importdiag import __version__
+from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.host.machine import name_tables
 from importdiag.capture.host.own_names import own_names
 from importdiag.capture.launch import page_cache
+from importdiag.capture.launch.repeated_input import RepeatedInput
 from importdiag.capture.launch.signals import putting_off_interrupt
 from importdiag.capture.launch.workspace import plain_environment, workspace
 from importdiag.capture.run import Audience, record
@@ -35,9 +37,6 @@ if TYPE_CHECKING:
     from importdiag.analysis.report import Analysis
 
 log = logging.getLogger(__name__)
-
-# `--syscalls auto` adds at most ten seconds: this long to trace, and this long to read the trace.
-TRACE_LIMIT_S, READ_LIMIT_S = 5.0, 3.0
 
 Keeper = Callable[[Measurement], None]
 
@@ -100,7 +99,12 @@ def profile(
         environment=env or {},
         own=own_names([os.fspath(name) for name in own], None if cwd is None else os.fspath(cwd)),
     )
-    return measure(target, settings, Audience(on_event))
+    return measure(target, settings, Audience(on_event, RepeatedInput(is_repeated(settings))))
+
+
+def is_repeated(settings: Settings) -> bool:
+    """Whether the user has asked for more than one run."""
+    return settings.runs > 1 or settings.cold or settings.syscalls == "on"
 
 
 def measure(
@@ -176,7 +180,6 @@ class _AnalysedRun:
     report: Report
     recording: Recording | None
     is_unexplained: bool
-    is_worth_tracing: bool
 
 
 class _Series:
@@ -206,16 +209,17 @@ class _Series:
         measurement = self.measurement
         assert measurement, "a run has been made"
         measurement.runs = [replace(run, described=at == position) for at, run in enumerate(listed)]
-        if described.is_unexplained and not described.is_worth_tracing:
+        wants_trace = self.settings.syscalls == "on" and described.report.status != "interrupted"
+        if described.is_unexplained and not wants_trace:
+            obstacle = capabilities().no_strace
             self.notes.append(
                 "Some time in the kernel is not fully explained. --syscalls on runs the target "
-                "again, under strace."
+                f"again, under strace{f', but {obstacle}' if obstacle else ''}."
             )
         if recording := described.recording:
             measurement.described = recording
             measurement.first = first.recording if position else None
-            wants_trace = described.is_worth_tracing and not self.interrupt.is_set()
-            if wants_trace and (trace := self._trace_second_run()):
+            if wants_trace and not self.interrupt.is_set() and (trace := self._trace_second_run()):
                 _add_trace(recording, trace)
                 described.report = analyse(recording).report
         variables = plain_environment(self.settings.environment)
@@ -233,6 +237,8 @@ class _Series:
         files_to_evict = self._files_to_evict() if self.settings.cold else set()
         runs: list[_AnalysedRun] = []
         for position in range(self.settings.runs):
+            if runs and not self._can_run_again():
+                break
             if self.settings.runs > 1:
                 self._announce(f"run {position + 1} of {self.settings.runs}")
             if files_to_evict:
@@ -245,6 +251,11 @@ class _Series:
         if not runs:
             raise KeyboardInterrupt
         return runs
+
+    def _can_run_again(self) -> bool:
+        if obstacle := self.audience.input and self.audience.input.obstacle:
+            self.notes.append(f"The target was not run again, as {obstacle}.")
+        return not obstacle
 
     def _announce(self, name: str) -> None:
         if self.audience.listener:
@@ -269,37 +280,28 @@ class _Series:
             and recording.machine.platform == "linux"
             and is_worth_showing(unexplained_ms, report.wall_ms)
         )
-        mode = self.settings.syscalls
-        is_worth_tracing = (mode == "on" and report.status != "interrupted") or (
-            mode == "auto" and is_unexplained and not self.target.command
-        )
         # A recording is several times the size of its report, so it is let go if it can be.
-        is_needed = is_worth_tracing or self.keeps_all
-        return _AnalysedRun(
-            report, recording if is_needed else None, is_unexplained, is_worth_tracing
-        )
+        is_needed = self.settings.syscalls == "on" or self.keeps_all
+        return _AnalysedRun(report, recording if is_needed else None, is_unexplained)
 
     def _trace_second_run(self) -> TraceSummary | None:
         if obstacle := tracing.why_strace_cannot_run():
             log.info("strace cannot run: %s", obstacle)
             self.notes.append(f"System calls were not traced: {obstacle}.")
             return None
+        if not self._can_run_again():
+            return None
         log.info("running the target again, under strace")
         self._announce("tracing system calls")
-        is_bounded = self.settings.syscalls == "auto"
-        limit = min(self.settings.timeout or TRACE_LIMIT_S, TRACE_LIMIT_S)
-        timeout = limit if is_bounded else self.settings.timeout
-        settings = replace(self.settings, streams="discard", timeout=timeout)
+        settings = replace(self.settings, streams="discard")
+        audience = replace(self.audience, listener=None)
         with workspace() as folder:
-            recording = record(
-                self.target, settings, folder, Audience(), tracing.strace_wrapper(folder)
-            )
+            wrapper = tracing.strace_wrapper(folder)
+            recording = record(self.target, settings, folder, audience, wrapper)
             if recording.status == "interrupted":
                 self.interrupt.set()
             is_complete = recording.status not in ("timeout", "interrupted")
-            trace = tracing.read_trace(
-                folder, recording.processes[0], is_complete, READ_LIMIT_S if is_bounded else None
-            )
+            trace = tracing.read_trace(folder, recording.processes[0], is_complete)
             summary = _summary_of(trace, "rerun")
         cut = (
             ""
@@ -317,6 +319,8 @@ class _Series:
             recording = record(self.target, quiet, folder, self.audience)
         if recording.status == "interrupted":
             raise KeyboardInterrupt
+        if obstacle := self.audience.input and self.audience.input.obstacle:
+            raise UsageError(f"--cold has run the target once and cannot again, as {obstacle}")
         self.notes.append(
             "--cold ran the target once to find its modules and libraries, then evicted them. "
             "Folders, data files and pages that another process maps stayed in memory."

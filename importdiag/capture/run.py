@@ -4,31 +4,30 @@ from __future__ import annotations
 
 import logging
 import os
-import signal
 import subprocess
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
-
-import psutil
+from typing import Any
 
 from importdiag.capture.assemble import Outcome, assemble
 from importdiag.capture.host.cpus import throttled_ns
 from importdiag.capture.launch.guardian import guardian
 from importdiag.capture.launch.plan import WITHOUT_HOOKS, Launch, plan_launch
 from importdiag.capture.launch.readiness import Readiness
+from importdiag.capture.launch.repeated_input import RepeatedInput
 from importdiag.capture.launch.signals import (
-    OWN_SESSION,
     CaughtSignals,
     catching_signals,
+    has_terminal,
     terminal_signals_our_group,
 )
-from importdiag.capture.launch.streams import Echo, TargetStreams
+from importdiag.capture.launch.streams import TargetStreams
 from importdiag.capture.notifier import Notifier
-from importdiag.capture.watch.family import is_alive
 from importdiag.capture.watch.monitor import Monitor
+from importdiag.capture.watch.stopping import Stop
 from importdiag.capture.watch.tracing import Burst
 from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
@@ -40,9 +39,8 @@ from importdiag.model.target import Settings, Target
 
 log = logging.getLogger(__name__)
 
-# How long a command may take to clean up after being asked to stop.
-GRACE_AFTER_STOP_S = 3
-GRACE_AFTER_INTERRUPT_S = 10
+# How long a command, and any other target, may take to clean up after Ctrl-C.
+COMMANDS_GRACE_S, STATEMENTS_GRACE_S = 10, 3
 PORT_INTERVAL = 10 * MILLISECOND
 # Reading the socket tables is slow on a busy host, so it gets at most this share of our time.
 PORT_CHECK_SHARE = 0.1
@@ -52,10 +50,11 @@ TIME_TO_SHOW_UP = 500 * MILLISECOND
 
 @dataclass(frozen=True)
 class Audience:
-    """Who is told of progress, and who puts the target's output on the terminal."""
+    """Who is told of progress, and what the user gives the target to read. Without `input`, a
+    target whose output is discarded reads nothing, and any other has our standard input."""
 
     listener: Listener | None = None
-    echo: Echo | None = None
+    input: RepeatedInput | None = None
 
 
 def record(
@@ -130,32 +129,28 @@ class _Run:
     ) -> None:
         self.target, self.settings, self.launch, self.folder = target, settings, launch, folder
         self.listener, self.wrapper = audience.listener, wrapper
-        # A command keeps the terminal. Any other target gets a session of its own, so that Ctrl-C
-        # reaches only us and its stacks can be read before it unwinds.
-        self.shares_terminal = bool(target.command) and settings.streams != "discard"
+        is_unattended = settings.streams == "discard" and not audience.input
+        # With no terminal to keep, a statement is set apart. An interrupt then reaches only us, so
+        # its stacks can be read before it unwinds.
+        self.shares_terminal = not is_unattended and (bool(target.command) or has_terminal())
+        no_input = nullcontext(subprocess.DEVNULL if is_unattended else None)
+        self.input = audience.input.for_a_run() if audience.input else no_input
         self.readiness = Readiness(settings)
-        self.streams = TargetStreams(
-            settings.streams,
-            filter_rows=launch.filters_rows,
-            readiness=self.readiness,
-            echo=None if target.command else audience.echo,
-        )
+        self.streams = TargetStreams(settings.streams, self.readiness)
         self._next_port_check = self._last_seen_alive = 0
 
     def record(self) -> Recording:
         throttled = throttled_ns()
-        with catching_signals() as caught, guardian() as guard:
+        with catching_signals() as caught, guardian() as guard, self.input as stdin:
             launched = time.perf_counter_ns()
-            child = self._start()
-            if not self.shares_terminal:
+            child = self._start(stdin, {} if self.shares_terminal else guard.apart)
+            if not (self.shares_terminal and self.target.command):
                 guard(child.pid)
             log.info("started pid %d", child.pid)
             monitor = Monitor(
                 self.folder, child.pid, launched, self.listener, self.readiness.is_awaited
             )
-            burst = Burst(
-                self.folder, is_allowed=self.settings.syscalls != "off" and not self.wrapper
-            )
+            burst = Burst(self.folder, self.settings.syscalls == "auto" and not self.wrapper)
             try:
                 stopped_as, end = self._follow(child, monitor, burst, caught, launched)
                 burst.stop()
@@ -168,7 +163,7 @@ class _Run:
                     self._stop(child, monitor, caught)
             except BaseException:
                 burst.stop()
-                monitor.family.kill()
+                self._stop(child, monitor, caught)
                 raise
             finally:
                 child.wait()
@@ -176,27 +171,26 @@ class _Run:
 
         how = f"stopped by importdiag ({stopped_as})" if stopped_as else "ended"
         log.info("pid %d %s, with code %d", child.pid, how, child.returncode)
-        rows = self.streams.row_filter.rows if self.streams.row_filter else []
         outcome = Outcome(launched, end, stopped_as, child.returncode, throttled_ns() - throttled)
-        recording = assemble(self.target, self.settings, monitor, outcome, rows)
+        recording = assemble(self.target, self.settings, monitor, outcome)
         recording.notes[:0] = self.launch.notes
         if monitor.ran_out_of_room and monitor.has_lost_records:
             recording.notes.append("The temporary folder is full. Set TMPDIR to one with room.")
         burst.mark()
         return recording
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _start(self, stdin: int | None, grouping: dict[str, Any]) -> subprocess.Popen[bytes]:
         try:
             return subprocess.Popen(
                 [*self.wrapper, *self.launch.arguments],
                 env=self.launch.environment,
                 cwd=self.settings.folder,
-                stdin=subprocess.DEVNULL if self.settings.streams == "discard" else None,
+                stdin=stdin,
                 stdout=self.streams.stdout,
                 stderr=self.streams.stderr,
                 # Descriptors that were handed to us are the target's, as in `3<file`.
                 close_fds=os.name == "nt",
-                **({} if self.shares_terminal else OWN_SESSION),
+                **grouping,
             )
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
@@ -254,21 +248,11 @@ class _Run:
     def _stop(
         self, child: subprocess.Popen[bytes], monitor: Monitor, caught: CaughtSignals
     ) -> None:
-        monitor.family.refresh()
-        if self.target.command:
-            presses = len(caught.interrupts)
-            # Where the command itself has gone, what it left behind is asked instead.
-            asked = [] if presses or child.poll() is None else monitor.family.refresh()
-            with suppress(OSError, ValueError, psutil.Error):
-                if not presses:
-                    child.terminate()
-                    for process in asked:
-                        process.terminate()
-                elif not (self.shares_terminal and terminal_signals_our_group()):
-                    child.send_signal(signal.SIGINT)
-            limit = time.monotonic() + (GRACE_AFTER_INTERRUPT_S if presses else GRACE_AFTER_STOP_S)
-            while (child.poll() is None or any(map(is_alive, asked))) and time.monotonic() < limit:
-                if len(caught.interrupts) > presses:
-                    break
-                time.sleep(0.01)
-        monitor.family.kill()
+        presses = len(caught.interrupts)
+        stop = Stop(child, monitor.family, lambda: len(caught.interrupts) > presses)
+        if presses:
+            has_reached_it = self.shares_terminal and terminal_signals_our_group()
+            grace_s = COMMANDS_GRACE_S if self.target.command else STATEMENTS_GRACE_S
+            stop.after_interrupt(has_reached_it, grace_s)
+        # strace takes no notice of being asked.
+        stop.end_all(root_first=not self.wrapper)

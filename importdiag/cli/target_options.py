@@ -12,6 +12,7 @@ from importdiag.output.files import write_whole
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from importdiag.capture.launch.repeated_input import RepeatedInput
     from importdiag.measuring import Keeper
     from importdiag.model.recording import Masker, Measurement
     from importdiag.model.report import Report
@@ -63,7 +64,7 @@ def add_collectors(parser: argparse.ArgumentParser) -> None:
         "--syscalls",
         choices=("auto", "on", "off"),
         default="auto",
-        help="trace system calls (default: when kernel time is unexplained)",
+        help="trace system calls: auto may attach to the run, and on runs the target again",
     )
     group.add_argument(
         "--no-native", action="store_true", help="load no native hooks into the target"
@@ -137,10 +138,15 @@ def measured(
 ) -> Iterator[Report]:
     """The recording is saved on the way out, so that neither it nor the report can cost the other.
     It is saved even if the analysis fails, which is when it is wanted most."""
+    from importdiag.capture.launch.repeated_input import RepeatedInput
+    from importdiag.measuring import is_repeated
+
     kept: list[Measurement] = []
+    stdin = RepeatedInput(is_repeated(settings) or options.unused)
     try:
         keep = kept.append if options.unused or options.save_recording is not None else None
-        report = _measure(target, settings, keep, redaction.mask_recording if redaction else None)
+        mask = redaction.mask_recording if redaction else None
+        report = _measure(target, settings, stdin, keep, mask)
         if options.unused:
             from importdiag.whatif.surveying import list_unused
 
@@ -162,20 +168,19 @@ def refuse_unmatched_own(report: Report) -> None:
 
 
 def _measure(
-    target: Target, settings: Settings, keep: Keeper | None, mask: Masker | None
+    target: Target,
+    settings: Settings,
+    stdin: RepeatedInput,
+    keep: Keeper | None,
+    mask: Masker | None,
 ) -> Report:
     from importdiag.capture.run import Audience
     from importdiag.measuring import measure
-    from importdiag.output.terminal.status_line import StatusLine, can_show_status
+    from importdiag.output.terminal.status_line import can_show_status
 
     if target.pid is not None or not can_show_status():
-        return measure(target, settings, keep=keep, mask=mask)
-    if target.command:
-        from importdiag.output.terminal.status_footer import StatusFooter
+        return measure(target, settings, Audience(input=stdin), keep, mask)
+    from importdiag.output.terminal.status_footer import StatusFooter
 
-        with StatusFooter() as footer:
-            return measure(target, settings, Audience(footer.doing.on_progress), keep, mask)
-    with StatusLine() as status:
-        return measure(
-            target, settings, Audience(status.doing.on_progress, status.echo), keep, mask
-        )
+    with StatusFooter() as footer:
+        return measure(target, settings, Audience(footer.doing.on_progress, stdin), keep, mask)

@@ -58,12 +58,15 @@ def test_raw_calls_in_a_stripped_library_are_counted_by_strace(stage, tree):
     assert result.out.count(f"{ENTRIES}\n") == 1
 
 
-def test_auto_traces_only_what_is_unexplained(stage, tree):
+def test_auto_runs_once_and_suggests_tracing_for_what_is_unexplained(stage, tree):
     stage.compile("walkers.c")
     call_walker(stage, "with_no_libc", tree)
-    assert stage.run("scan").finding("fs-walk").subject == str(tree)
+    with open(stage.folder / "scan.py", "a") as file:
+        file.write("\nprint('ran', file=open('runs', 'a'))")
+    assert "--syscalls on" in " ".join(stage.run("scan").report.notes)
+    assert (stage.folder / "runs").read_text() == "ran\n"
     call_walker(stage, "with_nftw", tree)
-    assert stage.run("scan", bytecode=False).report.syscalls is None
+    assert "--syscalls on" not in " ".join(stage.run("scan", bytecode=False).report.notes)
 
 
 def test_without_strace_a_note_gives_the_fix(stage, tree):
@@ -76,7 +79,7 @@ def test_without_strace_a_note_gives_the_fix(stage, tree):
     assert str(stage.folder / "libwalkers.so") in [finding.library for finding in seen]
 
 
-def test_a_command_is_traced_in_a_burst_and_never_run_twice(stage, tree):
+def test_a_long_walk_is_traced_in_a_burst_that_it_cannot_see(stage, tree):
     stage.compile("walkers.c")
     stage.write(
         "scan.py",
@@ -87,11 +90,12 @@ def test_a_command_is_traced_in_a_burst_and_never_run_twice(stage, tree):
         deadline = time.monotonic() + 3.5
         while time.monotonic() < deadline:
             walk(b"{tree}")
+            assert "TracerPid:\\t0" in open("/proc/self/status").read()
         """,
     )
     result = stage.run("--", stage.python, "scan.py")
     assert (stage.folder / "runs").read_text() == "ran\n"
-    assert result.report.syscalls.source == "burst"
+    assert (result.code, result.report.syscalls.source) == (0, "burst")
     assert result.ms("observer") >= 140
     assert result.finding("fs-walk").subject.startswith(str(tree))
 

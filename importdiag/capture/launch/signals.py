@@ -78,6 +78,14 @@ def putting_off_interrupt() -> Iterator[threading.Event]:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def has_terminal() -> bool:
+    """Whether we have a controlling terminal, which a target could open as /dev/tty."""
+    with suppress(OSError, AttributeError):
+        os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
+        return True
+    return False
+
+
 def terminal_signals_our_group() -> bool:
     """Whether a key pressed on the terminal has reached a target in our process group too."""
     with suppress(OSError, AttributeError), open("/dev/tty", "rb", 0) as terminal:

@@ -6,12 +6,16 @@ import logging
 import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from importdiag.capture.host.capabilities import capabilities
+from importdiag.capture.host.small_files import read_text
+from importdiag.capture.launch.guardian import guardian
+from importdiag.capture.watch.family import children_of
 from importdiag.capture.watch.monitor import Monitor
 from importdiag.model.recording import MILLISECOND, ProcessRecording, Recording, Span, Trace
-from importdiag.model.system_call import SystemCall
+from importdiag.model.system_call import MAY_LIST_A_FOLDER, SystemCall
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +30,15 @@ UNEXPLAINED_STRETCH = 2000 * MILLISECOND
 BURST, CHECK_INTERVAL = 150 * MILLISECOND, 250 * MILLISECOND
 # In that stretch, this share of the samples must be in system calls that bypass libc.
 FEWEST_SAMPLES, PAST_LIBC_SHARE = 20, 0.2
-RECENT_SAMPLES, RECENT_POLLS = 1000, 20
+RECENT_SAMPLES = RECENT_POLLS = 1000
+# A tracer changes nothing about the calls of a walk. Any other is held at its start until strace
+# has gone. So no wait is cut short, no program starts without its privileges, and no reading of
+# /proc shows a tracer. "?" marks those that some processors lack.
+HARMLESS_CALLS = (
+    "getdents64,?getdents,openat,?open,close,lseek,fcntl,%%stat,%statfs,readlinkat,?readlink,"
+    "faccessat,?access,getcwd,chdir,fchdir,%memory,getrusage,rt_sigprocmask"
+)
+HOLDING = f"inject=!{HARMLESS_CALLS}:delay_enter=5000000"
 
 
 def why_strace_cannot_run() -> str | None:
@@ -50,24 +62,17 @@ def strace_wrapper(folder: Path) -> list[str]:
     return ["strace", "-f", *OPTIONS, "-o", str(folder / "strace.log")]
 
 
-def read_trace(
-    folder: Path, process: ProcessRecording, is_complete: bool, time_limit_s: float | None = None
-) -> Trace:
+def read_trace(folder: Path, process: ProcessRecording, is_complete: bool) -> Trace:
     from importdiag.capture.watch.strace_output import parse_strace
 
     def calls() -> Iterator[SystemCall]:
-        deadline = None if time_limit_s is None else time.monotonic() + time_limit_s
         own = (str(folder), *OBSERVERS_OWN)
         with open(folder / "strace.log", encoding="utf-8", errors="replace") as output:
-            for number, call in enumerate(parse_strace(output)):
-                if deadline and number % 4096 == 0 and time.monotonic() > deadline:
-                    trace.is_complete = False
-                    return
+            for call in parse_strace(output):
                 if not any(map(call.arguments.__contains__, own)):
                     yield call
 
-    trace = Trace(process, calls(), time.time_ns() - time.perf_counter_ns(), is_complete)
-    return trace
+    return Trace(process, calls(), time.time_ns() - time.perf_counter_ns(), is_complete)
 
 
 def read_burst(folder: Path, recording: Recording) -> Trace | None:
@@ -76,11 +81,10 @@ def read_burst(folder: Path, recording: Recording) -> Trace | None:
 
 
 class Burst:
-    """Attaches once, briefly, to a main thread that keeps making calls that bypass libc. That suits
-    a target that is too slow to run again, or a command that must not be."""
+    """Attaches once, briefly, to a process that keeps listing folders without libc."""
 
     def __init__(self, folder: Path, is_allowed: bool) -> None:
-        self._folder = folder
+        self._folder, self._guarding = folder, ExitStack()
         self._is_allowed = is_allowed and not capabilities().no_strace
         self._strace: subprocess.Popen[bytes] | None = None
         self._process: ProcessRecording | None = None
@@ -94,20 +98,23 @@ class Burst:
         self._next_check = now + CHECK_INTERVAL
         processes = (each.records.process for each in monitor.followed.values())
         main = next((process for process in processes if process.has_probe), None)
-        if main and _is_busy_in_kernel(main, since=now - UNEXPLAINED_STRETCH):
+        if main and _only_walks(main, since=now - UNEXPLAINED_STRETCH) and _is_alone(main.pid):
             self._process, self._start = main, now
             log.info("attaching strace to pid %d, whose calls bypass libc", main.pid)
             output = str(self._folder / "strace.log")
+            guard = self._guarding.enter_context(guardian())
             self._strace = subprocess.Popen(
-                ["strace", *OPTIONS, "-o", output, "-p", str(main.pid)],
+                ["strace", *OPTIONS, "-e", HOLDING, "-o", output, "-p", str(main.pid)],
                 stdin=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
             )
+            guard(self._strace.pid)
 
     def stop(self) -> None:
         if self._strace:
             self._strace.terminate()
             self._strace.wait()
+            self._guarding.close()
             self._strace, self._end = None, time.perf_counter_ns()
 
     def mark(self) -> None:
@@ -119,16 +126,25 @@ class Burst:
             log.info("strace wrote nothing, so it was probably refused")
 
 
-def _is_busy_in_kernel(process: ProcessRecording, since: int) -> bool:
+def _is_alone(pid: int) -> bool:
+    """Another thread or a child could look for a tracer meanwhile, or try to become one."""
+    status = read_text(f"/proc/{pid}/status")
+    return "\nThreads:\t1\n" in status and "\nTracerPid:\t0\n" in status and not children_of(pid)
+
+
+def _only_walks(process: ProcessRecording, since: int) -> bool:
     if process.start > since or (process.listings and process.listings[-1].end > since):
         return False
     samples = [sample for sample in process.samples[-RECENT_SAMPLES:] if sample.time > since]
     # Attaching would cut a wait such as epoll_wait short, so the thread must be working.
-    is_working = not any(poll.blocked for poll in process.polls[-RECENT_POLLS:])
+    is_working = not any(
+        poll.blocked for poll in process.polls[-RECENT_POLLS:] if poll.time > since
+    )
     innermost = [sample.stack.native[:1] for sample in samples if sample.system_call]
     past_libc = sum(address.role == "library" for frames in innermost for address in frames)
     return (
         is_working
+        and any(sample.system_call in MAY_LIST_A_FOLDER for sample in samples)
         and len(samples) >= FEWEST_SAMPLES
         and past_libc >= PAST_LIBC_SHARE * len(samples)
     )
