@@ -7,8 +7,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 PARTS = (
-    "journal", "memory", "imports", "by_hand", "loaders", "activity", "collector", "lifetime",
-    "threads", "sampler", "sampler_life", "ranks", "process",
+    "journal", "tripwires", "memory", "imports", "finding", "calls", "loaders", "activity",
+    "collector", "lifetime", "threads", "sampler", "sampler_life", "sandboxing", "dumps", "ranks",
+    "process",
 )  # fmt: skip
 # Warnings and tracebacks skip frames with this file name, as they do the import system's own.
 FILE_NAME = "<frozen importlib._bootstrap>"
@@ -44,8 +45,10 @@ def start(folder: str, began: str = "", native: "dict[str, Any] | None" = None) 
         compiled = compile_parts(f"{folder}/probe")
         parts = marshal.loads(compiled)
         try:
-            with file_type(cache, "w") as file:
-                file.write(compiled)
+            # Until Python has set up its signals, a write beyond RLIMIT_FSIZE would be fatal.
+            if "_signal" in sys.modules:
+                with file_type(cache, "w") as file:
+                    file.write(compiled)
         except OSError:
             pass
     names: dict[str, Any] = {"__name__": "importdiag.probe", "builtin": builtin}

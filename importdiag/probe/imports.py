@@ -13,12 +13,13 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-    from .journal import Cap, current_frame, write, write_with_stack
+    from .journal import Cap, current_frame, excuse, write, write_with_stack
     from .memory import note_memory
 
 # A program may retry a failing import for ever.
 imports_cap = Cap("imports", 200_000)
 starting_up = [True]
+times_imports: "list[bool]" = []
 # The names of the imports in progress.
 importing: "set[str]" = set()
 
@@ -46,13 +47,16 @@ def time_lock_block(manager: "Any") -> None:
 
     def timed_enter(self: "Any") -> "Any":
         name = self._name
-        self._timed = name not in sys.modules and imports_cap.allows_another()
-        if self._timed:
-            importing.add(name)
-            if starting_up:
-                note_site_hook(current_frame(1))
-            note_memory()
-            write_with_stack("import", name)
+        try:
+            self._timed = name not in sys.modules and imports_cap.allows_another()
+            if self._timed:
+                importing.add(name)
+                if starting_up:
+                    note_site_hook(current_frame(1))
+                note_memory()
+                write_with_stack("import", name)
+        except Exception as error:
+            excuse(error)
         try:
             return enter(self)
         except BaseException as error:
@@ -62,15 +66,19 @@ def time_lock_block(manager: "Any") -> None:
 
     def timed_exit(self: "Any", kind: "Any" = None, *details: "Any") -> "Any":
         result = leave(self, kind, *details)
-        if getattr(self, "_timed", False):
-            name = self._name
-            importing.discard(name)
-            note_memory()
-            write("import-end", name, kind.__name__ if kind else "")
-            if name in after_import and kind is None and name in sys.modules:
-                after_import[name](sys.modules[name])
+        try:
+            if self._timed:
+                name = self._name
+                importing.discard(name)
+                note_memory()
+                write("import-end", name, kind.__name__ if kind else "")
+                if name in after_import and kind is None and name in sys.modules:
+                    after_import[name](sys.modules[name])
+        except Exception as error:
+            excuse(error)
         return result
 
+    manager._timed = False
     manager.__enter__, manager.__exit__ = timed_enter, timed_exit
 
 
@@ -78,6 +86,7 @@ def time_imports(bootstrap: "Any") -> bool:
     """Returns False if this interpreter's import system is not one that we know."""
     if not hasattr(bootstrap, "_ModuleLockManager"):
         return False
+    times_imports.append(True)
     time_lock_block(bootstrap._ModuleLockManager)
     if hasattr(bootstrap, "_HierarchicalLockManager"):  # From 3.15, for dotted names.
         time_lock_block(bootstrap._HierarchicalLockManager)

@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from types import FrameType
-    from typing import Union
+    from typing import Any, Union
 
     from .boot import builtin
 
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 system = builtin("nt" if sys.platform == "win32" else "posix")
 cpu_clock = getattr(builtin("time"), "thread_time_ns", builtin("time").process_time_ns)
 thread_id = getattr(builtin("_thread"), "get_native_id", builtin("_thread").get_ident)
-current_frame = sys._getframe
+thread_key = builtin("_thread").get_ident
+current_frame, file_status = sys._getframe, system.stat
 SEPARATORS = dict.fromkeys(range(0x1C, 0x20), "?")
 # Further out than this, only module bodies and each file's innermost line are kept, with callees.
 INNER_FRAMES = 24
@@ -27,6 +28,8 @@ IMPORT_SYSTEM = (
     "importdiag.probe", "importlib._bootstrap", "importlib._bootstrap_external",
     "_frozen_importlib", "_frozen_importlib_external",
 )  # fmt: skip
+# The probe's own work raises these, and a target's audit hook may refuse them.
+OWN_EVENTS = ("sys._getframe", "object.__getattr__", "open", "os.remove")
 FROM_HERE, FROM_THE_END = 1, 2
 RUN_A_BODY = ("_load_unlocked", "_call_with_frames_removed")
 
@@ -34,6 +37,39 @@ RUN_A_BODY = ("_load_unlocked", "_call_with_frames_removed")
 pending: "list[str]" = []
 # The sampler's, whose number tells it when to write.
 looks: "list[str]" = []
+before_writing: "list[Callable[[], None]]" = []
+
+
+def pass_on_unless_ours(error: Exception) -> None:
+    """A signal handler can run in the middle of our code, and its exception is the target's. That
+    is often a TimeoutError, which is an OSError."""
+    # Before 3.10, a program that goes on deeper after a RecursionError is aborted.
+    if not is_own_failure(error) or (type(error) is RecursionError and sys.version_info < (3, 10)):
+        raise error
+
+
+def is_own_failure(error: Exception) -> bool:
+    try:
+        traceback = error.__traceback__
+        while traceback and traceback.tb_frame.f_code.co_filename.startswith("<frozen importlib"):
+            traceback = traceback.tb_next
+        if traceback is None:
+            return type(error).__module__ == "builtins"  # Any other was sent by a thread.
+        name, values = traceback.tb_frame.f_code.co_name, traceback.tb_frame.f_locals.values()
+        was_asked_by_us = name.startswith("__") and name != "__call__"
+        return was_asked_by_us or any(type(it) is str and it in OWN_EVENTS for it in values)
+    except Exception:
+        return True
+
+
+def excuse(error: Exception) -> None:
+    """A failure of the probe's costs a record, and never reaches the target."""
+    try:
+        pass_on_unless_ours(error)
+        journal.break_seal()
+    except Exception as raised:
+        if raised is error:
+            raise
 
 
 def variable(name: str) -> str:
@@ -121,12 +157,15 @@ class Journal:
         self.is_tended = False
         # Kept, because targets replace functions of `os`: gevent and pyfakefs do.
         self.fstat, self.write, self.unlink = system.fstat, system.write, system.unlink
-        self.seek = system.lseek
+        self.seek, self.open, self.close_file = system.lseek, system.open, system.close
+        # Under a low RLIMIT_NOFILE any descriptor is one that the target may need, so none is kept.
+        self.is_cramped = False
+        self.signals: Any = sys.modules.get("_signal") if hasattr(system, "fork") else None
 
     def open_file(self, suffix: str) -> int:
         flags = system.O_WRONLY | system.O_APPEND | system.O_CREAT | getattr(system, "O_BINARY", 0)
         path = f"{self.folder}/{system.getpid()}.{suffix}"
-        return self.out_of_the_way(system.open(path, flags, 0o600))
+        return self.out_of_the_way(self.open(path, flags, 0o600))
 
     def out_of_the_way(self, low: int) -> int:
         for high in self.PREFERRED_DESCRIPTORS:
@@ -135,14 +174,15 @@ class Journal:
                     system.dup2(low, high, False)
                 except OSError:
                     continue
-                system.close(low)
+                self.close_file(low)
                 return high
         return low
 
     def identity_of(self, descriptor: int) -> object:
         try:
             return self.fstat(descriptor)[1:3]
-        except OSError:
+        except OSError as error:
+            pass_on_unless_ours(error)
             return None
 
     def is_ours(self) -> bool:
@@ -179,25 +219,48 @@ class Journal:
         self.flush()
 
     def flush(self) -> None:
-        self.keep_open()
-        self.append()
+        if self.is_cramped:
+            self.append_and_close()
+        else:
+            self.keep_open()
+            (self.append_and_close if self.is_cramped else self.append)()
+
+    def append_and_close(self) -> None:
+        try:
+            self.descriptor = self.open_file("journal")
+        except OSError as error:
+            pass_on_unless_ours(error)
+            return  # The target has them all in use. The records wait.
+        try:
+            self.append()
+        finally:
+            self.close_file(self.descriptor)
+            self.descriptor = -1
 
     def keep_open(self) -> None:
         try:
             # Ours is where our last write ended. That takes a fraction of the time of `is_ours`.
             if self.seek(self.descriptor, 0, FROM_HERE) == self.offset > 0:
                 return
-        except OSError:
-            pass
+        except OSError as error:
+            pass_on_unless_ours(error)
         try:
             if not self.is_ours():
                 self.descriptor = self.open_file("journal")
+                if self.descriptor not in self.PREFERRED_DESCRIPTORS:
+                    self.close_file(self.descriptor)
+                    self.is_cramped, self.is_tended, self.identity = True, False, None
+                    self.descriptor = -1
+                    return
                 self.identity = self.identity_of(self.descriptor)
             self.offset = self.seek(self.descriptor, 0, FROM_THE_END)
-        except OSError:
+        except OSError as error:
+            pass_on_unless_ours(error)
             self.descriptor = -1
 
     def append(self) -> None:
+        for action in before_writing:
+            action()
         text = ""
         for queue in (pending, looks):
             try:
@@ -210,11 +273,29 @@ class Journal:
         except UnicodeError:
             data = text.encode("utf-8", "replace")
         self.offset += len(data)
+        signals = self.signals
+        is_safe = not signals or signals.getsignal(signals.SIGXFSZ) == signals.SIG_IGN
         try:
-            if self.write(self.descriptor, data) < len(data):
+            if (self.write if is_safe else self.write_unsignalled)(self.descriptor, data) < len(
+                data
+            ):
                 self.break_seal()
-        except OSError:
+        except OSError as error:
+            pass_on_unless_ours(error)
             self.break_seal()  # A full disk costs the records, not the target.
+
+    def write_unsignalled(self, descriptor: int, data: bytes) -> int:
+        """A write beyond RLIMIT_FSIZE raises SIGXFSZ, which this target no longer ignores."""
+        signals, too_large = self.signals, self.signals.SIGXFSZ
+        mask = signals.pthread_sigmask(signals.SIG_BLOCK, [too_large])
+        try:
+            return int(self.write(descriptor, data))
+        except OSError:
+            if too_large in signals.sigpending():
+                signals.sigwait([too_large])
+            raise
+        finally:
+            signals.pthread_sigmask(signals.SIG_SETMASK, mask)
 
 
 journal = Journal()

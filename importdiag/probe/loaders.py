@@ -1,6 +1,6 @@
-"""Times the phases of an import: finding, reading bytecode, compiling and loading an extension.
+"""Times what a loader does: reading bytecode, compiling, loading an extension and running by hand.
 
-Methods are wrapped on their classes, so every finder, loader and spec stays the object it was.
+Every loader and spec stays the object it was, and none of this puts a frame beneath them.
 """
 
 import sys
@@ -11,119 +11,67 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .boot import builtin
-    from .by_hand import begin_by_hand, end_after_running, is_run_by_hand
-    from .imports import importing, imports_cap
-    from .journal import add, cpu_clock, current_frame, journal, system, wall_clock, write
+    from .calls import AfterCall, BeforeCall, watch_helper
+    from .imports import importing, times_imports
+    from .journal import (
+        Cap,
+        add,
+        cpu_clock,
+        file_status,
+        pass_on_unless_ours,
+        wall_clock,
+        write,
+        write_with_stack,
+    )
+    from .memory import note_memory
+    from .tripwires import Ending, Tripwire, before_calls, callers_variables
 
-# By thread: when each finder was asked during the search in progress.
-finder_starts: "dict[int, list[int]]" = {}
-thread_key = builtin("_thread").get_ident
-# It writes a record of its own before it runs any code.
-LOADER_THAT_WRITES = "_external.SourceFileLoader"
-last_path: "list[str]" = []
-
-
-def replace(owner: "Any", name: str, wrap: "Callable[[Any], Any]") -> None:
-    original = getattr(owner, name, None)
-    if original is not None:
-        wrapper = wrap(original)
-        for attribute in ("__name__", "__qualname__", "__module__", "__doc__"):
-            setattr(wrapper, attribute, getattr(original, attribute))
-        wrapper.__wrapped__ = original
-        setattr(owner, name, wrapper)
-
-
-def class_name(part: "Any") -> str:
-    """A finder or a loader may be a class, or an instance of one."""
-    kind = part if issubclass(type(part), type) else type(part)
-    return f"{kind.__module__}.{kind.__name__}"
+# When each module's code was asked for, by its loader's name for it.
+reading: "dict[object, tuple[int, int]]" = {}
+# Code may be asked for and never run.
+MOST_BEING_READ = 1000
+# A program may reload a module for ever.
+runs_cap = Cap("runs-by-hand", 20_000)
+# They are given the path of each extension, before it is loaded.
+before_extension: "list[Callable[[str], None]]" = []
 
 
-def note_search_path() -> None:
-    path = getattr(sys, "path", None)
-    if isinstance(path, list) and path != last_path:
-        last_path[:] = path
-        add("path", [str(entry) for entry in path])
+class ReadingTripwire(Tripwire):
+    """For `get_code`. Every import trips it, so it does its work without a further call."""
+
+    def __get__(self, loader: "Any", owner: "Any" = None) -> "Any":
+        if loader is None:
+            return self.__wrapped__
+        if len(reading) > MOST_BEING_READ:
+            reading.clear()
+        name = loader.__dict__.get("name")
+        reading[name if type(name) is str else None] = wall_clock(), cpu_clock()
+        return self.__wrapped__.__get__(loader, owner)
 
 
-def add_find(name: str, spec: "Any", start: int, cpu: int, asked: "list[int]") -> None:
-    origin = "" if spec is None else str(getattr(spec, "origin", None) or "namespace")
-    loader = getattr(spec, "loader", None)
-    loader_name = "" if loader is None else class_name(loader)
-    add("find", start, cpu, name, origin, asked, loader_name)
-    if journal.is_tended and loader_name and not loader_name.endswith(LOADER_THAT_WRITES):
-        journal.flush()
+def begin_running(code: "Any", namespace: "Any" = None, *_: object) -> "AfterCall | None":
+    """LazyLoader and plugin systems run a module by hand. No lock is held then, so there is no
+    block to time."""
+    name = namespace.get("__name__") if namespace else None
+    began = reading.pop(name, None) or reading.pop(None, None)
+    is_by_hand = name not in importing and began and times_imports and isinstance(name, str)
+    if is_by_hand and runs_cap.allows_another():
+        return begin_by_hand(str(name), code, began)
+    if began:
+        write("bytecode", *began)
+    return None
 
 
-def timed_find_spec(original: "Any") -> "Any":
-    last_finders: list[object] = []
+def begin_by_hand(name: str, code: "Any", began: "Any") -> "AfterCall":
+    def end(failure: str) -> None:
+        note_memory()
+        write("import-end", name, failure)
 
-    def find_spec(name: str, path: "Any", target: "Any" = None) -> "Any":
-        if imports_cap.is_reached:
-            return original(name, path, target)
-        if path is None:
-            note_search_path()
-        if sys.meta_path and sys.meta_path != last_finders:
-            last_finders[:] = sys.meta_path
-            add("finders", list(map(class_name, last_finders)))
-        thread, spec = thread_key(), None
-        outer = finder_starts.get(thread)
-        starts = finder_starts[thread] = []
-        start, cpu = wall_clock(), cpu_clock()
-        try:
-            spec = original(name, path, target)
-            return spec
-        finally:
-            if outer is None:
-                del finder_starts[thread]
-            else:
-                finder_starts[thread] = outer
-            add_find(name, spec, start, cpu, starts)
-
-    return find_spec
-
-
-def marking_each_finder(original: "Any") -> "Any":
-    """The import system enters this context once for each finder that it asks."""
-
-    def enter(self: "Any") -> "Any":
-        starts = finder_starts.get(thread_key())
-        if starts is not None:
-            starts.append(wall_clock())
-        return original(self)
-
-    return enter
-
-
-def timed_zip_code(original: "Any") -> "Any":
-    def get_code(self: "Any", *arguments: "Any", **options: "Any") -> "Any":
-        start, cpu = wall_clock(), cpu_clock()
-        try:
-            return original(self, *arguments, **options)
-        finally:
-            write("bytecode", start, cpu)
-
-    return get_code
-
-
-def timed_module_code(original: "Any") -> "Any":
-    def get_code(self: "Any", fullname: "Any") -> "Any":
-        is_by_hand = fullname not in importing and is_run_by_hand(fullname, current_frame(1))
-        if is_by_hand:
-            begin_by_hand(fullname, self)
-        start, cpu = wall_clock(), cpu_clock()
-        try:
-            code = original(self, fullname)
-        except BaseException as error:
-            if is_by_hand:
-                write("import-end", fullname, type(error).__name__)
-            raise
-        write("bytecode", start, cpu)
-        if is_by_hand:
-            end_after_running(fullname, code)
-        return code
-
-    return get_code
+    note_memory()
+    write_with_stack("import", name)
+    add("by-hand", str(getattr(code, "co_filename", "")))
+    write("bytecode", *began)
+    return end
 
 
 def cache_state(source: "Any") -> "tuple[str, int]":
@@ -134,86 +82,52 @@ def cache_state(source: "Any") -> "tuple[str, int]":
     except (NotImplementedError, TypeError, ValueError):
         return "", 0
     try:
-        system.stat(cache)
-    except (OSError, ValueError):
+        file_status(cache)
+    except (OSError, ValueError) as error:
+        pass_on_unless_ours(error)
         return str(cache), 0
     return str(cache), 1
 
 
-def timed_compile(original: "Any") -> "Any":
-    def source_to_code(
-        self: "Any", data: "Any", path: "Any", *rest: "Any", **options: "Any"
-    ) -> "Any":
-        writes = int(not sys.dont_write_bytecode)
-        write("compile", str(path), *cache_state(path), writes)
-        try:
-            return original(self, data, path, *rest, **options)
-        finally:
-            add("end", "compile", str(path))
-
-    return source_to_code
+def begin_compiling(source: object = None, path: object = "", *_: object) -> "AfterCall":
+    write("compile", str(path), *cache_state(path), int(not sys.dont_write_bytecode))
+    return lambda _: add("end", "compile", str(path))
 
 
-def timed_extension(step: str) -> "Callable[[Any], Any]":
-    def wrap(original: "Any") -> "Any":
-        def load(self: "Any", *arguments: "Any", **options: "Any") -> "Any":
-            path = str(getattr(self, "path", ""))
-            write("begin", step, path)
-            try:
-                return original(self, *arguments, **options)
-            finally:
-                write("end", step, path)
+def beginning_extension(step: str) -> "BeforeCall":
+    def begin(spec_or_module: "Any", *_: object) -> "AfterCall":
+        spec = spec_or_module if step == "extension-load" else spec_or_module.__spec__
+        path = str(getattr(spec, "origin", None) or getattr(spec_or_module, "__file__", ""))
+        for action in before_extension if step == "extension-load" else ():
+            action(path)
+        write("begin", step, path)
+        return lambda _: write("end", step, path)
 
-        return load
-
-    return wrap
+    return begin
 
 
-def timed_zip_compile(original: "Any") -> "Any":
-    def compile_source(path: "Any", *rest: "Any") -> "Any":
-        write("compile", str(path), f"{path}c", 0, 0)
-        try:
-            return original(path, *rest)
-        finally:
-            add("end", "compile", str(path))
+def begin_zip_code(_: None) -> "Ending":
+    start, cpu = wall_clock(), cpu_clock()
+    return lambda: write("bytecode", start, cpu)
 
-    return compile_source
+
+def begin_zip_compile(_: None) -> "Ending":
+    path = str(callers_variables().get("modpath", ""))
+    write("compile", path, f"{path}c", 0, 0)
+    return lambda: add("end", "compile", path)
 
 
 def time_zip_imports(zipimport: "Any") -> None:
-    replace(zipimport, "_compile_source", timed_zip_compile)
-    replace(zipimport, "_get_module_code", timed_zip_code)
+    before_calls(zipimport, "_compile_source", begin_zip_compile)
+    before_calls(zipimport, "_get_module_code", begin_zip_code)
 
 
-class TimingFinder:
-    """For an import system whose private names we do not know: times the finders after it."""
-
-    @classmethod
-    def find_spec(cls, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
-        start, cpu = wall_clock(), cpu_clock()
-        finders = [finder for finder in sys.meta_path if finder is not cls]
-        starts, spec = [], None
-        for finder in finders:
-            starts.append(wall_clock())
-            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
-            if spec is not None:
-                break
-        write("finders", list(map(class_name, finders)))
-        add_find(name, spec, start, cpu, starts)
-        return spec
-
-
-def time_phases(bootstrap: "Any", external: "Any") -> None:
-    if hasattr(bootstrap, "_find_spec") and hasattr(bootstrap, "_ImportLockContext"):
-        replace(bootstrap, "_find_spec", timed_find_spec)
-        replace(bootstrap._ImportLockContext, "__enter__", marking_each_finder)
-    else:
-        sys.meta_path.insert(0, TimingFinder)
-    for loader, method, wrap in (
-        ("SourceLoader", "get_code", timed_module_code),
-        ("SourcelessFileLoader", "get_code", timed_module_code),
-        ("SourceLoader", "source_to_code", timed_compile),
-        ("ExtensionFileLoader", "create_module", timed_extension("extension-load")),
-        ("ExtensionFileLoader", "exec_module", timed_extension("extension-init")),
-    ):
-        replace(getattr(external, loader, None), method, wrap)
+def time_loaders(bootstrap: "Any", external: "Any") -> None:
+    for name in ("SourceLoader", "SourcelessFileLoader"):
+        loader: Any = getattr(external, name, None)
+        if hasattr(loader, "get_code"):
+            loader.get_code = ReadingTripwire(loader.get_code)
+    actions: dict[Any, BeforeCall] = {exec: begin_running, compile: begin_compiling}
+    for name, step in (("create_dynamic", "extension-load"), ("exec_dynamic", "extension-init")):
+        actions[getattr(builtin("_imp"), name, None)] = beginning_extension(step)
+    watch_helper(bootstrap, actions)

@@ -7,7 +7,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .journal import add, journal, system
+    from .journal import add, journal, pass_on_unless_ours, system
 
 FIGURES_IN_STATM = 7
 
@@ -27,7 +27,8 @@ class MemoryGauge:
         offset does it no harm."""
         try:
             figures: list[bytes] = self.read(descriptor, 128, 0).split()
-        except OSError:
+        except OSError as error:
+            pass_on_unless_ours(error)
             return []
         return figures if len(figures) == FIGURES_IN_STATM else []
 
@@ -39,6 +40,9 @@ class MemoryGauge:
             return []
         self.descriptor = journal.out_of_the_way(low)
         figures = self.figures(self.descriptor)
+        if self.descriptor == low:  # The target may need that one.
+            journal.close_file(low)
+            self.descriptor = -1
         self.works = bool(figures) and figures[1] != b"0"
         return figures if self.works else []
 

@@ -6,17 +6,21 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .activity import announcing_connection, dispatch, handlers, watch_activity
+    from .activity import dispatch, handlers, watch_activity
     from .boot import builtin
     from .collector import CollectionTimer
+    from .dumps import dump_stacks_on_request
+    from .finding import last_path, note_search_path, time_searches
     from .imports import after_import, starting_up, time_imports
-    from .journal import current_frame, journal, system, thread_id, variable, wall_clock, write
+    from .journal import journal, system, thread_id, variable, wall_clock, write
     from .lifetime import on_run, watch_lifetime
-    from .loaders import last_path, note_search_path, replace, time_phases, time_zip_imports
+    from .loaders import time_loaders, time_zip_imports
     from .memory import memory_gauge, note_memory
     from .ranks import RANK_VARIABLES
-    from .sampler_life import start_sampler
-    from .threads import watch_threads
+    from .sampler_life import end_early, start_sampler
+    from .sandboxing import watch_for_sandbox
+    from .threads import native_ids, watch_threads
+    from .tripwires import before_calls, callers_variables
 
 WORKER_NUMBERS = ("worker_id", "rank", "local_rank", "i")
 is_worker: "list[bool]" = []
@@ -52,35 +56,31 @@ def describe_worker(process: "Any") -> None:
     write("worker", str(process.name), function, "".join(map(str, numbers[:1])))
 
 
-def announcing_worker(original: "Any") -> "Any":
-    """Whatever the start method, a worker calls this once, just before its function."""
-
-    def close_stdin() -> "Any":
-        try:  # noqa: SIM105 (contextlib is not loaded)
-            describe_worker(current_frame(1).f_locals["self"])
-        except Exception:
-            pass
-        is_worker.append(True)
-        return original()
-
-    return close_stdin
+def announce_worker(_: None) -> None:
+    is_worker.append(True)
+    try:  # noqa: SIM105 (contextlib is not loaded)
+        describe_worker(callers_variables()["self"])
+    except (AttributeError, KeyError, TypeError):
+        pass  # A library's own kind of worker.
 
 
-def noting_workers_end(original: "Any") -> "Any":
-    """A worker calls this last of all. A forked one then leaves by `os._exit`, unannounced."""
-
-    def flush_std_streams() -> "Any":
-        if is_worker:
-            note_memory()
-            write("unshared", memory_gauge.unshared_kilobytes())
-        return original()
-
-    return flush_std_streams
+def note_workers_end(_: None) -> None:
+    if is_worker:
+        note_memory()
+        write("unshared", memory_gauge.unshared_kilobytes())
 
 
 def watch_workers(util: "Any") -> None:
-    replace(util, "_close_stdin", announcing_worker)
-    replace(util, "_flush_std_streams", noting_workers_end)
+    """Whatever the start method, a worker calls the first just before its function, and the second
+    last of all. A forked one then leaves by `os._exit`, unannounced."""
+    before_calls(util, "_close_stdin", announce_worker)
+    before_calls(util, "_flush_std_streams", note_workers_end)
+
+
+def announce_connection(proactor: object) -> None:
+    """On Windows, asyncio connects in a way that raises no audit event."""
+    variables = callers_variables()
+    dispatch("socket.connect", (variables.get("sock"), variables.get("address")))
 
 
 def hide_own_settings(folder: str) -> None:
@@ -96,13 +96,9 @@ def hide_own_settings(folder: str) -> None:
             del arguments[1:5]
 
 
-def dump_stacks_on_request(abilities: "list[str]") -> None:
-    """Where stacks cannot be read from outside, faulthandler writes them, even in a deadlock."""
-    faulthandler = builtin("faulthandler")
-    if hasattr(faulthandler, "register"):
-        urgent = builtin("_signal").SIGURG
-        faulthandler.register(urgent, journal.open_file("stacks"), all_threads=True)
-        abilities.append("dumps")
+def time_phases() -> None:
+    time_searches(sys.modules["_frozen_importlib"])
+    time_loaders(sys.modules["_frozen_importlib"], sys.modules["_frozen_importlib_external"])
 
 
 def observe_sub_interpreter(folder: str) -> None:
@@ -111,7 +107,7 @@ def observe_sub_interpreter(folder: str) -> None:
     starting_up.clear()
     memory_gauge.adopt_descriptor()
     time_imports(sys.modules["_frozen_importlib"])
-    time_phases(sys.modules["_frozen_importlib"], sys.modules["_frozen_importlib_external"])
+    time_phases()
 
 
 def observe(
@@ -135,31 +131,34 @@ def observe(
     abilities = ["stacks"] if reads_stacks else []
     if sys.platform == "win32" and getattr(sys, "_base_executable", "") != sys.executable:
         abilities.append("launcher")
-    bootstrap = sys.modules["_frozen_importlib"]
-    if time_imports(bootstrap):
+    if time_imports(sys.modules["_frozen_importlib"]):
         abilities.append("imports")
-    time_phases(bootstrap, sys.modules["_frozen_importlib_external"])
+    time_phases()
     after_import["zipimport"] = time_zip_imports
     after_import["multiprocessing.util"] = watch_workers
-    after_import["asyncio.windows_events"] = lambda events: replace(
-        events.IocpProactor, "connect", announcing_connection
+    after_import["asyncio.windows_events"] = lambda events: before_calls(
+        events.IocpProactor, "connect", announce_connection
     )
     watch_threads(has_native_hooks=on_fork is not None)
-    for name, action in after_import.items():
-        if name in sys.modules:
-            action(sys.modules[name])
-    builtin("gc").callbacks.append(native.get("on_collection") or CollectionTimer())
+    collections = None if native else CollectionTimer()
+    if collections:
+        collections.start()
+    else:
+        builtin("gc").callbacks.append(native["on_collection"])
     watch_activity(has_native_hooks=on_fork is not None)
     watch_lifetime()
     if on_fork is None:
         sys.addaudithook(dispatch)
-    if not reads_stacks:
-        dump_stacks_on_request(abilities)
+    if not reads_stacks and dump_stacks_on_request():
+        abilities.append("dumps")
 
     def in_forked_child() -> None:
         journal.close()
         memory_gauge.after_fork()
         last_path.clear()
+        if collections:
+            collections.ended.clear()
+        native_ids.clear()
         describe_process("forked", [ability for ability in abilities if ability != "dumps"])
         if on_fork:
             on_fork()
@@ -167,8 +166,14 @@ def observe(
     if hasattr(system, "register_at_fork"):
         system.register_at_fork(after_in_child=in_forked_child)
     must_look = not reads_stacks or variable("IMPORTDIAG_LOOK")
-    if must_look and start_sampler(has_native_hooks=on_fork is not None):
+    sampler = start_sampler(has_native_hooks=on_fork is not None) if must_look else None
+    if sampler:
         abilities.append("looks")
+    if must_look and sys.platform == "linux":
+        watch_for_sandbox(lambda: end_early(sampler), collections)
+    for name, action in after_import.items():
+        if name in sys.modules:
+            action(sys.modules[name])
     note_search_path()
     describe_process("python", abilities)
     if native.get("has_begun"):

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
+    from .activity import handlers
     from .boot import builtin
     from .journal import (
         add_for_thread,
@@ -17,10 +18,11 @@ if TYPE_CHECKING:
         looks,
         python_stack,
         thread_id,
+        thread_key,
         wall_clock,
     )
-    from .loaders import replace, thread_key
     from .threads import native_ids
+    from .tripwires import replace
 
 # The interval triples after the first looks and after each later batch, which bounds the journal.
 FIRST_INTERVAL_S, FIRST_LOOKS, LOOKS_IN_A_BATCH = 0.005, 40, 1000
@@ -33,11 +35,15 @@ FEW_THREADS = LOOKS_UNTIL_IDLE = 8
 # Windows rounds a shorter wait down to none, and would spin.
 QUICK_SWITCH_S = 0.001001 if sys.platform == "win32" else 0.000501
 NO_COLLECTION = 2**31 - 7
+STARTS_A_THREAD = ("_thread.start_new_thread", "_thread.start_joinable_thread")
+# A thread that has been asked for has run by then.
+TIME_TO_START_NS = 200_000_000
 
 clocks, collector = builtin("time"), builtin("gc")
 # Kept, because gevent and freezegun replace them.
 new_lock, start_thread = builtin("_thread").allocate_lock, builtin("_thread").start_new_thread
 process_clock, all_frames = clocks.process_time_ns, sys._current_frames
+get_threshold, set_threshold = collector.get_threshold, collector.set_threshold
 has_gil = getattr(sys, "_is_gil_enabled", lambda: True)
 
 
@@ -66,7 +72,7 @@ class SwitchInterval:
         self.get, self.set = sys.getswitchinterval, sys.setswitchinterval
         self.usual = self.get()
         self.set(QUICK_SWITCH_S)
-        self.quick = self.get()
+        self.quick, self.usual_until = self.get(), 0
         replace(sys, "getswitchinterval", lambda _: lambda: self.as_the_target_set_it())
 
     def as_the_target_set_it(self) -> float:
@@ -74,7 +80,16 @@ class SwitchInterval:
 
     def suit(self, threads: int) -> None:
         if self.get() in (self.usual, self.quick):
-            self.set(QUICK_SWITCH_S if threads == 1 else self.usual)
+            is_alone = threads == 1 and wall_clock() >= self.usual_until
+            self.set(QUICK_SWITCH_S if is_alone else self.usual)
+            # Checked again, as a thread may be asked for between any two of our steps.
+            if wall_clock() < self.usual_until:
+                self.set(self.usual)
+
+    def expect_thread(self, *_: object) -> None:
+        """Two threads of the target's must never take turns more often than they would."""
+        self.usual_until = wall_clock() + TIME_TO_START_NS
+        self.suit(threads=2)
 
 
 class Seen:
@@ -90,7 +105,7 @@ class Sampler:
     def __init__(self, tends_journal: bool) -> None:
         self.tends_journal = tends_journal
         self.switch_interval = SwitchInterval() if has_gil() else None
-        self.is_over = False
+        self.is_over, self.threshold = False, 0
         self.forget()
 
     def forget(self) -> None:
@@ -110,12 +125,15 @@ class Sampler:
         signals = builtin("_signal")
         set_signal_mask = getattr(signals, "pthread_sigmask", None)
         mask = set_signal_mask and set_signal_mask(signals.SIG_BLOCK, signals.valid_signals())
+        handler = handlers.pop(STARTS_A_THREAD[0], None)
         try:
             self.key = start_thread(self.run, (self.stop_request, self.has_ended))
             self.is_running = True
         except RuntimeError:
             pass  # There is no room for a thread, or Python is exiting.
         finally:
+            if handler:
+                handlers[STARTS_A_THREAD[0]] = handler
             if set_signal_mask:
                 set_signal_mask(signals.SIG_SETMASK, mask)
         return self.is_running
@@ -137,7 +155,7 @@ class Sampler:
         self.thread, costs = thread_id(), [0.0, 0.0, 0.0]
         try:
             add_for_thread("looker", wall_clock(), -1, self.thread)
-            journal.is_tended = self.tends_journal
+            journal.is_tended = self.tends_journal and not journal.is_cramped
             # One look that lost its CPU must not leave a long stretch unseen.
             while not stop_request.acquire(True, max(self.interval, min(costs) * PAUSE_PER_COST)):
                 began = wall_clock()
@@ -163,6 +181,8 @@ class Sampler:
     def write(self) -> None:
         """If a long call takes the GIL meanwhile, getting it back is the one chance to see that."""
         for step in (journal.keep_open, journal.append):
+            if journal.is_cramped:
+                return  # Opening the file now could take the descriptor that the target is after.
             began = wall_clock()
             step()
             if (now := wall_clock()) - began > self.interval * 1e9:
@@ -170,14 +190,19 @@ class Sampler:
 
     def look_without_collecting(self, now: int) -> bool:
         """A collection here would run the target's finalizers in the wrong thread."""
-        threshold = collector.get_threshold()[0] if has_gil() else 0
+        threshold = self.threshold = get_threshold()[0] if has_gil() else 0
         if threshold:
-            collector.set_threshold(NO_COLLECTION)
+            set_threshold(NO_COLLECTION)
         try:
             return self.look(now)
         finally:
-            if threshold and collector.get_threshold()[0] == NO_COLLECTION:
-                collector.set_threshold(threshold)
+            if threshold and get_threshold()[0] == NO_COLLECTION:
+                set_threshold(threshold)
+
+    def threshold_of_target(self) -> "tuple[int, ...]":
+        """The target may get the GIL in the middle of a look."""
+        first, *others = get_threshold()
+        return (self.threshold if first == NO_COLLECTION else first, *others)
 
     def look(self, now: int) -> bool:
         """Returns True if no thread has moved."""

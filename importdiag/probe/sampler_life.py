@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from .activity import handlers
     from .boot import builtin
     from .imports import after_import
-    from .journal import current_frame, system, thread_id, wall_clock, write
+    from .journal import current_frame, system, thread_id, thread_key, wall_clock, write
     from .lifetime import when_finished
-    from .loaders import replace, thread_key
-    from .sampler import Sampler, all_frames, has_gil, new_lock
-    from .threads import native_ids
+    from .sampler import STARTS_A_THREAD, Sampler, all_frames, has_gil, new_lock
+    from .threads import native_ids, when_thread_starts
+    from .tripwires import before_calls, replace
 
 # From 3.12, `os.fork` counts the kernel's threads, and warns if there are several.
 FORK_WARNS = sys.version_info >= (3, 12)
@@ -80,7 +80,6 @@ def follow_forks(sampler: "Sampler") -> None:
 
     def in_child() -> None:
         sampler.forget()
-        native_ids.clear()
         native_ids[thread_key()] = thread_id()
         resume()
 
@@ -103,10 +102,19 @@ def hiding_thread(sampler: "Sampler") -> "Any":
     return wrap
 
 
-def start_sampler(has_native_hooks: bool) -> bool:
+def end_early(sampler: "Sampler | None") -> None:
+    if sampler and not sampler.is_over:
+        was_running = sampler.is_running
+        sampler.end()
+        if was_running:
+            wait_until_gone(sampler.thread)
+        write("gap", "looks")
+
+
+def start_sampler(has_native_hooks: bool) -> "Sampler | None":
     # With no GIL, 3.13 can crash while another thread's frames are read.
     if not has_gil() and sys.version_info < (3, 14):
-        return False
+        return None
     native_ids[thread_key()] = thread_id()
     sampler = Sampler(tends_journal=not has_native_hooks)
     for name in ("_current_frames", "_current_exceptions"):
@@ -117,16 +125,16 @@ def start_sampler(has_native_hooks: bool) -> bool:
         builtin("atexit").register(sampler.end)  # The first to be registered runs last.
     else:
         when_finished.append(sampler.end)
-
-    def ending_sampler(original: "Any") -> "Any":
-        def create(*arguments: "Any", **options: "Any") -> "Any":
-            sampler.end()
-            write("gap", "looks")
-            return original(*arguments, **options)
-
-        return create
-
+    if sampler.switch_interval:
+        handlers.update(dict.fromkeys(STARTS_A_THREAD, sampler.switch_interval.expect_thread))
+        # Not every version has those events, and the native hooks do not pass them on.
+        when_thread_starts.append(sampler.switch_interval.expect_thread)
+    after_import["gc"] = lambda module: replace(
+        module, "get_threshold", lambda _: lambda: sampler.threshold_of_target()
+    )
     # A sub-interpreter may have a GIL of its own, and ours would not make its frames safe to read.
     for name in ("_interpreters", "_xxsubinterpreters"):
-        after_import[name] = lambda module: replace(module, "create", ending_sampler)
-    return sampler.start()
+        after_import[name] = lambda module: before_calls(
+            module, "create", lambda _: end_early(sampler)
+        )
+    return sampler if sampler.start() else None

@@ -49,11 +49,12 @@ def test_every_kind_of_import_has_its_row(any_stage, hooks):
     assert row("threaded").thread != row("host").thread
     assert row("host").parent is None
     assert "PathFinder" in row("host").finder_ms
-    assert row("host").importtime_ms > 0
-    # Before the probe, -X importtime is the only witness.
-    assert row("encodings").at_start_up
-    assert row("encodings.aliases").parent == "encodings"
-    assert row("os").parent == "site"
+    if not hooks:
+        assert row("host").importtime_ms > 0
+        # Before the probe, -X importtime is the only witness.
+        assert row("encodings").at_start_up
+        assert row("encodings.aliases").parent == "encodings"
+    assert (row("os").parent, row("os").at_start_up) == ("site", True)
     assert result.report.collectors.stacks == (not hooks)
 
 
@@ -73,17 +74,23 @@ def test_lazy_imports_are_shown_with_the_line_that_used_them(any_stage):
     assert (row.function, row.line) == ("use", 3)
 
 
-def test_an_unknown_import_system_falls_back_to_a_plain_finder(own_stage):
-    (site,) = own_stage.folder.parent.glob("venv/lib/python3*/site-packages")
-    (site / "disguise.pth").write_text(
-        "import sys; real = sys.modules['_frozen_importlib']; fake = type(sys)('fake');"
-        "fake.BuiltinImporter = real.BuiltinImporter; sys.modules['_frozen_importlib'] = fake\n"
-    )
-    own_stage.write("outer.py", "import inner")
-    own_stage.write("inner.py", "import stopwatch, time\nwith stopwatch.timed():\n time.sleep(0.2)")
-    result = own_stage.run("--no-native", "outer")
+def test_an_unknown_import_system_falls_back_to_a_plain_finder(stage):
+    program = """
+        import sys
+        real, fake = sys.modules["_frozen_importlib"], type(sys)("fake")
+        fake.BuiltinImporter = real.BuiltinImporter
+        sys.path.remove(__file__.rpartition("/")[0])
+        this_module = sys.modules.pop("encodings")
+        import encodings
+        if "importtime" in sys._xoptions:  # The tool itself gets this module too.
+            sys.modules["_frozen_importlib"] = fake
+    """
+    stage.env["PYTHONPATH"] = str(stage.write("disguise/encodings.py", program).parent)
+    stage.write("outer.py", "import inner")
+    stage.write("inner.py", "import stopwatch, time\nwith stopwatch.timed():\n time.sleep(0.2)")
+    result = stage.run("outer")
     assert result.imported("inner").parent == "outer"
-    own_stage.assert_planted(result.imported("inner").self_ms, result)
+    stage.assert_planted(result.imported("inner").self_ms, result)
     assert result.ms("find") > 0
     assert "-X importtime alone" in " ".join(result.report.notes)
 

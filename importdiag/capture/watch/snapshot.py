@@ -10,11 +10,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
+from importdiag.capture.host.small_files import read_text
 from importdiag.capture.journal.process_records import ProcessRecords
+from importdiag.capture.watch.family import UNREADABLE
 from importdiag.capture.watch.stack_reader import signal_thread
 from importdiag.capture.watch.watcher import Watcher
 from importdiag.model.recording import ThreadState
 from importdiag.model.stack import Frame, Stack
+from importdiag.probe.dumps import dump_signal
 
 TIME_TO_ANSWER_S = 0.05
 DUMPED_FRAME = re.compile(r'^ +File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
@@ -47,12 +52,22 @@ def _add_native_stacks_of_running(
             thread.stack = Stack(thread.stack.python or sample.stack.python, sample.stack.native)
 
 
+def _would_dump(pid: int, path: Path) -> bool:
+    """The target may have reset the signal, which would then kill it. And if it has closed the
+    file, the dump could land in one of its own."""
+    caught = re.search(r"\nSigCgt:\s*(\w+)", read_text(f"/proc/{pid}/status"))
+    if caught and not int(caught[1], 16) >> (dump_signal(signal) - 1) & 1:
+        return False
+    return any(Path(file.path).name == path.name for file in psutil.Process(pid).open_files())
+
+
 def _add_dumped_stacks(threads: list[ThreadState], pid: int, folder: Path) -> None:
-    text = ""
-    with suppress(OSError):
-        os.kill(pid, signal.SIGURG)
+    text, path = "", folder / f"{pid}.stacks"
+    with suppress(*UNREADABLE):
+        if _would_dump(pid, path):
+            os.kill(pid, dump_signal(signal))
         time.sleep(2 * TIME_TO_ANSWER_S)
-        text = (folder / f"{pid}.stacks").read_text(errors="replace")
+        text = path.read_text(errors="replace")
     # faulthandler gives no kernel thread ids, but it lists the main thread last.
     for position, block in enumerate(reversed(text.strip().split("\n\n") if text else [])):
         frames = [Frame(file, int(line), name) for file, line, name in DUMPED_FRAME.findall(block)]
