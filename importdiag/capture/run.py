@@ -28,7 +28,7 @@ from importdiag.capture.launch.streams import TargetStreams
 from importdiag.capture.notifier import Notifier
 from importdiag.capture.watch.monitor import Monitor
 from importdiag.capture.watch.stopping import Stop
-from importdiag.capture.watch.tracing import Burst
+from importdiag.capture.watch.tracing import Burst, has_outlived_target
 from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
 from importdiag.model.paths import is_python_program
@@ -226,6 +226,8 @@ class _Run:
             if self.settings.timeout is not None and now - launched >= self.settings.timeout * 1e9:
                 return "timeout", now
             burst.step(monitor, now)
+            if self.wrapper and not self.readiness.is_awaited and has_outlived_target(self.folder):
+                child.kill()  # That is strace alone. What it still traces goes on, untraced.
 
     def _end(
         self, child: subprocess.Popen[bytes], monitor: Monitor, exited: int, now: int

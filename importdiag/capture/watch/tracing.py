@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import logging
+import os
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from importdiag.capture.host.capabilities import capabilities
@@ -31,12 +32,12 @@ BURST, CHECK_INTERVAL = 150 * MILLISECOND, 250 * MILLISECOND
 # In that stretch, this share of the samples must be in system calls that bypass libc.
 FEWEST_SAMPLES, PAST_LIBC_SHARE = 20, 0.2
 RECENT_SAMPLES = RECENT_POLLS = 1000
-# A tracer changes nothing about the calls of a walk. Any other is held at its start until strace
-# has gone. So no wait is cut short, no program starts without its privileges, and no reading of
-# /proc shows a tracer. "?" marks those that some processors lack.
+# A tracer changes nothing about the calls of a walk and of our hooks. Any other is held at its
+# start until strace has gone. So no wait is cut short, no program starts without its privileges,
+# and no `read` of /proc shows a tracer. "?" marks those that some processors lack.
 HARMLESS_CALLS = (
     "getdents64,?getdents,openat,?open,close,lseek,fcntl,%%stat,%statfs,readlinkat,?readlink,"
-    "faccessat,?access,getcwd,chdir,fchdir,%memory,getrusage,rt_sigprocmask"
+    "faccessat,?access,getcwd,chdir,fchdir,%memory,getrusage,pread64,write,rt_sigprocmask,prlimit64"
 )
 HOLDING = f"inject=!{HARMLESS_CALLS}:delay_enter=5000000"
 
@@ -60,6 +61,13 @@ def why_strace_cannot_run() -> str | None:
 
 def strace_wrapper(folder: Path) -> list[str]:
     return ["strace", "-f", *OPTIONS, "-o", str(folder / "strace.log")]
+
+
+def has_outlived_target(folder: Path) -> bool:
+    """The wrapper would go on for as long as any daemon that the target has left behind."""
+    with suppress(OSError, ValueError, IndexError), open(folder / "strace.log", "rb") as output:
+        return not os.path.exists(f"/proc/{int(output.readline().split()[0])}")
+    return False
 
 
 def read_trace(folder: Path, process: ProcessRecording, is_complete: bool) -> Trace:

@@ -10,8 +10,9 @@ import pytest
 from processes import is_gone, wait_for
 
 TIDY_CHILD = """
-    import os, signal, sys, time
-    if not os.fork():
+    import os, signal, time
+    open("child", "a").close()
+    if not (pid := os.fork()):
         os.setsid()
         def tidy_up(*_):
             time.sleep(0.2)
@@ -19,11 +20,11 @@ TIDY_CHILD = """
             os._exit(0)
         signal.signal(signal.SIGTERM, tidy_up)
         os.close(2)
-        open("child", "w").write(str(os.getpid()))
+        open("child", "a").write(f"{os.getpid()} ")
         os.write(1, b"ready\\n")
         os.close(1)
         time.sleep(600)
-    while not (os.path.exists("child") and os.path.exists("leave")):
+    while not (os.path.exists("leave") and f"{pid} " in open("child").read()):
         time.sleep(0.01)
 """
 
@@ -48,10 +49,10 @@ def test_after_ctrl_c_a_child_may_tidy_up(stage):
 def test_a_run_that_ends_by_itself_kills_nothing(stage):
     stage.write("app.py", TIDY_CHILD)
     stage.write("leave")
-    stage.run("--timeout", "200", "app")
-    child = int(wait_for(stage.folder / "child"))
-    assert not is_gone(child)
-    os.kill(child, signal.SIGKILL)
+    stage.run("--timeout", "200", "--syscalls", "on", "app")
+    for child in map(int, (stage.folder / "child").read_text().split()):
+        assert not is_gone(child)
+        os.kill(child, signal.SIGKILL)
     assert not (stage.folder / "tidied").exists()
 
 
