@@ -42,15 +42,19 @@ def watch_helper(bootstrap: "Any", actions: "dict[Any, BeforeCall]") -> None:
 
     original = getattr(bootstrap, "_call_with_frames_removed", None)
     if original is not None:
-        bootstrap._call_with_frames_removed = looking_like(original, twin)
+        bootstrap._call_with_frames_removed = looking_like(
+            original, twin, lambda it: it(line_of_caller)
+        )
 
 
-def looking_like(original: "Any", twin: "Any") -> "Any":
-    def line_of_caller() -> int:
-        return current_frame(1).f_lineno
+def line_of_caller(*_: object) -> int:
+    return current_frame(1).f_lineno
 
+
+def looking_like(original: "Any", twin: "Any", line_of_call: "Callable[[Any], int]") -> "Any":
+    """`line_of_call` tells from which line either of the two makes its call."""
     code, model = twin.__code__, original.__code__
-    first_line = code.co_firstlineno + original(line_of_caller) - twin(line_of_caller)
+    first_line = code.co_firstlineno + line_of_call(original) - line_of_call(twin)
     names = {it: getattr(model, it) for it in ("co_name", "co_qualname") if hasattr(model, it)}
     code = code.replace(co_filename=model.co_filename, co_firstlineno=first_line, **names)
-    return type(twin)(code, original.__globals__, None, None, twin.__closure__)
+    return type(twin)(code, original.__globals__, None, twin.__defaults__, twin.__closure__)

@@ -1,7 +1,7 @@
 """Times the search for a module, and each finder's part in it.
 
-The import system holds its global lock for each finder that it asks. That `with` block is timed, so
-no frame of ours is beneath a finder.
+A wrapper of `_find_spec` would be one more frame beneath every finder. So it is exchanged for a
+twin that asks the finders in the same way, and has the same name, lines and globals.
 """
 
 import sys
@@ -11,26 +11,21 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .boot import builtin
+    from .calls import line_of_caller, looking_like
     from .imports import imports_cap
-    from .journal import (
-        add,
-        cpu_clock,
-        current_frame,
-        excuse,
-        journal,
-        thread_key,
-        wall_clock,
-        write,
-    )
+    from .journal import add, cpu_clock, excuse, journal, wall_clock, write
 
 source_loader = getattr(sys.modules["_frozen_importlib_external"], "SourceFileLoader", None)
 SOURCE_LOADER = "_frozen_importlib_external.SourceFileLoader"
-# The variables of `_find_spec` that are read, and the one that is added to them.
-SEARCH_VARIABLES, SEARCH_SO_FAR = {"name", "path", "meta_path", "spec"}, "importdiag's times"
+# All that `_find_spec` refers to, from 3.8 to 3.15. One that does anything else gets no twin.
+KNOWN_NAMES = {
+    "sys", "meta_path", "modules", "find_spec", "__spec__", "_ImportLockContext", "AttributeError",
+    "ImportError", "ImportWarning", "_warnings", "warn",
+}  # fmt: skip
+# Some versions ask finders of the old kind, and some go through a copy of the list.
+OLD_KIND, COPYING = "_find_spec_legacy", "list"
 last_path: "list[str]" = []
 last_finders: "list[object]" = []
-# How many of the next finders know only built-in or frozen modules, by how many have been asked.
-turns_to_pass: "dict[int, int]" = {}
 
 
 def class_name(part: "Any") -> str:
@@ -57,61 +52,77 @@ def add_find(name: str, spec: "Any", cpu: int, asked: "list[int]") -> None:
         record("find", asked[0], cpu, name, origin, asked, loader_name)
 
 
-def note_finders(finders: "list[object]") -> None:
-    bootstrap = sys.modules["_frozen_importlib"]
-    own = [bootstrap.BuiltinImporter, bootstrap.FrozenImporter]
-    last_finders[:] = finders
-    place = next((at for at in range(len(finders) - 2) if finders[at : at + 2] == own), None)
-    turns_to_pass.clear()
-    if place is not None:
-        turns_to_pass.update({place: 2, place + 1: 1})
-    add("finders", list(map(class_name, finders)))
+def begin_search(path: object, finders: "list[object]") -> "int | None":
+    """Returns the CPU clock, or None if this search is not timed."""
+    if imports_cap.is_reached:
+        return None
+    if path is None:
+        note_search_path()
+    if finders != last_finders:
+        last_finders[:] = finders
+        add("finders", list(map(class_name, finders)))
+    return int(cpu_clock())
 
 
-def time_finders(context: "Any") -> None:
-    """Only the variables of `_find_spec` tell how a search is going, and they are costly to read.
-    So that is not done after the two finders that are sure to find nothing."""
-    interpreter = builtin("_imp")
-    acquire, release = interpreter.acquire_lock, interpreter.release_lock
-    built_in, is_frozen = frozenset(sys.builtin_module_names), interpreter.is_frozen
-    # By thread: the search's list of times, once for each turn that is to be passed over.
-    passing: dict[int, list[list[int]]] = {}
+def twin_of_find_spec(original: "Any") -> "Any":
+    # The twin has the import system's globals, so it gets all of ours from here.
+    state, now, excused, end = sys, wall_clock, excuse, add_find
+    begin: Any = None
+    acquire, release = builtin("_imp").acquire_lock, builtin("_imp").release_lock
+    ask_old_kind = original.__globals__.get(OLD_KIND)
+    copies = COPYING in original.__code__.co_names
 
-    def enter(self: "Any") -> None:
-        if passing and (turns := passing.get(thread_key())):
-            turns.pop().append(wall_clock())
-            if not turns:
-                del passing[thread_key()]
-        else:
-            self.began = wall_clock(), cpu_clock()
-        acquire()
-
-    def leave(self: "Any", kind: "Any", value: "Any", traceback: "Any") -> None:
-        release()
-        if self.began is None:
-            return
+    def twin(name: str, path: "Any", target: "Any" = None) -> "Any":
+        finders, spec, cpu, asked = state.meta_path, None, None, []
+        if not finders:
+            return original(name, path, target)
+        was_loaded = name in state.modules
         try:
-            search, (start, cpu) = current_frame(1).f_locals, self.began
-            name, finders, spec = search["name"], search["meta_path"], search.get("spec")
-            if SEARCH_SO_FAR in search:
-                cpu, asked = search[SEARCH_SO_FAR]
-                asked.append(start)
-            elif imports_cap.is_reached:
-                return
-            else:
-                cpu, asked = search[SEARCH_SO_FAR] = cpu, [start]
-                if search["path"] is None:
-                    note_search_path()
-                if finders != last_finders:
-                    note_finders(finders)
-            if spec is not None or kind or len(asked) >= len(finders):
-                add_find(name, spec, cpu, asked)
-            elif len(asked) in turns_to_pass and not (name in built_in or is_frozen(name)):
-                passing[thread_key()] = [asked] * turns_to_pass[len(asked)]
+            cpu = begin and begin(path, finders)
         except Exception as error:
-            excuse(error)
+            excused(error)
+        try:
+            for finder in list(finders) if copies else finders:
+                asked.append(now())
+                acquire()
+                try:
+                    try:
+                        ask = finder.find_spec
+                    except AttributeError:
+                        spec = ask_old_kind and ask_old_kind(finder, name, path)
+                        # The two calls are as many lines apart as in the original, so that both
+                        # have their usual line in a traceback.
+                    else:
+                        spec = ask(name, path, target)
+                finally:
+                    release()
+                if spec is None:
+                    continue
+                # If a finder has imported the module meanwhile, that one's spec counts.
+                if not was_loaded and name in state.modules:
+                    loaded = getattr(state.modules[name], "__spec__", None)
+                    spec = spec if loaded is None else loaded
+                break
+            return spec
+        finally:
+            try:
+                if cpu is not None and asked:
+                    end(name, spec, cpu, asked)
+            except Exception as error:
+                excused(error)
 
-    context.__enter__, context.__exit__, context.began = enter, leave, None
+    result = looking_like(original, twin, line_that_asks)
+    begin = begin_search
+    return result
+
+
+def line_that_asks(find_spec: "Any") -> int:
+    finder: Any = type("Finder", (), {"find_spec": staticmethod(line_of_caller)})
+    finders, sys.meta_path = sys.meta_path, [finder]
+    try:
+        return int(find_spec("", None))
+    finally:
+        sys.meta_path = finders
 
 
 class TimingFinder:
@@ -133,7 +144,7 @@ class TimingFinder:
 
 def time_searches(bootstrap: "Any") -> None:
     code = getattr(getattr(bootstrap, "_find_spec", None), "__code__", None)
-    if code and "_ImportLockContext" in code.co_names and {*code.co_varnames} >= SEARCH_VARIABLES:
-        time_finders(bootstrap._ImportLockContext)
+    if code and {*code.co_names} - {OLD_KIND, COPYING} == KNOWN_NAMES:
+        bootstrap._find_spec = twin_of_find_spec(bootstrap._find_spec)
     else:
         sys.meta_path.insert(0, TimingFinder)

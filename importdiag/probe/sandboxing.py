@@ -22,11 +22,25 @@ if TYPE_CHECKING:
     from .tripwires import before_calls
 
 NEED_ONE_THREAD = ("unshare", "setns")
-MAY_INSTALL_A_FILTER = ("prctl", "seccomp_load")
-# It can do either. Libraries use it for much else, so it counts only through ctypes.
-ANY_CALL = "syscall"
-# A library's names are near its start.
-HEAD_SIZE = 1 << 16
+INSTALLS_A_FILTER = "seccomp_load"
+# Libraries call these for much else, so there they count only beside a filter's usual last rule.
+MAY_INSTALL_A_FILTER = ("prctl", "syscall")
+# "Return, and allow the call". A compiler may store it in parts, but the verdict alone is found by
+# chance in a large file.
+ALLOWING_RULE, ALLOWING_VERDICT = b"\6\0\0\0\0\0\xff\x7f", b"\0\0\xff\x7f"
+# A library's names are near its start, and its constants mostly are.
+HEAD_SIZE, REST_SIZE = 1 << 16, 1 << 20
+
+
+def functions_that_matter(file: "Any") -> "list[str]":
+    head = file.read(HEAD_SIZE)
+    names = (*NEED_ONE_THREAD, INSTALLS_A_FILTER, *MAY_INSTALL_A_FILTER)
+    found = [name for name in names if b"\0%s\0" % name.encode() in head]
+    sure = [name for name in found if name not in MAY_INSTALL_A_FILTER]
+    if found == sure:
+        return sure
+    rest = file.read(REST_SIZE)
+    return found if (ALLOWING_RULE if rest else ALLOWING_VERDICT) in head + rest else sure
 
 
 def make_only_an_imports_calls(collections: "CollectionTimer") -> None:
@@ -48,7 +62,7 @@ def watch_for_sandbox(
     timers, open_file = [collections] if collections else [], builtin("_io").FileIO
 
     def on_function(name: object) -> None:
-        if name in (*NEED_ONE_THREAD, *MAY_INSTALL_A_FILTER, ANY_CALL):
+        if name in (*NEED_ONE_THREAD, INSTALLS_A_FILTER, *MAY_INSTALL_A_FILTER):
             end_sampler()
             if timers and name not in NEED_ONE_THREAD:
                 make_only_an_imports_calls(timers.pop())
@@ -59,13 +73,12 @@ def watch_for_sandbox(
             return
         try:
             with open_file(path) as file:
-                head = file.read(HEAD_SIZE)
+                names = functions_that_matter(file)
         except (OSError, ValueError) as error:
             pass_on_unless_ours(error)
             return
-        for name in (*NEED_ONE_THREAD, *MAY_INSTALL_A_FILTER):
-            if b"\0%s\0" % name.encode() in head:
-                on_function(name)
+        for name in names:
+            on_function(name)
 
     record_dlopen = handlers.get("ctypes.dlopen")
 

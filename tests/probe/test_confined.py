@@ -108,11 +108,11 @@ FILTER = """
 """
 
 
-def assert_unchanged(stage, program):
+def assert_unchanged(stage, program, hooks=("--no-native",)):
     stage.env["PYTHONDONTWRITEBYTECODE"] = "1"
     stage.write("case.py", program)
     plain = stage.plain("-c", "import case")
-    result = stage.run("--no-native", "--timeout", "60", "case", bytecode=False)
+    result = stage.run(*hooks, "--timeout", "60", "case", bytecode=False)
     assert (result.out.partition("import case ")[0], result.err) == (plain.stdout, plain.stderr)
     assert result.report.exit_code == plain.returncode
 
@@ -122,6 +122,12 @@ def test_a_target_is_as_in_a_plain_run(stage, name):
     if "libfilter" in CASES[name]:
         stage.compile(stage.write("filter.c", FILTER).name)
     assert_unchanged(stage, CASES[name])
+
+
+def test_a_signal_during_an_audit_event_still_raises_with_the_hooks(stage):
+    program = CASES["a signal during the probe's own work"]
+    event = '"subprocess.Popen", "true", [], None, None'
+    assert_unchanged(stage, program.replace('"time.sleep", 0', event), hooks=())
 
 
 def test_os_unshare_finds_one_thread(edge_stage):
