@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .imports import after_import
-    from .journal import Cap, thread_id, thread_key, wall_clock, write, write_with_stack
+    from .journal import Cap, current_frame, python_stack, thread_id, thread_key, wall_clock, write
     from .tripwires import Ending, before_calls, callers_variables, when_function_calls
 
 # A server may start a thread for each request, and a greenlet may sleep in a loop for ever.
@@ -17,22 +17,22 @@ native_ids: "dict[int, int]" = {}
 when_thread_starts: "list[Callable[[], None]]" = []
 
 
-def record_with_name(kind: str, thread: "Any") -> None:
+def record_with_name(thread: "Any", kind: str) -> None:
     name = getattr(thread, "_name", None)
     if isinstance(name, str) and names_cap.allows_another():
         write(kind, name[:200])
 
 
 def on_thread_start(thread: "Any") -> None:
-    native_ids.pop(thread_key(), None)
+    native_ids.pop(thread_key(), None)  # `thread_id` may answer from there.
     native_ids[thread_key()] = thread_id()
     for action in when_thread_starts:
         action()
-    record_with_name("thread-name", thread)
+    record_with_name(thread, "thread-name")
 
 
 def on_thread_end(thread: "Any") -> None:
-    record_with_name("thread-finished", thread)
+    record_with_name(thread, "thread-finished")
     native_ids.pop(thread_key(), None)
 
 
@@ -46,7 +46,8 @@ def announce_sleep(_: None) -> None:
     """A sleeping greenlet is on no stack, so nothing else tells of its line."""
     seconds = callers_variables().get("seconds")
     if type(seconds) in (int, float) and 0 < seconds < 1e9 and green_sleeps_cap.allows_another():
-        write_with_stack("green-sleep", int(seconds * 1e9))
+        # The first frame is that of `sleep` itself.
+        write("green-sleep", int(seconds * 1e9), python_stack(current_frame())[1:])
 
 
 def announce_nudge(loop: object) -> "Ending | None":

@@ -175,8 +175,10 @@ class _Socket(StandIn):
 
     def _show_first_bytes(self) -> int:
         is_stream = self._real.type == socket.SOCK_STREAM
-        first = self._real.recv(FIRST_BYTES if is_stream else CHUNK, socket.MSG_PEEK)
-        return os.write(self._ours, first) if first else 0
+        with suppress(OSError):  # The read that follows ends the input.
+            first = self._real.recv(FIRST_BYTES if is_stream else CHUNK, socket.MSG_PEEK)
+            return os.write(self._ours, first) if first else 0
+        return 0
 
     def _pass_back(self, written: bytes) -> None:
         with suppress(OSError):
@@ -223,7 +225,7 @@ class _Terminal(StandIn):
         return bytes([self._way_of_typing()]) + keys
 
     def _has_input(self) -> bool:
-        is_typed = super()._has_input()
+        is_typed = self._source in self._pause([self._source], [], BRIEF_S)
         try:
             self._set_modes(termios.tcgetattr(self.for_target))
             # Other modes are a prompt's on /dev/tty, and the keys are for that.
