@@ -89,7 +89,7 @@ def test_a_long_walk_is_traced_in_a_burst_that_it_cannot_see(stage, tree):
         walk = ctypes.CDLL("./libwalkers.so").with_no_libc
         deadline = time.monotonic() + 3.5
         while time.monotonic() < deadline:
-            walk(b"{tree}")
+            walk(b"{tree}/group0")
             assert "TracerPid:\\t0" in open("/proc/self/status").read()
         """,
     )
