@@ -67,7 +67,8 @@ GAPS = {
     "looks": Gap(
         "the portable sampler stopped early, so later work has no line",
         FROM_SAMPLES,
-        "It stops for sub-interpreters, or if an audit hook refuses it.",
+        "It stops for sub-interpreters, for code that may enter a namespace or a sandbox, or if an "
+        "audit hook refuses it.",
     ),
     # The collectors' caps, each for one process.
     "imports": Gap("only the first 200,000 imports were timed", (*IMPORTS, *FINDINGS)),

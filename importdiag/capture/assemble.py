@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from importdiag.capture.host.cpus import clock_tick, cpu_count, cpu_quota
@@ -16,7 +16,6 @@ from importdiag.capture.launchers import drop_launchers
 from importdiag.capture.looks.merging import merge_looks
 from importdiag.capture.watch.last_seen import threads_last_seen
 from importdiag.capture.watch.monitor import FAMILY_INTERVAL, Followed, Monitor
-from importdiag.model.imports import ImporttimeRow
 from importdiag.model.recording import MILLISECOND, ImportSpan, ProcessRecording, Recording, Span
 from importdiag.model.report import Status, TargetError
 from importdiag.model.target import Settings, Target
@@ -51,7 +50,6 @@ def assemble(
     settings: Settings,
     monitor: Monitor,
     outcome: Outcome,
-    relayed_rows: Sequence[ImporttimeRow],
 ) -> Recording:
     root = drop_launchers(monitor)
     if outcome.stopped_as == "interrupted":
@@ -78,7 +76,6 @@ def assemble(
     pythons = (each for each in followed if each.records.process.is_python)
     main = next(pythons, root)
     process = main.records.process
-    process.importtime += relayed_rows
     merge_rows(process, main.records.row_times, main.records.times_imports)
     mark_site_hooks(process)
     if monitor.has_lost_records:
@@ -166,11 +163,10 @@ def _log_collectors(followed: Followed) -> None:
     elif not records.times_imports:
         say("probe", "the import system is of an unknown kind, so a plain finder took over")
     else:
-        way = "the native hooks" if process.has_hooks else "sitecustomize"
+        way = "the native hooks" if process.has_hooks else "PYTHONPATH"
         say("probe", f"{imports} imports on Python {process.python_version}, started by {way}")
     if process.importtime:
-        way = "the native hooks" if records.row_times else "standard error"
-        say("importtime", f"{len(process.importtime)} rows, through {way}")
+        say("importtime", f"{len(process.importtime)} rows, through the native hooks")
     if process.has_hooks:
         say("auditor", f"{len(process.libraries)} libraries")
         say(

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
         Field,
         current_frame,
         journal,
+        pass_on_unless_ours,
         python_stack,
         system,
         write,
@@ -63,16 +64,6 @@ def describe_peer(socket: "Any", address: "Any") -> "Fields":
         return peer, 0
 
 
-def announcing_connection(original: "Any") -> "Any":
-    """On Windows, asyncio connects in a way that raises no audit event."""
-
-    def connect(self: "Any", socket: "Any", address: "Any") -> "Any":
-        dispatch("socket.connect", (socket, address))
-        return original(self, socket, address)
-
-    return connect
-
-
 def describe_first(subject: "Any", *rest: "Any") -> "Fields":
     return (decoded(subject or ""),)
 
@@ -97,6 +88,8 @@ def record_own_phase(arguments: "tuple[Any, ...]") -> None:
 
 def watch_activity(has_native_hooks: bool) -> None:
     calls = Cap("calls", 20_000)
+    if has_native_hooks:  # They call each handler through it.
+        handlers["guard"] = guarded  # type: ignore[assignment]
     handlers["importdiag.span"] = record_own_phase
     record_calls("subprocess.Popen", "spawn", describe_command, calls)
     for name in ("settrace", "setprofile", "monitoring.register_callback"):
@@ -144,10 +137,14 @@ def record_calls_to_libc(calls: "Cap") -> None:
     record_calls("os.scandir", "list", describe_folder, Cap("listings", 20_000))
 
 
+def guarded(handler: "Handler", arguments: "tuple[Any, ...]") -> None:
+    try:
+        handler(arguments)
+    except Exception as error:
+        pass_on_unless_ours(error)  # Ours would make the audited call fail.
+
+
 def dispatch(event: str, arguments: "tuple[Any, ...]") -> None:
     """The audit hook of a process without native hooks."""
-    if event in handlers:
-        try:  # noqa: SIM105 (contextlib is not loaded)
-            handlers[event](arguments)
-        except Exception:
-            pass  # It would otherwise make the audited call fail.
+    if event in handlers and (handler := handlers.get(event)):
+        guarded(handler, arguments)

@@ -38,7 +38,8 @@ void account_for_lost_time(struct moment moment) {
     char counts[96], buffer[256];
     long file = open_counts();
     if (file < 0) return;
-    long length = kernel_call(SYS_read, file, (long)counts, sizeof counts - 1, 0);
+    /* Not `read`, which a burst of strace would hold up. */
+    long length = kernel_call(SYS_pread64, file, (long)counts, sizeof counts - 1, 0);
     kernel_call(SYS_close, file, 0, 0, 0);
     counts[length > 0 ? length : 0] = '\0';
     struct rusage usage = {0};

@@ -9,6 +9,7 @@ from budget_project import check, configure
 from interpreters import interpreters
 from made_up_runs import MadeUpRun
 from stage import ROOT, TOOL
+from workspace_size import workspace_kilobytes
 
 from importdiag.analysis.gaps import GAPS
 from importdiag.check.budget import budget_from
@@ -37,8 +38,9 @@ def under(stage, script, *words):
 
 
 @pytest.mark.parametrize("native", [[], ["--no-native"]])
-@pytest.mark.parametrize("limit", ["ulimit -f 64", 'mount -t tmpfs -o size=228k none "$TMPDIR"'])
+@pytest.mark.parametrize("limit", ["ulimit -f 64", 'mount -t tmpfs -o size={}k none "$TMPDIR"'])
 def test_lost_records_pass_nothing_and_lock_nothing(stage, limit, native):
+    limit = limit.format(workspace_kilobytes() + 24)
     script = ["unshare", "-rm"] * ("mount" in limit) + ["sh", "-c", f'{limit} && exec "$@"', "sh"]
     if subprocess.run([*script, "true"], env=stage.env, capture_output=True).returncode:
         pytest.skip("mounting is not allowed here")

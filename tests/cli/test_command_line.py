@@ -238,7 +238,7 @@ def test_verbose_says_why_a_fallback_was_taken(stage):
     log = stage.run("-v", "--no-native", "keyword").err
     assert "a b: its path has a space or a colon" in log
     assert "no native hooks: they were turned off" in log
-    assert "started by sitecustomize" in log and "rows, through standard error" in log
+    assert "started by PYTHONPATH" in log
 
 
 @pytest.mark.parametrize("words", [("-v", "show"), ("show", "--verbose")])

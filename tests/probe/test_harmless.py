@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from stage import FIXTURES, ROOT, TOOL, Result
+from workspace_size import workspace_kilobytes
 
 import importdiag
 
@@ -243,7 +244,8 @@ def test_a_temporary_folder_that_is_full(stage):
 
 
 def test_a_temporary_folder_that_fills_up(stage):
-    report = run_in_own_mounts(stage, 'mount -t tmpfs -o size=212k none "$TMPDIR"')
+    size = workspace_kilobytes() + 12
+    report = run_in_own_mounts(stage, f'mount -t tmpfs -o size={size}k none "$TMPDIR"')
     assert report.collectors.stacks
     assert "folder is full" in " ".join(report.notes)
     # The import that was running when the records stopped does not get the rest of the run.

@@ -135,6 +135,10 @@ class ImportRecords:
 
     def on_bytecode(self, time: int, thread: int, start: int, start_cpu: int) -> None:
         self.add_finished("bytecode", "", thread, start, start_cpu, time)
+        # A module is known to be run by hand only once its code has been read.
+        innermost = self._open[thread][-1] if self._open[thread] else None
+        if isinstance(innermost, ImportSpan) and innermost.by_hand:
+            innermost.start = min(innermost.start, start)
 
     def on_compile(
         self, time: int, thread: int, path: str, cache: str, was_stale: bool, may_write: bool

@@ -27,8 +27,6 @@ class Launch:
     arguments: list[str]
     environment: dict[str, str]
     has_hooks: bool
-    # The rows of -X importtime come through standard error, as no hook diverts them.
-    filters_rows: bool
     notes: list[str]
 
 
@@ -62,11 +60,12 @@ def plan_launch(target: Target, settings: Settings, folder: Path) -> Launch:
     has_hooks = settings.native and not obstacle
 
     environment = observing_environment(plain, folder, has_hooks)
+    # Only the hooks can keep the rows of -X importtime out of the target's standard error, and a
+    # sanitizer that is preloaded before them keeps fprintf to itself.
+    diverts_rows = has_hooks and "san.so" not in plain.get("LD_PRELOAD", "")
     # A user who asks for the rows gets them, on standard error as ever.
-    wants_rows = not target.command and not plain.get("PYTHONPROFILEIMPORTTIME")
-    if wants_rows:
+    if diverts_rows and not target.command and not plain.get("PYTHONPROFILEIMPORTTIME"):
         arguments[1:1] = OWN_OPTIONS
-    if has_hooks and wants_rows:
         environment["IMPORTDIAG_IMPORTTIME"] = "1"
     if has_hooks and not capabilities().shows_calls:
         environment["IMPORTDIAG_LOOK"] = "1"  # The hooks sample only threads that run.
@@ -81,11 +80,7 @@ def plan_launch(target: Target, settings: Settings, folder: Path) -> Launch:
         reason = obstacle if settings.native else "run without --no-native to tell them apart"
         log.info("no native hooks: %s", obstacle if settings.native else "they were turned off")
         notes.append(f"No native hooks, so {WITHOUT_HOOKS}: {reason}.")
-    # A sanitizer that is preloaded before our hooks keeps fprintf to itself.
-    diverts_rows = has_hooks and "san.so" not in plain.get("LD_PRELOAD", "")
-    if has_hooks and not diverts_rows:
-        log.info("a preloaded sanitizer keeps the hooks from diverting the importtime rows")
-    return Launch(arguments, environment, has_hooks, wants_rows and not diverts_rows, notes)
+    return Launch(arguments, environment, has_hooks, notes)
 
 
 def _find_program(name: str, environment: dict[str, str], folder: str | None) -> str:

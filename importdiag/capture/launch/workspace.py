@@ -132,6 +132,8 @@ def observing_environment(plain: Mapping[str, str], folder: Path, native: bool) 
     if sys.platform == "darwin":
         # Objective-C may kill the fork of a process that has ever had a thread like our sampler.
         environment.setdefault("OBJC_DISABLE_INITIALIZE_FORK_SAFETY", "YES")
+    if not native:
+        shutil.copyfile(folder / "site" / "sitecustomize.py", folder / "site" / "encodings.py")
     if native:
         extend("LD_AUDIT", _loadable("audit", folder))
         # After the user's own: an allocator or a sanitizer must stay first.

@@ -1,4 +1,4 @@
-"""The status line of a command, which keeps the real terminal and writes to it unseen.
+"""The status line of a target, which keeps the real terminal and writes to it unseen.
 
 The bottom row is taken out of the terminal's scrolling region, so the command's output never
 reaches it. Each drawing is a single write that leaves the cursor where it was.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 import time
 from contextlib import suppress
 
@@ -55,49 +54,6 @@ class Doing:
         doing = ", ".join(filter(None, [self._run, importing, stall])) or "running"
         text = f"{duration(1000 * (time.monotonic() - self._start))}  {doing}"
         return b"\x1b[2m" + shortened(printable(text), columns - 2).encode() + b"\x1b[0m"
-
-
-class StatusLine:
-    """The target's own output passes through `echo`, so that the two never share a line."""
-
-    def __init__(self) -> None:
-        self.doing = Doing()
-        self._lock = threading.Lock()
-        self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._keep_drawing, daemon=True)
-        self._is_drawn = self._is_mid_line = False
-
-    def __enter__(self) -> StatusLine:
-        self._thread.start()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._stopped.set()
-        self._thread.join()
-        self._erase()
-        if self._is_mid_line:
-            write_quietly(b"\n")
-
-    def echo(self, descriptor: int, data: bytes) -> None:
-        with self._lock:
-            self._erase()
-            if os.isatty(descriptor):
-                self._is_mid_line = not data.endswith(b"\n")
-            while data:
-                data = data[os.write(descriptor, data) :]
-
-    def _erase(self) -> None:
-        if self._is_drawn:
-            self._is_drawn = False
-            write_quietly(ERASE)
-
-    def _keep_drawing(self) -> None:
-        while not self._stopped.wait(REDRAW_S):
-            with self._lock, suppress(OSError):
-                if not self._is_mid_line:
-                    columns = os.get_terminal_size(STANDARD_ERROR).columns or 80
-                    write_quietly(ERASE + self.doing.text(columns))
-                    self._is_drawn = True
 
 
 def write_quietly(data: bytes) -> None:

@@ -60,7 +60,8 @@ static bool has_begun_unannounced(const char *event) {
 static bool may_interest_probe(const char *event) {
     static const char *const prefixes[] = {"exec",        "cpython.run_", "sys.set",
                                            "sys.mon",     "sys.exc",      "subprocess.",
-                                           "importdiag.", "os.exec",      "os.posix_spawn"};
+                                           "importdiag.", "os.exec",      "os.posix_spawn",
+                                           "ctypes.dl"};
     for (size_t index = 0; index < COUNT(prefixes); index++)
         if (after_prefix(event, prefixes[index])) return true;
     return false;
@@ -86,10 +87,12 @@ static int on_audit_event(const char *event, object *arguments, void *data) {
 
     object *handler = python.PyDict_GetItemString(handlers, event);
     if (!handler) return 0;
-    object *result = python.PyObject_CallFunctionObjArgs(handler, arguments, NULL);
+    /* The probe keeps its own failures to itself. What is left came from a signal handler. */
+    object *guard = python.PyDict_GetItemString(handlers, "guard");
+    object *result = python.PyObject_CallFunctionObjArgs(guard, handler, arguments, NULL);
     if (result) python.Py_DecRef(result);
-    else if (python.PyErr_ExceptionMatches(*exception_base)) python.PyErr_Clear();
-    else return -1; /* A KeyboardInterrupt belongs to the target. */
+    else if (python.minor_version >= 10 && python.PyErr_ExceptionMatches(*exception_base)) python.PyErr_Clear();
+    else return -1;
     return 0;
 }
 
@@ -101,7 +104,7 @@ bool interpreter_attach(void *library, void (*on_fork)(void)) {
     PYTHON_FUNCTIONS(LOOK_UP)
 #define LOOK_UP_TYPE(name) LOOK_UP(, name)
     PYTHON_TYPES(LOOK_UP_TYPE)
-    exception_base = dlsym(library, "PyExc_Exception");
+    exception_base = dlsym(library, "PyExc_RecursionError");
     process_map.code_type = (uintptr_t)dlsym(library, "PyCode_Type");
     process_map.evaluator = (uintptr_t)dlsym(library, "_PyEval_EvalFrameDefault");
     dlerror();

@@ -31,7 +31,8 @@ def test_a_terminal_shows_the_screen_and_ctrl_c_stops_only_the_target(tmp_path):
         ipython.sendintr()
         shown = output_until_prompt(2)
         assert shown.count("Where the time went") == 1
-        assert "KeyboardInterrupt" not in shown
+        # The target's own traceback, and none of IPython's or ours.
+        assert shown.count("KeyboardInterrupt") == 1
         ipython.sendline("print('status:', report.status)")
         assert "status: interrupted" in output_until_prompt(3)
 
