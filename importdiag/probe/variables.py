@@ -1,4 +1,5 @@
-"""Records the environment of a run that is to be masked, so that its secrets can be known."""
+"""The variables that are recorded: the ranks always, and all of them in a run that is to be masked,
+so that its secrets can be known."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -7,6 +8,11 @@ if TYPE_CHECKING:
     from .activity import decoded, handlers
     from .journal import add, system, variable, write
 
+# Launchers number their processes by these: torchrun's, Open MPI's, PMIx's, MPICH's and
+# Slurm's. Each may run inside those after it.
+RANK_VARIABLES = (
+    "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK",
+)  # fmt: skip
 LONGEST_VALUE = 2000
 # A program may set one variable in a loop, and must not crowd the others out.
 MOST_VALUES_OF_A_NAME, MOST_NAMES = 100, 5000

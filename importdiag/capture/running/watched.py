@@ -31,7 +31,7 @@ from importdiag.capture.watch.usage import UsageReader
 from importdiag.model.paths import basename, is_python_program
 from importdiag.model.recording import MILLISECOND, ProcessRecording, Worker
 from importdiag.model.stack import NO_STACK, THREAD_RUNNERS, Frame
-from importdiag.probe.ranks import RANK_VARIABLES
+from importdiag.probe.variables import RANK_VARIABLES
 
 RUNS_A_WORKER = "/multiprocessing/process.py"
 # Less running than this, with no native stacks, is not worth a note.
