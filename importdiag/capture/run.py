@@ -180,8 +180,9 @@ class _Run:
         return recording
 
     def _start(self, stdin: int | None, grouping: dict[str, Any]) -> subprocess.Popen[bytes]:
+        sandbox = self.settings.sandbox
         try:
-            return subprocess.Popen(
+            return (sandbox.start if sandbox else subprocess.Popen)(
                 [*self.wrapper, *self.launch.arguments],
                 env=self.launch.environment,
                 cwd=self.settings.folder,

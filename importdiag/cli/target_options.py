@@ -151,7 +151,7 @@ def measured(
         if options.unused:
             from importdiag.whatif.surveying import list_unused
 
-            list_unused(report, kept[0].described, target, settings)
+            list_unused(report, kept[0].described, target, settings, stdin)
         yield report
     finally:
         for measurement in kept if options.save_recording is not None else ():

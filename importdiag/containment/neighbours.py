@@ -79,7 +79,8 @@ class NeighbourGuard:
         if call.name != "kill":
             facts = read_text(f"/proc/{call.thread}/fdinfo/{pid}").partition("\nPid:")[2].split()
             pid = int(facts[0]) if facts else 0
-        return f"send a signal to process {pid}" if abs(pid) in self._earlier else None
+        is_foreign = abs(pid) in self._earlier and -pid != os.getpgid(call.thread)
+        return f"send a signal to process {pid}" if is_foreign else None
 
     def _connection(self, call: Call) -> str | None:
         address, size = call.arguments[4:6] if call.name == "sendto" else call.arguments[1:3]

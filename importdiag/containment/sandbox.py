@@ -143,16 +143,16 @@ class Sandbox:
         self._run.callback(remove_tree, work)
         self._run.callback(self._shadow.remove_shared_memory)
         held = shared.filter if self.protection.has_seccomp else None
-        enter = None
+        steps = [options.pop("preexec_fn")] if "preexec_fn" in options else []
         is_first = self._is_unchanged and shared.needs is None
         if self.protection.files == "landlock" and not is_first:
-            enter = partial(landlock.enter, [*self._scratch, *(shared.needs or ())])
+            steps.append(partial(landlock.enter, [*self._scratch, *(shared.needs or ())]))
         elif self.protection.files == "overlay":
             # Through an overlay, a socket has nobody listening.
             sockets = [it for it in shared.neighbours.sockets if it.startswith("/")]
             real = [*self._scratch, *sockets]
             overlay.copy_up_folders(shared.in_use, self._upper)
-            enter = partial(overlay.enter, places, self._upper, work, real)
+            steps.append(partial(overlay.enter, places, self._upper, work, real))
         guard = neighbours.NeighbourGuard(
             shared.neighbours, shared.known, self._permit, self._is_scratch
         )
@@ -164,7 +164,7 @@ class Sandbox:
         ours, theirs = socket.socketpair()
         with ours, theirs:
             try:
-                prepare = partial(_prepare, enter, held, theirs)
+                prepare = partial(_prepare, steps, held, theirs)
                 child = subprocess.Popen(arguments, preexec_fn=prepare, **options)
             except subprocess.SubprocessError:
                 theirs.close()
@@ -213,11 +213,11 @@ class Sandbox:
             notes.put_back()
 
 
-def _prepare(enter: partial[None] | None, held: Filter | None, parent: socket.socket) -> None:
+def _prepare(steps: list[partial[None]], held: Filter | None, parent: socket.socket) -> None:
     """Runs between fork and exec. A launcher would be one more Python for the collectors to see."""
     try:
-        if enter:
-            enter()
+        for step in steps:
+            step()
         descriptors = [os.open("/proc/self/ns/mnt", os.O_RDONLY)]
         queued = (read_text("/proc/self/schedstat").split() or ["0", "0"])[1]
         descriptors += [held.install()] if held else []

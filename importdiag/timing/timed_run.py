@@ -15,8 +15,7 @@ from typing import BinaryIO, Literal
 from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.launch.guardian import guardian
 from importdiag.capture.launch.readiness import Readiness
-from importdiag.capture.launch.signals import OWN_SESSION, CaughtSignals
-from importdiag.capture.watch.family import Family
+from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.model.dataclass import dataclass
 from importdiag.model.target import Settings
 from importdiag.model.units import duration, shortened
@@ -53,6 +52,7 @@ def time_run(
     caught: CaughtSignals,
     printed: Path | None = None,
     stops_if_refused: bool = False,
+    stdin: int | None = subprocess.DEVNULL,
 ) -> Timing:
     """Standard error goes to `log`, and standard output to `printed`, which may be the same file.
 
@@ -72,14 +72,15 @@ def time_run(
                 arguments,
                 env={**environment, **MARK},
                 cwd=settings.folder,
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=output if is_joined else apart,
                 stderr=output,
-                **OWN_SESSION,
+                **guard.apart,
             )
         except (OSError, ValueError) as error:
             return Timing(0, "failed", f"cannot start {arguments[0]}: {error}")
         guard(child.pid)
+        leftovers.follow(child.pid)
         began, queued_before_ms = (sandbox and sandbox.set_up) or (began, 0.0)
         ended: list[float] = []
         queued_ms: list[float] = []
@@ -89,7 +90,7 @@ def time_run(
             queued_ms.append(_wait_and_read_queued_ms(child))
             ended.append(time.perf_counter())
 
-        family, waiter = Family(child.pid), threading.Thread(target=wait, daemon=True)
+        family, waiter = leftovers.family, threading.Thread(target=wait, daemon=True)
         waiter.start()
         readiness = Readiness(settings)
         watch = readiness.text_watcher()
@@ -117,7 +118,10 @@ def time_run(
                     return Timing(ms, "timeout", f"still running after {duration(ms)}")
                 family.refresh()
         finally:
-            leftovers.see_off(family, was_stopped=readiness.is_awaited or not has_exited)
+            if has_exited and not readiness.is_awaited:
+                leftovers.wait()
+            else:
+                leftovers.stop(child)
             waiter.join()
 
 
@@ -125,7 +129,8 @@ def _wait_and_read_queued_ms(child: subprocess.Popen[bytes]) -> float:
     """Its time in the run queue can be read only before it is reaped."""
     queued_ms = 0.0
     if capabilities().has_proc:
-        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        with suppress(ChildProcessError):  # Stopping it has reaped it.
+            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
         with suppress(OSError, IndexError), open(f"/proc/{child.pid}/schedstat", "rb") as file:
             queued_ms = int(file.read().split()[1]) / 1e6
     child.wait()

@@ -6,6 +6,7 @@ import math
 from contextlib import suppress
 from functools import partial
 
+from importdiag.capture.launch.repeated_input import RepeatedInput
 from importdiag.capture.launch.signals import catching_signals
 from importdiag.capture.launch.workspace import workspace
 from importdiag.fixes.deferring.planning import Planner
@@ -20,15 +21,19 @@ from importdiag.whatif.runs import Runs, Stopped
 NOT_LISTED = "Unused imports were not listed, as {}."
 
 
-def list_unused(report: Report, recording: Recording, target: Target, settings: Settings) -> None:
+def list_unused(
+    report: Report, recording: Recording, target: Target, settings: Settings, stdin: RepeatedInput
+) -> None:
     """For `--unused`. The second run's failure does not change the first one's status."""
-    if report.status != "ok":
-        report.notes.append(NOT_LISTED.format("the target did not succeed"))
+    if obstacle := "the target did not succeed" if report.status != "ok" else stdin.obstacle:
+        report.notes.append(NOT_LISTED.format(obstacle))
         return
     with catching_signals() as caught, workspace() as folder, suppress(Stopped):
         runs = Runs(report, target, settings, folder, caught, math.inf)
         project = project_of(report, recording)
-        if error := runs.run(partial(runs.plain.rehearse, own=project.files)).error:
+        with stdin.for_a_run() as runs.plain.stdin:
+            error = runs.run(partial(runs.plain.rehearse, own=project.files)).error
+        if error:
             report.notes.append(NOT_LISTED.format(f"a second run of the target failed: {error}"))
         else:
             planner_from(runs, project)

@@ -8,6 +8,7 @@ import math
 import mmap
 import os
 import shutil
+import subprocess
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -65,6 +66,7 @@ class Variant:
         # That of the largest process, at the end of the latest timed run.
         self.resident_mb: float | None = None
         self.sandbox = sandbox
+        self.stdin: int | None = subprocess.DEVNULL
         self.settings = replace(settings, sandbox=sandbox)
         # What the latest rehearsal wrote, had it not been contained.
         self.written: dict[str, Write] = {}
@@ -177,7 +179,9 @@ class Variant:
     def _run(self, environment: dict[str, str], limit_s: float, caught: CaughtSignals) -> Timing:
         log, printed = self.home / "output", self.home / "printed"
         arguments, settings = self.arguments, self.settings
-        timing = time_run(arguments, environment, settings, log, limit_s, caught, printed, True)
+        timing = time_run(
+            arguments, environment, settings, log, limit_s, caught, printed, True, self.stdin
+        )
         return self._unless_refused(timing)
 
     def _unless_refused(self, timing: Timing) -> Timing:

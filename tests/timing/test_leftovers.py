@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from importdiag.capture.launch.signals import CaughtSignals
+from importdiag.capture.watch import stopping
 from importdiag.model.target import Settings
 from importdiag.timing import leftovers
 from importdiag.timing.timed_run import time_run
@@ -42,7 +43,7 @@ def test_a_daemon_is_left_running_and_is_waited_for_only_once(tmp_path, monkeypa
 
 
 def test_a_stopped_servers_detached_child_finishes_too(tmp_path, monkeypatch):
-    monkeypatch.setattr(leftovers, "GRACE_S", 60)
+    monkeypatch.setattr(stopping, "GRACE_S", 60)
     child = "sleep 0.1; echo ready; sleep 0.2; echo saved > state"
     run(tmp_path, child, "time.sleep(500)", until_text="ready")
     assert (tmp_path / "state").read_text() == "saved\n"

@@ -79,3 +79,9 @@ def test_a_run_that_cannot_tell_lists_nothing_and_says_why(stage):
         result = unused(stage, "--", stage.python, *words)
         assert (result.code, result.report.unused) == (0, None)
         assert any(reason in note for note in result.report.notes)
+
+
+def test_the_second_run_reads_the_same_input(stage):
+    stage.write("app.py", "import sys\nprint(sys.stdin.read(), file=open('copies', 'a'))")
+    stage.tool("--unused", "--", stage.python, "app.py", input="precious")
+    assert (stage.folder / "copies").read_text() == "precious\n" * 2

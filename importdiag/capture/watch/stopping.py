@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import subprocess
 import time
@@ -21,6 +22,7 @@ class Stop:
     ) -> None:
         """`is_urgent` cuts every wait short."""
         self._root, self._family, self._is_urgent = root, family, is_urgent
+        self._group = group_of(root.pid)
         family.refresh()
 
     def after_interrupt(self, has_reached_it: bool, grace_s: float) -> None:
@@ -35,12 +37,15 @@ class Stop:
             self._root.terminate()
         if root_first:
             self._wait(self._is_root_alive, GRACE_S)
-        for member in self._others():
-            with suppress(psutil.Error):
-                member.terminate()
+        attached = [member for member in self._others() if group_of(member.pid) == self._group]
+        _terminate(attached)
+        # A child that has detached itself is meant to outlive the rest, so it may finish first.
         self._wait(
             lambda: bool(self._others()) or (not root_first and self._is_root_alive()), GRACE_S
         )
+        if detached := [member for member in self._others() if member not in attached]:
+            _terminate(detached)
+            self._wait(lambda: bool(self._others()), GRACE_S)
         self._family.kill()
 
     def _is_root_alive(self) -> bool:
@@ -54,3 +59,15 @@ class Stop:
         deadline = time.monotonic() + seconds
         while is_going_on() and time.monotonic() < deadline and not self._is_urgent():
             time.sleep(PAUSE_S)
+
+
+def group_of(pid: int) -> int | None:
+    with suppress(OSError, AttributeError):
+        return os.getpgid(pid)
+    return None
+
+
+def _terminate(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.terminate()

@@ -203,7 +203,8 @@ class Guard:
         return False
 
     def signal(self, event: str, arguments: "tuple[Any, ...]") -> "Iterator[str]":
-        if arguments[1] and abs(arguments[0]) in self.plan["processes"]:
+        is_own_group = abs(arguments[0]) == getattr(os, "getpgrp", int)()
+        if arguments[1] and abs(arguments[0]) in self.plan["processes"] and not is_own_group:
             if self.plan["is_for_tests"]:
                 raise PermissionError(1, "importdiag keeps --verify from signalling this process")
             yield f"send a signal to process {arguments[0]}"
