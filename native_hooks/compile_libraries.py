@@ -32,12 +32,7 @@ LIBRARIES = {
 # lacks. Linking against stubs of their old homes asks for no version, and so works on either.
 MOVED_FUNCTIONS = {
     "libdl.so.2": ["dlerror", "dlopen", "dlsym", "dlvsym"],
-    "libpthread.so.0": [
-        "pthread_attr_getstacksize",
-        "pthread_getattr_np",
-        "pthread_key_create",
-        "pthread_setspecific",
-    ],
+    "libpthread.so.0": ["pthread_key_create", "pthread_setspecific"],
 }
 
 

@@ -1,6 +1,7 @@
 """What the C code assumes of CPython and of the compilers, and its conduct under sanitizers."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -39,6 +40,16 @@ def test_a_library_names_the_old_homes_of_the_functions_that_it_calls(library):
 def test_a_library_takes_little_thread_local_storage(library):
     size = sum(segment["p_memsz"] for segment in library.iter_segments("PT_TLS"))
     assert size <= MOST_THREAD_LOCAL_BYTES
+
+
+def test_a_filter_is_checked_for_every_system_call_that_the_hooks_make():
+    hooks = ROOT / "native_hooks"
+    sources = (path for path in hooks.glob("**/*.[ch]") if path.parent.name != "reader")
+    text = "".join(path.read_text() for path in sources)
+    made = set(re.findall(r"_call6?\((SYS_\w+)", text))
+    checked = set(re.findall(r"SYS_\w+", (hooks / "preload/guards/filter_reading.c").read_text()))
+    # The auditor makes this one only in a program that the same call has just started.
+    assert len(made) > 30 and made - checked == {"SYS_execve"}
 
 
 def test_the_layout_table_matches_each_interpreters_headers(any_stage):

@@ -29,8 +29,13 @@ GAPS = {
     "lost": Gap(
         "records were lost",
         (*IMPORTS, *FINDINGS),
-        "Imports and findings may be missing. Look for a full TMPDIR, a low ulimit -f or -n, or a "
-        "change of user.",
+        "Imports and findings may be missing. Look for a full TMPDIR, a low ulimit -f or -n, a "
+        "change of user or root, or a program that a sandbox started.",
+    ),
+    "sandbox": Gap(
+        "the target entered a seccomp sandbox, and nothing was recorded inside it from then on",
+        (*IMPORTS, *FINDINGS),
+        "Its filter could have ended it for a system call of importdiag's.",
     ),
     "never-imported": Gap(
         "the target's own import was lazy, and never ran",
@@ -57,7 +62,18 @@ GAPS = {
     "child-without-hooks": Gap(
         "a child Python ran without the native hooks",
         tuple(kind.name for kind in KINDS if kind.needs in ("native_hooks", "stacks")),
-        "Let it inherit LD_PRELOAD and LD_AUDIT.",
+        "Let it inherit LD_PRELOAD.",
+    ),
+    "loads": Gap(
+        "a Python ran without the loader's auditor, so its libraries were not timed",
+        ("link", "native-constructor"),
+        "That happens where a plug-in loads Python, and on old glibc with much static TLS.",
+    ),
+    "signal-stack": Gap(
+        "a thread was not sampled while its alternate signal stack was too small", FROM_SAMPLES
+    ),
+    "timers": Gap(
+        "sampling was off, as its timers would have used up much of ulimit -i", FROM_SAMPLES
     ),
     "peers": Gap(
         "the addresses of connections could not be read",

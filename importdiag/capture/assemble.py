@@ -83,9 +83,8 @@ def assemble(
     mark_site_hooks(process)
     if monitor.has_lost_records:
         process.gaps.append("lost")
-        if process.has_probe and not (
-            process.finished or outcome.stopped_as or _is_crash(outcome.exit_code)
-        ):
+        has_end = process.finished or outcome.stopped_as or _is_crash(outcome.exit_code)
+        if process.has_probe and not (has_end or main.records.silent_since):
             _mark_as_lost(process, since=main.records.last_time)
     process.gaps += ["unknown-importer"] * (not main.records.times_imports)
     _add_unpacking(main, monitor.followed.get(process.parent_pid or 0))
@@ -245,6 +244,8 @@ def _set_lifetime(each: Followed, outcome: Outcome, is_root: bool) -> None:
     process.start = process.start or records.first_seen or outcome.end
     process.end = max(process.start, min(each.ended or outcome.end, outcome.end))
     _close_spans(process)
+    if records.silent_since:
+        _mark_as_lost(process, records.silent_since)
 
 
 def _close_spans(process: ProcessRecording) -> None:

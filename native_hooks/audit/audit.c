@@ -5,12 +5,16 @@
 #include <fcntl.h>
 #include <link.h>
 
+#include "../common/inheritance.h"
 #include "../common/journal.h"
 #include "../common/loader_event.h"
 #include "constructors.h"
 #include "linkage.h"
+#include "static_tls.h"
 
-static bool journal_found, loading;
+/* NULL in a program that is not to be observed. */
+static char **first_environment;
+static bool loading, has_started;
 static loader_listener *listener;
 static char buffer[3 * PATH_SIZE];
 
@@ -21,25 +25,13 @@ static struct {
 } search;
 
 __attribute__((constructor)) static void announce(int argc, char **argv, char **environment) {
-    journal_found = journal_locate(environment);
-    if (!journal_found) return;
-    struct text record = TEXT_IN(buffer);
-    record_begin(&record, "exec", now());
-    record_number(&record, kernel_call(SYS_getppid, 0, 0, 0, 0));
-    text_char(&record, NEXT_FIELD);
-    for (int index = 0; index < argc; index++) {
-        if (index) text_char(&record, NEXT_ITEM);
-        text_string(&record, argv[index]);
-    }
-    record_write(&record);
+    if (!journal_locate(environment) || has_unseen_filter(environment, 0)) return;
+    first_environment = environment;
+    record_program(argc, argv);
 }
 
 static void tell(enum loader_event event) {
-    if (listener) listener(event, NULL);
-}
-
-void audit_constructed(struct link_map *library) {
-    if (listener) listener(LOADER_CONSTRUCTED, library);
+    if (listener) listener(event, &gate);
 }
 
 static void end_failed_search(void) {
@@ -65,15 +57,10 @@ static int64_t relocation_weight(const struct link_map *library) {
     return all - relative + relative / 25;
 }
 
-static bool is_preloaded_hooks(const char *path) {
-    for (; *path; path++)
-        if (after_prefix(path, "/libimportdiag_preload.so")) return true;
-    return false;
-}
-
 EXPORT unsigned int la_version(unsigned int version) {
-    if (!journal_found) return 0; /* Asks the loader to drop this auditor. */
+    if (!first_environment) return 0; /* Asks the loader to drop this auditor. */
     linkage_start(version);
+    static_tls_start(version, first_environment);
     return version < LAV_CURRENT ? version : LAV_CURRENT;
 }
 
@@ -102,8 +89,9 @@ EXPORT unsigned int la_objopen(struct link_map *library, Lmid_t namespace, uintp
     if (search.open || is_program) linkage_keep_direct(library);
     if (!search.open) return 0; /* The program, the loader and the vDSO: the kernel mapped them. */
     search.open = false;
+    if (!has_started) static_tls_add(library);
 
-    bool ours = is_preloaded_hooks(library->l_name);
+    bool ours = after_prefix(base_name(library->l_name), HOOKS_NAME);
     if (ours && !listener)
         listener = (loader_listener *)(library->l_addr + ((ElfW(Ehdr) *)library->l_addr)->e_entry);
 
@@ -127,6 +115,7 @@ EXPORT void la_activity(uintptr_t *cookie, unsigned int flag) {
     bool was_loading = loading;
     loading = flag == LA_ACT_ADD;
     if (flag != LA_ACT_CONSISTENT) return;
+    has_started = true;
     end_failed_search();
     tell(LOADER_CHANGED_OBJECTS);
     /* An exit calls this without the loader's lock, while another thread may be loading. */

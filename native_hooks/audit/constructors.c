@@ -54,7 +54,6 @@ static void run_constructors(size_t slot, int argc, char **argv, char **environm
     record_library(&record, "init-end", now(), work.library);
     record_number(&record, (int64_t)count);
     record_write(&record);
-    audit_constructed(work.library);
 }
 
 /* A constructor is not told which library it is for, so each slot has its own stub. The slots

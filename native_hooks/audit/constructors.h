@@ -7,6 +7,3 @@
  * dynamic section cannot be changed. */
 bool constructors_intercept(struct link_map *library);
 void constructors_forget(const struct link_map *library);
-
-/* The auditor's. It is called once a library's constructors have run. */
-void audit_constructed(struct link_map *library);

@@ -1,27 +1,25 @@
 #include "journal.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
+
+#include "held_signals.h"
 
 static char folder[PATH_SIZE], seal[PATH_SIZE + 8];
 static volatile char *mapped_seal;
-static struct rlimit file_size = {RLIM_INFINITY, RLIM_INFINITY};
+static size_t folder_length;
 
 bool journal_locate(char **environment) {
-    for (; environment && *environment; environment++) {
-        const char *value = after_prefix(*environment, "IMPORTDIAG_JOURNAL=");
-        if (!value) continue;
-        kernel_call(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, (long)&file_size);
-        struct text text = TEXT_IN(seal);
-        text_string(&text, value);
-        text_string(&text, "/seal");
-        text_terminate(&text);
-        text = TEXT_IN(folder);
-        text_string(&text, value);
-        return *text_terminate(&text);
-    }
-    return false;
+    const char *value = variable_in(environment, JOURNAL_VARIABLE);
+    if (!value || !*value) return false;
+    struct text text = TEXT_IN(seal);
+    text_string(&text, value);
+    text_string(&text, "/seal");
+    text_terminate(&text);
+    text = TEXT_IN(folder);
+    text_string(&text, value);
+    text_terminate(&text);
+    folder_length = text.length;
+    return true;
 }
 
 const char *journal_folder(void) { return folder; }
@@ -55,7 +53,8 @@ void text_journal_stem(struct text *path) {
 }
 
 long journal_open(void) {
-    char path_buffer[PATH_SIZE + 32];
+    if (!folder_length) return -ENOENT;
+    char path_buffer[folder_length + 32]; /* No longer, as the caller's stack may be tiny. */
     struct text path = TEXT_IN(path_buffer);
     text_journal_stem(&path);
     text_string(&path, ".journal");
@@ -64,6 +63,7 @@ long journal_open(void) {
 }
 
 void journal_map_seal(void) {
+    if (mapped_seal) return;
     long file = kernel_call(SYS_openat, AT_FDCWD, (long)seal, O_RDWR | O_CLOEXEC, 0);
     if (file < 0) return;
     long address = kernel_call6(SYS_mmap, 0, 1, PROT_WRITE, MAP_SHARED, file, 0);
@@ -73,22 +73,31 @@ void journal_map_seal(void) {
 
 /* Removing a file needs no room on the disk and no descriptor, so it works when a write does not.
  * After setuid or chroot the file is out of reach, but its mapping is not. */
-static void note_loss(void) {
+void journal_note_loss(void) {
     static bool is_noted;
     if (is_noted) return;
     is_noted = true;
-    if (kernel_call(SYS_unlinkat, AT_FDCWD, (long)seal, 0, 0) && mapped_seal) *mapped_seal = '!';
+    if (!kernel_call(SYS_unlinkat, AT_FDCWD, (long)seal, 0, 0) || !mapped_seal) return;
+    /* Should the file have been truncated, the kernel's store fails where ours would crash. */
+    if (kernel_call(SYS_clock_gettime, CLOCK_MONOTONIC, (long)mapped_seal, 0, 0) == -ENOSYS) *mapped_seal = '!';
 }
 
-/* A write past the limit on a file's size would end most programs, with SIGXFSZ. */
-static bool fits(long file, size_t size) {
-    if (file_size.rlim_cur == RLIM_INFINITY) return true;
-    return (rlim_t)kernel_call(SYS_lseek, file, 0, SEEK_END, 0) + size <= file_size.rlim_cur;
+/* Reading a file changes its time of access. */
+void journal_note_loss_by_reading(void) {
+    char buffer[PATH_SIZE + 8];
+    struct text path = TEXT_IN(buffer);
+    text_string(&path, folder);
+    text_string(&path, "/unread");
+    long file = kernel_call(SYS_openat, AT_FDCWD, (long)text_terminate(&path), O_RDONLY | O_CLOEXEC, 0);
+    if (file < 0) return;
+    kernel_call(SYS_read, file, (long)buffer, 1, 0);
+    kernel_call(SYS_close, file, 0, 0, 0);
 }
 
 void journal_append(long file, const char *data, size_t size) {
-    bool may_write = file >= 0 && fits(file, size);
-    if (!may_write || kernel_call(SYS_write, file, (long)data, (long)size, 0) != (long)size) note_loss();
+    bool is_written = file >= 0 && size_guarded_call(SYS_write, file, (long)data, (long)size, 0) == (long)size;
+    /* What a sandbox hides has been recorded as a gap. */
+    if (!is_written && !gate_is_closed()) journal_note_loss();
 }
 
 void record_write_to(struct text *record, long file) {
@@ -102,6 +111,19 @@ void record_write(struct text *record) {
     long file = journal_open();
     record_write_to(record, file);
     if (file >= 0) kernel_call(SYS_close, file, 0, 0, 0);
+}
+
+void record_program(int argc, char **argv) {
+    char buffer[3 * PATH_SIZE];
+    struct text record = TEXT_IN(buffer);
+    record_begin(&record, "exec", now());
+    record_number(&record, kernel_call(SYS_getppid, 0, 0, 0, 0));
+    text_char(&record, NEXT_FIELD);
+    for (int index = 0; index < argc; index++) {
+        if (index) text_char(&record, NEXT_ITEM);
+        text_string(&record, argv[index]);
+    }
+    record_write(&record);
 }
 
 void record_gap(const char *name, bool *is_recorded) {

@@ -13,6 +13,10 @@ void text_journal_stem(struct text *path);
 long journal_open(void);
 /* Any failure, a negative `file` included, breaks the run's seal. */
 void journal_append(long file, const char *data, size_t size);
+/* Breaks the seal. */
+void journal_note_loss(void);
+/* The same for a process that may only make the calls that its loader has made. */
+void journal_note_loss_by_reading(void);
 /* Lets this process and its forks break the seal whatever becomes of their rights. */
 void journal_map_seal(void);
 
@@ -23,6 +27,9 @@ void record_string(struct text *record, const char *string);
 void record_number(struct text *record, int64_t number);
 void record_write(struct text *record);
 void record_write_to(struct text *record, long file);
+
+/* The first record of each program: the auditor's, or without one the preloaded library's. */
+void record_program(int argc, char **argv);
 
 /* Says, once, that a cap was reached. The names are those in importdiag/analysis/gaps.py. */
 #define RECORD_GAP(name)                                                                           \

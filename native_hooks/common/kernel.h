@@ -4,23 +4,36 @@
  * auditor needs no second copy of libc. A failure comes back as a negative error number. */
 #pragma once
 
+#include <errno.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 
-/* The headers of CentOS 7 predate this call. */
-#if !defined(SYS_statx) && defined(__x86_64__)
-#define SYS_statx 332
-#elif !defined(SYS_statx)
-#define SYS_statx 291
+#include "gate.h"
+
+/* The headers of CentOS 7 predate these calls. */
+#if defined(__x86_64__)
+#define BY_MACHINE(x86_64, aarch64) x86_64
+#else
+#define BY_MACHINE(x86_64, aarch64) aarch64
+#endif
+#ifndef SYS_seccomp
+#define SYS_seccomp BY_MACHINE(317, 277)
+#endif
+#ifndef SYS_execveat
+#define SYS_execveat BY_MACHINE(322, 281)
+#endif
+#ifndef SYS_statx
+#define SYS_statx BY_MACHINE(332, 291)
 #endif
 
 #define EXPORT __attribute__((visibility("default")))
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define MILLISECOND 1000000LL
 
-static inline long kernel_call6(long number, long a, long b, long c, long d, long e, long f) {
+static inline long ungated_call(long number, long a, long b, long c, long d, long e, long f) {
 #if defined(__x86_64__)
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
     __asm__ volatile("syscall"
@@ -42,8 +55,22 @@ static inline long kernel_call6(long number, long a, long b, long c, long d, lon
 #endif
 }
 
+static inline long kernel_call6(long number, long a, long b, long c, long d, long e, long f) {
+    if (!gate_enter()) return -ENOSYS;
+    long result = ungated_call(number, a, b, c, d, e, f);
+    gate_leave();
+    return result;
+}
+
 static inline long kernel_call(long number, long a, long b, long c, long d) {
     return kernel_call6(number, a, b, c, d, 0, 0);
+}
+
+/* Not malloc, which may be a hook's caller. Returns NULL if there is none. */
+static inline void *map_memory(size_t size) {
+    long address = kernel_call6(SYS_mmap, 0, (long)size, PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return address > 0 ? (void *)address : NULL;
 }
 
 static inline int process_id(void) { return (int)kernel_call(SYS_getpid, 0, 0, 0, 0); }
@@ -52,7 +79,9 @@ static inline int thread_id(void) { return (int)kernel_call(SYS_gettid, 0, 0, 0,
 static inline int64_t clock_ns(int clock) {
     struct timespec time = {0, 0};
 #if __STDC_HOSTED__
+    if (!gate_enter()) return 0;
     clock_gettime(clock, &time); /* The vDSO answers for the wall clock. */
+    gate_leave();
 #else
     kernel_call(SYS_clock_gettime, clock, (long)&time, 0, 0);
 #endif

@@ -44,6 +44,25 @@ void text_path_at(struct text *text, int descriptor, const char *path) {
     while (text->length > start + 1 && text->data[text->length - 1] == '/') text->length--;
 }
 
+size_t string_length(const char *string) {
+    /* Otherwise the compiler calls strlen. */
+    const volatile char *end = string;
+    while (*end) end++;
+    return (size_t)(end - string);
+}
+
+const char *base_name(const char *path) {
+    for (const char *next = path; *next; next++)
+        if (*next == '/') path = next + 1;
+    return path;
+}
+
+const char *variable_in(char *const *environment, const char *name) {
+    for (; environment && *environment; environment++)
+        if (after_prefix(*environment, name)) return after_prefix(*environment, name);
+    return NULL;
+}
+
 int leading_number(const char *string) {
     int number = 0;
     for (; *string >= '0' && *string <= '9' && number < 100000000; string++)

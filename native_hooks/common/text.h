@@ -37,5 +37,12 @@ static inline const char *after_prefix(const char *string, const char *prefix) {
     return string;
 }
 
+size_t string_length(const char *string);
+const char *base_name(const char *path);
+/* Takes a name with its equals sign. Returns NULL if it is not set. */
+const char *variable_in(char *const *environment, const char *name);
+
+#define JOURNAL_VARIABLE "IMPORTDIAG_JOURNAL="
+
 /* From glibc 2.38, atoi becomes a symbol that older glibc and musl lack. */
 int leading_number(const char *string);

@@ -40,6 +40,7 @@ struct text *batch_begin(struct batched *batched, const char *kind, struct momen
 
 void batch_end(struct batched *batched, enum urgency urgency) {
     if (batched->record.data == batched->spare) return batch_bypass(&batched->record);
+    if (gate_is_closed()) return release();
     if (mapped_journal_make_room(&batched->record)) {
         if (used) write_held();
         mapped_journal_append(&batched->record);

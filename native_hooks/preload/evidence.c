@@ -3,6 +3,8 @@
 #include <sys/auxv.h>
 
 #include "../stacks/python_stack.h"
+#include "aside.h"
+#include "batch.h"
 #include "thread_table.h"
 
 /* Bounds the journal of a program that runs for hours. */
@@ -69,19 +71,6 @@ uintptr_t record_stacks(struct workspace *workspace, struct registers registers)
     return state;
 }
 
-__attribute__((noinline)) static void record_own_stacks(struct workspace *workspace) {
-    struct registers here = {0};
-#if defined(__x86_64__)
-    __asm__ volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"
-                     : "=a"(here.pc), "=c"(here.sp), "=d"(here.fp));
-#else
-    __asm__ volatile("mov %2, x29; mov %1, sp; adr %0, ."
-                     : "=r"(here.pc), "=r"(here.sp), "=r"(here.fp));
-#endif
-    record_stacks(workspace, here);
-    __asm__ volatile(""); /* Prevents a tail call, which would pop the frame being unwound. */
-}
-
 static void begin_with(struct text *record, const char *kind, struct moment moment,
                        const char *subject, const char *detail) {
     record_begin(record, kind, moment);
@@ -90,8 +79,8 @@ static void begin_with(struct text *record, const char *kind, struct moment mome
 }
 
 /* With every workspace in use, only the stacks are given up. */
-__attribute__((noinline)) static void record_without_stacks(const char *kind, struct moment moment,
-                                                            const char *subject, const char *detail) {
+static void record_without_stacks(const char *kind, struct moment moment, const char *subject,
+                                  const char *detail) {
     char buffer[2 * PATH_SIZE];
     struct text record = TEXT_IN(buffer);
     begin_with(&record, kind, moment, subject, detail);
@@ -100,14 +89,19 @@ __attribute__((noinline)) static void record_without_stacks(const char *kind, st
     record_write(&record);
 }
 
-void record_with_stacks(const char *kind, struct moment moment, const char *subject,
-                        const char *detail) {
+static void record_aside(const char *kind, const struct moment *moment, const char *subject,
+                         const char *detail) {
     struct workspace *workspace = workspace_take();
-    if (!workspace) return record_without_stacks(kind, moment, subject, detail);
-    begin_with(&workspace->record, kind, moment, subject, detail);
-    record_own_stacks(workspace);
+    if (!workspace) return record_without_stacks(kind, *moment, subject, detail);
+    begin_with(&workspace->record, kind, *moment, subject, detail);
+    record_stacks(workspace, aside_caller());
     record_write(&workspace->record);
     workspace_release(workspace);
+}
+
+void record_with_stacks(const char *kind, struct moment moment, const char *subject,
+                        const char *detail) {
+    ASIDE(record_aside, kind, &moment, subject, detail);
 }
 
 static bool may_record_call(void) {
@@ -117,10 +111,14 @@ static bool may_record_call(void) {
     return false;
 }
 
-bool record_call(const char *kind, const char *subject) {
+bool record_call_begun_at(struct moment start, const char *kind, const char *subject) {
     if (!may_record_call()) return false;
-    record_with_stacks(kind, now(), subject, NULL);
+    record_with_stacks(kind, start, subject, NULL);
     return true;
+}
+
+bool record_call(const char *kind, const char *subject) {
+    return observing && record_call_begun_at(now(), kind, subject);
 }
 
 void record_connection(const char *peer, int64_t inode) {
@@ -141,12 +139,14 @@ void record_connected(int64_t inode) {
     record_write(&record);
 }
 
-void record_outcome(const char *kind) {
+static void record_outcome_aside(const char *kind) {
     char buffer[128];
     struct text record = TEXT_IN(buffer);
     record_begin(&record, kind, now());
-    record_write(&record);
+    batch_bypass(&record);
 }
+
+void record_outcome(const char *kind) { ASIDE(record_outcome_aside, kind); }
 
 void evidence_after_fork(void) {
     calls = 0;

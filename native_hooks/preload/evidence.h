@@ -27,9 +27,10 @@ void record_with_stacks(const char *kind, struct moment moment, const char *subj
 
 /* Records that the thread is about to act on `subject`. Returns false if it could not. */
 bool record_call(const char *kind, const char *subject);
+bool record_call_begun_at(struct moment start, const char *kind, const char *subject);
 void record_connection(const char *peer, int64_t inode);
 void record_connected(int64_t inode);
-/* Records how the thread's latest call has ended. */
+/* Writes a record without fields, as for how the thread's latest call has ended. */
 void record_outcome(const char *kind);
 
 void evidence_start(void);

@@ -5,9 +5,9 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/vfs.h>
+
+#include "../common/held_signals.h"
 
 /* A window counts in the resident set, so it is small, though no smaller than a page. */
 enum { WINDOW_SIZE = 1 << 16 };
@@ -24,11 +24,7 @@ static bool has_given_up;
 static bool *is_owner;
 
 static bool claim_ownership(void) {
-    if (!is_owner) {
-        long page = kernel_call6(SYS_mmap, 0, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (page <= 0) return false;
-        is_owner = (bool *)page;
-    }
+    if (!is_owner && !(is_owner = map_memory(sizeof *is_owner))) return false;
     return *is_owner = !kernel_call(SYS_madvise, (long)is_owner, 1, WIPE_ON_FORK, 0);
 }
 
@@ -38,12 +34,6 @@ static bool overwrites_in_place(long file) {
     struct statfs status = {0};
     kernel_call(SYS_fstatfs, file, (long)&status, 0, 0);
     return status.f_type == TMPFS_MAGIC || status.f_type == EXT4_SUPER_MAGIC || status.f_type == XFS_MAGIC;
-}
-
-static bool has_size_limit(void) {
-    struct rlimit limit = {0};
-    kernel_call(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, (long)&limit);
-    return limit.rlim_cur != RLIM_INFINITY;
 }
 
 static void announce(void) {
@@ -68,8 +58,8 @@ static long open_file(void) {
 /* Real zeros are written, so that a full disk is a failed write here and not a signal later. */
 static char *add_window(long file) {
     static char zeros[WINDOW_SIZE];
-    if (!overwrites_in_place(file) || has_size_limit() ||
-        kernel_call(SYS_pwrite64, file, (long)zeros, WINDOW_SIZE, size) != WINDOW_SIZE)
+    if (!overwrites_in_place(file) ||
+        size_guarded_call(SYS_pwrite64, file, (long)zeros, WINDOW_SIZE, size) != WINDOW_SIZE)
         return NULL;
     long address = kernel_call6(SYS_mmap, 0, WINDOW_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, size);
     return address > 0 ? (char *)address : NULL;

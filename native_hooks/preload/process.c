@@ -10,6 +10,8 @@
 #include "../common/loader_event.h"
 #include "batch.h"
 #include "evidence.h"
+#include "guards/libc_symbols.h"
+#include "guards/sandbox.h"
 #include "hooks/interpose.h"
 #include "hooks/listings.h"
 #include "hooks/readiness.h"
@@ -101,12 +103,13 @@ static void after_fork_in_child(void) {
 
 /* A child that only goes on to exec is not worth a timer: this waits for the probe's word. */
 static void observe_forked_python(void) {
+    if (!observing) return;
     announce();
     threads_observe_main();
 }
 
 static void observe(void) {
-    journal_map_seal();
+    libc_symbols_redirect();
     list_objects();
     process_map.pthread_tid_offset = find_pthread_tid_offset();
     evidence_start();
@@ -117,8 +120,16 @@ static void observe(void) {
     allow_tracing_by_importdiag();
     __register_atfork(before_fork, NULL, after_fork_in_child, NULL);
     announce();
+    if (!auditors_gate) RECORD_GAP("loads");
     threads_observe_main();
 }
+
+/* Without an auditor, nothing tells when a library has been loaded. */
+static void on_import(void) {
+    if (!auditors_gate) list_objects();
+}
+
+static const struct interpreter_events events = {observe_forked_python, on_import};
 
 /* How long ago the library was written tells whether the program has just unpacked it. */
 static void announce_late_python(const char *path) {
@@ -136,21 +147,37 @@ static void announce_late_python(const char *path) {
 /* A frozen program, or one that embeds Python, may load the interpreter with dlopen. */
 static bool may_load_python;
 
-static void observe_if_python(const struct link_map *library) {
-    const char *slash = strrchr(library->l_name, '/');
-    if (!after_prefix(slash ? slash + 1 : library->l_name, "libpython3") || thread_id() != process_id())
-        return;
-    /* The handle is never closed, as the hooks call into the library until the end. */
-    void *handle = dlopen(library->l_name, RTLD_LAZY | RTLD_NOLOAD);
-    if (!handle || !interpreter_attach(handle, observe_forked_python)) return;
+static int find_python(struct dl_phdr_info *info, size_t size, void *path) {
+    (void)size;
+    if (!after_prefix(base_name(info->dlpi_name), "libpython3")) return 0;
+    *(const char **)path = info->dlpi_name;
+    return 1;
+}
+
+static void observe_if_python(void) {
+    const char *path = NULL;
+    if (!dl_iterate_phdr(find_python, &path)) return;
     may_load_python = false;
-    announce_late_python(library->l_name);
+    if (gate_is_closed()) return journal_note_loss();
+    if (thread_id() != process_id()) return;
+    /* The handle is never closed, as the hooks call into the library until the end. */
+    void *handle = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    if (!handle || !interpreter_attach(handle, &events)) return;
+    announce_late_python(path);
     observe();
 }
 
+/* However an interpreter is started, it first asks for the locale. */
+HOOK(char *, setlocale, int category, const char *locale) {
+    int saved_errno = errno;
+    if (may_load_python) observe_if_python();
+    errno = saved_errno;
+    return REAL(setlocale)(category, locale);
+}
+
 /* The ELF entry point. The auditor may call it before this library has been relocated. */
-void importdiag_on_loader_event(enum loader_event event, struct link_map *library) {
-    if (event == LOADER_CONSTRUCTED && may_load_python) observe_if_python(library);
+void importdiag_on_loader_event(enum loader_event event, struct gate *its_gate) {
+    auditors_gate = its_gate;
     if (!observing) return;
     if (event == LOADER_STARTS_LOAD) record_call("dlopen", "");
     if (event == LOADER_CHANGED_OBJECTS) list_objects();
@@ -163,11 +190,15 @@ static int count_object(struct dl_phdr_info *info, size_t size, void *count) {
 }
 
 __attribute__((constructor)) static void start(int argc, char **argv, char **environment) {
-    (void)argc, (void)argv;
     interpose_resolve_all();
     if (!interpose_is_on_glibc() || !journal_locate(environment)) return;
+    sandbox_check_inherited(environment);
+    if (gate_is_closed()) return;
+    first_process = process_id();
+    journal_map_seal();
+    if (!auditors_gate) record_program(argc, argv);
     dl_iterate_phdr(count_object, &lasting_objects);
-    if (interpreter_attach(RTLD_DEFAULT, observe_forked_python)) observe();
+    if (interpreter_attach(RTLD_DEFAULT, &events)) observe();
     else may_load_python = true;
 }
 

@@ -9,7 +9,8 @@ struct python_thread {
     uintptr_t state;
     struct {
         int timer;
-        /* Set while the thread blocks the signal. */
+        /* A set of `enum pause_reason`, and what was left of the interval when the pause began. */
+        unsigned paused_by;
         struct itimerspec remaining;
         int64_t paused_at, earlier_costs[2];
     } sampling;

@@ -6,10 +6,7 @@
 
 #include "batch.h"
 #include "hooks/interpose.h"
-#include "sampler.h"
-
-/* A sample runs on the thread's own stack, which must have room to spare. */
-enum { SMALLEST_SAMPLED_STACK = 256 * 1024 };
+#include "sampling/sampler.h"
 
 static bool has_key;
 static pthread_key_t key;
@@ -34,31 +31,22 @@ static void on_thread_end(void *unused) {
     record_begin(&record, "thread-end", now());
     batch_bypass(&record);
     bool has_lock = thread_table_lock();
-    sampler_stop(thread);
+    sampler_at_thread_end(thread);
     thread->id = 0;
     if (has_lock) thread_table_unlock();
 }
 
-static bool has_room_for_samples(void) {
-    pthread_attr_t attributes;
-    size_t size = 0;
-    if (pthread_getattr_np(pthread_self(), &attributes)) return false;
-    pthread_attr_getstacksize(&attributes, &size);
-    pthread_attr_destroy(&attributes);
-    return size >= SMALLEST_SAMPLED_STACK;
-}
-
 static void observe_caller(int creator) {
     static THREAD_LOCAL bool was_considered;
-    if (was_considered || !has_key) return;
+    if (was_considered || !has_key || !observing) return;
     was_considered = true;
     int saved_errno = errno;
-    bool is_sampled = has_room_for_samples(), has_destructor = !pthread_setspecific(key, &key);
+    if (!pthread_setspecific(key, &key) && thread_table_lock()) {
+        thread_table_add_caller();
+        if (this_thread) sampler_start();
+        thread_table_unlock();
+    }
     errno = saved_errno;
-    if (!has_destructor || !thread_table_lock()) return;
-    thread_table_add_caller();
-    if (this_thread && is_sampled) sampler_start();
-    thread_table_unlock();
     if (this_thread) announce(creator);
 }
 

@@ -54,6 +54,8 @@ class ProcessRecords:
         self.dumps_stacks = self.has_launcher = self.lacks_its_command = False
         self.times_imports = True
         self.last_time = 0
+        # When the hooks stopped recording, to spare a process that was entering a sandbox.
+        self.silent_since: int | None = None
         self.programs_run = 0
         # When it was noticed from outside, for a process that has written no record.
         self.first_seen = 0
@@ -227,6 +229,10 @@ class ProcessRecords:
     def on_gap(self, time: int, thread: int, name: str) -> None:
         if name not in self.process.gaps:
             self.process.gaps.append(name)
+        if name == "signal-stack":
+            self.sample_signal = 0  # Sending it from outside could overflow that stack too.
+        if name == "sandbox":
+            self.silent_since = time
 
     def on_memory(self, time: int, thread: int, resident: int, shared: int) -> None:
         sizes = resident * mmap.PAGESIZE, (resident - shared) * mmap.PAGESIZE

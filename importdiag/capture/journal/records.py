@@ -60,8 +60,9 @@ _PROCESS: Fields = {
 }  # fmt: skip
 
 RECORDS: dict[str, Fields] = {
-    # The auditor tells of each program, and of the loader's work on each library.
+    # Either native library tells of each program.
     "exec": {"parent_pid": int, "command": items},
+    # The auditor tells of the loader's work on each library.
     "search": {"name": str},
     "not-found": {"tries": int, "tries_in_variable": int},
     "mapped": {

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 import shutil
 import sys
 from pathlib import Path
 
 from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.journal.importtime import OWN_OPTIONS
+from importdiag.capture.launch.inheritance import adapted_to, can_load_hooks
 from importdiag.capture.launch.interpreter import choose_interpreter
 from importdiag.capture.launch.workspace import observing_environment, plain_environment
 from importdiag.model.dataclass import dataclass
@@ -62,6 +62,8 @@ def plan_launch(target: Target, settings: Settings, folder: Path) -> Launch:
     has_hooks = settings.native and not obstacle
 
     environment = observing_environment(plain, folder, has_hooks)
+    if has_hooks:
+        environment = adapted_to(program, environment)
     # A user who asks for the rows gets them, on standard error as ever.
     wants_rows = not target.command and not plain.get("PYTHONPROFILEIMPORTTIME")
     if wants_rows:
@@ -100,17 +102,9 @@ def _find_program(name: str, environment: dict[str, str], folder: str | None) ->
 
 
 def _why_hooks_cannot_load(program: str) -> str | None:
-    """A Python built for musl refuses to start with a library built for glibc."""
-    try:
-        with open(program, "rb") as file:
-            head = file.read(4096)
-    except OSError:
+    """Any other program may still start a Python that can load them."""
+    if "python" not in os.path.basename(program) or can_load_hooks(program):
         return None
-    is_python = "python" in os.path.basename(program)
-    if not (is_python and head.startswith(b"\x7fELF")) or b"/ld-linux-" in head:
-        return None
-    from importdiag.capture.launch.program_headers import dynamic_loader_of
-
-    if re.search(r"/ld-(linux-|2\.)", dynamic_loader_of(program) or ""):
-        return None
-    return f"{program} is not dynamically linked against 64-bit glibc"
+    with open(program, "rb") as file:
+        is_script = file.read(2) == b"#!"
+    return None if is_script else f"{program} is not dynamically linked against 64-bit glibc"

@@ -25,10 +25,6 @@ from importdiag.probe import boot
 log = logging.getLogger(__name__)
 
 PROBE_SOURCES = Path(__file__).parents[2] / "probe"
-# With an auditor loaded, glibc sets thread-local storage aside before it has seen the program's
-# libraries, so theirs must fit in this reserve. Every thread's stack pays for it, so it is small.
-STATIC_TLS_RESERVE = 4096
-TLS_TUNABLE = "glibc.rtld.optional_static_tls"
 SEAL = b"whole"
 # In bytes. Removing the seal frees a block.
 NEARLY_FULL = 2**17
@@ -59,9 +55,12 @@ def is_full(folder: Path) -> bool:
 
 
 def is_sealed(folder: Path) -> bool:
-    """A collector that fails to write a record removes the seal or writes over it."""
+    """A collector that fails to write a record removes the seal or writes over it. One that must
+    not even try, under a seccomp filter that it cannot see, reads the file `unread`."""
     try:
-        return (folder / "seal").read_bytes() == SEAL
+        unread = (folder / "unread").stat()
+        was_read = sys.platform == "linux" and unread.st_atime_ns > unread.st_mtime_ns
+        return not was_read and (folder / "seal").read_bytes() == SEAL
     except OSError:
         return False
 
@@ -86,6 +85,7 @@ def _make_folder(cleanup: ExitStack) -> Path:
 
 def _install_probe(folder: Path) -> None:
     (folder / "seal").write_bytes(SEAL)
+    (folder / "unread").touch()
     (folder / "probe").mkdir()
     (folder / "site").mkdir()
     for source in PROBE_SOURCES.glob("*.py"):
@@ -133,14 +133,8 @@ def observing_environment(plain: Mapping[str, str], folder: Path, native: bool) 
         # Objective-C may kill the fork of a process that has ever had a thread like our sampler.
         environment.setdefault("OBJC_DISABLE_INITIALIZE_FORK_SAFETY", "YES")
     if native:
-        extend("LD_AUDIT", _loadable("audit", folder))
         # After the user's own: an allocator or a sanitizer must stay first.
-        extend("LD_PRELOAD", _loadable("preload", folder))
-        # A child built with AddressSanitizer would refuse to start behind any preloaded library.
-        extend("ASAN_OPTIONS", "verify_asan_link_order=0", first=True)
-        if TLS_TUNABLE not in plain.get("GLIBC_TUNABLES", ""):
-            reserve = STATIC_TLS_RESERVE + _preloaded_tls(plain.get("LD_PRELOAD", ""))
-            extend("GLIBC_TUNABLES", f"{TLS_TUNABLE}={reserve}")
+        extend("LD_PRELOAD", _loadable_hooks(folder))
     return environment
 
 
@@ -152,21 +146,13 @@ def _epoch() -> int:
     return date - time.perf_counter_ns()
 
 
-def _loadable(name: str, folder: Path) -> str:
-    """The installed path is preferred, as it outlives the run: a daemon may still hand it on."""
-    library = native_library(name)
-    if not LIST_SEPARATORS.search(str(library)):
-        return str(library)
-    link = folder / library.name
-    if not link.is_symlink():
-        link.symlink_to(library)
-    return str(link)
-
-
-def _preloaded_tls(variable: str) -> int:
-    paths = [path for path in LIST_SEPARATORS.split(variable) if path]
-    if not paths:
-        return 0
-    from importdiag.capture.launch.program_headers import thread_local_size
-
-    return sum(thread_local_size(path) or STATIC_TLS_RESERVE for path in paths)
+def _loadable_hooks(folder: Path) -> str:
+    """The installed path is preferred, as it outlives the run: a daemon may still hand it on.
+    The hooks look for the auditor beside themselves."""
+    hooks = native_library("preload")
+    if not LIST_SEPARATORS.search(str(hooks)):
+        return str(hooks)
+    for library in (hooks, native_library("audit")):
+        if not (folder / library.name).is_symlink():
+            (folder / library.name).symlink_to(library)
+    return str(folder / hooks.name)

@@ -1,8 +1,11 @@
-/* Calls that are recorded however short they are: name look-ups, connections, ports, children, sleeps. */
+/* Calls that are recorded however short they are: name look-ups, connections, ports, sleeps. */
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "../../common/held_signals.h"
+#include "../aside.h"
 #include "../evidence.h"
 #include "interpose.h"
 #include "paths.h"
@@ -50,22 +53,58 @@ static void record_peer(int64_t inode, const void *address, size_t size) {
     if (*peer) record_connection(peer, inode);
 }
 
+static bool interrupts_calls(int signal) {
+    struct {
+        sighandler_t handler;
+        uint64_t flags, restorer, mask;
+    } action = {0};
+    kernel_call(SYS_rt_sigaction, signal, 0, (long)&action, sizeof action.mask);
+    return action.handler != SIG_DFL && action.handler != SIG_IGN && !(action.flags & SA_RESTART);
+}
+
+static void before_connect(int socket, const void *address, size_t size, bool *is_interrupted) {
+    record_peer(inode_of(socket), address, size);
+    for (uint64_t delayed = aside_delayed_signals(); delayed; delayed &= delayed - 1)
+        *is_interrupted |= interrupts_calls(__builtin_ctzll(delayed) + 1);
+}
+
+/* A signal that came while the call was being recorded would have found it under way. */
+static int connect_until_it_waits(int (*real)(int, const void *, socklen_t), int socket, const void *address,
+                                  socklen_t size) {
+    long flags = kernel_call(SYS_fcntl, socket, F_GETFL, 0, 0);
+    if (flags < 0 || flags & O_NONBLOCK) return real(socket, address, size);
+    kernel_call(SYS_fcntl, socket, F_SETFL, flags | O_NONBLOCK, 0);
+    int result = real(socket, address, size);
+    /* A local peer has answered already. */
+    if (result && errno == EINPROGRESS) result = real(socket, address, size);
+    if (result && (errno == EALREADY || errno == EAGAIN)) errno = EINTR;
+    kernel_call(SYS_fcntl, socket, F_SETFL, flags, 0);
+    return result;
+}
+
+static void note_connected(int socket) { record_connected(inode_of(socket)); }
+
 HOOK(int, connect, int socket, const void *address, socklen_t size) {
     if (!(observing && address)) return REAL(connect)(socket, address, size);
-    int64_t inode = inode_of(socket);
-    record_peer(inode, address, size);
-    int result = REAL(connect)(socket, address, size);
-    if (result == 0) record_connected(inode);
+    bool is_interrupted = false;
+    ASIDE(before_connect, socket, address, size, &is_interrupted);
+    int result = is_interrupted ? connect_until_it_waits(REAL(connect), socket, address, size)
+                                : REAL(connect)(socket, address, size);
+    if (result == 0) ASIDE(note_connected, socket);
     return result;
+}
+
+static void record_port(int socket) {
+    struct sockaddr_un address;
+    socklen_t size = sizeof address;
+    char buffer[ADDRESS_SIZE];
+    if (!kernel_call(SYS_getsockname, socket, (long)&address, (long)&size, 0))
+        record_call("listen", describe_address(&address, size, TEXT_IN(buffer)));
 }
 
 /* Before the call, as --until-port ends the run the moment that the port is open. */
 HOOK(int, listen, int socket, int backlog) {
-    struct sockaddr_un address;
-    socklen_t size = sizeof address;
-    char buffer[ADDRESS_SIZE];
-    if (observing && !kernel_call(SYS_getsockname, socket, (long)&address, (long)&size, 0))
-        record_call("listen", describe_address(&address, size, TEXT_IN(buffer)));
+    if (observing) ASIDE(record_port, socket);
     return REAL(listen)(socket, backlog);
 }
 
@@ -74,7 +113,7 @@ HOOK(int, getsockopt, int socket, int level, int option, void *value, socklen_t 
     int result = REAL(getsockopt)(socket, level, option, value, size);
     bool gave_error = result == 0 && level == SOL_SOCKET && option == SO_ERROR;
     if (observing && gave_error && *size == sizeof(int) && !__builtin_memcmp(value, &(int){0}, sizeof(int)))
-        record_connected(inode_of(socket));
+        ASIDE(note_connected, socket);
     return result;
 }
 
@@ -82,7 +121,7 @@ HOOK(int, getsockopt, int socket, int level, int option, void *value, socklen_t 
 static void record_recipient(int socket, const void *address, size_t size) {
     static THREAD_LOCAL int64_t last_inode;
     int64_t inode = observing && address ? inode_of(socket) : last_inode;
-    if (inode != last_inode) record_peer(last_inode = inode, address, size);
+    if (inode != last_inode) ASIDE(record_peer, last_inode = inode, address, size);
 }
 
 HOOK(long, sendto, int socket, const void *data, size_t length, int flags, const void *address,
@@ -126,46 +165,16 @@ HOOK_RESOLVER(gethostbyaddr, address_asked_for(a, c, buffer))
 HOOK_RESOLVER(gethostbyaddr_r, address_asked_for(a, c, buffer))
 HOOK_RESOLVER(getnameinfo, describe_address((const void *)a, (socklen_t)b, TEXT_IN(buffer)))
 
-/* A space inside a word is marked, so that the words can be told apart again. */
-static const char *join_words(char *const *words, struct text text) {
-    enum { INNER_SPACE = 0x1a };
-    for (; words && *words; words++) {
-        if (text.length) text_char(&text, ' ');
-        for (const char *next = *words; *next; next++) text_char(&text, *next == ' ' ? INNER_SPACE : *next);
-    }
-    return text_terminate(&text);
-}
-
-#define HOOK_SPAWN(name)                                                                           \
-    HOOK_VERSION("GLIBC_2.15", int, name, ANY_PARAMETERS) {                                        \
-        char buffer[PATH_SIZE];                                                                    \
-        if (observing) record_call("spawn", join_words((char *const *)e, TEXT_IN(buffer)));        \
-        int error = REAL(name)(ANY_ARGUMENTS);                                                     \
-        if (observing && error) record_outcome("not-spawned");                                     \
-        return error;                                                                              \
-    }
-HOOK_SPAWN(posix_spawn)
-HOOK_SPAWN(posix_spawnp)
-
-HOOK(int, system, const char *command) {
-    if (command) record_call("shell", command);
-    return REAL(system)(command);
-}
-
-HOOK(void *, popen, const char *command, const char *mode) {
-    record_call("shell", command);
-    return REAL(popen)(command, mode);
-}
-
-/* Sleeps are timed from outside. They are recorded so that even a short one is known. */
+/* Sleeps are timed from outside. They are recorded so that even a short one is known, but only
+ * afterwards: a signal that came during the recording would not cut the sleep short. */
 static int sleep_in(int (*real)(ANY_PARAMETERS), ANY_PARAMETERS) {
     static int sleeps;
     paths_note_sleep();
-    if (is_main_thread && sleeps < MAX_SLEEPS) sleeps += record_call("sleep", "");
-    else if (is_main_thread) RECORD_GAP("sleeps");
     struct moment start = wait_begins();
     int result = real(ANY_ARGUMENTS);
     wait_ended(start, 0);
+    if (is_main_thread && sleeps < MAX_SLEEPS) sleeps += record_call_begun_at(start, "sleep", "");
+    else if (is_main_thread) RECORD_GAP("sleeps");
     return result;
 }
 

@@ -1,5 +1,7 @@
 /* libc's entry points for listing folders. Its walkers call the others internally, where no hook
  * can see it, so each has its own. */
+#include "folders.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <fts.h>
@@ -7,6 +9,7 @@
 #include <glob.h>
 #include <string.h>
 
+#include "../aside.h"
 #include "interpose.h"
 #include "listings.h"
 #include "substitutes.h"
@@ -51,9 +54,9 @@ HOOK_READDIR_R(readdir_r)
 HOOK_READDIR_R(readdir64_r)
 
 /* A folder is recognised by its "." entry, which comes once. */
-static void note_raw_entries(int descriptor, const char *buffer, long size) {
+void note_raw_entries(int descriptor, const char *buffer, long size) {
     /* Without close_range, the child of `subprocess` lists its descriptors before it calls exec. */
-    if (!listings_belong_to_caller()) return;
+    if (!observing || !listings_belong_to_caller()) return;
     long count = 0;
     for (long at = 0; at < size;) {
         unsigned short length;
@@ -69,14 +72,7 @@ static void note_raw_entries(int descriptor, const char *buffer, long size) {
 
 HOOK(long, getdents64, int descriptor, char *buffer, size_t capacity) {
     long size = REAL(getdents64)(descriptor, buffer, capacity);
-    if (observing) note_raw_entries(descriptor, buffer, size);
-    return size;
-}
-
-HOOK(long, syscall, long number, ANY_PARAMETERS) {
-    if (number != SYS_getdents64) return REAL(syscall)(number, ANY_ARGUMENTS);
-    long size = REAL(syscall)(number, ANY_ARGUMENTS);
-    if (observing) note_raw_entries((int)a, (const char *)b, size);
+    note_raw_entries(descriptor, buffer, size);
     return size;
 }
 
@@ -105,40 +101,48 @@ typedef int visitor(const char *path, const void *status, int type, void *positi
 
 struct tree_walk {
     visitor *visit;
-    const char *root; /* Absolute, as the walk may change folder. */
     size_t given_length;
+    char root[PATH_SIZE / 2]; /* Absolute, as the walk may change folder. */
 };
 
 static THREAD_LOCAL const struct tree_walk *tree_walk;
 
+static void note_subfolder(const char *root, const char *rest) {
+    char buffer[PATH_SIZE];
+    struct text folder = TEXT_IN(buffer);
+    text_string(&folder, root);
+    if (*rest != '/' && root[1]) text_char(&folder, '/');
+    text_string(&folder, rest);
+    listings_note_folder(AT_FDCWD, text_terminate(&folder));
+}
+
 static int count_and_visit(const char *path, const void *status, int type, void *position) {
     const struct tree_walk *walk = tree_walk;
     const char *rest = path + strnlen(path, walk->given_length);
-    if (*rest && (type == FTW_D || type == FTW_DP)) {
-        char buffer[PATH_SIZE];
-        struct text folder = TEXT_IN(buffer);
-        text_string(&folder, walk->root);
-        if (*rest != '/' && walk->root[1]) text_char(&folder, '/');
-        text_string(&folder, rest);
-        listings_note_folder(AT_FDCWD, text_terminate(&folder));
-    }
+    if (*rest && (type == FTW_D || type == FTW_DP)) ASIDE(note_subfolder, walk->root, rest);
     if (*rest) listings_note_entries(1);
     return walk->visit(path, status, type, position);
 }
 
+static void note_root(struct tree_walk *walk, const char *path) {
+    struct text root = TEXT_IN(walk->root);
+    text_path_at(&root, AT_FDCWD, path);
+    listings_note_folder(AT_FDCWD, text_terminate(&root));
+}
+
 static int walk_tree(int (*real)(const char *, visitor *, int, int), const char *path,
                      visitor *visit, int descriptors, int flags) {
-    if (!listings_are_wanted() || !path) return real(path, visit, descriptors, flags);
-    char buffer[PATH_SIZE];
-    struct text root = TEXT_IN(buffer);
-    text_path_at(&root, AT_FDCWD, path);
-    const struct tree_walk walk = {visit, text_terminate(&root), strlen(path)}, *outer = tree_walk;
-    tree_walk = &walk;
+    struct tree_walk *walk = listings_are_wanted() && path ? map_memory(sizeof *walk) : NULL;
+    if (!walk) return real(path, visit, descriptors, flags);
+    walk->visit = visit, walk->given_length = strlen(path);
+    const struct tree_walk *outer = tree_walk;
+    tree_walk = walk;
     int64_t start = clock_ns(CLOCK_MONOTONIC);
-    listings_note_folder(AT_FDCWD, walk.root);
+    ASIDE(note_root, walk, path);
     int result = real(path, count_and_visit, descriptors, flags);
     listings_note_end_of_call(start);
     tree_walk = outer;
+    kernel_call(SYS_munmap, (long)walk, sizeof *walk, 0, 0);
     return result;
 }
 

@@ -17,7 +17,8 @@ static bool is_row(FILE *stream, const char *text) {
     return stream == stderr && diverting_importtime && after_prefix(text, "import time: ");
 }
 
-static int divert(const char *format, va_list arguments) {
+/* Not inlined, or every fprintf would put its buffers on the stack. */
+__attribute__((noinline)) static int divert(const char *format, va_list arguments) {
     char row[PATH_SIZE];
     static int rows; /* Bounded, as a program may retry a failing import for ever. */
     struct moment end = estimated_now();

@@ -11,9 +11,6 @@
 #define OLDEST_VERSION "GLIBC_2.17"
 #endif
 
-#define HIDDEN __attribute__((visibility("hidden")))
-extern struct interposed __start_interposed[] HIDDEN, __stop_interposed[] HIDDEN;
-
 /* A child that is built for musl inherits the library too, and must be able to load it. */
 #pragma weak dlvsym
 

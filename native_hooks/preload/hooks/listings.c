@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 #include <string.h>
-#include <sys/mman.h>
 
+#include "../aside.h"
 #include "../evidence.h"
 #include "paths.h"
 
@@ -45,15 +45,11 @@ void listings_start(void) {
 
 bool listings_belong_to_caller(void) { return process_id() == owner; }
 
-/* Not malloc, as the allocator itself may be what lists a folder. */
 static bool map_roots(void) {
-    long address = kernel_call6(SYS_mmap, 0, sizeof *roots, PROT_READ | PROT_WRITE,
-                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (address < 0) {
+    if (!(roots = map_memory(sizeof *roots))) {
         RECORD_GAP("listings");
         return false;
     }
-    roots = (struct roots *)address;
     if (has_key) pthread_setspecific(key, roots);
     return true;
 }
@@ -65,15 +61,19 @@ bool listings_are_wanted(void) {
 
 void listings_expect_import_search(bool is_import_search) { state.skip_next = is_import_search; }
 
-void listings_flush(void) {
-    if (!state.batch_start) return;
+static void write_batch(const char *root) {
     char buffer[PATH_SIZE];
     struct text record = TEXT_IN(buffer);
     record_begin(&record, "listed", (struct moment){state.last_activity, -1});
-    record_string(&record, roots->batch);
+    record_string(&record, root);
     record_number(&record, state.folders);
     record_number(&record, state.entries);
     record_write(&record);
+}
+
+void listings_flush(void) {
+    if (!state.batch_start) return;
+    ASIDE(write_batch, roots->batch);
     state.batch_start = state.folders = state.entries = 0;
 }
 
@@ -107,10 +107,8 @@ static bool batch_is_due(int64_t time) {
            (age >= SHORTEST_BATCH && age >= (time - state.streak_start) / 50);
 }
 
-void listings_note_folder(int descriptor, const char *relative_path) {
-    state.skipping = state.skip_next || !listings_are_wanted() || !(roots || map_roots());
-    state.skip_next = false;
-    if (state.skipping) return;
+static void note_folder(int descriptor, const char *relative_path) {
+    if ((state.skipping = !(roots || map_roots()))) return;
     char path[sizeof roots->streak];
     struct text text = TEXT_IN(path);
     text_path_at(&text, descriptor, relative_path);
@@ -128,6 +126,12 @@ void listings_note_folder(int descriptor, const char *relative_path) {
     /* Listing one folder again and again is no walk. */
     state.folders += !state.streak_folders++ || strcmp(path, roots->streak);
     state.last_activity = time;
+}
+
+void listings_note_folder(int descriptor, const char *relative_path) {
+    state.skipping = state.skip_next || !listings_are_wanted();
+    state.skip_next = false;
+    if (!state.skipping) ASIDE(note_folder, descriptor, relative_path);
 }
 
 void listings_note_entries(long count) {

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "../aside.h"
 #include "../thread_table.h"
 #include "interpose.h"
 
@@ -103,7 +104,7 @@ static void remember_refusal(int descriptor) {
 }
 
 static void remember_refused_lock(int descriptor) {
-    remember_refusal(descriptor);
+    ASIDE(remember_refusal, descriptor);
     this_thread->questions_to_ignore = QUESTIONS_IN_A_TURN;
 }
 
@@ -122,7 +123,7 @@ HOOK_LOCK(fcntl64, (int)b == F_SETLK || (int)b == F_OFD_SETLK)
 #define HOOK_RECEIVE(name)                                                                         \
     HOOK(long, name, ANY_PARAMETERS) {                                                             \
         long result = REAL(name)(ANY_ARGUMENTS);                                                   \
-        if (result < 0 && errno == EAGAIN && this_thread) remember_refusal((int)a);                \
+        if (result < 0 && errno == EAGAIN && this_thread) ASIDE(remember_refusal, (int)a);         \
         return result;                                                                             \
     }
 HOOK_RECEIVE(recv)

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "../aside.h"
 #include "../evidence.h"
 
 /* A longer text is known by its start. */
@@ -25,8 +26,9 @@ static size_t advance(size_t matched, char next) {
     return 0;
 }
 
-void readiness_look_at(const void *data, size_t size) {
-    static THREAD_LOCAL size_t matched;
+static THREAD_LOCAL size_t matched;
+
+static void look_at(const void *data, size_t size) {
     char chunk[1024];
     for (size_t done = 0, part; matched < length && done < size; done += part) {
         part = size - done < sizeof chunk ? size - done : sizeof chunk;
@@ -35,4 +37,8 @@ void readiness_look_at(const void *data, size_t size) {
             matched = advance(matched, chunk[index]);
         if (matched == length) record_call("ready", "");
     }
+}
+
+void readiness_look_at(const void *data, size_t size) {
+    if (matched < length) ASIDE(look_at, data, size);
 }

@@ -12,10 +12,12 @@ static long with_errno(long result) {
     return result < 0 ? -1 : result;
 }
 
+/* The target makes these calls, so they do not pass our gate. */
 #define DEFINE_SYSTEM_CALL(name, number)                                                           \
-    static long name(ANY_PARAMETERS) { return with_errno(kernel_call6(number, ANY_ARGUMENTS)); }
+    static long name(ANY_PARAMETERS) { return with_errno(ungated_call(number, ANY_ARGUMENTS)); }
 DEFINE_SYSTEM_CALL(substitute_statx, SYS_statx)
 DEFINE_SYSTEM_CALL(substitute_getdents64, SYS_getdents64)
+DEFINE_SYSTEM_CALL(substitute_execveat, SYS_execveat)
 DEFINE_SYSTEM_CALL(substitute_fstatat, SYS_newfstatat)
 
 static int status_of(const char *path, struct stat *status, int flags) {
@@ -37,6 +39,7 @@ void *substitute_for(const char *name) {
         {"stat", substitute_stat},       {"stat64", substitute_stat},
         {"lstat", substitute_lstat},     {"lstat64", substitute_lstat},
         {"fstatat", substitute_fstatat}, {"fstatat64", substitute_fstatat},
+        {"execveat", substitute_execveat},
     };
     for (size_t index = 0; index < COUNT(substitutes); index++)
         if (!strcmp(name, substitutes[index].name)) return substitutes[index].function;

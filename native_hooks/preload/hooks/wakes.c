@@ -4,7 +4,9 @@
 
 #include <sys/socket.h>
 
+#include "../aside.h"
 #include "../batch.h"
+#include "../evidence.h"
 #include "../thread_table.h"
 #include "interpose.h"
 #include "readiness.h"
@@ -26,18 +28,22 @@ static bool allows(struct allowance *allowance, int64_t length) {
 
 struct moment wait_begins(void) { return this_thread ? now() : (struct moment){0, 0}; }
 
+static void record_wait(int64_t start, int64_t start_cpu, int waker) {
+    char buffer[192];
+    struct text record = TEXT_IN(buffer);
+    record_begin(&record, "waited", now());
+    record_number(&record, start);
+    record_number(&record, start_cpu);
+    record_number(&record, waker);
+    batch_bypass(&record);
+}
+
 void wait_ended(struct moment start, int waker) {
     /* Busy threads must not use up the main thread's records. */
     static struct allowance allowances[2] = {{MILLISECOND / 4, 0}, {MILLISECOND / 4, 0}};
     if (!start.wall || !threads_are_several()) return;
-    if (!allows(&allowances[is_main_thread], clock_ns(CLOCK_MONOTONIC) - start.wall)) return;
-    char buffer[192];
-    struct text record = TEXT_IN(buffer);
-    record_begin(&record, "waited", now());
-    record_number(&record, start.wall);
-    record_number(&record, start.cpu);
-    record_number(&record, waker);
-    batch_bypass(&record);
+    if (allows(&allowances[is_main_thread], clock_ns(CLOCK_MONOTONIC) - start.wall))
+        ASIDE(record_wait, start.wall, start.cpu, waker);
 }
 
 /* A waiter names its semaphore here, and whoever posts it leaves its own id. Where two share an
@@ -59,10 +65,7 @@ static void record_message(void) {
     int64_t time = clock_ns(CLOCK_MONOTONIC);
     if (!allows(&allowance, time - latest)) return;
     latest = time;
-    char buffer[128];
-    struct text record = TEXT_IN(buffer);
-    record_begin(&record, "message", now());
-    batch_bypass(&record);
+    record_outcome("message");
 }
 
 /* glibc keeps the number of waiters after the value, and then a flag for one that processes share. */
@@ -117,6 +120,14 @@ static bool is_for_a_network(int descriptor) {
     return address.sa_family != AF_UNIX;
 }
 
+static void record_nudge(int64_t start) {
+    char buffer[160];
+    struct text record = TEXT_IN(buffer);
+    record_begin(&record, "nudged", now());
+    record_number(&record, start);
+    batch_bypass(&record);
+}
+
 /* asyncio and trio send one byte to a socket, and libuv and libev write eight to an eventfd. */
 static long write_through(writer *real, int descriptor, const void *data, size_t size, long flags) {
     static struct allowance allowance;
@@ -128,13 +139,7 @@ static long write_through(writer *real, int descriptor, const void *data, size_t
     int64_t start = clock_ns(CLOCK_MONOTONIC), since = start - latest;
     long result = real(descriptor, data, size, flags);
     latest = start;
-    if (result > 0 && allows(&allowance, since)) {
-        char buffer[160];
-        struct text record = TEXT_IN(buffer);
-        record_begin(&record, "nudged", now());
-        record_number(&record, start);
-        batch_bypass(&record);
-    }
+    if (result > 0 && allows(&allowance, since)) ASIDE(record_nudge, start);
     return result;
 }
 

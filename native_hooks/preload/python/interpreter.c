@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../../common/held_signals.h"
 #include "../hooks/listings.h"
 #include "../thread_table.h"
 #include "../threads.h"
@@ -16,7 +17,7 @@
 
 bool diverting_importtime;
 static bool started, was_loaded_late;
-static void (*fork_callback)(void);
+static const struct interpreter_events *events;
 static object *handlers, **exception_base;
 
 static const char boot_source[] =
@@ -39,10 +40,14 @@ static void start_probe(bool has_begun) {
     python.PyDict_SetItemString(names, "journal", python.PyUnicode_DecodeFSDefault(journal_folder()));
     python.PyDict_SetItemString(names, "began", python.PyUnicode_DecodeFSDefault(text_terminate(&began)));
     python.PyDict_SetItemString(names, "has_begun", python.PyBool_FromLong(has_begun));
-    probe_functions_add_to(names, fork_callback);
+    probe_functions_add_to(names, events->on_fork);
+    /* The probe writes files as it starts, and an embedded Python may not ignore SIGXFSZ. */
+    struct size_guard guard;
+    if (!size_guard_begin(&guard)) return;
     if (python.PyRun_StringFlags(boot_source, FILE_INPUT, names, names, NULL))
         handlers = python.PyDict_GetItemString(names, "handlers");
     else RECORD_GAP("unseen-python");
+    size_guard_end(&guard, true);
     python.PyErr_Clear();
 }
 
@@ -68,10 +73,13 @@ static bool may_interest_probe(const char *event) {
 
 static int on_audit_event(const char *event, object *arguments, void *data) {
     (void)data;
+    if (after_prefix(event, "cpython._PySys_ClearAuditHooks")) hook_entry_spare();
+    if (!observing) return 0;
     if (!this_thread) threads_adopt_caller();
     /* Nearly all events are these: builtins.id, object.__getattr__, open and sys._getframe. */
     if (event[0] == 'b' || (event[0] == 'o' && event[1] != 's') || after_prefix(event, "sys._"))
         return 0;
+    if (!strcmp(event, "import")) events->on_import();
     if (!started && is_time_to_start(event, arguments)) start_probe(false);
     if (!started && has_begun_unannounced(event)) start_probe(true);
     if (!strcmp(event, "os.listdir") || !strcmp(event, "os.scandir")) {
@@ -80,7 +88,6 @@ static int on_audit_event(const char *event, object *arguments, void *data) {
     }
     /* The probe's objects die with the interpreter, and must not be touched from another one. */
     if (!strcmp(event, "cpython.PyInterpreterState_Clear") && is_main_thread) handlers = NULL;
-    if (!strcmp(event, "cpython._PySys_ClearAuditHooks")) hook_entry_spare();
     if (!handlers || !may_interest_probe(event)) return 0;
     if (python.PyThreadState_Get()[2] != python.PyInterpreterState_Main()) return 0;
 
@@ -93,8 +100,8 @@ static int on_audit_event(const char *event, object *arguments, void *data) {
     return 0;
 }
 
-bool interpreter_attach(void *library, void (*on_fork)(void)) {
-    fork_callback = on_fork;
+bool interpreter_attach(void *library, const struct interpreter_events *given) {
+    events = given;
     was_loaded_late = library != RTLD_DEFAULT;
     bool complete = true;
 #define LOOK_UP(type, name, ...) complete = complete && (python.name = dlsym(library, #name));
@@ -105,7 +112,7 @@ bool interpreter_attach(void *library, void (*on_fork)(void)) {
     process_map.code_type = (uintptr_t)dlsym(library, "PyCode_Type");
     process_map.evaluator = (uintptr_t)dlsym(library, "_PyEval_EvalFrameDefault");
     dlerror();
-    if (!complete || !exception_base) return false;
+    if (!complete || !exception_base || python.Py_IsInitialized()) return false;
 
     const char *minor = after_prefix(python.Py_GetVersion(), "3.");
     python.minor_version = minor ? leading_number(minor) : 0;

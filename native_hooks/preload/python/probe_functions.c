@@ -32,6 +32,12 @@ static object *call_fork_callback(object *self, object *argument) {
     return python.PyBool_FromLong(true);
 }
 
+/* False in a sandbox, where the probe must make no system call of its own. */
+static object *is_recording(object *self, object *argument) {
+    (void)self, (void)argument;
+    return python.PyBool_FromLong(observing);
+}
+
 static object *on_collection(object *self, object *arguments) {
     (void)self;
     object *phase = python.PyTuple_GetItem(arguments, 0), *details = python.PyTuple_GetItem(arguments, 1);
@@ -128,6 +134,7 @@ void probe_functions_add_to(object *names, void (*on_fork)(void)) {
     static struct method methods[] = {
         {"check_layout", check_layout, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"on_fork", call_fork_callback, METHOD_WITHOUT_ARGUMENTS, NULL},
+        {"is_recording", is_recording, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"on_collection", on_collection, METHOD_WITH_TUPLE, NULL},
         {"cpu_clock", cpu_clock, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"note_memory", note_memory, METHOD_WITHOUT_ARGUMENTS, NULL},

@@ -141,7 +141,7 @@ def test_a_program_that_replaces_itself_keeps_the_records_of_both(busy_stage):
 
 
 def test_a_process_that_can_map_no_more_goes_on_in_the_plain_journal(busy_stage):
-    limit = "resource.setrlimit(resource.RLIMIT_FSIZE, (2**30, 2**30))"
+    limit = "resource.setrlimit(resource.RLIMIT_FSIZE, (2**17, 2**17))"
     code = f"import resource, unittest; {limit}\n{IMPORT_ALL}\nprint({MAPPED_FILES})"
     result = busy_stage.run("-c", code)
     assert result.out.startswith("[]\n")

@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "../common/journal.h"
+#include "../../common/journal.h"
 
 enum { NOT_A_CALL = -1, UNKNOWN_CALL = -2, NO_DESCRIPTOR = -1 };
 

@@ -1,0 +1,49 @@
+#include "signal_stack.h"
+
+#include <sys/auxv.h>
+
+#include "../state.h"
+
+/* The target's handlers run on ours too if they ask for an alternate stack, as Python's do. They
+ * would otherwise have had the thread's. The guard is a whole number of any machine's pages. */
+enum { OWN_SIZE = 512 * 1024, GUARD_SIZE = 64 * 1024 };
+/* A sample may come on top of a handler of the target's, with a second frame of the kernel's. */
+enum { SMALLEST_SHARED = 12 * 1024, USED_BY_HANDLER = 1024 };
+enum { AT_FRAME_SIZE = 51 };
+
+static THREAD_LOCAL char *own;
+
+static bool install_own(void) {
+    if (!own) {
+        char *guard = map_memory(GUARD_SIZE + OWN_SIZE);
+        if (!guard) return false;
+        kernel_call(SYS_mprotect, (long)guard, GUARD_SIZE, PROT_NONE, 0);
+        own = guard + GUARD_SIZE;
+    }
+    return !kernel_call(SYS_sigaltstack, (long)&(stack_t){.ss_sp = own, .ss_size = OWN_SIZE}, 0, 0, 0);
+}
+
+static stack_t current_stack(void) {
+    stack_t current = {.ss_flags = SS_DISABLE};
+    kernel_call(SYS_sigaltstack, 0, (long)&current, 0, 0);
+    return current;
+}
+
+bool signal_stack_provide(void) {
+    stack_t current = current_stack();
+    if (current.ss_flags & SS_DISABLE) return install_own();
+    return current.ss_size >= SMALLEST_SHARED &&
+           current.ss_size >= getauxval(AT_FRAME_SIZE) + USED_BY_HANDLER;
+}
+
+void signal_stack_hide(stack_t *described) {
+    if (own && described->ss_sp == own) *described = (stack_t){.ss_flags = SS_DISABLE};
+}
+
+void signal_stack_at_thread_end(void) {
+    if (!own) return;
+    const stack_t none = {.ss_flags = SS_DISABLE};
+    if (current_stack().ss_sp == own && kernel_call(SYS_sigaltstack, (long)&none, 0, 0, 0)) return;
+    kernel_call(SYS_munmap, (long)own - GUARD_SIZE, GUARD_SIZE + OWN_SIZE, 0, 0);
+    own = NULL;
+}
