@@ -46,17 +46,13 @@ void record_number(struct text *record, int64_t number) {
     text_number(record, number);
 }
 
-void text_journal_stem(struct text *path) {
-    text_string(path, folder);
-    text_char(path, '/');
-    text_number(path, process_id());
-}
-
 long journal_open(void) {
     if (!folder_length) return -ENOENT;
     char path_buffer[folder_length + 32]; /* No longer, as the caller's stack may be tiny. */
     struct text path = TEXT_IN(path_buffer);
-    text_journal_stem(&path);
+    text_string(&path, folder);
+    text_char(&path, '/');
+    text_number(&path, process_id());
     text_string(&path, ".journal");
     return kernel_call(SYS_openat, AT_FDCWD, (long)text_terminate(&path),
                        O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);

@@ -7,8 +7,6 @@
 /* Returns false when this process was not started by importdiag. */
 bool journal_locate(char **environment);
 const char *journal_folder(void);
-/* Appends the path of this process's journals, without a suffix. */
-void text_journal_stem(struct text *path);
 /* Returns a descriptor, or a negative error number. */
 long journal_open(void);
 /* Any failure, a negative `file` included, breaks the run's seal. */

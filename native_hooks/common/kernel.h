@@ -22,6 +22,9 @@
 #ifndef SYS_seccomp
 #define SYS_seccomp BY_MACHINE(317, 277)
 #endif
+#ifndef SYS_memfd_create
+#define SYS_memfd_create BY_MACHINE(319, 279)
+#endif
 #ifndef SYS_execveat
 #define SYS_execveat BY_MACHINE(322, 281)
 #endif

@@ -4,6 +4,7 @@
 
 #include "../common/journal.h"
 
+void mapped_journal_start(void);
 /* Returns false if the record must go to the plain journal. One thread may call these at a time. */
 bool mapped_journal_make_room(const struct text *record);
 void mapped_journal_append(const struct text *record);

@@ -15,6 +15,7 @@
 #include "hooks/interpose.h"
 #include "hooks/listings.h"
 #include "hooks/readiness.h"
+#include "mapped_journal.h"
 #include "python/interpreter.h"
 #include "python/resident_set.h"
 #include "state.h"
@@ -113,6 +114,7 @@ static void observe(void) {
     list_objects();
     process_map.pthread_tid_offset = find_pthread_tid_offset();
     evidence_start();
+    mapped_journal_start();
     listings_start();
     readiness_start();
     thread_table_reset();

@@ -17,6 +17,8 @@ from importdiag.check.problems import Explainer
 
 EVERY_RULE = ("--max-modules", "900", "--forbid", "colorsys", "--forbid-findings", "network")
 CONNECT = "import socket; socket.socket().connect_ex(('127.0.0.1', 9))"
+# The limit keeps the records out of memory.
+SMALL_FOLDER = 'ulimit -n 200 && mount -t tmpfs -o size=228k none "$TMPDIR"'
 NO_DESCRIPTORS = """
     import os, resource, socket
     peer = socket.socket()
@@ -37,7 +39,7 @@ def under(stage, script, *words):
 
 
 @pytest.mark.parametrize("native", [[], ["--no-native"]])
-@pytest.mark.parametrize("limit", ["ulimit -f 64", 'mount -t tmpfs -o size=228k none "$TMPDIR"'])
+@pytest.mark.parametrize("limit", ["ulimit -f 64", SMALL_FOLDER], ids=["file size", "folder"])
 def test_lost_records_pass_nothing_and_lock_nothing(stage, limit, native):
     script = ["unshare", "-rm"] * ("mount" in limit) + ["sh", "-c", f'{limit} && exec "$@"', "sh"]
     if subprocess.run([*script, "true"], env=stage.env, capture_output=True).returncode:

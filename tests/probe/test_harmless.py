@@ -207,7 +207,7 @@ def test_odd_bytes_in_paths(stage):
     assert result.finding("wait").file.endswith(odd.replace("\x1f", "?") + "/nap.py")
 
 
-def run_in_own_mounts(stage, script):
+def run_in_own_mounts(stage, script, first=""):
     if os.geteuid() or subprocess.run(["unshare", "-m", "true"]).returncode:
         pytest.skip("a mount namespace is needed")
     command = [
@@ -222,7 +222,13 @@ def run_in_own_mounts(stage, script):
         "r.json",
     ]
     ran = subprocess.run(
-        [*command, "--python", stage.python, "-c", "import asyncio, unittest; print('ran')"],
+        [
+            *command,
+            "--python",
+            stage.python,
+            "-c",
+            f"{first}import asyncio, unittest; print('ran')",
+        ],
         cwd=stage.folder,
         env=stage.env,
         capture_output=True,
@@ -243,7 +249,10 @@ def test_a_temporary_folder_that_is_full(stage):
 
 
 def test_a_temporary_folder_that_fills_up(stage):
-    report = run_in_own_mounts(stage, 'mount -t tmpfs -o size=212k none "$TMPDIR"')
+    # That limit keeps the records out of memory.
+    script = 'mount -t tmpfs -o size=1m none "$TMPDIR" && ulimit -n 200'
+    fill = "import os; os.system('cat /dev/zero >$TMPDIR/zeros 2>&-'); "
+    report = run_in_own_mounts(stage, script, fill)
     assert report.collectors.stacks
     assert "folder is full" in " ".join(report.notes)
     # The import that was running when the records stopped does not get the rest of the run.

@@ -38,6 +38,7 @@ def reader_library() -> ctypes.CDLL:
         "strings_at_hand": (size, [*thread, integer, *output]),
         "start_sampler": (pointer, [integer]),
         "stop_sampler": (None, [pointer]),
+        "memory_file": (integer, [ctypes.c_char_p]),
         "program_kind": (integer, [ctypes.c_char_p]),
         "environment_size": (size, [pointer]),
         "adapt_environment": (ctypes.POINTER(ctypes.c_char_p), [pointer, integer, pointer]),

@@ -70,12 +70,11 @@ def _time_of(texts: list[str]) -> int:
 
 class JournalFile:
     """Reads the records that have been added since the last call. The native hooks write their
-    most frequent ones to a second file, which they announce in the first."""
+    most frequent ones to one of our files in memory, which they announce in the journal."""
 
     def __init__(self, path: Path) -> None:
         self._plain = _GrowingFile(path)
         self._mapped: _MappedFile | None = None
-        self._paths = [path]
 
     @property
     def ends_inside_a_record(self) -> bool:
@@ -89,18 +88,15 @@ class JournalFile:
             if self._mapped:
                 yield from self._mapped.up_to(math.inf if is_announcement else _time_of(texts))
             if is_announcement:
-                path = self._plain.path.with_suffix(f".{texts[-1]}.mapped")
-                self._mapped = _MappedFile(path)
-                self._paths.append(path)
+                self._mapped = _MappedFile(Path("/proc/self/fd", texts[-1]))
             else:
                 yield texts
         if self._mapped:
             yield from self._mapped.up_to(began)
 
     def remove(self) -> None:
-        for path in self._paths:
-            with suppress(OSError):
-                path.unlink()
+        with suppress(OSError):
+            self._plain.path.unlink()
 
 
 def pids_with_journals(folder: Path) -> set[int]:

@@ -6,7 +6,8 @@ frames, whose parts are the file, the line and the function. A native stack's it
 whose parts are the library and the offset.
 
 Each kind is taken by the `on_` method of that name in one of the `*_records` modules. Only
-`mapped-journal`, whose one field names a process's second file, is taken by `files.py`.
+`mapped-journal`, whose one field is our descriptor for a process's second file, is taken by
+`files.py`.
 """
 
 from __future__ import annotations

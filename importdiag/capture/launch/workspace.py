@@ -18,6 +18,7 @@ from pathlib import Path
 from types import CodeType
 
 from importdiag.capture.host.capabilities import native_library
+from importdiag.capture.journal.memory_files import memory_files
 from importdiag.capture.launch.scratch import scratch_folder
 from importdiag.model.errors import UsageError
 from importdiag.probe import boot
@@ -34,12 +35,16 @@ LIST_SEPARATORS = re.compile(r"[:\s]")
 # Compiling the probe costs a target some 15 ms. For our own version of Python the installed
 # bytecode serves, and for any other it is kept from one run to the next.
 _compiled_probes: dict[str, bytes] = {}
+# Those of each workspace that is open.
+_memory_files: dict[Path, list[int]] = {}
 
 
 @contextmanager
 def workspace() -> Iterator[Path]:
     with ExitStack() as cleanup:
         folder = _make_folder(cleanup)
+        _memory_files[folder] = cleanup.enter_context(memory_files(folder.name))
+        cleanup.callback(_memory_files.pop, folder)
         yield folder
         with suppress(OSError):
             _compiled_probes.update(
@@ -135,6 +140,8 @@ def observing_environment(plain: Mapping[str, str], folder: Path, native: bool) 
     if native:
         # After the user's own: an allocator or a sanitizer must stay first.
         extend("LD_PRELOAD", _loadable_hooks(folder))
+        offered = [os.getpid(), *_memory_files.get(folder, [])]
+        environment["IMPORTDIAG_MEMORY_FILES"] = " ".join(map(str, offered))
     return environment
 
 

@@ -2,6 +2,7 @@
 
 import platform
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter_ns
 
@@ -10,10 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from importdiag.capture.journal.files import JournalFile
+from importdiag.capture.journal.memory_files import FILES
 
 MODULES = 700
 IMPORT_ALL = f"for number in range({MODULES}): __import__(f'many.m{{number}}')"
-MAPPED_FILES = "[line.split()[-1] for line in open('/proc/self/maps') if '.mapped' in line]"
+MAPPED_FILES = (
+    "[line.split()[4] for line in open('/proc/self/maps') if '/memfd:importdiag' in line]"
+)
 
 
 def test_half_a_record_waits_for_its_other_half(tmp_path):
@@ -31,6 +35,7 @@ class Writer:
 
     def __init__(self, folder):
         self.folder, self.mapped, self.content = folder, None, b""
+        self.files = ExitStack()
 
     def plain(self, time, kind="plain", *fields):
         with (self.folder / "1.journal").open("a") as file:
@@ -42,8 +47,9 @@ class Writer:
 
     def copy(self, time):
         if not self.mapped:
-            self.mapped, self.content = self.folder / f"1.{time}.mapped", b""
-            self.plain(time, "mapped-journal", 0, 1, time)
+            descriptor = self.files.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115
+            self.mapped, self.content = Path(f"/proc/self/fd/{descriptor}"), b""
+            self.plain(time, "mapped-journal", 0, 1, descriptor)
         record, room = f"copy\x1f{time}\x1e".encode(), -len(self.content) % self.WINDOW
         self.content += b"\x1e" * room * (len(record) > room) + record
         self.mapped.write_bytes(self.content + bytes(-len(self.content) % self.WINDOW))
@@ -62,6 +68,7 @@ def test_records_come_in_the_order_of_their_times_whenever_they_are_read(steps):
                 getattr(writer, step)(time := perf_counter_ns())
                 written.append(time)
         journal.remove()
+        writer.files.close()
         assert not list(Path(name).iterdir())
 
 
@@ -72,18 +79,15 @@ def test_a_copy_that_is_under_way_is_read_once_it_is_whole(tmp_path):
     assert list(journal.new_records()) == [["copy", "1"]]
     writer.mapped.write_bytes(b"copy\x1f1\x1ecopy\x1f2\x1e\0")
     assert list(journal.new_records()) == [["copy", "2"]]
+    writer.files.close()
 
 
 @pytest.fixture
 def busy_stage(stage):
-    """Its modules fill several windows. The temporary folder is one that may be mapped."""
+    """Its modules fill several windows."""
     for number in range(MODULES):
         stage.write(f"many/m{number}.py")
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
-        stage.temporary.rmdir()
-        stage.temporary.symlink_to(name)
-        yield stage
-        stage.temporary.unlink()
+    return stage
 
 
 def imported(process):
@@ -105,12 +109,13 @@ def test_a_kill_loses_no_record(busy_stage):
 def test_a_fork_has_a_mapped_journal_of_its_own(busy_stage):
     code = f"""
 import os, unittest
+parents = {MAPPED_FILES}
 if pid := os.fork():
     os.waitpid(pid, 0)
 else:
     print({MAPPED_FILES})
     {IMPORT_ALL}
-    print([f"/{{os.getpid()}}." in name for name in {MAPPED_FILES}])
+    print([inode not in parents for inode in {MAPPED_FILES}])
 """
     result = busy_stage.run("-c", code)
     assert result.out.startswith("[]\n[True]\n")
@@ -141,8 +146,47 @@ def test_a_program_that_replaces_itself_keeps_the_records_of_both(busy_stage):
 
 
 def test_a_process_that_can_map_no_more_goes_on_in_the_plain_journal(busy_stage):
-    limit = "resource.setrlimit(resource.RLIMIT_FSIZE, (2**17, 2**17))"
-    code = f"import resource, unittest; {limit}\n{IMPORT_ALL}\nprint({MAPPED_FILES})"
+    code = f"""
+import resource
+for number in range({MODULES * 3 // 4}): __import__(f"many.m{{number}}")
+(offset,) = [int(it.split()[2], 16) for it in open("/proc/self/maps") if "/memfd:importdiag" in it]
+resource.setrlimit(resource.RLIMIT_FSIZE, (offset, offset))
+{IMPORT_ALL}
+print({MAPPED_FILES})
+"""
     result = busy_stage.run("-c", code)
     assert result.out.startswith("[]\n")
     assert imported(result.report.main) == ALL
+
+
+def test_a_target_that_truncates_every_file_of_ours_goes_on(busy_stage):
+    code = f"""
+import contextlib, glob, os, unittest
+folders = os.environ["IMPORTDIAG_JOURNAL"], f"/proc/{{os.getppid()}}/fd"
+for path in (path for folder in folders for path in glob.glob(folder + "/*")):
+    with contextlib.suppress(OSError):
+        if "/importdiag-" in os.path.realpath(path).replace("memfd:", ""):
+            os.truncate(path, 0)
+{IMPORT_ALL}
+print(len({MAPPED_FILES}))
+"""
+    result = busy_stage.tool("--python", busy_stage.python, "-c", code)
+    assert (result.code, result.out[:2]) == (0, "1\n") and "Records were lost" in result.out
+
+
+def test_a_program_that_finds_every_file_in_memory_taken_writes_to_the_plain_journal(stage):
+    code = f"""
+import os
+for _ in range({FILES}):
+    if not os.fork():
+        import json
+        os._exit(0)
+    os.wait()
+if not os.fork():
+    import json
+    print({MAPPED_FILES})
+else:
+    os.wait()
+"""
+    result = stage.run("-c", code)
+    assert result.out.startswith("[]\n") and result.imported("json.decoder", process=-1)
