@@ -64,6 +64,8 @@ static void decide_aside(const struct start *start, struct inheritance *inherita
     bool only_lists = variable_in(start->environment, "LD_TRACE_LOADED_OBJECTS=");
     bool are_in_reach = !only_lists && hooks_are_in_reach(start->environment);
     if (!are_in_reach && !only_lists && kind == PROGRAM_MAY_RUN_PYTHON) RECORD_GAP("unseen-python");
+    /* Valgrind's tools are static, and it reports the loader's own memory as faulty under an auditor. */
+    if (kind == PROGRAM_OPAQUE && variable_in(start->environment, "VALGRIND_LAUNCHER=")) kind = PROGRAM_ORDINARY;
     *inheritance = inheritance_for(kind, are_in_reach);
 }
 
