@@ -25,7 +25,7 @@ static struct {
 } search;
 
 __attribute__((constructor)) static void announce(int argc, char **argv, char **environment) {
-    if (!journal_locate(environment) || has_unseen_filter(environment, 0)) return;
+    if (!journal_locate(environment) || has_unseen_filter(environment, count_filters())) return;
     first_environment = environment;
     record_program(argc, argv);
 }

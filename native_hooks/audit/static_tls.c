@@ -60,7 +60,8 @@ static void start_again(bool could_fit) {
     if (!arguments || !memory) return;
     const char *path = program_path(arguments[0]);
     bool keeps_auditor = could_fit && program_kind_of(path) == PROGRAM_MAY_RUN_PYTHON;
-    struct inheritance inheritance = inheritance_for(keeps_auditor ? PROGRAM_MAY_RUN_PYTHON : PROGRAM_ORDINARY, true);
+    struct inheritance inheritance =
+        inheritance_for(keeps_auditor ? PROGRAM_MAY_RUN_PYTHON : PROGRAM_ORDINARY, true, count_filters());
     inheritance.tls_room = needed + USUAL_TLS_ROOM;
     kernel_call(SYS_execve, (long)path, (long)arguments, (long)adapt_environment(environment, inheritance, memory), 0);
 }

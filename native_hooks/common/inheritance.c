@@ -88,7 +88,7 @@ bool hooks_are_in_reach(char *const *environment) {
 }
 
 /* It takes only the calls that the loader has made too. Before Linux 5.9 all filters count as one. */
-static int count_filters(void) {
+int count_filters(void) {
     char status[8192];
     long file = kernel_call(SYS_openat, AT_FDCWD, (long)"/proc/self/status", O_RDONLY | O_CLOEXEC, 0);
     if (file < 0) return UNKNOWN_FILTERS;
@@ -104,15 +104,15 @@ static int count_filters(void) {
     return count;
 }
 
-bool has_unseen_filter(char *const *environment, int seen) {
+bool has_unseen_filter(char *const *environment, int inherited) {
     const char *known = variable_in(environment, "IMPORTDIAG_FILTERS=");
-    return known && count_filters() > leading_number(known) + seen;
+    return known && inherited > leading_number(known);
 }
 
-struct inheritance inheritance_for(enum program_kind kind, bool are_hooks_in_reach) {
+struct inheritance inheritance_for(enum program_kind kind, bool are_hooks_in_reach, int filters) {
     if (!are_hooks_in_reach || kind == PROGRAM_FOREIGN) return (struct inheritance){CARRIES_PROBE, 0, UNKNOWN_FILTERS};
     bool is_audited = kind == PROGRAM_MAY_RUN_PYTHON || kind == PROGRAM_OPAQUE;
-    return (struct inheritance){is_audited ? CARRIES_AUDITOR : CARRIES_HOOKS, USUAL_TLS_ROOM, count_filters()};
+    return (struct inheritance){is_audited ? CARRIES_AUDITOR : CARRIES_HOOKS, USUAL_TLS_ROOM, filters};
 }
 
 int64_t inherited_tls_room(char *const *environment) {

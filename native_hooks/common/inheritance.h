@@ -28,7 +28,7 @@ struct inheritance {
 bool environment_is_ours(char *const *environment);
 /* Whether a program that is started now could load them, and write its journal. */
 bool hooks_are_in_reach(char *const *environment);
-struct inheritance inheritance_for(enum program_kind kind, bool are_hooks_in_reach);
+struct inheritance inheritance_for(enum program_kind kind, bool are_hooks_in_reach, int filters);
 
 /* The new environment is built in `memory`, of this size, and shares the strings that stay. It
  * takes no system call and little stack. */
@@ -37,6 +37,8 @@ char **adapt_environment(char *const *environment, struct inheritance inheritanc
 
 /* What this program was given. */
 int64_t inherited_tls_room(char *const *environment);
+/* How many seccomp filters the process has, or UNKNOWN_FILTERS. */
+int count_filters(void);
 /* Whether a program that has no hooks has added a seccomp filter on the way here. Nothing tells
- * what that allows. `seen` is the number that this program has added itself. */
-bool has_unseen_filter(char *const *environment, int seen);
+ * what that allows. `inherited` is the number of filters that this program began with. */
+bool has_unseen_filter(char *const *environment, int inherited);

@@ -82,17 +82,20 @@ def test_a_child_that_sandboxes_itself_hides_nothing(stage):
     assert not run_unchanged(stage, source).report.gaps
 
 
-@pytest.mark.parametrize("flags", [[], ["-static"]], ids=["seen", "unseen"])
-def test_a_filter_that_a_launcher_hands_on(stage, flags):
-    assert build_program(stage, "launcher", "sandbox.c", *flags)
-    source = """
+@pytest.mark.parametrize("launcher", ["ordinary", "static", "past-libc"])
+def test_a_filter_that_a_launcher_hands_on(stage, launcher):
+    if launcher == "past-libc" and os.uname().machine != "x86_64":
+        pytest.skip("the call is written for x86-64")
+    assert build_program(stage, "launcher", "sandbox.c", *["-static"] * (launcher == "static"))
+    way = launcher if launcher == "past-libc" else "kills"
+    source = f"""
         import subprocess, sys
         for command in (["env", "echo"], [sys.executable, "-c", "print(sum(range(2_000_000)))"]):
-            subprocess.run(["./launcher", "kills", *command], check=True)
+            subprocess.run(["./launcher", "{way}", *command], check=True)
     """
     gaps = run_unchanged(stage, source).report.gaps
     keeps_no_access_times = os.statvfs(stage.temporary).f_flag & os.ST_NOATIME
-    assert gaps == ["lost"] or (flags and keeps_no_access_times)
+    assert gaps == ["lost"] or (launcher != "ordinary" and keeps_no_access_times)
 
 
 def test_a_filter_that_spares_our_calls_turns_nothing_off(boxed):

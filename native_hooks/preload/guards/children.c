@@ -15,6 +15,7 @@
 #define DEFAULT_SEARCH_PATH "/bin:/usr/bin"
 enum { LONGEST_PATH = 4096 };
 
+int trusted_filters = UNKNOWN_FILTERS;
 /* In a sandbox, nothing can be asked about a child, which may be Python. */
 static bool is_child_a_loss;
 
@@ -66,7 +67,7 @@ static void decide_aside(const struct start *start, struct inheritance *inherita
     if (!are_in_reach && !only_lists && kind == PROGRAM_MAY_RUN_PYTHON) RECORD_GAP("unseen-python");
     /* Valgrind's tools are static, and it reports the loader's own memory as faulty under an auditor. */
     if (kind == PROGRAM_OPAQUE && variable_in(start->environment, "VALGRIND_LAUNCHER=")) kind = PROGRAM_ORDINARY;
-    *inheritance = inheritance_for(kind, are_in_reach);
+    *inheritance = inheritance_for(kind, are_in_reach, trusted_filters);
 }
 
 static struct inheritance decide(const struct start *start) {
@@ -209,7 +210,8 @@ static void prepare_for_shell(const char *command) {
     const struct start shell = {.folder = AT_FDCWD, .path = "/bin/sh", .environment = environ};
     if (!needs_adapting(&shell)) return;
     struct inheritance inheritance = decide(&shell);
-    if (inheritance.carried < CARRIES_HOOKS || has_unseen_filter(environ, 0)) adapt_own_environment(inheritance);
+    bool is_out_of_date = has_unseen_filter(environ, trusted_filters);
+    if (inheritance.carried < CARRIES_HOOKS || is_out_of_date) adapt_own_environment(inheritance);
 }
 
 static void before_shell(const char *command) {

@@ -63,6 +63,7 @@ static void read_filter(const struct sock_fprog *given, bool *may_harm) {
     }
     *may_harm = !filter_spares_our_calls(rules, filter.len);
     filters_seen++;
+    trusted_filters += trusted_filters != UNKNOWN_FILTERS;
 }
 
 static void before_sandbox(bool is_strict, long filter) {
@@ -84,7 +85,8 @@ void sandbox_before_seccomp(long operation, long flags, long filter) {
 }
 
 void sandbox_check_inherited(char **environment) {
-    if (gate_is_closed() || !has_unseen_filter(environment, filters_seen)) return;
+    trusted_filters = count_filters();
+    if (!has_unseen_filter(environment, trusted_filters - filters_seen)) return;
     journal_note_loss_by_reading();
     close_gates(true);
 }
