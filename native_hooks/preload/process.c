@@ -18,6 +18,7 @@
 #include "mapped_journal.h"
 #include "python/interpreter.h"
 #include "python/resident_set.h"
+#include "sampling/early_timers.h"
 #include "state.h"
 #include "thread_clock.h"
 #include "thread_table.h"
@@ -115,6 +116,7 @@ static void observe(void) {
     process_map.pthread_tid_offset = find_pthread_tid_offset();
     evidence_start();
     mapped_journal_start();
+    early_timers_start();
     listings_start();
     readiness_start();
     thread_table_reset();

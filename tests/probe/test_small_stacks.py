@@ -122,3 +122,28 @@ def test_no_call_waits_on_past_a_signal_that_came_while_it_was_recorded(stage):
     """
     stage.write("app.py", source)
     assert stage.run("--timeout", "60", "app").out.startswith("0 1\n")
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the calls' numbers are x86-64's")
+def test_on_an_old_kernel_the_timer_stands_still_during_a_wait(stage):
+    """A second thread asks the kernel how long the first one's timer has left."""
+    source = """
+        import ctypes, os, select, threading, time
+        def runs():
+            left = (ctypes.c_long * 4)()
+            assert not ctypes.CDLL(None).syscall(224, 0, left)
+            return any(left)
+        def watch():
+            while open(f"/proc/self/task/{main}/syscall").read().split()[0] != "7":
+                time.sleep(0.001)
+            print(runs(), flush=True)
+            os.write(wake, b"x")
+        main, (awaited, wake), poller = threading.get_native_id(), os.pipe(), select.poll()
+        threading.Thread(target=watch).start()
+        poller.register(awaited)
+        poller.poll()
+        print(runs())
+    """
+    stage.write("app.py", source)
+    result = stage.run("--timeout", "60", "--", "setarch", "--uname-2.6", stage.python, "app.py")
+    assert result.out.startswith("False\nTrue\n")

@@ -24,7 +24,7 @@ static const short other_calls[] = {
     SYS_getrusage, SYS_getsockname, SYS_lseek,    SYS_madvise,    SYS_mmap,      SYS_mprotect,
     SYS_nanosleep, SYS_newfstatat, SYS_openat,    SYS_prctl,      SYS_pread64,   SYS_prlimit64,
     SYS_pwrite64, SYS_read,      SYS_readlinkat,  SYS_tgkill,     SYS_unlinkat,  SYS_write,
-    SYS_timer_create, SYS_process_vm_readv,
+    SYS_timer_create, SYS_uname, SYS_process_vm_readv,
 };
 
 /* What the filter's accumulator may hold at an instruction. With none, that is never reached. */

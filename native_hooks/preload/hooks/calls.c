@@ -7,6 +7,7 @@
 #include "../../common/held_signals.h"
 #include "../aside.h"
 #include "../evidence.h"
+#include "../sampling/early_timers.h"
 #include "interpose.h"
 #include "paths.h"
 #include "wakes.h"
@@ -187,5 +188,5 @@ HOOK_SLEEP(clock_nanosleep)
 
 /* Up to 3.10, time.sleep is a select with no descriptors. */
 HOOK(int, select, ANY_PARAMETERS) {
-    return (int)a == 0 ? sleep_in(REAL(select), ANY_ARGUMENTS) : REAL(select)(ANY_ARGUMENTS);
+    return (int)a == 0 ? sleep_in(REAL(select), ANY_ARGUMENTS) : wait_undisturbed(ANY_ARGUMENTS, REAL(select));
 }

@@ -7,6 +7,7 @@
 #include "../aside.h"
 #include "../batch.h"
 #include "../evidence.h"
+#include "../sampling/early_timers.h"
 #include "../thread_table.h"
 #include "interpose.h"
 #include "readiness.h"
@@ -26,7 +27,10 @@ static bool allows(struct allowance *allowance, int64_t length) {
     return true;
 }
 
-struct moment wait_begins(void) { return this_thread ? now() : (struct moment){0, 0}; }
+struct moment wait_begins(void) {
+    early_timers_hold();
+    return this_thread ? now() : (struct moment){0, 0};
+}
 
 static void record_wait(int64_t start, int64_t start_cpu, int waker) {
     char buffer[192];
@@ -41,6 +45,7 @@ static void record_wait(int64_t start, int64_t start_cpu, int waker) {
 void wait_ended(struct moment start, int waker) {
     /* Busy threads must not use up the main thread's records. */
     static struct allowance allowances[2] = {{MILLISECOND / 4, 0}, {MILLISECOND / 4, 0}};
+    early_timers_release();
     if (!start.wall || !threads_are_several()) return;
     if (allows(&allowances[is_main_thread], clock_ns(CLOCK_MONOTONIC) - start.wall))
         ASIDE(record_wait, start.wall, start.cpu, waker);

@@ -10,7 +10,7 @@ void sampler_start(void);
 void sampler_at_thread_end(struct python_thread *thread);
 
 /* The calling thread's timer stands still while any of these holds. */
-enum pause_reason { SIGNAL_IS_BLOCKED = 1, STACK_IS_UNFIT = 2, IS_REPLACING_PROGRAM = 4 };
+enum pause_reason { SIGNAL_IS_BLOCKED = 1, STACK_IS_UNFIT = 2, IS_REPLACING_PROGRAM = 4, IS_WAITING = 8 };
 void sampler_pause(enum pause_reason reason);
 void sampler_resume(enum pause_reason reason);
 /* Pauses or resumes, by the alternate stack that the thread has now. */
