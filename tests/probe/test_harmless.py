@@ -320,7 +320,8 @@ def test_a_journal_that_a_limit_on_file_size_cuts_off_is_noted(stage):
 
 def test_a_debugging_allocator_finds_nothing_amiss(any_stage):
     result = any_stage.run("--", any_stage.python, "-X", "dev", "-c", "import json")
-    assert (result.code, result.err) == (0, "")
+    # That option also sets faulthandler's alternate stack, which must have room for a sample.
+    assert (result.code, result.err, result.report.gaps) == (0, "", [])
 
 
 @pytest.mark.parametrize("options", [[], ["--no-native"]])

@@ -7,9 +7,12 @@
 /* The target's handlers run on ours too if they ask for an alternate stack, as Python's do. They
  * would otherwise have had the thread's. The guard is a whole number of any machine's pages. */
 enum { OWN_SIZE = 512 * 1024, GUARD_SIZE = 64 * 1024 };
-/* A sample may come on top of a handler of the target's, with a second frame of the kernel's. */
-enum { SMALLEST_SHARED = 12 * 1024, USED_BY_HANDLER = 1024 };
-enum { AT_FRAME_SIZE = 51 };
+/* A sample may come on top of a handler of the target's, so a stack of theirs needs room besides the
+ * kernel's frame. faulthandler's has this much, or is of this size. */
+enum { ROOM_TO_SHARE = 8 * 1024, LARGE_ENOUGH_TO_SHARE = 16 * 1024 };
+enum { USED_BY_HANDLER = 1024 };
+/* An old kernel does not tell the frame's size. */
+enum { AT_FRAME_SIZE = 51, USUAL_FRAME_SIZE = 4096 };
 
 static THREAD_LOCAL char *own;
 
@@ -32,8 +35,8 @@ static stack_t current_stack(void) {
 bool signal_stack_provide(void) {
     stack_t current = current_stack();
     if (current.ss_flags & SS_DISABLE) return install_own();
-    return current.ss_size >= SMALLEST_SHARED &&
-           current.ss_size >= getauxval(AT_FRAME_SIZE) + USED_BY_HANDLER;
+    size_t frame = getauxval(AT_FRAME_SIZE) ?: USUAL_FRAME_SIZE, size = current.ss_size;
+    return size >= frame + ROOM_TO_SHARE || (size >= LARGE_ENOUGH_TO_SHARE && size >= frame + USED_BY_HANDLER);
 }
 
 void signal_stack_hide(stack_t *described) {
