@@ -63,7 +63,8 @@ static void start_again(bool could_fit) {
     struct inheritance inheritance =
         inheritance_for(keeps_auditor ? PROGRAM_MAY_RUN_PYTHON : PROGRAM_ORDINARY, true, count_filters());
     inheritance.tls_room = needed + USUAL_TLS_ROOM;
-    kernel_call(SYS_execve, (long)path, (long)arguments, (long)adapt_environment(environment, inheritance, memory), 0);
+    char **adapted = adapt_environment(environment, inheritance, memory);
+    kernel_call(SYS_execve, (long)path, (long)arguments, (long)adapted, 0);
 }
 
 void static_tls_add(const struct link_map *library) {

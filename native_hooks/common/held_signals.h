@@ -50,7 +50,8 @@ static inline bool size_guard_begin(struct size_guard *guard) {
 static inline void size_guard_end(const struct size_guard *guard, bool may_have_failed) {
     const struct timespec at_once = {0, 0};
     if (may_have_failed && !guard->was_pending)
-        ungated_call(SYS_rt_sigtimedwait, (long)&guard->signals.held, 0, (long)&at_once, sizeof(uint64_t), 0, 0);
+        ungated_call(SYS_rt_sigtimedwait, (long)&guard->signals.held, 0, (long)&at_once,
+                     sizeof(uint64_t), 0, 0);
     signals_release(&guard->signals);
 }
 

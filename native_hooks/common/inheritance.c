@@ -58,8 +58,11 @@ static void text_library(struct text *text, struct item hooks, const char *name)
     text_string(text, name);
 }
 
+bool environment_preloads_hooks(char *const *environment) { return hooks_in(environment).start; }
+
 bool environment_is_ours(char *const *environment) {
-    return hooks_in(environment).start || last_library(variable_in(environment, "LD_AUDIT="), AUDITOR_NAME).start;
+    return environment_preloads_hooks(environment) ||
+           last_library(variable_in(environment, "LD_AUDIT="), AUDITOR_NAME).start;
 }
 
 /* Unlike open, this leaves out the capabilities that an exec is about to drop. */
@@ -110,7 +113,8 @@ bool has_unseen_filter(char *const *environment, int inherited) {
 }
 
 struct inheritance inheritance_for(enum program_kind kind, bool are_hooks_in_reach, int filters) {
-    if (!are_hooks_in_reach || kind == PROGRAM_FOREIGN) return (struct inheritance){CARRIES_PROBE, 0, UNKNOWN_FILTERS};
+    if (!are_hooks_in_reach || kind == PROGRAM_FOREIGN)
+        return (struct inheritance){CARRIES_PROBE, 0, UNKNOWN_FILTERS};
     bool is_audited = kind == PROGRAM_MAY_RUN_PYTHON || kind == PROGRAM_OPAQUE;
     return (struct inheritance){is_audited ? CARRIES_AUDITOR : CARRIES_HOOKS, USUAL_TLS_ROOM, filters};
 }
@@ -142,7 +146,9 @@ static struct text *new_item(struct editor *editor) {
     return &editor->text;
 }
 
-static void keep_item(struct editor *editor, struct item item) { text_span(new_item(editor), item.start, item.end); }
+static void keep_item(struct editor *editor, struct item item) {
+    text_span(new_item(editor), item.start, item.end);
+}
 
 /* A variable that is left with no items is removed, unless it was empty before. */
 static void end_edit(struct editor *editor) {

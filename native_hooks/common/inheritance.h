@@ -24,7 +24,8 @@ struct inheritance {
     int filters;
 };
 
-/* Whether the environment preloads the hooks, or names the auditor. */
+bool environment_preloads_hooks(char *const *environment);
+/* Whether it does that, or names the auditor. */
 bool environment_is_ours(char *const *environment);
 /* Whether a program that is started now could load them, and write its journal. */
 bool hooks_are_in_reach(char *const *environment);

@@ -46,7 +46,8 @@ static bool claim_file(void) {
         text_string(&path, journal_folder());
         text_string(&path, "/claimed.");
         text_number(&path, descriptor = leading_number(++next));
-        long mark = kernel_call(SYS_openat, AT_FDCWD, (long)text_terminate(&path), O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        long mark = kernel_call(SYS_openat, AT_FDCWD, (long)text_terminate(&path),
+                                O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (mark >= 0) kernel_call(SYS_close, mark, 0, 0, 0);
         if (mark != -EEXIST) return mark >= 0;
     }
@@ -61,7 +62,8 @@ static long open_file(void) {
     text_string(&path, "/fd/");
     text_number(&path, descriptor);
     /* In another namespace, or after the run, that id may be any process's. */
-    long length = kernel_call(SYS_readlinkat, AT_FDCWD, (long)text_terminate(&path), (long)target, sizeof target - 1);
+    long length = kernel_call(SYS_readlinkat, AT_FDCWD, (long)text_terminate(&path), (long)target,
+                              sizeof target - 1);
     target[length > 0 ? length : 0] = '\0';
     const char *name = after_prefix(target, "/memfd:");
     if (!name || !after_prefix(name, base_name(journal_folder()))) return -1;

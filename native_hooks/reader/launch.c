@@ -9,7 +9,7 @@ EXPORT size_t importdiag_environment_size(char *const *environment) {
 }
 
 EXPORT char **importdiag_adapt_environment(char *const *environment, int kind, void *memory) {
-    /* importdiag may put a wrapper in front of the target, whose filter is to be trusted. */
+    /* Any other program counts for itself, so it trusts a filter that importdiag starts it under. */
     int filters = kind == PROGRAM_OPAQUE ? count_filters() : UNKNOWN_FILTERS;
     return adapt_environment(environment, inheritance_for((enum program_kind)kind, true, filters), memory);
 }

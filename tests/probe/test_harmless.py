@@ -148,29 +148,6 @@ def test_a_signal_during_a_collection_still_raises(stage):
     assert stage.run("--timeout", "20", "app").out.startswith("raised\n")
 
 
-LARGE_TLS = """
-    __thread char room[300000] __attribute__((tls_model("initial-exec")));
-    char *at(void) { return room; }
-"""
-
-
-def test_a_preloaded_library_with_large_static_tls(stage):
-    stage.write("tls.c", LARGE_TLS)
-    stage.env["LD_PRELOAD"] = str(stage.compile("tls.c"))
-    result = stage.run("colorsys")
-    assert (result.code, result.err, result.report.collectors.native_hooks) == (0, "", True)
-
-
-def test_a_target_that_cannot_start_with_the_hooks_runs_without(stage):
-    stage.write("tls.c", LARGE_TLS)
-    stage.env["LD_PRELOAD"] = str(stage.compile("tls.c"))
-    stage.env["GLIBC_TUNABLES"] = "glibc.rtld.optional_static_tls=512"
-    result = stage.run("-c", "print('ran')")
-    assert (result.code, result.out.count("ran\n")) == (0, 1)
-    if not result.report.collectors.native_hooks:  # Newer glibc sets the storage aside later.
-        assert "could not start with the native hooks" in result.report.notes[0]
-
-
 @pytest.mark.parametrize("broken", [["preload"], ["preload", "audit"]], ids=" and ".join)
 def test_hooks_that_need_a_newer_glibc_are_left_out(stage, broken):
     copy = stage.folder.parent / "copy" / "importdiag"
@@ -278,15 +255,6 @@ def test_without_any_privilege(stage):
     code = "import time; time.sleep(0.2)"
     subprocess.run([*drop, "--json", "r.json", "-c", code], cwd=stage.folder, check=True)
     assert Result(importdiag.load(stage.folder / "r.json")).finding("wait").line == 1
-
-
-def test_a_child_built_with_address_sanitizer_starts(stage):
-    source, program = stage.write("child.c", "int main(void) { return 0; }"), stage.folder / "child"
-    built = subprocess.run(["cc", "-fsanitize=address", source, "-o", program], capture_output=True)
-    stage.env["ASAN_OPTIONS"] = "detect_leaks=0"
-    if built.returncode or subprocess.run([program], env=stage.env).returncode:
-        pytest.skip("AddressSanitizer does not work here")
-    assert stage.run("-c", "import subprocess; subprocess.run(['./child'], check=True)").code == 0
 
 
 @pytest.mark.skipif(not shutil.which("musl-gcc"), reason="musl-gcc is needed")

@@ -15,6 +15,8 @@
 #define DEFAULT_SEARCH_PATH "/bin:/usr/bin"
 enum { LONGEST_PATH = 4096 };
 
+static const struct inheritance nothing = {CARRIES_NOTHING, 0, UNKNOWN_FILTERS};
+
 int trusted_filters = UNKNOWN_FILTERS;
 /* In a sandbox, nothing can be asked about a child, which may be Python. */
 static bool is_child_a_loss;
@@ -64,14 +66,16 @@ static void decide_aside(const struct start *start, struct inheritance *inherita
     /* ldd would list our libraries among the program's. */
     bool only_lists = variable_in(start->environment, "LD_TRACE_LOADED_OBJECTS=");
     bool are_in_reach = !only_lists && hooks_are_in_reach(start->environment);
-    if (!are_in_reach && !only_lists && kind == PROGRAM_MAY_RUN_PYTHON) RECORD_GAP("unseen-python");
+    bool loses_hooks = !are_in_reach && !only_lists && environment_preloads_hooks(start->environment);
+    if (loses_hooks && kind == PROGRAM_MAY_RUN_PYTHON) RECORD_GAP("unseen-python");
     /* Valgrind's tools are static, and it reports the loader's own memory as faulty under an auditor. */
-    if (kind == PROGRAM_OPAQUE && variable_in(start->environment, "VALGRIND_LAUNCHER=")) kind = PROGRAM_ORDINARY;
+    if (kind == PROGRAM_OPAQUE && variable_in(start->environment, "VALGRIND_LAUNCHER="))
+        kind = PROGRAM_ORDINARY;
     *inheritance = inheritance_for(kind, are_in_reach, trusted_filters);
 }
 
 static struct inheritance decide(const struct start *start) {
-    struct inheritance inheritance = {CARRIES_NOTHING, 0, UNKNOWN_FILTERS};
+    struct inheritance inheritance = nothing;
     ASIDE(decide_aside, start, &inheritance);
     return inheritance;
 }
@@ -110,7 +114,8 @@ static int finish_exec(const struct start *start, char *const *environment) {
 }
 
 int replace_program(void *real, const char *path, char *const *arguments, char *const *environment) {
-    return exec_program(&(struct start){AT_FDCWD, path, false, environment, finish_exec, real, {(long)arguments}});
+    return exec_program(
+        &(struct start){AT_FDCWD, path, false, environment, finish_exec, real, {(long)arguments}});
 }
 
 GUARD(int, execve, const char *path, char *const *arguments, char *const *environment) {
@@ -124,7 +129,8 @@ GUARD(int, execvpe, const char *name, char *const *arguments, char *const *envir
 
 GUARD(int, fexecve, int file, char *const *arguments, char *const *environment) {
     if (file < 0) return REAL(fexecve)(file, arguments, environment);
-    return exec_program(&(struct start){file, "", false, environment, finish_exec, NEXT(fexecve), {(long)arguments}});
+    return exec_program(
+        &(struct start){file, "", false, environment, finish_exec, NEXT(fexecve), {(long)arguments}});
 }
 
 GUARD(int, execv, const char *path, char *const *arguments) { return own_execve(path, arguments, environ); }
@@ -140,7 +146,8 @@ GUARD(int, execvp, const char *name, char *const *arguments) { return own_execvp
         va_end(rest);                                                                              \
         char *arguments[count];                                                                    \
         va_start(rest, first);                                                                     \
-        for (size_t index = 0; index < count; index++) arguments[index] = index ? va_arg(rest, char *) : first; \
+        for (size_t index = 0; index < count; index++)                                             \
+            arguments[index] = index ? va_arg(rest, char *) : first;                               \
         va_end(rest);                                                                              \
         return with_array(path, arguments, environment);                                           \
     }
@@ -159,7 +166,8 @@ int replace_program_at(void *real, int folder, const char *path, char *const *ar
         &(struct start){folder, path, false, environment, finish_exec_at, real, {(long)arguments, flags}});
 }
 
-GUARD(int, execveat, int folder, const char *path, char *const *arguments, char *const *environment, int flags) {
+GUARD(int, execveat, int folder, const char *path, char *const *arguments, char *const *environment,
+      int flags) {
     return replace_program_at(NEXT(execveat), folder, path, arguments, environment, flags);
 }
 
@@ -200,7 +208,7 @@ static void adapt_own_environment(struct inheritance inheritance) {
 
 void children_inherit_nothing(bool is_gap_known) {
     is_child_a_loss = !is_gap_known;
-    if (environment_is_ours(environ)) adapt_own_environment((struct inheritance){CARRIES_NOTHING, 0, UNKNOWN_FILTERS});
+    if (environment_is_ours(environ)) adapt_own_environment(nothing);
 }
 
 /* libc gives a shell this process's own environment, so that is changed, but only where the shell

@@ -13,18 +13,17 @@
 
 /* Without these, a signal or a descriptor of ours would be left in the target's way. */
 static const short needed_calls[] = {
-    SYS_clock_gettime, SYS_close,        SYS_getpid,       SYS_gettid,          SYS_munmap,
-    SYS_rt_sigaction,  SYS_rt_sigreturn, SYS_sigaltstack,  SYS_rt_sigprocmask,  SYS_rt_sigpending,
-    SYS_timer_delete,  SYS_timer_settime, SYS_rt_sigtimedwait,
+    SYS_clock_gettime, SYS_close, SYS_getpid, SYS_gettid, SYS_munmap, SYS_rt_sigaction,
+    SYS_rt_sigpending, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_sigtimedwait, SYS_sigaltstack,
+    SYS_timer_delete, SYS_timer_settime,
 };
 
 /* These may fail. The probe's are among them. */
 static const short other_calls[] = {
-    SYS_dup3,     SYS_faccessat, SYS_fcntl,       SYS_fstat,      SYS_getcwd,    SYS_getppid,
-    SYS_getrusage, SYS_getsockname, SYS_lseek,    SYS_madvise,    SYS_mmap,      SYS_mprotect,
-    SYS_nanosleep, SYS_newfstatat, SYS_openat,    SYS_prctl,      SYS_pread64,   SYS_prlimit64,
-    SYS_pwrite64, SYS_read,      SYS_readlinkat,  SYS_tgkill,     SYS_unlinkat,  SYS_write,
-    SYS_timer_create, SYS_uname, SYS_process_vm_readv,
+    SYS_dup3, SYS_faccessat, SYS_fcntl, SYS_fstat, SYS_getcwd, SYS_getppid, SYS_getrusage,
+    SYS_getsockname, SYS_lseek, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_nanosleep, SYS_newfstatat,
+    SYS_openat, SYS_prctl, SYS_pread64, SYS_prlimit64, SYS_process_vm_readv, SYS_pwrite64, SYS_read,
+    SYS_readlinkat, SYS_tgkill, SYS_timer_create, SYS_uname, SYS_unlinkat, SYS_write,
 };
 
 /* What the filter's accumulator may hold at an instruction. With none, that is never reached. */

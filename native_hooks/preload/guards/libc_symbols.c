@@ -52,7 +52,8 @@ static int redirect_if_libc(struct dl_phdr_info *object, size_t size, void *unus
         if (header->p_type != PT_LOAD || (uintptr_t)table.symbols < start || (uintptr_t)table.symbols >= stop)
             continue;
         start -= start % getauxval(AT_PAGESZ);
-        long rights = PROT_READ | (header->p_flags & PF_X ? PROT_EXEC : 0) | (header->p_flags & PF_W ? PROT_WRITE : 0);
+        long rights = PROT_READ | (header->p_flags & PF_X ? PROT_EXEC : 0) |
+                      (header->p_flags & PF_W ? PROT_WRITE : 0);
         if (kernel_call(SYS_mprotect, (long)start, (long)(stop - start), rights | PROT_WRITE, 0)) break;
         for (const struct interposed *entry = __start_interposed; entry < __stop_interposed; entry++)
             if (entry->guard) redirect(&table, entry);

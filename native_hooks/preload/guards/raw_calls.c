@@ -27,7 +27,8 @@ GUARD(long, syscall, long number, ANY_PARAMETERS) {
     case SYS_execve:
         return replace_program(raw_execve, (const char *)a, (char *const *)b, (char *const *)c);
     case SYS_execveat:
-        return replace_program_at(raw_execveat, (int)a, (const char *)b, (char *const *)c, (char *const *)d, (int)e);
+        return replace_program_at(raw_execveat, (int)a, (const char *)b, (char *const *)c,
+                                  (char *const *)d, (int)e);
     case SYS_sigaltstack:
         return change_signal_stack(raw_sigaltstack, (const stack_t *)a, (stack_t *)b);
     case SYS_rt_sigaction:

@@ -55,7 +55,8 @@ static void read_filter(const struct sock_fprog *given, bool *may_harm) {
     /* libseccomp passes NULL to learn what the kernel supports. */
     if (!given) return;
     *may_harm = !memory_can_read_arguments();
-    if (!memory_read_argument(given, &filter, sizeof filter) || !filter.len || filter.len > BPF_MAXINSNS) return;
+    if (!memory_read_argument(given, &filter, sizeof filter) || !filter.len || filter.len > BPF_MAXINSNS)
+        return;
     struct sock_filter rules[filter.len];
     for (size_t done = 0, part; done < sizeof rules; done += part) {
         part = sizeof rules - done < SMALLEST_PAGE ? sizeof rules - done : SMALLEST_PAGE;

@@ -137,6 +137,12 @@ def test_a_child_that_cannot_reach_the_hooks_prints_no_complaint(stage):
     assert succeeded(run_unchanged(stage, source))
 
 
+def test_a_python_that_is_denied_the_hooks_keeps_the_probe(stage):
+    command = ["env", "-u", "LD_PRELOAD", stage.python, "-c", "import colorsys"]
+    result = stage.run("-c", f"import subprocess; subprocess.run({command})")
+    assert result.imported("colorsys", process=1) and result.report.gaps == ["child-without-hooks"]
+
+
 def test_a_daemon_hands_nothing_on_once_the_run_is_over(stage):
     source = """
         import os, subprocess
