@@ -18,7 +18,7 @@ from importdiag.check.problems import Explainer
 EVERY_RULE = ("--max-modules", "900", "--forbid", "colorsys", "--forbid-findings", "network")
 CONNECT = "import socket; socket.socket().connect_ex(('127.0.0.1', 9))"
 # The limit keeps the records out of memory.
-SMALL_FOLDER = 'ulimit -n 200 && mount -t tmpfs -o size=228k none "$TMPDIR"'
+SMALL_FOLDER = 'ulimit -n 200 && mount -t tmpfs -o size=1m none "$TMPDIR"'
 NO_DESCRIPTORS = """
     import os, resource, socket
     peer = socket.socket()
@@ -44,7 +44,9 @@ def test_lost_records_pass_nothing_and_lock_nothing(stage, limit, native):
     script = ["unshare", "-rm"] * ("mount" in limit) + ["sh", "-c", f'{limit} && exec "$@"', "sh"]
     if subprocess.run([*script, "true"], env=stage.env, capture_output=True).returncode:
         pytest.skip("mounting is not allowed here")
-    stage.write("app.py", "import asyncio, unittest, http.server, xmlrpc.client\nimport colorsys")
+    fill = "import os; os.system('cat /dev/zero >$TMPDIR/zeros 2>&-')\n" * ("mount" in limit)
+    imports = "import asyncio, unittest, http.server, xmlrpc.client\nimport colorsys"
+    stage.write("app.py", fill + imports)
     done = under(stage, script, "--strict", "app", "--forbid", "colorsys", *native)
     assert (
         done.returncode == 2
