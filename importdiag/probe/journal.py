@@ -147,7 +147,7 @@ def python_stack(frame: "FrameType | None") -> "list[Field]":
 class Journal:
     # Far above the descriptors that a program is given, so that it gets the same ones as ever.
     PREFERRED_DESCRIPTORS = (1000, 999, 998, 250, 249)
-    HOOKS_DESCRIPTORS = (1001, 1002, 200, 201)
+    HOOKS_DESCRIPTORS = (1001, 1002, 1024, 1025)
 
     def __init__(self) -> None:
         self.folder = ""

@@ -153,6 +153,8 @@ def observe(
         abilities.append("dumps")
 
     def in_forked_child() -> None:
+        if native and not native["is_recording"]():
+            return  # A sandbox may end the process for any call that follows.
         journal.close()
         memory_gauge.after_fork()
         last_path.clear()

@@ -9,7 +9,6 @@ from budget_project import check, configure
 from interpreters import interpreters
 from made_up_runs import MadeUpRun
 from stage import ROOT, TOOL
-from workspace_size import workspace_kilobytes
 
 from importdiag.analysis.gaps import GAPS
 from importdiag.check.budget import budget_from
@@ -18,6 +17,8 @@ from importdiag.check.problems import Explainer
 
 EVERY_RULE = ("--max-modules", "900", "--forbid", "colorsys", "--forbid-findings", "network")
 CONNECT = "import socket; socket.socket().connect_ex(('127.0.0.1', 9))"
+# The limit keeps the records out of memory.
+SMALL_FOLDER = 'ulimit -n 200 && mount -t tmpfs -o size=1m none "$TMPDIR"'
 NO_DESCRIPTORS = """
     import os, resource, socket
     peer = socket.socket()
@@ -38,13 +39,14 @@ def under(stage, script, *words):
 
 
 @pytest.mark.parametrize("native", [[], ["--no-native"]])
-@pytest.mark.parametrize("limit", ["ulimit -f 64", 'mount -t tmpfs -o size={}k none "$TMPDIR"'])
+@pytest.mark.parametrize("limit", ["ulimit -f 64", SMALL_FOLDER], ids=["file size", "folder"])
 def test_lost_records_pass_nothing_and_lock_nothing(stage, limit, native):
-    limit = limit.format(workspace_kilobytes() + 24)
     script = ["unshare", "-rm"] * ("mount" in limit) + ["sh", "-c", f'{limit} && exec "$@"', "sh"]
     if subprocess.run([*script, "true"], env=stage.env, capture_output=True).returncode:
         pytest.skip("mounting is not allowed here")
-    stage.write("app.py", "import asyncio, unittest, http.server, xmlrpc.client\nimport colorsys")
+    fill = "import os; os.system('cat /dev/zero >$TMPDIR/zeros 2>&-')\n" * ("mount" in limit)
+    imports = "import asyncio, unittest, http.server, xmlrpc.client\nimport colorsys"
+    stage.write("app.py", fill + imports)
     done = under(stage, script, "--strict", "app", "--forbid", "colorsys", *native)
     assert (
         done.returncode == 2

@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 # `-s 0` leaves out the contents of buffers. The calls that are left out are the observer's own.
 OPTIONS = [
     *("-q", "-ttt", "-T", "-y", "-i", "-s", "0", "-e", "signal=none", "-e"),
-    "trace=!clock_gettime,gettid,getpid,process_vm_readv,timer_settime,rt_sigreturn",
+    "trace=!clock_gettime,gettid,getpid,process_vm_readv,timer_settime,rt_sigreturn,"
+    "rt_sigprocmask,rt_sigpending",
 ]
 OBSERVERS_OWN = ('"/proc/self/cwd"', '"/proc/self/fd/', "libimportdiag_")
 # A burst follows this much kernel time that the hooks have not explained.
