@@ -24,6 +24,9 @@ from importdiag.containment.seccomp import HANDOVER, Answer, Call, Filter, Super
 from importdiag.containment.upper import REMOVED, Write, writes_in
 from importdiag.model.paths import is_within
 
+# The native hooks fall silent under more seccomp filters than this says are harmless.
+KNOWN_FILTERS = "IMPORTDIAG_FILTERS"
+
 
 class Protection(NamedTuple):
     files: Literal["overlay", "shadow", "landlock", "audit"]
@@ -127,6 +130,8 @@ class Sandbox:
         if not self.protection.has_seccomp:
             options["env"] = audit.with_guard(options["env"], self.home, self._plan())
             self._run.callback(self._take_notes)
+        elif known := options["env"].get(KNOWN_FILTERS):
+            options["env"] = options["env"] | {KNOWN_FILTERS: str(int(known) + 1)}
         # A descriptor that was handed to us may be one of the user's files.
         options["close_fds"] = True
         if self.protection.files == "audit":

@@ -138,9 +138,13 @@ class Shadow:
         return paths
 
     def _is_free(self, path: str) -> bool:
-        """Devices, the process's own state and semaphores, and bytecode are nobody's data."""
+        """Devices, files with no name, the process's semaphores and bytecode are nobody's data."""
         is_device = path.startswith(("/dev/", "/proc/")) and not path.startswith("/dev/shm/")
-        if is_device or path in self._shared_memory:
+        if (
+            is_device
+            or (path.endswith(" (deleted)") and not os.path.lexists(path))
+            or path in self._shared_memory
+        ):
             return True
         folder, name = os.path.split(path)
         is_bytecode = name == "__pycache__" or (folder.endswith("/__pycache__") and ".pyc" in name)

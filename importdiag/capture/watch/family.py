@@ -10,12 +10,12 @@ from functools import cache
 import psutil
 
 from importdiag.capture.host.capabilities import capabilities
-from importdiag.capture.host.small_files import read_text
+from importdiag.capture.host.small_files import read_text, stat_fields
 from importdiag.model.dataclass import dataclass
 
 # psutil parses /proc strictly, and a sandbox such as gVisor may lack any file or field of it.
 UNREADABLE = (psutil.Error, OSError, ValueError, LookupError, AttributeError, RuntimeError)
-FEW_THREADS = 32
+FEW_THREADS, START_FIELD = 32, 19
 # In nanoseconds. It is about twenty times what a thread takes to read.
 PAUSE_PER_THREAD = 300_000
 
@@ -82,6 +82,13 @@ def is_alive(process: psutil.Process) -> bool:
         return psutil.pid_exists(process.pid)
 
 
+def _start_of(pid: int) -> int:
+    """In ticks, or -1 where /proc does not tell."""
+    with suppress(IndexError, ValueError):
+        return int(stat_fields(f"/proc/{pid}")[START_FIELD])
+    return -1
+
+
 @dataclass
 class Sighting:
     parent: int
@@ -99,13 +106,18 @@ class Family:
         self.members: dict[int, psutil.Process] = {}
         # Of every member that there has been.
         self.sightings: dict[int, Sighting] = {}
+        self._began = _start_of(root)
         if root > 0:
             self.add(root)
 
     def add(self, pid: int) -> None:
-        if pid not in self.members:
+        if pid not in self.members and not self.is_older(pid):
             with suppress(*UNREADABLE):
                 self.members[pid] = psutil.Process(pid)
+
+    def is_older(self, pid: int) -> bool:
+        """A child in a PID namespace goes by a low number, which here is another process's."""
+        return 0 <= _start_of(pid) < self._began
 
     def note_parent_of(self, pid: int, now: int) -> None:
         """A launcher may have gone by the next refresh."""

@@ -177,6 +177,8 @@ class Monitor:
         if each.watcher or each.ended is not None:
             return
         pid = each.records.process.pid
+        if self.family.is_older(pid):
+            return
         if not capabilities().has_proc:
             if handle := self.family.members.get(pid):
                 each.watcher = PsutilWatcher(each.records.process, handle)
@@ -301,6 +303,8 @@ class Monitor:
         """A process that Ctrl-C has reached is left out, unless that did not move it."""
         for each in self._live:
             is_unmoved = each.watcher is not None and each.watcher.is_still_in_its_call()
+            if self.family.is_older(each.records.process.pid):
+                continue
             if each.records.process.has_probe and (is_unmoved or not may_have_reacted):
                 each.records.process.threads_at_stop = snapshot_threads(
                     each.records,

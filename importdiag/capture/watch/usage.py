@@ -12,7 +12,7 @@ from importdiag.capture.host.small_files import read_proc, stat_fields
 from importdiag.capture.watch.family import UNREADABLE
 from importdiag.model.recording import MemoryUse, ProcessRecording
 
-MAJOR_FAULTS_FIELD = 9
+MAJOR_FAULTS_FIELD, STEADY_BYTES = 9, 2**19
 # To tell which pages are shared, the kernel goes through them all. That gets
 # this share of our time, for all the processes together.
 SHARE_FOR_COUNTING_PAGES = 0.03
@@ -62,7 +62,8 @@ class UsageReader:
         unshared = self._count(handle) if needs_count and is_due else None
         if psutil.LINUX:
             use = process.memory_last_seen = MemoryUse(now, 0, sizes.rss, sizes.rss - sizes.shared)
-            if unshared is not None:
+            # Growth between the two readings would be counted twice.
+            if unshared is not None and handle.memory_info().rss <= sizes.rss + STEADY_BYTES:
                 process.inherited_memory = max(0, use.anonymous - unshared)
             process.note_private(use)
         elif unshared is not None:

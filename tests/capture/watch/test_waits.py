@@ -6,6 +6,7 @@ import socket
 import subprocess
 import threading
 import time
+from contextlib import suppress
 
 import pytest
 from stage import FIXTURES
@@ -35,8 +36,7 @@ def check(stage, result, kind, side="python"):
 
 def serve_slowly(listener):
     def answer():
-        connection, _ = listener.accept()
-        with connection:
+        with suppress(OSError), listener.accept()[0] as connection:  # A test may never connect.
             time.sleep(0.3)
             connection.sendall(b"!")
 
