@@ -21,7 +21,7 @@ from importdiag.model.target import Settings
 from importdiag.timing.timed_run import time_run
 
 # The rounds for each module.
-TARGETS = {"json": 100, "sympy": 40, "torch": 20}
+TARGETS = {"json": 60, "sympy": 25, "torch": 12}
 PROTECTIONS = ("OVERLAY", "SHADOW", "SHADOW_WITH_READS", "LANDLOCK", "AUDIT_HOOK")
 
 
@@ -38,7 +38,8 @@ def timed(module: str, sandbox: Sandbox | None, log: Path) -> tuple[float, float
 def compare(module: str, count: int, folder: Path) -> dict[str, object]:
     sandboxes: dict[str, Sandbox | None] = {"plain": None, "control": None}
     for name in PROTECTIONS:
-        if not protections.why_unavailable(protection := getattr(protections, name)):
+        protection = getattr(protections, name)
+        if name == "AUDIT_HOOK" or not protections.why_unavailable(protection):
             sandboxes[name] = Containment(folder, protection).sandbox(is_unchanged=True)
     variants = {name: partial(timed, module, it, folder / "log") for name, it in sandboxes.items()}
     rounds(variants, 1)  # Warms the caches.

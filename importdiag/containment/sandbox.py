@@ -95,6 +95,7 @@ class Sandbox:
         self.was_guarded = True
         self._upper, self._scratch = home / "upper", containment.scratch()
         self._run = ExitStack()
+        self._supervisor: Supervisor | None = None
         self.reset()
 
     def reset(self) -> None:
@@ -109,6 +110,10 @@ class Sandbox:
         """By path, since the last reset."""
         gone = dict.fromkeys(self._shadow.removed, REMOVED)
         return gone | self._written | dict(writes_in(str(self._upper)))
+
+    @property
+    def held_ms(self) -> float:
+        return self._supervisor.busy_ms if self._supervisor else 0.0
 
     @property
     def refusal(self) -> str | None:
@@ -182,7 +187,8 @@ class Sandbox:
         # While we hold its mounts, taking them down is no part of the run's exit.
         self._run.callback(os.close, descriptors[0])
         if held:
-            self._run.callback(Supervisor(descriptors[1], held, answer).stop)
+            self._supervisor = Supervisor(descriptors[1], held, answer)
+            self._run.callback(self._supervisor.stop)
         return child
 
     def _permit(self, act: str, is_signal: bool) -> bool:

@@ -9,6 +9,7 @@ import select
 import struct
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
@@ -125,6 +126,8 @@ class Supervisor:
 
     def __init__(self, listener: int, held: Filter, answer: Callable[[Call], Answer]) -> None:
         self._listener, self._names, self._answer = listener, held.names, answer
+        # About how long callers have waited for us.
+        self.busy_ms = 0.0
         self._stop_read, self._stop_write = os.pipe()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
@@ -140,8 +143,10 @@ class Supervisor:
             poll.register(descriptor, select.POLLIN)
         try:
             while poll.poll() == [(self._listener, select.POLLIN)]:
+                began = time.thread_time()
                 with suppress(OSError):  # The caller may have been killed meanwhile.
                     self._answer_one()
+                self.busy_ms += 1000 * (time.thread_time() - began)
         finally:
             os.close(self._listener)
 

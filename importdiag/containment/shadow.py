@@ -93,6 +93,8 @@ class Shadow:
         # The real paths that are gone, or have been replaced.
         self.removed: set[str] = set()
         self._shared_memory: set[str] = set()
+        # The last part of each path that has been changed.
+        self._names: set[str] = set()
 
     def remove_shared_memory(self) -> None:
         while self._shared_memory:
@@ -107,10 +109,13 @@ class Shadow:
         rest = [call.integer(at) for at, kind in enumerate(shape.arguments) if kind == "-"]
         if call.name == "creat":
             rest.insert(0, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-        paths = self._paths(call, shape, not (shape.action == "open" and rest[0] & os.O_NOFOLLOW))
         is_change = shape.action not in ("open", "stat", "access") or (
             shape.action == "open" and any(rest[0] & bit for bit in CHANGING)
         )
+        # Nearly all calls end here, as resolving a path takes ten times as long as the rest.
+        if not is_change and self._names.isdisjoint(self._last_names(call, shape)):
+            return None
+        paths = self._paths(call, shape, not (shape.action == "open" and rest[0] & os.O_NOFOLLOW))
         if is_change and shape.action in ("open", "link"):
             is_new = os.path.dirname(paths[-1]) == "/dev/shm" and not os.path.lexists(paths[-1])
             self._shared_memory.update(paths[-1:] if is_new else ())
@@ -118,6 +123,9 @@ class Shadow:
             return None
         answer: Answer = getattr(self, f"_{shape.action}")(call, *paths, *rest)
         return answer or 0
+
+    def _last_names(self, call: Call, shape: Shape) -> list[str]:
+        return call.text(shape.arguments.index("p")).rstrip("/").split("/")[-2:]
 
     def _paths(self, call: Call, shape: Shape, follows: bool) -> list[str]:
         kinds = shape.arguments
@@ -172,7 +180,8 @@ class Shadow:
         as it would have."""
         if self._is_free(path):
             return path
-        copy, parent = self._upper + path, os.path.dirname(path)
+        copy, (parent, name) = self._upper + path, os.path.split(path)
+        self._names.add(name)
         if self._is_real(parent) and os.path.isdir(parent):
             if not (os.path.lexists(path) or os.access(parent, os.W_OK)):
                 raise OSError(errno.EACCES, path)

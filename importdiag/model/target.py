@@ -104,6 +104,10 @@ class Sandbox(Protocol):
     # When setting that run up was over, by `perf_counter`, and its time in the run queue by then.
     set_up: tuple[float, float] | None
 
+    @property
+    def held_ms(self) -> float:
+        """How long the latest run has waited for us to answer its system calls."""
+
     def start(self, arguments: Any, **options: Any) -> Any:
         """Stands in for `subprocess.Popen`."""
 

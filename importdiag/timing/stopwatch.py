@@ -69,6 +69,7 @@ class Stopwatch:
         self._arguments = plain_arguments(target, settings)
         self._environment = plain_environment(settings.environment)
         self.bare_ms: float | None = None
+        self._held_at_start_ms: float | None = None
 
     def time_ms(self, cpu: int | None = None) -> float:
         """A statement begins on that CPU, and is free to leave it."""
@@ -80,8 +81,19 @@ class Stopwatch:
             whole = self._run(arguments, folder)
             # There is no reading of a command, or after os._exit or exec.
             if reading.exists() and (nanoseconds := reading.read_bytes()):
-                return max(SHORTEST_MS, round(int(nanoseconds) / 1e6, 3))
+                return max(SHORTEST_MS, round(int(nanoseconds) / 1e6 - self._held_ms(folder), 3))
             return max(SHORTEST_MS, round(whole - self._start_up_ms(folder), 3))
+
+    def _held_ms(self, folder: Path) -> float:
+        """The sandbox's delays would make a regression look smaller. Those of the interpreter's
+        start-up are no part of a statement's time."""
+        if not (sandbox := self._settings.sandbox):
+            return 0.0
+        held_ms = sandbox.held_ms
+        if held_ms and self._held_at_start_ms is None:
+            self._run([self._arguments[0], "-c", "pass"], folder)
+            self._held_at_start_ms = sandbox.held_ms
+        return max(0.0, held_ms - (self._held_at_start_ms or 0))
 
     def _start_up_ms(self, folder: Path) -> float:
         if self.bare_ms is None:

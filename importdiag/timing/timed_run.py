@@ -98,7 +98,8 @@ def time_run(
             while True:
                 waiter.join(READY_POLL_S if readiness.is_awaited else POLL_S)
                 has_exited = bool(ended)
-                ms = 1000 * ((ended[0] if has_exited else time.perf_counter()) - began)
+                whole_ms = 1000 * ((ended[0] if has_exited else time.perf_counter()) - began)
+                ms = whole_ms - (sandbox.held_ms if sandbox else 0)
                 if is_told_to_stop(caught):
                     return Timing(ms, "interrupted")
                 if stops_if_refused and sandbox and sandbox.refused:
@@ -114,7 +115,7 @@ def time_run(
                     if readiness.is_awaited:
                         return Timing(ms, "failed", "it exited before it was ready")
                     return Timing(ms, queued_ms=max(0, queued_ms[0] - queued_before_ms))
-                if ms > 1000 * limit_s:
+                if whole_ms > 1000 * limit_s:
                     return Timing(ms, "timeout", f"still running after {duration(ms)}")
                 family.refresh()
         finally:
