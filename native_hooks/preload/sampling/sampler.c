@@ -191,8 +191,10 @@ void sampler_check_stack(void) {
 static bool has_timers_to_spare(void) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     kernel_call(SYS_prlimit64, 0, RLIMIT_SIGPENDING, 0, (long)&limit);
-    if (limit.rlim_cur < LOWEST_SIGNAL_LIMIT) RECORD_GAP("timers");
-    return limit.rlim_cur >= LOWEST_SIGNAL_LIMIT;
+    /* gVisor gives 0 and has no limit. On Linux there is then nothing to take from the target. */
+    bool is_low = limit.rlim_cur && limit.rlim_cur < LOWEST_SIGNAL_LIMIT;
+    if (is_low) RECORD_GAP("timers");
+    return !is_low;
 }
 
 void sampler_start(void) {
