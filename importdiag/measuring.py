@@ -219,7 +219,11 @@ class _Series:
         if recording := described.recording:
             measurement.described = recording
             measurement.first = first.recording if position else None
-            if wants_trace and not self.interrupt.is_set() and (trace := self._trace_second_run()):
+            if (
+                wants_trace
+                and not self.interrupt.is_set()
+                and (trace := self._trace_again(recording))
+            ):
                 _add_trace(recording, trace)
                 described.report = analyse(recording).report
         variables = plain_environment(self.settings.environment)
@@ -284,7 +288,7 @@ class _Series:
         is_needed = self.settings.syscalls == "on" or self.keeps_all
         return _AnalysedRun(report, recording if is_needed else None, is_unexplained)
 
-    def _trace_second_run(self) -> TraceSummary | None:
+    def _trace_again(self, measured: Recording) -> TraceSummary | None:
         if obstacle := tracing.why_strace_cannot_run():
             log.info("strace cannot run: %s", obstacle)
             self.notes.append(f"System calls were not traced: {obstacle}.")
@@ -293,7 +297,8 @@ class _Series:
             return None
         log.info("running the target again, under strace")
         self._announce("tracing system calls")
-        settings = replace(self.settings, streams="discard")
+        environment = tracing.traceable(self.settings.environment)
+        settings = replace(self.settings, streams="discard", environment=environment)
         audience = replace(self.audience, listener=None)
         with workspace() as folder:
             wrapper = tracing.strace_wrapper(folder)
@@ -303,11 +308,11 @@ class _Series:
             is_complete = recording.status not in ("timeout", "interrupted")
             trace = tracing.read_trace(folder, recording.processes[0], is_complete)
             summary = _summary_of(trace, "rerun")
-        cut = (
-            ""
-            if summary.syscalls.complete
-            else " It was cut short, so its counts are lower bounds."
-        )
+        cut = ""
+        if not summary.syscalls.complete:
+            cut = " It was cut short, so its counts are lower bounds."
+        elif measured.status == "ok" != recording.status:
+            cut = " That run failed, so it may not have done the same."
         self.notes.append(f"System calls come from a second run under strace; times do not.{cut}")
         return summary
 

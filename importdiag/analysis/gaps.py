@@ -70,7 +70,9 @@ GAPS = {
         "That happens where a plug-in loads Python, and on old glibc with much static TLS.",
     ),
     "signal-stack": Gap(
-        "a thread was not sampled while its alternate signal stack was too small", FROM_SAMPLES
+        "a thread was not sampled while its alternate signal stack was too small, or a limit on "
+        "memory left no room for one",
+        FROM_SAMPLES,
     ),
     "timers": Gap(
         "sampling was off, as its timers would have used up much of ulimit -i", FROM_SAMPLES

@@ -38,8 +38,9 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
         pids = _some_pids(process.pid for process in silent)
         yield (
             f"{counted(len(silent), 'Python process', 'Python processes')} could not be "
-            f"instrumented (pid {pids}). That happens below CPython 3.8, with a cleared "
-            "environment, and, without the native hooks, under -I, -E, -S or a new PYTHONPATH."
+            f"instrumented (pid {pids}). That happens if one is stopped as it starts, below "
+            "CPython 3.8, with a cleared environment, and, without the native hooks, under -I, -E, "
+            "-S or a new PYTHONPATH."
         )
     yield from _on_stacks(recording)
     if main.traces_allocations:

@@ -26,6 +26,8 @@ CAUSES = (
 )  # fmt: skip
 
 MAIN_THREAD = "MainThread"
+# Begins the error of an experiment that only the user's own check rejected.
+VERIFY_FAILS = "--verify fails: "
 
 FINDING_KINDS = tuple(kind.name for kind in KINDS)
 

@@ -10,7 +10,8 @@ from importdiag.timing.timed_run import TRACEBACKS_LAST_LINE
 # Messages that the interpreter or the loader wrote, which say what is missing.
 LOADER_MESSAGE = re.compile(
     r"No module named '[\w.]+'|cannot import name '\w+' from '[\w.]+'"
-    r"|\S+: (?:cannot open shared object file|undefined symbol: \w+|version `[\w.]+' not found)"
+    r"|\S+\.so(?:\.\d+)*: "
+    r"(?:cannot open shared object file|undefined symbol: \w+|version `[\w.]+' not found)"
 )
 # `Timing.error` is the last line and then this, and our sentences have it after a colon.
 ENDING = re.compile(r" \((?:exit code|ended by signal) \d+\)")

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from importdiag.model.recording import Recording
-from importdiag.model.report import Report
+from importdiag.model.report import VERIFY_FAILS, Report
 from importdiag.model.target import Settings, Target
 from importdiag.sharing import commands, experiments
 from importdiag.sharing import secret_patterns as patterns
@@ -133,8 +133,9 @@ class Redaction:
         self.mask_error(report)
         for experiment in report.experiments:
             if experiment.error:
+                lead = VERIFY_FAILS if experiment.error.startswith(VERIFY_FAILS) else ""
                 raised = f"{experiment.error_type}: " if experiment.error_type else ""
-                experiment.error = raised + self._message(experiment.error)
+                experiment.error = lead + raised + self._message(experiment.error)
 
     def _message(self, message: str) -> str:
         masked = masked_message(message)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from importdiag.fixes.change import Change, Edit
 from importdiag.fixes.deferring.planning import Planner, some_of
+from importdiag.model.report import VERIFY_FAILS
 from importdiag.timing.timed_run import Timing
 from importdiag.whatif.outputs import difference
 from importdiag.whatif.runs import Runs
@@ -121,5 +122,5 @@ class Safety:
             timing = self.verifier.run(self._runs.sources.edited(change.edits))
             self._verified[key] = None
             if timing.error:
-                self._verified[key] = Failure(f"--verify fails: {timing.error}", timing.error_type)
+                self._verified[key] = Failure(VERIFY_FAILS + timing.error, timing.error_type)
         return self._verified.get(key)

@@ -62,3 +62,18 @@ def test_a_low_limit_on_queued_signals_is_left_to_the_target(stage, is_inherited
         print(repr(open("/proc/self/timers").read()) if os.path.exists("/proc/self/timers") else "")
     """
     assert run_unchanged(stage, source).report.gaps == ["timers"]
+
+
+@pytest.mark.parametrize("limit", ["RLIMIT_AS", "RLIMIT_DATA"])
+def test_a_limit_on_memory_leaves_the_target_its_threads(stage, limit):
+    source = f"""
+        import resource, threading
+        threading.stack_size(1 << 16)
+        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.{limit}, (size + (40 << 20),) * 2)
+        over = threading.Event()
+        for _ in range(150):
+            threading.Thread(target=over.wait, daemon=True).start()
+        print(threading.active_count())
+    """
+    assert run_unchanged(stage, source).report.gaps == ["signal-stack"]

@@ -19,6 +19,7 @@ from importdiag.model.report import (
 )
 from importdiag.model.target import Target
 from importdiag.sharing import secret_patterns
+from importdiag.sharing.failures import masked_message
 from importdiag.sharing.names import Identity, Names
 from importdiag.sharing.redaction import Redaction
 
@@ -218,3 +219,9 @@ def test_a_windows_home_is_masked_in_any_spelling(home, spell):
     assert (
         names.masked_in(f"in {path} too", lambda kind, thing, mask: mask) == f"in ~{path[-4:]} too"
     )
+
+
+@pytest.mark.parametrize("ending", ["cannot open shared object file", "undefined symbol: f"])
+def test_only_a_librarys_name_is_kept_before_the_loaders_words(ending):
+    assert masked_message(f"madeup: {ending}") == "REDACTED"
+    assert masked_message(f"libx.so.1: {ending}") == f"libx.so.1: {ending}"

@@ -85,3 +85,12 @@ def test_the_second_run_reads_the_same_input(stage):
     stage.write("app.py", "import sys\nprint(sys.stdin.read(), file=open('copies', 'a'))")
     stage.tool("--unused", "--", stage.python, "app.py", input="precious")
     assert (stage.folder / "copies").read_text() == "precious\n" * 2
+
+
+def test_a_file_with_the_name_of_a_standard_module_is_not_run_for_the_survey(stage):
+    for name in ("dis", "opcode"):
+        stage.write(f"{name}.py", "open('was_run', 'w')")
+    stage.write("app.py", "import colorsys")
+    stage.env["PYTHONPATH"] = "."
+    assert [row.module for row in unused(stage, "app").report.unused] == ["colorsys"]
+    assert not (stage.folder / "was_run").exists()

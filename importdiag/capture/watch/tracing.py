@@ -6,7 +6,7 @@ import logging
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -62,6 +62,12 @@ def why_strace_cannot_run() -> str | None:
 
 def strace_wrapper(folder: Path) -> list[str]:
     return ["strace", "-f", *OPTIONS, "-o", str(folder / "strace.log")]
+
+
+def traceable(changes: Mapping[str, str | None]) -> dict[str, str | None]:
+    """LeakSanitizer makes a program fail at its exit if it has a tracer."""
+    usual = changes.get("LSAN_OPTIONS", os.environ.get("LSAN_OPTIONS"))
+    return {**changes, "LSAN_OPTIONS": ":".join(filter(None, [usual, "detect_leaks=0"]))}
 
 
 def has_outlived_target(folder: Path) -> bool:

@@ -13,12 +13,17 @@ if TYPE_CHECKING:
 
 
 def import_unnoticed(name: str) -> "Any":
-    """The target must still import whatever it would have."""
-    before = set(sys.modules)
-    module = __import__(name)
-    for added in set(sys.modules) - before:
-        del sys.modules[added]
-    return module
+    """From the standard library alone. The target must still import whatever it would have."""
+    before, path = set(sys.modules), sys.path
+    standard = os.path.dirname(os.__file__)
+    extensions = ("lib-dynload", "DLLs")
+    sys.path = [standard, *(entry for entry in path if os.path.basename(entry) in extensions)]
+    try:
+        return __import__(name)
+    finally:
+        sys.path = path
+        for added in set(sys.modules) - before:
+            del sys.modules[added]
 
 
 def start(home: str, plan: "dict[str, Any]") -> None:

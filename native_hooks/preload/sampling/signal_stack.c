@@ -1,6 +1,7 @@
 #include "signal_stack.h"
 
 #include <sys/auxv.h>
+#include <sys/resource.h>
 
 #include "../state.h"
 
@@ -14,12 +15,27 @@ enum { USED_BY_HANDLER = 1024 };
 /* An old kernel does not tell the frame's size. */
 enum { AT_FRAME_SIZE = 51, USUAL_FRAME_SIZE = 4096 };
 
+/* The stacks count against the target's limits on memory, so together they take only this part. */
+enum { PART_OF_LIMIT = 200 };
+
 static THREAD_LOCAL char *own;
+static unsigned long stack_count;
+
+static bool fits(int resource, unsigned long stacks) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    kernel_call(SYS_prlimit64, 0, resource, 0, (long)&limit);
+    return stacks * (GUARD_SIZE + OWN_SIZE) <= limit.rlim_cur / PART_OF_LIMIT;
+}
 
 static bool install_own(void) {
     if (!own) {
-        char *guard = map_memory(GUARD_SIZE + OWN_SIZE);
-        if (!guard) return false;
+        unsigned long others = __atomic_fetch_add(&stack_count, 1, __ATOMIC_RELAXED);
+        bool has_room = !others || (fits(RLIMIT_AS, others) && fits(RLIMIT_DATA, others));
+        char *guard = has_room ? map_memory(GUARD_SIZE + OWN_SIZE) : NULL;
+        if (!guard) {
+            __atomic_fetch_sub(&stack_count, 1, __ATOMIC_RELAXED);
+            return false;
+        }
         kernel_call(SYS_mprotect, (long)guard, GUARD_SIZE, PROT_NONE, 0);
         own = guard + GUARD_SIZE;
     }
@@ -48,5 +64,6 @@ void signal_stack_at_thread_end(void) {
     const stack_t none = {.ss_flags = SS_DISABLE};
     if (current_stack().ss_sp == own && kernel_call(SYS_sigaltstack, (long)&none, 0, 0, 0)) return;
     kernel_call(SYS_munmap, (long)own - GUARD_SIZE, GUARD_SIZE + OWN_SIZE, 0, 0);
+    __atomic_fetch_sub(&stack_count, 1, __ATOMIC_RELAXED);
     own = NULL;
 }

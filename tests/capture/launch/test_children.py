@@ -60,6 +60,10 @@ def test_a_sanitized_child_starts(launchers, sanitizer):
     commands = [["./child"], ["./static", "./child"], "ASAN_OPTIONS=verbosity=0 ./child", python]
     result = run_unchanged(launchers, RUN_ALL.format(commands))
     assert succeeded(result) and result.imported("colorsys", process=1)
+    launchers.write("again.py", "import os; print(os.system('./child'), file=open('codes', 'a'))")
+    traced = launchers.run("--syscalls", "on", "again")
+    runs = 2 if traced.report.syscalls else 1
+    assert (launchers.folder / "codes").read_text().split() == ["0"] * runs
 
 
 @pytest.mark.parametrize("wrapper", [["./large"], ["./static"], ["./static", "./large", "env"]])
