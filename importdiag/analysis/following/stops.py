@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -27,7 +28,7 @@ def thread_that_stopped(
     for thread in threads.others_alive(waiter, after, by):
         work = [it for it in threads.during(thread, after, by) if it.state == "running"]
         may_be_late = not end_is_exact or (work and work[-1].side == "python")
-        for limit in (by, by + SWITCH_INTERVAL) if may_be_late else (by,):
+        for limit in (by, _seen_again(threads, thread, by)) if may_be_late else (by,):
             slices = threads.during(thread, began, limit)
             stop = _stop_in(threads, thread, slices, began) if slices else None
             if stop is None or not after <= stop <= limit:
@@ -42,6 +43,14 @@ def thread_that_stopped(
         return not threads.keeps_time(stop.thread, began, stop.time), stop.time
 
     return max((Stop(*each) for each in stops.items()), key=likelihood, default=None)
+
+
+def _seen_again(threads: Threads, thread: int, time: int) -> int:
+    """A look that found the thread queuing for the GIL says nothing of where it went next."""
+    polls, soon = threads.polls(thread), time + SWITCH_INTERVAL
+    at = bisect_right(polls, time, key=lambda poll: poll.time)
+    blocked = polls[at - 1].blocked if 0 < at < len(polls) else None
+    return max(soon, polls[at].time) if blocked and blocked.is_for_the_gil else soon
 
 
 def _stop_in(threads: Threads, thread: int, slices: Sequence[Slice], began: int) -> int | None:

@@ -271,6 +271,17 @@ def test_a_wait_for_the_gil_is_the_work_of_its_holder():
     assert finding.title.endswith("holding the GIL")
 
 
+def test_a_thread_that_is_next_seen_queuing_for_the_gil_may_have_ended_the_wait():
+    run, loader = with_a_loader(380)
+    loader.blocks(36, "lock", line=7, has_time_limit=True, is_for_the_gil=True)
+    loader.sleeps(100, line=8)
+    del run.process.polls_of(loader.thread)[-2]
+    run.blocks(400, "lock", "acquire", line=3, python=EVENT)
+    run.computes(5)
+    run.sleeps(100, line=4)
+    assert top(run) == ("python-hotspot", "loader", 7)
+
+
 def test_a_join_that_was_cut_short_is_for_the_only_other_thread():
     run, _ = with_a_loader(900)
     run.is_stopped_in(run.blocks(900, "lock", "futex", python=[JOIN]))
