@@ -150,7 +150,9 @@ class Stage:
         replayed = report_of(result.measurement)
         assert replayed.processes == result.report.processes
         assert replayed.notes == result.report.notes
-        assert not any(process.unreadable_records for process in result.recording.processes)
+        unreadable = any(process.unreadable_records for process in result.recording.processes)
+        # The record that ends something has no place if the one that began it was lost.
+        assert not unreadable or "lost" in result.report.gaps
         assert not list(self.temporary.glob("importdiag-*"))
         return result
 

@@ -196,7 +196,8 @@ def test_the_icicle_colours_self_time_by_cause_and_zooms(open_report):
     page = open_report(full_report())
     filesystem, gc = colour_of(page, "filesystem"), colour_of(page, "gc")
     assert (colour_at(page, 0.3, 3), colour_at(page, 0.75, 3)) == (filesystem, gc)
-    page.hover("#icicle", 0.3, 3.5 * ROW)
+    # On a busy machine, the tip may not be there straight after one move.
+    page.wait_for(lambda: page.hover("#icicle", 0.3, 3.5 * ROW) or page.text("#tip"))
     assert "app.native: self time" in page.text("#tip")
     page.click("#icicle", 0.75, 2.5 * ROW)
     assert page.texts(CRUMBS) == ["main", "app", "helper"]
