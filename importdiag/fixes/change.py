@@ -38,6 +38,8 @@ class Change:
     # Why it is not timed, and whether that is because it cannot save anything.
     obstacle: str | None = None
     is_futile: bool = False
+    # What a person must check first, as a sentence. Such a change is timed, and not in the patch.
+    condition: str | None = None
 
     python: str | None = None
     statement: str | None = None
