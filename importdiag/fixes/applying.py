@@ -12,7 +12,6 @@ from importdiag.fixes.patching import diff, root_of
 from importdiag.fixes.project import Project
 from importdiag.fixes.source import Sources
 from importdiag.model.shell import Shell, command_line, comment, renaming, setting_variable
-from importdiag.model.target import interpreter_flags
 
 
 def combinable(changes: Sequence[Change]) -> list[Change]:
@@ -65,12 +64,7 @@ def apply_text(
     if change.edits:
         patch, root = diff(change.edits, sources, project), root_of(change.edits, project)
         rows += _applying_patch(patch, command_line(["git", "-C", root, "apply"], shell), shell)
-    if change.compiled:
-        # Each level of -O has a cache of its own.
-        level = ["-O"] * interpreter_flags(arguments).count("O")
-        rows.append(
-            command_line([python, *level, "-m", "compileall", "-q", *change.compiled], shell)
-        )
+    rows += change.compiled
     if change.python:
         rows.append(command_line([change.python, *arguments[1:]], shell))
     if statement := change.statement:

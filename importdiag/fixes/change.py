@@ -53,6 +53,7 @@ class Change:
     needs_lazy_imports: bool = False
     # By module and name, the attributes that the edits make lazy.
     served: list[tuple[str, str]] = field(default_factory=list)
+    # The shell commands that compile the modules beforehand.
     compiled: list[str] = field(default_factory=list)
     dropped_entries: list[str] = field(default_factory=list)
     skipped_hooks: list[str] = field(default_factory=list)

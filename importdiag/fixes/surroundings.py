@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from importdiag.fixes.change import Change
-from importdiag.model.paths import absolute_path, search_entry_of, top_level_of
+from importdiag.model.paths import absolute_path, search_entry_of
 from importdiag.model.report import Finding, Mechanism, Report
 from importdiag.model.units import counted
 
@@ -27,7 +27,7 @@ def changes_around(report: Report, environment: Mapping[str, str]) -> Iterator[C
     for finding in report.findings:
         # No command compiles a script, or the modules in an archive.
         if finding.kind == "no-bytecode" and finding.command:
-            yield from _compile(finding, report, environment)
+            yield _compile(finding.command, finding.ms, environment)
         elif finding.kind == "site-hook" and finding.subject:
             from importdiag.capture.host.distributions import is_of_editable_install
 
@@ -51,20 +51,14 @@ def set_variables(variables: Mapping[str, str], expected_ms: float) -> Change:
     return Change(f"set {title}", expected_ms, environment=dict(variables))
 
 
-def _compile(finding: Finding, report: Report, environment: Mapping[str, str]) -> Iterator[Change]:
-    places: dict[str, None] = {}
-    for row in report.main.imports:
-        is_on_disk = os.path.isfile(_absolute(row.origin or "", report))
-        if row.origin and is_on_disk and any(each.cause == "compile" for each in row.ledger):
-            places[top_level_of(row.name, row.origin)] = None
+def _compile(command: str, ms: float, environment: Mapping[str, str]) -> Change:
     warnings = []
     if not environment.get("PYTHONDONTWRITEBYTECODE"):
         warnings.append(
             "Where Python can write its cache, an ordinary run does this too. The saving is then "
             "that of each fresh copy, such as a new container."
         )
-    if places:
-        yield Change("compile to bytecode beforehand", finding.ms, warnings, compiled=list(places))
+    return Change("compile to bytecode beforehand", ms, warnings, compiled=[command])
 
 
 def _absolute(entry: str, report: Report) -> str:
