@@ -1,23 +1,29 @@
-"""Copies a project, so that its tests can run on changed files."""
+"""Copies a project, so that its tests or its linters can run on changed files."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 from importdiag.fixes.project import is_environment
-from importdiag.model.errors import UsageError
 from importdiag.model.paths import is_within
 
 NOT_COPIED = (".git", ".hg", ".tox", ".nox", "__pycache__", ".mypy_cache", ".ruff_cache")
 MOST_BYTES, MOST_FILES = 2 * 2**30, 200_000
 
 
-def copy_project(root: str, copy: Path, may_link: bool) -> list[str]:
+class CannotCopy(Exception):
+    """Its text follows the name of what needed the copy."""
+
+
+def copy_project(
+    root: str, copy: Path, may_link: bool, only: Callable[[str], bool] | None = None
+) -> list[str]:
     """Returns the environments in it, which are left out. Unless it `may_link`, what a link leads
-    to outside the project is copied too."""
+    to outside the project is copied too. `only` picks files by name; git is left out then."""
 
     def in_copy(path: str) -> Path:
         return copy / os.path.relpath(path, root)
@@ -38,15 +44,16 @@ def copy_project(root: str, copy: Path, may_link: bool) -> list[str]:
                     links.append(entry.path)
                 elif entry.is_dir():
                     folders.append(entry.path)
-                elif entry.is_file():
+                elif entry.is_file() and (not only or only(entry.name)):
                     files.append(entry.path)
                     size += entry.stat().st_size
             if size > MOST_BYTES or len(files) > MOST_FILES:
-                raise UsageError(
-                    f"--verify copies {root}, which has over {MOST_BYTES >> 30} GiB or "
+                raise CannotCopy(
+                    f"copies {root}, which has over {MOST_BYTES >> 30} GiB or "
                     f"{MOST_FILES:,} files: run whatif in a clean checkout"
                 )
-        _lend_history(root, copy)
+        if not only:
+            _lend_history(root, copy)
         for folder in folders:
             in_copy(folder).mkdir(parents=True, exist_ok=True)
         for file in files:
@@ -56,7 +63,7 @@ def copy_project(root: str, copy: Path, may_link: bool) -> list[str]:
             if may_link or is_within(real, root):
                 in_copy(link).symlink_to(in_copy(real) if is_within(real, root) else real)
     except OSError as error:
-        raise UsageError(f"--verify cannot copy {error.filename}: {error.strerror}") from None
+        raise CannotCopy(f"cannot copy {error.filename}: {error.strerror}") from None
     return environments
 
 

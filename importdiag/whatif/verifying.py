@@ -19,7 +19,7 @@ from importdiag.model.paths import is_installed, is_within
 from importdiag.model.shell import quoted
 from importdiag.model.target import Settings
 from importdiag.timing.timed_run import Timing, time_run
-from importdiag.whatif.copying import copy_project
+from importdiag.whatif.copying import CannotCopy, copy_project
 from importdiag.whatif.runs import Runs
 from importdiag.whatif.variant import NO_WRITING
 
@@ -78,7 +78,10 @@ class Verifier:
         with self._runs.outside_budget():
             # What the last run left there could fail this one.
             remove_tree(self._copy)
-            self._environments = copy_project(self._project.root, self._copy, may_link)
+            try:
+                self._environments = copy_project(self._project.root, self._copy, may_link)
+            except CannotCopy as error:
+                raise UsageError(f"--verify {error}") from None
         for file in {*self._changed, *edited}:
             path = self._in_copy(self._project.source_of(file))
             if file in edited:

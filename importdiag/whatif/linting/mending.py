@@ -1,0 +1,140 @@
+"""Answers new complaints as a maintainer would: with ruff's fix, or with a comment."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Collection, Sequence
+
+from importdiag.fixes.source import Source, lines_of
+from importdiag.whatif.linting.complaints import Complaint
+from importdiag.whatif.linting.merging import added_lines, encoded, rows_of
+
+# Their fixes delete an import that is needed, or move one. Sorting is a formatter's work.
+NEVER_FIXED = re.compile(r"F401|F811|TCH?\d+|TID253|PLC041[45]|E402|I00\d")
+# Real faults, such as an undefined name, and layout, which no maintainer would silence.
+NEVER_SILENCED = re.compile(r"F(?!401|811)\d+|E[1239]\d+|W\d+|PLE\d+|TCH?0(04|10)|I001|RUF100")
+# How the statements begin that deferring writes.
+DEFERRING = re.compile(
+    r"\s*((lazy )?(import|from) |__lazy_modules__|def __(getattr|dir)__\(|try:|if .*TYPE_CHECKING)"
+)
+NOQA = re.compile(r"(?i)# *noqa: *([A-Z]+\d+(?:[, ]+[A-Z]+\d+)*)")
+IGNORE = re.compile(r" *# *type: *ignore(?:\[([^]]*)\])?")
+
+
+def mended(
+    tool: str,
+    original: Source,
+    edited: Source,
+    complaints: Sequence[Complaint],
+    before: Collection[Complaint],
+) -> bytes:
+    """`complaints` are the new ones about this file. Those that have no answer are passed over."""
+    rows, added = rows_of(edited), added_lines(original, edited)
+    if tool == "mypy":
+        _mend_ignores(rows, complaints, added & _import_lines(edited), original, before)
+    elif fixable := [complaint for complaint in complaints if _may_fix(complaint, added)]:
+        # A fix moves lines, so the other complaints wait for the next round.
+        rows = _fixed(rows, fixable)
+    else:
+        _silence(rows, complaints, added, edited)
+    return encoded(rows, edited)
+
+
+def _may_fix(complaint: Complaint, added: set[int]) -> bool:
+    if not complaint.fix or NEVER_FIXED.fullmatch(complaint.code):
+        return False
+    # An end in the first column leaves that line alone.
+    spans = (range(it.start[0], it.end[0] + (it.end[1] > 1)) for it in complaint.fix)
+    lines = {complaint.line}.union(*spans)
+    return complaint.code == "RUF100" or lines <= added
+
+
+def _fixed(rows: list[str], complaints: Sequence[Complaint]) -> list[str]:
+    text, done_from = "".join(f"{row}\n" for row in rows), (len(rows) + 2, 0)
+
+    def offset(line: int, column: int) -> int:
+        return sum(len(row) + 1 for row in rows[: line - 1]) + column - 1
+
+    for fix in sorted((sorted(complaint.fix) for complaint in complaints), reverse=True):
+        if fix[-1].end < done_from:
+            for start, end, replacement in reversed(fix):
+                text = text[: offset(*start)] + replacement + text[offset(*end) :]
+            done_from = fix[0].start
+    return re.split(r"\r\n?|\n", text.removesuffix("\n"))
+
+
+def _statements(source: Source) -> list[ast.stmt]:
+    return [node for node in ast.walk(source.tree) if isinstance(node, ast.stmt)]
+
+
+def _import_lines(source: Source) -> set[int]:
+    return {it.lineno for it in _statements(source) if isinstance(it, ast.Import | ast.ImportFrom)}
+
+
+def _silence(
+    rows: list[str], complaints: Sequence[Complaint], added: set[int], edited: Source
+) -> None:
+    written = [
+        node
+        for node in _statements(edited)
+        if DEFERRING.match(rows[node.lineno - 1])
+        and (node.lineno in added or isinstance(node, ast.Import | ast.ImportFrom))
+    ]
+    lines = added & {line for node in written for line in lines_of(node)}
+    for _, line, code, *_ in complaints:
+        # A syntax error has no such code.
+        is_style = re.fullmatch(r"[A-Z]+\d+", code) and not NEVER_SILENCED.fullmatch(code)
+        if is_style and line in lines and _takes_a_comment(edited, line):
+            rows[line - 1] = _with_noqa(rows[line - 1], code)
+
+
+def _takes_a_comment(source: Source, line: int) -> bool:
+    is_continued = source.lines[line - 1].rstrip().endswith("\\")
+    return not is_continued and line + 1 not in source.inside_strings
+
+
+def _with_noqa(row: str, code: str) -> str:
+    if not (noqa := NOQA.search(row)):
+        return f"{row}  # noqa: {code}"
+    if code in re.findall(r"\w+", noqa[1]):
+        return row
+    return f"{row[: noqa.end()]}, {code}{row[noqa.end() :]}"
+
+
+def _mend_ignores(
+    rows: list[str],
+    complaints: Sequence[Complaint],
+    moved: set[int],
+    original: Source,
+    before: Collection[Complaint],
+) -> None:
+    """mypy reports a module without types at one import in a file, and that may be another now."""
+    ignores = (IGNORE.search(original.lines[line - 1]) for line in _import_lines(original))
+    ignored = [_codes(ignore[1]) for ignore in ignores if ignore]
+    known = {complaint.gist for complaint in before}
+    for complaint in complaints:
+        at, code = complaint.line - 1, complaint.code
+        codes = _codes(ignore[1]) if (ignore := IGNORE.search(rows[at])) else []
+        if unused := re.match(r'Unused "type: ignore(?:\[(.*?)\])?" comment', complaint.message):
+            left = [it for it in codes if unused[1] and it not in _codes(unused[1])]
+            rows[at] = _with_ignore(rows[at], left)
+        elif complaint.line in moved and not rows[at].endswith("\\"):
+            # [import] stands for import-untyped and import-not-found.
+            names = {code, code.partition("-")[0]}
+            was_ignored = any(not its or names.intersection(its) for its in ignored)
+            if code and (was_ignored or complaint.gist in known or code == "no-redef"):
+                rows[at] = _with_ignore(rows[at], sorted({*codes, code}))
+
+
+def _codes(listed: str | None) -> list[str]:
+    return re.findall(r"[\w-]+", listed or "")
+
+
+def _with_ignore(row: str, codes: Sequence[str]) -> str:
+    """With no codes, the comment goes. mypy heeds it only before any other comment."""
+    comment = f"  # type: ignore[{', '.join(codes)}]" if codes else ""
+    place = IGNORE.search(row) or re.search(r"(?= *#)|$", row)
+    assert place
+    rest = row[place.end() :].strip()
+    return row[: place.start()] + comment + (rest and f"  # {rest.lstrip('# ')}")

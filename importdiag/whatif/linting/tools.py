@@ -1,0 +1,145 @@
+"""Which tools a project configures, with what options, and where they are installed."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from importdiag.capture.host.small_files import read_text
+from importdiag.model.paths import folders_above
+
+RUFF_FORMAT = "ruff format"
+OWN_FILES = {
+    "ruff": ("ruff.toml", ".ruff.toml"),
+    "isort": (".isort.cfg",),
+    "black": (),
+    "flake8": (".flake8",),
+    "mypy": ("mypy.ini", ".mypy.ini"),
+}
+SHARED_FILES = ("pyproject.toml", "setup.cfg", "tox.ini", "setup.py")
+HOOKS_FILE = ".pre-commit-config.yaml"
+HOOK = re.compile(r"(?m)^( *)- +id: *['\"]?([\w-]+).*((?:\n(?:\1 .*)?$)*)")
+HOOK_OPTIONS = re.compile(r"\bargs:\s*(?:\[([^]]*)\]|((?:- .*\s*)+))")
+HOOK_NAMES = {"ruff-check": "ruff", "ruff-format": RUFF_FORMAT, "black-jupyter": "black"}
+# These say what to do with the result, which is for us to choose.
+NOT_A_SETTING = re.compile(
+    r"--(fix|fix-only|(unsafe|show)-fixes|exit-.*|check|check-only|diff|force-exclude|no-cache"
+    r"|install-types|non-interactive|(output-)?format=.*|quiet)|-[cq]"
+)
+
+
+class Tool(NamedTuple):
+    name: str
+    # Empty if it is not installed.
+    command: list[str]
+    # Where its settings are. mypy and flake8 must be started there.
+    folder: str
+    # Those that pre-commit gives it.
+    options: list[str]
+    # Ruff may be there only to lint. Then its formatter gets only the files that it would pass.
+    is_guessed: bool = False
+
+    @property
+    def program(self) -> str:
+        return self.name.split()[0]
+
+
+class Places(NamedTuple):
+    """Where a tool may be installed."""
+
+    python: str
+    search_path: Sequence[str]
+    path_variable: str | None
+
+
+def settings_folders(start: str) -> list[str]:
+    """Upwards, to the top of the repository. Settings in the home folder are no project's."""
+    folders: list[str] = []
+    for folder in folders_above(start):
+        is_top = any(os.path.exists(os.path.join(folder, it)) for it in (".git", ".hg"))
+        if folders and folder == os.path.realpath(os.path.expanduser("~")):
+            break
+        folders.append(folder)
+        if is_top:
+            break
+    return folders
+
+
+def configured_tools(folders: Sequence[str], places: Places) -> list[Tool]:
+    """In the order in which they are run."""
+    hooks = {folder: _hooks(_text(folder, [HOOKS_FILE])) for folder in folders}
+    tools = []
+    for name in OWN_FILES:
+        if folder := _configured_in(name, hooks):
+            options = next((its[name] for its in hooks.values() if name in its), [])
+            tools.append(Tool(name, _command(name, folders, places), folder, options))
+    found = {tool.name: tool for tool in tools if tool.command}
+    if "ruff" in found and "black" not in found:
+        ruff = found["ruff"]
+        hooked = [its[RUFF_FORMAT] for its in hooks.values() if RUFF_FORMAT in its]
+        settings = _text(ruff.folder, [*SHARED_FILES, *OWN_FILES["ruff"]])
+        is_used = hooked or re.search(r"(?m)ruff[. ]format\b|^\[format\]", settings)
+        options = hooked[0] if hooked else []
+        tools.append(Tool(RUFF_FORMAT, ruff.command, ruff.folder, options, not is_used))
+    return tools
+
+
+def _text(folder: str, names: Sequence[str]) -> str:
+    """Without comments."""
+    text = "\n".join(read_text(os.path.join(folder, name), 1 << 20) for name in names)
+    return re.sub(r"(?m)(^|[ \t])#.*|[\r\ufeff]", "", text)
+
+
+def _hooks(text: str) -> dict[str, list[str]]:
+    """The options of each of pre-commit's hooks. A YAML parser would be one more dependency."""
+    hooks: dict[str, list[str]] = {}
+    for _, name, details in HOOK.findall(text):
+        words: list[str] = []
+        if listed := HOOK_OPTIONS.search(details):
+            items = shlex.shlex(listed[1] or re.sub(r"(?m)^\s*- ", "", listed[2] or ""), posix=True)
+            items.whitespace_split = True
+            items.whitespace += "," if listed[1] else ""
+            try:
+                words = [word for word in items if not NOT_A_SETTING.fullmatch(word)]
+            except ValueError:
+                words = []
+        hooks.setdefault(HOOK_NAMES.get(name, name), words)
+    return hooks
+
+
+def _configured_in(name: str, hooks: Mapping[str, Mapping[str, object]]) -> str | None:
+    """The nearest folder with its settings, or else one that runs or requires it."""
+    section = re.compile(rf"(?m)^\s*\[+(tool[.:])?{name}[].-]")
+    # As a command, or in a list of requirements. isort has a profile that is called black.
+    named = re.compile(
+        rf"(?m)^(?!.*profile)(.*(['\"=]|-m ))?[ \t]*{name}(?=$|['\"<>=~\[]| +[-\w<>=~.{{])"
+    )
+    texts = {folder: _text(folder, SHARED_FILES) for folder in hooks}
+    for folder, text in texts.items():
+        has_file = any(os.path.isfile(os.path.join(folder, it)) for it in OWN_FILES[name])
+        if has_file or section.search(text):
+            return folder
+    for folder, text in texts.items():
+        if any(hook.split()[0] == name for hook in hooks[folder]) or named.search(text):
+            return folder
+    return None
+
+
+def _command(name: str, folders: Sequence[str], places: Places) -> list[str]:
+    if program := shutil.which(name, path=os.path.dirname(places.python)):
+        return [program]
+    installed = (entry for entry in places.search_path if entry not in folders)
+    if any(os.path.isfile(os.path.join(it, name, "__main__.py")) for it in installed):
+        return [places.python, "-m", name]
+    beside = (os.path.join(it, ".venv", part) for it in folders for part in ("bin", "Scripts"))
+    if program := shutil.which(name, path=os.pathsep.join(beside)):
+        return [program]
+    if program := shutil.which(name, path=places.path_variable):
+        # From there, mypy would not see the packages that the project uses.
+        sees_target = ["--python-executable", places.python] if name == "mypy" else []
+        return [os.path.abspath(program), *sees_target]
+    return []
