@@ -1,10 +1,11 @@
 """What `importdiag whatif --patch` does for real command-line tools, from their sdists.
 
-For each tool and interpreter: does the patch apply, do the tool's tests fare as before, and how
-does its saving compare with making all of the package's imports lazy, and with static rewriters?
+For each tool and interpreter: does the patch apply, do the tool's tests fare as before, do its
+own linters have a new complaint, and how does its saving compare with making all of the package's
+imports lazy, and with static rewriters?
 
 It installs and runs other people's code. `--steps install` needs a package index, and the other
-steps no network. `time` needs an idle machine.
+steps no network. `time` needs an idle machine, and makes the patch that `test` and `lint` examine.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ import shutil
 import subprocess
 import tarfile
 import time
+from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -58,6 +60,41 @@ TOOLS = {
         "tests/unit tests/functional",
     ),
 }
+
+
+class Checks(NamedTuple):
+    """What a project installs to check its code, and the checks that it runs on its package."""
+
+    needs: str
+    commands: tuple[str, ...]
+
+
+RUFF, RUFF_FORMAT = "ruff check --no-fix --no-cache --output-format concise", "ruff format --diff"
+ISORT, BLACK, MYPY = "isort --check --diff", "black --check --diff", "mypy --no-pretty"
+CHECKS = {
+    "cookiecutter": Checks(
+        "ruff mypy types-PyYAML types-requests types-python-slugify", (RUFF, RUFF_FORMAT, MYPY)
+    ),
+    "twine": Checks(
+        "isort black flake8 flake8-docstrings mypy types-requests", (ISORT, BLACK, "flake8", MYPY)
+    ),
+    "datasette": Checks("black==24.4.2 flake8", (BLACK, "flake8")),
+    "sqlite-utils": Checks(
+        "black flake8 flake8-pyproject mypy types-pluggy types-python-dateutil types-tabulate",
+        (BLACK, "flake8", MYPY),
+    ),
+    "check-jsonschema": Checks(
+        "isort flake8 mypy types-jsonschema types-requests", (ISORT, "flake8", MYPY)
+    ),
+    "litecli": Checks("ruff", (RUFF, RUFF_FORMAT)),
+    "mkdocs": Checks(
+        "ruff isort black mypy types-Markdown types-pytz types-PyYAML types-setuptools",
+        (RUFF, ISORT, BLACK, MYPY),
+    ),
+    "bandit": Checks("black flake8", (f"{BLACK} --line-length=79 --target-version=py38", "flake8")),
+}
+# A linter's line about a place, or a line that a formatter would add or remove.
+COMPLAINT = re.compile(r"(?m)^(?:\S+:\d+:(?!\d*:? note:).*|(?!\+\+\+|---)[-+].*)")
 REWRITERS = {
     "pep810": "pep810 apply --write",
     "flake8-lazy": "flake8-lazy --apply list",
@@ -116,6 +153,7 @@ class Setup:
             archive.extractall(self.home / "sdist", filter="data")
         source = self.fresh_copy("source")
         must(pip, "install", "--editable", source, "pytest", *self.tool.test_needs.split())
+        must(pip, "install", *CHECKS[self.name].needs.split())
 
     def fresh_copy(self, variant: str) -> Path:
         shutil.rmtree(self.home / variant, ignore_errors=True)
@@ -204,12 +242,31 @@ class Setup:
         lost = sorted(outcomes["plain"] - outcomes["whatif"])
         return {"passed_before": len(outcomes["plain"]), "no_longer_pass": lost}
 
+    def complaints(self, variant: str, command: str) -> Counter[str]:
+        """Without numbers, as lines move."""
+        code, output = self.run(variant, *command.split(), self.tool.package)
+        found = COMPLAINT.findall(output.replace(str(self.home / variant), ""))
+        if code and (not found or "prevented further checking" in output):
+            if variant == "plain":
+                raise SystemExit(f"{command} cannot check {self.name}:\n{output}")
+            found.append(output.strip())
+        return Counter(re.sub(r"\b\d+\b", "N", line) for line in found)
+
+    def lint(self) -> dict[str, Any]:
+        counts, new = {}, []
+        for command in CHECKS[self.name].commands:
+            name = command.partition(" -")[0]
+            before, after = (self.complaints(variant, command) for variant in ("plain", "whatif"))
+            counts[name] = {"before": before.total(), "after": after.total()}
+            new += [f"{name}: {line}" for line in (after - before).elements()]
+        return {"complaints": counts, "new_complaints": new}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", action="append", required=True, help="the first must be 3.15")
     parser.add_argument("--folder", type=Path, default=Path("build/bench/real-tools"))
-    parser.add_argument("--steps", nargs="+", default=["install", "time", "test"])
+    parser.add_argument("--steps", nargs="+", default=["install", "time", "test", "lint"])
     parser.add_argument("--tools", nargs="+", default=list(TOOLS), choices=list(TOOLS))
     options = parser.parse_args()
     folder = options.folder.resolve()
@@ -226,6 +283,8 @@ def main() -> None:
                 result |= setup.measure(folder / "rewriters")
             if "test" in options.steps:
                 result |= setup.test()
+            if "lint" in options.steps:
+                result |= setup.lint()
             print(json.dumps(result), flush=True)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from importdiag.fixes.source import Source, lines_of
 from importdiag.whatif.linting.complaints import Complaint
@@ -12,12 +12,12 @@ from importdiag.whatif.linting.merging import added_lines, encoded, rows_of
 
 # Their fixes delete an import that is needed, or move one. Sorting is a formatter's work.
 NEVER_FIXED = re.compile(r"F401|F811|TCH?\d+|TID253|PLC041[45]|E402|I00\d")
+# A noqa or blank lines that the patch made needless may be beside it, or far below.
+FIXED_ANYWHERE = re.compile(r"RUF100|E3\d+")
 # Real faults, such as an undefined name, and layout, which no maintainer would silence.
 NEVER_SILENCED = re.compile(r"F(?!401|811)\d+|E[1239]\d+|W\d+|PLE\d+|TCH?0(04|10)|I001|RUF100")
-# How the statements begin that deferring writes.
-DEFERRING = re.compile(
-    r"\s*((lazy )?(import|from) |__lazy_modules__|def __(getattr|dir)__\(|try:|if .*TYPE_CHECKING)"
-)
+# How the statements begin that deferring writes, apart from imports.
+DEFERRING = re.compile(r"\s*(__lazy_modules__|def __(getattr|dir)__\(|try:|if .*TYPE_CHECKING)")
 NOQA = re.compile(r"(?i)# *noqa: *([A-Z]+\d+(?:[, ]+[A-Z]+\d+)*)")
 IGNORE = re.compile(r" *# *type: *ignore(?:\[([^]]*)\])?")
 
@@ -32,7 +32,7 @@ def mended(
     """`complaints` are the new ones about this file. Those that have no answer are passed over."""
     rows, added = rows_of(edited), added_lines(original, edited)
     if tool == "mypy":
-        _mend_ignores(rows, complaints, added & _import_lines(edited), original, before)
+        _mend_ignores(rows, complaints, added.intersection(_imports(edited)), original, before)
     elif fixable := [complaint for complaint in complaints if _may_fix(complaint, added)]:
         # A fix moves lines, so the other complaints wait for the next round.
         rows = _fixed(rows, fixable)
@@ -46,8 +46,8 @@ def _may_fix(complaint: Complaint, added: set[int]) -> bool:
         return False
     # An end in the first column leaves that line alone.
     spans = (range(it.start[0], it.end[0] + (it.end[1] > 1)) for it in complaint.fix)
-    lines = {complaint.line}.union(*spans)
-    return complaint.code == "RUF100" or lines <= added
+    lines = {complaint.line, *(it.start[0] for it in complaint.fix)}.union(*spans)
+    return lines <= added or bool(FIXED_ANYWHERE.fullmatch(complaint.code))
 
 
 def _fixed(rows: list[str], complaints: Sequence[Complaint]) -> list[str]:
@@ -68,25 +68,39 @@ def _statements(source: Source) -> list[ast.stmt]:
     return [node for node in ast.walk(source.tree) if isinstance(node, ast.stmt)]
 
 
-def _import_lines(source: Source) -> set[int]:
-    return {it.lineno for it in _statements(source) if isinstance(it, ast.Import | ast.ImportFrom)}
+def _imports(source: Source) -> dict[int, range]:
+    """The lines of each, by its first."""
+    nodes = (it for it in _statements(source) if isinstance(it, ast.Import | ast.ImportFrom))
+    return {node.lineno: lines_of(node) for node in nodes}
 
 
 def _silence(
     rows: list[str], complaints: Sequence[Complaint], added: set[int], edited: Source
 ) -> None:
+    imports = _imports(edited)
     written = [
         node
         for node in _statements(edited)
-        if DEFERRING.match(rows[node.lineno - 1])
-        and (node.lineno in added or isinstance(node, ast.Import | ast.ImportFrom))
+        if node.lineno in imports
+        or (node.lineno in added and DEFERRING.match(rows[node.lineno - 1]))
     ]
     lines = added & {line for node in written for line in lines_of(node)}
-    for _, line, code, *_ in complaints:
+    for _, line, code, message, _ in complaints:
+        if code == "F811" and not _repeats_an_import(message, imports.values()):
+            continue
         # A syntax error has no such code.
         is_style = re.fullmatch(r"[A-Z]+\d+", code) and not NEVER_SILENCED.fullmatch(code)
         if is_style and line in lines and _takes_a_comment(edited, line):
             rows[line - 1] = _with_noqa(rows[line - 1], code)
+            # A formatter that wraps an import may take the last round's comment to another line.
+            for later in imports.get(line, ())[1:]:
+                rows[later - 1] = _without_noqa(rows[later - 1], code)
+
+
+def _repeats_an_import(message: str, imports: Iterable[range]) -> bool:
+    """Such as that under TYPE_CHECKING. An import that hides anything else is a fault."""
+    earlier = re.search(r"from line (\d+)", message)
+    return bool(earlier and any(int(earlier[1]) in lines for lines in imports))
 
 
 def _takes_a_comment(source: Source, line: int) -> bool:
@@ -97,9 +111,17 @@ def _takes_a_comment(source: Source, line: int) -> bool:
 def _with_noqa(row: str, code: str) -> str:
     if not (noqa := NOQA.search(row)):
         return f"{row}  # noqa: {code}"
-    if code in re.findall(r"\w+", noqa[1]):
+    if code in _codes(noqa[1]):
         return row
     return f"{row[: noqa.end()]}, {code}{row[noqa.end() :]}"
+
+
+def _without_noqa(row: str, code: str) -> str:
+    if not (noqa := NOQA.search(row)):
+        return row
+    if left := [it for it in _codes(noqa[1]) if it != code]:
+        return row[: noqa.start(1)] + ", ".join(left) + row[noqa.end() :]
+    return row[: noqa.start()].rstrip() if noqa.end() == len(row) else row
 
 
 def _mend_ignores(
@@ -110,7 +132,7 @@ def _mend_ignores(
     before: Collection[Complaint],
 ) -> None:
     """mypy reports a module without types at one import in a file, and that may be another now."""
-    ignores = (IGNORE.search(original.lines[line - 1]) for line in _import_lines(original))
+    ignores = (IGNORE.search(original.lines[line - 1]) for line in _imports(original))
     ignored = [_codes(ignore[1]) for ignore in ignores if ignore]
     known = {complaint.gist for complaint in before}
     for complaint in complaints:
@@ -123,7 +145,8 @@ def _mend_ignores(
             # [import] stands for import-untyped and import-not-found.
             names = {code, code.partition("-")[0]}
             was_ignored = any(not its or names.intersection(its) for its in ignored)
-            if code and (was_ignored or complaint.gist in known or code == "no-redef"):
+            is_repeated = code == "no-redef" and "by an import" in complaint.message
+            if code and (was_ignored or is_repeated or complaint.gist in known):
                 rows[at] = _with_ignore(rows[at], sorted({*codes, code}))
 
 

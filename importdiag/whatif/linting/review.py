@@ -79,6 +79,8 @@ class Reviewer:
             self._used = Toolbox(LightCopy(self._project, self._runs, top))
         except CannotCopy as error:
             self._copy_error = str(error)
+        except OSError as error:
+            self._copy_error = f"cannot copy {error.filename}: {error.strerror}"
         return self._used
 
     def review(self, edited: Mapping[str, bytes]) -> Review:
@@ -134,14 +136,18 @@ class Reviewer:
             original, edited = files[file]
             if new == edited.content:
                 continue
-            # Half of a formatter's change may not parse, or may lose an import that it moved.
+            tidy_original, tidy_edited = self._parse(file, old), self._parse(file, new)
+            was_tidy = rows_of(tidy_original) == rows_of(original)
+            if tool.is_guessed and not was_tidy:
+                continue
+            # A part of a formatter's change may not parse, or may lose an import that it moved.
             with suppress(Refused):
-                tidy = self._parse(file, old), self._parse(file, new)
-                if tool.is_guessed and rows_of(tidy[0]) != rows_of(original):
-                    continue
-                result = self._parse(file, merged(original, edited, *tidy))
+                result = self._parse(file, merged(original, edited, tidy_original, tidy_edited))
                 if meaning(result.tree) == meaning(edited.tree):
                     files[file] = Versions(original, result)
+                    continue
+            if was_tidy:
+                raise Refused(f"{tool.name} would change what the edited {self._shown(file)} does")
 
     def _mend(
         self, tool: Tool, files: dict[str, Versions], new: list[Complaint], before: list[Complaint]
@@ -159,7 +165,7 @@ class Reviewer:
 def _new_complaints(
     toolbox: Toolbox, tool: Tool, files: Mapping[str, Versions]
 ) -> tuple[list[Complaint], list[Complaint]]:
-    """The old ones come first."""
+    """Those about the unchanged code, and the new ones."""
     contents = {file: versions.edited.content for file, versions in files.items()}
     before, after = toolbox.complaints(tool, contents)
     added = {file: added_lines(*versions) for file, versions in files.items()}

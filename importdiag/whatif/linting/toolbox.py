@@ -13,7 +13,7 @@ from importdiag.whatif.linting.tools import RUFF_FORMAT, Tool
 REWRITING = {
     "ruff": "check --force-exclude --no-cache --fix-only --fixable I001",
     "isort": "--filter-files",
-    "black": "",
+    "black": "--fast",
     RUFF_FORMAT: "format --force-exclude --no-cache",
 }
 # The quick ones come first. Each overrides the settings that would write, install or decorate.
