@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from importdiag.model.machine import Machine
-from importdiag.model.source_facts import LineFacts, Release, SourceFiles, Use
+from importdiag.model.source_facts import LineFacts, Release, SourceFiles
 
 Fact = TypeVar("Fact")
 
@@ -23,19 +23,6 @@ class Sources:
         if (files := self._if_new("line", file, line)) and (facts := files.line(file, line)):
             self._known.lines.setdefault(file, {})[line] = facts
         return self._known.lines.get(file, {}).get(line)
-
-    def need_of(self, module: str, asker: str, candidates: Iterable[str]) -> Use | None:
-        """Where one of these files needs the module at once. They depend on the asking file."""
-        key = f"{module} for {asker}"
-        files = self._if_new("need", key)
-        return _kept(self._known.needs, key, files.need_of(module, candidates) if files else None)
-
-    def importer_of(self, module: str, asker: str, candidates: Iterable[str]) -> str | None:
-        """The first of these files whose body imports the module."""
-        key = f"{module} for {asker}"
-        files = self._if_new("importer", key)
-        found = files.importer_of(module, candidates) if files else None
-        return _kept(self._known.importers, key, found)
 
     def release_of(self, file: str) -> Release | None:
         files = self._if_new("release", file)

@@ -8,10 +8,9 @@ from typing import Literal, NamedTuple, Protocol
 
 from importdiag.model.dataclass import dataclass
 
-# How a module's body depends on an import. "star" is `from module import *`, and "export" is a
-# name that the file itself never uses.
+# How a module's body depends on an import. "star" is `from module import *`, and "later" means that
+# no line is sure to use it at once. Older recordings have "annotation" and "export" for that too.
 UseKind = Literal["base-class", "decorator", "statement", "star", "annotation", "export", "later"]
-AT_ONCE: tuple[UseKind, ...] = ("base-class", "decorator", "statement", "star")
 
 
 class Use(NamedTuple):
@@ -50,10 +49,6 @@ class SourceFacts:
 
     # By file and line.
     lines: dict[str, dict[int, LineFacts]] = field(default_factory=dict)
-    # By "MODULE for FILE", where that file imports the module: a place in its authors' code that
-    # needs the module at once, and another dependency's file that imports it.
-    needs: dict[str, Use] = field(default_factory=dict)
-    importers: dict[str, str] = field(default_factory=dict)
     # By an installed file.
     releases: dict[str, Release] = field(default_factory=dict)
     # By a word, such as a variable's name: whether the package that should know it does.
@@ -64,10 +59,6 @@ class SourceFiles(Protocol):
     """The files of a run that has just ended. Each method gives None where they cannot tell."""
 
     def line(self, file: str, line: int) -> LineFacts | None: ...
-
-    def need_of(self, module: str, files: Iterable[str]) -> Use | None: ...
-
-    def importer_of(self, module: str, files: Iterable[str]) -> str | None: ...
 
     def release_of(self, file: str) -> Release | None: ...
 

@@ -7,7 +7,9 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from importdiag.model.report import Report
+from importdiag.model.kinds import is_worth_showing
+from importdiag.model.paths import absolute_path, is_console_script, is_standard
+from importdiag.model.report import Process, Report
 from importdiag.model.shell import command_line
 from importdiag.model.target import Target
 from importdiag.output.text import short_path
@@ -22,9 +24,9 @@ class Step(NamedTuple):
 def next_steps(report: Report) -> list[Step]:
     if report.experiments or not report.target or (report.window and report.window.has_ended):
         return []
-    fixes = "a fix" if report.candidates == 1 else f"up to {report.candidates} fixes"
+    fixes = "a fix" if report.candidates == 1 else f"{report.candidates} fixes"
     purposes = {
-        "whatif": report.candidates and f"Try {fixes}",
+        "whatif": f"Try {fixes}" if report.candidates else _may_help(report) and "See what helps",
         "bundle": any(finding.distribution for finding in report.findings) and "For maintainers",
     }
     return [
@@ -32,6 +34,34 @@ def next_steps(report: Report) -> list[Step]:
         for name, purpose in purposes.items()
         if purpose
     ]
+
+
+def _may_help(report: Report) -> bool:
+    """Whether `whatif` has something to look into, though it may then find nothing to time."""
+    if report.status != "ok" or report.window or not report.findings:
+        return False
+    has_collections = any(finding.kind in ("gc", "shutdown") for finding in report.findings)
+    return has_collections or _has_an_import_to_try(report.focused)
+
+
+def _has_an_import_to_try(process: Process) -> bool:
+    """A slow one, apart from those that the report says cannot wait and all beneath them."""
+    needed = {
+        (absolute_path(finding.fix_file, process.folder), finding.fix_line)
+        for finding in process.findings
+        if finding.cannot_wait and finding.fix_file
+    }
+    ruled_out: set[int | None] = set()
+    for index, row in enumerate(process.imports):
+        file = row.file or "<unknown>"
+        place = absolute_path(file, process.folder), row.line
+        if row.at_start_up or row.parent_index in ruled_out or place in needed:
+            ruled_out.add(index)
+        elif is_worth_showing(row.total_ms, process.wall_ms) and not row.error:
+            is_fixed = file.startswith("<") or is_standard(file) or is_console_script(file)
+            if row.function in (None, "__getattr__") and not is_fixed:
+                return True
+    return False
 
 
 def _arguments(report: Report) -> Iterator[str]:

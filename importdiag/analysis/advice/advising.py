@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from importdiag.analysis.advice.deferring import (
     deferral,
-    importer_that_can_wait,
+    importer_to_try,
     is_by_call,
     is_definition,
     put_off,
@@ -27,9 +27,9 @@ from importdiag.model.recording import ImportSpan
 from importdiag.model.report import Finding, FixIn
 from importdiag.model.stack import Frame
 
-# Finding an importer that can wait means parsing many files, which takes 0.4 s for torch. So it is
-# done only for work with this share of the run.
-WORTH_A_SEARCH_FROM = 0.1
+# Naming an importer to try means parsing several files, so it is done only for work with this share
+# of the run.
+IMPORTER_NAMED_FROM = 0.1
 
 
 def advise(case: Case, claim: Claim, is_shown: bool) -> None:
@@ -95,10 +95,10 @@ def _offer_to_put_off_all(case: Case, claim: Claim, spot: Spot) -> None:
         beneath = (it for it in claim.slices if span and span.start <= it.start < span.end)
         return total_ms(beneath) > MAJORITY * total_ms(claim.slices)
 
-    if claim.finding.ms < WORTH_A_SEARCH_FROM * case.wall_ms:
+    if claim.finding.ms < IMPORTER_NAMED_FROM * case.wall_ms:
         return
     importers = (leg for leg in spot.leg.outwards() if has_most(leg.importing))
-    if statement := importer_that_can_wait(case, spot, importers):
+    if statement := importer_to_try(case, spot, importers):
         claim.finding.advice += f" {put_off(case, statement)}"
 
 
@@ -180,4 +180,6 @@ def _left_to_the_reader(case: Case, own: Spot) -> str | None:
     span = own.leg.importing
     module = span.name if standard_module(span.origin or "") else package_of(span.name)
     statement = deferral(case, own, module).statement
-    return f"put off the import at {case.place(*statement.place)}" if statement else None
+    if not statement:
+        return None
+    return f"try putting off the import at {case.place(*statement.place)} if it has no side effects"

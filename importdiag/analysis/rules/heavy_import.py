@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.advice.deferring import (
+    IF_SAFE,
     deferral,
-    inside_functions,
     is_by_call,
     is_definition,
+    on_first_use,
 )
 from importdiag.analysis.advice.fix_lines import asking_spot
 from importdiag.analysis.advice.slow_calls import slow_call_in
@@ -106,7 +107,7 @@ def _describe(
         return _as_the_dependencys(result, first)
     elif not case.is_worth_showing(pieces):
         finding.advice = (
-            "No one of these imports is slow. Put off those that this run does not use."
+            f"No one of these imports is slow. Try putting off the unused ones. {IF_SAFE}"
         )
     elif runner := case.routes.runner_in(leg):
         return _for_a_framework(case, result, runner, first)
@@ -136,6 +137,7 @@ def _for_a_framework(case: Case, result: Claim, own: Spot, first: ImportSpan) ->
     finding.title = f"{framework} imports {finding.subject} to run the program {size}"
     if package_of(first.name) == framework:
         finding.advice = f"{framework} needs these parts of itself to run the program."
+        finding.cannot_wait = True
         return _as_the_dependencys(result, first)._replace(fix=own)
     finding.advice = "If the project's configuration asks for it, see whether every run has to."
     finding.fix_in = "project"
@@ -152,7 +154,7 @@ def _for_a_call(case: Case, result: Claim, spot: Spot, pieces: Sequence[Slice], 
     finding.evidence.append(", ".join(f"{each.name} {duration(each.ms)}" for each in packages[:8]))
     finding.advice = "Make that call later, or look for an option that narrows what it loads."
     if spot.imported:
-        finding.advice = "Import each of them when it is first needed, and not all at the start."
+        finding.advice = f"Try importing each of them when it is first needed. {IF_SAFE}"
     elif is_definition(case, spot):
         finding.advice = "They come with that definition, and can wait only if its module does."
         finding.cannot_wait = True
@@ -164,6 +166,4 @@ def _size(modules: int, in_all_ms: float | None) -> str:
 
 
 def wording(actor: str, package: str, modules: int, in_all_ms: float | None = None) -> Wording:
-    return Wording(
-        f"{actor} imports {package} {_size(modules, in_all_ms)}", inside_functions(package)
-    )
+    return Wording(f"{actor} imports {package} {_size(modules, in_all_ms)}", on_first_use(package))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from importdiag.analysis.advice.deferring import importer_that_can_wait, put_off
+from importdiag.analysis.advice.deferring import importer_to_try, put_off
 from importdiag.analysis.blame import Site, claim, main_causes
 from importdiag.analysis.case import Case, Claim, grouped
 from importdiag.analysis.ledger.timeline import Slice, total_ms
@@ -38,11 +38,13 @@ def _describe(case: Case, package: str, slices: list[Slice], count: int) -> Clai
     by_part = grouped(slices, _part_of)
     parts = [f"{name} {duration(total_ms(its))}" for name, its in list(by_part.items())[:4]]
     outermost = next(span for span in case.imports.spans if package_of(span.name) == package)
-    statements = (_statement_that_can_wait(case, name) for name in list(by_part)[:MOST_PARTS_READ])
+    statements = (_statement_to_try(case, name) for name in list(by_part)[:MOST_PARTS_READ])
     statement = next(filter(None, statements), None)
-    advice = f"Load its parts on first use, from a module __getattr__. Largest: {parts[0]}."
+    advice = (
+        f"Try loading its parts on first use, if they have no side effects. Largest: {parts[0]}."
+    )
     if statement:
-        advice = f"Load its parts on first use. {put_off(case, statement)}"
+        advice = put_off(case, statement)
     result = claim(
         case,
         "python-hotspot",
@@ -58,11 +60,11 @@ def _describe(case: Case, package: str, slices: list[Slice], count: int) -> Clai
     return result._replace(fix=statement, has_no_line=not statement)
 
 
-def _statement_that_can_wait(case: Case, part: str) -> Spot | None:
+def _statement_to_try(case: Case, part: str) -> Spot | None:
     """The one by which the package first imports that part of itself."""
     leg = next((case.routes.of_import(it) for it in case.imports.spans if it.name == part), None)
     if not (leg and leg.frames and "." in part):
         return None
     spot = Spot(leg, 0)
     is_by_itself = case.routes.package_of(spot.frame) == package_of(part)
-    return importer_that_can_wait(case, spot, [leg]) if is_by_itself else None
+    return importer_to_try(case, spot, [leg]) if is_by_itself else None

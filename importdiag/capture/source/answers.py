@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
-from itertools import islice
 from typing import TypeVar
 
 from importdiag.capture.host.small_files import PATIENCE_S, with_patience
@@ -26,8 +24,6 @@ log = logging.getLogger(__name__)
 
 # Parsing takes about half a second for a megabyte.
 LARGEST_SOURCE = 2**20
-# Limits on the search for other files that import a module.
-MOST_SEARCHED, MOST_PARSED_FOR_A_NEED = 2000, 12
 
 Answer = TypeVar("Answer")
 
@@ -41,12 +37,6 @@ class SourceReader:
 
     def line(self, file: str, line: int) -> LineFacts | None:
         return self._answer(lambda: self._files.facts_of(file, line))
-
-    def need_of(self, module: str, files: Iterable[str]) -> Use | None:
-        return self._answer(lambda: self._files.need_of(module, files))
-
-    def importer_of(self, module: str, files: Iterable[str]) -> str | None:
-        return self._answer(lambda: self._files.importer_of(module, files))
 
     def release_of(self, file: str) -> Release | None:
         from importdiag.capture.host.distributions import release_of
@@ -116,30 +106,9 @@ class _Files:
         is_in_loop = is_definition = False
         for node, is_repeated in calls.nodes_at(tree, line):
             if isinstance(node, calls.ImportStatement):
-                uses |= self._needs(file, outline).uses_of(node)
+                uses |= self._needs(file, tree).uses_of(node)
             for callee in calls.called_by(node, line):
                 names.append(calls.dotted_name(callee, full_names))
                 is_in_loop = is_in_loop or is_repeated
                 is_definition = is_definition or isinstance(node, calls.Definition)
         return LineFacts(tuple(dict.fromkeys(filter(None, names))), is_in_loop, uses, is_definition)
-
-    def _importing(self, module: str, files: Iterable[str], indent: str) -> Iterator[str]:
-        """By their text alone, which is a hundred times quicker than parsing."""
-        name = module.rpartition(".")[2]
-        forms = rf"import (?:.*, *)?{re.escape(module)}|from {re.escape(module)}"
-        if name != module:
-            forms += rf"|from [\w.]*\.{re.escape(name)}|from .* import .*\b{re.escape(name)}"
-        # A pattern that begins with a plain character is searched for far more quickly.
-        statement = re.compile(rf"\n{indent}(?:{forms})\b")
-        texts = ((file, self.text(file)) for file in islice(files, MOST_SEARCHED))
-        return (file for file, text in texts if name in text and statement.search(f"\n{text}"))
-
-    def importer_of(self, module: str, files: Iterable[str]) -> str | None:
-        return next(self._importing(module, files, indent=""), None)
-
-    def need_of(self, module: str, files: Iterable[str]) -> Use | None:
-        for file in islice(self._importing(module, files, r"[ \t]*"), MOST_PARSED_FOR_A_NEED):
-            outline = self._outline(file)
-            if use := self._needs(file, outline).need_of(module):
-                return use
-        return None

@@ -7,6 +7,7 @@ from made_up_runs import JOIN, STANDARD, frame
 from importdiag.model.stack import Stack
 
 STACK = frame(f"{STANDARD}/inspect.py", "stack")
+TRY_BIG = "Try importing big on first use. That is safe only if the import has no side effects"
 
 
 @pytest.fixture
@@ -66,7 +67,7 @@ def test_the_cheap_form_is_advised_only_where_it_would_help(run, inner, error, a
     [
         (
             "def f(): return lib.x",
-            "You can put off the import at app.py:1, or send its maintainers",
+            "You can try putting off the import at app.py:1 if it has no side effects, or send its",
         ),
         ("class A(lib.Base): pass", "You can send its maintainers a bundle."),
     ],
@@ -94,48 +95,34 @@ def test_a_fix_in_a_dependency_names_it_and_what_is_left_to_the_reader(run, use,
 
 
 @pytest.mark.parametrize(
-    ("use", "other", "advice", "fix_in"),
+    ("use", "advice", "fix_in"),
     [
-        ("def f(): big.x", "", "If not every run needs big, import it inside", "project"),
-        ("def f(x: big.X): pass", "", "Quote its annotations, as on line 2.", "project"),
-        ("", "", "That file does not use big itself.", "project"),
-        ("class A(big.B): pass", "", "app.py:2 uses it at once, as a base class, so", "dependency"),
-        ("@big.d\ndef f(): pass", "", "app.py:2 uses it at once, as a decorator, so", "dependency"),
-        ("X = big.x", "", "app.py:2 uses it at once, while it loads.", "project"),
-        ("def f(): big.x", "from big import B\nclass A(B): pass", "other.py:2 uses", "dependency"),
-        ("def f(: big.x", "", "is not known, as its source was not read", "project"),
+        ("def f(): big.x", TRY_BIG, "project"),
+        ("", TRY_BIG, "project"),
+        ("def f(: big.x", TRY_BIG, "project"),
+        ("class A(big.B): pass", "app.py:2 uses it at once, as a base class, so", "dependency"),
+        ("@big.d\ndef f(): pass", "app.py:2 uses it at once, as a decorator, so", "dependency"),
+        ("X = big.x", "app.py:2 uses it at once, while it loads.", "project"),
     ],
 )
-def test_an_import_that_is_needed_at_once_is_not_to_be_put_off(run, use, other, advice, fix_in):
+def test_an_import_is_the_one_to_try_unless_it_is_needed_at_once(run, use, advice, fix_in):
     with run.own_module("app", f"import big\n{use}"):
         run.imports_heavy("big")
-        with run.own_module("other", other, line=3):
-            pass
-    finding = run.analysed().finding("heavy-import")
+    result = run.analysed()
+    finding, is_to_try = result.finding("heavy-import"), advice == TRY_BIG
     assert advice in finding.advice and (finding.fix_in, finding.fix_line) == (fix_in, 1)
-    assert ("import it inside" in finding.advice) == (
-        use.startswith("def f(") and "(:" not in use and not other
-    )
+    assert ("Try importing" in finding.advice, finding.cannot_wait) == (is_to_try, not is_to_try)
+    assert ("See what helps: importdiag whatif" in result.out) == is_to_try
 
 
-@pytest.mark.parametrize("is_needed_elsewhere", [False, True])
-def test_the_importer_of_what_is_needed_at_once_may_wait(run, is_needed_elsewhere):
-    with run.own_module("app", "import os\nimport table\ndef f(): table.A"):
-        with run.own_module("table", "import big\nclass A(big.B): pass", line=2):
-            run.imports_heavy("big")
-        with run.own_module("other", "import table\nX = table.A" * is_needed_elsewhere, line=4):
-            pass
-    finding = run.analysed().finding("heavy-import")
-    assert ("put off its import at app.py:2" in finding.advice) != is_needed_elsewhere
-    assert finding.fix_file.endswith("table.py" if is_needed_elsewhere else "app.py")
-
-
-def test_a_dependency_that_imports_it_too_is_named(run):
-    with run.own_module("app", "import big\nimport frames\ndef f(): big, frames"):
+@pytest.mark.parametrize(("use", "file"), [("def f(): table.A", "app"), ("table.A()", "table")])
+def test_the_importer_of_what_is_needed_at_once_is_the_one_to_try(run, use, file):
+    app = run.own_module("app", f"import os\nimport table\n{use}")
+    with app, run.own_module("table", "import big\nclass A(big.B): pass", line=2):
         run.imports_heavy("big")
-        with run.importing("frames", 2, origin=run.install("frames", "import os, big\n")):
-            pass
-    assert "frames imports it too" in run.analysed().finding("heavy-import").advice
+    finding = run.analysed().finding("heavy-import")
+    assert ("Try importing table (app.py:2)" in finding.advice) == (file == "app")
+    assert finding.fix_file.endswith(f"{file}.py")
 
 
 def test_the_framework_that_runs_the_program_is_not_to_be_put_off(run):
@@ -146,7 +133,7 @@ def test_the_framework_that_runs_the_program_is_not_to_be_put_off(run):
             run.imports_heavy("big", 100)
     web, big = run.analysed().findings("heavy-import")
     assert web.advice.startswith("web runs the program") and web.fix_in == "dependency"
-    assert big.fix_file.endswith("views.py") and "import it inside" in big.advice
+    assert big.fix_file.endswith("views.py") and TRY_BIG in big.advice
 
 
 def test_the_imports_that_one_call_sets_off_are_one_finding(run):
@@ -231,14 +218,6 @@ def test_a_helper_that_modules_call_to_reach_several_hosts_is_one_finding(run):
     assert (finding.fix_line, finding.count, len(finding.subjects)) == (5, 3, 3)
 
 
-def test_an_import_that_is_passed_on_to_a_file_that_needs_it_is_not_to_be_dropped(run):
-    app = run.own_module("app", "from compat import Base\nclass A(Base): pass")
-    with app, run.own_module("compat", "from big import Base"):
-        run.imports_heavy("big")
-    finding = run.analysed().finding("heavy-import")
-    assert "app.py:2 uses compat at once" in finding.advice and finding.cannot_wait
-
-
 @pytest.mark.parametrize(("system_call", "call"), [("clock_nanosleep", "time.sleep"), (None, None)])
 def test_of_several_calls_with_no_frame_only_one_that_was_seen_is_named(run, system_call, call):
     with run.own_module("app", "json.dumps([time.sleep(1), sorted(x)])"):
@@ -284,15 +263,14 @@ def test_imports_that_a_base_class_sets_off_are_not_to_be_made_later(run):
     assert finding.advice.startswith("They come with that definition")
 
 
-@pytest.mark.parametrize(("part", "can_wait"), [("plots", True), ("_registrations", False)])
-def test_a_private_part_that_a_package_never_uses_is_not_to_be_put_off(run, part, can_wait):
-    init = run.write("app/__init__.py", f"from . import {part}")
-    with run.importing("app", origin=init), run.own_module(f"app.{part}"):
+def test_the_largest_part_of_a_package_of_many_modules_is_the_one_to_try(run):
+    init = run.write("app/__init__.py", "from . import plots")
+    with run.importing("app", origin=init), run.own_module("app.plots"):
         for number in range(60):
-            with run.importing(f"app.{part}.m{number}"):
+            with run.importing(f"app.plots.m{number}"):
                 run.computes(5)
     (finding,) = run.analysed().report.findings
-    assert ("put off its import" in finding.advice, finding.fix_line == 1) == (can_wait, can_wait)
+    assert finding.advice.startswith("Try importing app.plots") and finding.fix_line == 1
 
 
 def test_collections_and_several_small_causes_do_not_explain_a_heavy_import_away(run):

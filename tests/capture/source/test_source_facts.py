@@ -59,37 +59,18 @@ def test_a_name_that_another_function_imports_as_a_global_is_known():
         ("class A:\n    @np.vectorize\n    def f(): pass", "decorator", 3),
         ("x = np.zeros(3)", "statement", 2),
         ("def f(x=np.pi): pass", "statement", 2),
-        ("def f():\n    return np.pi\ndef g():\n    f()\ng()", "statement", 3),
-        ("def main():\n    np.run()\nif __name__ == '__main__':\n    main()", "statement", 3),
-        ("def main():\n    p.parse_args()\n    np.run()\nmain()", "later", 1),
-        ("def main():\n    if x:\n        np.run()\nmain()", "later", 1),
-        ("def f():\n    return np.pi\nHANDLERS = [f]", "later", 1),
-        ("def f(x: np.ndarray): pass", "annotation", 2),
-        ("class A(Model):\n    x: np.ndarray", "statement", 3),
-        ("def make():\n    class A(np.ndarray): pass\nmake()", "statement", 3),
-        ("os.getcwd()", "export", 1),
+        ("try:\n    x: int = np.pi\nfinally:\n    pass", "statement", 3),
+        ("if np.ok:\n    pass", "statement", 2),
+        ("if x:\n    np.run()", "later", 1),
+        ("try:\n    pass\nexcept OSError:\n    np.run()", "later", 1),
+        ("x = y or np.pi, lambda: np.e", "later", 1),
+        ("def f():\n    return np.pi", "later", 1),
+        ("def f(x: np.ndarray): pass", "later", 1),
     ],
 )
 def test_an_import_is_needed_at_once_only_if_the_body_is_sure_to_use_it(rest, kind, line):
     use = facts_of(f"import os, numpy as np\n{rest}", 1).use_of("numpy")
     assert (use.kind, use.line) == (kind, line)
-
-
-@pytest.mark.parametrize(
-    ("text", "is_needed"),
-    [
-        ("from app.db import Base\nclass A(Base): pass", True),
-        ("from .db import Base\nclass A(Base): pass", True),
-        ("from . import db\nx = db.y", True),
-        ("import os, app.db\nx = app.db.y", True),
-        ("from app.db import *", True),
-        ("from app.dbm import Base\nclass A(Base): pass", False),
-        ("from app import db\ndef f(): return db", False),
-    ],
-)
-def test_another_file_may_need_the_module(tmp_path, text, is_needed):
-    (tmp_path / "other.py").write_text(text)
-    assert bool(reader_of().need_of("app.db", [str(tmp_path / "other.py")])) == is_needed
 
 
 @pytest.mark.parametrize(
