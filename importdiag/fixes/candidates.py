@@ -2,26 +2,51 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.rules.no_bytecode import CACHED_NOW
 from importdiag.fixes.surroundings import changes_around
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.paths import is_standard
-from importdiag.model.report import Import, Process, Report
+from importdiag.model.report import Finding, Import, Process, Report
+from importdiag.model.target import interpreter_flags
 
 # Of modules to defer that nobody asked for.
 MOST_TRIED = 4
+# `whatif` makes a diagnosis of its own, in which a cost near the threshold may fall below it.
+MARGIN = 1.5
+# The collector can always be paused around such a statement.
+LEADING_IMPORT = re.compile(r"(?s)(?!.*lazy[ _])(import|from(?! +__future__)) ")
 
 
 def count_candidates(report: Report, environment: Mapping[str, str]) -> int:
-    """An upper bound: some imports turn out to be needed. `environment` is the target's."""
+    """The fixes that `whatif` is sure to time. Those that edit a file are not among them, as only
+    its source and another run can tell. `environment` is the target's."""
     if report.status != "ok" or report.target is None or report.window or not report.findings:
         return 0
-    around = sum(1 for _ in changes_around(report, environment))
-    deferrals = min(MOST_TRIED, len(heavy_modules(report.focused)))
-    return around + bool(collector_ms(report)) + deferrals
+    lasting = replace(report, findings=[it for it in report.findings if _comes_again(it)])
+    # Under these options, Python ignores the variables and the hook that most changes rely on.
+    is_isolated = not set("EIS").isdisjoint(interpreter_flags(report.main.command))
+    around = [
+        change
+        for change in changes_around(lasting, environment)
+        if _is_clear(change.expected_ms, report) and not (change.obstacle or is_isolated)
+    ]
+    has_imports = LEADING_IMPORT.match(report.target.statement or "") is not None
+    can_pause = has_imports and _is_clear(collector_ms(report), report)
+    return len({change.title for change in around}) + can_pause
+
+
+def _is_clear(ms: float, report: Report) -> bool:
+    return is_worth_showing(ms / MARGIN, report.wall_ms)
+
+
+def _comes_again(finding: Finding) -> bool:
+    return not (finding.kind == "no-bytecode" and finding.title.endswith(CACHED_NOW))
 
 
 def collector_ms(report: Report, causes: tuple[str, ...] = ("gc", "shutdown")) -> float:

@@ -1,12 +1,19 @@
-"""Pauses the garbage collector during the imports, and freezes what they made."""
+"""Pauses the garbage collector during the imports, and freezes what they made.
+
+Either can change what a program does, so each change has a condition.
+"""
 
 from __future__ import annotations
 
 import ast
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple, cast
 
-from importdiag.analysis.module_names import standard_module
 from importdiag.capture.source.name_uses import Function
 from importdiag.capture.source.parsing import parse
 from importdiag.fixes.candidates import collector_ms
@@ -14,63 +21,105 @@ from importdiag.fixes.change import Change, Edit, Obstacle
 from importdiag.fixes.deferring.importing_file import ImportingFile, blocks_of
 from importdiag.fixes.deferring.placement import Placer, top_of
 from importdiag.fixes.deferring.planning import INSTALLED, Planner
-from importdiag.fixes.source import Source, Sources, first_line, last_line
+from importdiag.fixes.naming import unused_name
+from importdiag.fixes.source import Source, first_line, indented, last_line, lines_of
 from importdiag.fixes.survey import Place
+from importdiag.model.kinds import is_worth_showing
 from importdiag.model.paths import absolute_path, is_console_script, is_installed
 from importdiag.model.report import Report
 
-TITLE = "pause garbage collection, then freeze"
-BEFORE, AFTER = ("import gc", "gc.disable()"), ("gc.freeze()", "gc.enable()")
-WARNING = (
-    "Cycles among the objects made so far are never freed, and their __del__ methods do not run at "
-    "exit. This suits a program's entry point, not a library."
+PAUSE, PAUSE_AND_FREEZE = "pause garbage collection", "pause garbage collection, then freeze"
+FREEZE = "freeze what the imports made, in {}()"
+IF_PAUSED = (
+    "Check that these imports do not turn the collector off themselves, and that there is memory "
+    "for the garbage that they make."
 )
-FREEZE_TITLE, FREEZE = "freeze what the imports made, in {}()", ("import gc", "", "gc.freeze()")
+IF_FROZEN = (
+    "Check that the program closes its files itself, and that this code is not imported as a "
+    "library: frozen cycles are never finalized, so a file that is left open loses its buffer at "
+    "exit, and __del__ methods do not run."
+)
 # How many times an entry function may be handed on from one module to the next.
 MOST_HOPS = 5
+# An import beside the slowest one is paused for too, if it takes this share of that one's time.
+LEAST_SHARE = 0.05
+# Lazy imports are not allowed in a `try`, and those in `__lazy_modules__` turn eager there.
+LAZY_IMPORT = re.compile(r"\blazy (import|from) |__lazy_modules__")
+
+
+class Pause(NamedTuple):
+    """The lines around some imports, which are indented by one step between them."""
+
+    before: list[str]
+    after: list[str]
 
 
 def pause_collector(report: Report, planner: Planner) -> Iterator[Change]:
-    if not (ms := collector_ms(report)):
+    if not collector_ms(report):
         return
     script = absolute_path(report.main.script or "", report.main.folder)
-    if report.target and report.target.statement is not None:
-        if statement := _around_statement(report.target.statement):
-            yield Change(TITLE, ms, [WARNING], statement=statement)
+    if report.target and (statement := report.target.statement) is not None:
+        for change, freezes in _worth_trying(report):
+            if paused := _around_statement(statement, freezes):
+                yield replace(change, statement=paused)
     elif is_console_script(script) and script not in planner.project.files:
         # The installer writes that script anew, so no change to it could be kept.
         with suppress(Obstacle):
             yield from _in_entry_function(report, planner, script)
-    elif edits := _around_slowest_import(report, planner.sources):
-        yield Change(TITLE, ms, _warnings(edits[0].file, planner), edits=edits)
+    else:
+        yield from _around_slowest_import(report, planner)
+
+
+def _worth_trying(report: Report) -> Iterator[tuple[Change, bool]]:
+    """Each change without its edits, and whether it freezes. Pausing spares the collections of the
+    start, and freezing adds those at exit, so each is tried only if its part is large enough."""
+    start_ms = collector_ms(report, ("gc",))
+    if start_ms:
+        yield Change(PAUSE, start_ms, condition=IF_PAUSED), False
+    if not start_ms or collector_ms(report, ("shutdown",)):
+        both = f"{IF_FROZEN} {IF_PAUSED}"
+        yield Change(PAUSE_AND_FREEZE, collector_ms(report), condition=both), True
+
+
+def _pause(text: str, step: str, freezes: bool) -> Pause:
+    """The names are private, or a star import in a cycle could copy them before they go."""
+    gc, was_on = unused_name("_gc", text), unused_name("_gc_was_on", text)
+    return Pause(
+        [f"import gc as {gc}", "", f"{was_on} = {gc}.isenabled()", f"{gc}.disable()", "try:"],
+        [
+            *[f"{step}{gc}.freeze()"] * freezes,
+            "finally:",
+            f"{step}if {was_on}:",
+            f"{step}{step}{gc}.enable()",
+            f"{step}del {gc}, {was_on}",
+        ],
+    )
 
 
 def _warnings(file: str, planner: Planner) -> list[str]:
-    return [WARNING, *[INSTALLED] * is_installed(planner.project.source_of(file))]
+    return [INSTALLED] * is_installed(planner.project.source_of(file))
 
 
 def _in_entry_function(report: Report, planner: Planner, script: str) -> Iterator[Change]:
     file, function = _entry_function(planner, script)
-    source, warnings = file.source, _warnings(file.source.file, planner)
-    calls = planner.graph.survey.calls
-    if (
-        source.file in planner.project.files
-        and Place(source.file, first_line(function)) not in calls
-    ):
-        return  # An option such as --version can end a click command before its function.
-    inside = [
-        row
-        for row in report.main.imports
-        if absolute_path(row.file or "", report.main.folder) == source.file
-        and function.lineno <= (row.line or 0) <= last_line(function)
-    ]
-    slowest = max(inside, key=lambda row: row.total_ms, default=None)
-    if slowest and (edits := _around_line(source, function.body, slowest.line or 0)):
-        yield Change(TITLE, collector_ms(report), warnings, edits=edits)
+    source, calls = file.source, planner.graph.survey.calls
+    # An option such as --version can end a click command before its function.
+    is_called = Place(source.file, first_line(function)) in calls
+    if not (planner.project.owns(source.file) and is_called):
+        return
+    times = _import_times(report, source.file)
+    inside = [line for line in times if line in lines_of(function)]
+    slowest = max(inside, key=times.__getitem__, default=0)
+    is_slow = is_worth_showing(sum(times[line] for line in inside), report.wall_ms)
+    if is_slow and (changes := _around_line(report, planner, source, slowest)):
+        yield from changes
     elif ms := collector_ms(report, ("shutdown",)):
         # The imports are over by then, but the collections at exit can still be spared.
-        edit = Placer(file, calls).insertion(top_of(function), FREEZE)
-        yield Change(FREEZE_TITLE.format(function.name), ms, warnings, edits=[edit])
+        gc = unused_name("_gc", source.text)
+        rows = [f"import gc as {gc}", "", f"{gc}.freeze()", f"del {gc}"]
+        edit = Placer(file, calls).insertion(top_of(function), rows)
+        title, warnings = FREEZE.format(function.name), _warnings(source.file, planner)
+        yield Change(title, ms, warnings, condition=IF_FROZEN, edits=[edit])
 
 
 def _entry_function(planner: Planner, script: str) -> tuple[ImportingFile, Function]:
@@ -96,21 +145,22 @@ def _is_import(node: ast.stmt) -> bool:
     )
 
 
-def _around_statement(statement: str) -> str | None:
+def _around_statement(statement: str, freezes: bool) -> str | None:
     tree = parse(statement)
     positions = [at for at, node in enumerate(tree.body if tree else ()) if _is_import(node)]
-    if not (tree and positions) or "lazy " in statement:
+    if not (tree and positions) or LAZY_IMPORT.search(statement):
         return None
-    texts = [ast.get_source_segment(statement, node) or "" for node in tree.body]
-    for at, node in enumerate(tree.body):
-        if first_line(node) < node.lineno:  # A segment leaves decorators out.
-            texts[at] = ast.unparse(node)
-    first, end = positions[0], positions[-1] + 1
-    return "\n".join([*texts[:first], *BEFORE, *texts[first:end], *AFTER, *texts[end:]])
+    # It is joined as a tree, since indenting the text would alter strings of several lines.
+    before, after = _pause(statement, " ", freezes)
+    pause = ast.parse("\n".join([*before, " pass", *after])).body
+    imports = slice(positions[0], positions[-1] + 1)
+    cast(ast.Try, pause[-1]).body[:1] = tree.body[imports]
+    tree.body[imports] = pause
+    return ast.unparse(tree)
 
 
-def _around_slowest_import(report: Report, sources: Sources) -> list[Edit]:
-    """In the outermost file that is the program's own."""
+def _around_slowest_import(report: Report, planner: Planner) -> list[Change]:
+    """In the outermost file that is the project's own."""
     imports = report.main.imports
     parent: int | None = None
     while rows := [
@@ -121,27 +171,57 @@ def _around_slowest_import(report: Report, sources: Sources) -> list[Edit]:
         parent = max(rows, key=lambda index: imports[index].total_ms)
         row = imports[parent]
         file = absolute_path(row.file or "", report.main.folder)
-        source = None if standard_module(row.file or "") == "runpy" else sources.get(file)
-        if source and (edits := _around_line(source, source.tree.body, row.line or 0)):
-            return edits
+        source = planner.sources.get(file) if planner.project.owns(file) else None
+        if source and (changes := _around_line(report, planner, source, row.line or 0)):
+            return changes
     return []
 
 
-def _around_line(source: Source, body: Sequence[ast.stmt], line: int) -> list[Edit]:
-    for at, node in enumerate(body):
-        if not node.lineno <= line <= last_line(node):
-            continue
-        if not _is_import(node):
+def _import_times(report: Report, file: str) -> dict[int, float]:
+    """By the file's lines."""
+    times: dict[int, float] = defaultdict(float)
+    for row in report.main.imports:
+        if row.line and absolute_path(row.file or "", report.main.folder) == file:
+            times[row.line] += row.total_ms
+    return times
+
+
+def _around_line(report: Report, planner: Planner, source: Source, line: int) -> list[Change]:
+    times = _import_times(report, source.file)
+    slow_lines = {each for each, ms in times.items() if ms >= LEAST_SHARE * times.get(line, 0)}
+    block = _imports_at(source.tree.body, line)
+    slow = [node for node in block if slow_lines.intersection(lines_of(node))]
+    if not slow or not all(map(source.has_own_lines, slow)) or LAZY_IMPORT.search(source.text):
+        return []
+    return [
+        replace(
+            change,
+            warnings=_warnings(source.file, planner),
+            edits=[_paused(source, slow[0], slow[-1], freezes)],
+        )
+        for change, freezes in _worth_trying(report)
+    ]
+
+
+def _imports_at(body: Sequence[ast.stmt], line: int) -> list[ast.stmt]:
+    """The unbroken row of import statements that the line is in."""
+    for are_imports, group in groupby(body, _is_import):
+        nodes = list(group)
+        for node in (each for each in nodes if line in lines_of(each)):
             blocks = (block for block in blocks_of(node) if line <= last_line(block[-1]))
-            return _around_line(source, next(blocks, []), line)
-        first = next(each for each in body if _is_import(each))
-        while body[at + 1 :] and _is_import(body[at + 1]):
-            at += 1
-        if not (source.has_own_lines(first) and source.has_own_lines(body[at])):
-            return []
-        indent = source.indent_of(first)
-        return [
-            source.lines_before(first.lineno, BEFORE, indent),
-            source.lines_before(last_line(body[at]) + 1, AFTER, indent),
-        ]
+            return nodes if are_imports else _imports_at(next(blocks, []), line)
     return []
+
+
+def _paused(source: Source, first: ast.stmt, last: ast.stmt, freezes: bool) -> Edit:
+    """One edit for all the lines, so that another edit to one of them is seen to conflict."""
+    indent, step = source.indent_of(first), source.indent_step
+    before, after = _pause(source.text, step, freezes)
+    rows = []
+    for number in range(first.lineno, last_line(last) + 1):
+        row = source.lines[number - 1].rstrip("\r\n")
+        moves = row.strip() and row.startswith(indent) and number not in source.inside_strings
+        rows.append(f"{indent}{step}{row.removeprefix(indent)}" if moves else row)
+    text = indented(before, indent) + indented(rows, "") + indented(after, indent)
+    start, end = source.line_start(first.lineno), source.line_start(last_line(last) + 1)
+    return Edit(source.file, start, end, text)

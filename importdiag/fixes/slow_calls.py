@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 from importdiag.analysis.advice.slow_calls import SlowCall, slow_calls
 from importdiag.capture.source.calls import dotted_name, import_statements, imported_names
+from importdiag.capture.source.name_uses import Function
 from importdiag.fixes.change import Change, Edit, Obstacle
 from importdiag.fixes.deferring.importing_file import ImportingFile
 from importdiag.fixes.deferring.planning import Planner, some_of
 from importdiag.fixes.deferring.removal import removal_edits
+from importdiag.fixes.naming import unused_name
 from importdiag.fixes.source import Source, lines_of, names_in
 from importdiag.fixes.survey import Place
 from importdiag.model.imports import package_of
@@ -25,7 +27,9 @@ WILDCARD = re.compile(r"\b[ABN]\b")
 
 class Match(NamedTuple):
     node: ast.expr
-    text: str
+    cheap: str
+    # What the wildcards stand for.
+    found: dict[str, ast.expr]
 
 
 def rewritten_calls(planner: Planner, whole_ms: float) -> Iterator[tuple[Change, set[Place]]]:
@@ -49,15 +53,10 @@ def rewritten_calls(planner: Planner, whole_ms: float) -> Iterator[tuple[Change,
                 edits += its_edits
                 places.update(its_places)
         ms = sum(lines[place].ms for place in places)
-        if is_worth_showing(ms, whole_ms) and not _is_ruled_out(known, planner):
+        if is_worth_showing(ms, whole_ms):
             where = some_of([f"{basename(it.file)}:{it.line}" for it in sorted(places)])
             title = f"use the cheap form of {known.name} at {where}"
-            yield Change(title, ms, [known.caution] if known.caution else [], edits=edits), places
-
-
-def _is_ruled_out(known: SlowCall, planner: Planner) -> bool:
-    pattern, texts = known.unless, planner.project.texts.values()
-    return pattern is not None and any(re.search(pattern, text) for text in texts)
+            yield Change(title, ms, condition=known.condition, edits=edits), places
 
 
 def _edits(
@@ -66,38 +65,91 @@ def _edits(
     matches = list(_matches(known, source))
     # Where the import is what is slow, every use has to go.
     if not known.imports:
-        spans = {it: lines_of(it.node) for it in matches}
+        spans = {it.node: lines_of(it.node) for it in matches}
         slow = [place for place in slow if any(place.line in span for span in spans.values())]
-        matches = [it for it in matches if any(place.line in spans[it] for place in slow)]
+        matches = [it for it in matches if any(place.line in spans[it.node] for place in slow)]
     if not matches:
         raise Obstacle("no mechanical edit fits")
     gone = {node for match in matches for node in ast.walk(match.node)}
+    gone -= {node for it in matches for kept in it.found.values() for node in ast.walk(kept)}
+    replaced = {node.id for node in gone if isinstance(node, ast.Name)}
+    spelling, imports = _needed_import(known, source, replaced, matches[0].node.lineno)
+    edits = [source.replacing(it.node, _filled(it, known, spelling, source)) for it in matches]
     names = (node for node in ast.walk(source.tree) if isinstance(node, ast.Name))
-    before = {node.id for node in gone if isinstance(node, ast.Name)}
     after = {node.id for node in names if node not in gone}
-    after.update(word for match in matches for word in names_in(match.text))
+    after.update(word for edit in edits for word in names_in(edit.text))
     file = ImportingFile(source, "", False)
-    idle = [site for site in file.sites if site.name in before - after - file.listed]
+    idle = [site for site in file.sites if site.name in replaced - after - file.listed]
     if known.imports and not idle:
         raise Obstacle("some of its uses have no mechanical edit")
-    edits = [source.replacing(*match) for match in matches]
-    edits += _needed_import(known, source, before)
-    return edits + removal_edits(file, idle), list(slow)
+    return edits + imports + removal_edits(file, idle), list(slow)
 
 
-def _needed_import(known: SlowCall, source: Source, replaced: set[str]) -> Iterator[Edit]:
-    """It goes beside each import of the slow name, and so is in reach wherever that was."""
-    row = f"import {known.rewrites_need}"
-    if any(isinstance(node, ast.Import) and ast.unparse(node) == row for node in source.tree.body):
-        return
-    for node in import_statements(source.tree, in_functions=True):
-        modules = [getattr(node, "module", None) or alias.name for alias in node.names]
-        names = {alias.asname or alias.name for alias in node.names}
-        is_of_call = package_of(known.name) in map(package_of, modules) and names & replaced
-        if is_of_call and known.rewrites_need not in names:
-            if not source.begins_line(node):
-                raise Obstacle("its import is not on a line of its own")
-            yield source.lines_before(node.lineno, [row], source.indent_of(node))
+def _needed_import(
+    known: SlowCall, source: Source, replaced: set[str], first_use: int
+) -> tuple[str, list[Edit]]:
+    """How to spell the cheap form's module, and the imports of it to add. One goes beside each
+    import of the slow name, and so is in reach wherever that was."""
+    module, tree = known.rewrites_need or "", source.tree
+    name = package_of(module)
+    beside = [
+        node
+        for node in import_statements(tree, in_functions=True)
+        for alias in node.names
+        if package_of(getattr(node, "module", None) or alias.name) == package_of(known.name)
+        and package_of(alias.asname or alias.name) in replaced
+        and not _is_plain_import(node, module, alias)
+    ]
+    is_taken = _means_something_else(name, tree)
+    at_top = (node for node in tree.body if node.lineno < first_use)
+    if not beside or (not is_taken and any(_is_plain_import(node, module) for node in at_top)):
+        return module, []
+    if not all(map(source.begins_line, beside)):
+        raise Obstacle("its import is not on a line of its own")
+    # An import makes the name local to its whole function, the lines above it too.
+    would_shadow = any(
+        any(node.lineno in lines_of(function) for node in beside) and _mentions(function, name)
+        for function in ast.walk(tree)
+        if isinstance(function, Function)
+    )
+    spelling, row = module, f"import {module}"
+    if is_taken or would_shadow:
+        spelling = unused_name(f"_{module.rpartition('.')[2]}", source.text)
+        row += f" as {spelling}"
+    places = dict.fromkeys(beside)
+    return spelling, [source.lines_before(it.lineno, [row], source.indent_of(it)) for it in places]
+
+
+def _is_plain_import(node: ast.stmt, module: str, only: ast.alias | None = None) -> bool:
+    aliases = node.names if isinstance(node, ast.Import) else []
+    return any(it.name == module and not it.asname and only in (None, it) for it in aliases)
+
+
+def _mentions(scope: ast.AST, name: str) -> bool:
+    return any(isinstance(node, ast.Name) and node.id == name for node in ast.walk(scope))
+
+
+def _means_something_else(package: str, tree: ast.Module) -> bool:
+    """Whether that name, anywhere in the file, may stand for anything but the package."""
+    is_imported = False
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names=aliases):
+                is_imported |= any(package_of(it.asname or it.name) == package for it in aliases)
+                bound = [it.asname for it in aliases if it.asname != it.name]
+            case ast.ImportFrom(names=aliases):
+                bound = [it.asname or it.name for it in aliases]
+            case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.arg(arg=name):
+                bound = [name]
+            case ast.alias():
+                continue
+            case _:
+                # A definition, an exception handler or a pattern.
+                bound = [getattr(node, "name", None), getattr(node, "rest", None)]
+        if package in bound:
+            return True
+    # It may then come from a star import.
+    return not is_imported and _mentions(tree, package)
 
 
 def _matches(known: SlowCall, source: Source) -> Iterator[Match]:
@@ -108,7 +160,7 @@ def _matches(known: SlowCall, source: Source) -> Iterator[Match]:
         for pattern, cheap in patterns:
             found: dict[str, ast.expr] = {}
             if isinstance(node, ast.expr) and _fits(pattern, node, names, found):
-                yield Match(node, _filled(cheap, source, found))
+                yield Match(node, cheap, found)
                 return
         # Before Python 3.12, no quotes could be added inside an f-string.
         for child in () if isinstance(node, ast.JoinedStr) else ast.iter_child_nodes(node):
@@ -117,9 +169,10 @@ def _matches(known: SlowCall, source: Source) -> Iterator[Match]:
     return within(source.tree)
 
 
-def _filled(cheap: str, source: Source, found: Mapping[str, ast.expr]) -> str:
-    quoted = re.sub(r'"(\w+)"', lambda match: source.quoted(match[1]), cheap)
-    return WILDCARD.sub(lambda match: source.text_of(found[match[0]]), quoted)
+def _filled(match: Match, known: SlowCall, spelling: str, source: Source) -> str:
+    text = re.sub(rf"\b{re.escape(known.rewrites_need or '')}\b", spelling, match.cheap)
+    text = re.sub(r'"(\w+)"', lambda word: source.quoted(word[1]), text)
+    return WILDCARD.sub(lambda wildcard: source.text_of(match.found[wildcard[0]]), text)
 
 
 def _fits(

@@ -37,6 +37,8 @@ class BytecodeFacts:
     is_cached_now: bool = False
     is_writable: bool = False
     installer: str | None = None
+    # The innermost of the folders above the source that is a symbolic link.
+    linked_folder: str | None = None
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ LEAST_SHARE_INSIDE = 0.25
 
 @dataclass(frozen=True)
 class Rewrite:
-    """Two expressions with the same value. A and B stand for any, and N for a number from 0 up."""
+    """An expression and its cheap form. A and B stand for any, and N for a number from 0 up."""
 
     slow: str
     cheap: str
@@ -46,12 +46,11 @@ class SlowCall:
     inside: str | None = None
     # The extension module that the cheap form needs.
     extension: str | None = None
-    # The edits that `whatif` can make by itself, the module that they need, and what may differ.
+    # The edits that `whatif` can make by itself, and the module that they need.
     rewrites: list[Rewrite] = field(default_factory=list, compare=False)
     rewrites_need: str | None = None
-    caution: str | None = None
-    # A pattern for project code that the edits would break.
-    unless: str | None = None
+    # What a person must check, unless the edits cannot change what a program does.
+    condition: str | None = None
 
 
 @cache

@@ -27,9 +27,9 @@ def find(case: Case) -> Iterator[Claim]:
     culprit = heaviest(slices, lambda each: (outermost[each.owner] if each.owner else None,))
     site = Site(culprit[0] if culprit else None)
     title = f"garbage collection ran {counted(count, 'time')}"
-    advice = "Call gc.disable() before the imports; gc.freeze() and gc.enable() after."
+    advice = "Call gc.disable() before the imports. In a finally, gc.enable() if it was on."
     if asked_for := _asked_for(case, slices):
-        site, advice = asked_for, "Remove the gc.collect() calls, or call gc.freeze() before them."
+        site, advice = asked_for, "Remove the gc.collect() calls, or make fewer of them."
         title = f"{site.actor} asks for full collections ({count:,} ran in all)"
     yield claim(
         case,

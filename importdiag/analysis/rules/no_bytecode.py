@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from importdiag.analysis.blame import Site, claim
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
 from importdiag.analysis.ledger.timeline import Slice, total_ms
 from importdiag.model.imports import package_of
 from importdiag.model.machine import BytecodeFacts
-from importdiag.model.paths import absolute_path, basename, dirname, top_level_of
-from importdiag.model.recording import CompileSpan
+from importdiag.model.paths import absolute_path, basename, below, dirname, top_level_of
+from importdiag.model.recording import CompileSpan, ImportSpan
 from importdiag.model.report import Mechanism
 from importdiag.model.shell import command_line
 from importdiag.model.units import counted, duration
 
 # With more packages than this, the folders that hold them are compiled whole.
 MOST_PLACES = 2
+# How the title ends if this run has written the cache, so that the next one will not compile.
+CACHED_NOW = "until now"
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -71,7 +73,7 @@ def _modules(case: Case) -> Iterator[Claim]:
     worst = heaviest(by_package[package] if package else slices, lambda each: each.owner)
     example = next((span for span in compiles if worst and span.name == worst.origin), compiles[0])
     reason, advice = _why_missing(case, example)
-    command = None if _is_in_an_archive(example) else _compile_command(case, example, slices)
+    command = None if _is_in_an_archive(example) else _compile_command(case, example, compiling)
     advice = " ".join(filter(None, [advice, command]))
     count = len({span.name for span in compiles})
     result = claim(
@@ -97,26 +99,57 @@ def _is_in_an_archive(span: CompileSpan) -> bool:
     return span.cache == f"{span.name}c"
 
 
-def _compile_command(case: Case, example: CompileSpan, slices: list[Slice]) -> str:
+def _compile_command(case: Case, example: CompileSpan, compiling: list[Slice]) -> str:
     """compileall exits with 1 for any file that it cannot compile. Packages ship such files, as
     tests for other Pythons or as templates, so that is ignored, as it is by pip."""
-
-    def top_level(each: Slice) -> str | None:
-        return (
-            top_level_of(each.owner.name, each.owner.origin)
-            if each.owner and each.owner.origin
-            else None
-        )
-
-    places = list(grouped(slices, top_level)) or [example.name]
-    if len(places) > MOST_PLACES:
-        places = list(dict.fromkeys(dirname(place) or "." for place in places))
-    level = re.search(r"\.opt-([12])\.pyc$", example.cache)
-    python = [case.process.executable or "python", *([f"-{'O' * int(level[1])}"] if level else [])]
-    paths = [absolute_path(place, case.process.folder) for place in places]
+    owners = {
+        span: slices[0].owner
+        for span, slices in grouped(compiling, lambda each: each.phase).items()
+        if isinstance(span, CompileSpan) and span.cache and not _is_in_an_archive(span)
+    }
+    words = [
+        case.process.executable or "python",
+        *_cache_options(example),
+        "-m",
+        "compileall",
+        "-qq",
+    ]
+    if any(span.cache_was_stale for span in owners):
+        # Without -f, compileall compares only the time, and skips a file whose size has changed.
+        # A checked hash outlasts a copy that changes times, and still notices an edit.
+        words += ["-f", "--invalidation-mode", "checked-hash"]
     shell = case.recording.machine.shell
-    command = command_line([*python, "-m", "compileall", "-qq", *paths], shell)
+    command = command_line([*words, *_places(case, owners)], shell)
     return f"{command} || true" if shell == "sh" else command
+
+
+def _cache_options(span: CompileSpan) -> Iterator[str]:
+    """Each level of -O has a cache of its own, and so has each prefix."""
+    if level := re.search(r"\.opt-([12])\.pyc$", span.cache):
+        yield f"-{'O' * int(level[1])}"
+    if prefix := _cache_prefix(span):
+        yield from ("-X", f"pycache_prefix={prefix}")
+
+
+def _cache_prefix(span: CompileSpan) -> str | None:
+    """Beneath it, Python repeats the source's folders, without their drive."""
+    folder, repeated = dirname(span.cache), re.sub(r"^\w:", "", dirname(span.name))
+    is_moved = basename(folder) != "__pycache__" and folder.endswith(repeated)
+    return folder.removesuffix(repeated) if is_moved else None
+
+
+def _places(case: Case, owners: Mapping[CompileSpan, ImportSpan | None]) -> list[str]:
+    tops = (
+        top_level_of(owner.name, span.name) if owner and owner.origin == span.name else span.name
+        for span, owner in owners.items()
+    )
+    places = list(dict.fromkeys(absolute_path(top, case.process.folder) for top in tops))
+    if len(places) > MOST_PLACES:
+        places = list(dict.fromkeys(map(dirname, places)))
+    # compileall goes into a linked folder only if it is named.
+    facts = (case.recording.machine.bytecode.get(span.cache) for span in owners)
+    links = sorted({it.linked_folder for it in facts if it and it.linked_folder})
+    return places + [link for link in links if any(below(link, place) for place in places)]
 
 
 def _why_missing(case: Case, span: CompileSpan) -> tuple[str, str]:
@@ -126,18 +159,14 @@ def _why_missing(case: Case, span: CompileSpan) -> tuple[str, str]:
         return "the archive has no bytecode", advice
     facts = case.recording.machine.bytecode.get(span.cache, BytecodeFacts())
     advice = "Compile once, at install or image build time:"
-    if "__pycache__" not in span.cache:
-        advice = f"PYTHONPYCACHEPREFIX moves the cache, so compile with it set. {advice}"
     if facts.installer == "uv":
         advice = f"uv compiles nothing unless UV_COMPILE_BYTECODE=1 is set. {advice}"
     state = "the cache is stale" if span.cache_was_stale else "no cache"
-    if span.cache_was_stale and not (span.may_write_cache and facts.is_writable):
-        advice = f"If copying changes file times, add --invalidation-mode unchecked-hash. {advice}"
     if not span.may_write_cache:
         return f"{state}, and PYTHONDONTWRITEBYTECODE or -B is set", advice
     if not (facts.is_writable and facts.is_cached_now):
         return f"{state}, and it cannot be written", advice
     return (
-        f"{state} until now",
+        f"{state} {CACHED_NOW}",
         f"The next start here will be quicker, but no fresh copy's. {advice}",
     )

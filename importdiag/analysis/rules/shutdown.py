@@ -27,7 +27,10 @@ def find(case: Case) -> Iterator[Claim]:
         slices,
         None,
         title="the interpreter is slow to exit",
-        advice="Call gc.freeze() after the imports, so that exit skips their objects.",
+        advice=(
+            "gc.freeze() after the imports makes exit skip their objects. Use it only if the "
+            "program closes its files itself: one that is left open loses its buffer."
+        ),
         evidence=[", ".join(f"{part} {duration(total_ms(its))}" for part, its in parts.items())],
     )
     finding, mostly = result.finding, next(iter(parts))

@@ -22,6 +22,7 @@ from importdiag.model.machine import (
     Machine,
     NameTableFacts,
 )
+from importdiag.model.paths import absolute_path, dirname, folders_above
 from importdiag.model.recording import CompileSpan, ProcessRecording, TracedWalk
 from importdiag.model.stack import GENERATED_CODE, Address, Stack
 from importdiag.model.system_call import MAY_LIST_A_FOLDER
@@ -69,16 +70,22 @@ def _symbols(addresses: Iterable[Address], root: str) -> dict[str, dict[int, str
 def _bytecode(processes: Sequence[ProcessRecording]) -> dict[str, BytecodeFacts]:
     # Thousands of modules share a few folders and packages.
     is_writable, installer_of = cache(_is_writable), cache(_installer_of)
+    linked_folder = cache(_linked_folder)
     return {
         span.cache: BytecodeFacts(
             os.path.exists(span.cache),
             is_writable(Path(span.cache).parent),
             installer_of(_installed_package(Path(span.name))),
+            linked_folder(dirname(absolute_path(span.name, process.folder))),
         )
         for process in processes
         for span in process.spans
         if isinstance(span, CompileSpan) and span.cache
     }
+
+
+def _linked_folder(folder: str) -> str | None:
+    return next(filter(os.path.islink, folders_above(folder)), None)
 
 
 def _is_writable(folder: Path) -> bool:

@@ -101,7 +101,7 @@ def test_collections_were_asked_for_if_over_a_tenth_are_full(young, advice):
                 run.computes(ms)
     (finding,) = run.analysed().report.findings
     assert (finding.kind, finding.module, finding.ms) == ("gc", "hoard", 100 + young)
-    assert advice in finding.advice and "gc.freeze()" in finding.advice
+    assert advice in finding.advice
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ OFF = {"may_write_cache": False}
     [
         ({}, WRITTEN, "no cache until now", "python -m compileall -qq /src/long.py"),
         ({"cache_was_stale": True}, WRITTEN, "the cache is stale until now", "no fresh copy's"),
+        ({"cache": "/pyc/src/long.cpython-311.pyc"}, WRITTEN, "now", "-X pycache_prefix=/pyc -m"),
         (OFF, WRITTEN, "no cache, and PYTHONDONTWRITEBYTECODE or -B is set", "compileall -qq /src"),
         ({}, BytecodeFacts(), "no cache, and it cannot be written", "image build time"),
         ({}, BytecodeFacts(True, True, "uv"), "no cache until now", "UV_COMPILE_BYTECODE=1"),
