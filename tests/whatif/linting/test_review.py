@@ -137,7 +137,7 @@ else:
     ("added", "said"),
     [
         ("def __getattr__(name):\n    return lost\n", "2: Undefined name `lost` [F821]"),
-        ("def f(os):\n    import os\n\n    return os\n", "2: Redefinition of unused `os`"),
+        ("def f():\n    def os(): ...\n\n    import os\n\n    return os\n", "4: Redefinition"),
         ("def other():\n    print()\n", "2: `print` found [T201]"),
     ],
 )
