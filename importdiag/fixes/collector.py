@@ -30,14 +30,10 @@ from importdiag.model.report import Report
 
 PAUSE, PAUSE_AND_FREEZE = "pause garbage collection", "pause garbage collection, then freeze"
 FREEZE = "freeze what the imports made, in {}()"
-IF_PAUSED = (
-    "Check that these imports do not turn the collector off themselves, and that there is memory "
-    "for the garbage that they make."
-)
+IF_PAUSED = "These imports must not turn the collector off, and their garbage must fit in memory."
 IF_FROZEN = (
-    "Check that the program closes its files itself, and that this code is not imported as a "
-    "library: frozen cycles are never finalized, so a file that is left open loses its buffer at "
-    "exit, and __del__ methods do not run."
+    "The program must close its files itself, and not be imported as a library: frozen cycles are "
+    "never finalized, so an open file loses its buffer at exit, and __del__ methods do not run."
 )
 # How many times an entry function may be handed on from one module to the next.
 MOST_HOPS = 5
