@@ -217,10 +217,11 @@ def with_plugin(desk, code):
 
 
 def test_a_plugin_cannot_write_the_users_files(desk):
-    with_plugin(desk, f"open({str(desk.root / 'mark')!r}, 'w').close()\nraise SystemExit('it ran')")
+    mark = desk.root / "mark"
+    with_plugin(desk, f"try: open({str(mark)!r}, 'w')\nfinally: raise SystemExit('it ran')")
     desk.review(MOVED)
     assert "it ran" in desk.reviewer.notes()[0]
-    assert not (desk.root / "mark").exists()
+    assert not mark.exists()
 
 
 def test_ctrl_c_stops_a_review(desk):
