@@ -68,10 +68,11 @@ def deferral(case: Case, spot: Spot, module: str) -> Deferral:
         already = f"It is imported on use already, in {frame.function}()."
         return Deferral(f"{already} Skip that call, if this run can.")
     facts = case.sources.line(*spot.place)
-    use = facts.use_of(module) if facts else None
-    if facts and use is None:
+    if facts is None:
+        return Deferral("Its source was not read. Whether the import can wait, whatif can tell.")
+    if not (use := facts.use_of(module)):
         return Deferral("That line imports it as it runs. It cannot wait, unless that line does.")
-    if use and use.kind in NEEDED_AS:
+    if use.kind in NEEDED_AS:
         return _needed(case, use, spot)
     advice = on_first_use(module)
     if caller := case.routes.callers.get(module):

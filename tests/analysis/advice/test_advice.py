@@ -99,7 +99,7 @@ def test_a_fix_in_a_dependency_names_it_and_what_is_left_to_the_reader(run, use,
     [
         ("def f(): big.x", TRY_BIG, "project"),
         ("", TRY_BIG, "project"),
-        ("def f(: big.x", TRY_BIG, "project"),
+        ("def f(: big.x", "Its source was not read.", "project"),
         ("class A(big.B): pass", "app.py:2 uses it at once, as a base class, so", "dependency"),
         ("@big.d\ndef f(): pass", "app.py:2 uses it at once, as a decorator, so", "dependency"),
         ("X = big.x", "app.py:2 uses it at once, while it loads.", "project"),
