@@ -38,6 +38,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="COMMAND",
         help="leave out each edit that fails this, such as your tests",
     )
+    group.add_argument(
+        "--also",
+        action="append",
+        default=[],
+        metavar="COMMAND",
+        help="another run that must behave the same, and is timed too (may be repeated)",
+    )
     group = parser.add_argument_group("what to try (each may be repeated)")
     for option, metavar, description in (
         ("--defer", "MODULE", "import this on first use"),
@@ -103,10 +110,13 @@ def _write_patch(report: Report, patch: bytes, path: str) -> None:
     from importdiag.output.own_formats import PATCH_MARK
 
     if not patch:
-        report.notes.append(
-            "There is nothing to patch, as no change to your own code was shown to help. "
-            "No patch file was written."
-        )
+        left_out = [each for each in report.experiments if each.in_patch is False]
+        reason = "no change to your own code was shown to help"
+        if left_out and all(each.condition for each in left_out):
+            reason = "each change to your own code that helps has a condition for you to check"
+        elif left_out:
+            reason = "no change to your own code that helps has been through all its checks"
+        report.notes.append(f"There is nothing to patch, as {reason}. No patch file was written.")
         return
     write_output("patch", path, patch + PATCH_MARK.encode())
     for experiment in report.experiments:
@@ -118,6 +128,7 @@ def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
     from importdiag.capture.launch.interpreter import checked_interpreter
     from importdiag.model.paths import is_python_program
     from importdiag.whatif.experimenting import Wishes
+    from importdiag.whatif.workloads import Also, words_of
 
     if not 0 < options.budget < math.inf:
         raise UsageError("--budget must be a positive number of seconds")
@@ -144,6 +155,7 @@ def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
         pythons=list(dict.fromkeys(pythons)),
         suggests=not options.only,
         verify=options.verify,
+        also=[Also.of(words_of(line)) for line in dict.fromkeys(options.also)],
     )
 
 
@@ -153,16 +165,25 @@ def _experiment_in_private(
     """What is said before there is a report is masked too."""
     from dataclasses import replace
 
+    from importdiag.model.target import Target
+    from importdiag.sharing.failures import without_last_words
+    from importdiag.whatif.workloads import Also
+
     redaction.masked_target(target)
+    also = [
+        Also.of(command, redaction.masked_target(Target(command=command)).command)
+        for command, _ in wishes.also
+    ]
     try:
         return _experiment_with_status(
             target,
             redaction.asking_for_variables(settings),
-            replace(wishes, on_recording=redaction.note_variables),
+            replace(wishes, also=also, on_recording=redaction.note_variables),
             lambda doing: redaction.masked_title(doing, wishes.variables),
         )
     except UsageError as error:
-        raise UsageError(redaction.secret_masker().without_known(str(error))) from None
+        message = without_last_words(str(error))
+        raise UsageError(redaction.secret_masker().without_known(message)) from None
 
 
 def _experiment_with_status(

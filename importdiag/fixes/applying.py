@@ -14,12 +14,16 @@ from importdiag.fixes.source import Sources
 from importdiag.model.shell import Shell, command_line, comment, renaming, setting_variable
 
 
-def combinable(changes: Sequence[Change]) -> list[Change]:
-    """Of two that set one variable, the first. Edits and paths suit only their own interpreter."""
+def combinable(changes: Sequence[Change], planner: Planner) -> list[Change]:
+    """Of two that set one variable, or change one line or the statement, the first. Edits and
+    paths suit only their own interpreter."""
     chosen: list[Change] = []
     for change in changes:
         taken = {name for each in chosen for name in each.environment}
-        if not change.python and taken.isdisjoint(change.environment):
+        taken -= {name for each in chosen for name in each.additions if name in change.additions}
+        is_rival = change.statement and any(each.statement for each in chosen)
+        is_apart = not (change.python or is_rival) and taken.isdisjoint(change.environment)
+        if is_apart and not (chosen and combined([*chosen, change], planner).obstacle):
             chosen.append(change)
     return chosen
 
@@ -37,16 +41,25 @@ def combined(changes: Sequence[Change], planner: Planner) -> Change:
         planner.sources.edited([edit for part in parts for edit in part.edits])
     except Obstacle as obstacle:
         whole.obstacle = str(obstacle)
+    conditions = dict.fromkeys(change.condition for change in (*changes, *parts))
+    whole.condition = " ".join(filter(None, conditions)) or None
     for part in parts:
         whole.statement = whole.statement or part.statement
         whole.needs_lazy_imports |= part.needs_lazy_imports
-        whole.environment |= part.environment
+        for name, value in part.environment.items():
+            if name in whole.additions and name in part.additions:
+                value = f"{whole.environment[name]}{part.additions[name]}"
+            whole.environment[name] = value
+        whole.additions |= part.additions
         whole.edits += part.edits
         whole.bindings += part.bindings
         whole.served += part.served
         whole.compiled += part.compiled
         whole.dropped_entries += part.dropped_entries
         whole.skipped_hooks += part.skipped_hooks
+        whole.hidden += part.hidden
+        whole.uninstalling += part.uninstalling
+        whole.listings += part.listings
     return whole
 
 
@@ -64,7 +77,7 @@ def apply_text(
     if change.edits:
         patch, root = diff(change.edits, sources, project), root_of(change.edits, project)
         rows += _applying_patch(patch, command_line(["git", "-C", root, "apply"], shell), shell)
-    rows += change.compiled
+    rows += [*change.uninstalling, *change.compiled]
     if change.python:
         rows.append(command_line([change.python, *arguments[1:]], shell))
     if statement := change.statement:

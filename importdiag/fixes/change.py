@@ -45,6 +45,8 @@ class Change:
     statement: str | None = None
     # None removes a variable.
     environment: dict[str, str | None] = field(default_factory=dict)
+    # For those that are lists: the item that it adds, after its separator. Two changes may add.
+    additions: dict[str, str] = field(default_factory=dict)
     edits: list[Edit] = field(default_factory=list)
     # The imports that the edits put off, and the modules that must then stay unloaded.
     bindings: list[Binding] = field(default_factory=list)
@@ -57,8 +59,19 @@ class Change:
     compiled: list[str] = field(default_factory=list)
     dropped_entries: list[str] = field(default_factory=list)
     skipped_hooks: list[str] = field(default_factory=list)
+    # Installed files and folders that the target must not find, and the commands that remove them.
+    hidden: list[str] = field(default_factory=list)
+    uninstalling: list[str] = field(default_factory=list)
+    # Patterns for the lines of output that merely list a plugin which it takes away.
+    listings: list[str] = field(default_factory=list)
     # A new environment may have no bytecode yet, which its first real run would write.
     warms_up: bool = False
+
+    @property
+    def alters_anything(self) -> bool:
+        in_files = self.edits or self.compiled or self.skipped_hooks or self.hidden
+        in_command = self.python or self.statement
+        return bool(in_files or in_command or self.environment or self.dropped_entries)
 
     @property
     def has_own_cache(self) -> bool:

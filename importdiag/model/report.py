@@ -18,6 +18,7 @@ SCHEMA = 1
 Status = Literal["ok", "failed", "crashed", "timeout", "interrupted", "incomplete"]
 Side = Literal["python", "native", "system"]
 FixIn = Literal["project", "dependency", "environment"]
+Verdict = Literal["helps", "no-effect", "hurts", "inconclusive", "breaks"]
 
 CAUSES = (
     "interpreter", "find", "bytecode", "compile", "code", "gc", "link", "constructor",
@@ -26,8 +27,8 @@ CAUSES = (
 )  # fmt: skip
 
 MAIN_THREAD = "MainThread"
-# Begins the error of an experiment that only the user's own check rejected.
-VERIFY_FAILS = "--verify fails: "
+# These begin the error of an experiment that only the user's own checks rejected.
+VERIFY_FAILS, CHECK_FAILS = "--verify fails: ", "the project's own checks fail: "
 
 FINDING_KINDS = tuple(kind.name for kind in KINDS)
 
@@ -458,6 +459,33 @@ class Patch:
     # True if the command of `--verify` passed with it.
     verified: bool = False
     written_to: str | None = None
+    # The project's own linters, formatters and type checkers that have no new complaint about it.
+    checked_by: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Saving:
+    """In one part of a run. The interval is known once there are enough pairs to bound it."""
+
+    saved_ms: float
+    baseline_ms: float
+    low_ms: float | None = None
+    high_ms: float | None = None
+
+
+@dataclass
+class Workload:
+    """A command of `--also`, timed with a change. The figures are those of `Experiment`."""
+
+    command: list[str]
+    verdict: Verdict
+    pairs: int = 0
+    saved_ms: float | None = None
+    low_ms: float | None = None
+    high_ms: float | None = None
+    baseline_ms: float | None = None
+    start: Saving | None = None
+    exit: Saving | None = None
 
 
 @dataclass
@@ -468,7 +496,7 @@ class Experiment:
     saved_ms: float | None
     low_ms: float | None
     high_ms: float | None
-    verdict: Literal["helps", "no-effect", "hurts", "inconclusive", "breaks"]
+    verdict: Verdict
     apply: str
     pairs: int = 0
     # The unchanged target's median time in the same pairs.
@@ -487,6 +515,15 @@ class Experiment:
     in_patch: bool | None = None
     # How much smaller the resident set of the largest process is, at the end of the run.
     saved_mb: float | None = None
+    # What a person must check before making it. Such a change is never in the patch.
+    condition: str | None = None
+    # The saving up to the end of the program and after it, where the runs marked that moment.
+    start: Saving | None = None
+    exit: Saving | None = None
+    # True if it puts imports off, which saves nothing in a run that goes on to use them.
+    defers_imports: bool = False
+    # For the patch and the leading change: how the commands of `--also` fare with it.
+    workloads: list[Workload] = field(default_factory=list)
 
 
 @dataclass

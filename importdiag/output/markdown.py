@@ -115,12 +115,16 @@ def _experiments(report: Report, most_rows: int) -> Iterator[str]:
     lead = experiments.leading(report.experiments)
     yield f"#### {prose(experiments.result_sentence(lead))}\n"
     if lead:
-        remarks = [experiments.doubt_about(lead), *experiments.remarks_on(lead, report.experiments)]
+        remarks = [experiments.doubt_about(lead), experiments.condition_of(lead)]
+        remarks += experiments.remarks_on(lead, report.experiments, report.shell)
         yield from (f"{prose(remark)}\n" for remark in remarks if remark)
     for each in experiments.lead_first(report.experiments, lead)[:most_rows]:
         yield f"**{each.verdict}:** {prose(each.change)}\n"
-        facts = [*experiments.figures_of(each), each.error, *experiments.warnings_of(each)]
-        if said := [prose(fact) for fact in facts[: 2 + most_rows] if fact]:
+        facts = [*experiments.figures_of(each), each.error or ""]
+        if each is not lead:
+            facts += [experiments.condition_of(each), *experiments.workloads_of(each, report.shell)]
+        facts = list(filter(None, [*facts, *experiments.warnings_of(each)]))
+        if said := [prose(fact) for fact in facts[: 2 + most_rows]]:
             yield "".join(f"- {fact}\n" for fact in said)
         if each.apply and each is lead:
             yield block(each.apply, LONGEST_PASTE)

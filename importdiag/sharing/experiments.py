@@ -22,7 +22,7 @@ HUNK_HEAD = re.compile(r"@@ [-+\d, ]+ @@")
 NAMES = rf"{IMPORTED}(?:, ?{IMPORTED})*"
 # A hunk may begin inside a string, so no line's strings can be told from its code. These have none.
 PLAIN_CHANGE = re.compile(
-    rf"[-+]\s*(?:(?:lazy )?(?:from (?:\.*{MODULE}|\.+) )?import {NAMES}|gc\.[a-z]+\(\)"
+    rf"[-+]\s*(?:(?:lazy )?(?:from (?:\.*{MODULE}|\.+) )?import {NAMES}|_?gc\.[a-z]+\(\)"
     r"|if TYPE_CHECKING:|)\s*"
 )
 NOT_TO_APPLY = "All but its imports is masked. --patch FILE writes the whole patch."
@@ -94,6 +94,6 @@ def _without_code(text: str, things: dict[str, set[str]]) -> str:
     """It is the changed statement itself, or commands of which the last may give it to Python."""
     before, option, code = text.partition(" -c ")
     # A saved report's statement may be for a later Python than this one.
-    if parse(text) or "\ngc.disable()\n" in before:
+    if parse(text) or re.search(r"(?m)^\w*gc\w*\.disable\(\)$", before):
         return masked_code(text, things)
     return before + option + (code and counted_mask(things, "strings in code", code))

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from importdiag.model.recording import Recording
-from importdiag.model.report import VERIFY_FAILS, Report
+from importdiag.model.report import CHECK_FAILS, VERIFY_FAILS, Report, Workload
 from importdiag.model.target import Settings, Target
 from importdiag.sharing import commands, experiments
 from importdiag.sharing import secret_patterns as patterns
@@ -31,6 +31,7 @@ PATH_CALL = re.compile(
     r"(?:open|\w*stat|\w*access|readlink|execve|chdir|connect|mkdir|unlink)\w*\("
 )
 QUOTED = re.compile(r'"(?:[^"\\]|\\.)*(?:"|\\?$)')
+WHOSE_FAILURE = re.compile(f"{VERIFY_FAILS}|{CHECK_FAILS}|--also ")
 # Linux keeps this much of a thread's name.
 LONGEST_THREAD_NAME = 15
 
@@ -78,6 +79,8 @@ class Redaction:
         """Changes the report itself, and gives how many different things of each kind it masked."""
         self._identity = identity or self._identity
         experiments.mask_experiments(report, self._given, self._things)
+        for workload in () if self._keeps_arguments else _workloads_of(report):
+            workload.command = self._given.command(workload.command)
         if not (self._keeps_arguments or self._maskers):
             self._maskers.append(commands.mask_report(report))
         secrets = self._secrets(report)
@@ -127,13 +130,15 @@ class Redaction:
             )
         for process in report.processes:
             process.command = self._command(process.command, secrets)
+        for workload in _workloads_of(report):
+            workload.command = self._command(workload.command, secrets)
         for group in (*syscalls.by_module, *syscalls.by_library) if syscalls else ():
             for call in group.slowest:
                 call.text = self._without_buffers(call.text)
         self.mask_error(report)
         for experiment in report.experiments:
             if experiment.error:
-                lead = VERIFY_FAILS if experiment.error.startswith(VERIFY_FAILS) else ""
+                lead = match[0] if (match := WHOSE_FAILURE.match(experiment.error)) else ""
                 raised = f"{experiment.error_type}: " if experiment.error_type else ""
                 experiment.error = lead + raised + self._message(experiment.error)
 
@@ -220,12 +225,18 @@ def _secrets_among(variables: Iterable[tuple[str, str]]) -> Iterator[str]:
             yield from patterns.secrets_in(value)
 
 
+def _workloads_of(report: Report) -> list[Workload]:
+    return [workload for experiment in report.experiments for workload in experiment.workloads]
+
+
 def _secrets_in_commands(report: Report) -> Iterator[str]:
     for process in report.processes:
         yield from patterns.secret_arguments(process.command)
         for finding in (*process.findings, *process.minor_findings):
             for subject in finding.subjects:
                 yield from patterns.secrets_in(subject)
+    for workload in _workloads_of(report):
+        yield from patterns.secret_arguments(workload.command)
     if report.target:
         yield from patterns.secret_arguments(report.target.command)
         yield from patterns.secrets_in(report.target.code or "")

@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, NamedTuple
 
 from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.launch.guardian import guardian
@@ -26,6 +26,14 @@ TAIL_BYTES = 4096
 TRACEBACKS_LAST_LINE = re.compile(r"([\w.]*(?:Error|Exception)): ")
 
 
+class Ended(NamedTuple):
+    """The process that was launched, and its two moments by `perf_counter`."""
+
+    pid: int
+    began_at: float
+    at: float
+
+
 @dataclass(frozen=True)
 class Timing:
     ms: float
@@ -37,6 +45,10 @@ class Timing:
     error_type: str | None = None
     # Of a run that was ended once it was ready: the bytes that its largest process had then.
     resident: int = 0
+    # Of a run that succeeded and ended by itself.
+    ended: Ended | None = None
+    # The part of `ms` after the end of the program, where that was marked.
+    exit_ms: float | None = None
 
 
 def is_told_to_stop(caught: CaughtSignals) -> bool:
@@ -114,7 +126,8 @@ def time_run(
                         return _failure(ms, child.returncode, written)
                     if readiness.is_awaited:
                         return Timing(ms, "failed", "it exited before it was ready")
-                    return Timing(ms, queued_ms=max(0, queued_ms[0] - queued_before_ms))
+                    queued = max(0, queued_ms[0] - queued_before_ms)
+                    return Timing(ms, queued_ms=queued, ended=Ended(child.pid, began, ended[0]))
                 if whole_ms > 1000 * limit_s:
                     return Timing(ms, "timeout", f"still running after {duration(ms)}")
                 family.refresh()

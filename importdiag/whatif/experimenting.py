@@ -18,6 +18,7 @@ from importdiag.fixes.change import Change
 from importdiag.fixes.collector import pause_collector
 from importdiag.fixes.deferring.by_module import ModuleDeferrals
 from importdiag.fixes.deferring.unused import UnusedDeferral
+from importdiag.fixes.optional.packages import without_optional_packages
 from importdiag.fixes.project import Project, project_of
 from importdiag.fixes.slow_calls import rewritten_calls
 from importdiag.fixes.surroundings import changes_around, set_variables
@@ -29,14 +30,17 @@ from importdiag.model.report import Mechanism, Report
 from importdiag.model.target import Settings, Target
 from importdiag.timing.leftovers import seeing_off
 from importdiag.whatif.bench import Bench
+from importdiag.whatif.checks import Checks
+from importdiag.whatif.linting.review import Reviewer
 from importdiag.whatif.narrowing import PLANNING_SHARE
-from importdiag.whatif.results import write_up
+from importdiag.whatif.results import headlined, write_up
 from importdiag.whatif.runs import Runs, Stopped
 from importdiag.whatif.safety import Safety
 from importdiag.whatif.surveying import planner_from
 from importdiag.whatif.trial import least_saving_ms
 from importdiag.whatif.variant import NO_WRITING, without_cache_writes
 from importdiag.whatif.verifying import Verifier
+from importdiag.whatif.workloads import Also, Workload
 
 # Tracing more would eat the budget. A use that is missed shows when the change is rehearsed.
 MOST_CALLS = 2_000_000
@@ -52,6 +56,8 @@ class Wishes:
     suggests: bool = True
     # A shell command that every change to own code must pass.
     verify: str | None = None
+    # Further commands, which must behave the same with every change.
+    also: Sequence[Also] = field(default_factory=list)
     # It is given the recording of the diagnosis.
     on_recording: Callable[[Recording], None] | None = None
 
@@ -73,19 +79,27 @@ def experiment(
         return Outcome(report)
     project = project_of(report, recording)
     with catching_signals() as caught, workspace() as folder:
-        runs, bench = Runs(report, target, settings, folder, caught, deadline), None
+        runs, bench = Runs(report, target, settings, folder, caught, deadline, project.files), None
         with suppress(Stopped):
             tell("verifying the unchanged code" if wishes.verify else "listing its imports")
             verifier = Verifier(wishes.verify, project, runs) if wishes.verify else None
             tell("listing its imports")
             _list_imports_contained(runs, project, recording)
+            workloads = []
+            for also in wishes.also:
+                tell(f"running {also.name}")
+                workloads.append(Workload(also, runs, project.root))
             tell("looking for fixes")
             planner = planner_from(runs, project)
-            bench = Bench(runs, planner, Safety(runs, planner, verifier), tell)
+            safety = Safety(runs, planner, workloads)
+            checks = Checks(runs, safety, Reviewer(project, runs), verifier, tell)
+            bench = Bench(runs, planner, safety, checks, tell)
             _offer(bench, wishes)
             bench.try_everything()
+            for trial in headlined(bench) if workloads else ():
+                bench.time_workloads(trial)
         patch = write_up(bench) if bench else b""
-    if runs.is_out_of_time and (not bench or bench.is_undecided):
+    if runs.budget.has_run_out and (not bench or bench.is_undecided):
         report.notes.append("The time ran out. A larger --budget would settle more.")
     return Outcome(report, patch)
 
@@ -163,8 +177,10 @@ def _offer(bench: Bench, wishes: Wishes) -> None:
         rewritten = list(rewritten_calls(planner, report.wall_ms - planner.graph.ms_of(covered)))
         places = {place for _, its_places in rewritten for place in its_places}
         named = {it for change in changes if change.obstacle for it in change.bindings}
+        environment = plain_environment(bench.runs.settings.environment)
         changes += [
-            *changes_around(report, plain_environment(bench.runs.settings.environment)),
+            *changes_around(report, environment),
+            *without_optional_packages(planner, bench.runs.python, environment),
             *pause_collector(report, planner),
             *(change for change, _ in rewritten),
             *deferrals.suggestions(covered, named),

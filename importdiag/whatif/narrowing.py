@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Generic, TypeVar
 
 from importdiag.fixes.change import Change, Edit
 from importdiag.fixes.deferring.planning import Planner
 from importdiag.fixes.deferring.unused import UnusedDeferral
-from importdiag.fixes.survey import Binding, survey_of
+from importdiag.fixes.survey import Binding
+from importdiag.whatif.behaviour import Failure
+from importdiag.whatif.checks import Checks
 from importdiag.whatif.runs import Runs
-from importdiag.whatif.safety import Failure, Safety
+from importdiag.whatif.safety import Safety
+from importdiag.whatif.surveying import survey_in
 from importdiag.whatif.variant import Variant
 
 T = TypeVar("T")
@@ -53,10 +57,11 @@ class Narrowing:
         planner: Planner,
         runs: Runs,
         safety: Safety,
+        checks: Checks,
         tell: Callable[[str], None],
     ) -> None:
         self._unused, self._planner, self._runs = unused, planner, runs
-        self._safety, self._tell = safety, tell
+        self._safety, self._checks, self._tell = safety, checks, tell
         self._rehearsed: dict[tuple[Edit, ...], tuple[Variant, Failure | None]] = {}
         self._reserve_s = 0.0
         self.broken: list[tuple[Change, Failure]] = []
@@ -64,13 +69,16 @@ class Narrowing:
         self.unexplained: Failure | None = None
 
     def working_change(self, change: Change) -> Change:
-        """It has been rehearsed, and has passed the tests. It has no edits if none would do."""
+        """It has been rehearsed, and has passed the checks. It has no edits if none would do."""
         self._reserve_s = max(self._runs.left_s() / 2, PAIRS_RESERVED * 2 * self._runs.usual_s)
         change = self._narrowed(change, self._rehearse)
-        if self._safety.verifier:
-            # These runs are outside the budget, so there is always time for them.
-            self._reserve_s = 0.0
-            change = self._narrowed(change, self._verify)
+        # These runs are outside the budget, so there is always time for them.
+        self._reserve_s = 0.0
+        # The linters go first, so that the tests are not run on the way to one of their complaints.
+        if self._checks.reviewer.tools:
+            change = self._narrowed(change, partial(self._checked, self._checks.review))
+        if self._checks.verifier:
+            change = self._narrowed(change, partial(self._checked, self._checks.run_all))
         return change
 
     def variant_of(self, change: Change) -> Variant:
@@ -120,15 +128,13 @@ class Narrowing:
             self._rehearsed[key] = variant, self._safety.rehearse(variant)
         return self._rehearsed[key][1]
 
-    def _verify(self, change: Change) -> Failure | None:
-        with self._runs.outside_budget():
-            failure = self._rehearse(change)
-        self._tell(f"verifying: {change.title}")
-        return failure or self._safety.verify(change)
+    def _checked(self, check: Callable[[Change], Failure | None], change: Change) -> Failure | None:
+        with self._runs.without_deadline():
+            return self._rehearse(change) or check(change)
 
     def _loaded_anyway(self, change: Change) -> list[Binding]:
         """An import may have had to move in front of a statement that does run."""
         planner = self._planner
-        loaded = survey_of(planner.project.process, self.variant_of(change).surveys()).modules()
+        loaded = survey_in(self.variant_of(change), planner.project).modules()
         loaded &= planner.graph.avoided(set(change.bindings))
         return [it for it in change.bindings if planner.hazards.module_behind(it) in loaded]

@@ -13,6 +13,8 @@ QUOTED_LENGTH = 100
 WORD = re.compile(r"""[^\s,;|=()\[\]{}"']+""")
 # An edit moves the lines that a log or a warning names.
 LINE_NUMBER = re.compile(r'(?<=\.py:)\d+|(?<=\.py", line )\d+')
+# The time in a test runner's last line, which may be steady and is meant to change.
+TIME_OF_TESTS = re.compile(r"(?m)(?<= in )\d+\.\d+s(?: =+)?$|^=+ (?=.* in \d+\.\d+s =+$)")
 NUMBER = re.compile(r"\d+")
 
 
@@ -21,7 +23,8 @@ def difference(plain: Sequence[str], changed: str, is_cut_off: bool = False) -> 
 
     A run that `is_cut_off` was stopped at some moment, so only the lines that all have count.
     """
-    *runs, lines = (LINE_NUMBER.sub("N", text).splitlines() for text in (*plain, changed))
+    texts = (LINE_NUMBER.sub("N", TIME_OF_TESTS.sub("", text)) for text in (*plain, changed))
+    *runs, lines = map(str.splitlines, texts)
     if is_cut_off:
         length = min(map(len, (*runs, lines)))
         *runs, lines = (each[:length] for each in (*runs, lines))
@@ -37,6 +40,16 @@ def difference(plain: Sequence[str], changed: str, is_cut_off: bool = False) -> 
     if order not in orders and all(each == orders[0] for each in orders):
         return "its lines come in another order"
     return _among_varying([_split(run, steady)[1] for run in runs], rest)
+
+
+def without_listings(texts: Sequence[str], patterns: Sequence[str]) -> Sequence[str]:
+    """A line that lists a plugin is still there without it, if it lists others too. So the lines
+    that match in the first text are known in all of them by their first word."""
+    listing = (row for row in texts[0].splitlines() for it in patterns if re.search(it, row))
+    if not (openings := [row.split()[:1] for row in listing]):
+        return texts
+    rows = (text.splitlines(keepends=True) for text in texts)
+    return ["".join(row for row in each if row.split()[:1] not in openings) for each in rows]
 
 
 def _split(lines: Sequence[str], steady: Counter[str]) -> tuple[list[str], list[str]]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,10 +16,13 @@ from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.containment.sandbox import Containment
 from importdiag.fixes.change import Change
 from importdiag.fixes.source import Sources
-from importdiag.model.report import Report
+from importdiag.model.dataclass import dataclass
+from importdiag.model.paths import absolute_path, is_python_program
+from importdiag.model.report import Process, Report
 from importdiag.model.target import Settings, Target
 from importdiag.timing.timed_run import Timing, is_told_to_stop
-from importdiag.whatif.variant import Variant, without_cache_writes
+from importdiag.whatif.endings import ends_with_a_child
+from importdiag.whatif.variant import PLAIN_SHAPE, Shape, Variant, without_cache_writes
 
 # Without --timeout, a run that takes this many times the usual, and this much more, has hung.
 HUNG_FACTOR, HUNG_EXTRA_S = 10, 20
@@ -30,6 +35,24 @@ class Stopped(Exception):
     """No more runs can be made. What is known so far is still reported."""
 
 
+@dataclass
+class Budget:
+    deadline: float
+    has_run_out: bool = False
+
+
+def _loads_in_a_fork(report: Report, own_files: Collection[str]) -> bool:
+    """Whether a fork imports all the own code. A fork has had no start-up of its own."""
+
+    def loads_own_code(process: Process) -> bool:
+        files = (process.script, *(row.origin for row in process.imports))
+        return any(absolute_path(it, process.folder) in own_files for it in files if it)
+
+    process = report.focused
+    is_fork = process is not report.main and not any(row.at_start_up for row in process.imports)
+    return is_fork and loads_own_code(process) and not loads_own_code(report.main)
+
+
 class Runs:
     def __init__(
         self,
@@ -39,17 +62,36 @@ class Runs:
         folder: Path,
         caught: CaughtSignals,
         deadline: float,
+        own_files: Collection[str] = (),
     ) -> None:
         self.report, self.settings, self.folder, self.caught = report, settings, folder, caught
-        self._target, self._deadline, self._numbers = target, deadline, itertools.count()
+        self._target, self.budget, self._numbers = target, Budget(deadline), itertools.count()
+        self.name = "the unchanged target"
+        self._shape = Shape(ends_with_a_child(report), _loads_in_a_fork(report, own_files))
         runnable = replace(target, command=without_cache_writes(target.command))
         self.arguments = plain_arguments(runnable, settings)
         self.python = report.python.path or "python" if target.command else self.arguments[0]
         self.sources = Sources(self.python)
         self.usual_s = report.wall_ms / 1000
-        self.is_out_of_time = False
         self._containment: Containment | None = None
         self.plain = self.variant(Change(), is_unchanged=True)
+
+    def of_command(self, command: Sequence[str], name: str, root: str) -> Runs:
+        """The runs of another command, out of the same budget. It is contained in the same way,
+        but what it may do is learnt from its own unchanged runs."""
+        assert self._containment, "the target's runs settle on the protection"
+        other = copy.copy(self)
+        other.name, other._target, other._shape = name, Target(command=list(command)), PLAIN_SHAPE
+        other.settings = replace(self.settings, until_text=None, until_port=None)
+        other.arguments = without_cache_writes(plain_arguments(other._target, other.settings))
+        other.contain(Containment(self.folder, self._containment.protection, [root]))
+        return other
+
+    def is_affected_by(self, change: Change) -> bool:
+        """Only the target has the statement, and only Python can be swapped for another."""
+        if change.python:
+            return is_python_program(self.arguments[0])
+        return replace(change, statement=None).alters_anything
 
     def contain(self, containment: Containment) -> None:
         """For every run from now on, changed or not."""
@@ -58,17 +100,19 @@ class Runs:
 
     def variant(self, change: Change, is_unchanged: bool = False) -> Variant:
         assert self._containment or is_unchanged, "changed code is always contained"
-        if change.statement:
+        if change.statement and self._target.command:
+            change = replace(change, statement=None)
+        elif change.statement:
             statement = importing_at_once(change.statement, self._target, self.settings)
             change = replace(change, statement=statement)
         # Names of one length, as a target may print its environment in columns.
         home = self.folder / f"variant{next(self._numbers):04}"
         edited = self.sources.edited(change.edits)
         sandbox = self._containment.sandbox(is_unchanged) if self._containment else None
-        return Variant(change, edited, self.arguments, self.settings, home, sandbox)
+        return Variant(change, edited, self.arguments, self.settings, home, sandbox, self._shape)
 
     def left_s(self) -> float:
-        return self._deadline - time.monotonic()
+        return self.budget.deadline - time.monotonic()
 
     def pairs_left(self) -> float:
         return self.left_s() / (2 * self.usual_s)
@@ -82,15 +126,24 @@ class Runs:
     def outside_budget(self) -> Iterator[None]:
         """The tests may take longer than the whole budget, and must run all the same."""
         left_s = self.left_s()
-        yield
-        self._deadline = time.monotonic() + left_s
+        try:
+            yield
+        finally:
+            self.budget.deadline = time.monotonic() + left_s
+
+    @contextmanager
+    def without_deadline(self) -> Iterator[None]:
+        """For runs of the target that must be made even if the time is up."""
+        with self.outside_budget():
+            self.budget.deadline = math.inf
+            yield
 
     def run(self, run: Run) -> Timing:
         hung_s = self.settings.timeout or HUNG_FACTOR * self.usual_s + HUNG_EXTRA_S
         left_s = self.left_s()
         timing = self.unless_interrupted(run(min(hung_s, left_s), self.caught))
         if timing.status == "timeout" and left_s < hung_s:
-            self.is_out_of_time = True
+            self.budget.has_run_out = True
             raise Stopped
         return timing
 
@@ -101,13 +154,13 @@ class Runs:
             raise Stopped
         return timing
 
-    def run_plain(self, run: Run | None = None) -> float:
+    def run_plain(self, run: Run | None = None) -> Timing:
         """`run` is a rehearsal, whose time tells nothing of the usual."""
         timing = self.run(run or self.plain.run)
         if timing.status != "ok":
             self.report.status = timing.status
-            self.report.notes.append(f"Stopped, as the unchanged target failed: {timing.error}.")
+            self.report.notes.append(f"Stopped, as {self.name} failed: {timing.error}.")
             raise Stopped
         if not run:
             self.usual_s = (self.usual_s + timing.ms / 1000) / 2
-        return timing.ms
+        return timing

@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from importdiag.model.report import Experiment, Report
+from importdiag.model.shell import Shell
 from importdiag.output.experiments import (
     PATCHED_FILE,
     apply_command,
+    condition_of,
     doubt_about,
     figures_of,
     is_worth_applying,
@@ -18,6 +20,7 @@ from importdiag.output.experiments import (
     remarks_on,
     result_sentence,
     warnings_of,
+    workloads_of,
 )
 from importdiag.output.terminal.report import report_lines
 from importdiag.output.terminal.screen import line, wrapped
@@ -26,6 +29,7 @@ from importdiag.output.text import headline_of
 INDENT = "   "
 APPLY_ROWS, MOST_UNTIMED = 30, 3
 VERDICT_STYLES = {"helps": "bold green", "hurts": "bold red", "breaks": "bold red"}
+OF_ITS_PARTS = "It has the conditions of its parts."
 UNPASTABLE = re.compile("[\t\r\ufeff\ufffd]| \n")
 
 
@@ -52,7 +56,8 @@ def experiment_lines(report: Report, width: int, everything: bool = False) -> li
     for experiment in (each for each in report.experiments if each not in folded):
         is_written = experiment.patch and experiment.patch.written_to
         is_shown_above = experiment is lead and not (everything and is_written)
-        lines += [*_experiment(experiment, width, everything, is_shown_above), line()]
+        lines += _experiment(experiment, width, everything, is_shown_above, report.shell)
+        lines.append(line())
     if folded:
         titles = "; ".join(each.change for each in folded[:MOST_UNTIMED])
         titles += f"; and {len(rest)} more" if (rest := folded[MOST_UNTIMED:]) else ""
@@ -70,6 +75,7 @@ def _result(
     if not lead:
         return
     yield from wrapped(doubt_about(lead), width)
+    yield from wrapped(condition_of(lead), width, style="yellow")
     patch = lead.patch
     if patch and patch.written_to:
         yield line((apply_command(patch, patch.written_to, report.shell), "cyan"))
@@ -78,12 +84,12 @@ def _result(
         yield line((apply_command(patch, "FILE", report.shell), "cyan"))
     else:
         yield from _to_paste(lead.apply, width, everything)
-    for remark in remarks_on(lead, report.experiments):
+    for remark in remarks_on(lead, report.experiments, report.shell):
         yield from wrapped(remark, width)
 
 
 def _experiment(
-    experiment: Experiment, width: int, everything: bool, is_shown_above: bool
+    experiment: Experiment, width: int, everything: bool, is_shown_above: bool, shell: Shell
 ) -> Iterator[Text]:
     label = f"{experiment.verdict:<14}"
     first, *rest = wrapped(experiment.change, width - len(label), style="bold") or [line()]
@@ -91,9 +97,15 @@ def _experiment(
     yield from (line(" " * len(label), row) for row in rest)
     for figures in figures_of(experiment):
         yield from wrapped(figures, width, INDENT)
+    if not is_shown_above:
+        for workload in workloads_of(experiment, shell):
+            yield from wrapped(workload, width, INDENT)
+    is_detailed = everything or is_shown_above or experiment.verdict == "helps"
+    if is_detailed and not is_shown_above and (condition := condition_of(experiment)):
+        is_repeated = experiment.combined and not everything
+        yield from wrapped(OF_ITS_PARTS if is_repeated else condition, width, INDENT, "yellow")
     if experiment.error:
         yield from wrapped(experiment.error, width, INDENT, "red")
-    is_detailed = everything or is_shown_above or experiment.verdict == "helps"
     for warning in warnings_of(experiment) if is_detailed or not experiment.pairs else ():
         yield from wrapped(warning, width, INDENT, "dim")
     if experiment.apply and (everything or is_worth_applying(experiment)) and not is_shown_above:

@@ -6,14 +6,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import field
 from statistics import median
-from typing import Literal
 
 from importdiag.fixes.change import Change
 from importdiag.model.dataclass import dataclass
-from importdiag.model.report import Experiment
-from importdiag.timing.paired import difference, fewest_pairs, interval_of_few
-
-Verdict = Literal["helps", "no-effect", "hurts", "inconclusive", "breaks"]
+from importdiag.model.report import Experiment, Saving, Verdict, Workload
+from importdiag.timing.paired import difference, fewest_pairs, interval_of_few, median_interval
+from importdiag.timing.timed_run import Timing
 
 # The chance that any interval of one `whatif` is wrong. Quick targets can afford more certainty.
 ERROR, STRICT_ERROR, PAIRS_FOR_STRICT = 0.05, 0.002, 30
@@ -40,6 +38,9 @@ class Trial:
     base: Trial | None = None
     baseline_ms: list[float] = field(default_factory=list)
     changed_ms: list[float] = field(default_factory=list)
+    # The unchanged side's and the changed one's, for each pair in which both marked their end.
+    starts_ms: list[tuple[float, float]] = field(default_factory=list)
+    exits_ms: list[tuple[float, float]] = field(default_factory=list)
     # For each pair in which both sides' memory could be read.
     savings_mb: list[float] = field(default_factory=list)
     # The verdict and its reason, where something other than timing settled it.
@@ -58,6 +59,12 @@ class Trial:
     def pairs(self) -> int:
         return len(self.baseline_ms)
 
+    def add_runs(self, baseline: Timing, changed: Timing) -> None:
+        if baseline.exit_ms is not None and changed.exit_ms is not None:
+            self.starts_ms.append((baseline.ms - baseline.exit_ms, changed.ms - changed.exit_ms))
+            self.exits_ms.append((baseline.exit_ms, changed.exit_ms))
+        self.add(baseline.ms, changed.ms)
+
     def add(self, baseline_ms: float, changed_ms: float) -> None:
         self.baseline_ms.append(baseline_ms)
         self.changed_ms.append(changed_ms)
@@ -73,6 +80,25 @@ class Trial:
             pairs = zip(self.baseline_ms, self.changed_ms, strict=True)
             saving = interval_of_few([plain - changed for plain, changed in pairs])
             self.low_ms, self.high_ms = saving.low, saving.high
+
+    @property
+    def start_saved_ms(self) -> float:
+        """The whole saving, where the start is not told from the exit."""
+        start = self._saving_in(self.starts_ms)
+        return start.saved_ms if start else self.saved_ms
+
+    def _saving_in(self, pairs: Sequence[tuple[float, float]]) -> Saving | None:
+        """Of one part of the runs. A few marked pairs could not stand for all of them."""
+        if 2 * len(pairs) <= self.pairs:
+            return None
+        savings = [plain - changed for plain, changed in pairs]
+        interval = median_interval(savings, self.error)
+        if pairs[1:] and not interval.is_bounded:
+            interval = interval_of_few(savings)
+        saving = Saving(round(interval.estimate, 3), round(median(it[0] for it in pairs), 3))
+        if interval.is_bounded:
+            saving.low_ms, saving.high_ms = round(interval.low, 3), round(interval.high, 3)
+        return saving
 
     @property
     def least_ms(self) -> float:
@@ -111,7 +137,8 @@ class Trial:
 
     def experiment(self, apply: str, combined: bool = False) -> Experiment:
         result = Experiment(self.change.title, None, None, None, self.verdict, apply)
-        result.combined = combined
+        result.combined, result.condition = combined, self.change.condition
+        result.defers_imports = bool(self.change.bindings)
         if self.settled and self.verdict == "breaks":
             result.error, result.error_type = self.settled[1], self.error_type
         elif self.settled:
@@ -121,13 +148,23 @@ class Trial:
         elif not self.pairs:
             result.warnings = ["Not timed: the time ran out, or whatif was stopped."]
         else:
-            result.pairs, result.warnings = self.pairs, self.change.warnings
-            result.saved_ms = round(self.saved_ms, 3)
+            result.warnings = list(dict.fromkeys(self.change.warnings))
             result.saved_mb = round(median(self.savings_mb), 1) if self.savings_mb else None
-            result.baseline_ms = round(median(self.baseline_ms), 3)
-            if math.isfinite(self.low_ms):
-                result.low_ms, result.high_ms = round(self.low_ms, 3), round(self.high_ms, 3)
+            self._fill_in(result)
         return result
+
+    def workload(self, command: list[str]) -> Workload:
+        result = Workload(command, self.verdict)
+        if self.pairs and not self.settled:
+            self._fill_in(result)
+        return result
+
+    def _fill_in(self, result: Experiment | Workload) -> None:
+        result.pairs, result.saved_ms = self.pairs, round(self.saved_ms, 3)
+        result.baseline_ms = round(median(self.baseline_ms), 3)
+        result.start, result.exit = self._saving_in(self.starts_ms), self._saving_in(self.exits_ms)
+        if math.isfinite(self.low_ms):
+            result.low_ms, result.high_ms = round(self.low_ms, 3), round(self.high_ms, 3)
 
 
 def trials_of(changes: Sequence[Change], affordable_pairs: float) -> list[Trial]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import marshal
 import math
-import mmap
 import os
 import shutil
 import subprocess
@@ -13,6 +12,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from importdiag.capture.host.small_files import read_text
 from importdiag.capture.launch.signals import CaughtSignals
@@ -25,10 +25,13 @@ from importdiag.fixes.survey import Survey, read_survey
 from importdiag.model.target import Settings, interpreter_flags
 from importdiag.model.units import to_mb
 from importdiag.timing.timed_run import Timing, time_run
+from importdiag.whatif.endings import exit_ms, read_endings
 
 log = logging.getLogger(__name__)
 
 SOURCES = PROBE_SOURCES / "variant"
+# The parts that observe own code, in the order in which they need one another.
+OBSERVING = ("process_state", "tables", "effects", "uses")
 NO_WRITING = "PYTHONDONTWRITEBYTECODE"
 # A script is not loaded by the import system, so this takes its place on the command line.
 LAUNCHER = """{shebang}
@@ -42,6 +45,18 @@ exec(__source__)
 """
 # A longer output is compared by its start.
 MOST_OUTPUT = 1 << 22
+
+
+class Shape(NamedTuple):
+    """Which of the command's processes is the program."""
+
+    # A child, with which the command ends.
+    is_launcher: bool = False
+    # A fork that imports it, as gunicorn's workers do.
+    loads_in_forks: bool = False
+
+
+PLAIN_SHAPE = Shape()
 
 
 def without_cache_writes(command: Sequence[str]) -> list[str]:
@@ -60,9 +75,10 @@ class Variant:
         settings: Settings,
         home: Path,
         sandbox: Sandbox | None,
+        shape: Shape = PLAIN_SHAPE,
     ) -> None:
         """`edited` holds the new content of each file that the change edits."""
-        self.change, self.home = change, home
+        self.change, self.home, self._shape = change, home, shape
         # That of the largest process, at the end of the latest timed run.
         self.resident_mb: float | None = None
         self.sandbox = sandbox
@@ -72,8 +88,10 @@ class Variant:
         self.written: dict[str, Write] = {}
         (home / "site").mkdir(parents=True)
         shutil.copyfile(SOURCES / "sitecustomize.py", home / "site" / "sitecustomize.py")
-        for part in ("edited.py", "survey.py", "uses.py"):
-            shutil.copyfile(SOURCES / part, home / part)
+        (home / "early").mkdir()
+        shutil.copyfile(SOURCES / "before_site.py", home / "early" / "encodings.py")
+        for part in ("edited", "hidden", "survey", *OBSERVING):
+            shutil.copyfile(SOURCES / f"{part}.py", home / f"{part}.py")
         self.copies = {file: str(home / f"copy{number}") for number, file in enumerate(edited)}
         for file, copy in self.copies.items():
             Path(copy).write_bytes(edited[file])
@@ -85,15 +103,13 @@ class Variant:
 
         self.environment = plain_environment({**settings.environment, **change.environment})
         self.environment[NO_WRITING] = "1"
-        folders = [str(home / "site"), self.environment.get("PYTHONPATH", "")]
+        folders = [str(home / "early"), str(home / "site"), self.environment.get("PYTHONPATH", "")]
+        self._skipped = [*change.skipped_hooks, *(it for it in change.hidden if it[-4:] == ".pth")]
         self.hides_files = any(not path.endswith(".py") for path in change.skipped_hooks)
-        if self.hides_files:
-            (home / "early").mkdir()
-            shutil.copyfile(SOURCES / "before_site.py", home / "early" / "encodings.py")
-            folders.insert(0, str(home / "early"))
         self.environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
         if change.has_own_cache:
             self.environment["PYTHONPYCACHEPREFIX"] = str(home / "bytecode")
+        self._write_plan()
 
     def _swap_script(self, edited: Mapping[str, bytes]) -> None:
         for position, word in enumerate(self.arguments):
@@ -122,12 +138,13 @@ class Variant:
         own: Collection[str] = (),
         most_calls: float = math.inf,
     ) -> Timing:
-        """An untimed first run, which fills the caches and lists the imports. It also notes which
-        imported names the `own` files use, in the first `most_calls` calls of each import."""
+        """An untimed first run, which fills the caches and lists the imports. It also notes what
+        each import changes, and which imported names the `own` files use, in the first
+        `most_calls` calls of each import."""
         environment = dict(self.environment)
         if self.change.has_own_cache:
             del environment[NO_WRITING]
-        self._write_plan(["survey", *["uses"] * bool(own)], own=list(own), most_calls=most_calls)
+        self._write_plan(["survey", *OBSERVING * bool(own)], own=list(own), most_calls=most_calls)
         timing = self._run_afresh(environment, limit_s, caught)
         if self.hides_files and timing.status == "ok" and not (self.home / "skipped").exists():
             # Where `encodings` is frozen, it is not looked for. Unfreezing costs the change a
@@ -153,12 +170,13 @@ class Variant:
         return timing
 
     def run(self, limit_s: float, caught: CaughtSignals) -> Timing:
-        notes = self.home / "resident"
-        timing = self._run(self.environment, limit_s, caught)
-        at_exit = (int(pages) * mmap.PAGESIZE for pages in read_text(notes).split())
-        self.resident_mb = to_mb(max([timing.resident, *at_exit])) or None
+        notes = self.home / "endings"
         notes.unlink(missing_ok=True)
-        return timing
+        timing = self._run(self.environment, limit_s, caught)
+        endings = read_endings(read_text(notes))
+        at_exit = (ending.resident for ending in endings.values() if ending)
+        self.resident_mb = to_mb(max([timing.resident, *at_exit])) or None
+        return replace(timing, exit_ms=exit_ms(timing, endings, self._shape.is_launcher))
 
     def use_later(
         self,
@@ -201,13 +219,18 @@ class Variant:
         return self._without_own_folders(printed), self._without_own_folders(log)
 
     def _write_plan(self, parts: Sequence[str] = (), **settings: object) -> None:
+        workspace, hidden = self.home.parent, self.change.hidden
+        at_once, in_forks = ([], parts) if self._shape.loads_in_forks else (parts, [])
         plan = {
-            "parts": [*parts, *(["edited"] if self.copies else [])],
+            "parts_in_forks": list(in_forks),
+            "parts": [*at_once, *["edited"] * bool(self.copies), *["hidden"] * bool(hidden)],
+            "workspace": (os.path.join(workspace, ""), os.path.join(workspace.resolve(), "")),
+            "hidden": [str(Path(path).parent.resolve() / Path(path).name) for path in hidden],
             "copies": self.copies,
             "is_timed": not parts,
             **settings,
             "dropped_entries": self.change.dropped_entries,
-            "skipped_hooks": self.change.skipped_hooks,
+            "skipped_hooks": self._skipped,
         }
         (self.home / "plan").write_bytes(marshal.dumps(plan, MARSHAL_VERSION))
 
@@ -224,7 +247,7 @@ class Variant:
     def why_not_applied(self) -> str | None:
         """Without this, a change that never reached the target would be called useless."""
         change = self.change
-        needs_plan = self.copies or change.dropped_entries or change.skipped_hooks
+        needs_plan = self.copies or change.dropped_entries or change.skipped_hooks or change.hidden
         if needs_plan and not any(self.home.glob("*.survey")):
             return "the target ignores PYTHONPATH or skips site, as under -I, -E or -S"
         for file, copy in self.copies.items():

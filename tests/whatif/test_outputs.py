@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from importdiag.whatif.behaviour import Failure
 from importdiag.whatif.narrowing import Bisection
 from importdiag.whatif.outputs import difference
-from importdiag.whatif.safety import Failure
 
 TIMED = ["v1\npid 12 took 0.31 s", "v1\npid 13 took 0.29 s"]
 
@@ -15,6 +15,8 @@ TIMED = ["v1\npid 12 took 0.31 s", "v1\npid 13 took 0.29 s"]
     ("plain", "changed", "how"),
     [
         (["tasks: 3"] * 2, "tasks: 0", 'it lacks "tasks: 3"'),
+        (["== 1 passed in 0.90s =="] * 2, "=== 1 passed in 0.1s ===", None),
+        (["== 2 passed in 0.90s =="] * 2, "== 1 passed in 0.90s ==", "it lacks"),
         (["a"] * 2, "a\nb", 'it adds "b"'),
         (["a\nb"] * 2, "b\na", "its lines come in another order"),
         (["a\nb\nc", "b\na\nc"], "c\nb\na", None),

@@ -94,3 +94,38 @@ def test_a_file_with_the_name_of_a_standard_module_is_not_run_for_the_survey(sta
     stage.env["PYTHONPATH"] = "."
     assert [row.module for row in unused(stage, "app").report.unused] == ["colorsys"]
     assert not (stage.folder / "was_run").exists()
+
+
+WRAPPER = """
+    import argparse, decimal, email.message, os, sys
+    os.environ["PYTHONPATH"] = os.pathsep.join(["agent", {kept}])
+    os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
+"""
+
+
+def behind_a_wrapper(stage, kept):
+    stage.write("agent/sitecustomize.py", "import builtins; builtins.AGENT = True")
+    stage.write("app.py", "import colorsys\nassert AGENT")
+    stage.write("site-packages/wrapper.py", WRAPPER.format(kept=kept))
+    return unused(stage, "--", stage.python, "site-packages/wrapper.py", "app.py").report
+
+
+def test_a_wrapper_with_its_own_sitecustomize_keeps_it_and_hides_nothing(stage):
+    report = behind_a_wrapper(stage, "os.environ['PYTHONPATH']")
+    assert [row.module for row in report.unused] == ["colorsys"]
+
+
+def test_code_that_only_a_fork_imports_is_surveyed_there(stage):
+    stage.write("app.py", "import colorsys\nimport time\ntime.sleep(0.4)")
+    stage.write(
+        "site-packages/server.py", "import os\nos.wait() if os.fork() else __import__('app')"
+    )
+    stage.env["PYTHONPATH"] = str(stage.folder)
+    report = unused(stage, "--", stage.python, "site-packages/server.py").report
+    assert [row.module for row in report.unused] == ["colorsys"]
+
+
+def test_nothing_is_listed_behind_a_wrapper_that_drops_the_path(stage):
+    report = behind_a_wrapper(stage, "")
+    assert report.unused is None
+    assert any("without the PYTHONPATH" in note for note in report.notes)

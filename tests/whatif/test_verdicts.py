@@ -5,10 +5,13 @@ import random
 import pytest
 
 from importdiag.fixes.change import Change
-from importdiag.model.report import Experiment, Patch, Report
+from importdiag.model.report import Experiment, Patch, Process, Report, Saving
 from importdiag.model.target import Target
+from importdiag.output import markdown
+from importdiag.output.html import page
 from importdiag.output.terminal.details import pointer_lines
 from importdiag.timing.paired import fewest_pairs
+from importdiag.timing.timed_run import Timing
 from importdiag.whatif.screen import experiment_lines
 from importdiag.whatif.trial import Trial, next_trial, trials_of
 
@@ -49,7 +52,7 @@ def test_too_few_pairs_give_no_interval():
 
 def test_the_terminal_gives_the_saving_and_the_text_to_paste():
     report = Report("ok", 3000, [], [], [], target=Target(["app"]), candidates=2)
-    assert pointer_lines(report, 80)[0].plain == "Try up to 2 fixes: importdiag whatif app"
+    assert pointer_lines(report, 80)[0].plain.endswith("2 fixes: importdiag whatif app")
     report.experiments = [
         Experiment("pause", 520, 430, 610, "helps", "import gc\n  x\x1b[2J", 9, 3000),
         Experiment("slow", -90, -100, -80, "hurts", "export A=1", 9, 3000),
@@ -109,3 +112,36 @@ def test_a_patch_to_an_installed_package_does_not_head_the_screen_unasked():
         Experiment("pause", 240, 200, 300, "helps", "import gc", 9, 1000),
     ]
     assert experiment_lines(report, 80)[0].plain.endswith("with this: pause.")
+
+
+def timed(title, start_ms, exit_ms, condition=None):
+    """Against a run of 900 ms to start and 300 ms to exit."""
+    trial = Trial(Change(title, condition=condition))
+    for _ in range(8):
+        trial.add_runs(Timing(1200, exit_ms=300), Timing(start_ms + exit_ms, exit_ms=exit_ms))
+    return trial.experiment(f"do {title}")
+
+
+def screen_of(*experiments):
+    report = Report("ok", 1200, [], [], [], experiments=list(experiments))
+    return [row.plain for row in experiment_lines(report, 200)]
+
+
+def test_the_start_leads_and_the_exit_is_named_where_it_matters():
+    freeze, trim = timed("freeze", 837, 60), timed("trim", 800, 299)
+    assert (freeze.saved_ms, freeze.start) == (303, Saving(63, 900, 63, 63))
+    rows = screen_of(freeze, trim)
+    assert rows[0] == "900 ms before, 800 ms after: 11% less to start, with this: trim."
+    assert any("7% of the 900 ms start, and 240 ms at exit" in row for row in rows)
+    assert "7% less to start, and 240 ms less to exit" in screen_of(freeze)[0]
+    assert "900 ms to start as before, but 240 ms less" in screen_of(timed("leave", 900, 60))[0]
+
+
+def test_a_saving_with_a_condition_leads_only_for_want_of_another_and_never_without_it():
+    risky, safe = timed("risk", 300, 300, "Mind the gap."), timed("trim", 800, 300)
+    assert screen_of(risky, safe)[0].endswith("with this: trim.")
+    assert screen_of(risky)[1] == "Condition: Mind the gap."
+    for experiments in ([risky], [risky, safe]):
+        report = Report("ok", 1200, [], [], [Process(1, "main", 1200)], experiments=experiments)
+        assert "Condition: Mind the gap." in markdown.render(report)
+        assert "Condition: Mind the gap." in page.render(report)

@@ -14,7 +14,9 @@ import pytest
 
 import importdiag
 from importdiag.capture.watch.family import command_of
+from importdiag.fixes.change import Change
 from importdiag.timing.timed_run import Timing
+from importdiag.whatif.linting.review import Review
 from importdiag.whatif.variant import Variant
 
 HEAVY = """
@@ -55,7 +57,7 @@ def whatif(stage, *words, code=0, tool=None):
 def whatif_timed_by(tool, monkeypatch):
     """The diagnosis and the rehearsals are real. `ms_of` gives the time of each other run."""
 
-    def run(stage, ms_of, *words):
+    def run(stage, ms_of, *words, code=0):
         noise = random.Random(0)
 
         def timed(variant, limit_s, caught):
@@ -64,7 +66,7 @@ def whatif_timed_by(tool, monkeypatch):
         monkeypatch.setattr(Variant, "run", timed)
         monkeypatch.setattr(os, "environ", stage.env)
         monkeypatch.chdir(stage.folder)
-        return whatif(stage, *words, tool=tool)
+        return whatif(stage, *words, code=code, tool=tool)
 
     return run
 
@@ -85,6 +87,7 @@ def test_a_deferral_is_timed_against_the_plain_target_and_its_patch_works(stage)
     result = whatif(stage, "--defer", "heavy", "--only", "app")
     (experiment,) = result.report.experiments
     assert experiment.pairs >= 6 and experiment.baseline_ms >= 150
+    assert experiment.start.baseline_ms >= 150 and experiment.exit.baseline_ms > 0
     assert experiment.saved_mb == pytest.approx(20, abs=2)
     assert re.search(r"(and|saves) 2\d MB of memory", " ".join(result.out.split()))
     assert "many times" in result.err
@@ -228,6 +231,12 @@ def test_the_budget_ends_a_run_without_blaming_the_change(stage):
         (["--defer", "a/b", "json"], "not a module name"),
         (["--budget", "nan", "json"], "positive"),
         (["--verify", " ", "json"], "--verify needs a command"),
+        (["--also", "tool | less", "json"], "runs no shell: for '|'"),
+        (["--also", 'tool "$HOME"', "json"], "runs no shell: for '$'"),
+        (["--also", "tool 'a|b", "json"], "runs no shell"),
+        (["--also", "tool 'a", "json"], "no closing quotation"),
+        (["--also", "A=1 tool", "json"], "begin with env"),
+        (["--also", " ", "json"], "--also needs a command"),
         (["--patch", "/no/folder/p", "json"], "cannot write"),
         (["--patch", "-", "--json", "-", "json"], "standard output"),
         (["--only", "json"], "something to try"),
@@ -355,23 +364,135 @@ def test_a_cycle_that_works_in_one_order_only_is_noticed(stage, whatif_timed_by)
     assert broken.verdict == "breaks" and "on first use, ImportError" in broken.error
 
 
-@pytest.mark.parametrize("adds", [0, 40])
-def test_the_collector_joins_the_patch_only_if_it_adds_to_it(
-    stage, whatif_timed_by, monkeypatch, adds
+def with_a_conditional_edit(monkeypatch):
+    def offer(report, planner):
+        (file,) = (it for it in planner.project.files if it.endswith("main.py"))
+        source = planner.sources.of(file)
+        edit = source.lines_before(len(source.lines) + 1, ["RISKY = 1"])
+        yield Change("take a risk", 100, condition="Mind the gap.", edits=[edit])
+
+    monkeypatch.setattr("importdiag.whatif.experimenting.pause_collector", offer)
+
+
+def quicker_by_deferring_and_risking(change):
+    is_risky = any("RISKY" in edit.text for edit in change.edits)
+    return 400 - 100 * bool(change.bindings) - 150 * is_risky
+
+
+def test_a_change_with_a_condition_is_shown_and_left_out_of_the_patch(
+    stage, whatif_timed_by, monkeypatch
 ):
     stage.write("heavy.py", HEAVY)
     stage.write("main.py", APP)
-    monkeypatch.setattr("importdiag.fixes.collector.collector_ms", lambda report: 50)
+    with_a_conditional_edit(monkeypatch)
+    patch = stage.folder.parent / "start.patch"
+    words = "--patch", patch, "--", stage.python, "main.py"
+    result = whatif_timed_by(stage, quicker_by_deferring_and_risking, *words)
+    assert "-import heavy" in patch.read_text() and "RISKY" not in patch.read_text()
+    risk, together = tried(result, "take a risk"), tried(result, "together")
+    assert (risk.verdict, risk.in_patch, risk.condition) == ("helps", False, "Mind the gap.")
+    assert (together.condition, together.patch) == ("Mind the gap.", None)
+    # It is timed on top of the patch, and the combination against the plain target.
+    assert [risk.baseline_ms, together.saved_ms] == pytest.approx([300, 250], abs=8)
+    screen = " ".join(result.out.split())
+    assert re.search(r"after: 2\d% less, with a patch .* More is possible on a condition", screen)
+    assert "as it has a condition: Mind the gap." in screen and risk.apply in result.out
+    assert "only for runs that do not use the deferred modules; --also" in screen
 
-    def ms_of(change):
-        pauses = any("gc.freeze" in edit.text for edit in change.edits)
-        return (200 - adds * pauses) if change.bindings else 400 - 150 * pauses
 
-    result = whatif_timed_by(stage, ms_of, "--", stage.python, "main.py")
-    (patch,) = (each for each in result.report.experiments if each.patch)
-    assert patch.saved_ms == pytest.approx(200 + adds, abs=8)
-    assert ("gc.freeze" in patch.apply) == bool(adds)
-    assert tried(result, "pause garbage").verdict == ("helps" if adds else "no-effect")
+def test_no_patch_is_written_if_every_change_has_a_condition(stage, whatif_timed_by, monkeypatch):
+    stage.write("main.py", "pass\n")
+    with_a_conditional_edit(monkeypatch)
+    words = "--patch", "start.patch", "--", stage.python, "main.py"
+    result = whatif_timed_by(stage, quicker_by_deferring_and_risking, *words)
+    screen = " ".join(result.out.split())
+    assert "on a condition, with this: take a risk" in screen
+    assert "has a condition for you to check. No patch file was written." in screen
+
+
+def test_another_command_must_behave_the_same_and_is_timed(stage, whatif_timed_by):
+    stage.write("heavy.py", HEAVY)
+    stage.write("probed.py", HEAVY)
+    stage.write("app.py", "import heavy\nimport probed\ndef f():\n    return heavy, probed")
+    stage.write(
+        "other.py", "import app, sys\nopen('found', 'w').write(str('probed' in sys.modules))"
+    )
+    words = "--redact", "--also", "python other.py 'made up'", "app"
+    result = whatif_timed_by(stage, quicker_with_edits, *words)
+    broken, kept = tried(result, "probed"), tried(result, "heavy")
+    assert (broken.verdict, broken.error) == ("breaks", "--also REDACTED")
+    (workload,) = kept.workloads
+    assert kept.patch and (workload.verdict, workload.command[1:]) == (
+        "helps",
+        ["other.py", "REDACTED"],
+    )
+    assert workload.saved_ms == pytest.approx(200, abs=8)
+    assert re.search(r"Also python other.py REDACTED: \d+ ms before", result.out)
+    assert "made up" not in result.out + result.err
+
+
+def test_another_command_that_fails_by_itself_stops_everything(stage):
+    words = "--python", stage.python, "--also", "python -c 'raise KeyError(1)'", "-c", "pass"
+    result = stage.tool("whatif", *words)
+    assert result.code == 2 and "fails on the unchanged code: KeyError: 1" in result.err
+
+
+class Linter:
+    """Objects to any import of `disliked` in a function, and ends each file with a comment."""
+
+    tools = ("lint",)
+
+    def __init__(self, project, runs):
+        self.runs = runs
+
+    def review(self, edited):
+        objects = any(b"    import disliked" in text for text in edited.values())
+        tidy = {file: text + b"# tidy\n" for file, text in edited.items()}
+        return Review(tidy, "lint says no" if objects else None)
+
+    def checked_by(self):
+        return ["lint"]
+
+    def notes(self):
+        return []
+
+
+def test_the_patch_is_as_the_linters_leave_it_and_lacks_what_they_object_to(
+    stage, whatif_timed_by, monkeypatch
+):
+    monkeypatch.setattr("importdiag.whatif.experimenting.Reviewer", Linter)
+    stage.write("heavy.py", HEAVY)
+    stage.write("disliked.py", HEAVY)
+    stage.write("app.py", "import heavy\nimport disliked\ndef f():\n    return heavy, disliked\n")
+    patch = stage.folder.parent / "start.patch"
+    verify = "grep -q tidy app.py || grep -qx 'import heavy' app.py"
+    result = whatif_timed_by(stage, quicker_with_edits, "--patch", patch, "--verify", verify, "app")
+    assert tried(result, "disliked").error.endswith("checks fail: lint says no")
+    kept = tried(result, "heavy")
+    assert "+# tidy" in kept.apply and "+# tidy" in patch.read_text()
+    assert kept.patch.added_lines == len(re.findall(r"(?m)^\+(?!\+)", patch.read_text()))
+    assert kept.patch.checked_by == ["lint"] and "It passes lint." in " ".join(result.out.split())
+
+
+def test_an_interrupted_review_writes_no_patch(stage, whatif_timed_by, monkeypatch):
+    def interrupted(self, edited):
+        self.runs.unless_interrupted(Timing(0, "interrupted"))
+
+    monkeypatch.setattr(Linter, "review", interrupted)
+    monkeypatch.setattr("importdiag.whatif.experimenting.Reviewer", Linter)
+    stage.write("heavy.py", HEAVY)
+    stage.write("app.py", APP)
+    words = "--patch", "start.patch", "--only", "--defer", "heavy", "app"
+    result = whatif_timed_by(stage, quicker_with_edits, *words, code=130)
+    (experiment,) = result.report.experiments
+    assert (experiment.verdict, experiment.in_patch, experiment.patch) == ("helps", False, None)
+
+
+def test_a_module_that_serves_while_it_is_imported_gets_a_patch(stage, whatif_timed_by):
+    stage.write("heavy.py", HEAVY)
+    stage.write("app.py", APP + "    print('ready', flush=True)\n    __import__('time').sleep(600)")
+    result = whatif_timed_by(stage, quicker_with_edits, "--until", "ready", "--budget", 20, "app")
+    assert tried(result, "defer the import of heavy").patch
 
 
 def test_a_use_that_a_paused_trace_misses_is_found_by_trying(stage, whatif_timed_by, monkeypatch):

@@ -1,0 +1,1 @@
+"""Does without what is installed but optional: guarded packages, and plugins."""
