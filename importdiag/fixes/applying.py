@@ -37,7 +37,8 @@ def combined(changes: Sequence[Change], planner: Planner) -> Change:
     try:
         # Two deferrals may edit one line, so they are planned again as one.
         if bindings := {binding for change in changes for binding in change.bindings}:
-            parts.append(planner.change("", bindings))
+            asking = [binding for change in changes for binding in change.asking]
+            parts.append(planner.change("", bindings, asking))
         planner.sources.edited([edit for part in parts for edit in part.edits])
     except Obstacle as obstacle:
         whole.obstacle = str(obstacle)
@@ -53,6 +54,7 @@ def combined(changes: Sequence[Change], planner: Planner) -> Change:
         whole.additions |= part.additions
         whole.edits += part.edits
         whole.bindings += part.bindings
+        whole.asking += part.asking
         whole.served += part.served
         whole.compiled += part.compiled
         whole.dropped_entries += part.dropped_entries

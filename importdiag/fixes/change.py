@@ -51,6 +51,8 @@ class Change:
     # The imports that the edits put off, and the modules that must then stay unloaded.
     bindings: list[Binding] = field(default_factory=list)
     deferred: list[str] = field(default_factory=list)
+    # Those of the imports whose guard is to call find_spec.
+    asking: list[Binding] = field(default_factory=list)
     # Some of the edits do nothing before Python 3.15.
     needs_lazy_imports: bool = False
     # By module and name, the attributes that the edits make lazy.

@@ -20,7 +20,7 @@ def is_in_any(name: str, modules: Iterable[str]) -> bool:
     return any(name == module or name.startswith(f"{module}.") for module in modules)
 
 
-def _with_packages(module: str) -> Iterator[str]:
+def with_packages(module: str) -> Iterator[str]:
     parts = module.split(".")
     return (".".join(parts[:count]) for count in range(1, len(parts) + 1))
 
@@ -36,10 +36,11 @@ class ImportGraph:
         """`import a.b` and `import a.c` bind one name; a use of `a.b` may count for both."""
         self.survey, self._tells_submodules_apart = survey, tells_submodules_apart
         self.self_ms: dict[str, float] = defaultdict(float)
-        for row in imports:
-            if not row.error:
-                self.self_ms[row.name] += row.self_ms
-        self.origins = {row.name: row.origin for row in imports if row.origin and not row.error}
+        # A server may be ready, and be stopped, while a module's body still runs.
+        loaded = [row for row in imports if row.error in (None, "unfinished")]
+        for row in loaded:
+            self.self_ms[row.name] += row.self_ms
+        self.origins = {row.name: row.origin for row in loaded if row.origin}
         self.at_start_up = {row.name for row in imports if row.at_start_up and not row.error}
         # With the line that has the need.
         self._needs: dict[Node, dict[Node, Place]] = defaultdict(dict)
@@ -78,7 +79,7 @@ class ImportGraph:
             self.named[binding.file, name].append(binding)
 
     def _add_need(self, holder: Node, module: str, place: Place) -> None:
-        for name in _with_packages(module):
+        for name in with_packages(module):
             if name in self.self_ms:
                 self._needs[holder].setdefault(name, place)
 
@@ -106,6 +107,15 @@ class ImportGraph:
         for holder in self._holders(use.origin, name):
             for binding in bindings:
                 self._needs[holder].setdefault(binding, use.origin.place)
+
+    def bindings_of(self, module: str) -> Sequence[Binding]:
+        """In the order in which they ran."""
+        return self._bindings_of.get(module, ())
+
+    def beneath(self, binding: Binding) -> list[str]:
+        """All the modules that it needs, loaded already or not, but for its own packages."""
+        reached = self.reached_from([binding], (), set(with_packages(binding.owner)))
+        return [node for node in reached if isinstance(node, str)]
 
     def needs_of(self, node: Node, deferred: Collection[Binding] = ()) -> Iterator[Node]:
         yield from self._needs.get(node, ())

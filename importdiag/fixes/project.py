@@ -40,6 +40,8 @@ PYTHON_REQUIREMENT = re.compile(
 LOWER_BOUND = re.compile(r"(?:>=?|~=?|\^|(?<![<!=])==|^\s*['\"])\s*(\d+)(?:\.(\d+))?")
 SOURCE_FOLDERS = ("", "src", "lib")
 TEST_FILE = re.compile(r"(^|/)(tests?|testing)/|(^|/)(test_[^/]*|[^/]*_test|conftest|tests)\.py$")
+# A copy of another project is a dependency: nobody wants a patch to it.
+VENDORED = re.compile(r"\.(_?vendor(ed)?|_?third_party|_?extern)\.")
 MOST_FILES_SEARCHED = 20_000
 
 
@@ -71,6 +73,8 @@ def project_of(report: Report, recording: Recording) -> Project:
         for file in own.files_run()
         if file and not file.startswith("<") and own.has(file)
     }
+    modules = {absolute_path(it.origin or "", recorded.folder): it for it in report.focused.imports}
+    files -= {file for file, row in modules.items() if VENDORED.search(row.name)}
     has_statement = not recording.target.modules and own.has(STATEMENT)
     files.update([STATEMENT] if has_statement else [])
     by_script = [

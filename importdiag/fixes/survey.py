@@ -1,4 +1,4 @@
-"""What an untimed run imported, and which of own code's imported names it used."""
+"""What an untimed run imported, what that changed, and which imported names own code used."""
 
 from __future__ import annotations
 
@@ -48,6 +48,18 @@ class NameUse(NamedTuple):
     dotted: str
 
 
+class Effect(NamedTuple):
+    """Something that a module changed outside itself, by being imported."""
+
+    actor: str
+    # With a line of 0 if that is not known.
+    place: Place
+    kind: str
+    subject: str
+    # The module that holds what was changed. Empty for the process.
+    home: str
+
+
 class Binding(NamedTuple):
     """One name that an import statement in a module's body binds."""
 
@@ -75,6 +87,12 @@ class Survey:
     bound_names: dict[tuple[Place, str], str] = field(default_factory=dict)
     # The first lines of the own functions that ran.
     calls: set[Place] = field(default_factory=set)
+    effects: list[Effect] = field(default_factory=list)
+    # By module: the lines of own code that were running when it was first imported.
+    ways: dict[str, list[Place]] = field(default_factory=dict)
+    # Effects were looked for, and the class of the exception that kept some from being seen.
+    was_observed: bool = False
+    failure: str | None = None
     # The target set a trace function of its own, so uses were missed.
     was_displaced: bool = False
     # Tracing paused to save time, so uses may have been missed.
@@ -91,7 +109,7 @@ class Survey:
 
 
 def read_survey(text: str, absolute: Callable[[str], str]) -> Survey:
-    """Of one process. probe/variant/survey.py and uses.py write the rows."""
+    """Of one process. probe/variant/survey.py, effects.py and uses.py write the rows."""
 
     def place(file: str, line: str) -> Place:
         return Place(absolute(file), int(line))
@@ -113,6 +131,14 @@ def read_survey(text: str, absolute: Callable[[str], str]) -> Survey:
             survey.bound_names[place(*fields[:2]), attribute or module] = name
         elif kind == "call":
             survey.calls.add(place(*fields))
+        elif kind == "effect":
+            survey.effects.append(Effect(fields[0], place(*fields[1:3]), *fields[3:]))
+        elif kind == "way":
+            survey.ways.setdefault(fields[0], list(map(place, fields[1::2], fields[2::2])))
+        elif kind == "observing":
+            survey.was_observed = True
+        elif kind == "unobserved":
+            survey.failure = fields[0]
         elif kind == "paused":
             survey.was_paused = True
         elif kind == "displaced":

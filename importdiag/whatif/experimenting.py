@@ -36,14 +36,11 @@ from importdiag.whatif.narrowing import PLANNING_SHARE
 from importdiag.whatif.results import headlined, write_up
 from importdiag.whatif.runs import Runs, Stopped
 from importdiag.whatif.safety import Safety
-from importdiag.whatif.surveying import planner_from
+from importdiag.whatif.surveying import MOST_CALLS, planner_from
 from importdiag.whatif.trial import least_saving_ms
 from importdiag.whatif.variant import NO_WRITING, without_cache_writes
 from importdiag.whatif.verifying import Verifier
 from importdiag.whatif.workloads import Also, Workload
-
-# Tracing more would eat the budget. A use that is missed shows when the change is rehearsed.
-MOST_CALLS = 2_000_000
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,10 @@ from importdiag.whatif.runs import Runs, Stopped
 from importdiag.whatif.variant import Variant
 
 NOT_LISTED = "Unused imports were not listed, as {}."
+# Tracing more would eat the budget. A use that is missed shows when the change is rehearsed.
+MOST_CALLS = 2_000_000
+# Observing a large package takes some twenty plain runs, and the pairs need as many.
+RUNS_FOR_OBSERVING = 40
 
 
 def list_unused(
@@ -71,8 +75,10 @@ def _is_of_another_process(survey: Survey, project: Project, sources: Sources) -
 
 def _observed(runs: Runs, project: Project, files: Collection[str]) -> Survey:
     """One more run, in which those files count as own code. Only its effects are read."""
+    if runs.left_s() < RUNS_FOR_OBSERVING * runs.usual_s:
+        return Survey()
     variant = runs.variant(Change(), is_unchanged=True)
-    has_failed = runs.run(partial(variant.rehearse, own=files, most_calls=0)).error
+    has_failed = runs.run(partial(variant.rehearse, own=files, most_calls=MOST_CALLS)).error
     return Survey() if has_failed else survey_in(variant, project)
 
 

@@ -66,7 +66,7 @@ class ModuleDeferrals:
             ms = self._graph.ms_of(self._graph.avoided(without=self._graph.modules_in(modules)))
             return Change(title, ms, obstacle=str(obstacle), is_futile=isinstance(obstacle, Needed))
         change.deferred = list(modules)
-        if all(map(self._planner.is_never_used, bindings)):
+        if all(map(self._planner.judge.is_dropped, bindings)):
             change.title = f"drop the unused import of {names}"
         return change
 
@@ -118,14 +118,13 @@ class ModuleDeferrals:
             if is_standard(binding.file):
                 raise Needed(f"the standard library's {binding.owner} imports it too")
         looked_at = files if is_asked_for else files[:MOST_FILES]
-        obstacles = [
-            obstacle
-            for binding in sorted(bindings)
-            if binding.file in looked_at
-            and (obstacle := self._planner.objection(binding, is_asked_for))
-        ]
+        chosen = [binding for binding in sorted(bindings) if binding.file in looked_at]
+        obstacles = list(filter(None, (self._planner.objection(it, True) for it in chosen)))
         # One file may show that it is needed anyway, whatever the others' obstacles.
         for obstacle in sorted(obstacles, key=lambda each: not isinstance(each, Needed)):
             raise obstacle
         if looked_at != files:
             raise Obstacle(f"{len(files)} files import it; --defer {module} tries anyway")
+        # Last, as judging a dependency's file takes another run.
+        for obstacle in () if is_asked_for else filter(None, map(self._planner.objection, chosen)):
+            raise obstacle

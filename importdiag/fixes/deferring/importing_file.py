@@ -80,6 +80,17 @@ def annotations_in(tree: ast.AST) -> Iterator[tuple[ast.expr, ast.stmt]]:
             yield node.annotation, node
 
 
+def dotted_names(tree: ast.AST) -> set[str]:
+    """Each name that is read, with all the attributes that are taken from it."""
+    nodes = [it for it in ast.walk(tree) if isinstance(it, ast.Attribute | ast.Name)]
+    inner = {it.value for it in nodes if isinstance(it, ast.Attribute)}
+    return {ast.unparse(it) for it in nodes if it not in inner and _is_dotted(it)}
+
+
+def _is_dotted(node: ast.expr) -> bool:
+    return _is_dotted(node.value) if isinstance(node, ast.Attribute) else isinstance(node, ast.Name)
+
+
 class ImportingFile:
     def __init__(self, source: Source, module: str, evaluates_annotations: bool) -> None:
         self.source, self.module = source, module
@@ -123,6 +134,30 @@ class ImportingFile:
         """The names that a type checker looks for, those in quotes too."""
         texts = " ".join(self.source.text_of(each) for each, _ in self.annotations)
         return {*names_in(texts), *self.uses.in_annotations}
+
+    @cached_property
+    def dotted(self) -> set[str]:
+        return dotted_names(self.source.tree)
+
+    @cached_property
+    def in_examples(self) -> dict[str, int]:
+        """A doctest runs among the module's names, except for those that it imports itself."""
+        rows = [it for it in enumerate(self.source.lines, 1) if it[1].lstrip().startswith(">>> ")]
+        imported = {name for _, row in rows if "import " in row for name in names_in(row)}
+        return {name: line for line, row in rows for name in names_in(row) if name not in imported}
+
+    @cached_property
+    def sent_by_value(self) -> set[str]:
+        """The names in functions that a worker could not import, and so is sent whole."""
+        tree = self.source.tree
+        functions = [it for it in ast.walk(tree) if isinstance(it, Function | ast.Lambda)]
+        plain = {it for it in outside_functions(tree) if not getattr(it, "decorator_list", None)}
+        sent = (it for it in functions if self.module == "__main__" or it not in plain)
+        return {node.id for it in sent for node in ast.walk(it) if isinstance(node, ast.Name)}
+
+    @property
+    def has_all(self) -> bool:
+        return "__all__" in self.uses.rebound
 
     def mentions(self, name: str) -> bool:
         uses = self.uses

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from importdiag.capture.source.calls import Definition, ImportStatement
-from importdiag.capture.source.name_uses import Function
+from importdiag.capture.source.name_uses import Function, branch_at_run_time
 from importdiag.fixes.change import Needed
 from importdiag.fixes.deferring.importing_file import ImportingFile, Site, blocks_of
 from importdiag.fixes.deferring.placement import bound_by, locals_of
@@ -18,12 +18,24 @@ from importdiag.fixes.survey import Place
 SURROUNDINGS = re.compile(r"\b(environ|sys\.path|sys\.modules|sys\.argv|chdir|setdlopenflags)\b")
 
 
+class StandIn(NamedTuple):
+    """The rows that take the place of a guard which does not move whole."""
+
+    at_top: tuple[str, ...]
+    at_use: tuple[str, ...]
+    imports: tuple[str, ...]
+
+    def for_checkers(self) -> StandIn:
+        return self._replace(at_use=self.imports)
+
+
 class Piece(NamedTuple):
     """The imports of one name, or a whole `try` or `if` of imports."""
 
     names: frozenset[str]
     sites: tuple[Site, ...] = ()
     guard: ast.stmt | None = None
+    stand_in: StandIn | None = None
 
     @property
     def first(self) -> ast.stmt:
@@ -46,17 +58,35 @@ def piece_of(file: ImportingFile, site: Site) -> Piece:
     """Raises Obstacle if it cannot move."""
     guard = site.outermost if site.around and holds_only_imports(site.outermost) else None
     names = frozenset(bound_by([guard]) if guard else [site.name])
-    sites = tuple(it for it in file.sites if it.name in names and it.outermost is not guard)
-    if not (guard or site.is_only_under_if):
+    sites = () if guard else tuple(it for it in file.sites if it.name in names)
+    if site.around and not guard and not _is_sure_to_run(site):
         raise file.obstacle(site.node.lineno, "imports it in a block that does other things too")
+    piece = Piece(names, sites, guard)
+    check_piece(file, piece)
+    return piece
+
+
+def _is_sure_to_run(site: Site) -> bool:
+    """Moved out of any other `if`, an import would also run where the test fails."""
+    return all(
+        isinstance(it, ast.If) and (branch_at_run_time(it) or "__main__" in ast.dump(it.test))
+        for it in site.around
+    )
+
+
+def check_piece(file: ImportingFile, piece: Piece) -> None:
+    guard = piece.guard
+    sites = [it for it in file.sites if it.name in piece.names and it.outermost is not guard]
     for other in sites if guard or sites[1:] else ():
         is_of_one_package = isinstance(other.node, ast.Import) and not other.alias.asname
         if guard or other.around or not is_of_one_package:
             raise file.obstacle(other.node.lineno, f"is one of several imports of {other.name}")
-    piece = Piece(names, sites, guard)
     _check_body(file, piece)
     _check_functions(file, piece)
-    return piece
+
+
+def _read_by(piece: Piece) -> set[str]:
+    return {it.id for it in ast.walk(piece.guard or ast.Pass()) if isinstance(it, ast.Name)}
 
 
 def _check_body(file: ImportingFile, piece: Piece) -> None:
@@ -68,17 +98,23 @@ def _check_body(file: ImportingFile, piece: Piece) -> None:
             raise file.obstacle(line, f"uses {name} in a lambda")
         if line := uses.rebound.get(name):
             raise file.obstacle(line, f"gives {name} another value")
+        if line := file.in_examples.get(name):
+            raise file.obstacle(line, f"uses {name} in a doctest")
     for star in (it.node for it in file.sites if it.name == "*" and it.node.lineno > first.lineno):
         raise file.obstacle(star.lineno, f"imports *, which may replace {min(piece.names)}")
     if line := file.evaluates_text_at:
         raise file.obstacle(line, "runs text as code, which may use any name")
+    for name in _read_by(piece) - piece.names:
+        is_later = any(it.name == name and it.node.lineno > first.lineno for it in file.sites)
+        if is_later or sum(name in bound_by([it]) for it in file.source.tree.body) > 1:
+            raise file.obstacle(first.lineno, f"depends on {name}, which has another value later")
     if piece.guard and any(line in file.source.inside_strings for line in lines_of(piece.guard)):
         raise file.obstacle(first.lineno, "has a string of several lines, which cannot be indented")
 
 
 def _check_functions(file: ImportingFile, piece: Piece) -> None:
     """An import adds a local variable to a function, and a guard reads the function's own."""
-    read = {it.id for it in ast.walk(piece.guard or ast.Pass()) if isinstance(it, ast.Name)}
+    read = _read_by(piece)
     users = (function for name in piece.names for function in file.uses.in_functions.get(name, ()))
     for node in (node for function in users for node in ast.walk(function)):
         if isinstance(node, Function) and (hidden := (read - piece.names) & locals_of(node)):

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from importdiag.capture.source.calls import Definition
+from importdiag.capture.source.calls import Definition, ImportStatement
 from importdiag.capture.source.name_uses import Function
 from importdiag.fixes.change import Edit
 from importdiag.fixes.deferring.importing_file import ImportingFile, blocks_of
@@ -20,6 +20,7 @@ class Spot(NamedTuple):
     statement: ast.stmt
     # The function or other statement whose block it is in.
     holder: ast.stmt
+    function: Function
 
 
 def _in_one_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -41,14 +42,14 @@ def bound_by(statements: Iterable[ast.stmt]) -> set[str]:
             names.add(node.id)
         elif isinstance(node, ast.alias):
             names.add(node.asname or node.name.partition(".")[0])
-        elif isinstance(node, Definition | ast.ExceptHandler | ast.MatchAs) and node.name:
-            names.add(node.name)
+        elif isinstance(node, Definition | ast.ExceptHandler | ast.MatchAs | ast.MatchStar):
+            names.update([node.name] if node.name else [])
     return names
 
 
 def top_of(function: Function) -> Spot:
     has_more_than_docstring = ast.get_docstring(function) is not None and function.body[1:]
-    return Spot(function.body[1 if has_more_than_docstring else 0], function)
+    return Spot(function.body[1 if has_more_than_docstring else 0], function, function)
 
 
 class Placer:
@@ -56,31 +57,33 @@ class Placer:
         """`calls` are the functions that the target ran."""
         self._file, self._source, self._calls = file, file.source, calls
 
-    def spots_in(self, function: Function, names: set[str]) -> Iterator[Spot]:
-        """In a function that the target runs, the import goes into the branches that use it."""
+    def spots_in(self, function: Function, names: set[str], may_fail: bool) -> Iterator[Spot]:
+        """An import that may fail, or is in a function that the target runs, goes into the
+        branches that use it."""
         hidden = names & locals_of(function)
         if not self._reads(function.body, names - hidden):
             return
         if hidden:
             raise self._file.obstacle(function.lineno, f"has its own {min(hidden)}")
-        if Place(self._source.file, first_line(function)) in self._calls:
-            yield from self._spots_in_block(function.body, function, names)
+        if may_fail or Place(self._source.file, first_line(function)) in self._calls:
+            yield from self._spots_in_block(function.body, top_of(function), names, may_fail)
         else:
             yield top_of(function)
 
     def _spots_in_block(
-        self, block: Sequence[ast.stmt], holder: ast.stmt, names: set[str]
+        self, block: Sequence[ast.stmt], outer: Spot, names: set[str], may_fail: bool
     ) -> Iterator[Spot]:
         for statement in block:
             blocks = [] if isinstance(statement, ast.ClassDef) else self._branches(statement)
             if self._reads([statement], names, {node for each in blocks for node in each}):
-                yield Spot(statement, holder)
+                yield outer._replace(statement=statement)
                 return
             if isinstance(statement, Function):
-                yield from self.spots_in(statement, names)
+                yield from self.spots_in(statement, names, may_fail)
             else:
+                spot = outer._replace(holder=statement)
                 for inner in blocks:
-                    yield from self._spots_in_block(inner, statement, names)
+                    yield from self._spots_in_block(inner, spot, names, may_fail)
 
     def _branches(self, statement: ast.stmt) -> list[list[ast.stmt]]:
         """Nothing can stand before an `elif`, so it counts as part of its `if`."""
@@ -116,7 +119,8 @@ class Placer:
         if source.begins_line(statement):
             # A comment above a statement is about that statement.
             line = source.first_comment_above(first_line(statement))
-            return source.lines_before(line, [*rows, ""], source.indent_of(statement))
+            gap = [""] * (not isinstance(statement, ImportStatement))
+            return source.lines_before(line, [*rows, *gap], source.indent_of(statement))
         end = source.start_of(statement)
         start = len(source.text[:end].rstrip(" \t"))
         if source.text[start - 1] != ":":

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Collection, Iterator, Mapping
 
+from importdiag.capture.source.parsing import parse
+from importdiag.fixes.deferring.importing_file import running_statements
 from importdiag.fixes.survey import Place
 from importdiag.model.paths import is_within
 
 # Among the names taken from a module: some code asks for a list of them all.
 LISTING = "__dir__"
-NAMES = r"[ \t]+import[ \t]+(\([^)]*|.*)"
+NAMES = r"[ \t]+import[ \t]+(\([^)]*|.+)"
 
 
 def names_taken(module: str, folder: str | None, texts: Mapping[str, str]) -> set[str]:
@@ -22,12 +25,22 @@ def names_taken(module: str, folder: str | None, texts: Mapping[str, str]) -> se
         if folder and is_within(file, folder):
             found += re.findall(rf"from \.+{NAMES}", text)
         if last in text:
-            found += re.findall(rf"{last}{NAMES}", text)
+            taken = re.findall(rf"{last}{NAMES}", text)
+            found += (it for it in taken if it[0] != "*" or _runs_a_star(module, text))
             for spelling in _spellings(last, text):
                 found += _attributes_of(spelling, spelling == module, text)
                 listings = (rf"{call}\((\w+\.)*{spelling}[,)]" for call in ("dir", "getmembers"))
                 found += (LISTING for pattern in listings if re.search(pattern, text))
     return set(re.findall(r"\w+|\*", " ".join(found)))
+
+
+def _runs_a_star(module: str, text: str) -> bool:
+    """One under `if TYPE_CHECKING:` never does."""
+    if not (tree := parse(text)):
+        return True
+    statements = (node for node, _, _ in running_statements(tree.body))
+    stars = (it for it in statements if isinstance(it, ast.ImportFrom) and it.names[0].name == "*")
+    return any((it.module or "").endswith(module.rpartition(".")[2]) for it in stars)
 
 
 def _spellings(last: str, text: str) -> set[str]:

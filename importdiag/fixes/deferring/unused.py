@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from importdiag.analysis.lines.own_code import STATEMENT
 from importdiag.fixes.change import Change, Needed, Obstacle
+from importdiag.fixes.deferring.find_spec import CONDITION
+from importdiag.fixes.deferring.judging.judge import Doubt
 from importdiag.fixes.deferring.planning import Planner, some_of
 from importdiag.fixes.import_graph import ImportGraph, Node
 from importdiag.fixes.survey import Binding, Place
+from importdiag.model.imports import package_of
 from importdiag.model.report import UnusedImport
 from importdiag.model.units import counted
 
@@ -54,15 +58,8 @@ def unused_imports(planner: Planner) -> list[UnusedImport]:
         rows.append((row, bindings))
     rows.sort(key=lambda pair: -pair[0].ms)
     for row, bindings in rows[:MOST_EXAMINED]:
-        row.side_effect = _side_effect(planner, bindings)
+        row.side_effect = next(filter(None, map(planner.side_effect, bindings)), None)
     return [row for row, _ in rows]
-
-
-def _side_effect(planner: Planner, bindings: Iterable[Binding]) -> str | None:
-    try:
-        return next(filter(None, map(planner.side_effect, bindings)), None)
-    except Obstacle:
-        return None
 
 
 def carrying(
@@ -94,22 +91,28 @@ def carrying(
     return {binding: ms for binding, ms in left.items() if ms}
 
 
+def _saving(change: Change) -> float:
+    return change.expected_ms
+
+
 class UnusedDeferral:
     """Defers them all together. Where one must stay, those beneath it take its place."""
 
     def __init__(self, planner: Planner) -> None:
         self.is_cut_short = False
         self._planner, self._graph = planner, planner.graph
-        self._candidates = {
+        self._own = {
             binding
             for bindings in self._graph.named.values()
             for binding in bindings
             if planner.project.owns(binding.file)
         }
+        self._candidates = set(self._own)
         # The length of the edit for each import that nothing speaks against.
         self._cleared: dict[Binding, int] = {}
         # A change for each import that would have carried some of the saving, with its obstacle.
         self._held_back: dict[Place, Change] = {}
+        self._doubts: dict[Binding, Doubt] = {}
         self.costs: dict[Binding, float] = {}
 
     def leave_out(self, bindings: Iterable[Binding]) -> None:
@@ -145,11 +148,45 @@ class UnusedDeferral:
         change = self.title_only([binding])
         change.obstacle, change.is_futile = str(obstacle), isinstance(obstacle, Needed)
         self._held_back.setdefault(binding.place, change)
+        self._doubts.update({binding: obstacle} if isinstance(obstacle, Doubt) else {})
 
     def worth_naming(self, least_ms: float) -> list[Change]:
-        """The costliest of the imports that were held back."""
-        changes = (it for it in self._held_back.values() if it.expected_ms >= least_ms)
-        return sorted(changes, key=lambda change: -change.expected_ms)[:MOST_NAMED]
+        """The changes that need a person's judgement, and the costliest imports that must stay."""
+        possible = (*self._despite_doubts(), *self._with_find_spec())
+        timed = [it for it in possible if it.edits and it.expected_ms >= least_ms]
+        places = {binding.place for change in timed for binding in change.bindings}
+        held = (change for place, change in self._held_back.items() if place not in places)
+        costly = sorted(
+            (it for it in held if it.expected_ms >= least_ms), key=_saving, reverse=True
+        )
+        # An import that stays for an effect keeps all those that lead to it, for the same reason.
+        by_reason = {change.obstacle: change for change in costly}
+        return [*timed, *sorted(by_reason.values(), key=_saving, reverse=True)[:MOST_NAMED]]
+
+    def _despite_doubts(self) -> Iterator[Change]:
+        if kept := carrying(self._graph, self._doubts, {}):
+            change = self.change_of(kept)
+            reasons = dict.fromkeys(str(self._doubts[binding]) for binding in kept)
+            change.condition = f"Nothing needs this before the first use: {'; '.join(reasons)}."
+            change.warnings = [it for it in change.warnings if not it.startswith((*reasons,))]
+            yield change
+
+    def _with_find_spec(self) -> Iterator[Change]:
+        """For each package that is still loaded, though only guarded imports ask for it."""
+        planner, graph = self._planner, self._graph
+        needed, by_package = graph.reached(self.costs), defaultdict[str, list[Binding]](list)
+        for binding in sorted(self._own.intersection(needed) - graph.used):
+            if "try:" in planner.hazards.text_of(binding.file) and binding.module in needed:
+                with suppress(Obstacle):
+                    if planner.located(binding)[1].around and not planner.judge.objection(binding):
+                        planner.asking(binding)
+                        by_package[package_of(binding.module)].append(binding)
+        for package, bindings in by_package.items():
+            with suppress(Obstacle):
+                title = f"look for {package} with find_spec, and import it on first use"
+                change = planner.change(title, bindings, asking=bindings)
+                change.condition = CONDITION.format(package)
+                yield change
 
     def title_only(self, bindings: Collection[Binding]) -> Change:
         first = min(bindings)

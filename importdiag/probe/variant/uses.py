@@ -1,4 +1,4 @@
-"""Notes each use of a name that the user's own modules import. Follows survey.py; never timed.
+"""Notes each use of a name that the user's own modules import. Follows effects.py; never timed.
 
 Only code that mentions such a name is traced, and only until it has used them all.
 """
@@ -56,6 +56,19 @@ def loads_in(instructions: "Any", names: "set[str]") -> "dict[int, list[str]]":
             chain = []
         prefixes = []
     return loads
+
+
+def with_lines(on_step: "Any", on_line: "Any") -> "Any":
+    """A frame has one tracer, and effects.py needs the lines of a module's body."""
+
+    def on_event(frame: "Any", event: str, argument: "Any") -> "Any":
+        if event == "line":
+            frame.f_trace_lines = on_line(frame.f_lineno)
+        elif on_step:
+            on_step(frame, event, argument)
+        return on_event
+
+    return on_event
 
 
 def start(home: str, plan: "dict[str, Any]") -> None:
@@ -140,18 +153,20 @@ def start(home: str, plan: "dict[str, Any]") -> None:
             sys.settrace(None)
             return None
         name = frame.f_globals.get("__name__")
-        code = frame.f_code
+        code, on_step, on_line = frame.f_code, None, None
         if code.co_name == "<module>":
             enter_body(frame, name)
-        if name not in homes:
+            on_line = plan["line_tracer"](frame)
+        if name in homes:
+            key = id(code), importing[-1]
+            if key not in tracers:
+                tracers[key] = tracer_of(code, *homes[name])
+            on_step = tracers[key]
+        if not (on_step or on_line):
             return None
-        key = id(code), importing[-1]
-        if key not in tracers:
-            tracers[key] = tracer_of(code, *homes[name])
-        if tracer := tracers[key]:
-            # From 3.13, opcodes are reported only if the frame has its tracer first.
-            frame.f_trace = tracer
-            frame.f_trace_lines, frame.f_trace_opcodes = False, True
+        # From 3.13, opcodes are reported only if the frame has its tracer first.
+        frame.f_trace = tracer = with_lines(on_step, on_line) if on_line else on_step
+        frame.f_trace_lines, frame.f_trace_opcodes = bool(on_line), bool(on_step)
         return tracer
 
     def trace_threads() -> None:

@@ -1,0 +1,156 @@
+"""Which of the effects that were observed somebody could miss, and which imports bring them."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from functools import cache, cached_property
+
+from importdiag.fixes.deferring.hazards import Hazards
+from importdiag.fixes.deferring.judging.statements import Statements
+from importdiag.fixes.deferring.judging.submodules import taken_for_granted
+from importdiag.fixes.import_graph import Node, with_packages
+from importdiag.fixes.survey import Binding, Effect, Survey
+from importdiag.model.imports import package_of
+
+DOINGS = {
+    "environment": "sets the variable {}",
+    "folder": "changes the working folder",
+    "umask": "sets the umask",
+    "signal": "sets a signal handler",
+    "exit handler": "registers an exit handler",
+    "thread": "starts a thread",
+    "socket timeout": "sets the sockets' default timeout",
+    "recursion limit": "sets the recursion limit",
+    "switch interval": "sets the threads' switch interval",
+    "collector": "tunes the garbage collector",
+    "locale": "sets the locale",
+    "readline": "changes how input() reads",
+    "warnings": "filters warnings",
+    "logging": "configures logging",
+    "logger": "configures the logger {}",
+    "random": "seeds random",
+    "numpy random": "seeds numpy.random",
+    "draw": "draws random numbers, which the project seeds,",
+    "file": "creates or changes a file",
+    "database": "opens a database",
+    "connection": "opens a connection",
+    "table": "changes {}",
+    "attribute": "sets {}",
+    "subclass": "adds a subclass of {}, whose subclasses the project looks up,",
+    "call": "calls {} for its effect",
+    "moment": "keeps the value of {}, which would be another later,",
+}
+# A dependency does these for its own sake. They count only against dropping its import for good.
+OF_ITS_OWN = ("exit handler", "logger", "readline")
+SEEDS = re.compile(r"seed\w*\(")
+SEARCHES = re.compile(r"([\w\])]+)\.__subclasses__")
+
+
+def told(effect: Effect) -> str:
+    place = effect.place if effect.place.line else effect.place.file
+    if effect.kind == "submodule":
+        return f"{place} uses {effect.actor} without importing it"
+    doing = DOINGS[effect.kind].format(effect.subject)
+    return f"{effect.actor} {doing} when it is imported" + (f", at {place}" if place else "")
+
+
+class Effects:
+    def __init__(self, hazards: Hazards, survey: Survey, own: Collection[str]) -> None:
+        """The survey took the `own` files as own code."""
+        self._hazards, self._graph, self._survey, self._own = hazards, hazards.graph, survey, own
+        self._statements = Statements(hazards, survey, own)
+        self._observed: dict[str, list[Effect]] = defaultdict(list)
+        for effect in survey.effects:
+            self._observed[effect.actor].append(effect)
+        self._of, self._first_loads = cache(self._effects_of), cache(self._loaded_first_by)
+        self._loaded_with = cache(self._modules_loaded_with)
+
+    @property
+    def why_unknown(self) -> str | None:
+        if self._survey.was_displaced:
+            return "the target has a tracer of its own, such as a debugger or coverage"
+        if self._survey.failure:
+            return f"the observer met {self._survey.failure}"
+        return (
+            None
+            if self._survey.was_observed
+            else "a run with the observer failed, or did not fit into the --budget"
+        )
+
+    def is_own(self, module: str) -> bool:
+        return self._hazards.file_of(module) in self._own
+
+    def brought_by(self, binding: Binding, is_dropped: bool = False) -> list[Effect]:
+        """Those that would come later, or never, without it: in this run, or for whoever imports
+        its module by itself. Own code's come first."""
+        first, found = self._first_loads(binding.owner).get(binding, ()), list[Effect]()
+        for module in self._graph.beneath(binding):
+            if module in first or binding.place in self._survey.ways.get(module, ()):
+                found += (it for it in self._of(module) if self._could_be_missed(it, binding.owner))
+                if is_dropped and package_of(module) == package_of(binding.module):
+                    found += filter(self._is_of_its_own, self._observed[module])
+        return sorted(found, key=lambda it: (not self.is_own(it.actor), not it.place.line))
+
+    def _loaded_first_by(self, owner: str) -> dict[Binding, Collection[Node]]:
+        graph, (*packages, _) = self._graph, with_packages(owner)
+        known = {owner, *graph.reached_from(packages, (), {owner})}
+        first: dict[Binding, Collection[Node]] = {}
+        for binding in graph.bindings_of(owner):
+            first[binding] = graph.reached_from([binding], (), known)
+            known.update(first[binding])
+        return first
+
+    def _could_be_missed(self, effect: Effect, owner: str) -> bool:
+        """Not if the module that holds the change cannot be had without the one that makes it."""
+        return not effect.home or effect.actor not in self._loaded_with(effect.home, owner)
+
+    def _modules_loaded_with(self, home: str, owner: str) -> Collection[Node]:
+        """The owner and its packages do not count, as their imports may be put off."""
+        edited = set(with_packages(owner))
+        return self._graph.reached_from(set(with_packages(home)) - edited, (), edited)
+
+    def _effects_of(self, module: str) -> list[Effect]:
+        observed = filter(self._counts, self._observed[module])
+        return [*observed, *self._statements.effects_of(module), *self._relied_on.get(module, ())]
+
+    def _is_of_its_own(self, effect: Effect) -> bool:
+        is_hook = effect.kind == "table" and effect.home == "sys"
+        return (is_hook or effect.kind in OF_ITS_OWN) and not self.is_own(effect.actor)
+
+    def _counts(self, effect: Effect) -> bool:
+        if effect.kind == "subclass":
+            # In a helper, the class that is searched may be any.
+            names = self._searched(effect)
+            return any(it == effect.subject or not it.lstrip("_")[:1].isupper() for it in names)
+        if effect.kind == "draw":
+            return self._is_seeded
+        if effect.kind == "logger" and effect.subject == effect.actor:
+            return effect.place.file.endswith("__init__.py") and self.is_own(effect.actor)
+        return not self._is_of_its_own(effect)
+
+    def _searched(self, effect: Effect) -> Iterator[str]:
+        """The names whose subclasses own code asks for. A method's `cls` is of its own file."""
+        home = self._hazards.project.source_of(self._hazards.file_of(effect.home))
+        for file, name in self._searches:
+            if name != "cls" or file == home or not self._is_in_a_class(file):
+                yield name
+
+    def _is_in_a_class(self, file: str) -> bool:
+        """As far as `cls` goes: no plain function of that file has such a parameter."""
+        return not re.search(r"(?m)^def \w+\([^)]*\bcls\b", self._hazards.program_texts[file])
+
+    @cached_property
+    def _searches(self) -> list[tuple[str, str]]:
+        texts = self._hazards.program_texts.items()
+        searching = ((file, text) for file, text in texts if "__subclasses__" in text)
+        return [(file, name) for file, text in searching for name in SEARCHES.findall(text)]
+
+    @cached_property
+    def _is_seeded(self) -> bool:
+        return any(map(SEEDS.search, self._hazards.program_texts.values()))
+
+    @cached_property
+    def _relied_on(self) -> dict[str, list[Effect]]:
+        return {effect.actor: [effect] for effect in taken_for_granted(self._hazards)}

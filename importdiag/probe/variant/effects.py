@@ -1,0 +1,328 @@
+"""Notes what each import changes outside its own module. Follows survey.py; never timed.
+
+The process and the modules' tables are compared before and after. A change belongs to the module
+whose body was running. fixes/deferring/effects.py decides who could see it.
+"""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# How much is compared: the process, own modules' tables too, or every module's.
+PROCESS, OWN, ALL = range(3)
+# Comparing after each line only serves to name the line. It ends once this many entries have been
+# compared for it, which takes about half a second.
+ENTRIES_FOR_LINES = {ALL: 5_000_000, OWN: 30_000_000}
+MOST_LINES_OF_DEPENDENCIES, MOST_STEPS = 1000, 5000
+# A line that begins like this leaves its changes, if it has any, to the next comparison.
+IDLE_LINES = (b"import ", b"from ", b"def ", b"async def ")
+# How far from a table's new entry the importer's code is looked for.
+MOST_HOPS, MOST_LOOKED_AT = 3, 200
+ACTS = {
+    "os.mkdir": "file", "os.remove": "file", "os.rename": "file", "os.rmdir": "file",
+    "os.symlink": "file", "os.chmod": "file", "open": "file", "sqlite3.connect": "database",
+    "socket.connect": "connection", "socket.bind": "connection",
+}  # fmt: skip
+# The position of a Mersenne Twister from which nothing has been drawn.
+SEEDED = 624
+VENDORING = ("vendor", "vendored", "third_party", "extern")
+SHARED = ("builtins", "sys")
+WRITING = os.O_WRONLY | os.O_RDWR
+FUNCTION, MODULE = type(lambda: 0), type(sys)
+# An audit hook is not traced, so what it is handed runs several times quicker.
+UNTRACED = "importdiag.call"
+
+
+def package_of(module: str) -> str:
+    """That of a vendored copy is the one that was copied."""
+    parts = module.split(".")
+    copied = (name for outer, name in zip(parts, parts[1:]) if outer.lstrip("_") in VENDORING)
+    return next(copied, parts[0])
+
+
+class Body:
+    """A module that is being imported."""
+
+    def __init__(self, name: str, file: str, is_own: bool, is_standard: bool) -> None:
+        self.name, self.file, self.is_own, self.is_standard = name, file, is_own, is_standard
+        self.package = package_of(name)
+        # The line that has run since the last comparison, if that is known.
+        self.line = 0
+        # The body by which its package was entered. A dependency's tables are compared only there.
+        self.entry = self
+        # By kind and item: the first line to change it, and the values before and now.
+        self.settings: dict[tuple[str, Any], tuple[int, Any, Any]] = {}
+        self.effects: dict[tuple[Any, ...], None] = {}
+
+    def note(self, line: int, kind: str, subject: str = "", home: str = "") -> None:
+        self.effects[self.file, line, kind, subject, home] = None
+
+
+def packages_named_in(files: "set[str]") -> "set[str]":
+    """Errs towards too many."""
+    words = set(SHARED)
+    for file in filter(os.path.isfile, files):
+        with open(file, "rb") as source:
+            rows = b" ".join(row for row in source if b"import " in row)
+        words.update(rows.decode("latin-1").replace(".", " ").replace(",", " ").split())
+    return words
+
+
+class Observer:
+    def __init__(self, plan: "dict[str, Any]") -> None:
+        self._write, self._own_files = plan["write"], set(plan["own"])
+        self._process, self._module_of = plan["process_state"], plan["module_of"]
+        self._absent, self._thread = plan["ABSENT"], sys.modules["_thread"]
+        self._referents = plan["import_unnoticed"]("gc").get_referents
+        self._tables = plan["Tables"](self._referents, self._on_definition)
+        self._standard = os.path.dirname(os.__file__) + os.sep
+        self._pid, self._lock, self._is_busy = os.getpid(), self._thread.RLock(), False
+        self._main = Body("__main__", "", True, False)
+        self._stacks: dict[int, list[Body]] = {}
+        self._own = {"__main__"}
+        self._named = packages_named_in(self._own_files)
+        # The modules whose tables are not watched yet, and the line that made each own definition.
+        specs = (vars(it).get("__spec__") for it in sys.modules.values() if type(it) is MODULE)
+        loaded = map(self._body_of, filter(None, specs))
+        self._new = [*(it for it in loaded if it.package in self._named), self._main]
+        self._born: dict[int, int] = {}
+        self._acting = self._main
+        self._last_depth, self._entries, self._lines_left = ALL, 0, MOST_LINES_OF_DEPENDENCIES
+
+    def _stack(self) -> "list[Body]":
+        return self._stacks.setdefault(self._thread.get_ident(), [self._main])
+
+    def begin(self, spec: "Any") -> None:
+        stack, body = self._stack(), self._body_of(spec)
+        outer = stack[-1]
+        is_foreign = not (body.is_own or outer.is_own)
+        if is_foreign and (body.package == outer.package or body.is_standard):
+            body.entry = outer.entry
+        self._compare(outer, ALL if body.entry is body else PROCESS)
+        self._note_way(body)
+        stack.append(body)
+        # Own code cannot see the tables of a package that it never imports.
+        if not is_foreign or body.package in self._named:
+            self._new.append(body)
+
+    def end(self, has_failed: bool) -> None:
+        *_, outer, body = stack = self._stack()
+        self._compare(body, ALL if body.entry is body else PROCESS)
+        stack.pop()
+        self._note_settings(body)
+        # A module that failed is gone, so whoever went on without it has its effects.
+        for effect in body.effects:
+            if has_failed:
+                outer.effects[effect] = None
+            else:
+                self._tell("effect", body.name, *effect)
+
+    def _body_of(self, spec: "Any") -> Body:
+        file = os.path.abspath(spec.origin) if spec.has_location and spec.origin else ""
+        is_standard = "-packages" not in file and (file.startswith(self._standard) or not file)
+        is_standard |= os.path.basename(os.path.dirname(file)) in ("lib-dynload", "DLLs")
+        if is_own := file in self._own_files:
+            self._own.add(spec.name)
+        return Body(spec.name, file, is_own, is_standard and not is_own)
+
+    def _note_way(self, body: Body) -> None:
+        frame: Any = sys._getframe()
+        places: list[object] = []
+        while frame := frame.f_back:
+            file = frame.f_code.co_filename
+            if (file if file[:1] in "</" else os.path.abspath(file)) in self._own_files:
+                places += [file, frame.f_lineno or 0]
+        self._tell("way", body.name, *places)
+
+    def line_tracer(self, frame: "Any") -> "Any":
+        """For the frame of a module's body, if its lines are to be told apart."""
+        body, steps = self._stack()[-1], 0
+        is_its_body = frame.f_globals.get("__name__") == body.name and not body.line
+        is_wanted = body.is_own or (self._lines_left > 0 and not body.is_standard)
+        if not (is_its_body and is_wanted and os.path.isfile(body.file)):
+            return None
+        with open(body.file, "rb") as source:
+            done = {at for at, row in enumerate(source, 1) if row.lstrip().startswith(IDLE_LINES)}
+
+        def on_line(line: int) -> bool:
+            """Returns whether to go on."""
+            nonlocal steps
+            steps += 1
+            if steps > MOST_STEPS or not (body.is_own or self._lines_left > 0):
+                body.line = 0
+                return False
+            if body.line not in done:
+                done.add(body.line)
+                self._lines_left -= not body.is_own
+                affordable = (it for it in (ALL, OWN) if self._entries < ENTRIES_FOR_LINES[it])
+                self._compare(body, next(affordable, PROCESS) if body.is_own else PROCESS, True)
+            body.line = line
+            return True
+
+        return on_line
+
+    def _compare(self, body: Body, depth: int, is_for_a_line: bool = False) -> None:
+        if os.getpid() != self._pid:
+            return
+        with self._lock:
+            if self._is_busy:
+                return
+            self._is_busy, self._acting = True, body
+            try:
+                for kind, item, old, new in self._process.changes(depth != PROCESS):
+                    line, first, _ = body.settings.get((kind, item), (body.line, old, new))
+                    body.settings[kind, item] = line, first, new
+                entries = self._compare_tables(body, depth) if depth != PROCESS else 0
+                self._entries += entries * is_for_a_line
+            except Exception as error:
+                self._write("unobserved", type(error).__name__)
+            finally:
+                self._is_busy, self._last_depth = False, depth
+
+    def _compare_tables(self, body: Body, depth: int) -> int:
+        """Returns how many entries it compared."""
+        shelves = [it for it in self._tables.shelves if it.home.is_own or depth == ALL]
+        # What a module makes is at home in it, and not in the table that it is put into.
+        shelves.sort(key=lambda shelf: shelf.home is not body)
+        changes = list(self._tables.changes(shelves))
+        # A package has its submodules' names only from them, and own code a dependency's.
+        self._tables.add(sorted(self._new, key=lambda it: (it.is_own, -it.name.count("."))))
+        self._new = [it for it in self._new if it.name not in sys.modules and it in self._stack()]
+        actor = body.entry
+        for home, table, entries in () if actor.is_standard or actor is self._main else changes:
+            is_of_one_package = home.package == actor.package and not (actor.is_own or home.is_own)
+            is_inside = home.name == actor.name or is_of_one_package
+            line = body.line if body.is_own and self._last_depth >= ALL - home.is_own else 0
+            for entry in () if is_inside else entries[:MOST_LOOKED_AT]:
+                self._note_entry(actor, line, home, table, *entry)
+        return sum(len(it.last) for it in shelves)
+
+    def _note_entry(
+        self, actor: Body, line: int, home: "Any", table: "Any", key: "Any", old: "Any", new: "Any"
+    ) -> None:
+        is_attribute = table.owner is not None and type(key) is str
+        is_first = old is self._absent or old is None
+        if is_attribute and self._is_bookkeeping(table.owner, key, old, new):
+            return
+        path = f"{table.path}.{key}" if is_attribute else table.path
+        is_private = table.is_private or (is_attribute and key[:1] == "_")
+        code = self._code_of(actor, [key, new])
+        if home.is_own:
+            # A library's object fills in its own attributes when it is first used.
+            is_of_a_library = is_attribute and not issubclass(type(table.owner), (type, MODULE))
+            is_of_a_library = is_of_a_library and self._module_of(table.owner) not in self._own
+            if is_of_a_library and is_first and key[:1] == "_" and code is None:
+                return
+        elif (
+            "cache" in path.lower()
+            # Libraries tell the standard one of their types, and own code does not look there.
+            or (home.is_standard and not actor.is_own and is_first and home.name not in SHARED)
+            or (code is None and (is_private or (is_first and self._is_of(home, new))))
+            # A counter; or an entry for a class, which only those who have the class can ask for.
+            or (type(old) is int and type(new) is int and new > old and is_attribute)
+            or (code is not None and code is key)
+        ):
+            return
+        line = line or self._born.get(id(code), 0)
+        actor.note(line, "attribute" if is_attribute else "table", path, home.name)
+
+    def _is_of(self, body: Body, thing: "Any") -> bool:
+        return package_of(self._module_of(thing)) == body.package
+
+    def _is_bookkeeping(self, owner: "Any", key: str, old: "Any", new: "Any") -> bool:
+        """What Python, a lazy module or a cached property stores by itself."""
+        if type(old).__name__ == "lazy_import":
+            return True
+        if key[:2] == key[-2:] == "__" and type(new) is not FUNCTION:
+            return True
+        if issubclass(type(owner), MODULE):
+            is_lazy = "__getattr__" in object.__getattribute__(owner, "__dict__")
+            is_lazy |= hasattr(type(owner), "__getattr__")
+            return old is self._absent and (is_lazy or issubclass(type(new), MODULE))
+        members = (vars(it)[key] for it in type(owner).__mro__ if key in vars(it))
+        return old is self._absent and hasattr(type(next(members, None)), "__get__")
+
+    def _code_of(self, actor: Body, things: "list[Any]") -> "Any":
+        """A function, class or object of the importer's that these refer to."""
+        for _ in range(MOST_HOPS):
+            further = []
+            for thing in things[:MOST_LOOKED_AT]:
+                is_of_package = not actor.is_own and self._is_of(actor, thing)
+                if is_of_package or self._module_of(thing) == actor.name:
+                    return thing
+                if not issubclass(type(thing), (type, MODULE, FUNCTION)):
+                    further += self._referents(thing)[:MOST_LOOKED_AT]
+            things = further
+        return None
+
+    def _on_definition(self, thing: "Any") -> None:
+        body = self._acting
+        if not body.is_own or body is self._main or self._module_of(thing) != body.name:
+            return
+        if type(thing) is FUNCTION:
+            self._born[id(thing)] = thing.__code__.co_firstlineno
+            return
+        line = self._born[id(thing)] = body.line if self._last_depth != PROCESS else 0
+        for base in vars(type)["__mro__"].__get__(thing):
+            if (home := self._module_of(base)) not in (body.name, "builtins"):
+                body.note(line, "subclass", vars(type)["__name__"].__get__(base), home)
+
+    def _note_settings(self, body: Body) -> None:
+        """What it set and then put back is no effect."""
+        for (kind, item), (line, old, new) in body.settings.items():
+            if old == new or (body.is_standard and kind != "readline"):
+                continue
+            if kind == "warnings":
+                _, message, category, module, _ = item
+                home = self._module_of(category)
+                is_narrow = message or module or home != "builtins"
+                if home == body.name or (is_narrow and not body.is_own):
+                    continue
+            if kind.endswith("random") and new[-1] != SEEDED:
+                kind = "draw"
+            subject = os.fsdecode(item) if kind in ("environment", "logger") else ""
+            body.note(line, kind, subject)
+
+    def on_act(self, event: str, arguments: "Any") -> None:
+        if (body := self._stack()[-1]) is self._main or not body.is_own:
+            return
+        is_reading = event == "open" and not (arguments[2] or 0) & WRITING
+        is_nothing = type(arguments[0]) is int or arguments[0] in (os.devnull, ":memory:")
+        # Bytecode and our own notes are written by frames of that name.
+        is_ours = sys._getframe(2).f_code.co_filename.startswith("<frozen imp")
+        if not (is_reading or is_nothing or is_ours):
+            body.note(body.line, ACTS[event])
+
+    def _tell(self, *fields: object) -> None:
+        if os.getpid() == self._pid:
+            self._write(*fields)
+
+
+def start(home: str, plan: "dict[str, Any]") -> None:
+    observer, bootstrap = Observer(plan), vars(sys.modules["_frozen_importlib"])
+    load, audit, events = bootstrap["_load_unlocked"], sys.audit, {*ACTS, UNTRACED}
+
+    def on_audit(event: str, arguments: "Any") -> None:
+        if event not in events:
+            return
+        try:
+            arguments[0](arguments[1]) if event == UNTRACED else observer.on_act(event, arguments)
+        except Exception as error:
+            plan["write"]("unobserved", type(error).__name__)
+
+    def load_observed(spec: "Any") -> "Any":
+        audit(UNTRACED, observer.begin, spec)
+        has_failed = True
+        try:
+            module, has_failed = load(spec), False
+            return module
+        finally:
+            audit(UNTRACED, observer.end, has_failed)
+
+    sys.addaudithook(on_audit)
+    # Another audit hook may have refused ours.
+    audit(UNTRACED, plan["write"], "observing")
+    bootstrap["_load_unlocked"], plan["line_tracer"] = load_observed, observer.line_tracer
