@@ -168,10 +168,10 @@ class Stage:
         else:
             self.plain("-m", "compileall", "-q", "-x", NOT_COMPILED, ".")
 
-    def plain(self, *arguments):
+    def plain(self, *arguments, input=None):
         command = [self.python, *arguments]
         return subprocess.run(
-            command, cwd=self.folder, env=self.env, capture_output=True, text=True
+            command, cwd=self.folder, env=self.env, input=input, capture_output=True, text=True
         )
 
     @property

@@ -46,8 +46,9 @@ class Header:
             return
         flag, definition, edit = self._flag()
         starts = [self._body.index(it) for it in (after, definition) if it]
-        at = self._end_of_imports(max(starts) if starts else self._last_import())
-        line, blocks = last_line(self._body[at]) + 1, list[list[str]]()
+        at = self._end_of_imports(max(starts) if starts else self._first_import())
+        line = 1 + (last_line(self._body[at]) if self._body else len(source.lines))
+        blocks: list[list[str]] = []
         if not definition and may_import:
             edit = self._flag_import(at)
         if edit:
@@ -117,7 +118,8 @@ class Header:
             return source.lines_before(line, [FLAG_IMPORT, *[""] * (not standard)])
         return None
 
-    def _last_import(self) -> int:
+    def _first_import(self) -> int:
+        """Or else the last statement."""
         at = (at for at, node in enumerate(self._body) if isinstance(node, ImportStatement))
         return next(at, len(self._body) - 1)
 

@@ -35,7 +35,7 @@ def unused_lines(report: Report, width: int, everything: bool) -> Iterator[Text]
     place_width = max(map(len, places), default=0)
     for row, its_place in zip(shown, places, strict=True):
         padded = f"{its_place:<{place_width}}  "
-        mark = "  side effect?" if row.side_effect else ""
+        mark = "  side effect" if row.side_effect else ""
         lead = line((f"{duration(row.ms):>9}  ", "bold"), (padded, "cyan"), unused_subject(row))
         yield line(
             fitted(lead, width - len(mark)) if len(lead) + len(mark) > width else lead,

@@ -17,8 +17,7 @@ PROCESS, OWN, ALL = range(3)
 # compared for it, which takes about half a second.
 ENTRIES_FOR_LINES = {ALL: 5_000_000, OWN: 30_000_000}
 MOST_LINES_OF_DEPENDENCIES, MOST_STEPS = 1000, 5000
-# A line that begins like this leaves its changes, if it has any, to the next comparison.
-IDLE_LINES = (b"import ", b"from ", b"def ", b"async def ")
+IMPORTS = (b"import ", b"from ")
 # How far from a table's new entry the importer's code is looked for.
 MOST_HOPS, MOST_LOOKED_AT = 3, 200
 ACTS = {
@@ -76,6 +75,7 @@ class Observer:
         self._write, self._own_files = plan["write"], set(plan["own"])
         self._process, self._module_of = plan["process_state"], plan["module_of"]
         self._absent, self._thread = plan["ABSENT"], sys.modules["_thread"]
+        self._attributes_of = plan["attributes_of"]
         self._referents = plan["import_unnoticed"]("gc").get_referents
         self._tables = plan["Tables"](self._referents, self._on_definition)
         self._standard = os.path.dirname(os.__file__) + os.sep
@@ -122,7 +122,7 @@ class Observer:
 
     def _body_of(self, spec: "Any") -> Body:
         file = os.path.abspath(spec.origin) if spec.has_location and spec.origin else ""
-        is_standard = "-packages" not in file and (file.startswith(self._standard) or not file)
+        is_standard = self._is_standard(file) or not file
         is_standard |= os.path.basename(os.path.dirname(file)) in ("lib-dynload", "DLLs")
         if is_own := file in self._own_files:
             self._own.add(spec.name)
@@ -133,7 +133,7 @@ class Observer:
         places: list[object] = []
         while frame := frame.f_back:
             file = frame.f_code.co_filename
-            if (file if file[:1] in "</" else os.path.abspath(file)) in self._own_files:
+            if self._is_own(file):
                 places += [file, frame.f_lineno or 0]
         self._tell("way", body.name, *places)
 
@@ -145,7 +145,14 @@ class Observer:
         if not (is_its_body and is_wanted and os.path.isfile(body.file)):
             return None
         with open(body.file, "rb") as source:
-            done = {at for at, row in enumerate(source, 1) if row.lstrip().startswith(IDLE_LINES)}
+            rows = [b"", *(row.strip() for row in source)]
+        # A function with a blank line above it has no decorator.
+        idle = {
+            at
+            for at, row in enumerate(rows)
+            if row.startswith(IMPORTS) or (row.startswith(b"def ") and not rows[at - 1])
+        }
+        seen = set()
 
         def on_line(line: int) -> bool:
             """Returns whether to go on."""
@@ -154,11 +161,12 @@ class Observer:
             if steps > MOST_STEPS or not (body.is_own or self._lines_left > 0):
                 body.line = 0
                 return False
-            if body.line not in done:
-                done.add(body.line)
+            # A loop is compared in its first round, and at its end.
+            if line not in seen and body.line not in idle:
                 self._lines_left -= not body.is_own
                 affordable = (it for it in (ALL, OWN) if self._entries < ENTRIES_FOR_LINES[it])
                 self._compare(body, next(affordable, PROCESS) if body.is_own else PROCESS, True)
+            seen.add(line)
             body.line = line
             return True
 
@@ -192,9 +200,10 @@ class Observer:
         self._tables.add(sorted(self._new, key=lambda it: (it.is_own, -it.name.count("."))))
         self._new = [it for it in self._new if it.name not in sys.modules and it in self._stack()]
         actor = body.entry
+        # What a dependency imports for itself is part of it.
+        inside = () if actor.is_own else [it.package for it in self._stack() if not it.is_own]
         for home, table, entries in () if actor.is_standard or actor is self._main else changes:
-            is_of_one_package = home.package == actor.package and not (actor.is_own or home.is_own)
-            is_inside = home.name == actor.name or is_of_one_package
+            is_inside = home.name == actor.name or (not home.is_own and home.package in inside)
             line = body.line if body.is_own and self._last_depth >= ALL - home.is_own else 0
             for entry in () if is_inside else entries[:MOST_LOOKED_AT]:
                 self._note_entry(actor, line, home, table, *entry)
@@ -210,6 +219,7 @@ class Observer:
         path = f"{table.path}.{key}" if is_attribute else table.path
         is_private = table.is_private or (is_attribute and key[:1] == "_")
         code = self._code_of(actor, [key, new])
+        is_standard = home.is_standard and home.name not in SHARED
         if home.is_own:
             # A library's object fills in its own attributes when it is first used.
             is_of_a_library = is_attribute and not issubclass(type(table.owner), (type, MODULE))
@@ -218,8 +228,9 @@ class Observer:
                 return
         elif (
             "cache" in path.lower()
-            # Libraries tell the standard one of their types, and own code does not look there.
-            or (home.is_standard and not actor.is_own and is_first and home.name not in SHARED)
+            # The standard library fills in its own values on first use, and libraries tell it of
+            # their types. What own code assigns there is seen from its statements.
+            or (is_standard and (code is None or (is_first and not actor.is_own)))
             or (code is None and (is_private or (is_first and self._is_of(home, new))))
             # A counter; or an entry for a class, which only those who have the class can ask for.
             or (type(old) is int and type(new) is int and new > old and is_attribute)
@@ -227,7 +238,8 @@ class Observer:
         ):
             return
         line = line or self._born.get(id(code), 0)
-        actor.note(line, "attribute" if is_attribute else "table", path, home.name)
+        kind = "attribute" if is_attribute else "table" if code is None else "registration"
+        actor.note(line, kind, path, home.name)
 
     def _is_of(self, body: Body, thing: "Any") -> bool:
         return package_of(self._module_of(thing)) == body.package
@@ -247,13 +259,19 @@ class Observer:
 
     def _code_of(self, actor: Body, things: "list[Any]") -> "Any":
         """A function, class or object of the importer's that these refer to."""
+        names = self._attributes_of(sys.modules.get(actor.name)) if actor.is_own else None
+        made = {id(it) for it in (names or {}).values() if hasattr(type(it), "__weakref__")}
         for _ in range(MOST_HOPS):
             further = []
             for thing in things[:MOST_LOOKED_AT]:
-                is_of_package = not actor.is_own and self._is_of(actor, thing)
-                if is_of_package or self._module_of(thing) == actor.name:
+                is_own = self._module_of(thing) in self._own
+                if is_own if actor.is_own else self._is_of(actor, thing):
                     return thing
-                if not issubclass(type(thing), (type, MODULE, FUNCTION)):
+                if type(thing) is FUNCTION:
+                    further += self._referents(*thing.__closure__ or ())
+                elif not issubclass(type(thing), (type, MODULE)):
+                    if id(thing) in made:
+                        return thing
                     further += self._referents(thing)[:MOST_LOOKED_AT]
             things = further
         return None
@@ -283,7 +301,7 @@ class Observer:
                     continue
             if kind.endswith("random") and new[-1] != SEEDED:
                 kind = "draw"
-            subject = os.fsdecode(item) if kind in ("environment", "logger") else ""
+            subject = os.fsdecode(item) if kind in ("environment", "logger", "context") else ""
             body.note(line, kind, subject)
 
     def on_act(self, event: str, arguments: "Any") -> None:
@@ -291,10 +309,21 @@ class Observer:
             return
         is_reading = event == "open" and not (arguments[2] or 0) & WRITING
         is_nothing = type(arguments[0]) is int or arguments[0] in (os.devnull, ":memory:")
-        # Bytecode and our own notes are written by frames of that name.
-        is_ours = sys._getframe(2).f_code.co_filename.startswith("<frozen imp")
-        if not (is_reading or is_nothing or is_ours):
+        if is_reading or is_nothing:
+            return
+        frame: Any = sys._getframe(2)
+        while self._is_standard(file := frame.f_code.co_filename) and "tempfile" not in file:
+            frame = frame.f_back
+        # A dependency's files are its own affair, and nobody else sees a temporary one.
+        if self._is_own(file):
             body.note(body.line, ACTS[event])
+
+    def _is_own(self, file: str) -> bool:
+        return (file if file[:1] in "</" else os.path.abspath(file)) in self._own_files
+
+    def _is_standard(self, file: str) -> bool:
+        is_frozen = file.startswith("<frozen ") and not file.startswith("<frozen imp")
+        return is_frozen or (file.startswith(self._standard) and "-packages" not in file)
 
     def _tell(self, *fields: object) -> None:
         if os.getpid() == self._pid:

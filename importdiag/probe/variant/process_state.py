@@ -27,8 +27,10 @@ def configuration(logger: "Any") -> "Any":
 
 class ProcessState:
     def __init__(self, import_unnoticed: "Any") -> None:
-        self._atexit, self._gc, self._signal, self._locale = map(
-            import_unnoticed, ("atexit", "gc", "_signal", "_locale")
+        # Before 3.10, each copy of this module has its own handlers.
+        self._atexit = __import__("atexit")
+        self._gc, self._signal, self._locale, self._contexts = map(
+            import_unnoticed, ("gc", "_signal", "_locale", "_contextvars")
         )
         self._signals = range(1, self._signal.NSIG)
         self._umask = os.umask(0o077)
@@ -70,6 +72,7 @@ class ProcessState:
             "collector": (self._gc.isenabled(), self._gc.get_threshold()),
             "locale": self._locale.setlocale(self._locale.LC_ALL),
             "thread": {ident: True for ident in threads if ident != self._main_thread()},
+            "context": {it.name: id(value) for it, value in self._contexts.copy_context().items()},
             "readline": "readline" in sys.modules,
         }
         try:  # noqa: SIM105

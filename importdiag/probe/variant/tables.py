@@ -17,6 +17,7 @@ MOST_ENTERED, MOST_COMPARED = 1000, 20_000
 TABLES_ON_A_SHELF = 64
 HEAP_TYPE = 1 << 9
 FUNCTION, MODULE = type(lambda: 0), type(sys)
+THREAD_LOCAL = sys.modules["_thread"]._local
 # It is the address too, but `id` raises an audit event.
 identity = object.__hash__
 # What these hold is watched, though they cannot change themselves.
@@ -45,7 +46,8 @@ def module_of(thing: "Any") -> str:
 
 def attributes_of(thing: "Any") -> "Any":
     try:
-        names = object.__getattribute__(thing, "__dict__")
+        base: Any = THREAD_LOCAL if issubclass(type(thing), THREAD_LOCAL) else object
+        names = base.__getattribute__(thing, "__dict__")
     except Exception:
         return None
     return names if type(names) is dict else None
@@ -228,7 +230,7 @@ def classified(kind: "Any") -> "tuple[str, Any]":
     ]
     if slots:
         return "slots", slots
-    if any("__dict__" in names for names in members):
+    if identity(THREAD_LOCAL) in native or any("__dict__" in names for names in members):
         return "object", None
     return "holder" if identity(tuple) in native else "", None
 
@@ -258,4 +260,4 @@ def differences(old_keys: "Any", old: "Any", new_keys: "Any", new: "Any") -> "li
 
 
 def start(home: str, plan: "dict[str, Any]") -> None:
-    plan.update(Tables=Tables, module_of=module_of, ABSENT=ABSENT)
+    plan.update(Tables=Tables, module_of=module_of, attributes_of=attributes_of, ABSENT=ABSENT)

@@ -20,6 +20,7 @@ DOINGS = {
     "umask": "sets the umask",
     "signal": "sets a signal handler",
     "exit handler": "registers an exit handler",
+    "context": "sets the context variable {}",
     "thread": "starts a thread",
     "socket timeout": "sets the sockets' default timeout",
     "recursion limit": "sets the recursion limit",
@@ -32,18 +33,21 @@ DOINGS = {
     "logger": "configures the logger {}",
     "random": "seeds random",
     "numpy random": "seeds numpy.random",
-    "draw": "draws random numbers, which the project seeds,",
+    "draw": "draws random numbers, which the project seeds",
     "file": "creates or changes a file",
     "database": "opens a database",
     "connection": "opens a connection",
+    "registration": "registers something in {}",
     "table": "changes {}",
     "attribute": "sets {}",
-    "subclass": "adds a subclass of {}, whose subclasses the project looks up,",
+    "subclass": "adds a subclass of {}, whose subclasses the project looks up",
     "call": "calls {} for its effect",
-    "moment": "keeps the value of {}, which would be another later,",
+    "moment": "keeps what {} gives at that moment",
 }
 # A dependency does these for its own sake. They count only against dropping its import for good.
-OF_ITS_OWN = ("exit handler", "logger", "readline")
+OF_ITS_OWN = ("exit handler", "logger", "context", "readline")
+# Any arithmetic with a Decimal sets this, if it is the first.
+DECIMALS = ("current_context", "decimal_context")
 SEEDS = re.compile(r"seed\w*\(")
 SEARCHES = re.compile(r"([\w\])]+)\.__subclasses__")
 
@@ -53,7 +57,13 @@ def told(effect: Effect) -> str:
     if effect.kind == "submodule":
         return f"{place} uses {effect.actor} without importing it"
     doing = DOINGS[effect.kind].format(effect.subject)
-    return f"{effect.actor} {doing} when it is imported" + (f", at {place}" if place else "")
+    return f"importing {effect.actor} {doing}" + (f" ({place})" if place else "")
+
+
+def _obscurity(effect: Effect) -> tuple[bool, ...]:
+    """One statement often makes several changes, of which the reader is shown the plainest."""
+    is_vague = effect.kind in ("table", "attribute")
+    return is_vague, effect.kind == "call", "._" in effect.subject, not effect.place.line
 
 
 class Effects:
@@ -91,7 +101,7 @@ class Effects:
                 found += (it for it in self._of(module) if self._could_be_missed(it, binding.owner))
                 if is_dropped and package_of(module) == package_of(binding.module):
                     found += filter(self._is_of_its_own, self._observed[module])
-        return sorted(found, key=lambda it: (not self.is_own(it.actor), not it.place.line))
+        return sorted(found, key=lambda it: (not self.is_own(it.actor), *_obscurity(it)))
 
     def _loaded_first_by(self, owner: str) -> dict[Binding, Collection[Node]]:
         graph, (*packages, _) = self._graph, with_packages(owner)
@@ -116,7 +126,7 @@ class Effects:
         return [*observed, *self._statements.effects_of(module), *self._relied_on.get(module, ())]
 
     def _is_of_its_own(self, effect: Effect) -> bool:
-        is_hook = effect.kind == "table" and effect.home == "sys"
+        is_hook = effect.kind in ("table", "registration") and effect.home == "sys"
         return (is_hook or effect.kind in OF_ITS_OWN) and not self.is_own(effect.actor)
 
     def _counts(self, effect: Effect) -> bool:
@@ -126,6 +136,8 @@ class Effects:
             return any(it == effect.subject or not it.lstrip("_")[:1].isupper() for it in names)
         if effect.kind == "draw":
             return self._is_seeded
+        if effect.kind == "context" and effect.subject in DECIMALS:
+            return False
         if effect.kind == "logger" and effect.subject == effect.actor:
             return effect.place.file.endswith("__init__.py") and self.is_own(effect.actor)
         return not self._is_of_its_own(effect)

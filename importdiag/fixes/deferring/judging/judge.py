@@ -11,7 +11,7 @@ from importdiag.fixes.deferring.hazards import Hazards
 from importdiag.fixes.deferring.judging.effects import Effects, told
 from importdiag.fixes.deferring.judging.finalizers import read_at_exit
 from importdiag.fixes.deferring.judging.guards import guard_of
-from importdiag.fixes.import_graph import is_in_any
+from importdiag.fixes.import_graph import is_in_any, with_packages
 from importdiag.fixes.source import last_line
 from importdiag.fixes.survey import Binding, Effect, Place, Survey
 from importdiag.model.imports import package_of
@@ -69,7 +69,7 @@ class Judge:
     def _reasons(self, binding: Binding) -> Iterator[str]:
         site = self._hazards.located(binding)[1]
         yield from self._wanted_for_itself(binding)
-        if (guard := self._guard_of(binding.owner)) and self._may_be_missing(binding):
+        if (guard := self._guarded.get(binding.owner)) and self._may_be_missing(binding):
             yield f"{guard} would no longer catch its ImportError"
         spellings = (binding.file, binding.owner.rpartition(".")[2])
         for place in filter(None, (self._read_at_exit.get((it, site.name)) for it in spellings)):
@@ -90,8 +90,24 @@ class Judge:
             if module in avoided and is_shared and not is_standard(self._hazards.file_of(package)):
                 yield f"its file never uses {module}, which may be there to extend {package}"
 
-    def _guard_of(self, module: str) -> Place | None:
-        for place in self._graph.survey.ways.get(module, ()):
+    @cached_property
+    def _guarded(self) -> dict[str, Place]:
+        """By module, a `try` of own code that its import ran under, or would if it came first."""
+        graph, guard_at, guarded = self._graph, cache(self._guard_at), dict[str, Place]()
+        for module, way in graph.survey.ways.items():
+            guarded.update((module, it) for it in map(guard_at, way) if it)
+        for request in graph.survey.requests:
+            if guard := guard_at(request.origin.place):
+                *packages, owner = with_packages(request.origin.owner)
+                known = {owner, *graph.reached_from(packages, (), {owner})}
+                asked = {it for name in request.modules for it in with_packages(name)} - known
+                for node in graph.reached_from(asked, (), known):
+                    guarded.update({node: guard} if isinstance(node, str) else {})
+        return guarded
+
+    def _guard_at(self, place: Place) -> Place | None:
+        is_own = place.file in self._hazards.project.files
+        if is_own and re.search(r"except\b|suppress\(", self._hazards.text_of(place.file)):
             source = self._hazards.sources.get(place.file)
             if source and (guard := guard_of(source, place.line)):
                 return Place(place.file, guard.lineno)

@@ -43,16 +43,16 @@ def _root_of(node: ast.expr, through: tuple[type, ...]) -> ast.Name | None:
     return node if isinstance(node, ast.Name) else None
 
 
-def _acts_in(file: ImportingFile) -> dict[tuple[int, str], str]:
-    """By line and name, the kind of each statement that only calls or assigns to something."""
-    acts = {}
+def _acts_in(file: ImportingFile) -> dict[tuple[int, str], ast.expr]:
+    """By line and name, each call whose result is thrown away, and each target that is stored to."""
+    acts: dict[tuple[int, str], ast.expr] = {}
     for node in ast.walk(file.source.tree):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
             if root := _root_of(node.value.func, (ast.Attribute,)):
-                acts[root.lineno, root.id] = "call"
+                acts[root.lineno, root.id] = node.value
         elif isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
             root = _root_of(node, (ast.Attribute, ast.Subscript, ast.Call))
-            acts.update({(root.lineno, root.id): "attribute"} if root else {})
+            acts.update({(root.lineno, root.id): node} if root else {})
     return acts
 
 
@@ -85,9 +85,13 @@ class Statements:
             if not (may_act or may_keep) or not (source := self._hazards.sources.get(use.file)):
                 continue
             file = self._hazards.importing_file(source.file, binding.owner)
-            kind = self._acts(file).get((use.origin.place.line, name))
-            if kind == "attribute" or (kind and not WITHOUT_STATE.match(subject)):
-                yield Effect(module, use.origin.place, kind, subject, "")
+            act = self._acts(file).get((use.origin.place.line, name))
+            if isinstance(act, ast.Attribute):
+                yield Effect(module, use.origin.place, "attribute", f"{subject}.{act.attr}", "")
+            elif isinstance(act, ast.Subscript):
+                yield Effect(module, use.origin.place, "table", subject, "")
+            elif act and not WITHOUT_STATE.match(subject):
+                yield Effect(module, use.origin.place, "call", subject, "")
             elif may_keep and self._is_kept(file, use.origin.place.line):
                 yield Effect(module, use.origin.place, "moment", subject, "")
 
