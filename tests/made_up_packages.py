@@ -62,7 +62,8 @@ OTHER_FORMS = [
     ("import dep.{m}", "dep.{m}.VALUE"),
     ("from dep.{m} import VALUE as V_{m}", "V_{m}"),
     (
-        "try:\n    from dep import {m}\n    HAS_{m} = True\nexcept ImportError:\n    HAS_{m} = False",
+        "try:\n    from dep import {m}\n    HAS_{m} = True\n"
+        "except ImportError:\n    HAS_{m} = False",
         "(HAS_{m} and {m}.VALUE)",
     ),
 ]
@@ -72,7 +73,8 @@ USES = [
     "def {f}(flag=True):\n    if not flag:\n        return 0\n    elif flag: return {use}\n{f}(0)",
     "def {f}():\n    def inner():\n        return {use}\n    return inner()",
     "def {f}():\n    class Local:\n        value = {use}\n    return Local.value",
-    "def {f}(n=1):\n    for _ in range(n):\n        found = {use}\n    return n and (found, {use})\n{f}(0)",
+    "def {f}(n=1):\n    for _ in range(n):\n        found = {use}\n"
+    "    return n and (found, {use})\n{f}(0)",
     "class C{f}:\n    def close(self): print({use})\n    def __del__(self): self.close()\n"
     "def {f}():\n    global KEPT\n    KEPT = C{f}()",
     "def {f}():\n    return 'never used'",

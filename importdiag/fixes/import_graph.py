@@ -117,10 +117,10 @@ class ImportGraph:
         reached = self.reached_from([binding], (), set(with_packages(binding.owner)))
         return [node for node in reached if isinstance(node, str)]
 
-    def needs_of(self, node: Node, deferred: Collection[Binding] = ()) -> Iterator[Node]:
-        yield from self._needs.get(node, ())
-        if isinstance(node, str):
-            yield from (it for it in self._bindings_of.get(node, ()) if it not in deferred)
+    def needs_of(self, node: Node, deferred: Collection[Binding] = ()) -> list[Node]:
+        bindings = self._bindings_of.get(node, ()) if isinstance(node, str) else ()
+        kept = [it for it in bindings if it not in deferred] if deferred else bindings
+        return [*self._needs.get(node, ()), *kept]
 
     def reached_from(
         self, starts: Iterable[Node], deferred: Collection[Binding], known: Collection[Node] = ()

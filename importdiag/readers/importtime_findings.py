@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import field
 
+from importdiag.analysis.advice.deferring import IF_SAFE
 from importdiag.analysis.ledger.timeline import MAJORITY
 from importdiag.analysis.rules import heavy_import, site_hook
 from importdiag.model.dataclass import dataclass
@@ -127,7 +128,8 @@ def _self_time(imports: Sequence[Import], index: int, ms: float, entry: int | No
     elif entry is not None:
         importer, package = imports[entry].parent, package_of(imports[entry].name)
         advice = (
-            f"If not every run needs {package}, make {importer} import it only where it is used."
+            f"If not every run needs {package}, make {importer} import it only where it is used. "
+            + IF_SAFE
         )
     # A name from a stranger's log must not become a part of a command.
     is_module = all(part.isidentifier() for part in row.name.split("."))

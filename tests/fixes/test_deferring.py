@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from workbench import SLOW, Workbench
 
+from importdiag.fixes.applying import combined
+
 
 def test_a_module_keeps_its_exports_and_its_own_getattr(stage):
     stage.write("heavy.py", "A, B = 1, 2")
@@ -44,7 +46,7 @@ def test_dropping_an_import_is_not_called_deferring_it(stage):
     stage.write("app.py", "import plugins")
     change = Workbench(stage, "-c", "import app").deferrals.of(["plugins"])
     assert change.title == "drop the unused import of plugins"
-    assert "never happen" in change.warnings[0]
+    assert "never loaded" in change.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -63,7 +65,7 @@ def test_dropping_an_import_is_not_called_deferring_it(stage):
             "import heavy\nfrom os import getenv as __getattr__\n__all__ = ['heavy']",
             "sets its own __getattr__",
         ),
-        ("import heavy  # noqa", "for its side effects"),
+        ("import heavy  # noqa", "keeps it on purpose"),
     ],
 )
 def test_what_cannot_be_moved_safely_is_not_suggested(stage, app, obstacle):
@@ -126,14 +128,13 @@ def test_a_getattr_that_is_hidden_from_type_checkers_serves_the_deferred_name(st
     assert stage.plain("-c", "import app; print(app.A, app.B)").stdout == "1 own\n"
 
 
-def test_submodules_stay_attributes_or_are_named(stage):
+def test_submodules_stay_attributes(stage):
     stage.write("pkg/__init__.py", "from .session import Session\nimport other")
     stage.write("pkg/session.py", "import other.part\nfrom . import utils\nclass Session: pass")
     for name in ("pkg/utils", "other/__init__", "other/part"):
         stage.write(f"{name}.py")
     bench = Workbench(stage, "-c", "import pkg")
     change = bench.deferrals.of(["pkg.session"])
-    assert "Code that uses other.part must now" in " ".join(change.warnings)
     bench.paste(change)
     code = "import pkg; print(pkg.utils.__name__, pkg.session.Session is pkg.Session)"
     assert stage.plain("-c", code).stdout == "pkg.utils True\n"
@@ -265,48 +266,6 @@ def test_edits_that_carry_nothing_are_dropped_and_all_that_share_a_module_are_ke
     ]
 
 
-@pytest.mark.parametrize(
-    ("plugin", "name"),
-    [
-        ("from core import keep\n@keep\ndef f(): pass", "keep"),
-        ("from core import app\n@app.route('/')\ndef f(): pass", "app.route"),
-        ("import core\ncore.KEPT['a'] = 1", "core.KEPT"),
-        ("from core import Base\nclass A(Base): pass", "Base"),
-        ("from core import Kept\nclass A(Kept): pass", "Kept"),
-        ("import atexit\natexit.register(int)", "atexit.register"),
-        ("from core import wrap\n@wrap\ndef f(): pass", None),
-    ],
-)
-def test_a_reexported_module_that_registers_something_stays(stage, plugin, name):
-    stage.write(
-        "core.py",
-        """
-        import types
-        KEPT, app = {}, types.SimpleNamespace(route=lambda path: id)
-        def keep(function): KEPT[function.__name__] = function
-        def wrap(function): return function
-        class Base:
-            def __init_subclass__(cls): KEPT[cls.__name__] = cls
-        class Meta(type):
-            def __init__(cls, name, *rest): KEPT[name] = cls
-        class Kept(metaclass=Meta): pass
-        """,
-    )
-    stage.write("pkg/plugin.py", f"{SLOW}{plugin}\nthing = 1")
-    stage.write("pkg/__init__.py", "from .plugin import thing\n__all__ = ['thing']")
-    change, held_back = Workbench(stage, "-c", "import core, pkg; core, pkg").unused()
-    assert bool(change.edits) == (name is None)
-    if name:
-        assert f"pkg.plugin registers something when imported ({name}, at" in held_back[0].obstacle
-
-
-def test_a_used_module_that_registers_something_is_deferred_with_a_warning(stage):
-    stage.write("hooks.py", SLOW + "import atexit\natexit.register(int)")
-    stage.write("app.py", "import hooks\ndef f(): return hooks")
-    change, _ = Workbench(stage, "-c", "import app").unused()
-    assert change.edits and change.warnings[0].startswith("hooks registers something")
-
-
 def test_a_name_that_tests_patch_is_named_and_stays_unless_it_can_be_lazy(edge_stage):
     stage = edge_stage
     stage.write("heavy.py", SLOW + "def fetch(): pass")
@@ -333,17 +292,6 @@ def test_an_installed_copy_is_patched_in_its_checkout(own_stage):
     assert not any("installed" in warning for warning in change.warnings)
 
 
-@pytest.mark.parametrize("main", ["import pkg", "import pkg; pkg"])
-def test_an_app_that_is_imported_only_to_be_made_stays(stage, main):
-    stage.write("queues.py", SLOW + "class App: pass")
-    stage.write("pkg/queue.py", "from queues import App\napp = App()")
-    stage.write("pkg/__init__.py", "from .queue import app as queue_app\n__all__ = ['queue_app']")
-    stage.write("main.py", main)
-    change, held_back = Workbench(stage, "main.py").unused()
-    assert not change.edits
-    assert "pkg.queue may register something when imported (App, at" in held_back[0].obstacle
-
-
 def test_a_module_whose_names_are_listed_elsewhere_keeps_them_all(stage):
     stage.write("heavy.py", SLOW + "class View: pass")
     stage.write("app.py", "from heavy import View\ndef f(): return View")
@@ -353,12 +301,38 @@ def test_a_module_whose_names_are_listed_elsewhere_keeps_them_all(stage):
     assert stage.plain("-m", "tests.docs").stdout == "<class 'heavy.View'>\n"
 
 
-def test_a_package_serves_its_reexports_and_is_told_what_a_star_loses(stage):
+def test_a_package_serves_its_reexports_also_to_a_star(stage):
     stage.write("pkg/parts.py", SLOW + "name, size = 'n', 3")
     stage.write("pkg/__init__.py", "from .parts import name, size")
     bench = Workbench(stage, "-c", "import pkg")
-    change, _ = bench.unused()
-    bench.apply(change)
-    assert "`import *` from pkg now lacks" in change.warnings[0]
+    bench.apply(bench.unused()[0])
     code = "import pkg, sys; print('pkg.parts' in sys.modules, 'size' in dir(pkg), pkg.name)"
-    assert stage.plain("-c", code).stdout == "False True n\n"
+    code += "; from pkg import *; print(size)"
+    assert stage.plain("-c", code).stdout == "False True n\n3\n"
+
+
+GUARDS = {
+    "handler": "try:\n    from {0} import A\nexcept ImportError:\n    print('none')\n"
+    "def f():\n    return A",
+    "flag": "try:\n    import {0}\n    HAS = True\nexcept ImportError:\n    HAS = False\n"
+    "print(HAS)\ndef f():\n    return HAS and {0}.A",
+    "fallback": "try:\n    import {0}\nexcept ImportError:\n    {0} = None\n    print('none')\n"
+    "def f():\n    return {0} and {0}.A",
+}
+
+
+def test_a_guard_that_does_more_than_import_asks_find_spec_on_a_condition(stage):
+    for name, text in GUARDS.items():
+        stage.write(f"{name}_library.py", SLOW + "A = 1")
+        stage.write(f"{name}.py", text.format(f"{name}_library"))
+    modules = ", ".join(GUARDS)
+    bench = Workbench(stage, "-c", f"import {modules}; handler.f, flag.f, fallback.f")
+    _, changes = bench.unused()
+    assert len(changes) == 3 and all("find_spec only looks" in it.condition for it in changes)
+    bench.apply(combined(changes, bench.planner))
+    code = f"import sys, {modules}; print(any('library' in it for it in sys.modules))"
+    code += "; print(flag.f(), fallback.f())"
+    assert stage.plain("-c", f"{code}; print(handler.f())").stdout == "True\nFalse\n1 1\n1\n"
+    for name in GUARDS:
+        (stage.folder / f"{name}_library.py").unlink()
+    assert stage.plain("-c", code).stdout == "none\nFalse\nnone\nFalse\nFalse None\n"

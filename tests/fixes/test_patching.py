@@ -21,7 +21,8 @@ NOWHERE = Place("", 0)
 
 def planner_for(folder, costs, statements, used=(), version=(3, 11)):
     """`statements` has each importer, line and module. Every module is the user's own."""
-    survey, files = Survey(), {name: str(folder / f"{name}.py") for name in ["__main__", *costs]}
+    survey = Survey(was_observed=True)
+    files = {name: str(folder / f"{name}.py") for name in ["__main__", *costs]}
     for at, (importer, line, module) in enumerate(statements):
         place = Place(files[importer], line)
         survey.requests.append(Request(Origin(importer, place, place), True, module, ()))
@@ -90,6 +91,9 @@ USE = "\ndef f(): return heavy\n"
         (f"import heavy{USE}", "import app\napp.heavy = None", "other.py:2 sets app.heavy"),
         (f"import heavy{USE}", "import app as a\npatch.object(a, 'heavy')", "sets app.heavy"),
         (f"import heavy{USE}", "snapp.heavy = None", None),
+        (f"import heavy{USE}'''\n>>> heavy.A\n'''", "", "in a doctest"),
+        (f"if os:\n  import heavy\n  print(){USE}", "", "does other things too"),
+        (f"A = 1\nif A:\n  import heavy\nA = 0{USE}", "", "depends on A"),
         ("if os:\n  import heavy\ndef f(os): return heavy", "", "has its own os"),
         ("import heavy\ndef f(): g(heavy, **locals())", "", "all its local variables"),
         (f"import heavy\nfrom b import *{USE}", "", "may replace heavy"),
@@ -116,6 +120,39 @@ def test_an_import_stays_where_moving_it_would_change_the_meaning(tmp_path, app,
 def test_a_name_that_is_looked_up_by_text_is_still_served(tmp_path, app, settings):
     (tmp_path / "pyproject.toml").write_text(settings)
     assert b"def __getattr__" in patched(tmp_path, app.encode())
+
+
+TYPED = """\
+{before}import heavy
+
+__all__ = ["heavy"]
+
+
+def f(a: int) -> int:
+    return a
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "flag", "after"),
+    [
+        ("import typing as t\n\n", "t.TYPE_CHECKING", "import typing as t\n\n"),
+        (
+            "from typing import Any\n\n",
+            "TYPE_CHECKING",
+            "from typing import TYPE_CHECKING, Any\n\n",
+        ),
+        ("import os\n\n", "TYPE_CHECKING", "import os\n\nTYPE_CHECKING = False\n\n"),
+        ("", "TYPE_CHECKING", "TYPE_CHECKING = False\n\n"),
+    ],
+)
+def test_a_getattr_is_typed_and_hidden_from_checkers_as_the_file_spells_it(
+    tmp_path, before, flag, after
+):
+    text = patched(tmp_path, TYPED.format(before=before).encode()).decode()
+    assert text.startswith(f"{after}if {flag}:\n    import heavy\n\nif not {flag}:\n\n")
+    assert "    def __getattr__(name: str) -> object:\n" in text
+    assert 'attribute {name!r}")\n\n\n__all__' in text
 
 
 def test_comments_move_with_their_import_and_a_string_is_no_comment(tmp_path):

@@ -58,7 +58,7 @@ def test_every_kind_of_use_is_seen_on_every_version(any_stage):
     assert rows["left"].ms >= 100
     assert abs(rows["right"].ms - result.imported("right").self_ms) < 0.01
     assert [name for name, row in rows.items() if row.side_effect] == ["plugin"]
-    assert "never used 5 imports" in result.out and "side effect?" in result.out
+    assert "never used 5 imports" in result.out and "side effect" in result.out
 
 
 def test_a_statement_is_own_code_and_a_saved_report_shows_its_unused_imports(stage):

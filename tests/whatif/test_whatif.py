@@ -106,7 +106,7 @@ def test_the_interval_holds_the_true_saving_and_the_screen_has_the_patch(stage, 
     assert experiment.verdict == "helps"
     assert 242 <= experiment.low_ms < 250 < experiment.high_ms <= 258
     assert experiment.baseline_ms == pytest.approx(300, abs=4)
-    assert "side effects" in result.out and experiment.apply in result.out
+    assert "ImportError" in result.out and experiment.apply in result.out
 
 
 def test_fixes_are_found_unasked_and_combined(own_stage, whatif_timed_by):

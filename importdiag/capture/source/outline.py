@@ -36,7 +36,6 @@ class Outline:
     def __init__(self, text: str) -> None:
         # By the line of each function's `def`.
         self._folded: dict[int, _Body] = {}
-        self.text = text
         self._take(parse("".join(self._folding(f"{text}\n"))))
         # Indentation is only a guess at where a body ends. The parser tells whether it was right.
         if not all(map(self._is_folded_well, self._folded)):

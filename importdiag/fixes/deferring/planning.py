@@ -27,6 +27,7 @@ from importdiag.model.paths import is_installed
 
 LAZY_IMPORTS, GENERIC_LISTS = (3, 15), (3, 9)
 INSTALLED = "This edits an installed package, so an upgrade undoes it. Offer it upstream."
+AT_RISK = "It may change what the program does: "
 # Of names or places, in one warning.
 MOST_NAMED = 3
 
@@ -238,9 +239,10 @@ class Planner:
 
     def _warnings(self, change: Change) -> Iterator[str]:
         located = [self.located(binding) for binding in change.bindings]
-        # Only an import that was asked for, or that has a condition, gets this far with an effect.
-        effects = dict.fromkeys(filter(None, map(self.side_effect, change.bindings)))
-        yield from (f"{text}; that now waits too." for text in list(effects)[:MOST_NAMED])
+        # Only an import that was asked for, or that has a condition, gets this far with one.
+        own = (binding for binding in change.bindings if binding.file in self.project.files)
+        objections = dict.fromkeys(map(str, filter(None, map(self.judge.objection, own))))
+        yield from (f"{AT_RISK}{text}." for text in list(objections)[:MOST_NAMED])
         if patched := {
             f"{file.module}.{site.name} ({test})": None
             for file, site in located

@@ -10,7 +10,7 @@ from importdiag.analysis.lines.own_code import STATEMENT
 from importdiag.fixes.change import Change, Needed, Obstacle
 from importdiag.fixes.deferring.find_spec import CONDITION
 from importdiag.fixes.deferring.judging.judge import Doubt
-from importdiag.fixes.deferring.planning import Planner, some_of
+from importdiag.fixes.deferring.planning import AT_RISK, Planner, some_of
 from importdiag.fixes.import_graph import ImportGraph, Node
 from importdiag.fixes.survey import Binding, Place
 from importdiag.model.imports import package_of
@@ -25,7 +25,7 @@ MOST_GIVEN_UP = 0.08
 LINES_OF_AN_EDIT = 4
 MOST_NAMED = 8
 # Looking for side effects means parsing files. Beyond this many rows, none saves anything much.
-MOST_EXAMINED = 200
+MOST_EXAMINED = 40
 
 
 def unused_imports(planner: Planner) -> list[UnusedImport]:
@@ -45,7 +45,9 @@ def unused_imports(planner: Planner) -> list[UnusedImport]:
     ]
     deferred = {binding for bindings in statements for binding in bindings}
     counted_already: set[Node] = set(graph.reached(deferred))
-    total_ms = {row.name: row.total_ms for row in project.process.imports if not row.error}
+    total_ms = {
+        row.name: row.total_ms for row in project.process.imports if row.name in graph.self_ms
+    }
     rows = []
     for bindings in statements:
         brought = graph.reached_from(bindings, deferred, counted_already)
@@ -168,7 +170,7 @@ class UnusedDeferral:
             change = self.change_of(kept)
             reasons = dict.fromkeys(str(self._doubts[binding]) for binding in kept)
             change.condition = f"Nothing needs this before the first use: {'; '.join(reasons)}."
-            change.warnings = [it for it in change.warnings if not it.startswith((*reasons,))]
+            change.warnings = [it for it in change.warnings if not it.startswith(AT_RISK)]
             yield change
 
     def _with_find_spec(self) -> Iterator[Change]:

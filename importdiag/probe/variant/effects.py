@@ -11,13 +11,17 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# How much is compared: the process, own modules' tables too, or every module's.
-PROCESS, OWN, ALL = range(3)
+# How much is compared besides the process: no tables, the running module's, own code's, or all.
+PROCESS, ITSELF, OWN, ALL = range(4)
+# Each module means a look at all the tables before it. This many entries take about ten seconds.
+MOST_ENTRIES = 600_000_000
 # Comparing after each line only serves to name the line. It ends once this many entries have been
 # compared for it, which takes about half a second.
 ENTRIES_FOR_LINES = {ALL: 5_000_000, OWN: 30_000_000}
+ENTRIES_FOR_A_SHELF = 50
 MOST_LINES_OF_DEPENDENCIES, MOST_STEPS = 1000, 5000
-IMPORTS = (b"import ", b"from ")
+# With a docstring, and the test for a type checker.
+IMPORTS = (b"import ", b"from ", b'"""', b"if TYPE_CHECKING:")
 # How far from a table's new entry the importer's code is looked for.
 MOST_HOPS, MOST_LOOKED_AT = 3, 200
 ACTS = {
@@ -50,6 +54,9 @@ class Body:
         self.package = package_of(name)
         # The line that has run since the last comparison, if that is known.
         self.line = 0
+        # More than imports and plain definitions has run since all the tables were compared.
+        self.has_acted = False
+        self.idle: set[int] = set()
         # The body by which its package was entered. A dependency's tables are compared only there.
         self.entry = self
         # By kind and item: the first line to change it, and the values before and now.
@@ -58,6 +65,10 @@ class Body:
 
     def note(self, line: int, kind: str, subject: str = "", home: str = "") -> None:
         self.effects[self.file, line, kind, subject, home] = None
+
+
+def _may_decorate(row: bytes) -> bool:
+    return row.startswith(b"@") or row.endswith(b")")
 
 
 def packages_named_in(files: "set[str]") -> "set[str]":
@@ -90,7 +101,8 @@ class Observer:
         self._new = [*(it for it in loaded if it.package in self._named), self._main]
         self._born: dict[int, int] = {}
         self._acting = self._main
-        self._last_depth, self._entries, self._lines_left = ALL, 0, MOST_LINES_OF_DEPENDENCIES
+        self._last_depth, self._lines_left = ALL, MOST_LINES_OF_DEPENDENCIES
+        self._entries = self._for_lines = 0
 
     def _stack(self) -> "list[Body]":
         return self._stacks.setdefault(self._thread.get_ident(), [self._main])
@@ -101,7 +113,7 @@ class Observer:
         is_foreign = not (body.is_own or outer.is_own)
         if is_foreign and (body.package == outer.package or body.is_standard):
             body.entry = outer.entry
-        self._compare(outer, ALL if body.entry is body else PROCESS)
+        self._compare(outer, self._depth_for(outer) if body.entry is body else PROCESS)
         self._note_way(body)
         stack.append(body)
         # Own code cannot see the tables of a package that it never imports.
@@ -110,7 +122,7 @@ class Observer:
 
     def end(self, has_failed: bool) -> None:
         *_, outer, body = stack = self._stack()
-        self._compare(body, ALL if body.entry is body else PROCESS)
+        self._compare(body, self._depth_for(body) if body.entry is body else PROCESS)
         stack.pop()
         self._note_settings(body)
         # A module that failed is gone, so whoever went on without it has its effects.
@@ -119,6 +131,14 @@ class Observer:
                 outer.effects[effect] = None
             else:
                 self._tell("effect", body.name, *effect)
+
+    def _depth_for(self, body: Body) -> int:
+        if body.is_own and body.line and not body.has_acted:
+            return ITSELF
+        if self._entries > MOST_ENTRIES:
+            body.entry.note(0, "unknown")
+            return PROCESS
+        return ALL
 
     def _body_of(self, spec: "Any") -> Body:
         file = os.path.abspath(spec.origin) if spec.has_location and spec.origin else ""
@@ -146,11 +166,12 @@ class Observer:
             return None
         with open(body.file, "rb") as source:
             rows = [b"", *(row.strip() for row in source)]
-        # A function with a blank line above it has no decorator.
-        idle = {
+        # An import, or a function with no decorator, leaves its changes to the next comparison.
+        idle = body.idle = {
             at
             for at, row in enumerate(rows)
-            if row.startswith(IMPORTS) or (row.startswith(b"def ") and not rows[at - 1])
+            if row.startswith(IMPORTS)
+            or (row.startswith(b"def ") and not _may_decorate(rows[at - 1]))
         }
         seen = set()
 
@@ -162,12 +183,12 @@ class Observer:
                 body.line = 0
                 return False
             # A loop is compared in its first round, and at its end.
-            if line not in seen and body.line not in idle:
+            if line not in seen and body.line and body.line not in idle:
                 self._lines_left -= not body.is_own
-                affordable = (it for it in (ALL, OWN) if self._entries < ENTRIES_FOR_LINES[it])
+                affordable = (it for it in (ALL, OWN) if self._for_lines < ENTRIES_FOR_LINES[it])
                 self._compare(body, next(affordable, PROCESS) if body.is_own else PROCESS, True)
             seen.add(line)
-            body.line = line
+            body.line, body.has_acted = line, body.has_acted or line not in idle
             return True
 
         return on_line
@@ -184,15 +205,21 @@ class Observer:
                     line, first, _ = body.settings.get((kind, item), (body.line, old, new))
                     body.settings[kind, item] = line, first, new
                 entries = self._compare_tables(body, depth) if depth != PROCESS else 0
-                self._entries += entries * is_for_a_line
+                self._entries += entries
+                self._for_lines += entries * is_for_a_line
+                # An import inside a line does not end it.
+                body.has_acted &= depth != ALL or not (is_for_a_line or body.line in body.idle)
             except Exception as error:
                 self._write("unobserved", type(error).__name__)
             finally:
-                self._is_busy, self._last_depth = False, depth
+                self._is_busy = False
+                # A look at one module's tables is made only where the others cannot have changed.
+                self._last_depth = ALL if depth == ITSELF else depth
 
     def _compare_tables(self, body: Body, depth: int) -> int:
         """Returns how many entries it compared."""
         shelves = [it for it in self._tables.shelves if it.home.is_own or depth == ALL]
+        shelves = [it for it in shelves if it.home is body] if depth == ITSELF else shelves
         # What a module makes is at home in it, and not in the table that it is put into.
         shelves.sort(key=lambda shelf: shelf.home is not body)
         changes = list(self._tables.changes(shelves))
@@ -207,7 +234,7 @@ class Observer:
             line = body.line if body.is_own and self._last_depth >= ALL - home.is_own else 0
             for entry in () if is_inside else entries[:MOST_LOOKED_AT]:
                 self._note_entry(actor, line, home, table, *entry)
-        return sum(len(it.last) for it in shelves)
+        return sum(len(it.last) + ENTRIES_FOR_A_SHELF for it in shelves)
 
     def _note_entry(
         self, actor: Body, line: int, home: "Any", table: "Any", key: "Any", old: "Any", new: "Any"
@@ -255,7 +282,9 @@ class Observer:
             is_lazy |= hasattr(type(owner), "__getattr__")
             return old is self._absent and (is_lazy or issubclass(type(new), MODULE))
         members = (vars(it)[key] for it in type(owner).__mro__ if key in vars(it))
-        return old is self._absent and hasattr(type(next(members, None)), "__get__")
+        kind = type(next(members, None))
+        is_cached = hasattr(kind, "__get__") and kind.__name__ != "member_descriptor"
+        return old is self._absent and is_cached
 
     def _code_of(self, actor: Body, things: "list[Any]") -> "Any":
         """A function, class or object of the importer's that these refer to."""

@@ -87,6 +87,9 @@ class Tables:
         """`on_definition` is told of each function and class that is found."""
         self._referents, self._on_definition = referents, on_definition
         self.shelves: list[Shelf] = []
+        # Each home's latest shelf, and those whose listing is out of date.
+        self._latest: dict[Any, Shelf] = {}
+        self._stale: set[Shelf] = set()
         # By identity. The objects are kept, so that it stays theirs.
         self._seen: dict[int, Any] = {}
         self._kinds: dict[int, tuple[Any, str, list[Any]]] = {}
@@ -102,14 +105,11 @@ class Tables:
                 self._seen[identity(names)] = names
                 found.append((each, Table(names, module, each.name, False)))
         for home, table in found:
-            self.shelves.append(shelf := Shelf(home))
-            self._walk(shelf, self._watch(shelf, table))
+            self._walk(home, self._watch(home, table))
 
     def changes(self, shelves: "list[Shelf]") -> "Any":
         """The home, the table, and each changed entry: its key, and its old and new value."""
-        for shelf in shelves:
-            if are_same(shelf.last, self._listing(shelf)):
-                continue
+        for shelf in [it for it in shelves if not are_same(it.last, self._listing(it))]:
             waiting = []
             for table in shelf.tables:
                 keys, values = self._entries(table)
@@ -119,7 +119,8 @@ class Tables:
                 table.keys, table.values = keys, values
                 waiting += self._inside(shelf.home, table, [(key, new) for key, _, new in changed])
                 yield shelf.home, table, changed
-            self._walk(shelf, waiting)
+            self._stale.add(shelf)
+            self._walk(shelf.home, waiting)
 
     def _listing(self, shelf: Shelf) -> "list[Any]":
         listing: list[Any] = self._referents(*shelf.watched)
@@ -141,8 +142,16 @@ class Tables:
             self._kinds[identity(kind)] = (kind, *classified(kind))
         return self._kinds[identity(kind)]
 
-    def _watch(self, shelf: Shelf, table: Table) -> "list[Any]":
+    def _watch(self, home: "Any", table: Table) -> "list[Any]":
         """Returns what it leads to."""
+        shelf = self._latest.get(home)
+        if not shelf or len(shelf.tables) >= TABLES_ON_A_SHELF:
+            shelf = self._latest[home] = Shelf(home)
+            self.shelves.append(shelf)
+        self._stale.add(shelf)
+        # From 3.13, it is the object that refers to the values of its dict.
+        is_of_an_object = self._kind_of(type(table.owner))[1] not in ("", "class", "function")
+        shelf.watched += [table.owner] * (is_of_an_object and table.owner is not table.content)
         shelf.tables.append(table)
         table.keys, table.values = self._entries(table)
         is_sized = self._kind_of(type(table.content))[1] in ("dict", "list")
@@ -151,7 +160,7 @@ class Tables:
         if len(table.values) > MOST_ENTERED and table.owner is None:
             return []
         keys = table.keys or [None] * len(table.values)
-        return self._inside(shelf.home, table, zip(keys, table.values))
+        return self._inside(home, table, zip(keys, table.values))
 
     def _inside(self, home: "Any", table: Table, entries: "Any") -> "list[Any]":
         found, seen = [], self._seen
@@ -165,24 +174,23 @@ class Tables:
                 found.append((value, table.path, table.is_private))
             elif key not in NOT_WATCHED and (path := f"{table.path}.{key}") not in NOT_WATCHED:
                 found.append((value, path, table.is_private or key[:1] == "_"))
-        # The standard library's private tables are caches.
-        return [it for it in found if not it[2]] if home.is_standard else found
+        if home.is_own:
+            return found
+        # The standard library's private tables are caches too.
+        return [it for it in found if "cache" not in it[1].lower() and not it[2] & home.is_standard]
 
-    def _walk(self, shelf: Shelf, waiting: "list[Any]") -> None:
+    def _walk(self, home: "Any", waiting: "list[Any]") -> None:
         for thing, path, is_private in waiting:
             _, kind, slots = self._kind_of(type(thing))
             if not kind or identity(thing) in self._seen:
                 continue
             self._seen[identity(thing)] = thing
-            if len(shelf.tables) >= TABLES_ON_A_SHELF:
-                shelf.last = self._listing(shelf)
-                self.shelves.append(shelf := Shelf(shelf.home))
             names = None
             if kind in ("function", "class") and module_of(thing) in NOT_ENTERED:
                 continue
             if kind == "function":
                 self._on_definition(thing)
-                names = attributes_of(thing) if shelf.home.is_own else None
+                names = attributes_of(thing) if home.is_own else None
                 held = (*(thing.__closure__ or ()), *(thing.__defaults__ or ()))
                 waiting += [(it, path, True) for it in held]
             elif kind == "holder":
@@ -195,14 +203,13 @@ class Tables:
             else:
                 names = attributes_of(thing)
                 if kind != "object":
-                    waiting += self._watch(shelf, Table(thing, slots and thing, path, is_private))
-                elif names is not None:
-                    # From 3.13, it is the object that refers to the values of its dict.
-                    shelf.watched.append(thing)
+                    waiting += self._watch(home, Table(thing, slots and thing, path, is_private))
             if names is not None and identity(names) not in self._seen:
                 self._seen[identity(names)] = names
-                waiting += self._watch(shelf, Table(names, thing, path, is_private))
-        shelf.last = self._listing(shelf)
+                waiting += self._watch(home, Table(names, thing, path, is_private))
+        while self._stale:
+            shelf = self._stale.pop()
+            shelf.last = self._listing(shelf)
 
 
 def classified(kind: "Any") -> "tuple[str, Any]":

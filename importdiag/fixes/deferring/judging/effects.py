@@ -42,6 +42,7 @@ DOINGS = {
     "attribute": "sets {}",
     "subclass": "adds a subclass of {}, whose subclasses the project looks up",
     "call": "calls {} for its effect",
+    "unknown": "may change tables, of which there were too many by then to compare",
     "moment": "keeps what {} gives at that moment",
 }
 # A dependency does these for its own sake. They count only against dropping its import for good.
@@ -92,16 +93,23 @@ class Effects:
     def is_own(self, module: str) -> bool:
         return self._hazards.file_of(module) in self._own
 
-    def brought_by(self, binding: Binding, is_dropped: bool = False) -> list[Effect]:
-        """Those that would come later, or never, without it: in this run, or for whoever imports
-        its module by itself. Own code's come first."""
-        first, found = self._first_loads(binding.owner).get(binding, ()), list[Effect]()
-        for module in self._graph.beneath(binding):
-            if module in first or binding.place in self._survey.ways.get(module, ()):
-                found += (it for it in self._of(module) if self._could_be_missed(it, binding.owner))
-                if is_dropped and package_of(module) == package_of(binding.module):
-                    found += filter(self._is_of_its_own, self._observed[module])
-        return sorted(found, key=lambda it: (not self.is_own(it.actor), *_obscurity(it)))
+    def first_of(self, binding: Binding, is_dropped: bool) -> Effect | None:
+        """That would come later, or never, without it: in this run, or for whoever imports its
+        module by itself. A dependency's comes last, as it is the weakest reason."""
+        first, ways = self._first_loads(binding.owner).get(binding, ()), self._survey.ways
+        beneath = self._graph.beneath(binding)
+        brought = [it for it in beneath if it in first or binding.place in ways.get(it, ())]
+        others = [module for module in brought if not self.is_own(module)]
+
+        def effects() -> Iterator[Effect]:
+            yield from (it for module in filter(self.is_own, brought) for it in self._of(module))
+            yield from (self._relied_on[it] for it in brought if it in self._relied_on)
+            yield from (it for module in others for it in self._of(module))
+            for module in others if is_dropped else ():
+                if package_of(module) == package_of(binding.module):
+                    yield from filter(self._is_of_its_own, self._observed[module])
+
+        return next((it for it in effects() if self._could_be_missed(it, binding.owner)), None)
 
     def _loaded_first_by(self, owner: str) -> dict[Binding, Collection[Node]]:
         graph, (*packages, _) = self._graph, with_packages(owner)
@@ -123,7 +131,7 @@ class Effects:
 
     def _effects_of(self, module: str) -> list[Effect]:
         observed = filter(self._counts, self._observed[module])
-        return [*observed, *self._statements.effects_of(module), *self._relied_on.get(module, ())]
+        return sorted([*observed, *self._statements.effects_of(module)], key=_obscurity)
 
     def _is_of_its_own(self, effect: Effect) -> bool:
         is_hook = effect.kind in ("table", "registration") and effect.home == "sys"
@@ -164,5 +172,5 @@ class Effects:
         return any(map(SEEDS.search, self._hazards.program_texts.values()))
 
     @cached_property
-    def _relied_on(self) -> dict[str, list[Effect]]:
-        return {effect.actor: [effect] for effect in taken_for_granted(self._hazards)}
+    def _relied_on(self) -> dict[str, Effect]:
+        return {effect.actor: effect for effect in taken_for_granted(self._hazards)}

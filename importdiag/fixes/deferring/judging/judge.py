@@ -13,7 +13,7 @@ from importdiag.fixes.deferring.judging.finalizers import read_at_exit
 from importdiag.fixes.deferring.judging.guards import guard_of
 from importdiag.fixes.import_graph import is_in_any, with_packages
 from importdiag.fixes.source import last_line
-from importdiag.fixes.survey import Binding, Effect, Place, Survey
+from importdiag.fixes.survey import Binding, Place, Survey
 from importdiag.model.imports import package_of
 from importdiag.model.paths import is_standard
 
@@ -40,22 +40,21 @@ class Judge:
 
     def _objection(self, binding: Binding) -> Obstacle | None:
         for reason in self._reasons(binding):
-            return Obstacle(f"{binding.place} must stay: {reason}")
+            return Obstacle(reason)
         effects = self._of_project
         if binding.file not in self._hazards.project.files:
             effects = self._with_package(package_of(binding.owner))
         if effects.why_unknown:
             return Obstacle(f"what imports do could not be observed, as {effects.why_unknown}")
-        if found := effects.brought_by(binding, self.is_dropped(binding)):
-            is_sure = effects.is_own(found[0].actor) or self.is_dropped(binding)
-            is_sure |= any(it.kind == "submodule" for it in found)
-            return (Obstacle if is_sure else Doubt)(told(found[0]))
-        return None
+        if not (effect := effects.first_of(binding, self.is_dropped(binding))):
+            return None
+        is_sure = effects.is_own(effect.actor) or effect.kind == "submodule"
+        return (Obstacle if is_sure or self.is_dropped(binding) else Doubt)(told(effect))
 
     def _effect_of(self, binding: Binding) -> str | None:
         """The first that was observed in the survey of own code."""
-        effects: list[Effect] = self._of_project.brought_by(binding, self.is_dropped(binding))
-        return told(effects[0]) if effects else next(self._wanted_for_itself(binding), None)
+        effect = self._of_project.first_of(binding, self.is_dropped(binding))
+        return told(effect) if effect else next(self._wanted_for_itself(binding), None)
 
     def is_dropped(self, binding: Binding) -> bool:
         """No use would bring it back. A use of `a.c` is none of `import a.b`."""
@@ -70,7 +69,7 @@ class Judge:
         site = self._hazards.located(binding)[1]
         yield from self._wanted_for_itself(binding)
         if (guard := self._guarded.get(binding.owner)) and self._may_be_missing(binding):
-            yield f"{guard} would no longer catch its ImportError"
+            yield f"{guard} would no longer catch an ImportError from {binding.place}"
         spellings = (binding.file, binding.owner.rpartition(".")[2])
         for place in filter(None, (self._read_at_exit.get((it, site.name)) for it in spellings)):
             yield f"{place} may use {site.name} at exit, when imports fail"
@@ -83,12 +82,12 @@ class Judge:
         module, is_dropped = self._hazards.module_behind(binding), self.is_dropped(binding)
         lines = file.source.lines[site.node.lineno - 1 : last_line(site.node)]
         if is_dropped and any(map(KEPT_ON_PURPOSE.search, lines)):
-            yield f"its file never uses {site.alias.name}, and keeps it on purpose"
+            yield f"{binding.place} never uses {site.alias.name}, and keeps it on purpose"
         elif is_dropped and "." in module and not self._hazards.is_own(module):
             package, avoided = package_of(module), self._graph.avoided({binding})
             is_shared = package not in avoided or self._hazards.is_imported_elsewhere(binding)
             if module in avoided and is_shared and not is_standard(self._hazards.file_of(package)):
-                yield f"its file never uses {module}, which may be there to extend {package}"
+                yield f"{binding.place} never uses {module}, which may be there to extend {package}"
 
     @cached_property
     def _guarded(self) -> dict[str, Place]:

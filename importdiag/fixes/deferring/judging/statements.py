@@ -44,7 +44,7 @@ def _root_of(node: ast.expr, through: tuple[type, ...]) -> ast.Name | None:
 
 
 def _acts_in(file: ImportingFile) -> dict[tuple[int, str], ast.expr]:
-    """By line and name, each call whose result is thrown away, and each target that is stored to."""
+    """By line and name, each call whose result is thrown away, and each target of a store."""
     acts: dict[tuple[int, str], ast.expr] = {}
     for node in ast.walk(file.source.tree):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):

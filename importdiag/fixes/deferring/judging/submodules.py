@@ -19,13 +19,20 @@ DOTTED = re.compile(
 )
 
 
+# In a project with more text than this, only the files that ran are searched.
+MOST_SEARCHED = 20_000_000
+
+
 def taken_for_granted(hazards: Hazards) -> Iterator[Effect]:
     """Each submodule that a file of the project uses, though only another file imports it."""
     graph, loaded_with = hazards.graph, cache(lambda it: hazards.graph.reached_from([it], ()))
+    texts = hazards.project.texts
+    if sum(map(len, texts.values())) > MOST_SEARCHED:
+        texts = {file: hazards.text_of(file) for file in sorted(hazards.project.files)}
     by_ending: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for module in graph.self_ms:
         by_ending[tuple(module.split(".")[-2:])].append(module)
-    for file, text in hazards.project.texts.items():
+    for file, text in texts.items():
         statements = "\n".join(IMPORTS.findall(text))
         named = set(re.findall(r"\w+", statements))
         aliases = {alias: name for name, alias in re.findall(r"(\w+) as (\w+)", statements)}
