@@ -96,7 +96,6 @@ class Project:
         """The target is a program in the `launched` packages, or the `imported` modules."""
         self.process, self.files = process, files
         self.entry_packages = set(map(package_of, [*launched, *imported]))
-        self.is_a_program = bool(launched or process.script)
         self.folder = os.path.realpath(process.folder or ".")
         self._modules = {
             absolute_path(row.origin, process.folder): row.name

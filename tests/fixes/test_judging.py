@@ -36,6 +36,12 @@ EFFECTS = {
     "import library\nlibrary.set_in_native_code()": "calls library.set_in_native_code",
     "import library\nclass A: pass\nB = library.setup()": "sets the variable FROM_SETUP",
     "import os\nos.environ.setdefault('PATH', '')": "calls os.environ.setdefault",
+    "import os\nif 'DEBUG' in os.environ:\n    os.makedirs('log')": "calls os.makedirs",
+    "import os\nif not os.sep:\n    raise SystemExit": "a check that may raise",
+    "from decimal import getcontext\nit = getcontext()\nit.prec = 5": "sets it.prec",
+    "import os\nA = os.environ.get('FROM_MAIN')": "reads FROM_MAIN",
+    "import core\ndef f(): return A\nA = core.COUNT": "keeps what core.COUNT gives",
+    "import os\nA = os.system('true')": "runs a program",
     "import os\nA = os.umask(0o123)": "sets the umask",
     "import signal\nA = signal.signal(signal.SIGUSR1, print)": "sets a signal handler",
     "import atexit\nA = atexit.register(int)": "registers an exit handler",
@@ -99,7 +105,8 @@ def test_each_effect_is_seen_with_its_line_and_the_others_may_wait(any_stage):
     for name, text in zip(names, texts, strict=True):
         stage.write(f"{name}.py", text)
     imports = "".join(f"import {name}\n" for name in ["core", "library", *names])
-    stage.write("app.py", f"{imports}def f(): return {', '.join(names)}")
+    main = f"def f(): return {', '.join(names)}\ndef g(): os.environ['FROM_MAIN'] = '1'"
+    stage.write("app.py", imports + main)
     found = objections(Workbench(stage, "app.py"))
     for name, text in zip(names, texts, strict=True):
         reason, place = str(found[name]), f"{name}.py:{1 + text.count(chr(10))})"
@@ -139,6 +146,53 @@ def test_what_else_keeps_an_import_in_its_place(own_stage):
     assert "gives core.COUNT another value" in found["core.COUNT"]
     assert found["core.DEBUG"] == "None"
     assert "other.py:1 would no longer catch" in str(objections(bench, "quick")["native"])
+
+
+def test_compiled_code_cycles_and_guards_that_did_not_run_keep_their_imports(stage):
+    stage.write("constants.py", "C = 3")
+    stage.write("db.py", "class Base: pass\nfrom user import User")
+    stage.write("user.py", "from db import Base\nclass User(Base): pass")
+    stage.write("fast.py", "import colorsys\ndef f(): return colorsys")
+    stage.write("other.py", "try:\n    from fast import f\nexcept ImportError:\n    f = None")
+    stage.write("table.py", "import shlex\ndef f(): return shlex")
+    stage.write(
+        "app.py",
+        """
+        from constants import C
+        import db, fast, table, user
+        def njit(function): return function
+        def energy(m): return m * C
+        quick = njit(energy)
+        def f(name): return db, fast, vars(table)[name]
+        """,
+    )
+    bench = Workbench(stage, "app.py")
+    assert "app.py:4 is compiled" in str(objections(bench)["constants.C"])
+    assert "enters a cycle of imports with user" in str(objections(bench)["db"])
+    assert "other.py:1 would no longer catch" in str(objections(bench, "fast")["colorsys"])
+    assert "reads the __dict__ of table" in str(objections(bench, "table")["shlex"])
+
+
+DROPPING = """
+import weakref
+ended = []
+class Resource:
+    def __init__(self, name): self.name = name
+    def __del__(self): ended.append(self.name)
+class Holder: pass
+plain, held, listed, holder = Resource("plain"), (Resource("held"),), [Resource("listed")], Holder()
+holder.inside = Resource("inside")
+import colorsys
+del listed
+import shlex
+"""
+
+
+def test_observing_keeps_no_object_alive(edge_stage):
+    stage = edge_stage
+    stage.write("owner.py", DROPPING)
+    code = "import owner; del owner.plain, owner.held, owner.holder; print(*sorted(owner.ended))"
+    assert Workbench(stage, "-c", code).runs.plain.output()[0] == "held inside listed plain\n"
 
 
 def test_a_module_keeps_an_effect_that_another_happened_to_cause_first(stage):

@@ -90,6 +90,7 @@ USE = "\ndef f(): return heavy\n"
         (f"{LATER}import heavy\ndef f(a: heavy.A): pass\nf(1)", "import typer", None),
         (f"import heavy{USE}", "import app\napp.heavy = None", "other.py:2 sets app.heavy"),
         (f"import heavy{USE}", "import app as a\npatch.object(a, 'heavy')", "sets app.heavy"),
+        (f"import heavy{USE}", "import app\nkind: app.heavy = None", None),
         (f"import heavy{USE}", "snapp.heavy = None", None),
         (f"import heavy{USE}'''\n>>> heavy.A\n'''", "", "in a doctest"),
         (f"if os:\n  import heavy\n  print(){USE}", "", "does other things too"),
@@ -153,6 +154,22 @@ def test_a_getattr_is_typed_and_hidden_from_checkers_as_the_file_spells_it(
     assert text.startswith(f"{after}if {flag}:\n    import heavy\n\nif not {flag}:\n\n")
     assert "    def __getattr__(name: str) -> object:\n" in text
     assert 'attribute {name!r}")\n\n\n__all__' in text
+
+
+def test_a_function_gets_only_the_part_of_a_guard_that_it_reads(tmp_path):
+    guard = "try:\n  import heavy\n  HAS = True\nexcept ImportError:\n  HAS = False\n"
+    text = patched(tmp_path, f"{guard}def f():\n  heavy\ndef g():\n  HAS\n".encode()).decode()
+    first, second = text.split("def g")
+    assert "import heavy\n  except ImportError:\n    pass\n" in first
+    assert second.count("HAS") == 3
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("['heavy', 'a']", "['a']"), ("{'a', 'heavy',}", "{'a',}"), ("['heavy']", "")]
+)
+def test_a_moved_import_leaves_the_projects_list_of_lazy_modules(tmp_path, old, new):
+    text = patched(tmp_path, f"__lazy_modules__ = {old}\nimport heavy{USE}".encode()).decode()
+    assert text.partition("def")[0] == (new and f"__lazy_modules__ = {new}\n")
 
 
 def test_comments_move_with_their_import_and_a_string_is_no_comment(tmp_path):

@@ -10,7 +10,12 @@ from functools import cache, cached_property
 from importdiag.capture.source.parsing import read_source
 from importdiag.fixes.deferring.annotations import READS_ANNOTATIONS
 from importdiag.fixes.deferring.importing_file import ImportingFile, Site
-from importdiag.fixes.deferring.readers import LISTING, names_taken, replaced_names
+from importdiag.fixes.deferring.readers import (
+    LISTING,
+    names_taken,
+    replaced_names,
+    ways_of_searching,
+)
 from importdiag.fixes.import_graph import ImportGraph, is_in_any
 from importdiag.fixes.project import OLDEST_TARGET, Project, Version
 from importdiag.fixes.source import Sources
@@ -23,12 +28,19 @@ LAZY_ANNOTATIONS = (3, 14)
 PICKLERS = ("cloudpickle", "dill", "joblib", "loky", "ray", "pyspark", "dask", "apache_beam")
 
 
+def _name_of(file: ImportingFile) -> str:
+    """Other code may import a script by its file's name."""
+    is_script = file.module == "__main__"
+    return os.path.splitext(os.path.basename(file.source.file))[0] if is_script else file.module
+
+
 class Hazards:
     def __init__(self, graph: ImportGraph, project: Project, sources: Sources, version: Version):
         self.graph, self.project, self.sources, self._version = graph, project, sources, version
         self.taken_from, self.importing_file = cache(self._taken_from), cache(self._importing_file)
         self.file_of, self.oldest_python = cache(self._file_of), cache(self._oldest_python)
         self._replaced = cache(lambda module: replaced_names(module, project.texts, project.tests))
+        self.program_has = cache(self._program_has)
         self._assigned = cache(lambda module: replaced_names(module, self.program_texts, ()))
 
     def _file_of(self, module: str) -> str:
@@ -42,6 +54,9 @@ class Hazards:
         """Without the tests, unless they are what runs."""
         tests = self.project.tests - set(map(self.project.source_of, self.project.files))
         return {file: text for file, text in self.project.texts.items() if file not in tests}
+
+    def _program_has(self, pattern: str) -> bool:
+        return any(map(re.compile(pattern).search, self.program_texts.values()))
 
     def is_own(self, module: str) -> bool:
         return self.file_of(module) in self.project.files
@@ -62,11 +77,8 @@ class Hazards:
 
     def _taken_from(self, file: ImportingFile) -> set[str]:
         """The names that others took from a module, and those that they may take."""
-        module, path, project = file.module, file.source.file, self.project
+        module, path, project = _name_of(file), file.source.file, self.project
         taken = {LISTING} if "sys.modules[__name__]" in file.source.text else set()
-        if module == "__main__":
-            # Other code may import a script by its file's name.
-            module = os.path.splitext(os.path.basename(path))[0]
         survey = self.graph.survey
         taken |= {name for it in survey.requests if it.module == module for name in it.names}
         taken |= {it.dotted for it in survey.uses if it.file == path != it.origin.place.file}
@@ -80,7 +92,8 @@ class Hazards:
             }
         texts.pop(project.source_of(path), None)
         folder = os.path.dirname(project.source_of(path)) if file.is_package else None
-        return taken | names_taken(module, folder, texts)
+        program = (text for it, text in self.program_texts.items() if it in texts)
+        return taken | names_taken(module, folder, texts) | ways_of_searching(module, program)
 
     def is_asked_for(self, file: ImportingFile, name: str) -> bool:
         is_in_a_star = not (file.has_all or name.startswith("_")) and "*" in self.taken_from(file)
@@ -94,26 +107,26 @@ class Hazards:
         return is_asked_for or is_marked or (file.is_package and is_offered)
 
     def replaced_at(self, file: ImportingFile, name: str) -> Place | None:
-        return self._replaced(file.module).get(name)
+        return self._replaced(_name_of(file)).get(name)
 
-    def rebound_at(self, binding: Binding) -> Place | None:
+    def rebound_at(self, module: str, name: str) -> Place | None:
         """Where the program assigns to the name that `from module import name` copies."""
-        file, name = self.file_of(binding.module), binding.attribute
+        file = self.file_of(module)
         if file in self.project.files and "global " in self.text_of(file):
             source = self.sources.get(file)
             for node in ast.walk(source.tree) if source else ():
                 if isinstance(node, ast.Global) and name in node.names:
                     return Place(file, node.lineno)
-        return self._assigned(binding.module).get(name)
+        return self._assigned(module).get(name)
 
     def is_imported_elsewhere(self, binding: Binding) -> bool:
         """Whether another statement of the program imports from the same top-level package."""
         statement = re.compile(rf"(?:import|from) {re.escape(package_of(binding.module))}\b")
         return sum(len(statement.findall(text)) for text in self.program_texts.values()) > 1
 
-    @cached_property
+    @property
     def are_annotations_read(self) -> bool:
-        return any(map(READS_ANNOTATIONS.search, self.program_texts.values()))
+        return self.program_has(READS_ANNOTATIONS.pattern)
 
     @cached_property
     def is_typed(self) -> bool:

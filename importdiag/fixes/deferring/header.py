@@ -35,7 +35,7 @@ class Header:
     def edits(
         self, after: ast.stmt | None, checked: list[str], unchecked: list[str], may_import: bool
     ) -> Iterator[Edit]:
-        """The rows go below the run of imports that has the statement `after`. Unless it
+        """The rows go below the imports, and so below the statement `after`. Unless it
         `may_import` typing, the flag is a constant, which type checkers know as well."""
         source, step = self._source, self._source.indent_step
         if checked and (block := self._block_for_checkers()):
@@ -46,7 +46,7 @@ class Header:
             return
         flag, definition, edit = self._flag()
         starts = [self._body.index(it) for it in (after, definition) if it]
-        at = self._end_of_imports(max(starts) if starts else self._first_import())
+        at = self._end_of_imports(max([*starts, self._last_import()] if unchecked else starts))
         line = 1 + (last_line(self._body[at]) if self._body else len(source.lines))
         blocks: list[list[str]] = []
         if not definition and may_import:
@@ -118,10 +118,10 @@ class Header:
             return source.lines_before(line, [FLAG_IMPORT, *[""] * (not standard)])
         return None
 
-    def _first_import(self) -> int:
+    def _last_import(self) -> int:
         """Or else the last statement."""
         at = (at for at, node in enumerate(self._body) if isinstance(node, ImportStatement))
-        return next(at, len(self._body) - 1)
+        return max(at, default=len(self._body) - 1)
 
     def _end_of_imports(self, at: int) -> int:
         while self._body[at + 1 :] and holds_only_imports(after := self._body[at + 1]):

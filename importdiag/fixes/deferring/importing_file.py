@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from importdiag.capture.source.calls import Definition, ImportStatement
+from importdiag.capture.source.calls import Definition, ImportStatement, dotted_name
 from importdiag.capture.source.name_uses import (
     Function,
     NameUses,
@@ -19,6 +19,11 @@ from importdiag.capture.source.name_uses import (
 from importdiag.fixes.change import Obstacle
 from importdiag.fixes.source import Source, names_in
 from importdiag.fixes.survey import Binding, Place
+
+# These take no values from `globals()`.
+ONLY_KEYS = ("list", "sorted", "set", "tuple", "len", "__import__")
+# Compilers such as numba and TorchScript read a function's code and its globals themselves.
+COMPILES = re.compile(r"jit\b|\b(script|kernel|stencil|cfunc|(gu)?vectorize)$|\b(numba|triton)\.")
 
 
 class Site(NamedTuple):
@@ -133,6 +138,7 @@ class ImportingFile:
     def in_annotations(self) -> set[str]:
         """The names that a type checker looks for, those in quotes too."""
         texts = " ".join(self.source.text_of(each) for each, _ in self.annotations)
+        texts += " ".join(["", *re.findall(r"""\bcast\(\s*(".*?"|'.*?')""", self.source.text)])
         return {*names_in(texts), *self.uses.in_annotations}
 
     @cached_property
@@ -154,6 +160,33 @@ class ImportingFile:
         plain = {it for it in outside_functions(tree) if not getattr(it, "decorator_list", None)}
         sent = (it for it in functions if self.module == "__main__" or it not in plain)
         return {node.id for it in sent for node in ast.walk(it) if isinstance(node, ast.Name)}
+
+    @cached_property
+    def in_compiled_code(self) -> dict[str, int]:
+        """The names in functions that are given to a compiler, and in those that they call."""
+        if not re.search(r"jit|script\b|kernel|stencil|cfunc|vectorize", self.source.text):
+            return {}
+        nodes, waiting = list(ast.walk(self.source.tree)), list[str]()
+        definitions = {node.name: node for node in nodes if isinstance(node, Definition)}
+        for node in nodes:
+            if isinstance(node, Definition):
+                names = (dotted_name(each, {}) or "" for each in node.decorator_list)
+                waiting += [node.name] * any(map(COMPILES.search, names))
+            elif isinstance(node, ast.Call) and COMPILES.search(dotted_name(node, {}) or ""):
+                waiting += (dotted_name(each, {}) or "" for each in node.args)
+        found: dict[str, int] = {}
+        for definition in filter(None, (definitions.pop(name, None) for name in waiting)):
+            for node in (it for it in ast.walk(definition) if isinstance(it, ast.Name)):
+                found.setdefault(node.id, definition.lineno)
+                waiting.append(node.id)
+        return found
+
+    @cached_property
+    def in_arguments(self) -> set[str]:
+        """The words of strings that are handed to a call, which may look them up in its caller."""
+        calls = (node for node in ast.walk(self.source.tree) if isinstance(node, ast.Call))
+        values = (getattr(each, "value", None) for node in calls for each in node.args)
+        return {name for text in values if isinstance(text, str) for name in names_in(text)}
 
     @property
     def has_all(self) -> bool:
@@ -181,7 +214,11 @@ class ImportingFile:
         """A name that is looked up there is missing once it is moved, and unresolved if lazy."""
         nodes = ast.walk(self.source.tree) if "globals()" in self.source.text else ()
         for node in nodes:
-            if (
+            if isinstance(node, ast.Call) and self.source.text_of(node.func) not in ONLY_KEYS:
+                arguments = [*node.args, *(each.value for each in node.keywords)]
+                if any(self.source.text_of(each) == "globals()" for each in arguments):
+                    return node.lineno
+            elif (
                 isinstance(node, ast.Subscript | ast.Attribute)
                 and isinstance(node.ctx, ast.Load)
                 and getattr(node, "attr", "get") in ("get", "items", "values")

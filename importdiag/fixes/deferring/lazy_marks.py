@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 
 from importdiag.fixes.change import Edit
 from importdiag.fixes.deferring.importing_file import ImportingFile, Site
@@ -54,3 +55,22 @@ def _added_to_list(file: ImportingFile, line: int, names: Sequence[str], first: 
     before = source.text[source.line_start(value.elts[0].lineno) : at]
     gap = " " if before.strip() else f"\n{before}"
     return Edit(source.file, at, at, "".join(f"{name},{gap}" for name in names))
+
+
+def unlisting_edits(file: ImportingFile, moved: Collection[ast.alias]) -> Iterator[Edit]:
+    """A project's own list should not name a module whose last import has moved away."""
+    source, line = file.source, file.uses.rebound.get(LIST_NAME)
+    statement = next((node for node in source.tree.body if node.lineno == line), None)
+    items = getattr(getattr(statement, "value", None), "elts", [])
+    modules = {site: getattr(site.node, "module", None) or site.alias.name for site in file.sites}
+    gone = {name for site, name in modules.items() if site.alias in moved}
+    gone -= {name for site, name in modules.items() if site.alias not in moved}
+    kept = [it for it in items if getattr(it, "value", None) not in gone]
+    if statement and items and not kept:
+        yield source.replacing_lines(statement)
+    for item, following in pairwise(items if kept else ()):
+        if item is kept[-1]:
+            yield Edit(source.file, source.end_of(item), source.end_of(items[-1]), "")
+            break
+        if item not in kept:
+            yield Edit(source.file, source.start_of(item), source.start_of(following), "")

@@ -13,7 +13,7 @@ from importdiag.fixes.deferring.annotations import quoting_edits
 from importdiag.fixes.deferring.comments import comments_of, lines_above
 from importdiag.fixes.deferring.header import Header
 from importdiag.fixes.deferring.importing_file import ImportingFile, Site, dotted_names
-from importdiag.fixes.deferring.pieces import Piece
+from importdiag.fixes.deferring.pieces import Piece, guard_text
 from importdiag.fixes.deferring.placement import Placer, Spot
 from importdiag.fixes.deferring.removal import removal_edits
 from importdiag.fixes.deferring.serving import Getter, Lookup, Service, Style
@@ -104,7 +104,7 @@ class Mover:
             if piece.guard and piece.stand_in:
                 rows[piece.guard] = list(piece.stand_in.at_use)
             elif piece.guard:
-                text = self._source.text_of(piece.guard) + self._source.rest_of_line(piece.guard)
+                text = guard_text(self._source, piece.guard, piece.names)
                 above = lines_above(self._source, piece.guard)
                 rows[piece.guard] = [self._source.lines[it - 1].strip() for it in above]
                 rows[piece.guard] += text.split("\n")
@@ -141,6 +141,9 @@ class Mover:
 
 def _as_used_in(piece: Piece, function: Function) -> Piece:
     """Of `import a.b` and `import a.c`, those that the function needs. All, if that is unclear."""
+    if piece.guard:
+        read = {dotted.partition(".")[0] for dotted in dotted_names(function)}
+        return piece._replace(names=piece.names & read)
     if not piece.sites[1:]:
         return piece
     modules, needed = [site.alias.name for site in piece.sites], set()

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from importdiag.capture.source.calls import Definition, ImportStatement
 from importdiag.capture.source.name_uses import Function, branch_at_run_time
-from importdiag.fixes.change import Needed
+from importdiag.fixes.change import Edit, Needed
 from importdiag.fixes.deferring.importing_file import ImportingFile, Site, blocks_of
 from importdiag.fixes.deferring.placement import bound_by, locals_of
-from importdiag.fixes.source import lines_of
+from importdiag.fixes.source import Source, last_line, lines_of
 from importdiag.fixes.survey import Place
 
 # What an import may depend on, and a module may change for the length of one.
-SURROUNDINGS = re.compile(r"\b(environ|sys\.path|sys\.modules|sys\.argv|chdir|setdlopenflags)\b")
+SURROUNDINGS = re.compile(
+    r"\b(chdir|setdlopenflags)\(|del (?:os\.)?(environ|sys\.\w+)|"
+    r"\b(environ|sys\.(?:path|modules|argv))"
+    r"(?:(?:\[.*\])? \+?= |\.(?:append|insert|extend|remove|pop|update|setdefault|clear)\()"
+)
 
 
 class StandIn(NamedTuple):
@@ -130,15 +135,32 @@ def check_surroundings(file: ImportingFile, site: Site) -> None:
     found = [
         (node.lineno < line, word)
         for node in acts
-        if _changes_something(node)
-        for word in SURROUNDINGS.findall(source.text_of(node))
+        if not (isinstance(node, ast.If) and "__main__" in ast.dump(node.test))
+        for word in map("".join, SURROUNDINGS.findall(source.text_of(node)))
     ]
     for word in (word for is_before, word in found if is_before and (False, word) in found):
         raise file.obstacle(line, f"imports it between two changes to {word}")
 
 
-def _changes_something(node: ast.stmt) -> bool:
-    if isinstance(node, ast.Assign):
-        return not all(isinstance(target, ast.Name) for target in node.targets)
-    is_main = isinstance(node, ast.If) and "__main__" in ast.dump(node.test)
-    return not is_main and not isinstance(getattr(node, "value", None), ast.Constant)
+def guard_text(source: Source, guard: ast.stmt, names: Collection[str]) -> str:
+    """Without its flags and fallbacks for other names. The imports decide which branch runs, so
+    they all stay."""
+    nodes, edits = list(ast.walk(guard)), list[Edit]()
+    read = {it.id for it in nodes if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Load)}
+    for block in (block for it in nodes if isinstance(it, ast.stmt) for block in blocks_of(it)):
+        idle = [
+            node
+            for node in block
+            if isinstance(node, ast.Assign) and source.has_own_lines(node)
+            if bound_by([node]).isdisjoint([*names, *read])
+        ]
+        is_emptied = idle == block
+        edits += (
+            source.replacing_lines(it, ["pass"] * (is_emptied and it is block[0])) for it in idle
+        )
+    parts, done = [], source.start_of(guard)
+    for edit in sorted(edits):
+        parts += [source.text[done : edit.start], edit.text]
+        done = edit.end
+    parts.append(source.text[done : source.line_start(last_line(guard) + 1)])
+    return re.sub(r"\r\n?", "\n", "".join(parts)).rstrip()

@@ -13,7 +13,7 @@ from importdiag.fixes.deferring.hazards import LAZY_ANNOTATIONS, Hazards
 from importdiag.fixes.deferring.importing_file import ImportingFile, Site, annotations_in
 from importdiag.fixes.deferring.judging.judge import Doubt, Judge
 from importdiag.fixes.deferring.judging.submodules import OwnSubmodules
-from importdiag.fixes.deferring.lazy_marks import keyword_edits, list_edits
+from importdiag.fixes.deferring.lazy_marks import keyword_edits, list_edits, unlisting_edits
 from importdiag.fixes.deferring.moving import Mover
 from importdiag.fixes.deferring.pieces import Piece, check_surroundings, piece_of
 from importdiag.fixes.deferring.readers import LISTING
@@ -120,6 +120,7 @@ class Planner:
             file, site = self.located(each)
             # A lazy name cannot be pickled.
             is_sent = site.name in file.sent_by_value and self.hazards.are_functions_pickled
+            is_sent |= self.hazards.program_has(r"register_pickle_by_value|import dill")
             if is_sent or not site.is_only_under_if:
                 return False
             if each != binding and each.file in self.project.files and self.judge.objection(each):
@@ -184,6 +185,8 @@ class Planner:
             }
             bound = {*file.uses.rebound, *(site.name for site in file.sites)}
             submodules = lost.get(file.module, set()) - bound if file.is_package else set()
+            if not lazy:
+                change.edits += unlisting_edits(file, {file.site_of(it).alias for it in moved})
             if moved or submodules:
                 self._add_moved(change, file, moved, submodules, "typing" in avoided)
 
@@ -214,7 +217,9 @@ class Planner:
             name
             for binding, piece in moved.items()
             for name in piece.names
+            # A server or a pickle may ask for a name that is imported only to be there.
             if hazards.is_exported(file, name, binding)
+            or (binding.attribute and not (piece.guard or file.mentions(name)))
         )
         is_starred = "*" in taken or (file.is_package and bool(served))
         service = Service(served, frozenset(submodules), LISTING in taken, is_starred)

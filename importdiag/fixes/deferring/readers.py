@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from importdiag.capture.source.parsing import parse
 from importdiag.fixes.deferring.importing_file import running_statements
@@ -13,6 +13,8 @@ from importdiag.model.paths import is_within
 
 # Among the names taken from a module: some code asks for a list of them all.
 LISTING = "__dir__"
+# Before the type in `name: module.Class = value`.
+ANNOTATED = re.compile(r"(^\s*(?!else:|try:)\b[\w.]+|[(,] ?\w+): [\w.| ]*$")
 NAMES = r"[ \t]+import[ \t]+(\([^)]*|.+)"
 
 
@@ -32,6 +34,22 @@ def names_taken(module: str, folder: str | None, texts: Mapping[str, str]) -> se
                 listings = (rf"{call}\((\w+\.)*{spelling}[,)]" for call in ("dir", "getmembers"))
                 found += (LISTING for pattern in listings if re.search(pattern, text))
     return set(re.findall(r"\w+|\*", " ".join(found)))
+
+
+def ways_of_searching(module: str, texts: Iterable[str]) -> set[str]:
+    """LISTING if the module is handed on or named in a string, so that any name may be asked for,
+    and `__dict__` if its names are read past `__getattr__`."""
+    last, found = re.escape(module.rpartition(".")[2]), set()
+    for text in (text for text in texts if last in text):
+        if re.search(rf"""(?<!getLogger\()['"]{re.escape(module)}['"]""", text):
+            found.add(LISTING)
+        is_imported = re.search(rf"import (\([^)]*|.*)\b{last}\b", text)
+        for spelling in _spellings(last, text) if is_imported else ():
+            if re.search(rf"\w\((\w+\.)*{spelling}[,)]", text):
+                found.add(LISTING)
+            if re.search(rf"vars\((\w+\.)*{spelling}\)|\b{spelling}\.__dict__", text):
+                found.add("__dict__")
+    return found
 
 
 def _runs_a_star(module: str, text: str) -> bool:
@@ -70,7 +88,10 @@ def replaced_names(
         for spelling in _spellings(last, text) if last in text else ():
             by_object = rf"""\(\s*(?:\w+\.)*{spelling},\s*['"](\w+)['"]"""
             assigned = rf"{spelling}(?<!\w{spelling})\.(\w+) [-+|]?= "
-            patterns += [assigned, rf"\.object{by_object}", rf"setattr{by_object}"]
+            several = rf"\.multiple\(\s*(?:\w+\.)*{spelling},[^)]*?(\w+)="
+            patterns += [several, assigned, rf"\.object{by_object}", rf"setattr{by_object}"]
         for match in (match for pattern in patterns for match in re.finditer(pattern, text)):
-            places.setdefault(match[1], Place(file, 1 + text.count("\n", 0, match.start())))
+            before = text[text.rfind("\n", 0, match.start()) + 1 : match.start()]
+            if not (match[0].endswith("= ") and ANNOTATED.search(before)):
+                places.setdefault(match[1], Place(file, 1 + text.count("\n", 0, match.start())))
     return places

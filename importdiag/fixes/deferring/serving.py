@@ -84,7 +84,10 @@ class Getter:
         is_listed = self._service.is_listed or self._file.is_package
         if is_listed and self._lookups and "__dir__" not in self._file.uses.rebound:
             kind = "list[str]" if style.has_generic_lists else source.quoted("list[str]")
-            body = source.listing("return [", self._listed(), "]", 2 * len(step))
+            body = [
+                *source.listing("names = {", self._listed(), "}", 2 * len(step)),
+                "return sorted(names)",
+            ]
             rows += ["", f"def __dir__(){f' -> {kind}' * style.is_typed}:", *inside(body, step)]
         return rows
 
@@ -110,7 +113,8 @@ class Getter:
             yield from ("", f"{step}return {alias or 'import_module'}(f{module})")
         if self._service.is_starred and not self._file.has_all:
             yield from self._test(parameter, ["__all__"], indent)
-            yield from inside(source.listing("found = [", self._listed(), "]", deeper), step)
+            closing = f"}} - {{{source.quoted('TYPE_CHECKING')}}}"
+            yield from inside(source.listing("found = {", self._listed(), closing, deeper), step)
             yield f"{step}return [key for key in found if not key.startswith({source.quoted('_')})]"
 
     def _test(self, parameter: str, names: Sequence[str], indent: int) -> list[str]:

@@ -27,7 +27,8 @@ MOST_HOPS, MOST_LOOKED_AT = 3, 200
 ACTS = {
     "os.mkdir": "file", "os.remove": "file", "os.rename": "file", "os.rmdir": "file",
     "os.symlink": "file", "os.chmod": "file", "open": "file", "sqlite3.connect": "database",
-    "socket.connect": "connection", "socket.bind": "connection",
+    "socket.connect": "connection", "socket.bind": "connection", "subprocess.Popen": "program",
+    "os.system": "program",
 }  # fmt: skip
 # The position of a Mersenne Twister from which nothing has been drawn.
 SEEDED = 624
@@ -88,7 +89,8 @@ class Observer:
         self._absent, self._thread = plan["ABSENT"], sys.modules["_thread"]
         self._attributes_of = plan["attributes_of"]
         self._referents = plan["import_unnoticed"]("gc").get_referents
-        self._tables = plan["Tables"](self._referents, self._on_definition)
+        weakly = plan["import_unnoticed"]("_weakref").ref
+        self._tables = plan["Tables"](self._referents, weakly, self._on_definition)
         self._standard = os.path.dirname(os.__file__) + os.sep
         self._pid, self._lock, self._is_busy = os.getpid(), self._thread.RLock(), False
         self._main = Body("__main__", "", True, False)
@@ -110,11 +112,13 @@ class Observer:
     def begin(self, spec: "Any") -> None:
         stack, body = self._stack(), self._body_of(spec)
         outer = stack[-1]
-        is_foreign = not (body.is_own or outer.is_own)
-        if is_foreign and (body.package == outer.package or body.is_standard):
+        is_asked_for = self._note_way(body)
+        is_foreign = not (body.is_own or (is_asked_for if outer is self._main else outer.is_own))
+        # What a dependency imports while the program runs is behind no statement of own code.
+        is_at_run_time = outer.entry is self._main
+        if is_foreign and (body.package == outer.package or body.is_standard or is_at_run_time):
             body.entry = outer.entry
         self._compare(outer, self._depth_for(outer) if body.entry is body else PROCESS)
-        self._note_way(body)
         stack.append(body)
         # Own code cannot see the tables of a package that it never imports.
         if not is_foreign or body.package in self._named:
@@ -148,14 +152,18 @@ class Observer:
             self._own.add(spec.name)
         return Body(spec.name, file, is_own, is_standard and not is_own)
 
-    def _note_way(self, body: Body) -> None:
+    def _note_way(self, body: Body) -> bool:
+        """Returns whether the body of an own module asks for it."""
         frame: Any = sys._getframe()
         places: list[object] = []
+        asker = None
         while frame := frame.f_back:
             file = frame.f_code.co_filename
+            asker = asker or (not file.startswith("<frozen imp") and frame.f_code)
             if self._is_own(file):
                 places += [file, frame.f_lineno or 0]
         self._tell("way", body.name, *places)
+        return bool(asker and asker.co_name == "<module>" and self._is_own(asker.co_filename))
 
     def line_tracer(self, frame: "Any") -> "Any":
         """For the frame of a module's body, if its lines are to be told apart."""
@@ -205,6 +213,7 @@ class Observer:
                     line, first, _ = body.settings.get((kind, item), (body.line, old, new))
                     body.settings[kind, item] = line, first, new
                 entries = self._compare_tables(body, depth) if depth != PROCESS else 0
+                self._tables.let_go()
                 self._entries += entries
                 self._for_lines += entries * is_for_a_line
                 # An import inside a line does not end it.
@@ -239,9 +248,9 @@ class Observer:
     def _note_entry(
         self, actor: Body, line: int, home: "Any", table: "Any", key: "Any", old: "Any", new: "Any"
     ) -> None:
-        is_attribute = table.owner is not None and type(key) is str
+        is_attribute = table.of is not None and type(key) is str
         is_first = old is self._absent or old is None
-        if is_attribute and self._is_bookkeeping(table.owner, key, old, new):
+        if is_attribute and self._is_bookkeeping(table, key, old, new):
             return
         path = f"{table.path}.{key}" if is_attribute else table.path
         is_private = table.is_private or (is_attribute and key[:1] == "_")
@@ -249,8 +258,8 @@ class Observer:
         is_standard = home.is_standard and home.name not in SHARED
         if home.is_own:
             # A library's object fills in its own attributes when it is first used.
-            is_of_a_library = is_attribute and not issubclass(type(table.owner), (type, MODULE))
-            is_of_a_library = is_of_a_library and self._module_of(table.owner) not in self._own
+            is_of_a_library = is_attribute and not issubclass(table.of, (type, MODULE))
+            is_of_a_library = is_of_a_library and self._module_of(table.of) not in self._own
             if is_of_a_library and is_first and key[:1] == "_" and code is None:
                 return
         elif (
@@ -271,17 +280,16 @@ class Observer:
     def _is_of(self, body: Body, thing: "Any") -> bool:
         return package_of(self._module_of(thing)) == body.package
 
-    def _is_bookkeeping(self, owner: "Any", key: str, old: "Any", new: "Any") -> bool:
+    def _is_bookkeeping(self, table: "Any", key: str, old: "Any", new: "Any") -> bool:
         """What Python, a lazy module or a cached property stores by itself."""
         if type(old).__name__ == "lazy_import":
             return True
         if key[:2] == key[-2:] == "__" and type(new) is not FUNCTION:
             return True
-        if issubclass(type(owner), MODULE):
-            is_lazy = "__getattr__" in object.__getattribute__(owner, "__dict__")
-            is_lazy |= hasattr(type(owner), "__getattr__")
+        if issubclass(table.of, MODULE):
+            is_lazy = "__getattr__" in table.content or hasattr(table.of, "__getattr__")
             return old is self._absent and (is_lazy or issubclass(type(new), MODULE))
-        members = (vars(it)[key] for it in type(owner).__mro__ if key in vars(it))
+        members = (vars(it)[key] for it in table.of.__mro__ if key in vars(it))
         kind = type(next(members, None))
         is_cached = hasattr(kind, "__get__") and kind.__name__ != "member_descriptor"
         return old is self._absent and is_cached
@@ -330,22 +338,33 @@ class Observer:
                     continue
             if kind.endswith("random") and new[-1] != SEEDED:
                 kind = "draw"
-            subject = os.fsdecode(item) if kind in ("environment", "logger", "context") else ""
+            subject = (
+                os.fsdecode(item)
+                if kind in ("environment", "logger", "new logger", "context")
+                else ""
+            )
             body.note(line, kind, subject)
 
     def on_act(self, event: str, arguments: "Any") -> None:
         if (body := self._stack()[-1]) is self._main or not body.is_own:
             return
         is_reading = event == "open" and not (arguments[2] or 0) & WRITING
-        is_nothing = type(arguments[0]) is int or arguments[0] in (os.devnull, ":memory:")
-        if is_reading or is_nothing:
+        is_nothing = type(arguments[0]) is int or arguments[0] == os.devnull
+        if is_nothing or (is_reading and os.path.isabs(arguments[0])):
             return
         frame: Any = sys._getframe(2)
         while self._is_standard(file := frame.f_code.co_filename) and "tempfile" not in file:
             frame = frame.f_back
         # A dependency's files are its own affair, and nobody else sees a temporary one.
-        if self._is_own(file):
-            body.note(body.line, ACTS[event])
+        # A function uses a database in memory only to try something out.
+        if self._is_own(file) and (arguments[0] != ":memory:" or frame.f_code.co_name[0] == "<"):
+            body.note(body.line, "relative path" if is_reading else ACTS[event])
+
+    def on_variable(self, name: "Any") -> None:
+        """A variable is read, or with no name all of them."""
+        body = self._stack()[-1]
+        if body is not self._main and not body.is_standard and (name or body.is_own):
+            body.note(body.line, "variable read", str(name))
 
     def _is_own(self, file: str) -> bool:
         return (file if file[:1] in "</" else os.path.abspath(file)) in self._own_files
@@ -380,6 +399,17 @@ def start(home: str, plan: "dict[str, Any]") -> None:
         finally:
             audit(UNTRACED, observer.end, has_failed)
 
+    def get_variable(variables: "Any", name: "Any") -> "Any":
+        observer.on_variable(name)
+        return get(variables, name)
+
+    def list_variables(variables: "Any") -> "Any":
+        observer.on_variable("")
+        return listing(variables)
+
+    environment: Any = type(os.environ)
+    get, environment.__getitem__ = environment.__getitem__, get_variable
+    listing, environment.__iter__ = environment.__iter__, list_variables
     sys.addaudithook(on_audit)
     # Another audit hook may have refused ours.
     audit(UNTRACED, plan["write"], "observing")

@@ -21,7 +21,8 @@ def names_of(module: str) -> "Any":
 def configuration(logger: "Any") -> "Any":
     """A logger that is only made, or given a NullHandler, is as good as none."""
     handlers = [it for it in logger.handlers if type(it).__name__ != "NullHandler"]
-    settings = logger.level, not logger.propagate, logger.disabled, *logger.filters, *handlers
+    settings = logger.level, not logger.propagate, logger.disabled, *logger.filters
+    settings += tuple((id(it), it.level, id(it.formatter)) for it in handlers)
     return settings if any(settings) else ABSENT
 
 
@@ -92,7 +93,8 @@ class ProcessState:
             loggers = list(root.manager.loggerDict.items()) if with_loggers else ()
             real = (it for it in loggers if isinstance(it[1], logging["Logger"]))
             named = {name: configuration(logger) for name, logger in real}
-            state.update({"logger": named} if with_loggers else {})
+            made = dict.fromkeys(named, True)
+            state.update({"logger": named, "new logger": made} if with_loggers else {})
         return state
 
     def _main_thread(self) -> "Any":

@@ -2,6 +2,9 @@
 
 Each object is walked once, and belongs to the first module that leads to it: its home. All that a
 shelf of tables refers to is listed by one native call, so an unchanged one is quickly passed over.
+
+No object of the target's is kept alive, as its end may close a file or free a lock. Only tables
+are held, until their object dies or a comparison finds them dropped.
 """
 
 import sys
@@ -15,6 +18,8 @@ ABSENT = object()
 # is watched.
 MOST_ENTERED, MOST_COMPARED = 1000, 20_000
 TABLES_ON_A_SHELF = 64
+# Of a table: as its `content`, on its shelf, among those seen, and as the argument.
+OUR_REFERENCES = 4
 HEAP_TYPE = 1 << 9
 FUNCTION, MODULE = type(lambda: 0), type(sys)
 THREAD_LOCAL = sys.modules["_thread"]._local
@@ -22,6 +27,12 @@ THREAD_LOCAL = sys.modules["_thread"]._local
 identity = object.__hash__
 # What these hold is watched, though they cannot change themselves.
 HOLDERS = ("tuple", "method", "staticmethod", "classmethod", "property", "partial", "mappingproxy")
+# Nothing can tell how long these live.
+LASTING = (
+    "str", "int", "float", "bool", "NoneType", "object", "function", "module", "lazy_import",
+    "builtin_function_or_method", "staticmethod", "classmethod", "property", "ReferenceType",
+    "getset_descriptor", "member_descriptor", "method_descriptor", "wrapper_descriptor",
+)  # fmt: skip
 # These keep books that change all the time. process_state.py reads what matters of logging's.
 NOT_INHERITED = ("_frozen_importlib", "_frozen_importlib_external", "logging", __name__)
 NOT_ENTERED = (*NOT_INHERITED, "typing", "threading")
@@ -32,13 +43,17 @@ NOT_WATCHED = (
 )  # fmt: skip
 
 
+def of_class(kind: "Any", name: str) -> "Any":
+    """Past any metaclass, whose code must not run for our sake."""
+    return vars(type)[name].__get__(kind)
+
+
 def module_of(thing: "Any") -> str:
     """That defines a function or a class, or an object's class."""
     if type(thing) is FUNCTION:
         return str(thing.__module__)
-    kind = thing if issubclass(type(thing), type) else type(thing)
     try:
-        name = vars(type)["__module__"].__get__(kind)
+        name = of_class(thing if issubclass(type(thing), type) else type(thing), "__module__")
     except AttributeError:
         return ""
     return name if type(name) is str else ""
@@ -53,6 +68,22 @@ def attributes_of(thing: "Any") -> "Any":
     return names if type(names) is dict else None
 
 
+class Address:
+    """Stands for an object in a list, and is equal to it."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, thing: "Any") -> None:
+        self.value = identity(thing)
+
+    def __eq__(self, other: object) -> bool:
+        return identity(other) == self.value
+
+
+def address_of(thing: "Any") -> int:
+    return thing.value if type(thing) is Address else identity(thing)
+
+
 def are_same(old: "Any", new: "Any") -> bool:
     """Lists compare by length and identity first, so `__eq__` runs only for a replaced entry."""
     try:
@@ -61,14 +92,48 @@ def are_same(old: "Any", new: "Any") -> bool:
         return False
 
 
-class Table:
-    __slots__ = ("content", "is_private", "keys", "owner", "path", "values")
+class Kind:
+    """How the objects of one class are walked."""
 
-    def __init__(self, content: "Any", owner: "Any", path: str, is_private: bool) -> None:
-        """`owner` is the module, class or object whose attributes these are, if any."""
-        self.content, self.owner, self.path, self.is_private = content, owner, path, is_private
+    def __init__(self, kind: "Any") -> None:
+        self.kind, self.slots = kind, []
+        bases, name = of_class(kind, "__mro__"), of_class(kind, "__name__")
+        native = {identity(it): it for it in bases}
+        members = [of_class(it, "__dict__") for it in bases]
+        is_plain = module_of(kind) in ("builtins", "collections", "functools", "weakref")
+        # The native class whose length is its length.
+        self.base = next((it for it in (dict, list, set) if identity(it) in native), None)
+        if identity(MODULE) in native or any(module_of(it) in NOT_INHERITED for it in bases):
+            self.walk = ""
+        elif identity(type) in native:
+            self.walk = "class"
+        elif self.base or (is_plain and name in ("deque", "cell")):
+            self.walk, self.base = "table", self.base or (kind if name == "deque" else None)
+        elif is_plain and (name == "function" or name in HOLDERS):
+            self.walk = "function" if name == "function" else "holder"
+        elif module_of(kind) in NOT_ENTERED:
+            self.walk = ""
+        else:
+            own_slots = (it for names in members if "__slots__" in names for it in names.values())
+            self.slots = [it for it in own_slots if type(it).__name__ == "member_descriptor"]
+            has_dict = identity(THREAD_LOCAL) in native or any("__dict__" in it for it in members)
+            is_tuple = identity(tuple) in native
+            self.walk = "table" if self.slots else "object" if has_dict else "holder" * is_tuple
+        if self.walk == "table" and any("__del__" in names for names in members):
+            self.walk = "object"
+        self.may_be_held = self.walk in ("class", "table") or (is_plain and name in LASTING)
+
+
+class Table:
+    __slots__ = ("content", "ending", "is_private", "keys", "of", "path", "shelf", "values")
+
+    def __init__(self, content: "Any", of: "Any", path: str, is_private: bool) -> None:
+        """`of` is the class of the module, class or object whose attributes these are, if any."""
+        self.content, self.of, self.path, self.is_private = content, of, path, is_private
         self.keys: Any = None
         self.values: list[Any] = []
+        self.shelf: Any = None
+        self.ending: Any = None
 
 
 class Shelf:
@@ -77,22 +142,28 @@ class Shelf:
     def __init__(self, home: "Any") -> None:
         self.home = home
         self.tables: list[Table] = []
+        # Those that the native call lists, and those that are listed one by one.
         self.watched: list[Any] = []
-        self.huge: list[Any] = []
+        self.others: list[Table] = []
         self.last: list[Any] = []
 
 
 class Tables:
-    def __init__(self, referents: "Any", on_definition: "Any") -> None:
+    def __init__(self, referents: "Any", weakly: "Any", on_definition: "Any") -> None:
         """`on_definition` is told of each function and class that is found."""
-        self._referents, self._on_definition = referents, on_definition
+        self._referents, self._weakly, self._on_definition = referents, weakly, on_definition
         self.shelves: list[Shelf] = []
         # Each home's latest shelf, and those whose listing is out of date.
         self._latest: dict[Any, Shelf] = {}
         self._stale: set[Shelf] = set()
-        # By identity. The objects are kept, so that it stays theirs.
+        # By identity. What is in here is held, so that its identity stays its own.
         self._seen: dict[int, Any] = {}
-        self._kinds: dict[int, tuple[Any, str, list[Any]]] = {}
+        self._tables: dict[int, Table] = {}
+        self._kinds: dict[int, Kind] = {}
+        self._maybe_dropped: list[int] = []
+        # In 3.13, it is an object that refers to the values of its dict.
+        sample = Shelf(ABSENT)
+        self._are_values_inline = ABSENT not in referents(vars(sample))
 
     def add(self, modules: "list[Any]") -> None:
         """Each has a `name`, and says whether it `is_own` or `is_standard`."""
@@ -103,7 +174,7 @@ class Tables:
             is_wanted = each.is_own or each.name not in NOT_ENTERED
             if is_wanted and names is not None and identity(names) not in self._seen:
                 self._seen[identity(names)] = names
-                found.append((each, Table(names, module, each.name, False)))
+                found.append((each, Table(names, type(module), each.name, False)))
         for home, table in found:
             self._walk(home, self._watch(home, table))
 
@@ -111,36 +182,59 @@ class Tables:
         """The home, the table, and each changed entry: its key, and its old and new value."""
         for shelf in [it for it in shelves if not are_same(it.last, self._listing(it))]:
             waiting = []
-            for table in shelf.tables:
+            for table in shelf.tables[:]:
                 keys, values = self._entries(table)
                 if are_same(table.values, values):
                     continue
                 changed = differences(table.keys, table.values, keys, values)
-                table.keys, table.values = keys, values
+                table.keys, table.values = keys and self._unheld(keys), self._unheld(values)
+                self._maybe_dropped += (identity(old) for _, old, _ in changed)
                 waiting += self._inside(shelf.home, table, [(key, new) for key, _, new in changed])
                 yield shelf.home, table, changed
             self._stale.add(shelf)
             self._walk(shelf.home, waiting)
 
+    def let_go(self) -> None:
+        """Of the tables that only we still refer to."""
+        while self._maybe_dropped:
+            table = self._tables.get(self._maybe_dropped.pop())
+            if table and sys.getrefcount(table.content) <= OUR_REFERENCES:
+                self._forget(table)
+
+    def _forget(self, table: Table) -> None:
+        """An object's death may call this at any moment, so nothing is changed in place."""
+        shelf, content = table.shelf, table.content
+        self._maybe_dropped += map(identity, table.values)
+        self._seen.pop(identity(content), None)
+        self._tables.pop(identity(content), None)
+        shelf.watched, shelf.last = [it for it in shelf.watched if it is not content], [ABSENT]
+        table.content, table.keys, table.values, table.ending = {}, [], [], None
+
+    def _unheld(self, things: "list[Any]") -> "list[Any]":
+        kind_of = self._kind_of
+        return [
+            it if type(it) is str or kind_of(type(it)).may_be_held else Address(it) for it in things
+        ]
+
     def _listing(self, shelf: Shelf) -> "list[Any]":
         listing: list[Any] = self._referents(*shelf.watched)
-        listing.extend(map(len, shelf.huge))
+        for table in shelf.others:
+            listing += self._entries(table)[1]
         return listing
 
     def _entries(self, table: Table) -> "tuple[Any, list[Any]]":
         content = table.content
-        _, kind, slots = self._kind_of(type(content))
-        if kind == "slots":
-            return [it.__name__ for it in slots], [read_slot(it, content) for it in slots]
-        if kind == "dict" and dict.__len__(content) <= MOST_COMPARED:
+        kind = self._kind_of(type(content))
+        if kind.slots:
+            return [it.__name__ for it in kind.slots], [read(it, content) for it in kind.slots]
+        if kind.base and (length := kind.base.__len__(content)) > MOST_COMPARED:
+            return None, [length]
+        if kind.base is dict:
             return list(dict.keys(content)), list(dict.values(content))
-        is_huge = kind != "cell" and len(content) > MOST_COMPARED
-        return None, [len(content)] if is_huge else self._referents(content)
+        return None, self._referents(content)
 
-    def _kind_of(self, kind: "Any") -> "tuple[Any, str, list[Any]]":
-        if identity(kind) not in self._kinds:
-            self._kinds[identity(kind)] = (kind, *classified(kind))
-        return self._kinds[identity(kind)]
+    def _kind_of(self, kind: "Any") -> Kind:
+        return self._kinds.get(identity(kind)) or self._kinds.setdefault(identity(kind), Kind(kind))
 
     def _watch(self, home: "Any", table: Table) -> "list[Any]":
         """Returns what it leads to."""
@@ -149,100 +243,79 @@ class Tables:
             shelf = self._latest[home] = Shelf(home)
             self.shelves.append(shelf)
         self._stale.add(shelf)
-        # From 3.13, it is the object that refers to the values of its dict.
-        is_of_an_object = self._kind_of(type(table.owner))[1] not in ("", "class", "function")
-        shelf.watched += [table.owner] * (is_of_an_object and table.owner is not table.content)
         shelf.tables.append(table)
-        table.keys, table.values = self._entries(table)
-        is_sized = self._kind_of(type(table.content))[1] in ("dict", "list")
-        is_huge = is_sized and not table.keys and len(table.content) > MOST_COMPARED
-        (shelf.huge if is_huge else shelf.watched).append(table.content)
-        if len(table.values) > MOST_ENTERED and table.owner is None:
+        self._tables[identity(table.content)], table.shelf = table, shelf
+        keys, values = self._entries(table)
+        table.keys, table.values = keys and self._unheld(keys), self._unheld(values)
+        base = self._kind_of(type(table.content)).base
+        is_inline = (
+            self._are_values_inline and table.of and self._kind_of(table.of).walk == "object"
+        )
+        if is_inline or (base and base.__len__(table.content) > MOST_COMPARED):
+            shelf.others.append(table)
+        else:
+            shelf.watched.append(table.content)
+        if len(values) > MOST_ENTERED and table.of is None:
             return []
-        keys = table.keys or [None] * len(table.values)
-        return self._inside(home, table, zip(keys, table.values))
+        return self._inside(home, table, zip(keys or [None] * len(values), values))
 
     def _inside(self, home: "Any", table: Table, entries: "Any") -> "list[Any]":
         found, seen = [], self._seen
         for key, value in entries:
             kind = type(value)
-            if kind is str or identity(value) in seen or not self._kind_of(kind)[1]:
+            if kind is str or identity(value) in seen or not self._kind_of(kind).walk:
                 continue
             if kind is FUNCTION and not (home.is_own or value.__closure__):
                 continue
-            if table.owner is None or type(key) is not str:
+            if table.of is None or type(key) is not str:
                 found.append((value, table.path, table.is_private))
             elif key not in NOT_WATCHED and (path := f"{table.path}.{key}") not in NOT_WATCHED:
                 found.append((value, path, table.is_private or key[:1] == "_"))
         if home.is_own:
             return found
         # The standard library's private tables are caches too.
-        return [it for it in found if "cache" not in it[1].lower() and not it[2] & home.is_standard]
+        return [it for it in found if not ("cache" in it[1].lower() or it[2] & home.is_standard)]
 
     def _walk(self, home: "Any", waiting: "list[Any]") -> None:
+        passed = set()
         for thing, path, is_private in waiting:
-            _, kind, slots = self._kind_of(type(thing))
-            if not kind or identity(thing) in self._seen:
+            kind, names = self._kind_of(type(thing)), None
+            if not kind.walk or identity(thing) in self._seen or identity(thing) in passed:
                 continue
-            self._seen[identity(thing)] = thing
-            names = None
-            if kind in ("function", "class") and module_of(thing) in NOT_ENTERED:
-                continue
-            if kind == "function":
+            passed.add(identity(thing))
+            if kind.walk in ("function", "class"):
+                self._seen[identity(thing)] = thing
+                if module_of(thing) in NOT_ENTERED:
+                    continue
                 self._on_definition(thing)
+            if kind.walk == "function":
                 names = attributes_of(thing) if home.is_own else None
                 held = (*(thing.__closure__ or ()), *(thing.__defaults__ or ()))
                 waiting += [(it, path, True) for it in held]
-            elif kind == "holder":
-                held = self._referents(thing)
-                waiting += [(it, path, is_private) for it in held[:MOST_ENTERED]]
-            elif kind == "class":
-                if vars(type)["__flags__"].__get__(thing) & HEAP_TYPE:
-                    self._on_definition(thing)
-                    (names,) = self._referents(vars(type)["__dict__"].__get__(thing))
-            else:
+            elif kind.walk == "holder":
+                waiting += [(it, path, is_private) for it in self._referents(thing)[:MOST_ENTERED]]
+            elif kind.walk != "class":
                 names = attributes_of(thing)
-                if kind != "object":
-                    waiting += self._watch(home, Table(thing, slots and thing, path, is_private))
+            elif of_class(thing, "__flags__") & HEAP_TYPE:
+                (names,) = self._referents(of_class(thing, "__dict__"))
+            if kind.walk == "table":
+                self._seen[identity(thing)] = thing
+                of = type(thing) if kind.slots else None
+                waiting += self._watch(home, Table(thing, of, path, is_private))
             if names is not None and identity(names) not in self._seen:
                 self._seen[identity(names)] = names
-                waiting += self._watch(home, Table(names, thing, path, is_private))
+                waiting += self._watch(home, table := Table(names, type(thing), path, is_private))
+                self._end_with(table, thing)
         while self._stale:
             shelf = self._stale.pop()
-            shelf.last = self._listing(shelf)
+            shelf.last = self._unheld(self._listing(shelf))
+
+    def _end_with(self, table: Table, owner: "Any") -> None:
+        if identity(owner) not in self._seen and type(owner).__weakrefoffset__:
+            table.ending = self._weakly(owner, lambda _: self._forget(table))
 
 
-def classified(kind: "Any") -> "tuple[str, Any]":
-    """How its objects are walked, and their slots. Empty for those that are not."""
-    bases = vars(type)["__mro__"].__get__(kind)
-    name, native = vars(type)["__name__"].__get__(kind), {identity(it) for it in bases}
-    if identity(MODULE) in native or any(module_of(it) in NOT_INHERITED for it in bases):
-        return "", None
-    for base, word in ((type, "class"), (dict, "dict"), (list, "list"), (set, "list")):
-        if identity(base) in native:
-            return word, None
-    if module_of(kind) in ("builtins", "collections", "functools"):
-        words = {"function": "function", "deque": "list", "cell": "cell"}
-        if name in words or name in HOLDERS:
-            return words.get(name, "holder"), None
-    if module_of(kind) in NOT_ENTERED:
-        return "", None
-    members = [vars(type)["__dict__"].__get__(it) for it in bases]
-    slots = [
-        each
-        for names in members
-        if "__slots__" in names
-        for each in names.values()
-        if type(each).__name__ == "member_descriptor"
-    ]
-    if slots:
-        return "slots", slots
-    if identity(THREAD_LOCAL) in native or any("__dict__" in names for names in members):
-        return "object", None
-    return "holder" if identity(tuple) in native else "", None
-
-
-def read_slot(slot: "Any", thing: "Any") -> "Any":
+def read(slot: "Any", thing: "Any") -> "Any":
     try:
         return slot.__get__(thing)
     except AttributeError:
@@ -252,18 +325,17 @@ def read_slot(slot: "Any", thing: "Any") -> "Any":
 def differences(old_keys: "Any", old: "Any", new_keys: "Any", new: "Any") -> "list[Any]":
     """Keys are matched by identity, as hashing them might run the target's code."""
     if old_keys is None or new_keys is None:
-        before, after = set(map(identity, old)), set(map(identity, new))
+        before, after = set(map(address_of, old)), set(map(identity, new))
         added = [(None, ABSENT, it) for it in new if identity(it) not in before]
-        removed = [(None, it, ABSENT) for it in old if identity(it) not in after]
+        removed = [(None, it, ABSENT) for it in old if address_of(it) not in after]
         return added + removed or [(None, ABSENT, ABSENT)]
     count = len(old)
     if are_same(old, new[:count]):
         return [(key, ABSENT, value) for key, value in zip(new_keys[count:], new[count:])]
-    was = {identity(key): (key, value) for key, value in zip(old_keys, old)}
-    pairs = [
-        (key, was.pop(identity(key), (0, ABSENT))[1], value) for key, value in zip(new_keys, new)
-    ]
-    return [it for it in pairs if it[1] is not it[2]] + [(*it, ABSENT) for it in was.values()]
+    was = {address_of(key): (key, value) for key, value in zip(old_keys, old)}
+    pairs = [(key, was.pop(identity(key), (0, ABSENT))[1], it) for key, it in zip(new_keys, new)]
+    replaced = [it for it in pairs if address_of(it[1]) != identity(it[2])]
+    return replaced + [(*it, ABSENT) for it in was.values()]
 
 
 def start(home: str, plan: "dict[str, Any]") -> None:

@@ -97,7 +97,12 @@ def start(home: str, plan: "dict[str, Any]") -> None:
                     noted.add((name, importing[-1]))
             return module_type.__getattribute__(self, name)
 
-        members = {"__getattribute__": get, "__slots__": (), "__module__": "builtins"}
+        def reduce(self: "Any") -> "Any":
+            """cloudpickle knows a module by its exact class, and pickles it by name."""
+            return eval, (f"__import__('importlib').import_module({self.__name__!r})",)
+
+        members = {"__getattribute__": get, "__reduce__": reduce, "__slots__": ()}
+        members["__module__"] = "builtins"
         module.__class__ = type("module", (module_type,), members)
 
     def enter_body(frame: "Any", name: str) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 
 from importdiag.fixes.deferring.hazards import Hazards
+from importdiag.fixes.deferring.judging.cycles import entered_cycles
 from importdiag.fixes.deferring.judging.statements import Statements
 from importdiag.fixes.deferring.judging.submodules import taken_for_granted
 from importdiag.fixes.import_graph import Node, with_packages
@@ -42,6 +43,12 @@ DOINGS = {
     "attribute": "sets {}",
     "subclass": "adds a subclass of {}, whose subclasses the project looks up",
     "call": "calls {} for its effect",
+    "check": "makes a check that may raise",
+    "program": "runs a program",
+    "cycle": "enters a cycle of imports with {}, which may not work from its other end",
+    "variable read": "reads {}, which the program may set later",
+    "relative path": "reads a relative path, and the program changes its folder",
+    "new logger": "makes the logger {}, which the program's logging configuration disables",
     "unknown": "may change tables, of which there were too many by then to compare",
     "moment": "keeps what {} gives at that moment",
 }
@@ -49,7 +56,17 @@ DOINGS = {
 OF_ITS_OWN = ("exit handler", "logger", "context", "readline")
 # Any arithmetic with a Decimal sets this, if it is the first.
 DECIMALS = ("current_context", "decimal_context")
-SEEDS = re.compile(r"seed\w*\(")
+# These count only if the program has such code.
+ONLY_WITH = {
+    "draw": r"seed\w*\(",
+    "relative path": r"chdir\(",
+    "new logger": r"(?s)\A(?!.*disable_existing_loggers).*(dict|file)Config\(",
+}
+SETS_A_VARIABLE = re.compile(
+    r"""environ\[(?:['"](\w+)['"]|.*)\] = |environ\.(?:setdefault|update|pop)\((?:['"](\w+))?|"""
+    r"load_dotenv\("
+)
+HANDED_ON = r"(?m)^(?!\s*class ).*(?<!isinstance)(?<!issubclass)\((\w+\.)*{}[,)]"
 SEARCHES = re.compile(r"([\w\])]+)\.__subclasses__")
 
 
@@ -57,14 +74,20 @@ def told(effect: Effect) -> str:
     place = effect.place if effect.place.line else effect.place.file
     if effect.kind == "submodule":
         return f"{place} uses {effect.actor} without importing it"
-    doing = DOINGS[effect.kind].format(effect.subject)
+    doing = DOINGS[effect.kind].format(effect.subject or "the environment")
     return f"importing {effect.actor} {doing}" + (f" ({place})" if place else "")
 
 
 def _obscurity(effect: Effect) -> tuple[bool, ...]:
     """One statement often makes several changes, of which the reader is shown the plainest."""
     is_vague = effect.kind in ("table", "attribute")
-    return is_vague, effect.kind == "call", "._" in effect.subject, not effect.place.line
+    return (
+        effect.kind in ("program", "variable read"),
+        is_vague,
+        effect.kind == "call",
+        "._" in effect.subject,
+        not effect.place.line,
+    )
 
 
 class Effects:
@@ -73,7 +96,7 @@ class Effects:
         self._hazards, self._graph, self._survey, self._own = hazards, hazards.graph, survey, own
         self._statements = Statements(hazards, survey, own)
         self._observed: dict[str, list[Effect]] = defaultdict(list)
-        for effect in survey.effects:
+        for effect in (*survey.effects, *entered_cycles(hazards)):
             self._observed[effect.actor].append(effect)
         self._of, self._first_loads = cache(self._effects_of), cache(self._loaded_first_by)
         self._loaded_with = cache(self._modules_loaded_with)
@@ -139,27 +162,29 @@ class Effects:
 
     def _counts(self, effect: Effect) -> bool:
         if effect.kind == "subclass":
-            # In a helper, the class that is searched may be any.
-            names = self._searched(effect)
-            return any(it == effect.subject or not it.lstrip("_")[:1].isupper() for it in names)
-        if effect.kind == "draw":
-            return self._is_seeded
+            return any(self._may_find(effect, *search) for search in self._searches)
+        if effect.kind in ONLY_WITH:
+            return self._hazards.program_has(ONLY_WITH[effect.kind])
+        if effect.kind == "variable read":
+            # A library reads dozens, so only one that the program names counts against it.
+            names = self._variables_set
+            may_be_any = self.is_own(effect.actor) and ("" in names or not effect.subject)
+            return bool(names) and (effect.subject in names or may_be_any)
         if effect.kind == "context" and effect.subject in DECIMALS:
             return False
         if effect.kind == "logger" and effect.subject == effect.actor:
             return effect.place.file.endswith("__init__.py") and self.is_own(effect.actor)
         return not self._is_of_its_own(effect)
 
-    def _searched(self, effect: Effect) -> Iterator[str]:
-        """The names whose subclasses own code asks for. A method's `cls` is of its own file."""
-        home = self._hazards.project.source_of(self._hazards.file_of(effect.home))
-        for file, name in self._searches:
-            if name != "cls" or file == home or not self._is_in_a_class(file):
-                yield name
-
-    def _is_in_a_class(self, file: str) -> bool:
-        """As far as `cls` goes: no plain function of that file has such a parameter."""
-        return not re.search(r"(?m)^def \w+\([^)]*\bcls\b", self._hazards.program_texts[file])
+    def _may_find(self, effect: Effect, file: str, name: str) -> bool:
+        """Whether `name.__subclasses__` in that file may be asked of the effect's base class."""
+        if name.lstrip("_")[:1].isupper():
+            return name == effect.subject
+        if not self.is_own(effect.home):
+            return False
+        # A method's `cls` is of its own file. A helper's may be any class that is handed to a call.
+        is_at_home = file == self._hazards.project.source_of(self._hazards.file_of(effect.home))
+        return is_at_home or self._hazards.program_has(HANDED_ON.format(effect.subject))
 
     @cached_property
     def _searches(self) -> list[tuple[str, str]]:
@@ -168,8 +193,15 @@ class Effects:
         return [(file, name) for file, text in searching for name in SEARCHES.findall(text)]
 
     @cached_property
-    def _is_seeded(self) -> bool:
-        return any(map(SEEDS.search, self._hazards.program_texts.values()))
+    def _variables_set(self) -> set[str]:
+        """With the empty name if a function or the main block may set any."""
+        names = set()
+        for text in self._hazards.program_texts.values():
+            for match in SETS_A_VARIABLE.finditer(text) if "env" in text else ():
+                is_indented = text[text.rfind("\n", 0, match.start()) + 1].isspace()
+                name = match[1] or match[2] or ""
+                names.update([name] if name or is_indented else [])
+        return names
 
     @cached_property
     def _relied_on(self) -> dict[str, Effect]:

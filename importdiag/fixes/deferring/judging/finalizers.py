@@ -10,19 +10,23 @@ from importdiag.capture.source.name_uses import Function
 from importdiag.fixes.deferring.hazards import Hazards
 from importdiag.fixes.survey import Place
 
-# An exit handler can import, but not a module that starts threads or registers a handler of theirs.
-HANDLER = re.compile(
-    r"atexit\.register(?:\((?:[\w.]+\.)?|\s+def )(\w+)|finalize\([\w.]+,\s*(?:[\w.]+\.)?(\w+)"
+# What hands code to a thread, or to the exit.
+LATER = re.compile(
+    r"(?:atexit\.register|finalize|Thread|Timer)(?:\((.*(?:[,(]\n.*)*)|\s+def (\w+))"
 )
+LOG_HANDLER = re.compile(r"class \w+\(.*Handler\)")
 # Calls are followed by their names alone, so each step takes in more than really runs.
 MOST_CALLS_FOLLOWED = 4
 
 
-def read_at_exit(hazards: Hazards) -> dict[tuple[str, str], Place]:
-    """By file and name, the finalizer or exit handler that may read it. An attribute has the last
-    part of its module's name for the file."""
+def read_at_exit(hazards: Hazards, with_handlers: bool) -> dict[tuple[str, str], Place]:
+    """By file and name, the finalizer that may read it, or else the exit handler or thread. An
+    attribute has the last part of its module's name for the file."""
     texts = {file: hazards.text_of(file) for file in sorted(hazards.project.files)}
-    handlers = {a or b for text in texts.values() for a, b in HANDLER.findall(text)}
+    handlers: set[str] = set()
+    for text in texts.values() if with_handlers else ():
+        handlers.update(re.findall(r"\w+", " ".join(map("".join, LATER.findall(text)))))
+        handlers.update(("emit", "flush", "close") if LOG_HANDLER.search(text) else ())
 
     def functions_named(name: str) -> Iterator[tuple[str, Function]]:
         for file in (file for file, text in texts.items() if f"def {name}(" in text):

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from functools import cache, cached_property
+from functools import cache, partial
 
 from importdiag.fixes.change import Obstacle
 from importdiag.fixes.deferring.hazards import Hazards
 from importdiag.fixes.deferring.judging.effects import Effects, told
 from importdiag.fixes.deferring.judging.finalizers import read_at_exit
-from importdiag.fixes.deferring.judging.guards import guard_of
-from importdiag.fixes.import_graph import is_in_any, with_packages
+from importdiag.fixes.deferring.judging.guards import Guards
+from importdiag.fixes.import_graph import is_in_any
 from importdiag.fixes.source import last_line
 from importdiag.fixes.survey import Binding, Place, Survey
 from importdiag.model.imports import package_of
-from importdiag.model.paths import is_standard
+from importdiag.model.paths import is_absolute, is_standard
 
+POOLS = {"concurrent.futures.thread", "concurrent.futures.process"}
 KEPT_ON_PURPOSE = re.compile(r"#.*(noqa(?!: *E402\s*$)|unused-?import|W0611|side.effect)", re.I)
 
 
 class Doubt(Obstacle):
-    """Only a dependency's effect speaks against it, and a person may know that to be harmless."""
+    """A dependency's effect, or a child, speaks against it. A person may know it to be harmless."""
 
 
 class Judge:
@@ -30,6 +31,8 @@ class Judge:
         self._hazards, self._graph, self._observe = hazards, hazards.graph, observe
         self._of_project = Effects(hazards, self._graph.survey, hazards.project.files)
         self._with_package, self.effect_of = cache(self._observed_with), cache(self._effect_of)
+        self._read_at_exit = cache(partial(read_at_exit, hazards))
+        self._guards = Guards(hazards)
         self.objection = cache(self._objection)
 
     def _observed_with(self, package: str) -> Effects:
@@ -48,7 +51,8 @@ class Judge:
             return Obstacle(f"what imports do could not be observed, as {effects.why_unknown}")
         if not (effect := effects.first_of(binding, self.is_dropped(binding))):
             return None
-        is_sure = effects.is_own(effect.actor) or effect.kind == "submodule"
+        is_of_own_code = effects.is_own(effect.actor) and effect.kind != "program"
+        is_sure = is_of_own_code or effect.kind == "submodule"
         return (Obstacle if is_sure or self.is_dropped(binding) else Doubt)(told(effect))
 
     def _effect_of(self, binding: Binding) -> str | None:
@@ -66,14 +70,27 @@ class Judge:
         return not (file.mentions(site.name) or self._hazards.is_exported(file, site.name, binding))
 
     def _reasons(self, binding: Binding) -> Iterator[str]:
-        site = self._hazards.located(binding)[1]
+        file, site = self._hazards.located(binding)
+        if line := file.in_compiled_code.get(site.name):
+            yield f"{Place(binding.file, line)} is compiled, and could not import {site.name}"
+        if "__dict__" in self._hazards.taken_from(file):
+            yield f"other code reads the __dict__ of {file.module}, which would lack {site.name}"
+        relative = (it for it in self._hazards.project.process.search_path if not is_absolute(it))
+        if any(relative) and self._hazards.program_has(r"chdir\("):
+            yield "sys.path has a relative entry, and the program changes its folder"
         yield from self._wanted_for_itself(binding)
-        if (guard := self._guarded.get(binding.owner)) and self._may_be_missing(binding):
+        if (guard := self._guards.of_modules.get(binding.owner)) and self._may_be_missing(binding):
             yield f"{guard} would no longer catch an ImportError from {binding.place}"
-        spellings = (binding.file, binding.owner.rpartition(".")[2])
-        for place in filter(None, (self._read_at_exit.get((it, site.name)) for it in spellings)):
-            yield f"{place} may use {site.name} at exit, when imports fail"
-        if binding.attribute and (setter := self._hazards.rebound_at(binding)):
+        # After the main thread's end, only these fail to import.
+        has_pool = not POOLS.isdisjoint(self._graph.beneath(binding))
+        for is_any_time in (False, True)[: 1 + has_pool]:
+            read = self._read_at_exit(is_any_time)
+            spellings = (binding.file, binding.owner.rpartition(".")[2])
+            for place in filter(None, (read.get((it, site.name)) for it in spellings)):
+                yield f"{place} may use {site.name} at exit, when its import would fail"
+        if binding.attribute and (
+            setter := self._hazards.rebound_at(binding.module, binding.attribute)
+        ):
             yield f"{setter} gives {binding.target} another value, which a later import would get"
 
     def _wanted_for_itself(self, binding: Binding) -> Iterator[str]:
@@ -83,41 +100,16 @@ class Judge:
         lines = file.source.lines[site.node.lineno - 1 : last_line(site.node)]
         if is_dropped and any(map(KEPT_ON_PURPOSE.search, lines)):
             yield f"{binding.place} never uses {site.alias.name}, and keeps it on purpose"
+        elif is_dropped and binding.attribute and site.name in file.in_arguments:
+            yield f"a string in {binding.file} names {site.name}, which may be looked up by it"
         elif is_dropped and "." in module and not self._hazards.is_own(module):
             package, avoided = package_of(module), self._graph.avoided({binding})
             is_shared = package not in avoided or self._hazards.is_imported_elsewhere(binding)
             if module in avoided and is_shared and not is_standard(self._hazards.file_of(package)):
                 yield f"{binding.place} never uses {module}, which may be there to extend {package}"
 
-    @cached_property
-    def _guarded(self) -> dict[str, Place]:
-        """By module, a `try` of own code that its import ran under, or would if it came first."""
-        graph, guard_at, guarded = self._graph, cache(self._guard_at), dict[str, Place]()
-        for module, way in graph.survey.ways.items():
-            guarded.update((module, it) for it in map(guard_at, way) if it)
-        for request in graph.survey.requests:
-            if guard := guard_at(request.origin.place):
-                *packages, owner = with_packages(request.origin.owner)
-                known = {owner, *graph.reached_from(packages, (), {owner})}
-                asked = {it for name in request.modules for it in with_packages(name)} - known
-                for node in graph.reached_from(asked, (), known):
-                    guarded.update({node: guard} if isinstance(node, str) else {})
-        return guarded
-
-    def _guard_at(self, place: Place) -> Place | None:
-        is_own = place.file in self._hazards.project.files
-        if is_own and re.search(r"except\b|suppress\(", self._hazards.text_of(place.file)):
-            source = self._hazards.sources.get(place.file)
-            if source and (guard := guard_of(source, place.line)):
-                return Place(place.file, guard.lineno)
-        return None
-
     def _may_be_missing(self, binding: Binding) -> bool:
         """Parts of the standard library are missing too, on some platforms and in some builds."""
         modules = set(self._graph.beneath(binding)) - self._graph.at_start_up
         files = map(self._hazards.file_of, modules)
         return not all(it in self._hazards.project.files and it.endswith(".py") for it in files)
-
-    @cached_property
-    def _read_at_exit(self) -> dict[tuple[str, str], Place]:
-        return read_at_exit(self._hazards)

@@ -36,7 +36,11 @@ def taken_for_granted(hazards: Hazards) -> Iterator[Effect]:
         statements = "\n".join(IMPORTS.findall(text))
         named = set(re.findall(r"\w+", statements))
         aliases = {alias: name for name, alias in re.findall(r"(\w+) as (\w+)", statements)}
-        starts = {match[1]: match.start() for match in DOTTED.finditer(text) if match[1]}
+        starts = {}
+        for match in DOTTED.finditer(text):
+            is_formatted = text[match.start() - 1 : match.start()] == "f" and not match[1]
+            fields = " ".join(re.findall(r"\{(.*?)\}", match[0])) if is_formatted else ""
+            starts.update({it: match.start() for it in (match[1], *DOTTED.findall(fields)) if it})
         for dotted, start in starts.items():
             first, *rest = dotted.split(".")
             for pair in pairwise([aliases.get(first, first), *rest]) if first in named else ():
