@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 SOURCES = PROBE_SOURCES / "variant"
 # The parts that observe own code, in the order in which they need one another.
-OBSERVING = ("process_state", "tables", "effects", "uses")
+OBSERVING = ("process_state", "tables", "entries", "effects", "acts", "uses")
 NO_WRITING = "PYTHONDONTWRITEBYTECODE"
 # A script is not loaded by the import system, so this takes its place on the command line.
 LAUNCHER = """{shebang}

@@ -8,6 +8,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 ABSENT = object()
+# The kinds whose items have names.
+NAMED = ("environment", "logger", "new logger", "context")
+# The position of a Mersenne Twister from which nothing has been drawn.
+SEEDED = 624
 
 
 def names_of(module: str) -> "Any":
@@ -51,6 +55,21 @@ class ProcessState:
                 found += [(kind, item, before, after)] * (before != after)
             found += [] if isinstance(new, dict) else [(kind, "", old, new)]
         return [it for it in found if not (it[0] == "thread" and it[3] is ABSENT)]
+
+    def note_lasting(self, body: "Any", module_of: "Any") -> None:
+        """What a module set and then put back is no effect."""
+        for (kind, item), (line, old, new) in body.settings.items():
+            if old == new or (body.is_standard and kind != "readline"):
+                continue
+            if kind == "warnings":
+                _, message, category, module, _ = item
+                home = module_of(category)
+                is_narrow = message or module or home != "builtins"
+                if home == body.name or (is_narrow and not body.is_own):
+                    continue
+            if kind.endswith("random") and new[-1] != SEEDED:
+                kind = "draw"
+            body.note(line, kind, os.fsdecode(item) if kind in NAMED else "")
 
     def _read_umask(self) -> int:
         # Reading means setting. With the last known value, other threads notice nothing.
