@@ -49,6 +49,8 @@ class Header:
         at = self._end_of_imports(max([*starts, self._last_import()] if unchecked else starts))
         line = 1 + (last_line(self._body[at]) if self._body else len(source.lines))
         blocks: list[list[str]] = []
+        # In a file with no imports, it would stand below other code.
+        may_import &= bool(self._file.sites)
         if not definition and may_import:
             edit = self._flag_import(at)
         if edit:

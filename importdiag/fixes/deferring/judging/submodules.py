@@ -9,7 +9,7 @@ from functools import cache
 from itertools import pairwise
 
 from importdiag.fixes.deferring.hazards import Hazards
-from importdiag.fixes.import_graph import Node, with_packages
+from importdiag.fixes.import_graph import Node, is_in_any, with_packages
 from importdiag.fixes.survey import Binding, Effect, Place
 
 IMPORTS = re.compile(r"(?m)^[ \t]*(?:from [\w.]+ )?import (?:\([^)]*|.*)")
@@ -64,7 +64,7 @@ class OwnSubmodules:
         return self._graph.reached_from(with_packages(package), deferred)
 
     def lost(self, deferred: Collection[Binding]) -> dict[str, set[str]]:
-        """By package, the submodules that importing an edited package no longer brings."""
+        """By package, the submodules that importing it, or one above it, no longer brings."""
         edited = {binding.owner.partition(".")[0] for binding in deferred}
         lost: dict[str, set[str]] = defaultdict(set)
         for package in (it for it in self._packages if it.partition(".")[0] in edited):
@@ -72,6 +72,6 @@ class OwnSubmodules:
                 after = self._loaded_with(package, deferred)
                 for module in (it for it in self._before(package) if it not in after):
                     parent, _, name = module.rpartition(".") if isinstance(module, str) else "..."
-                    if parent in after and parent.partition(".")[0] in edited:
+                    if parent in after and is_in_any(parent, [package]):
                         lost[parent].add(name)
         return lost
