@@ -91,12 +91,13 @@ def execute(options: argparse.Namespace) -> int:
 
     redaction = report_options.redaction_from(options)
     if redaction:
-        report, patch = _experiment_in_private(target, settings, wishes, redaction)
+        outcome = _experiment_in_private(target, settings, wishes, redaction)
     else:
-        report, patch = _experiment_with_status(target, settings, wishes)
+        outcome = _experiment_with_status(target, settings, wishes)
+    report = outcome.report
     try:
         if options.patch is not None:
-            _write_patch(report, patch, options.patch)
+            _write_patch(outcome, options.patch)
     finally:
         report_options.redact(report, redaction)
         try:
@@ -106,17 +107,13 @@ def execute(options: argparse.Namespace) -> int:
     return exit_codes.for_status(report.status)
 
 
-def _write_patch(report: Report, patch: bytes, path: str) -> None:
+def _write_patch(outcome: Outcome, path: str) -> None:
+    from importdiag.output.experiments import NO_PATCH
     from importdiag.output.own_formats import PATCH_MARK
 
+    report, patch, why_no_patch = outcome
     if not patch:
-        left_out = [each for each in report.experiments if each.in_patch is False]
-        reason = "no change to your own code was shown to help"
-        if left_out and all(each.condition for each in left_out):
-            reason = "each change to your own code that helps has a condition for you to check"
-        elif left_out:
-            reason = "no change to your own code that helps has been through all its checks"
-        report.notes.append(f"There is nothing to patch, as {reason}. No patch file was written.")
+        report.notes.append(f"{NO_PATCH}, as {why_no_patch}.")
         return
     write_output("patch", path, patch + PATCH_MARK.encode())
     for experiment in report.experiments:
@@ -155,6 +152,7 @@ def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
         pythons=list(dict.fromkeys(pythons)),
         suggests=not options.only,
         verify=options.verify,
+        wants_patch=options.patch is not None,
         also=[Also.of(words_of(line)) for line in dict.fromkeys(options.also)],
     )
 
@@ -195,7 +193,10 @@ def _experiment_with_status(
 
     with ExperimentProgress(wishes.budget_s) as progress:
         return experiment(
-            target, settings, wishes, lambda doing: progress.update(inert_text(mask(doing)))
+            target,
+            settings,
+            wishes,
+            lambda doing, spent_s: progress.update(inert_text(mask(doing)), spent_s),
         )
 
 

@@ -11,7 +11,14 @@ from importdiag.fixes.deferring.planning import Planner
 from importdiag.fixes.patching import diff, root_of
 from importdiag.fixes.project import Project
 from importdiag.fixes.source import Sources
-from importdiag.model.shell import Shell, command_line, comment, renaming, setting_variable
+from importdiag.model.shell import (
+    Shell,
+    adding_to_variable,
+    command_line,
+    comment,
+    renaming,
+    setting_variable,
+)
 
 
 def combinable(changes: Sequence[Change], planner: Planner) -> list[Change]:
@@ -51,7 +58,8 @@ def combined(changes: Sequence[Change], planner: Planner) -> Change:
             if name in whole.additions and name in part.additions:
                 value = f"{whole.environment[name]}{part.additions[name]}"
             whole.environment[name] = value
-        whole.additions |= part.additions
+        for name, addition in part.additions.items():
+            whole.additions[name] = whole.additions.get(name, "") + addition
         whole.edits += part.edits
         whole.bindings += part.bindings
         whole.asking += part.asking
@@ -70,7 +78,7 @@ def apply_text(
 ) -> str:
     """Shell commands, or Python where only the target's statement changes."""
     shell = users_shell()
-    rows = [setting_variable(name, value, shell) for name, value in change.environment.items()]
+    rows = [_setting(name, change, shell) for name in change.environment]
     rows += [renaming(path, f"{path}.disabled", shell) for path in change.skipped_hooks]
     if change.dropped_entries:
         lead = "Take these out of the .pth file or the code that puts them on sys.path:"
@@ -85,6 +93,15 @@ def apply_text(
     if statement := change.statement:
         rows.append(command_line([python, "-c", statement], shell) if rows else statement)
     return "\n".join(rows)
+
+
+def _setting(name: str, change: Change, shell: Shell) -> str:
+    """What a list holds already is the user's, and may be secret."""
+    value, addition = change.environment[name], change.additions.get(name)
+    # cmd leaves %NAME% as it stands if there is no such variable.
+    if addition is None or (shell == "cmd" and addition.endswith(value or "")):
+        return setting_variable(name, value, shell)
+    return adding_to_variable(name, addition, shell)
 
 
 def _applying_patch(patch: bytes, command: str, shell: Shell) -> list[str]:

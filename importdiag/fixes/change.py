@@ -76,5 +76,9 @@ class Change:
         return bool(in_files or in_command or self.environment or self.dropped_entries)
 
     @property
+    def takes_a_package_away(self) -> bool:
+        return bool(self.hidden or self.additions)
+
+    @property
     def has_own_cache(self) -> bool:
         return self.warms_up or bool(self.compiled)

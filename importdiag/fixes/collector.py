@@ -14,6 +14,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple, cast
 
+from importdiag.capture.source.calls import nodes_at
 from importdiag.capture.source.name_uses import Function
 from importdiag.capture.source.parsing import parse
 from importdiag.fixes.candidates import collector_ms
@@ -41,6 +42,7 @@ MOST_HOPS = 5
 LEAST_SHARE = 0.05
 # Lazy imports are not allowed in a `try`, and those in `__lazy_modules__` turn eager there.
 LAZY_IMPORT = re.compile(r"\blazy (import|from) |__lazy_modules__")
+READS_LOCALS = re.compile(r"\b(?:locals|vars)\(\)")
 
 
 class Pause(NamedTuple):
@@ -77,17 +79,35 @@ def _worth_trying(report: Report) -> Iterator[tuple[Change, bool]]:
         yield Change(PAUSE_AND_FREEZE, collector_ms(report), condition=both), True
 
 
-def _pause(text: str, step: str, freezes: bool) -> Pause:
-    """The names are private, or a star import in a cycle could copy them before they go."""
-    gc, was_on = unused_name("_gc", text), unused_name("_gc_was_on", text)
+def _names(text: str, is_local: bool) -> tuple[str, str]:
+    """For the module and for its state. A module's are private, or a star import in a cycle could
+    copy them before they go."""
+    lead = "" if is_local and unused_name("gc", text) == "gc" else "_"
+    return unused_name(f"{lead}gc", text), unused_name(f"{lead}gc_was_on", text)
+
+
+def _importing(gc: str) -> str:
+    return "import gc" if gc == "gc" else f"import gc as {gc}"
+
+
+def _is_local(source: Source, line: int) -> bool:
+    """Whether a name that is bound on that line is seen by nothing else."""
+    nodes = (node for node, _ in nodes_at(source.tree, line))
+    scopes = [node for node in nodes if isinstance(node, Function | ast.ClassDef)]
+    is_in_function = bool(scopes) and isinstance(scopes[-1], Function)
+    return is_in_function and not READS_LOCALS.search(source.text_of(scopes[-1]))
+
+
+def _pause(text: str, step: str, freezes: bool, is_local: bool = False) -> Pause:
+    gc, was_on = _names(text, is_local)
     return Pause(
-        [f"import gc as {gc}", "", f"{was_on} = {gc}.isenabled()", f"{gc}.disable()", "try:"],
+        [_importing(gc), "", f"{was_on} = {gc}.isenabled()", f"{gc}.disable()", "try:"],
         [
             *[f"{step}{gc}.freeze()"] * freezes,
             "finally:",
             f"{step}if {was_on}:",
             f"{step}{step}{gc}.enable()",
-            f"{step}del {gc}, {was_on}",
+            *[f"{step}del {gc}, {was_on}"] * (not is_local),
         ],
     )
 
@@ -111,8 +131,9 @@ def _in_entry_function(report: Report, planner: Planner, script: str) -> Iterato
         yield from changes
     elif ms := collector_ms(report, ("shutdown",)):
         # The imports are over by then, but the collections at exit can still be spared.
-        gc = unused_name("_gc", source.text)
-        rows = [f"import gc as {gc}", "", f"{gc}.freeze()", f"del {gc}"]
+        is_local = _is_local(source, function.lineno)
+        gc, _ = _names(source.text, is_local)
+        rows = [_importing(gc), "", f"{gc}.freeze()", *[f"del {gc}"] * (not is_local)]
         edit = Placer(file, calls).insertion(top_of(function), rows)
         title, warnings = FREEZE.format(function.name), _warnings(source.file, planner)
         yield Change(title, ms, warnings, condition=IF_FROZEN, edits=[edit])
@@ -212,7 +233,7 @@ def _imports_at(body: Sequence[ast.stmt], line: int) -> list[ast.stmt]:
 def _paused(source: Source, first: ast.stmt, last: ast.stmt, freezes: bool) -> Edit:
     """One edit for all the lines, so that another edit to one of them is seen to conflict."""
     indent, step = source.indent_of(first), source.indent_step
-    before, after = _pause(source.text, step, freezes)
+    before, after = _pause(source.text, step, freezes, _is_local(source, first.lineno))
     rows = []
     for number in range(first.lineno, last_line(last) + 1):
         row = source.lines[number - 1].rstrip("\r\n")

@@ -29,6 +29,8 @@ CAUSES = (
 MAIN_THREAD = "MainThread"
 # These begin the error of an experiment that only the user's own checks rejected.
 VERIFY_FAILS, CHECK_FAILS = "--verify fails: ", "the project's own checks fail: "
+# In a warning or a note, what follows these quotes a program, so `--redact` masks it.
+AS_IT_STANDS, LOST_LINES, TOOL_SAYS = "As it stands, ", "Standard error then lacks ", "it says: "
 
 FINDING_KINDS = tuple(kind.name for kind in KINDS)
 

@@ -49,6 +49,16 @@ def setting_variable(name: str, value: str | None, shell: Shell) -> str:
     return f"$env:{name} = {'$null' if value is None else text}"
 
 
+def adding_to_variable(name: str, addition: str, shell: Shell) -> str:
+    """The addition begins with its separator."""
+    if shell == "sh":
+        escaped = re.sub(r'[\\"$`]', r"\\\g<0>", addition)
+        return f'export {name}="${name}{escaped}"'
+    if shell == "cmd":
+        return f'set "{name}=%{name}%{addition}"'
+    return setting_variable(name, addition, shell).replace(" = ", " += ", 1)
+
+
 def renaming(old: str, new: str, shell: Shell) -> str:
     return command_line(["move" if shell == "cmd" else "mv", old, new], shell)
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from importdiag.model.paths import is_installed
 from importdiag.model.report import Experiment, Patch, Saving, Workload
 from importdiag.model.shell import Shell, command_line
-from importdiag.model.units import counted, duration, share
-from importdiag.output.memory import and_memory
+from importdiag.model.units import counted, duration, megabytes, share
+from importdiag.output.memory import NOTABLE_SAVING_MB
 from importdiag.output.text import short_path
 
 # An unproven saving of this share of the run still heads the result.
@@ -20,6 +20,7 @@ EXIT_FROM_MS, EXIT_FROM_RUN, EXIT_FROM_SAVING = 2, 0.01, 0.1
 # A smaller share of the start is within the noise.
 START_FROM = 0.01
 ONLY_IF_UNUSED = "The saving holds only for runs that do not use the deferred modules"
+NO_PATCH = "No patch was written"
 RIVAL_PATCHES = "Each patch is for the files as they are now, and may not apply on top of another."
 # For the shells of Windows, a patch is written as comments.
 PATCHED_FILE = re.compile(r'(?m)^(?:# |rem )?\+\+\+ "?b/(.*?)"?$')
@@ -176,7 +177,7 @@ def _reach_of(patch: Patch) -> str:
     tests = "--verify passes with it." if patch.verified else "Run your tests with it."
     if tools := patch.checked_by:
         names = " and ".join(filter(None, [", ".join(tools[:-1]), tools[-1]]))
-        tests = f"It passes {names}. {tests}"
+        tests = f"It brings no new complaint from {names}. {tests}"
     return f"It runs on {runs}, and saves time on {saves}. {tests}"
 
 
@@ -197,10 +198,12 @@ def _measured(experiment: Experiment) -> str:
     if whole := start.baseline_ms:
         of_what = f"the {duration(whole)} start" if experiment.start else duration(whole)
         text += f", {share(abs(saved_ms), whole)} of {of_what}"
-    if at_exit := _at_exit_ms(experiment):
-        link = "and" if sign * at_exit > 0 else "but costs" if at_exit < 0 else "but saves"
-        text += f", {link} {duration(abs(at_exit))} at exit"
-    text += and_memory(experiment.saved_mb, at_exit or saved_ms)
+    at_exit, mb = _at_exit_ms(experiment), experiment.saved_mb or 0
+    parts = [(at_exit, f"{duration(abs(at_exit))} at exit")] if at_exit else []
+    parts += [(mb, f"{megabytes(abs(mb))} of memory")] if abs(mb) >= NOTABLE_SAVING_MB else []
+    text += "".join(f", and {part}" for saved, part in parts if sign * saved > 0)
+    if against := [part for saved, part in parts if sign * saved < 0]:
+        text += f", but {'saves' if sign < 0 else 'costs'} {' and '.join(against)}"
     return f"{text}, in {counted(experiment.pairs, 'pair')} of runs."
 
 

@@ -21,14 +21,6 @@ def known_mb(mb: float | None) -> str:
     return "" if mb is None else megabytes(mb)
 
 
-def and_memory(saved_mb: float | None, saved_ms: float) -> str:
-    """To follow what a change saves or costs in time."""
-    if saved_mb is None or abs(saved_mb) < NOTABLE_SAVING_MB:
-        return ""
-    verb = "" if (saved_mb < 0) == (saved_ms < 0) else "costs " if saved_mb < 0 else "saves "
-    return f", {'but' if verb else 'and'} {verb}{megabytes(abs(saved_mb))} of memory"
-
-
 def memory_sentence(process: Process, most_packages: int = MOST_PACKAGES) -> str:
     """Empty if nothing is known."""
     parts = []

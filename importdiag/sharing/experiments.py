@@ -1,4 +1,4 @@
-"""Masks what the experiments of `whatif` quote: source code, the statement, and `--env` values."""
+"""Masks what the experiments of `whatif` quote: code, output and the values of `--env`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from importdiag.capture.source.parsing import parse
-from importdiag.model.report import Report
+from importdiag.model.report import AS_IT_STANDS, CHECK_FAILS, LOST_LINES, TOOL_SAYS, Report
 from importdiag.model.shell import Shell, comment, setting_variable
 from importdiag.sharing.arguments import IMPORTED, MODULE, ArgumentMasker
 from importdiag.sharing.secret_patterns import MASK
@@ -25,12 +25,17 @@ PLAIN_CHANGE = re.compile(
     rf"[-+]\s*(?:(?:lazy )?(?:from (?:\.*{MODULE}|\.+) )?import {NAMES}|_?gc\.[a-z]+\(\)"
     r"|if TYPE_CHECKING:|)\s*"
 )
+QUOTATION = re.compile(
+    rf"(?s)(^{AS_IT_STANDS}(?:{CHECK_FAILS})?|^{LOST_LINES}|: {TOOL_SAYS})(.+?)(?=\.?\Z)"
+)
 NOT_TO_APPLY = "All but its imports is masked. --patch FILE writes the whole patch."
 
 
 def mask_experiments(report: Report, masker: ArgumentMasker, things: dict[str, set[str]]) -> None:
     variables = _variables_given(report)
+    report.notes = [_without_quotation(note, things) for note in report.notes]
     for experiment in report.experiments:
+        experiment.warnings = [_without_quotation(it, things) for it in experiment.warnings]
         experiment.change = without_values(experiment.change, variables, masker)
         text = experiment.apply
         for name, value in variables:
@@ -46,6 +51,10 @@ def mask_experiments(report: Report, masker: ArgumentMasker, things: dict[str, s
         rest = text[done:]
         has_code = report.target and report.target.code
         experiment.apply = "".join([*pieces, _without_code(rest, things) if has_code else rest])
+
+
+def _without_quotation(text: str, things: dict[str, set[str]]) -> str:
+    return QUOTATION.sub(lambda it: it[1] + counted_mask(things, "error messages", it[2]), text)
 
 
 def without_values(title: str, variables: Iterable[tuple[str, str]], masker: ArgumentMasker) -> str:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from importdiag.fixes.change import Change
 from importdiag.fixes.deferring.planning import some_of
+from importdiag.model.report import LOST_LINES
 from importdiag.timing.timed_run import Timing
-from importdiag.whatif.outputs import difference, without_listings
+from importdiag.whatif.moved_lines import MovedLines
+from importdiag.whatif.outputs import difference, only_lost, without_listings
 from importdiag.whatif.runs import Runs
 from importdiag.whatif.variant import Variant
 from importdiag.whatif.written import Writes, incomparable, lasting, other_writes
@@ -49,12 +52,13 @@ class Behaviour:
 
     def _other_effects(self, variant: Variant) -> Failure | None:
         changed, runs = self._effects_of(variant), self._runs
+        moved = MovedLines(variant.change.edits, runs.sources)
         # The first plain run comes after the changed one, so that a clock has had its tick.
         for count in range(PLAIN_RUNS):
             if count:
                 runs.run_plain(runs.plain.rehearse)
                 self._plain.append(self._effects_of(runs.plain))
-            if not (failure := self._compared(changed, variant.change.listings)):
+            if not (failure := self._compared(changed, variant.change, moved)):
                 if paths := incomparable([each.written for each in self._plain]):
                     warning = f"What it writes to {some_of(paths)} could not be compared."
                     variant.change.warnings.append(warning)
@@ -63,15 +67,24 @@ class Behaviour:
                 break
         return failure
 
-    def _compared(self, changed: Effects, listings: list[str]) -> Failure | None:
+    def _compared(self, changed: Effects, change: Change, moved: MovedLines) -> Failure | None:
         settings, has_children = self._runs.settings, bool(self._runs.report.processes[1:])
         # What one process prints races with the moment at which another is ready.
         ends_anywhere = bool(settings.until_port or (settings.until_text and has_children))
         for at, stream in enumerate(STREAMS):
             texts = [each.output[at] for each in (*self._plain, changed)]
-            *plain, text = without_listings(texts, listings)
-            if how := difference(plain, text, ends_anywhere):
+            *plain, text = without_listings(texts, change.listings)
+            if not (how := difference(plain, text, ends_anywhere, moved)):
+                continue
+            # What a package prints as it is imported goes with it.
+            may_lose = stream == "standard error" and change.takes_a_package_away
+            lost = may_lose and only_lost(plain, moved.undone(plain[0], text), ends_anywhere)
+            if not lost:
                 return Failure(f"{self._whose} {stream} differs from a plain run's: {how}")
+            if not any(it.startswith(LOST_LINES) for it in change.warnings):
+                change.warnings.append(f"{LOST_LINES}{lost}.")
         is_cut_off = bool(settings.until_port or settings.until_text)
-        how = other_writes([each.written for each in self._plain], changed.written, is_cut_off)
+        how = other_writes(
+            [each.written for each in self._plain], changed.written, is_cut_off, moved
+        )
         return Failure(how) if how else None

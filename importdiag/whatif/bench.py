@@ -12,25 +12,24 @@ from importdiag.fixes.deferring.by_module import still_imported
 from importdiag.fixes.deferring.planning import Planner
 from importdiag.fixes.deferring.unused import UnusedDeferral
 from importdiag.model.paths import is_installed
+from importdiag.model.report import AS_IT_STANDS
 from importdiag.model.units import duration
 from importdiag.timing.interleaving import run_pair
 from importdiag.timing.paired import fewest_pairs
 from importdiag.timing.timed_run import Timing
 from importdiag.whatif.behaviour import Behaviour, Failure
 from importdiag.whatif.checks import Checks
-from importdiag.whatif.narrowing import Narrowing
+from importdiag.whatif.narrowing import NARROWING_SHARE, Narrowing
 from importdiag.whatif.runs import Runs, Stopped
 from importdiag.whatif.safety import Safety
 from importdiag.whatif.surveying import survey_in
-from importdiag.whatif.trial import Trial, next_trial, trials_of
+from importdiag.whatif.trial import Priority, Trial, next_trial, trials_of
 from importdiag.whatif.variant import Variant
 from importdiag.whatif.workloads import Workload
 
 log = logging.getLogger(__name__)
 
 PAIRS_FOR_A_COMBINATION = fewest_pairs() + 1
-# With room for fewer pairs than this, the largest change goes before the unused imports.
-PAIRS_FOR_TWO_VERDICTS = 20
 # Of the time left after the diagnosis: the most that is kept back for the commands of `--also`.
 WORKLOADS_SHARE = 0.4
 
@@ -68,11 +67,23 @@ class Bench:
     def offer_unused(self, unused: UnusedDeferral, together: Change) -> None:
         self._unused = unused, together
 
-    def offer(self, changes: Sequence[Change]) -> None:
+    def offer(self, changes: Sequence[Change], wants_patch: bool) -> None:
         by_title: dict[str, Change] = {}
         for change in [*([self._unused[1]] if self._unused else ()), *changes]:
             by_title.setdefault(change.title, change)
-        self.trials = trials_of(list(by_title.values()), self.runs.pairs_left())
+        project = self.planner.project
+        # Nobody is about to merge a patch to a package that is only installed.
+        has_checkout = any(map(project.owns, project.files)) and not is_installed(project.root)
+
+        def priority_of(change: Change) -> Priority:
+            if change.condition or not (wants_patch or has_checkout):
+                return Priority.NONE
+            if self._unused and change is self._unused[1]:
+                return Priority.UNUSED_IMPORTS
+            return Priority.PATCH if self.suits_the_patch(change) else Priority.UNCONDITIONAL
+
+        pairs = self.runs.pairs_left() * (1 - NARROWING_SHARE if self._unused else 1)
+        self.trials = trials_of(list(by_title.values()), pairs, priority_of)
 
     @property
     def is_undecided(self) -> bool:
@@ -105,11 +116,7 @@ class Bench:
                     self._check_apart(whole)
 
     def _time_each(self) -> None:
-        has_room = self.runs.pairs_left() >= PAIRS_FOR_TWO_VERDICTS
-        # Nobody is about to merge a patch to a package that is only installed.
-        is_wanted = self._unused and not is_installed(self.planner.project.root)
-        first = self.trials[0] if is_wanted and has_room else None
-        while (trial := next_trial(self.trials, first)) and self._has_time_for(trial):
+        while (trial := next_trial(self.trials)) and self._has_time_for(trial):
             self._advance(trial)
         self.runs.budget.has_run_out = trial is not None
 
@@ -154,8 +161,11 @@ class Bench:
         return [trial for trial in self.helping() if self.suits_the_patch(trial.change)]
 
     def _has_time_for(self, trial: Trial) -> bool:
-        """For one more pair, and for the combinations once there are any to try."""
+        """For one more pair, and for the combinations once there are any to try. Nothing is kept
+        back from the patch's first verdict."""
         helping, own = self.helping(), self._own_helping()
+        if trial.priority >= Priority.PATCH and not own:
+            return self.runs.left_s() > self._pair_s([trial])
         combinations = (len(own) > 1) + (len(helping) > max(1, len(own)))
         reserved_s = combinations * PAIRS_FOR_A_COMBINATION * self._pair_s(helping[:1])
         reserved_s += self._for_workloads_s if helping else 0
@@ -190,7 +200,7 @@ class Bench:
     def _check_apart(self, trial: Trial) -> None:
         """For edits that a person will paste. Whoever does can also answer a linter."""
         if failure := self.checks.review(trial.change):
-            trial.change.warnings.append(f"As it stands, {failure.error.removesuffix('.')}.")
+            trial.change.warnings.append(f"{AS_IT_STANDS}{failure.error.removesuffix('.')}.")
         if failure := self.checks.verify(trial.change):
             _settle_as_broken(trial, failure)
 

@@ -33,8 +33,8 @@ from importdiag.whatif.bench import Bench
 from importdiag.whatif.checks import Checks
 from importdiag.whatif.linting.review import Reviewer
 from importdiag.whatif.narrowing import PLANNING_SHARE
-from importdiag.whatif.results import headlined, write_up
-from importdiag.whatif.runs import Runs, Stopped
+from importdiag.whatif.results import OUT_OF_TIME, headlined, why_no_patch, write_up
+from importdiag.whatif.runs import Budget, Runs, Stopped
 from importdiag.whatif.safety import Safety
 from importdiag.whatif.surveying import MOST_CALLS, planner_from
 from importdiag.whatif.trial import least_saving_ms
@@ -55,6 +55,8 @@ class Wishes:
     verify: str | None = None
     # Further commands, which must behave the same with every change.
     also: Sequence[Also] = field(default_factory=list)
+    # Whether the patch is to be written, even if own code has no checkout.
+    wants_patch: bool = False
     # It is given the recording of the diagnosis.
     on_recording: Callable[[Recording], None] | None = None
 
@@ -63,13 +65,20 @@ class Outcome(NamedTuple):
     # The diagnosis, with its experiments.
     report: Report
     patch: bytes = b""
+    # Why it is empty, if it is.
+    why_no_patch: str = "nothing was tried"
 
 
 def experiment(
-    target: Target, settings: Settings, wishes: Wishes, tell: Callable[[str], None]
+    target: Target, settings: Settings, wishes: Wishes, on_step: Callable[[str, float], None]
 ) -> Outcome:
-    """`tell` is given what is being done."""
+    """`on_step` is given what is being done, and the seconds of the budget that are spent."""
     deadline = time.monotonic() + wishes.budget_s
+    budget = Budget(deadline)
+
+    def tell(doing: str) -> None:
+        on_step(doing, wishes.budget_s - max(0, budget.counted_left_s()))
+
     tell("diagnosing")
     report, recording = _diagnose(target, settings, wishes.budget_s, wishes.on_recording)
     if report.status != "ok":
@@ -77,11 +86,13 @@ def experiment(
     project = project_of(report, recording)
     with catching_signals() as caught, workspace() as folder:
         runs, bench = Runs(report, target, settings, folder, caught, deadline, project.files), None
+        budget = runs.budget
         with suppress(Stopped):
             tell("verifying the unchanged code" if wishes.verify else "listing its imports")
             verifier = Verifier(wishes.verify, project, runs) if wishes.verify else None
             tell("listing its imports")
             _list_imports_contained(runs, project, recording)
+            runs.time_the_usual()
             workloads = []
             for also in wishes.also:
                 tell(f"running {also.name}")
@@ -98,7 +109,9 @@ def experiment(
         patch = write_up(bench) if bench else b""
     if runs.budget.has_run_out and (not bench or bench.is_undecided):
         report.notes.append("The time ran out. A larger --budget would settle more.")
-    return Outcome(report, patch)
+    if bench:
+        return Outcome(report, patch, why_no_patch(bench))
+    return Outcome(report, b"", OUT_OF_TIME) if budget.has_run_out else Outcome(report)
 
 
 def _diagnose(
@@ -183,7 +196,7 @@ def _offer(bench: Bench, wishes: Wishes) -> None:
             *deferrals.suggestions(covered, named),
             *fixes_by_hand(planner.project.process, places, covered),
         ]
-    bench.offer(changes)
+    bench.offer(changes, wishes.wants_patch)
     if not bench.trials:
         report.notes.append(
             "There is no fix to try. --defer, --env and --other-python try your own."

@@ -23,6 +23,8 @@ T = TypeVar("T")
 MOST_PLANS = 4
 # Of the time left. Only a package of many hundred modules needs as much to be read.
 PLANNING_SHARE = 0.12
+# Of the time left: the most that goes into finding the edits to blame.
+NARROWING_SHARE = 0.5
 # The pairs of runs that must still fit into the budget afterwards.
 PAIRS_RESERVED = 3
 
@@ -70,7 +72,8 @@ class Narrowing:
 
     def working_change(self, change: Change) -> Change:
         """It has been rehearsed, and has passed the checks. It has no edits if none would do."""
-        self._reserve_s = max(self._runs.left_s() / 2, PAIRS_RESERVED * 2 * self._runs.usual_s)
+        pairs_s = PAIRS_RESERVED * 2 * self._runs.usual_s
+        self._reserve_s = max((1 - NARROWING_SHARE) * self._runs.left_s(), pairs_s)
         change = self._narrowed(change, self._rehearse)
         # These runs are outside the budget, so there is always time for them.
         self._reserve_s = 0.0

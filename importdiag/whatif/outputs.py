@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 
 from importdiag.model.units import shortened
+from importdiag.whatif.moved_lines import MovedLines
 
 QUOTED_LENGTH = 100
 # A time, a date or a path is one word, as any part of it may be the next to change.
@@ -18,11 +19,37 @@ TIME_OF_TESTS = re.compile(r"(?m)(?<= in )\d+\.\d+s(?: =+)?$|^=+ (?=.* in \d+\.\
 NUMBER = re.compile(r"\d+")
 
 
-def difference(plain: Sequence[str], changed: str, is_cut_off: bool = False) -> str | None:
+def difference(
+    plain: Sequence[str], changed: str, is_cut_off: bool = False, moved: MovedLines | None = None
+) -> str | None:
     """Lines, words and an order that vary between the plain runs may vary in the changed one.
 
     A run that `is_cut_off` was stopped at some moment, so only the lines that all have count.
     """
+    how = _difference(plain, changed, is_cut_off)
+    if how and moved:
+        return _difference(plain, moved.undone(plain[0], changed), is_cut_off)
+    return how
+
+
+def only_lost(plain: Sequence[str], changed: str, is_cut_off: bool = False) -> str | None:
+    """Quotes the first line that the changed run lacks, if lacking lines is all its difference."""
+    runs = [text.splitlines() for text in plain]
+    alike = (run for run in runs if len(run) == len(runs[0]))
+    left, kept, lost = deque(changed.splitlines()), [], []
+    for versions in zip(*alike, strict=True):
+        if left and _is_like(left[0], versions):
+            left.popleft()
+            kept.append(versions)
+        else:
+            lost.append(versions[0])
+    texts = ["".join(f"{line}\n" for line in run) for run in zip(*kept, strict=True)] or [""]
+    if left or not lost or difference(texts, changed, is_cut_off):
+        return None
+    return _quoted(max(lost, key=lambda line: bool(line.strip())))
+
+
+def _difference(plain: Sequence[str], changed: str, is_cut_off: bool) -> str | None:
     texts = (LINE_NUMBER.sub("N", TIME_OF_TESTS.sub("", text)) for text in (*plain, changed))
     *runs, lines = map(str.splitlines, texts)
     if is_cut_off:

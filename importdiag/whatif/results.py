@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from statistics import median
 
 from importdiag.fixes.applying import apply_text
 from importdiag.fixes.change import Change
@@ -15,6 +16,7 @@ from importdiag.whatif.bench import Bench
 from importdiag.whatif.trial import Trial
 
 VERDICT_ORDER = ("helps", "inconclusive", "hurts", "breaks", "no-effect")
+OUT_OF_TIME = "the time ran out before a change to your own code was shown to help. Raise --budget"
 
 
 def write_up(bench: Bench) -> bytes:
@@ -32,6 +34,21 @@ def write_up(bench: Bench) -> bytes:
             "imported the changed copy."
         )
     return diff(change.edits, bench.runs.sources, bench.planner.project)
+
+
+def why_no_patch(bench: Bench) -> str:
+    own = [it for it in (*bench.trials, *bench.combinations) if bench.is_of_own_code(it.change)]
+    fit = [trial for trial in own if not trial.change.condition]
+    if any(trial.verdict == "helps" for trial in fit):
+        return "no change to your own code that helps has been through all its checks"
+    if undecided := [it for it in fit if it.verdict == "inconclusive" and not it.settled]:
+        if bench.runs.report.status != "ok":
+            return "whatif stopped before a change to your own code was shown to help"
+        if any(trial.is_open for trial in undecided):
+            return OUT_OF_TIME
+    if any(trial.verdict == "helps" for trial in own):
+        return "each change to your own code that helps has a condition for you to check"
+    return "no change to your own code was shown to help"
 
 
 def headlined(bench: Bench) -> list[Trial]:
@@ -76,11 +93,17 @@ def _experiment(bench: Bench, trial: Trial) -> Experiment:
     if not trial.change.obstacle:
         change = bench.checks.tidied(trial.change)
         text = apply_text(change, runs.arguments, runs.python, runs.sources, project)
-    experiment = trial.experiment(text, combined=trial in bench.combinations)
+    experiment = trial.experiment(text, trial in bench.combinations, _plain_share(bench))
     for workload, its in bench.of_workloads.get(trial, {}).items():
         its.conclude()
         experiment.workloads.append(its.workload(workload.command))
     return experiment
+
+
+def _plain_share(bench: Bench) -> float:
+    """Of the diagnosed run, which was slower for being observed."""
+    plain_ms = [ms for trial in bench.trials if not trial.base for ms in trial.baseline_ms]
+    return min(1, median(plain_ms or [1000 * bench.runs.usual_s]) / bench.runs.report.wall_ms)
 
 
 def _described(bench: Bench, change: Change) -> Patch:

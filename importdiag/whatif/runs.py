@@ -39,6 +39,11 @@ class Stopped(Exception):
 class Budget:
     deadline: float
     has_run_out: bool = False
+    # While work is done that does not count: what was left when it began.
+    held_s: float | None = None
+
+    def counted_left_s(self) -> float:
+        return self.deadline - time.monotonic() if self.held_s is None else self.held_s
 
 
 def _loads_in_a_fork(report: Report, own_files: Collection[str]) -> bool:
@@ -125,11 +130,12 @@ class Runs:
     @contextmanager
     def outside_budget(self) -> Iterator[None]:
         """The tests may take longer than the whole budget, and must run all the same."""
-        left_s = self.left_s()
+        budget, left_s = self.budget, self.left_s()
+        held_s, budget.held_s = budget.held_s, budget.counted_left_s()
         try:
             yield
         finally:
-            self.budget.deadline = time.monotonic() + left_s
+            budget.deadline, budget.held_s = time.monotonic() + left_s, held_s
 
     @contextmanager
     def without_deadline(self) -> Iterator[None]:
@@ -139,7 +145,9 @@ class Runs:
             yield
 
     def run(self, run: Run) -> Timing:
-        hung_s = self.settings.timeout or HUNG_FACTOR * self.usual_s + HUNG_EXTRA_S
+        # A rehearsal is observed, as the diagnosis was.
+        slowest_s = max(self.usual_s, self.report.wall_ms / 1000)
+        hung_s = self.settings.timeout or HUNG_FACTOR * slowest_s + HUNG_EXTRA_S
         left_s = self.left_s()
         timing = self.unless_interrupted(run(min(hung_s, left_s), self.caught))
         if timing.status == "timeout" and left_s < hung_s:
@@ -154,8 +162,15 @@ class Runs:
             raise Stopped
         return timing
 
+    def time_the_usual(self) -> None:
+        """The diagnosis may take twice a plain run. This leaves `plain`'s rehearsal as it is."""
+        variant = self.variant(Change(), is_unchanged=True)
+        self.usual_s = self.run_plain(variant.run).ms / 1000
+        if variant.sandbox:
+            variant.sandbox.reset()
+
     def run_plain(self, run: Run | None = None) -> Timing:
-        """`run` is a rehearsal, whose time tells nothing of the usual."""
+        """The time of a given `run`, such as a rehearsal, does not count towards the usual."""
         timing = self.run(run or self.plain.run)
         if timing.status != "ok":
             self.report.status = timing.status

@@ -10,6 +10,7 @@ from rich.text import Text
 from importdiag.model.report import Experiment, Report
 from importdiag.model.shell import Shell
 from importdiag.output.experiments import (
+    NO_PATCH,
     PATCHED_FILE,
     apply_command,
     condition_of,
@@ -41,9 +42,10 @@ def whatif_lines(report: Report, width: int, everything: bool) -> list[Text]:
         line((headline_of(report), "bold"), "  ", (f"Python {report.python.version}", "dim")),
         *experiment_lines(report, width, everything),
     ]
-    for note in report.notes:
+    notes = [note for note in report.notes if not note.startswith(NO_PATCH)]
+    for note in notes:
         lines += wrapped(f"Note: {note}", width, style="yellow")
-    return lines if report.notes else lines[:-1]
+    return lines if notes else lines[:-1]
 
 
 def experiment_lines(report: Report, width: int, everything: bool = False) -> list[Text]:
@@ -72,9 +74,11 @@ def _result(
     report: Report, lead: Experiment | None, width: int, everything: bool
 ) -> Iterator[Text]:
     yield from wrapped(result_sentence(lead), width, style="bold")
+    yield from wrapped(doubt_about(lead) if lead else "", width)
+    for note in (note for note in report.notes if note.startswith(NO_PATCH)):
+        yield from wrapped(note, width, style="yellow")
     if not lead:
         return
-    yield from wrapped(doubt_about(lead), width)
     yield from wrapped(condition_of(lead), width, style="yellow")
     patch = lead.patch
     if patch and patch.written_to:

@@ -27,8 +27,8 @@ from importdiag.whatif.variant import Variant
 NOT_LISTED = "Unused imports were not listed, as {}."
 # Tracing more would eat the budget. A use that is missed shows when the change is rehearsed.
 MOST_CALLS = 2_000_000
-# Observing a large package takes some twenty plain runs, and the pairs need as many.
-RUNS_FOR_OBSERVING = 40
+# Observing a large package takes some twenty plain runs, and twenty pairs must still fit.
+RUNS_FOR_OBSERVING = 60
 
 
 def list_unused(

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field
+from enum import IntEnum
 from statistics import median
 
 from importdiag.fixes.change import Change
@@ -24,6 +25,16 @@ PRECISION, EARLY_FACTOR = 0.15, 2
 # A median saving of this many times the least gets more pairs to prove itself.
 LIKELY_SAVING = 2
 FIRST_LOOK, MOST_PAIRS, MOST_PAIRS_IF_SAVING = 3, 40, 160
+# Of the chance of a wrong interval: what is set aside for the patch, so that it needs fewer pairs.
+PATCH_ERROR_SHARE = 0.75
+
+
+class Priority(IntEnum):
+    NONE = 0
+    UNCONDITIONAL = 1
+    PATCH = 2
+    # The rest of the patch is timed on top of these.
+    UNUSED_IMPORTS = 3
 
 
 def least_saving_ms(whole_ms: float) -> float:
@@ -34,6 +45,7 @@ def least_saving_ms(whole_ms: float) -> float:
 class Trial:
     change: Change
     error: float = ERROR
+    priority: Priority = Priority.NONE
     # The change that both sides of each pair have, if they are not plain runs.
     base: Trial | None = None
     baseline_ms: list[float] = field(default_factory=list)
@@ -127,15 +139,19 @@ class Trial:
         return self.verdict == "inconclusive" and self.high_ms >= self.least_ms
 
     @property
-    def is_promising(self) -> bool:
+    def goes_first(self) -> bool:
+        if self.verdict != "inconclusive":
+            return False
         looks_good = self.pairs < FIRST_LOOK or self.saved_ms >= self.least_ms
-        return self.verdict == "inconclusive" and looks_good and self._is_early
+        may_go_on = self._is_early or self.priority == Priority.UNCONDITIONAL
+        return self.priority >= Priority.PATCH or (looks_good and may_go_on)
 
     @property
     def _is_early(self) -> bool:
         return self.pairs < EARLY_FACTOR * fewest_pairs(self.error)
 
-    def experiment(self, apply: str, combined: bool = False) -> Experiment:
+    def experiment(self, apply: str, combined: bool = False, scale: float = 1) -> Experiment:
+        """`scale` turns a time in the diagnosis into one in a plain run."""
         result = Experiment(self.change.title, None, None, None, self.verdict, apply)
         result.combined, result.condition = combined, self.change.condition
         result.defers_imports = bool(self.change.bindings)
@@ -144,7 +160,7 @@ class Trial:
         elif self.settled:
             result.warnings, result.apply = [self.settled[1]], ""
             if self.change.obstacle and not self.change.is_futile and self.change.expected_ms:
-                result.at_most_ms = round(self.change.expected_ms, 3)
+                result.at_most_ms = round(scale * self.change.expected_ms, 3)
         elif not self.pairs:
             result.warnings = ["Not timed: the time ran out, or whatif was stopped."]
         else:
@@ -167,24 +183,35 @@ class Trial:
             result.low_ms, result.high_ms = round(self.low_ms, 3), round(self.high_ms, 3)
 
 
-def trials_of(changes: Sequence[Change], affordable_pairs: float) -> list[Trial]:
-    """Shares the error out, so that trying more changes makes a false `helps` no likelier. Half
-    goes equally and half by expected saving, which is known before any pair is run."""
-    timed = [change for change in changes if not change.obstacle]
+def trials_of(
+    changes: Sequence[Change],
+    affordable_pairs: float,
+    priority_of: Callable[[Change], Priority] = lambda change: Priority.NONE,
+) -> list[Trial]:
+    """Shares the error out, so that trying more changes makes a false `helps` no likelier. The
+    shares are settled before any pair is run."""
+    trials = [Trial(change, priority=priority_of(change)) for change in changes]
+    timed = [trial for trial in trials if not trial.settled]
     error = STRICT_ERROR if affordable_pairs >= PAIRS_FOR_STRICT * len(timed) else ERROR
-    expected = sum(max(1, change.expected_ms) for change in timed)
-    return [
-        Trial(change)
-        if change.obstacle
-        else Trial(change, error * (1 / len(timed) + max(1, change.expected_ms) / expected) / 2)
-        for change in changes
-    ]
+    for_patch = [trial for trial in timed if trial.priority >= Priority.PATCH]
+    others = [trial for trial in timed if trial not in for_patch]
+    set_aside = PATCH_ERROR_SHARE if for_patch and others else float(bool(for_patch))
+    _share_out(set_aside * error, for_patch)
+    _share_out((1 - set_aside) * error, others)
+    return trials
 
 
-def next_trial(trials: Sequence[Trial], first: Trial | None = None) -> Trial | None:
-    """A promising change is seen through first: a short budget then proves the best one, where
+def _share_out(error: float, trials: Sequence[Trial]) -> None:
+    """Half goes equally, and half by expected saving."""
+    expected = sum(max(1, trial.change.expected_ms) for trial in trials)
+    for trial in trials:
+        trial.error = error * (1 / len(trials) + max(1, trial.change.expected_ms) / expected) / 2
+
+
+def next_trial(trials: Sequence[Trial]) -> Trial | None:
+    """One change at a time is seen through first: a short budget then proves the best one, where
     equal shares would prove none. The rest get pairs in proportion to what they may save."""
     still_open = [trial for trial in trials if trial.is_open]
-    if promising := [trial for trial in still_open if trial.is_promising]:
-        return max(promising, key=lambda trial: (trial is first, trial.change.expected_ms))
+    if first := [trial for trial in still_open if trial.goes_first]:
+        return max(first, key=lambda trial: (trial.priority, trial.change.expected_ms))
     return min(still_open, key=lambda it: it.pairs / max(it.saved_ms, it.least_ms), default=None)

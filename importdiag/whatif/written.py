@@ -12,6 +12,7 @@ from pathlib import Path
 from importdiag.containment.upper import Write
 from importdiag.model.paths import is_within
 from importdiag.output.text import short_path
+from importdiag.whatif.moved_lines import MovedLines
 from importdiag.whatif.outputs import difference
 
 Writes = Mapping[str, Write]
@@ -33,7 +34,9 @@ def lasting(writes: Writes, project: str) -> dict[str, Write]:
     return {path: write for path, write in writes.items() if not is_passing(path)}
 
 
-def other_writes(plain: Sequence[Writes], changed: Writes, is_cut_off: bool) -> str | None:
+def other_writes(
+    plain: Sequence[Writes], changed: Writes, is_cut_off: bool, moved: MovedLines | None = None
+) -> str | None:
     """Names and content that vary between the plain runs may vary in the changed one.
 
     A run that `is_cut_off` was stopped at some moment, so it may not have written everything.
@@ -47,7 +50,7 @@ def other_writes(plain: Sequence[Writes], changed: Writes, is_cut_off: bool) -> 
         versions = [run[path] for run in runs]
         if path not in found and not is_cut_off:
             return f"it does not {_verb(versions[0])} {short_path(path)}, as a plain run does"
-        if path in found and (how := _other_content(versions, found[path], is_cut_off)):
+        if path in found and (how := _other_content(versions, found[path], is_cut_off, moved)):
             return f"what it writes to {short_path(path)} differs from a plain run's: {how}"
     return None
 
@@ -73,14 +76,16 @@ def _pooled(run: Writes, steady: set[str]) -> dict[str, Write]:
     return pooled
 
 
-def _other_content(versions: Sequence[Write], changed: Write, is_cut_off: bool) -> str | None:
+def _other_content(
+    versions: Sequence[Write], changed: Write, is_cut_off: bool, moved: MovedLines | None
+) -> str | None:
     if changed.kind not in {each.kind for each in versions}:
         return "it is removed" if changed.kind == "removed" else "it is of another kind"
     if changed.permissions not in {each.permissions for each in versions}:
         return f"its mode is {changed.permissions:o}, not {versions[0].permissions:o}"
     contents = [each.content for each in versions]
     if changed.kind in ("text", "link"):
-        return difference(contents, changed.content, is_cut_off)
+        return difference(contents, changed.content, is_cut_off, moved)
     return "it has other bytes" if set(contents) == {contents[0]} != {changed.content} else None
 
 

@@ -1,13 +1,15 @@
 """A redacted `whatif` quotes no string of the source, no output and no value of `--env`."""
 
 import difflib
+import os
 import subprocess
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from importdiag.fixes.applying import _applying_patch
+from importdiag.fixes.applying import _applying_patch, _setting
+from importdiag.fixes.change import Change
 from importdiag.model.json_forms.report_json import to_json
 from importdiag.model.report import Experiment, Finding, Process, Report
 from importdiag.model.shell import command_line, setting_variable
@@ -85,3 +87,43 @@ def test_the_screen_is_masked_and_the_written_patch_applies(stage):
     assert "-import slow" in result.err and "madeup" not in result.out + result.err
     subprocess.run(["git", "apply", "fix.patch"], cwd=stage.folder, check=True)
     assert app.read_text().startswith('A = "madeup"')
+
+
+@pytest.mark.parametrize(
+    ("shell", "before", "expected"),
+    [
+        ("sh", "madeup", 'export X="$X -p no:\\$a"'),
+        ("powershell", "madeup", "$env:X += ' -p no:$a'"),
+        ("cmd", "madeup", 'set "X=%X% -p no:$a"'),
+        ("cmd", "", 'set "X=-p no:$a"'),
+    ],
+)
+def test_only_the_addition_to_a_list_is_printed(shell, before, expected):
+    value = f"{before} -p no:$a".lstrip()
+    text = _setting("X", Change(environment={"X": value}, additions={"X": " -p no:$a"}), shell)
+    assert masked(("switch off", text), shell=shell).experiments[0].apply == expected
+
+
+@pytest.mark.parametrize("name", ["PYTHONPATH", "LD_LIBRARY_PATH"])
+def test_a_shortened_search_path_is_masked_as_any_path_is(name, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "madeup-token")
+    value = os.pathsep.join(["/home/madeup/lib", "/opt/madeup-token/lib", "/opt/kept"])
+    (experiment,) = masked(("drop", setting_variable(name, value, "sh"))).experiments
+    assert "/opt/kept" in experiment.apply
+
+
+@pytest.mark.parametrize(
+    "lead",
+    [
+        "As it stands, the project's own checks fail: ",
+        "As it stands, ",
+        "Standard error then lacks ",
+        "The patch was not checked by mypy: it says: ",
+    ],
+)
+def test_what_a_warning_or_a_note_quotes_is_masked(lead):
+    text = f'{lead}Literal["madeup"].'
+    tried = Experiment("freeze", 1, 1, 1, "helps", "", warnings=[text])
+    report = Report("ok", 1, [], [], [Process(1, "main", 1)], experiments=[tried], notes=[text])
+    Redaction().mask_report(report)
+    assert tried.warnings == report.notes == [f"{lead}REDACTED."]

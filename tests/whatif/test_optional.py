@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from workbench import Workbench
 
-from importdiag.fixes.applying import combinable, combined
+from importdiag.fixes.applying import apply_text, combinable, combined
 from importdiag.fixes.optional.packages import OptionalPackages
 from importdiag.fixes.optional.requirements import required_by_project
 from importdiag.whatif.safety import Safety
@@ -61,6 +61,8 @@ def test_what_is_optional_is_tried_without(own_stage, monkeypatch):
     install(stage, "addon", plugin_of="host.plugins")
     for name in ("one", "two"):
         install(stage, name, plugin_of="pytest11")
+    (plugin,) = Path(stage.python).parent.parent.glob("lib/*/site-packages/one/__init__.py")
+    plugin.write_text("import sys; print('one is old', file=sys.stderr)")
     stage.write("fast.py", "import behind")
     stage.write("pyproject.toml", '[project]\ndependencies = ["Declared>=1"]')
     stage.write("app.py", APP)
@@ -75,9 +77,12 @@ def test_what_is_optional_is_tried_without(own_stage, monkeypatch):
     parts = [changes[name] for name in ("part", "asked", "addon", "one", "two")]
     whole = combined(combinable(parts, bench.planner), bench.planner)
     assert whole.environment == {"PYTEST_ADDOPTS": "-q -p no:one -p no:two"}
+    text = apply_text(whole, [], stage.python, bench.runs.sources, bench.project)
+    assert text.startswith('export PYTEST_ADDOPTS="$PYTEST_ADDOPTS -p no:one -p no:two"\n')
     variant = bench.runs.variant(whole)
     assert Safety(bench.runs, bench.planner).rehearse(variant) is None
     assert variant.output()[0] == "plugins:\n"
+    assert whole.warnings == ['Standard error then lacks "one is old".']
     # Without space.part, the import after it is not reached.
     assert {"space.kept", "fast", "asked"} & variant.surveys()[0].requested() == {"space.kept"}
 

@@ -4,9 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from importdiag.containment.upper import Write
+from importdiag.fixes.change import Edit
+from importdiag.fixes.source import Sources
 from importdiag.whatif.behaviour import Failure
+from importdiag.whatif.moved_lines import MovedLines
 from importdiag.whatif.narrowing import Bisection
-from importdiag.whatif.outputs import difference
+from importdiag.whatif.outputs import difference, only_lost
+from importdiag.whatif.written import other_writes
 
 TIMED = ["v1\npid 12 took 0.31 s", "v1\npid 13 took 0.29 s"]
 
@@ -65,3 +70,33 @@ def test_bisection_finds_exactly_the_edits_to_blame_in_few_runs(count, bad):
     assert bisection.kept == [item for item in range(count) if item not in bad]
     assert {item for item, _ in bisection.broken} == bad.intersection(range(count))
     assert len(tried) <= 1 + 2 * len(bad) * count.bit_length()
+
+
+@pytest.mark.parametrize(
+    ("plain", "changed", "is_same"),
+    [
+        ("main:10 starting", "main:9 starting", True),
+        ("{} (cli:10) go\n{} (cli:11) go", "{} (cli:9) go\n{} (cli:10) go", True),
+        ("[  10] go", "[   9] go", True),
+        ("main:3 printed", "main:2 printed", True),
+        ("main:10 starting", "main:8 starting", False),
+        ("main:10 starting", "main:9 stopping", False),
+        ("plugins: 3", "plugins: 2", False),
+    ],
+)
+def test_a_line_number_may_follow_its_line(tmp_path, plain, changed, is_same):
+    rows = ["import a", *(f"print({it})" for it in range(8)), "log.info(1)", "log.info(2)"]
+    (file := tmp_path / "cli.py").write_text("\n".join(rows))
+    moved = MovedLines([Edit(str(file), 0, len("import a\n"), "")], Sources())
+    runs, text = [plain.format(it, it) for it in (0.5, 0.6)], changed.format(0.7, 0.8)
+    assert difference(runs, text) and (not difference(runs, text, moved=moved)) == is_same
+    *before, after = ({"/log": Write("text", it)} for it in (*runs, text))
+    assert (not other_writes(before, after, False, moved)) == is_same
+
+
+@pytest.mark.parametrize(
+    ("changed", "lost"),
+    [("pid 9\nend", '"at 1 old"'), ("", '"at 1 old"'), ("pid 9\nend\nnew", None), ("end 2", None)],
+)
+def test_lost_lines_are_told_from_other_differences(changed, lost):
+    assert only_lost(["at 1 old\npid 5\nend", "at 2 old\npid 6\nend"], changed) == lost

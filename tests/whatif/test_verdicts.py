@@ -1,6 +1,7 @@
 """Verdicts and their display, on made-up times."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,8 +13,9 @@ from importdiag.output.html import page
 from importdiag.output.terminal.details import pointer_lines
 from importdiag.timing.paired import fewest_pairs
 from importdiag.timing.timed_run import Timing
+from importdiag.whatif.runs import Budget, Runs
 from importdiag.whatif.screen import experiment_lines
-from importdiag.whatif.trial import Trial, next_trial, trials_of
+from importdiag.whatif.trial import Priority, Trial, next_trial, trials_of
 
 
 def race(savings, noise_ms, pairs, seed=0):
@@ -145,3 +147,41 @@ def test_a_saving_with_a_condition_leads_only_for_want_of_another_and_never_with
         report = Report("ok", 1200, [], [], [Process(1, "main", 1200)], experiments=experiments)
         assert "Condition: Mind the gap." in markdown.render(report)
         assert "Condition: Mind the gap." in page.render(report)
+
+
+def test_the_patch_is_timed_to_a_verdict_first_however_noisy_and_small():
+    order = {"patch": Priority.PATCH, "safe": Priority.UNCONDITIONAL, "risk": Priority.NONE}
+    changes = [Change("risk", 500), Change("safe", 300), Change("patch", 150)]
+    trials, noise = trials_of(changes, 60, lambda it: order[it.title]), random.Random(1)
+    assert sum(it.error for it in trials) == pytest.approx(0.05) and trials[2].error > 0.03
+    timed = []
+    while (trial := next_trial(trials)) is not trials[0]:
+        timed.append(trial.change.title)
+        trial.add(noise.gauss(1000, 150), noise.gauss(1000 - trial.change.expected_ms, 150))
+    assert [it.verdict for it in trials[1:]] == ["helps"] * 2 and timed == sorted(timed)
+    assert trials[2].pairs > 2 * fewest_pairs(trials[2].error)
+
+
+def test_time_outside_the_budget_is_not_shown_as_spent(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 10)
+    monkeypatch.setattr("importdiag.whatif.runs.time", clock)
+    runs = Runs.__new__(Runs)
+    runs.budget = budget = Budget(45)
+    with runs.without_deadline(), runs.outside_budget():
+        clock.monotonic = lambda: 80
+        assert budget.counted_left_s() == 35
+    clock.monotonic = lambda: 85
+    assert budget.counted_left_s() == 30
+
+
+@pytest.mark.parametrize(
+    ("mb", "text"),
+    [
+        (30, "start, and 30 MB of memory, but costs 50 ms at exit, in"),
+        (-30, "start, but costs 50 ms at exit and 30 MB of memory, in"),
+    ],
+)
+def test_what_goes_against_the_start_comes_last(mb, text):
+    experiment = timed("trim", 700, 350)
+    experiment.saved_mb = mb
+    assert text in " ".join(screen_of(experiment))

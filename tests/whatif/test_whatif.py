@@ -17,6 +17,7 @@ from importdiag.capture.watch.family import command_of
 from importdiag.fixes.change import Change
 from importdiag.timing.timed_run import Timing
 from importdiag.whatif.linting.review import Review
+from importdiag.whatif.runs import Runs
 from importdiag.whatif.variant import Variant
 
 HEAVY = """
@@ -350,10 +351,12 @@ def test_the_copy_has_git_and_no_way_into_the_projects_environment(stage, whatif
 
 def test_with_nothing_to_patch_no_file_is_written_and_a_person_gets_a_bound(stage, whatif_timed_by):
     stage.write("app.py", "import time\ntime.sleep(0.2)")
-    result = whatif_timed_by(stage, lambda change: 300, "--patch", "start.patch", "app")
-    assert "nothing to patch" in result.out
+    result = whatif_timed_by(stage, lambda change: 100, "--patch", "start.patch", "app")
+    assert result.out.split("\n")[2].startswith("No patch was written, as no change to your own")
     by_hand = tried(result, "app.py:2")
-    assert by_hand.at_most_ms >= 150 and by_hand.saved_ms is None
+    sleep = max(result.report.findings, key=lambda it: it.ms)
+    plain_ms = 100 * sleep.ms / result.report.wall_ms
+    assert by_hand.at_most_ms == pytest.approx(plain_ms, rel=0.1) and by_hand.saved_ms is None
 
 
 def test_a_cycle_that_works_in_one_order_only_is_noticed(stage, whatif_timed_by):
@@ -400,6 +403,31 @@ def test_a_change_with_a_condition_is_shown_and_left_out_of_the_patch(
     assert "only for runs that do not use the deferred modules; --also" in screen
 
 
+def test_the_patch_gets_the_first_pairs_and_the_screen_says_if_they_were_too_few(
+    stage, whatif_timed_by, monkeypatch
+):
+    stage.write("heavy.py", HEAVY)
+    # The patch moves this line, which must not count against it.
+    log = "import logging; logging.basicConfig(format='%(lineno)d go'); logging.error('')"
+    stage.write("main.py", f"import heavy\n{log}\ndef f():\n    return heavy\n")
+    with_a_conditional_edit(monkeypatch)
+    timed = []
+
+    def ms_of(change):
+        timed.extend(filter(None, [change.title]))
+        return 5000
+
+    # There is time for one pair.
+    monkeypatch.setattr(Runs, "left_s", lambda runs: 0 if timed else 60)
+    result = whatif_timed_by(
+        stage, ms_of, "--patch", "p", "--env", "A=1", "--", stage.python, "main.py"
+    )
+    assert set(timed) == {"defer the import of heavy"}
+    opening = " ".join(result.out.partition("\n\n")[0].split())
+    assert "help. No patch was written, as the time ran out" in opening
+    assert opening.endswith("Raise --budget.") and result.out.count("No patch") == 1
+
+
 def test_no_patch_is_written_if_every_change_has_a_condition(stage, whatif_timed_by, monkeypatch):
     stage.write("main.py", "pass\n")
     with_a_conditional_edit(monkeypatch)
@@ -407,7 +435,7 @@ def test_no_patch_is_written_if_every_change_has_a_condition(stage, whatif_timed
     result = whatif_timed_by(stage, quicker_by_deferring_and_risking, *words)
     screen = " ".join(result.out.split())
     assert "on a condition, with this: take a risk" in screen
-    assert "has a condition for you to check. No patch file was written." in screen
+    assert "No patch was written, as each change to your own code that helps has a cond" in screen
 
 
 def test_another_command_must_behave_the_same_and_is_timed(stage, whatif_timed_by):
@@ -471,7 +499,8 @@ def test_the_patch_is_as_the_linters_leave_it_and_lacks_what_they_object_to(
     kept = tried(result, "heavy")
     assert "+# tidy" in kept.apply and "+# tidy" in patch.read_text()
     assert kept.patch.added_lines == len(re.findall(r"(?m)^\+(?!\+)", patch.read_text()))
-    assert kept.patch.checked_by == ["lint"] and "It passes lint." in " ".join(result.out.split())
+    assert kept.patch.checked_by == ["lint"]
+    assert "It brings no new complaint from lint." in " ".join(result.out.split())
 
 
 def test_an_interrupted_review_writes_no_patch(stage, whatif_timed_by, monkeypatch):

@@ -41,7 +41,7 @@ def _listing(folder: str) -> list[str]:
         return []
 
 
-def _normal(name: str) -> str:
+def normal_name(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
@@ -52,10 +52,10 @@ def imported_distributions(
     installed: dict[str, list[_Installed]] = defaultdict(list)
     # lib64 is often a link to lib.
     for folder in {os.path.realpath(each): each for each in search_path}.values():
-        for name, version, metadata in _metadata_in([folder]):
+        for name, version, metadata in metadata_in([folder]):
             installed[name].append(_Installed(version or _version_in(metadata), folder, metadata))
-    names = installed.keys() & set(map(_normal, origins))
-    if unnamed := {package for package in origins if _normal(package) not in installed}:
+    names = installed.keys() & set(map(normal_name, origins))
+    if unnamed := {package for package in origins if normal_name(package) not in installed}:
         names |= {
             name
             for name, copies in installed.items()
@@ -63,14 +63,14 @@ def imported_distributions(
         }
 
     records = map(CONDA_RECORD.match, _listing(f"{prefix}/conda-meta") if prefix else ())
-    in_conda = {_normal(CONDA_NAMES.get(each[1], each[1])): each[2] for each in records if each}
+    in_conda = {normal_name(CONDA_NAMES.get(each[1], each[1])): each[2] for each in records if each}
     distributions = []
     for name in sorted(names):
         used, *others = installed[name]
-        installer = _installer(used)
+        installer = installer_of(used.metadata)
         duplicates = [
-            f"{each.version} by {_installer(each) or 'an unknown installer'} in {each.folder}"
-            for each in others
+            f"{version} by {installer_of(metadata) or 'an unknown installer'} in {folder}"
+            for version, folder, metadata in others
         ]
         if name in in_conda and installer in ("pip", "uv") and not others:
             duplicates.append(f"{in_conda[name]} by conda, besides this one by {installer}")
@@ -78,8 +78,8 @@ def imported_distributions(
     return distributions
 
 
-def _installer(installed: _Installed) -> str | None:
-    return read_text(f"{installed.metadata}/INSTALLER", 40).strip() or None
+def installer_of(metadata: str) -> str | None:
+    return read_text(f"{metadata}/INSTALLER", 40).strip() or None
 
 
 def _version_in(metadata: str) -> str:
@@ -94,15 +94,15 @@ def _packages_of(metadata: str) -> Iterator[str]:
         yield from re.findall(r"^(\w+)[/.]", read_text(f"{metadata}/RECORD", 1 << 14), re.M)
 
 
-def _metadata_in(folders: Iterable[str]) -> Iterator[tuple[str, str | None, str]]:
+def metadata_in(folders: Iterable[str]) -> Iterator[tuple[str, str | None, str]]:
     """Each distribution's name, the version in its metadata folder's name, and that folder."""
     for folder in folders:
         for match in filter(None, map(METADATA.match, _listing(folder))):
-            yield _normal(match[1]), match[2], os.path.join(folder, match[0])
+            yield normal_name(match[1]), match[2], os.path.join(folder, match[0])
 
 
 def packages_of_distribution(name: str, search_path: Iterable[str]) -> list[str]:
-    found = (path for each, _, path in _metadata_in(search_path) if each == _normal(name))
+    found = (path for each, _, path in metadata_in(search_path) if each == normal_name(name))
     return sorted({package for metadata in found for package in _packages_of(metadata)})
 
 
@@ -127,15 +127,15 @@ def is_of_editable_install(file: str) -> bool:
 def _owner_of(file: str) -> tuple[str, str | None, str] | None:
     if not (relative := below_site_packages(file)):
         return None
-    package = _normal(re.split(r"[/\\.]", relative)[0])
-    installed = list(_metadata_in([file.removesuffix(relative)]))
+    package = normal_name(re.split(r"[/\\.]", relative)[0])
+    installed = list(metadata_in([file.removesuffix(relative)]))
     # Most are named after their package, which saves reading every list of files.
     installed.sort(key=lambda each: (each[0] != package, package not in each[0]))
     for name, version, metadata in installed:
         if listed := read_text(f"{metadata}/RECORD", LARGEST_RECORD):
             is_owner = f"\n{relative}," in f"\n{listed}"
         else:
-            is_owner = package in map(_normal, [name, *_packages_of(metadata)])
+            is_owner = package in map(normal_name, [name, *_packages_of(metadata)])
         if is_owner:
             return name, version, metadata
     return None
@@ -144,7 +144,7 @@ def _owner_of(file: str) -> tuple[str, str | None, str] | None:
 def local_sources(search_path: Iterable[str]) -> dict[str, str]:
     """For each package that was installed from a folder or a file on this machine, that path."""
     sources = {}
-    for _, _, metadata in _metadata_in(search_path):
+    for _, _, metadata in metadata_in(search_path):
         if url := LOCAL_URL.search(read_text(f"{metadata}/direct_url.json")):
             sources.update(dict.fromkeys(_packages_of(metadata), unquote(url[1])))
     return sources

@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterator
 from enum import IntEnum
 
 from importdiag.capture.source.name_uses import Function
-from importdiag.fixes.source import Sources, last_line
+from importdiag.fixes.deferring.judging.guards import ENDS, guard_of
+from importdiag.fixes.source import Source, Sources, last_line
 from importdiag.fixes.survey import Place, Request, Survey
 
-CATCHES = re.compile(r"\b(?:ImportError|ModuleNotFoundError|(?:Base)?Exception)\b")
 ASKS_FOR_A_PACKAGE = re.compile(r"(?i)find_spec|find_loader|\b_*ha(?:s|ve)_|availab|installed")
 # These are not about what is installed.
 ASKS_FOR_OTHER_THINGS = re.compile(r"__name__|TYPE_CHECKING|\bsys\.(?!modules)|\bos\.|platform")
@@ -66,12 +66,13 @@ class Guards:
 
     def _guard_at(self, place: Place) -> Guard:
         source = self._sources.get(place.file) if place.line else None
-        return max(_guards_in(source.tree, place.line) if source else (), default=Guard.NONE)
+        return max(_guards_in(source, place.line) if source else (), default=Guard.NONE)
 
 
-def _guards_in(node: ast.AST, line: int) -> list[Guard]:
+def _guards_in(source: Source, line: int) -> list[Guard]:
     """Those between the line and the start of its function."""
     guards: list[Guard] = []
+    node: ast.AST = source.tree
     while inner := next((it for it in _statements_in(node) if _has(it, line)), None):
         if isinstance(node, Function):
             # As in `if not HAS_CHARTS: return`.
@@ -79,10 +80,10 @@ def _guards_in(node: ast.AST, line: int) -> list[Guard]:
             guards = [_asked_by(it) for it in earlier if isinstance(it.body[-1], ast.Return)]
         elif isinstance(node, ast.If):
             guards.append(_asked_by(node))
-        elif _goes_on_after_an_error(node, inner):
-            guards.append(Guard.SURE)
+        elif isinstance(node, ast.Try) and inner in node.orelse:
+            guards += [Guard.SURE] * _goes_on_after_an_error(source, node.lineno)
         node = inner
-    return guards
+    return guards + [Guard.SURE] * _goes_on_after_an_error(source, line)
 
 
 def _statements_in(node: ast.AST) -> Iterator[ast.stmt]:
@@ -104,14 +105,9 @@ def _asked_by(node: ast.If) -> Guard:
     return Guard.NONE if ASKS_FOR_OTHER_THINGS.search(test) else Guard.MAYBE
 
 
-def _goes_on_after_an_error(node: ast.AST, inner: ast.stmt) -> bool:
-    if isinstance(node, ast.With):
-        managers = (ast.unparse(item.context_expr) for item in node.items)
-        return any("suppress(" in text and CATCHES.search(text) for text in managers)
-    if not isinstance(node, ast.Try) or inner not in (*node.body, *node.orelse):
-        return False
-    return any(
-        (not handler.type or CATCHES.search(ast.unparse(handler.type)))
-        and not re.match(r"raise\b|(?:sys\.)?exit\(", ast.unparse(handler.body[-1]))
-        for handler in node.handlers
-    )
+def _goes_on_after_an_error(source: Source, line: int) -> bool:
+    """A handler that only explains what is missing, and ends the program, is no way round it."""
+    if not isinstance(guard := guard_of(source, line), ast.Try):
+        return guard is not None
+    handlers = (it for it in guard.handlers if not it.type or ast.unparse(it.type) != "OSError")
+    return any(not ENDS.match(source.text_of(it.body[-1])) for it in handlers)

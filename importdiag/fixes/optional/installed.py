@@ -10,7 +10,12 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from importdiag.capture.host.distributions import LARGEST_RECORD, METADATA
+from importdiag.capture.host.distributions import (
+    LARGEST_RECORD,
+    installer_of,
+    metadata_in,
+    normal_name,
+)
 from importdiag.capture.host.shell import users_shell
 from importdiag.capture.host.small_files import read_text
 from importdiag.model.paths import environment_of
@@ -29,13 +34,9 @@ class EntryPoint(NamedTuple):
     module: str
 
 
-def normal_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
 class Installed:
     def __init__(self, metadata: str, name: str, version: str) -> None:
-        self.metadata, self.name, self.version = metadata, normal_name(name), version
+        self.metadata, self.name, self.version = metadata, name, version
         self.folder = os.path.dirname(metadata)
 
     def _read(self, name: str) -> str:
@@ -72,7 +73,7 @@ class Installed:
 
     def uninstalling(self, python: str) -> str | None:
         """The command. None if that is not for the user to do."""
-        installer = self._read("INSTALLER").strip().lower()
+        installer = (installer_of(self.metadata) or "").lower()
         if installer in SYSTEM_INSTALLERS:
             return None
         if installer == "conda":
@@ -87,10 +88,8 @@ class Installed:
 
 
 def installed_in(search_path: Iterable[str]) -> Iterator[Installed]:
-    for folder in dict.fromkeys(search_path):
-        with suppress(OSError):
-            for match in filter(None, map(METADATA.match, sorted(os.listdir(folder)))):
-                yield Installed(os.path.join(folder, match[0]), match[1], match[2] or "")
+    for name, version, metadata in metadata_in(dict.fromkeys(search_path)):
+        yield Installed(metadata, name, version or "")
 
 
 def _own_paths(folder: str, files: Iterable[str]) -> Iterator[str]:

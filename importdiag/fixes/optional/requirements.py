@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
+from importdiag.capture.host.distributions import normal_name
 from importdiag.capture.host.small_files import read_text
-from importdiag.fixes.optional.installed import normal_name
 
 if sys.version_info >= (3, 11):
     import tomllib

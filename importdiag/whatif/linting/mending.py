@@ -15,7 +15,7 @@ NEVER_FIXED = re.compile(r"F401|F811|TCH?\d+|TID253|PLC041[45]|E402|I00\d")
 # A noqa or blank lines that the patch made needless may be beside it, or far below.
 FIXED_ANYWHERE = re.compile(r"RUF100|E3\d+")
 # Real faults, such as an undefined name, and layout, which no maintainer would silence.
-NEVER_SILENCED = re.compile(r"F(?!401|811)\d+|E[1239]\d+|W\d+|PLE\d+|TCH?0(04|10)|I001|RUF100")
+NEVER_SILENCED = re.compile(r"F(?!401|811)\d+|E[1239]\d+|W\d+|PLE\d+|TCH?0(04|10)|I00\d|RUF100")
 # How the statements begin that deferring writes, apart from imports.
 DEFERRING = re.compile(r"\s*(__lazy_modules__|def __(getattr|dir)__\(|try:|if .*TYPE_CHECKING)")
 NOQA = re.compile(r"(?i)# *noqa: *([A-Z]+\d+(?:[, ]+[A-Z]+\d+)*)")
@@ -33,7 +33,7 @@ def mended(
     rows, added = rows_of(edited), added_lines(original, edited)
     if tool == "mypy":
         _mend_ignores(rows, complaints, added.intersection(_imports(edited)), original, before)
-    elif fixable := [complaint for complaint in complaints if _may_fix(complaint, added)]:
+    elif fixable := [complaint for complaint in complaints if _may_fix(complaint, added, original)]:
         # A fix moves lines, so the other complaints wait for the next round.
         rows = _fixed(rows, fixable)
     else:
@@ -41,7 +41,11 @@ def mended(
     return encoded(rows, edited)
 
 
-def _may_fix(complaint: Complaint, added: set[int]) -> bool:
+def _may_fix(complaint: Complaint, added: set[int], original: Source) -> bool:
+    if complaint.code == "I002":
+        # Only a file with code needs the required imports. In any other, the patch moved one.
+        has_docstring = ast.get_docstring(original.tree) is not None
+        return bool(complaint.fix) and len(original.tree.body) == has_docstring
     if not complaint.fix or NEVER_FIXED.fullmatch(complaint.code):
         return False
     # An end in the first column leaves that line alone.

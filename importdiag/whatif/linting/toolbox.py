@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 
+from importdiag.model.report import TOOL_SAYS
 from importdiag.whatif.linting.complaints import Complaint, read_complaints
 from importdiag.whatif.linting.light_copy import LightCopy, Output
 from importdiag.whatif.linting.tools import RUFF_FORMAT, Tool
@@ -105,7 +106,7 @@ class Toolbox:
         said = read_complaints(tool.name, output.text)
         # Only mypy fails for having complaints. Its summary tells whether it got to the end.
         if output.error and "(checked " not in output.text:
-            return said[0].message if said else output.error
+            return TOOL_SAYS + said[0].message if said else output.error
         return [it._replace(file=self._copy.file_of(it.file, tool)) for it in said]
 
 

@@ -25,6 +25,11 @@ HOOKS_FILE = ".pre-commit-config.yaml"
 HOOK = re.compile(r"(?m)^( *)- +id: *['\"]?([\w-]+).*((?:\n(?:\1 .*)?$)*)")
 HOOK_OPTIONS = re.compile(r"\bargs:\s*(?:\[([^]]*)\]|((?:- .*\s*)+))")
 HOOK_NAMES = {"ruff-check": "ruff", "ruff-format": RUFF_FORMAT, "black-jupyter": "black"}
+KEYWORDS = re.compile(r"\bkeywords *= *(?:\[[^]]*\]|.*)")
+RUFF_FORMATS = re.compile(r"(?m)ruff\.format\b|^\[format\]|^\s*format(?:\.[\w-]+ *=| *= *\{)")
+RUFF_SORTS = re.compile(
+    r"""(?m)(?:ruff|lint)\.isort\b|^\[isort\]|select *= *\[[^]]*['"](?:I|I001|ALL)['"]"""
+)
 # These say what to do with the result, which is for us to choose.
 NOT_A_SETTING = re.compile(
     r"--(fix|fix-only|(unsafe|show)-fixes|exit-.*|check|check-only|diff|force-exclude|no-cache"
@@ -72,9 +77,10 @@ def settings_folders(start: str) -> list[str]:
 def configured_tools(folders: Sequence[str], places: Places) -> list[Tool]:
     """In the order in which they are run."""
     hooks = {folder: _hooks(_text(folder, [HOOKS_FILE])) for folder in folders}
-    tools = []
+    tools, rivals = [], _taken_over_by_ruff(hooks)
     for name in OWN_FILES:
-        if folder := _configured_in(name, hooks):
+        mentioned = None if name in rivals else _mentioned_in(name, folders)
+        if folder := _configured_in(name, hooks) or mentioned:
             options = next((its[name] for its in hooks.values() if name in its), [])
             tools.append(Tool(name, _command(name, folders, places), folder, options))
     found = {tool.name: tool for tool in tools if tool.command}
@@ -82,10 +88,20 @@ def configured_tools(folders: Sequence[str], places: Places) -> list[Tool]:
         ruff = found["ruff"]
         hooked = [its[RUFF_FORMAT] for its in hooks.values() if RUFF_FORMAT in its]
         settings = _text(ruff.folder, [*SHARED_FILES, *OWN_FILES["ruff"]])
-        is_used = hooked or re.search(r"(?m)ruff[. ]format\b|^\[format\]", settings)
+        is_used = hooked or RUFF_FORMATS.search(settings) or "ruff format" in settings
         options = hooked[0] if hooked else []
         tools.append(Tool(RUFF_FORMAT, ruff.command, ruff.folder, options, not is_used))
     return tools
+
+
+def _taken_over_by_ruff(hooks: Mapping[str, Mapping[str, object]]) -> set[str]:
+    """The tools whose work ruff is set up to do. A bare mention of one then counts for nothing."""
+    folder = _configured_in("ruff", hooks)
+    settings = _text(folder, ["pyproject.toml", *OWN_FILES["ruff"]]) if folder else ""
+    formats = RUFF_FORMATS.search(settings) or any(RUFF_FORMAT in its for its in hooks.values())
+    return {
+        name for name, does in (("black", formats), ("isort", RUFF_SORTS.search(settings))) if does
+    }
 
 
 def _text(folder: str, names: Sequence[str]) -> str:
@@ -112,21 +128,24 @@ def _hooks(text: str) -> dict[str, list[str]]:
 
 
 def _configured_in(name: str, hooks: Mapping[str, Mapping[str, object]]) -> str | None:
-    """The nearest folder with its settings, or else one that runs or requires it."""
+    """The nearest folder with its settings, or else with a hook that runs it."""
     section = re.compile(rf"(?m)^\s*\[+(tool[.:])?{name}[].-]")
-    # As a command, or in a list of requirements. isort has a profile that is called black.
+    for folder in hooks:
+        has_file = any(os.path.isfile(os.path.join(folder, it)) for it in OWN_FILES[name])
+        if has_file or section.search(_text(folder, SHARED_FILES)):
+            return folder
+    hooked = (folder for folder, its in hooks.items() if any(it.split()[0] == name for it in its))
+    return next(hooked, None)
+
+
+def _mentioned_in(name: str, folders: Sequence[str]) -> str | None:
+    """As a command, or in a list of requirements."""
+    # isort has a profile that is called black.
     named = re.compile(
         rf"(?m)^(?!.*profile)(.*(['\"=]|-m ))?[ \t]*{name}(?=$|['\"<>=~\[]| +[-\w<>=~.{{])"
     )
-    texts = {folder: _text(folder, SHARED_FILES) for folder in hooks}
-    for folder, text in texts.items():
-        has_file = any(os.path.isfile(os.path.join(folder, it)) for it in OWN_FILES[name])
-        if has_file or section.search(text):
-            return folder
-    for folder, text in texts.items():
-        if any(hook.split()[0] == name for hook in hooks[folder]) or named.search(text):
-            return folder
-    return None
+    texts = ((it, KEYWORDS.sub("", _text(it, SHARED_FILES))) for it in folders)
+    return next((folder for folder, text in texts if named.search(text)), None)
 
 
 def _command(name: str, folders: Sequence[str], places: Places) -> list[str]:

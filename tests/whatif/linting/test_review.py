@@ -237,3 +237,13 @@ def test_a_tool_has_a_time_limit(desk, monkeypatch):
     monkeypatch.setattr(light_copy, "LIMIT_S", 0.2)
     assert desk.review(MOVED) == (MOVED, None)
     assert "mypy: it was still running after" in desk.reviewer.notes()[0]
+
+
+@pytest.mark.parametrize("head", ["", '"""Tools."""\n'])
+def test_a_file_that_gets_its_first_code_gets_the_required_imports(desk, head):
+    future = "from __future__ import annotations"
+    settings = ruff("I") + f'isort.required-imports = ["{future}"]\n'
+    desk.write({"pyproject.toml": settings, "pkg/a.py": head})
+    code = "from typing import TYPE_CHECKING\n"
+    text, complaint = desk.review(head + code)
+    assert (text.replace("\n\n", "\n"), complaint) == (f"{head}{future}\n{code}", None)
