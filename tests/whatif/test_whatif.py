@@ -296,7 +296,7 @@ def quicker_with_edits(change):
 
 def test_the_patch_leaves_out_what_changes_the_output_or_fails_the_tests(stage, whatif_timed_by):
     project(stage)
-    test = "import tool.__main__ as m; open('litter', 'w'); assert 'OTHER' in vars(m), 'gone'"
+    test = "import tool.__main__ as m; open('litter', 'w'); assert 'OTHER' in m.later.__globals__, 'gone'"
     stage.write("check.py", test)
     patch = stage.folder.parent / "start.patch"
     options = "--patch", patch, "--verify", f"{stage.python} {stage.folder}/check.py"
