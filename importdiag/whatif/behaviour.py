@@ -8,11 +8,11 @@ from importdiag.fixes.change import Change
 from importdiag.fixes.deferring.planning import some_of
 from importdiag.model.report import LOST_LINES
 from importdiag.timing.timed_run import Timing
-from importdiag.whatif.moved_lines import MovedLines
-from importdiag.whatif.outputs import difference, only_lost, without_listings
+from importdiag.whatif.comparing.moved_lines import MovedLines
+from importdiag.whatif.comparing.outputs import difference, only_lost, without_listings
+from importdiag.whatif.comparing.written import Writes, incomparable, lasting, other_writes
 from importdiag.whatif.runs import Runs
 from importdiag.whatif.variant import Variant
-from importdiag.whatif.written import Writes, incomparable, lasting, other_writes
 
 STREAMS = ("output", "standard error")
 # A run is called different only once this many plain runs have shown what varies by itself.

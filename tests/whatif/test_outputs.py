@@ -8,10 +8,10 @@ from importdiag.containment.upper import Write
 from importdiag.fixes.change import Edit
 from importdiag.fixes.source import Sources
 from importdiag.whatif.behaviour import Failure
-from importdiag.whatif.moved_lines import MovedLines
+from importdiag.whatif.comparing.moved_lines import MovedLines
+from importdiag.whatif.comparing.outputs import difference, only_lost
+from importdiag.whatif.comparing.written import other_writes
 from importdiag.whatif.narrowing import Bisection
-from importdiag.whatif.outputs import difference, only_lost
-from importdiag.whatif.written import other_writes
 
 TIMED = ["v1\npid 12 took 0.31 s", "v1\npid 13 took 0.29 s"]
 

@@ -296,13 +296,13 @@ def quicker_with_edits(change):
 
 def test_the_patch_leaves_out_what_changes_the_output_or_fails_the_tests(stage, whatif_timed_by):
     project(stage)
-    test = "import tool.__main__ as m; open('litter', 'w'); assert 'OTHER' in m.later.__globals__, 'gone'"
+    test = "from tool.__main__ import later; open('litter', 'w'); later.__globals__['OTHER']"
     stage.write("check.py", test)
     patch = stage.folder.parent / "start.patch"
     options = "--patch", patch, "--verify", f"{stage.python} {stage.folder}/check.py"
     result = whatif_timed_by(stage, quicker_with_edits, *options, "--", stage.python, "-m", "tool")
     assert 'it lacks "plugin ready"' in tried(result, "tool.noisy").error
-    assert "--verify fails: AssertionError: gone" in tried(result, "tool.tested").error
+    assert "--verify fails: KeyError: 'OTHER'" in tried(result, "tool.tested").error
     kept = tried(result, "tool.safe")
     assert (kept.verdict, kept.in_patch, kept.patch.verified) == ("helps", True, True)
     assert (kept.patch.files, kept.patch.runs_from) == (["src/tool/__main__.py"], "3.9")

@@ -1,7 +1,7 @@
 import pytest
 
 from importdiag.containment.upper import REMOVED, Write
-from importdiag.whatif.written import incomparable, lasting, other_writes
+from importdiag.whatif.comparing.written import incomparable, lasting, other_writes
 
 
 def text(content, **fields):

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 
 from importdiag.model.units import shortened
-from importdiag.whatif.moved_lines import MovedLines
+from importdiag.whatif.comparing.moved_lines import MovedLines
 
 QUOTED_LENGTH = 100
 # A time, a date or a path is one word, as any part of it may be the next to change.

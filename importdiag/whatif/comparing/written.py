@@ -12,8 +12,8 @@ from pathlib import Path
 from importdiag.containment.upper import Write
 from importdiag.model.paths import is_within
 from importdiag.output.text import short_path
-from importdiag.whatif.moved_lines import MovedLines
-from importdiag.whatif.outputs import difference
+from importdiag.whatif.comparing.moved_lines import MovedLines
+from importdiag.whatif.comparing.outputs import difference
 
 Writes = Mapping[str, Write]
 CACHE = re.compile(r"(?i)\.?caches?|\.\w+_cache|__pycache__")
