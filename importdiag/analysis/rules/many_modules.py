@@ -63,7 +63,8 @@ def _describe(case: Case, package: str, slices: list[Slice], count: int) -> Clai
 def _statement_to_try(case: Case, part: str) -> Spot | None:
     """The one by which the package first imports that part of itself."""
     leg = next((case.routes.of_import(it) for it in case.imports.spans if it.name == part), None)
-    if not (leg and leg.frames and "." in part):
+    # A private part is not for the package's users, so the package needs it for itself.
+    if not (leg and leg.frames and "." in part) or "._" in part:
         return None
     spot = Spot(leg, 0)
     is_by_itself = case.routes.package_of(spot.frame) == package_of(part)

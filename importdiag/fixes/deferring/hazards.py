@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import os
 import re
 from functools import cache, cached_property
@@ -23,6 +22,7 @@ from importdiag.fixes.survey import Binding, Place
 from importdiag.model.imports import package_of
 from importdiag.model.paths import absolute_path
 
+ASSIGNED = re.compile(r"""\.(?<!self\.)(\w+) [-+|]?= |setattr\([\w.]+,\s*['"](\w+)""")
 LAZY_ANNOTATIONS = (3, 14)
 # These send a function to a worker with the globals that it reads.
 PICKLERS = ("cloudpickle", "dill", "joblib", "loky", "ray", "pyspark", "dask", "apache_beam")
@@ -41,6 +41,7 @@ class Hazards:
         self.file_of, self.oldest_python = cache(self._file_of), cache(self._oldest_python)
         self._replaced = cache(lambda module: replaced_names(module, project.texts, project.tests))
         self.program_has = cache(self._program_has)
+        self._globals = cache(self._declared_global)
         self._assigned = cache(lambda module: replaced_names(module, self.program_texts, ()))
 
     def _file_of(self, module: str) -> str:
@@ -111,13 +112,23 @@ class Hazards:
 
     def rebound_at(self, module: str, name: str) -> Place | None:
         """Where the program assigns to the name that `from module import name` copies."""
-        file = self.file_of(module)
-        if file in self.project.files and "global " in self.text_of(file):
-            source = self.sources.get(file)
-            for node in ast.walk(source.tree) if source else ():
-                if isinstance(node, ast.Global) and name in node.names:
-                    return Place(file, node.lineno)
-        return self._assigned(module).get(name)
+        if place := self._globals(self.file_of(module)).get(name):
+            return place
+        # Searching every file for each module would take long, and few names are ever assigned to.
+        return self._assigned(module).get(name) if name in self._attributes_assigned else None
+
+    def _declared_global(self, file: str) -> dict[str, Place]:
+        text = self.text_of(file) if file in self.project.files else ""
+        return {
+            name: Place(file, 1 + text.count("\n", 0, match.start()))
+            for match in re.finditer(r"global(?<=\sglobal) (\w+(?:, *\w+)*) *[#;\n]", text)
+            for name in re.findall(r"\w+", match[1])
+        }
+
+    @cached_property
+    def _attributes_assigned(self) -> set[str]:
+        found = (it for text in self.program_texts.values() for it in ASSIGNED.findall(text))
+        return {first or second for first, second in found}
 
     def is_imported_elsewhere(self, binding: Binding) -> bool:
         """Whether another statement of the program imports from the same top-level package."""

@@ -66,7 +66,7 @@ SETS_A_VARIABLE = re.compile(
     r"""environ\[(?:['"](\w+)['"]|.*)\] = |environ\.(?:setdefault|update|pop)\((?:['"](\w+))?|"""
     r"load_dotenv\("
 )
-HANDED_ON = r"(?m)^(?!\s*class ).*(?<!isinstance)(?<!issubclass)\((\w+\.)*{}[,)]"
+HANDED_ON = re.compile(r"\((?<!issubclass\()(?:\w+\.)*(_*[A-Z]\w*)[,)]")
 SEARCHES = re.compile(r"([\w\])]+)\.__subclasses__")
 
 
@@ -184,7 +184,13 @@ class Effects:
             return False
         # A method's `cls` is of its own file. A helper's may be any class that is handed to a call.
         is_at_home = file == self._hazards.project.source_of(self._hazards.file_of(effect.home))
-        return is_at_home or self._hazards.program_has(HANDED_ON.format(effect.subject))
+        return is_at_home or effect.subject in self._handed_on
+
+    @cached_property
+    def _handed_on(self) -> set[str]:
+        texts = self._hazards.program_texts.values()
+        rows = (row for text in texts for row in text.split("\n") if "class " not in row)
+        return {name for row in rows for name in HANDED_ON.findall(row)}
 
     @cached_property
     def _searches(self) -> list[tuple[str, str]]:
