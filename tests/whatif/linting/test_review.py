@@ -187,8 +187,8 @@ def test_settings_come_from_above_in_a_monorepo_and_from_pre_commit(desk):
                 args:
                   - --line-length=30
     """
-    desk.write({"../.pre-commit-config.yaml": hooks, "../ruff.toml": 'extend = "shared/base.toml"'})
-    desk.write({"../shared/base.toml": 'lint.select = []\nformat.quote-style = "single"'})
+    desk.write({"../.pre-commit-config.yaml": hooks, "../ruff.toml": 'extend = "common/base.toml"'})
+    desk.write({"../common/base.toml": 'lint.select = []\nformat.quote-style = "single"'})
     desk.write({"pkg/a.py": "def f():\n    pass\n"})
     text, complaint = desk.review(
         'def f():\n    import os\n    return ["aaaaaaaaaa", "bbbbbbbbbb"]\n'
