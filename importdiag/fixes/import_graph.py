@@ -117,6 +117,11 @@ class ImportGraph:
         reached = self.reached_from([binding], (), set(with_packages(binding.owner)))
         return [node for node in reached if isinstance(node, str)]
 
+    def loaded_before(self, module: str) -> set[Node]:
+        """Itself, and all that its packages load, were it imported by itself."""
+        *packages, _ = with_packages(module)
+        return {module, *self.reached_from(packages, (), {module})}
+
     def needs_of(self, node: Node, deferred: Collection[Binding] = ()) -> list[Node]:
         bindings = self._bindings_of.get(node, ()) if isinstance(node, str) else ()
         kept = [it for it in bindings if it not in deferred] if deferred else bindings

@@ -135,8 +135,7 @@ class Effects:
         return next((it for it in effects() if self._could_be_missed(it, binding.owner)), None)
 
     def _loaded_first_by(self, owner: str) -> dict[Binding, Collection[Node]]:
-        graph, (*packages, _) = self._graph, with_packages(owner)
-        known = {owner, *graph.reached_from(packages, (), {owner})}
+        graph, known = self._graph, self._graph.loaded_before(owner)
         first: dict[Binding, Collection[Node]] = {}
         for binding in graph.bindings_of(owner):
             first[binding] = graph.reached_from([binding], (), known)

@@ -60,8 +60,7 @@ class Guards:
             guarded.update((module, it) for it in map(guard_at, way) if it)
         for request in graph.survey.requests:
             if guard := guard_at(request.origin.place):
-                *packages, owner = with_packages(request.origin.owner)
-                known = {owner, *graph.reached_from(packages, (), {owner})}
+                known = graph.loaded_before(request.origin.owner)
                 asked = {it for name in request.modules for it in with_packages(name)} - known
                 for node in graph.reached_from(asked, (), known):
                     guarded.update({node: guard} if isinstance(node, str) else {})
