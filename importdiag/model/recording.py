@@ -244,6 +244,20 @@ class Listing:
     missing: str | None = None
 
 
+@dataclass(slots=True, eq=False)
+class FileOpen:
+    """One successful open of a data file. Modules, bytecode and libraries are left out."""
+
+    thread: int
+    time: int
+    # Absolute.
+    path: str
+    stack: Stack = NO_STACK
+    is_write: bool = False
+    # Of a write: its folder no longer existed once the run had ended.
+    is_folder_gone: bool = False
+
+
 class MemoryUse(NamedTuple):
     """A process's resident set in bytes, and the part of it that no file backs."""
 
@@ -310,6 +324,7 @@ class ProcessRecording:
     samples: list[Sample] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     listings: list[Listing] = field(default_factory=list)
+    opens: list[FileOpen] = field(default_factory=list)
     importtime: list[ImporttimeRow] = field(default_factory=list)
     sampling_cost: int = 0
     record_count: int = 0

@@ -77,6 +77,17 @@ class ImportStep:
 
 
 @dataclass(slots=True)
+class Step:
+    """A line on the way to some work. `line` is 0 where many lines of a module share the time."""
+
+    file: str
+    line: int
+    function: str
+    # What it calls or imports, as a dotted name.
+    call: str | None = None
+
+
+@dataclass(slots=True)
 class PackageCost:
     name: str
     ms: float
@@ -104,6 +115,34 @@ class Line:
     thread: str | None = None
     # That of the imports which it brought in.
     memory_mb: float | None = None
+
+
+@dataclass
+class Row:
+    """A part of a process's time. No moment is in two rows of its `breakdown`."""
+
+    name: str
+    ms: float
+    # True for what is not the program's own start.
+    aside: bool = False
+    # The line that imports or calls it.
+    file: str | None = None
+    line: int | None = None
+    # Splits `ms` by cause.
+    ledger: list[LedgerRow] = field(default_factory=list)
+    # The lines that most of its time passes through, outermost first.
+    way: list[Step] = field(default_factory=list)
+    # How many modules were imported in it, and the costliest of the imports beneath it.
+    modules: int = 0
+    imports: list[PackageCost] = field(default_factory=list)
+    # True for what is left of a package or of the program, after the other rows.
+    is_rest: bool = False
+    # The position, in the process's `imports`, of the import that it is or that it lies in.
+    import_index: int | None = None
+    # When its longest stretch began.
+    start_ms: float | None = None
+    # The position, in the process's `findings`, of the one that says what most of it is.
+    finding_index: int | None = None
 
 
 @dataclass
@@ -168,6 +207,8 @@ class Finding:
     thread: str | None = None
     # Of a repeated import: the private memory that it takes, summed over the processes.
     memory_mb: float | None = None
+    # The position, in the process's `imports`, of the import that it describes or lies in.
+    import_index: int | None = None
 
 
 @dataclass(slots=True)
@@ -311,6 +352,12 @@ class Process:
     thread_names: dict[int, str] = field(default_factory=dict)
     # The most memory that was seen to be its alone, up to the program's last statement.
     private_mb: float | None = None
+    # The screen's rows, costliest first. They add up to `wall_ms`.
+    breakdown: list[Row] = field(default_factory=list)
+    # The innermost part that held over half of the start, and so was opened into several rows.
+    opened: Row | None = None
+    # Work that is spread over several rows, costliest first.
+    included: list[Row] = field(default_factory=list)
 
     def __repr__(self) -> str:
         imports = counted(len(self.imports), "import")
