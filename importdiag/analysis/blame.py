@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from itertools import groupby
 
 from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
 from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.timeline.slices import MAJORITY, Slice, total_ms
 from importdiag.model.dataclass import dataclass
 from importdiag.model.paths import basename, is_absolute
 from importdiag.model.recording import Call, ImportSpan

@@ -10,14 +10,14 @@ from typing import NamedTuple, TypeVar
 
 from importdiag.analysis.following.answers import Answers
 from importdiag.analysis.following.threads import Threads
-from importdiag.analysis.import_hooks import Hooked
-from importdiag.analysis.ledger.import_tree import ImportTree
-from importdiag.analysis.ledger.timeline import Slice, total_ms
-from importdiag.analysis.ledger.walks import Walk
-from importdiag.analysis.lines.own_code import OwnCode
-from importdiag.analysis.lines.routes import Leg, Routes, Spot
 from importdiag.analysis.module_names import ModuleNames
+from importdiag.analysis.own_code import OwnCode
 from importdiag.analysis.sources import Sources
+from importdiag.analysis.timeline.import_hooks import Hooked
+from importdiag.analysis.timeline.import_tree import ImportTree
+from importdiag.analysis.timeline.slices import Slice, total_ms
+from importdiag.analysis.timeline.walks import Walk
+from importdiag.analysis.tree.routes import Leg, Routes, Spot
 from importdiag.model.dataclass import dataclass
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.paths import below, below_site_packages, below_standard_library

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from importdiag.analysis.advice.fix_lines import asking_spot
 from importdiag.analysis.case import Case
-from importdiag.analysis.lines.own_code import STATEMENT
-from importdiag.analysis.lines.routes import Spot
 from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.own_code import STATEMENT
+from importdiag.analysis.tree.routes import Spot
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.paths import is_installed

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from importdiag.analysis.case import Case
-from importdiag.analysis.ledger.timeline import PHASES, Slice, to_ms
+from importdiag.analysis.timeline.slices import PHASES, Slice, to_ms
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.paths import basename, is_absolute
 from importdiag.model.recording import MILLISECOND, LibrarySpan, Span

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from importdiag.analysis.case import grouped, heaviest
-from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
-from importdiag.analysis.ledger.walks import system_call_of
+from importdiag.analysis.timeline.slices import MAJORITY, Slice, total_ms
+from importdiag.analysis.timeline.walks import system_call_of
 
 FILE_VERBS = {"read": "reads", "pread64": "reads", "write": "writes", "getdents64": "lists"}
 

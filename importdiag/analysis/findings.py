@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 from importdiag.analysis.advice.advising import advise
 from importdiag.analysis.case import Case, Claim
-from importdiag.analysis.ledger.timeline import Slice
+from importdiag.analysis.labels import hang
 from importdiag.analysis.pooling import joined_by_line, pooled
-from importdiag.analysis.rules import hang
+from importdiag.analysis.timeline.slices import Slice
 from importdiag.model.kinds import KINDS, is_worth_showing, kind_named
 from importdiag.model.report import Finding, Process
 
 
 def _rule(module: str) -> Callable[[Any], Any]:
-    find: Callable[[Any], Any] = import_module(f"importdiag.analysis.rules.{module}").find
+    find: Callable[[Any], Any] = import_module(f"importdiag.analysis.labels.{module}").find
     return find
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from importdiag.analysis.ledger.import_tree import ImportTree
-from importdiag.analysis.ledger.timeline import Slice, to_ms
+from importdiag.analysis.timeline.import_tree import ImportTree
+from importdiag.analysis.timeline.slices import Slice, to_ms
 from importdiag.model.machine import Machine
 from importdiag.model.paths import normalised
 from importdiag.model.recording import MILLISECOND, LoadedLibrary, ProcessRecording

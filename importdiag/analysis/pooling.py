@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from importdiag.analysis.advice.fix_lines import fix_of
 from importdiag.analysis.case import Case, Claim, Key
-from importdiag.analysis.ledger.timeline import Slice, total_ms
+from importdiag.analysis.timeline.slices import Slice, total_ms
 from importdiag.model.kinds import kind_named
 from importdiag.model.units import duration
 

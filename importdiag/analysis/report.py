@@ -21,27 +21,27 @@ from importdiag.analysis.following.served import (
 )
 from importdiag.analysis.following.threads import Threads
 from importdiag.analysis.gaps import gaps_in
-from importdiag.analysis.import_hooks import hooked_time
-from importdiag.analysis.import_wrappers import import_wrappers, unwrapped
-from importdiag.analysis.ledger.import_tree import ImportTree
-from importdiag.analysis.ledger.memory import growth_by_import
-from importdiag.analysis.ledger.nesting import with_packages_first
-from importdiag.analysis.ledger.sighted_walks import sighted_walks
-from importdiag.analysis.ledger.timeline import (
+from importdiag.analysis.labels.hang import thread_rows
+from importdiag.analysis.libraries import library_rows
+from importdiag.analysis.module_names import ModuleNames
+from importdiag.analysis.notes import notes_on
+from importdiag.analysis.own_code import OwnCode, unmatched_own
+from importdiag.analysis.sources import Sources
+from importdiag.analysis.timeline.import_hooks import hooked_time
+from importdiag.analysis.timeline.import_tree import ImportTree
+from importdiag.analysis.timeline.import_wrappers import import_wrappers, unwrapped
+from importdiag.analysis.timeline.memory import growth_by_import
+from importdiag.analysis.timeline.nesting import with_packages_first
+from importdiag.analysis.timeline.sighted_walks import sighted_walks
+from importdiag.analysis.timeline.slices import (
     Slice,
     ledger_of,
     program_start,
     to_ms,
 )
-from importdiag.analysis.ledger.walks import book_walks, find_walks
-from importdiag.analysis.libraries import library_rows
-from importdiag.analysis.lines.own_code import OwnCode, unmatched_own
-from importdiag.analysis.lines.own_lines import OwnLines, reported_path
-from importdiag.analysis.lines.routes import Routes
-from importdiag.analysis.module_names import ModuleNames
-from importdiag.analysis.notes import notes_on
-from importdiag.analysis.rules.hang import thread_rows
-from importdiag.analysis.sources import Sources
+from importdiag.analysis.timeline.walks import book_walks, find_walks
+from importdiag.analysis.tree.own_lines import OwnLines, reported_path
+from importdiag.analysis.tree.routes import Routes
 from importdiag.analysis.unexplained import unexplained_kernel_ms
 from importdiag.model.paths import absolute_path
 from importdiag.model.recording import ImportSpan, ProcessRecording, Recording, Span

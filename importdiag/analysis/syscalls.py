@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
-from importdiag.analysis.ledger.nesting import Place, segments, with_packages_first
-from importdiag.analysis.ledger.timeline import OVERLAYS
-from importdiag.analysis.ledger.traced_walks import TracedWalks
+from importdiag.analysis.timeline.nesting import Place, segments, with_packages_first
+from importdiag.analysis.timeline.slices import OVERLAYS
+from importdiag.analysis.timeline.traced_walks import TracedWalks
 from importdiag.model.recording import (
     LibrarySpan,
     ProcessRecording,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from importdiag.analysis.ledger.timeline import FILE_CALLS, Slice, total_ms
-from importdiag.analysis.ledger.walks import Walk, system_call_of
+from importdiag.analysis.timeline.slices import FILE_CALLS, Slice, total_ms
+from importdiag.analysis.timeline.walks import Walk, system_call_of
 from importdiag.model.recording import MILLISECOND, ProcessRecording
 from importdiag.model.system_call import MAY_LIST_A_FOLDER
 

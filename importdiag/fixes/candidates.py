@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from importdiag.analysis.labels.no_bytecode import CACHED_NOW
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.rules.no_bytecode import CACHED_NOW
 from importdiag.fixes.surroundings import changes_around
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import is_worth_showing

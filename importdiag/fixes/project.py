@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from importdiag.analysis.lines.own_code import STATEMENT, OwnCode
 from importdiag.analysis.module_names import ModuleNames
+from importdiag.analysis.own_code import STATEMENT, OwnCode
 from importdiag.capture.host.distributions import local_sources, metadata_of
 from importdiag.capture.host.small_files import read_text
 from importdiag.capture.source.parsing import read_source

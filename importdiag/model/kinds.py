@@ -17,7 +17,7 @@ def is_worth_showing(ms: float, wall_ms: float) -> bool:
 
 @dataclass(frozen=True)
 class Kind:
-    # Also its heading in docs/findings.md and, with underscores, its module in analysis/rules/.
+    # Also its heading in docs/findings.md and, with underscores, its module in analysis/labels/.
     name: str
     # What its rule is given: one process's unclaimed time, the time in which a stopped process was
     # stuck, or the reports of all the processes.

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import field
 
 from importdiag.analysis.advice.deferring import IF_SAFE
-from importdiag.analysis.ledger.timeline import MAJORITY
-from importdiag.analysis.rules import heavy_import, site_hook
+from importdiag.analysis.labels import heavy_import, site_hook
+from importdiag.analysis.timeline.slices import MAJORITY
 from importdiag.model.dataclass import dataclass
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import is_worth_showing

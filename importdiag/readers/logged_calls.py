@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from importdiag.analysis.ledger.recent import Recent
-from importdiag.analysis.ledger.traced_walks import OPENS, QUOTED
+from importdiag.analysis.timeline.recent import Recent
+from importdiag.analysis.timeline.traced_walks import OPENS, QUOTED
 from importdiag.model.stack import role_of_library
 from importdiag.model.system_call import SystemCall, unescape
 from importdiag.readers.logs import NativeFrame

@@ -8,10 +8,10 @@ from dataclasses import field
 from weakref import WeakKeyDictionary
 
 from importdiag.analysis.case import Wording
-from importdiag.analysis.ledger.traced_walks import MOST_WALKS, OPENS, QUOTED, TracedWalks
-from importdiag.analysis.ledger.walks import Walk
-from importdiag.analysis.rules import fs_walk, network, subprocess, wait
+from importdiag.analysis.labels import fs_walk, network, subprocess, wait
 from importdiag.analysis.syscalls import Tally, ranked
+from importdiag.analysis.timeline.traced_walks import MOST_WALKS, OPENS, QUOTED, TracedWalks
+from importdiag.analysis.timeline.walks import Walk
 from importdiag.model.dataclass import dataclass
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.machine import GPU_NAME_TABLE

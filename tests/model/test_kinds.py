@@ -19,7 +19,7 @@ def test_each_kind_has_its_heading_in_order_of_precedence():
 
 
 def test_each_rule_belongs_to_a_kind():
-    modules = {path.stem for path in ROOT.glob("importdiag/analysis/rules/[!_]*.py")}
+    modules = {path.stem for path in ROOT.glob("importdiag/analysis/labels/[!_]*.py")}
     assert modules == {rule for kind in KINDS for rule in (kind.rule, kind.last_rule) if rule}
 
 

@@ -12,7 +12,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import importdiag
-from importdiag.analysis.rules import heavy_import
+from importdiag.analysis.labels import heavy_import
 
 HEADER = "import time: self [us] | cumulative | imported package"
 trees = st.recursive(

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import importdiag
-from importdiag.analysis.rules import network
-from importdiag.analysis.rules import subprocess as subprocess_rule
+from importdiag.analysis.labels import network
+from importdiag.analysis.labels import subprocess as subprocess_rule
 from importdiag.capture.watch.strace_output import parse_strace
 from importdiag.capture.watch.tracing import why_strace_cannot_run
 

@@ -15,12 +15,12 @@ from importdiag.analysis.advice.known_packages import add_known_advice
 from importdiag.analysis.advice.thread_waits import allow_for_threads
 from importdiag.analysis.case import Case, Claim
 from importdiag.analysis.following.roles import HELPER_KINDS, role_of
-from importdiag.analysis.ledger.timeline import MAJORITY, total_ms
-from importdiag.analysis.lines.call_names import call_name, usual_spot
-from importdiag.analysis.lines.own_code import STATEMENT
-from importdiag.analysis.lines.own_lines import by_own_line, reported_path
-from importdiag.analysis.lines.routes import Spot
 from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.own_code import STATEMENT
+from importdiag.analysis.timeline.slices import MAJORITY, total_ms
+from importdiag.analysis.tree.call_names import call_name, usual_spot
+from importdiag.analysis.tree.own_lines import by_own_line, reported_path
+from importdiag.analysis.tree.routes import Spot
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import kind_named
 from importdiag.model.recording import ImportSpan

@@ -11,8 +11,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from importdiag.analysis.case import Case
-from importdiag.analysis.lines.own_code import STATEMENT
-from importdiag.analysis.lines.routes import Leg, Spot
+from importdiag.analysis.own_code import STATEMENT
+from importdiag.analysis.tree.routes import Leg, Spot
 from importdiag.model.imports import package_of
 from importdiag.model.source_facts import Use
 

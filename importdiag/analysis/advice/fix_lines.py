@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from importdiag.analysis.advice.slow_calls import SlowCall, cheap_form, slow_call_in
 from importdiag.analysis.case import Case, grouped, heaviest
-from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
-from importdiag.analysis.lines.call_names import usual_spot
-from importdiag.analysis.lines.routes import Leg, Spot
 from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.timeline.slices import MAJORITY, Slice, total_ms
+from importdiag.analysis.tree.call_names import usual_spot
+from importdiag.analysis.tree.routes import Leg, Spot
 
 # A line with less of a finding's time than this is named only if its authors' code has most.
 LEAST_SHARE = 0.25

@@ -10,9 +10,9 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from importdiag.analysis.case import Case
-from importdiag.analysis.ledger.timeline import Slice, total_ms
-from importdiag.analysis.lines.routes import Leg, Spot
 from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.timeline.slices import Slice, total_ms
+from importdiag.analysis.tree.routes import Leg, Spot
 from importdiag.model.dataclass import dataclass
 from importdiag.model.json_forms.codec import decode
 

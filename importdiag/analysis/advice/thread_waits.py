@@ -9,7 +9,7 @@ from importdiag.analysis.advice.exiting import thread_at_exit
 from importdiag.analysis.blame import Site
 from importdiag.analysis.case import Case, Claim, Wording, heaviest
 from importdiag.analysis.following.candidates import Candidate, candidates, in_words, on_own_locks
-from importdiag.analysis.ledger.timeline import MAJORITY, Slice, total_ms
+from importdiag.analysis.timeline.slices import MAJORITY, Slice, total_ms
 from importdiag.model.units import share
 
 MOST_NAMED = 3

@@ -7,8 +7,8 @@ from enum import IntEnum
 from itertools import pairwise, takewhile
 from weakref import WeakKeyDictionary
 
-from importdiag.analysis.ledger.waits import is_in_event_loop
 from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.timeline.waits import is_in_event_loop
 from importdiag.model.recording import Blocked, ProcessRecording
 
 # It is asked for again with each slice of the parent's.

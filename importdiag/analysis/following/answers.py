@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache
 
-from importdiag.analysis.ledger.timeline import Slice
+from importdiag.analysis.timeline.slices import Slice
 from importdiag.model.recording import MILLISECOND, Blocked, ProcessRecording
 
 # A shorter wait may be for a child that was only told to stop.

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from importdiag.analysis.following.threads import Threads, overlap
-from importdiag.analysis.ledger.timeline import MAJORITY, Slice
-from importdiag.analysis.ledger.waits import LOOP_CALLS
 from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.timeline.slices import MAJORITY, Slice
+from importdiag.analysis.timeline.waits import LOOP_CALLS
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.paths import basename
 from importdiag.model.recording import Blocked, ProcessRecording

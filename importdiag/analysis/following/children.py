@@ -8,8 +8,8 @@ from importdiag.analysis.case import Case
 from importdiag.analysis.following.activity import Activity, activity_at, time_at_work
 from importdiag.analysis.following.roles import HELPER_KINDS, role_of
 from importdiag.analysis.following.served import descendants
-from importdiag.analysis.ledger.timeline import Slice
-from importdiag.analysis.ledger.waits import waits_for_workers
+from importdiag.analysis.timeline.slices import Slice
+from importdiag.analysis.timeline.waits import waits_for_workers
 from importdiag.model.recording import ProcessRecording
 from importdiag.model.report import Finding, Mechanism, RoleKind
 

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from importdiag.analysis.case import Case, grouped, heaviest
 from importdiag.analysis.following.children import python_waited_for
 from importdiag.analysis.following.threads import overlap
-from importdiag.analysis.ledger.timeline import MAJORITY, Slice, to_ms, total_ms
-from importdiag.analysis.lines.own_lines import reported_path
+from importdiag.analysis.timeline.slices import MAJORITY, Slice, to_ms, total_ms
+from importdiag.analysis.tree.own_lines import reported_path
 from importdiag.model.report import AwaitedChild, Process, RoleKind
 
 # Of a target that was stopped, the child that it had waited on for this long is the one to show.

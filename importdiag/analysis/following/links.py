@@ -11,7 +11,7 @@ from importdiag.analysis.following.overlaps import outlasted, was_waiting_anyway
 from importdiag.analysis.following.stops import thread_that_stopped
 from importdiag.analysis.following.threads import Link, Threads
 from importdiag.analysis.following.turns import DELAYS, Turn, loops_of, unseen_until
-from importdiag.analysis.ledger.timeline import Slice
+from importdiag.analysis.timeline.slices import Slice
 from importdiag.model.recording import MILLISECOND, Wake
 
 # A thread that ends this many turns of one loop may only be reporting, or keeping time.

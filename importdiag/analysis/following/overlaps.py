@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from importdiag.analysis.following.threads import Link, Threads
 from importdiag.analysis.following.turns import DELAYS, SLACK, Turn
-from importdiag.analysis.ledger.timeline import Slice, Stage
+from importdiag.analysis.timeline.slices import Slice, Stage
 from importdiag.model.recording import Call, Message
 
 # A later thread takes an earlier one's place if it was awaited for this share of its work.

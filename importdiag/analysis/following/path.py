@@ -12,8 +12,8 @@ from operator import attrgetter
 
 from importdiag.analysis.following.links import Links
 from importdiag.analysis.following.threads import Link, Threads
-from importdiag.analysis.ledger.timeline import PHASES, Slice
 from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.timeline.slices import PHASES, Slice
 from importdiag.model.recording import MILLISECOND
 from importdiag.model.stack import THREAD_RUNNERS, Stack
 

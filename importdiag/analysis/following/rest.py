@@ -6,7 +6,7 @@ from importdiag.analysis.case import Case
 from importdiag.analysis.following.activity import Activity, activity_in, is_in
 from importdiag.analysis.following.candidates import candidates
 from importdiag.analysis.following.roles import HELPER_KINDS, role_of
-from importdiag.analysis.ledger.timeline import Slice
+from importdiag.analysis.timeline.slices import Slice
 
 
 def is_idle_helper(case: Case, piece: Slice) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from importdiag.analysis.following.activity import Activity, activity_at
-from importdiag.analysis.ledger.timeline import Slice
-from importdiag.analysis.ledger.waits import LOOP_CALLS
+from importdiag.analysis.timeline.slices import Slice
+from importdiag.analysis.timeline.waits import LOOP_CALLS
 from importdiag.model.recording import Call, ProcessRecording, Recording
 
 THIS_HOST = ("127.", "[::1]", "[::ffff:127.", "0.0.0.0", "[::]", "unix:")

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from importdiag.analysis.following.threads import Threads, overlap
-from importdiag.analysis.ledger.timeline import MAJORITY, Slice
+from importdiag.analysis.timeline.slices import MAJORITY, Slice
 from importdiag.model.recording import MILLISECOND
 
 # A thread that holds the GIL can finish while the waiter, awake already, queues for it.

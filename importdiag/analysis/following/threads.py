@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
-from importdiag.analysis.ledger.green_sleeps import with_green_sleeps
-from importdiag.analysis.ledger.timeline import MAJORITY, Slice, build_timeline
-from importdiag.analysis.ledger.waits import is_for_the_gil
+from importdiag.analysis.timeline.green_sleeps import with_green_sleeps
+from importdiag.analysis.timeline.slices import MAJORITY, Slice, build_timeline
+from importdiag.analysis.timeline.waits import is_for_the_gil
 from importdiag.model.machine import Machine
 from importdiag.model.recording import Blocked, ProcessRecording, Span, Wake
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from importdiag.analysis.following.threads import Threads
-from importdiag.analysis.ledger.timeline import Slice
-from importdiag.analysis.ledger.waits import LOOP_CALLS
+from importdiag.analysis.timeline.slices import Slice
+from importdiag.analysis.timeline.waits import LOOP_CALLS
 from importdiag.model.dataclass import dataclass
 from importdiag.model.recording import MILLISECOND, Blocked
 

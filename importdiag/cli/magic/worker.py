@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rich.text import Text
 
-from importdiag.analysis.lines.own_code import STATEMENT
+from importdiag.analysis.own_code import STATEMENT
 from importdiag.capture.launch.signals import putting_off_interrupt
 from importdiag.cli import report_options, run
 from importdiag.cli.magic.messages import REPLY_FILE, REQUEST_FILE, Reply, Request

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
-from importdiag.analysis.lines.own_code import STATEMENT
+from importdiag.analysis.own_code import STATEMENT
 from importdiag.fixes.candidates import MOST_TRIED, heavy_modules
 from importdiag.fixes.change import Change, Needed, Obstacle
 from importdiag.fixes.deferring.planning import Planner

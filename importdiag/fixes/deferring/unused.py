@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from importdiag.analysis.lines.own_code import STATEMENT
+from importdiag.analysis.own_code import STATEMENT
 from importdiag.fixes.change import Change, Needed, Obstacle
 from importdiag.fixes.deferring.find_spec import CONDITION
 from importdiag.fixes.deferring.judging.judge import Doubt

@@ -11,7 +11,7 @@ from contextlib import suppress
 import pytest
 from stage import FIXTURES
 
-from importdiag.analysis.ledger.waits import is_for_the_gil
+from importdiag.analysis.timeline.waits import is_for_the_gil
 from importdiag.model.recording import MILLISECOND
 
 HOOKS = pytest.mark.parametrize("hooks", [(), ("--no-native",)], ids=["hooks", "no-native"])

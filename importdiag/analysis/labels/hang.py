@@ -1,0 +1,200 @@
+"""Where the target was when a timeout or Ctrl-C stopped it, or where a running one stays."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import dropwhile, groupby, pairwise, takewhile
+
+from importdiag.analysis.blame import claim, site_of
+from importdiag.analysis.case import Case, Claim, heaviest
+from importdiag.analysis.following.activity import is_waiting_for_a_task
+from importdiag.analysis.following.candidates import awaiting_imports_of
+from importdiag.analysis.following.rest import at_rest, is_idle_helper
+from importdiag.analysis.following.roles import HELPER_KINDS, role_of
+from importdiag.analysis.libraries import library_of
+from importdiag.analysis.timeline.slices import Slice, total_ms
+from importdiag.analysis.timeline.waits import is_between_processes, is_for_the_gil
+from importdiag.model.blocking import describe_blocked
+from importdiag.model.paths import basename
+from importdiag.model.recording import Blocked, ThreadState
+from importdiag.model.report import Finding, Mechanism, Thread
+from importdiag.model.stack import Address, Frame, Stack
+
+DEADLOCKED_AFTER_MS = 500
+# A loop is taken to be still going if its line was seen within this many of its longest turns.
+TURNS_OF_GRACE = 2
+# A running process that moved on later in the time for which it was watched is not stuck.
+STUCK_FROM_SHARE = 0.8
+
+
+def stuck_slices(case: Case) -> list[Slice]:
+    """The end of the timeline, for as long as it has been on one line or in one loop."""
+    if not case.timeline:
+        return []
+    if case.process.is_seen_from_outside:
+        stuck = _last_stay(case) if case.process.threads_at_stop and not _is_idle(case) else []
+        is_stuck = total_ms(stuck) > STUCK_FROM_SHARE * case.wall_ms
+        return _from_the_deadlock(case, stuck) if is_stuck else []
+    has_exited = case.process.end < case.recording.processes[0].end
+    was_stopped = case.recording.status in ("timeout", "interrupted") and not has_exited
+    if not was_stopped or is_idle_helper(case, case.timeline[-1]):
+        return []
+    return _from_the_deadlock(case, _last_stay(case))
+
+
+def _from_the_deadlock(case: Case, stuck: list[Slice]) -> list[Slice]:
+    """A function may work for long before it deadlocks, all on one line of the module's body."""
+    if not (stuck and _is_deadlocked(case, stuck)):
+        return stuck
+    return list(dropwhile(lambda each: each.blocked is not stuck[-1].blocked, stuck))
+
+
+def _is_idle(case: Case) -> bool:
+    """A helper of multiprocessing's, a worker with no task or a server waits as it should."""
+    blocked = case.process.threads_at_stop[0].blocked
+    has_no_task = case.process.worker and blocked and is_waiting_for_a_task(blocked)
+    return bool(has_no_task) or role_of(case.process).kind in HELPER_KINDS or at_rest(case)
+
+
+def _last_stay(case: Case) -> list[Slice]:
+    last = case.timeline[-1]
+
+    def is_in_same_body(each: Slice) -> bool:
+        is_retried = each.owner is not None and each.owner.error is not None
+        return each.stage == last.stage and (each.owner is last.owner or is_retried)
+
+    tail = list(takewhile(is_in_same_body, reversed(case.timeline)))[::-1]
+    seen = [each for each in tail if each.owner is last.owner and _was_seen_on_its_line(each)]
+    stays = [list(run) for _, run in groupby(seen, key=lambda each: each.stack.body)]
+    moved_on = [each.end for each in tail if each.owner is not last.owner]
+    start = max([0, *moved_on[-1:], *(stay[-1].end for stay in stays[-2:-1])])
+    by_line: dict[Frame | None, list[list[Slice]]] = defaultdict(list)
+    for stay in stays:
+        by_line[stay[0].stack.body].append(stay)
+    for its_stays in by_line.values():
+        turns = [later[0].start - earlier[0].start for earlier, later in pairwise(its_stays)]
+        if turns and last.end - its_stays[-1][0].start <= TURNS_OF_GRACE * max(turns):
+            start = min(start, its_stays[0][0].start)
+    return [each for each in tail if each.start >= start]
+
+
+def _was_seen_on_its_line(each: Slice) -> bool:
+    """Other slices borrow the stack of a later sample."""
+    is_sampled = each.sample is not None and each.sample.time == each.end
+    return each.stack.body is not None and (is_sampled or each.blocked is not None)
+
+
+def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Claim:
+    site = site_of(stuck)
+    site.owner, site.spread_over = stuck[-1].owner, None
+    if not site.stack.python and case.process.threads_at_stop:
+        frames = case.process.threads_at_stop[0].stack.python
+        body = next((at for at, frame in enumerate(frames) if frame.is_body), len(frames))
+        site.stack = Stack(frames[: body + 1], site.stack.native)
+    blocked = heaviest(stuck, lambda each: (each.blocked,))
+    state = describe_blocked(blocked[0]) if blocked and blocked[0] else "running"
+    where = f"importing {site.module}" if site.owner else "in the program"
+    lead, title = "stopped while ", f"stopped while {where}, {state}"
+    advice = "It was still at work. Run it again with a longer --timeout to see the whole start."
+    if case.process.is_seen_from_outside:
+        lead, title = "", f"still {where}, {state}"
+        advice = "Watch it again, or for a longer --timeout, to see whether it moves on."
+    result = claim(case, "hang", stuck, site, title=title, advice=advice)
+    finding = result.finding
+
+    if held_up := _held_up_by_the_import(case):
+        module, asker = held_up.module_lock, held_up.stack.python[0]
+        finding.title = f"the import of {module} waits for a thread that imports {module} too"
+        finding.subject = module
+        finding.advice = (
+            f"That is a deadlock: {case.place(asker.file, asker.line)} cannot go on until the "
+            "import has ended. Wait for the thread after the import, or import nothing there."
+        )
+    elif _is_deadlocked(case, stuck):
+        loading = next(filter(None, map(library_of, reversed(stuck))), None)
+        place = f"a constructor of {basename(loading)}" if loading else site.actor
+        finding.title = f"{place} waits on a lock that no thread is going to release"
+        finding.subject, finding.mechanism = "futex", Mechanism.IDLE
+        finding.advice = "This looks like a deadlock. Whoever mends it needs the threads' stacks."
+        if loading:
+            finding.advice += (
+                " A constructor holds the loader's lock, so it must not wait for threads."
+            )
+    elif cause:
+        finding = replace(
+            cause,
+            kind="hang",
+            ms=finding.ms,
+            title=lead + cause.title,
+            evidence=[f"The time is of the kind {cause.kind}.", *cause.evidence],
+            child_kind=None,
+            module=finding.module,
+            import_chain=finding.import_chain,
+            file=finding.file or cause.file,
+            line=finding.line or cause.line,
+            library=cause.library or finding.library,
+            symbol=cause.symbol or finding.symbol,
+            call_path=cause.call_path or finding.call_path,
+        )
+    return result._replace(finding=finding, knows_of_exit=True)
+
+
+def _held_up_by_the_import(case: Case) -> Blocked | None:
+    """Another thread's wait for one of the main thread's imports, while that waits on a lock."""
+    waits = {thread.thread: thread.blocked for thread in case.process.threads_at_stop}
+    main = waits.get(case.process.main_thread)
+    if not main or main.kind != "lock" or main.has_time_limit:
+        return None
+    held_up = map(waits.get, awaiting_imports_of(case.process, case.process.main_thread))
+    return next((blocked for blocked in held_up if blocked and blocked.stack.python), None)
+
+
+def _is_deadlocked(case: Case, stuck: list[Slice]) -> bool:
+    """Every thread waits on a lock, and the main thread has been in that one call throughout."""
+    threads, last = case.process.threads_at_stop, stuck[-1].blocked
+    in_last = total_ms(each for each in stuck if each.blocked is last)
+    all_wait = all(_waits_for_ever(case, thread) for thread in threads)
+    is_for_children = stuck[-1].cause == "subprocess"
+    return (
+        bool(threads and last)
+        and all_wait
+        and in_last > DEADLOCKED_AFTER_MS
+        and not is_for_children
+    )
+
+
+def _waits_for_ever(case: Case, thread: ThreadState) -> bool:
+    """A wait for the GIL has a time limit, but is only begun again."""
+    if not (thread.blocked and thread.blocked.kind == "lock") or is_between_processes(thread.stack):
+        return False
+    return not thread.blocked.has_time_limit or is_for_the_gil(
+        thread.blocked, case.recording.machine
+    )
+
+
+def thread_rows(case: Case) -> list[Thread]:
+    rows = []
+    for thread in case.process.threads_at_stop:
+        # A stack that faulthandler wrote comes with no thread id, and so with no state.
+        state = "running" if thread.thread else "unknown"
+        state = describe_blocked(thread.blocked) if thread.blocked else state
+        native = [_frame_name(case, address) for address in _telling_frames(thread.stack)]
+        its = case.process.threads.get(thread.thread)
+        name = (its and its.name) or thread.name
+        rows.append(Thread(thread.thread, name, state, list(thread.stack.python), native))
+    return rows
+
+
+def _telling_frames(stack: Stack) -> Iterator[Address]:
+    """Of a run of frames in the interpreter or a runtime, the one that was called is enough."""
+    for role, run in groupby(stack.native, key=lambda address: address.role):
+        addresses = list(run)
+        yield from addresses if role == "library" else addresses[-1:]
+
+
+def _frame_name(case: Case, address: Address) -> str:
+    machine = case.recording.machine
+    name = machine.name_of(address)
+    return f"{name} ({basename(address.library)})" if name else machine.symbol(address)

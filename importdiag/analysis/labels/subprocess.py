@@ -1,0 +1,174 @@
+"""Waiting for child processes."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from importdiag.analysis.advice.fix_lines import asking_spot
+from importdiag.analysis.blame import Site, claim, site_of, site_of_call
+from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
+from importdiag.analysis.following.children import cause_in, child_waited_for
+from importdiag.analysis.following.roles import HELPER_KINDS, role_of, short_command
+from importdiag.analysis.timeline.slices import Slice, total_ms
+from importdiag.analysis.timeline.waits import is_in_event_loop
+from importdiag.model.paths import basename
+from importdiag.model.recording import MILLISECOND, Call, ImportSpan, ProcessRecording
+from importdiag.model.report import Finding, Mechanism
+from importdiag.model.stack import Stack
+from importdiag.model.units import counted, duration, shortened
+
+# A spawn that Python announced shows up again in libc this soon after.
+SAME_SPAWN = 100 * MILLISECOND
+# How many characters of a command are kept.
+WIDTH_IN_TITLE, WIDTH_IN_EVIDENCE, WIDTH_AS_SUBJECT = 48, 100, 500
+A_FORK, A_CHILD = "a fork of itself", "a child process"
+ADVICE = "Run it on first use rather than at start, or cache its answer."
+
+
+def find(case: Case) -> Iterator[Claim]:
+    spawns, asked_as = _spawns(case)
+    commands = {
+        each: _command_waited_for(case, each, spawns, asked_as)
+        for each in case.with_cause("subprocess")
+    }
+    # One module's commands make one finding, and so do several modules that run the same program.
+    program_of_module = {
+        owner: _program(heaviest(slices, commands.get) or "")
+        for (owner,), slices in grouped(commands, lambda each: (each.owner,)).items()
+    }
+    waits = grouped(
+        commands, lambda each: (program_of_module[each.owner], _is_own(case, each.owner))
+    )
+    started: dict[tuple[str, bool], list[Call]] = defaultdict(list)
+    for call in spawns:
+        owner = site_of_call(case, call).owner
+        started[program_of_module.get(owner, _program(call.subject)), _is_own(case, owner)].append(
+            call
+        )
+    for key in {**waits, **started}:
+        yield _describe(case, waits.get(key, []), started[key], commands)
+
+
+def _is_own(case: Case, module: ImportSpan | None) -> bool:
+    """The user's own children are kept apart from a dependency's, as the fix is not the same."""
+    return module is None or case.own.has(module.origin or "")
+
+
+def _program(command: str) -> str:
+    return basename(command.partition(" ")[0])
+
+
+def _spawns(case: Case) -> tuple[list[Call], dict[ProcessRecording, str]]:
+    """Each child once, with its command; and the commands of those that were seen to start."""
+    children = [each for each in case.recording.processes if each.parent_pid == case.process.pid]
+    spawns: list[Call] = []
+    asked_as: dict[ProcessRecording, str] = {}
+    announced: Call | None = None
+    for call in (call for call in case.process.calls if call.kind == "spawn"):
+        is_from_libc = bool(call.stack.native)
+        if is_from_libc and announced and call.time - announced.time < SAME_SPAWN:
+            announced = None
+            continue
+        announced = None if is_from_libc else call
+        child = next((each for each in children if _was_started_by(each, call)), None)
+        command = (child and _label(case, child)) or call.subject or A_FORK
+        if child:
+            children.remove(child)
+            # A script's command line starts with its interpreter, which the program did not name.
+            is_script = call.subject and command.endswith(call.subject) and not child.is_python
+            asked_as[child] = command = call.subject if is_script else command
+        spawns.append(replace(call, subject=command))
+    # multiprocessing starts its workers in a way that neither Python nor libc announces.
+    thread = case.process.main_thread
+    spawns += [Call("spawn", thread, each.start, _label(case, each), Stack()) for each in children]
+    return sorted(spawns, key=lambda call: call.time), asked_as
+
+
+def _was_started_by(child: ProcessRecording, call: Call) -> bool:
+    """Without the hooks a child's start is only estimated, and on Windows it can come late."""
+    delay = child.start - call.time
+    has_its_arguments = bool(call.words[1:]) and call.words[1:] == child.command[1:]
+    return 0 <= delay < SAME_SPAWN or (
+        has_its_arguments and not child.has_hooks and delay > -SAME_SPAWN
+    )
+
+
+def _label(case: Case, child: ProcessRecording) -> str:
+    """A worker's command line is multiprocessing's, and says nothing."""
+    described = case.others.get(child.pid)
+    is_worker = child.worker or child.was_forked or "multiprocessing." in " ".join(child.command)
+    if described:
+        is_worker = is_worker or described.role_kind in HELPER_KINDS
+        return role_of(child).name if is_worker else " ".join(child.command)
+    return " ".join(child.first_command or child.command)
+
+
+def _command_waited_for(
+    case: Case, each: Slice, spawns: Sequence[Call], asked_as: dict[ProcessRecording, str]
+) -> str:
+    child = child_waited_for(case, each)
+    if child and child.command:
+        return asked_as.get(child) or _label(case, child)
+    earlier = bisect_right(spawns, each.end, key=lambda call: call.time)
+    return spawns[earlier - 1].subject if earlier else each.subject or A_CHILD
+
+
+def _describe(
+    case: Case, slices: Sequence[Slice], spawns: Sequence[Call], commands: dict[Slice, str]
+) -> Claim:
+    by_command = grouped(slices, commands.get)
+    names = list(dict.fromkeys([*by_command, *(call.subject for call in spawns)]))
+    site = site_of(slices)
+    spawn = next((call for call in spawns if call.subject == names[0]), next(iter(spawns), None))
+    # An idle event loop's stack shows who runs the loop, and not who awaits the child.
+    is_awaited = spawn is not None and is_in_event_loop(site.stack) and bool(spawn.stack.python)
+    if spawn and (is_awaited or not site.stack.python):
+        site = site_of_call(case, spawn)
+        site.stack = Stack(site.stack.python) if is_awaited else site.stack
+    count = len(spawns) or len(names)
+    others = f" and {counted(count - 1, 'other child', 'other children')}" if count > 1 else ""
+    if site.spread_over:
+        others = f" or the like ({counted(count, 'child', 'children')})"
+
+    evidence = []
+    child = heaviest(by_command.get(names[0], []), lambda each: child_waited_for(case, each))
+    cause = cause_in(case, child) if child else None
+    if cause:
+        evidence.append(f"In that child: {cause.title} ({cause.kind}, {duration(cause.ms)}).")
+    if len(by_command) > 1:
+        evidence += [
+            f"{duration(total_ms(its))}: {short_command(name, WIDTH_IN_EVIDENCE)}"
+            for name, its in list(by_command.items())[:5]
+        ]
+    result = claim(
+        case,
+        "subprocess",
+        slices,
+        site,
+        subject=shortened(names[0], WIDTH_AS_SUBJECT),
+        count=count,
+        title=wording(site.actor, names[0], has_waited=bool(slices)).title + others,
+        advice=_advice(site, cause),
+        evidence=evidence,
+    )
+    result.finding.subjects = [shortened(name, WIDTH_AS_SUBJECT) for name in names[:50]]
+    result.finding.child_kind = cause.kind if cause else None
+    return (
+        result._replace(fix=asking_spot(case, result.leg)) if is_awaited and result.leg else result
+    )
+
+
+def wording(actor: str, command: str, has_waited: bool = True) -> Wording:
+    verb = "waits for" if has_waited else "starts"
+    return Wording(f"{actor} {verb} `{short_command(command, WIDTH_IN_TITLE)}`", ADVICE)
+
+
+def _advice(site: Site, cause: Finding | None) -> str:
+    if cause and cause.mechanism == Mechanism.FULL_PIPE:
+        return "The child's pipe is full. Read its output while it runs, as communicate() does."
+    if cause and site.owner is None:
+        return f"The time goes in the child. {cause.advice}"
+    return ADVICE

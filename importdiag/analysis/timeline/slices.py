@@ -1,0 +1,339 @@
+"""One thread's time, from start to end, in slices that each have exactly one side and cause."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import field
+from typing import Literal
+
+from importdiag.analysis.timeline.nesting import Place, segments
+from importdiag.analysis.timeline.thread_states import State, Stretch, thread_states
+from importdiag.analysis.timeline.waits import Wait, explain_waits
+from importdiag.model.dataclass import dataclass
+from importdiag.model.paths import below_standard_library
+from importdiag.model.recording import (
+    MILLISECOND,
+    Blocked,
+    Call,
+    ImportSpan,
+    Poll,
+    ProcessRecording,
+    Sample,
+    Span,
+)
+from importdiag.model.report import LedgerRow, Side
+from importdiag.model.stack import NO_STACK, Frame, Stack
+
+Stage = Literal["start-up", "program", "shutdown"]
+
+PHASES: dict[str, tuple[Side, str]] = {
+    "find": ("python", "find"),
+    "finder": ("python", "find"),
+    "bytecode": ("python", "bytecode"),
+    "compile": ("python", "compile"),
+    "gc": ("python", "gc"),
+    "search": ("native", "link"),
+    "map": ("native", "link"),
+    "relocate": ("native", "link"),
+    "constructors": ("native", "constructor"),
+    "extension-load": ("native", "constructor"),
+    "extension-init": ("native", "constructor"),
+    "resolve": ("python", "network"),
+    "observer": ("system", "observer"),
+    "start-up": ("python", "interpreter"),
+    "lost": ("system", "unattributed"),
+    "unpack": ("native", "filesystem"),
+}
+# These run across the others rather than within them.
+OVERLAYS = ("phase", "traced")
+FILE_CALLS = frozenset((
+    "open", "openat", "openat2", "stat", "lstat", "fstat", "newfstatat", "statx", "access",
+    "faccessat", "faccessat2", "readlink", "readlinkat", "getdents", "getdents64", "statfs",
+    "mkdir", "mkdirat", "unlink", "unlinkat", "rename", "renameat", "fsync", "fdatasync",
+))  # fmt: skip
+CTYPES = ("ctypes/__init__.py", "ctypes\\__init__.py")
+# Any module may meet these waits without asking for them.
+AMBIENT_WAITS = ("file", "page-fault")
+WAITS_AFTER_CALL = {"spawn": ("child", "pipe"), "connect": ("socket",), "sleep": ("sleep",)}
+# How much CPU time of another module a sample may speak for.
+SAMPLE_REACH = 25 * MILLISECOND
+# A finding names one part of its time, such as a function, only if that has over this share of it.
+MAJORITY = 0.5
+
+
+@dataclass(slots=True, eq=False)
+class Slice:
+    start: int
+    end: int
+    state: State
+    stage: Stage
+    owner: ImportSpan | None
+    phase: Span | None
+    site_hook: Span | None
+    blocked: Blocked | None
+    side: Side = "system"
+    cause: str = "unattributed"
+    subject: str | None = None
+    stack: Stack = NO_STACK
+    sample: Sample | None = None
+    # The import that `stack` was taken in. A module too quick to be sampled borrows one.
+    stack_owner: ImportSpan | None = None
+    thread: int = 0
+    # The wait of another thread's that this work stands in for.
+    waiter: Slice | None = None
+    # Set where the time was a wait for the GIL. It is `thread` itself if this is the holder's work.
+    gil_holder: int | None = None
+    # The thread that a polling loop was for, if that one was done already.
+    overslept: int | None = None
+    # The process that it was for, where the call does not say.
+    child: int | None = None
+    # Every rule reads these of every slice, so they are worked out once. To change the start, the
+    # end or the phase, use `replace`.
+    length: int = field(init=False)
+    phase_kind: str | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.length = self.end - self.start
+        self.phase_kind = self.phase.kind if self.phase else None
+
+
+def to_ms(nanoseconds: float) -> float:
+    """To the microsecond. Rounding to a number of digits is several times slower."""
+    return round(nanoseconds / 1000) / 1000
+
+
+def total_ms(slices: Iterable[Slice]) -> float:
+    return sum([each.length for each in slices]) / MILLISECOND
+
+
+def ledger_of(slices: Iterable[Slice]) -> list[LedgerRow]:
+    totals: dict[tuple[Side, str], int] = defaultdict(int)
+    for each in slices:
+        totals[each.side, each.cause] += each.length
+    ranked = sorted(totals.items(), key=lambda item: -item[1])
+    return [LedgerRow(side, cause, to_ms(ns)) for (side, cause), ns in ranked]
+
+
+def frames_in_phase(process: ProcessRecording, piece: Slice) -> tuple[Frame, ...]:
+    """Finding and reading a module get no samples here, but a hook may be at work in them."""
+    if piece.stack.python or not piece.phase:
+        return piece.stack.python
+    samples = process.samples_of(piece.thread)
+    position = bisect_left(samples, piece.end, key=lambda sample: sample.time)
+    nearest = reversed(samples[max(0, position - 1) : position + 1])
+    within = (each for each in nearest if piece.phase.start <= each.time <= piece.phase.end)
+    return next((sample.stack.python for sample in within), ())
+
+
+def program_start(process: ProcessRecording) -> int:
+    """An embedded interpreter announces no program, so the end of `site` stands in."""
+    site = (span.end for span in process.spans if span.kind == "import" and span.name == "site")
+    return process.main_start or next(site, process.end)
+
+
+def _lifetime(process: ProcessRecording, thread: int, spans: Sequence[Span]) -> tuple[int, int]:
+    if thread == process.main_thread:
+        return process.start, process.end
+    times = [time for span in spans for time in (span.start, span.end)]
+    if its := process.threads.get(thread):
+        times += its.start, its.end or process.end
+    return max(process.start, min(times, default=0)), min(process.end, max(times, default=0))
+
+
+def build_timeline(
+    process: ProcessRecording, thread: int, spans: Sequence[Span], polls: Sequence[Poll]
+) -> list[Slice]:
+    start, end = _lifetime(process, thread, spans)
+    if end < start:
+        return []
+    clock = process.cpu_clocks.get(thread, [])
+    last_record = max(clock, default=(start, 0))
+    if thread in process.threads and not (polls and polls[-1].time > last_record[0]):
+        # Of hundreds of threads, many are never polled. One that ran would have been sampled.
+        clock = [*clock, last_record, (end, last_record[1])]
+    looks = {sample.time for sample in process.samples_of(thread)} if process.has_looks else ()
+    states = thread_states(start, end, clock, polls, looks)
+    places = segments((span for span in spans if span.kind not in OVERLAYS), start, end)
+    finished = process.finished if thread == process.main_thread and process.finished else end
+    slices = list(_intersect(thread, states, places, program_start(process), finished))
+
+    _settle_guesses(slices, [call for call in process.calls if call.thread == thread])
+    _attach_samples(slices, process.samples_of(thread))
+    waits = explain_waits(process, polls)
+    for each in slices:
+        _attribute(each, waits, process.is_instrumented)
+    for burst in (span for span in spans if span.kind == "traced"):
+        for each in slices:
+            if burst.start <= each.start < burst.end:
+                each.side, each.cause = "system", "observer"
+    return slices
+
+
+def _intersect(
+    thread: int,
+    states: Iterator[Stretch],
+    places: Iterator[tuple[int, Place]],
+    begun: int,
+    finished: int,
+) -> Iterator[Slice]:
+    place_end, place = -1, Place()
+    for start, end, state, blocked in states:
+        while start < end:
+            while place_end <= start:
+                place_end, place = next(places)
+            stop = min(end, place_end)
+            stage: Stage = (
+                "start-up" if start < begun else "program" if start < finished else "shutdown"
+            )
+            yield Slice(
+                start, stop, state, stage, *place, blocked, stack_owner=place.owner, thread=thread
+            )
+            start = stop
+
+
+def _settle_guesses(slices: list[Slice], calls: Sequence[Call]) -> None:
+    """A neighbour's wait explains a gap only in a module that is known to wait in that way.
+    Otherwise an innocent module would be said to start a child, and break a budget."""
+    caught = (each for each in slices if each.state == "blocked")
+    known: set[object] = {(each.owner, each.blocked.kind) for each in caught if each.blocked}
+    for call in calls:
+        position = bisect_left(slices, call.time, key=lambda each: each.end)
+        for each in slices[position : position + 1]:
+            known.update((each.owner, kind) for kind in WAITS_AFTER_CALL.get(call.kind, ()))
+    for each in slices:
+        if each.state in ("unseen", "reading") and each.blocked:
+            if each.blocked.kind in AMBIENT_WAITS or (each.owner, each.blocked.kind) in known:
+                each.state = "blocked"
+            else:
+                each.blocked = None
+
+
+def _attach_samples(slices: list[Slice], samples: Sequence[Sample]) -> None:
+    """A sample stands for the CPU time before it, within its own kind of work. So a mechanism that
+    is spread over a thousand quick modules adds up, though most of them are never sampled."""
+    by_time = {sample.time: sample for sample in samples}
+    pools: dict[object, list[Slice]] = defaultdict(list)
+    for each in slices:
+        if each.state == "running" and (
+            not each.phase or PHASES[each.phase.kind][1] == "constructor"
+        ):
+            pools[each.phase or (each.stage, each.site_hook)].append(each)
+    for pool in pools.values():
+        for each in pool:
+            each.sample = by_time.get(each.end)
+        for group in _groups_that_share_samples(pool):
+            _spread(reversed(group), is_backwards=True)
+            _spread(group, is_backwards=False)
+        for each in pool:
+            each.stack = each.sample.stack if each.sample else NO_STACK
+    if any(sample.in_callback for sample in samples):
+        _attach_callbacks(slices, by_time)
+
+
+def _attach_callbacks(slices: list[Slice], by_time: dict[int, Sample]) -> None:
+    """The import system is Python code too, so a trace hook is called while it works."""
+    pool = [
+        each
+        for each in slices
+        if each.state == "running" and each.phase_kind in ("find", "finder", "bytecode")
+    ]
+    for each in pool:
+        each.sample = by_time.get(each.end)
+    _spread(reversed(pool), is_backwards=True)
+    for each in pool:
+        if not (each.sample and each.sample.in_callback):
+            each.sample, each.stack_owner = None, each.owner
+
+
+def _groups_that_share_samples(pool: list[Slice]) -> Iterable[list[Slice]]:
+    """A module that is slow enough to be sure of a sample keeps its own. If it lent them, its work
+    would be said to take longer than the module did."""
+    own_time: dict[ImportSpan | None, int] = defaultdict(int)
+    for each in pool:
+        own_time[each.owner] += each.length
+    sampled = [each.owner for each in pool if each.sample]
+    interval = sum(own_time.values()) / max(1, len(sampled))
+    slow = {owner for owner in sampled if own_time[owner] >= interval}
+    groups: dict[object, list[Slice]] = defaultdict(list)
+    for each in pool:
+        groups[each.owner if each.owner in slow else "quick"].append(each)
+    return groups.values()
+
+
+def _spread(pool: Iterable[Slice], is_backwards: bool) -> None:
+    source: Slice | None = None
+    distance = 0
+    for each in pool:
+        if each.sample:
+            # A native call lifts the signal mask that it set. Python code may do so from any line.
+            was_masked = each.sample.system_call == "rt_sigprocmask"
+            source, distance = each, 0
+            if was_masked and each.length > SAMPLE_REACH and not each.sample.stack.is_native:
+                source = each.sample = None
+        elif source:
+            distance += each.length
+            if distance <= SAMPLE_REACH or (is_backwards and each.owner is source.stack_owner):
+                each.sample, each.stack_owner = source.sample, source.stack_owner
+
+
+def _attribute(each: Slice, waits: dict[Blocked, Wait], is_instrumented: bool) -> None:
+    phase_side, phase_cause = PHASES[each.phase.kind] if each.phase else (None, None)
+    if each.blocked:
+        each.stack = each.blocked.stack
+    side: Side = "native" if phase_side == "native" or each.stack.is_native else "python"
+
+    if each.phase_kind == "unpack":
+        cause = "filesystem"
+    elif each.state in ("queued", "stolen"):
+        side, cause = "system", "scheduler"
+    elif phase_cause == "observer":
+        side, cause = "system", "observer"
+    elif each.phase and phase_cause == "network":
+        cause, each.subject = "network", each.phase.name
+    elif each.blocked:
+        cause, each.subject = waits[each.blocked]
+    elif each.state == "reading":
+        cause = "filesystem"
+    elif each.stage == "shutdown" and phase_cause in (None, "gc") and each.state != "blocked":
+        cause = "shutdown"
+    elif each.state == "blocked":
+        cause = "wait"
+    elif (
+        each.state == "unseen" or each.phase_kind == "lost" or not (is_instrumented or phase_cause)
+    ):
+        side, cause = "system", "unattributed"
+    elif each.stage == "start-up" and not each.site_hook and phase_side != "native":
+        side, cause = "python", "interpreter"
+    elif in_kernel := _cause_in_kernel(each):
+        cause, each.subject = in_kernel, each.sample.path if each.sample else None
+    elif phase_cause == "constructor" and _extension_calls_python(each):
+        side, cause = "native" if each.stack.is_native else "python", "code"
+    else:
+        cause = phase_cause or "code"
+    each.side, each.cause = side, cause
+
+
+def _cause_in_kernel(each: Slice) -> str | None:
+    sample = each.sample
+    call, path = (sample.system_call, sample.path or "") if sample else (None, "")
+    if call is None:
+        return None
+    if path.startswith("/dev/") and not path.startswith(("/dev/shm/", "/dev/pts/", "/dev/null")):
+        return "wait"  # A driver may spin in the kernel rather than sleep.
+    if call in FILE_CALLS or (call in ("read", "pread64", "write", "?") and path.startswith("/")):
+        return "filesystem"
+    return "subprocess" if call in ("fork", "vfork") and each.stack_owner is each.owner else None
+
+
+def _extension_calls_python(each: Slice) -> bool:
+    """While an extension initialises, the innermost Python frame is the line that imports it."""
+    if each.phase_kind == "constructors" or not (each.owner and each.owner.asked_by):
+        return False
+    if each.stack.python and below_standard_library(each.stack.python[0].file) in CTYPES:
+        return False  # It is no extension, but a library that ctypes loads.
+    return bool(each.stack.python) and each.stack.python[0].function not in (
+        each.owner.asked_by[0].function,
+        "import_module",
+    )
