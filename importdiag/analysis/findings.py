@@ -1,95 +1,160 @@
-"""Runs the rules in order of precedence, so that no time is reported twice."""
+"""Makes findings of the labels that are large enough. No time is in two of them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from importlib import import_module
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import partial
+from itertools import groupby
 
 from importdiag.analysis.advice.advising import advise
-from importdiag.analysis.case import Case, Claim
-from importdiag.analysis.labels import hang
-from importdiag.analysis.pooling import joined_by_line, pooled
-from importdiag.analysis.timeline.slices import Slice
-from importdiag.model.kinds import KINDS, is_worth_showing, kind_named
-from importdiag.model.report import Finding, Process
+from importdiag.analysis.case import Case
+from importdiag.analysis.labels import hang, repeated_import
+from importdiag.analysis.labels.hot_spots import hot_spots
+from importdiag.analysis.labels.imports import import_labels
+from importdiag.analysis.labels.joining import large_and_small
+from importdiag.analysis.labels.label import Label, innermost_own, native_path
+from importdiag.analysis.labels.mechanisms import mechanism_labels
+from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.timeline.slices import MAJORITY, Slice, grouped, is_mostly
+from importdiag.analysis.tree.breakdown import Explained
+from importdiag.analysis.tree.call_names import call_name
+from importdiag.analysis.tree.steps import steps_of
+from importdiag.analysis.tree.way import Way
+from importdiag.model.kinds import kind_named
+from importdiag.model.paths import is_absolute
+from importdiag.model.recording import ImportSpan
+from importdiag.model.report import Finding, ImportStep, Mechanism, Process
+from importdiag.model.stack import Stack
 
-
-def _rule(module: str) -> Callable[[Any], Any]:
-    find: Callable[[Any], Any] = import_module(f"importdiag.analysis.labels.{module}").find
-    return find
-
-
-RULES: Sequence[Callable[[Case], Iterable[Claim]]] = (
-    *(_rule(kind.rule) for kind in KINDS if kind.scope == "process"),
-    *(_rule(kind.last_rule) for kind in KINDS if kind.last_rule),
-)
-RULES_ACROSS_PROCESSES: Sequence[Callable[[Sequence[Process]], Iterable[Finding]]] = tuple(
-    _rule(kind.rule) for kind in KINDS if kind.scope == "all-processes"
-)
 MOST_MINOR = 200
 
 
-class Findings(NamedTuple):
-    shown: list[Finding]
-    minor: list[Finding]
-
-
-def diagnose(case: Case) -> Findings:
+def diagnose(case: Case) -> tuple[list[Explained], list[Finding]]:
+    """The findings to show, and those that are too small for that. Both are costliest first."""
     stuck = hang.stuck_slices(case)
-    if not stuck:
-        return _apply_rules(case, case.timeline)
-    # What the other rules make of that time says what the hang consists of.
-    causes = _apply_rules(case, stuck).shown
-    # A busy machine only slows the work that does not end.
-    cause = min(causes, key=lambda finding: finding.kind == "cpu-contention", default=None)
-    hung = hang.describe(case, stuck, cause)
-    if hung.finding.fix_in is None:
-        advise(case, hung, is_shown=True)
-    shown, minor = _apply_rules(case, case.timeline[: len(case.timeline) - len(stuck)])
-    return Findings(_ranked([hung.finding, *shown]), minor)
+    large, small = _labels(case, case.timeline[: len(case.timeline) - len(stuck)])
+    if stuck:
+        # The labels of that time say what the hang consists of. A busy machine only slows it.
+        causes = _labels(case, stuck)[0]
+        cause = max(causes, key=lambda it: (it.kind != "cpu-contention", it.ms), default=None)
+        large.append(hang.describe(case, stuck, cause))
+    large.sort(key=lambda label: -label.ms)
+    small.sort(key=lambda label: -label.ms)
+    shown = [Explained(_finding(case, it, True), it.pieces, _is_apart(case, it)) for it in large]
+    return shown, [_finding(case, label, False) for label in _worth_keeping(small)]
 
 
 def findings_of_run(processes: Sequence[Process]) -> list[Finding]:
     """The main process's own, and those that are about all the processes together."""
-    across = (finding for rule in RULES_ACROSS_PROCESSES for finding in rule(processes))
-    return _ranked([*processes[0].findings, *across])
+    findings = [*processes[0].findings, *repeated_import.find(processes)]
+    return sorted(findings, key=lambda finding: -finding.ms)
 
 
-def _apply_rules(case: Case, slices: Sequence[Slice]) -> Findings:
-    case = replace(case, unclaimed=slices, claimed={})
-    shown: list[Finding] = []
-    minor: list[Finding] = []
-    for rule in RULES:
-        large: list[Claim] = []
-        small: list[Claim] = []
-        claims, parts = joined_by_line(case, list(rule(case)))
-        for claim in claims:
-            (large if is_worth_showing(claim.finding.ms, case.wall_ms) else small).append(claim)
-        if pool := pooled(case, small):
-            large.append(pool)
-        for claims, findings in ((large, shown), ([*small, *parts], minor)):
-            for claim in claims:
-                advise(case, claim, is_shown=findings is shown)
-                findings.append(claim.finding)
-        for number, claim in enumerate(large, len(shown) - len(large)):
-            case.claimed.update(dict.fromkeys(claim.slices, number))
-        if large:
-            case.unclaimed = [each for each in case.unclaimed if each not in case.claimed]
-    return Findings(_ranked(shown), _worth_keeping(_ranked(minor)))
+def _labels(case: Case, pieces: Sequence[Slice]) -> tuple[list[Label], list[Label]]:
+    """What the work was, then where the CPU time went, and then which imports the rest is in."""
+    large, small = large_and_small(case, mechanism_labels(case, pieces))
+    explained = {piece: label for label in large for piece in label.pieces}
+    hot, _ = large_and_small(case, hot_spots(case, [it for it in pieces if it not in explained]))
+    explained |= {piece: label for label in hot for piece in label.pieces}
+    imports, _ = large_and_small(case, import_labels(case, pieces, explained))
+    return [*large, *hot, *imports], small
 
 
-def _worth_keeping(minor: Sequence[Finding]) -> list[Finding]:
+def _worth_keeping(small: Sequence[Label]) -> list[Label]:
     """The costliest, and all that a budget must see however short they are."""
     return [
-        finding
-        for position, finding in enumerate(minor)
-        if position < MOST_MINOR
-        or kind_named(finding.kind).at_any_duration
-        or finding.kind == "wait"
+        label
+        for position, label in enumerate(small)
+        if position < MOST_MINOR or kind_named(label.kind).at_any_duration or label.kind == "wait"
     ]
 
 
-def _ranked(findings: list[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: -finding.ms)
+def _is_apart(case: Case, label: Label) -> bool:
+    """A hot spot is one cause if it has most of the time, unless the program only made one call."""
+    if label.is_stuck or kind_named(label.kind).row_name:
+        return True
+    is_hot = label.kind in ("python-hotspot", "native-call") and not label.mechanism
+    is_one_call = label.line and not label.line.span and label.line.code.is_own
+    start = (it for it in case.timeline if it.stage == "program" and it.cause != "scheduler")
+    start_ms = sum(piece.length for piece in start if piece.cause != "gc") / 1e6
+    return is_hot and not is_one_call and label.ms > MAJORITY * start_ms
+
+
+def _finding(case: Case, label: Label, is_shown: bool) -> Finding:
+    """No source is read for one that is too small to be shown."""
+    way, pieces, advice = label.way, label.pieces, advise(case, label, is_shown)
+    sides = (side for side in grouped(pieces, lambda piece: piece.side) if side != "system")
+    default = "native" if way and way.native_caller else "python"
+    finding = Finding(
+        "hang" if label.is_stuck else label.kind,
+        "system" if label.kind == "cpu-contention" else next(sides, default),  # type: ignore[arg-type]
+        round(label.ms, 3),
+        advice.title,
+        subject=label.subject,
+        subjects=label.subjects,
+        count=label.count,
+        advice=advice.text,
+        evidence=list(label.evidence),
+        switches=advice.switches,
+        mechanism=label.mechanism,
+        child_kind=label.child_kind,
+        fix_in=advice.fix_in,
+        at_exit=is_mostly(pieces, lambda piece: piece.stage == "shutdown"),
+        cannot_wait=advice.cannot_wait,
+        command=label.command,
+        thread=case.thread_name(pieces),
+        total_ms=label.total_ms,
+    )
+    finding.distribution, finding.version = advice.release or (None, None)
+    if way:
+        _add_way(case, finding, way, label)
+        name_call = partial(call_name, case, may_read_source=is_shown)
+        finding.way = steps_of(way, pieces, name_call, advice.lines, has_end=not label.has_no_line)
+    for step in finding.way:
+        if advice.line and (step.file, step.line) == advice.line.place:
+            finding.fix_file, finding.fix_line = case.reported_path(step.file), step.line
+            finding.call = step.call
+    if label.mechanism == Mechanism.SCRIPT:
+        finding.fix_file = label.file
+    if own := advice.own_line:
+        finding.own_file, finding.own_line = case.reported_path(own.place[0]), own.place[1]
+    for name in ("file", "module", "library", "symbol", "spread_over"):
+        setattr(finding, name, getattr(label, name) or getattr(finding, name))
+    return finding
+
+
+def _add_way(case: Case, finding: Finding, way: Way, label: Label) -> None:
+    imported = label.imported.span if label.imported else None
+    finding.module, finding.spread_over = way.module, way.spread_over
+    finding.import_chain = list(map(_import_step, case.imports.chain(imported or way.span)))
+    finding.import_index = case.imports.index.get(imported or way.span)  # type: ignore[arg-type]
+    finding.native_path = native_path(case, way.stack)
+    finding.call_path = list(dict.fromkeys([*_python_path(way.stack), *finding.native_path]))
+    if way.thread and not label.pieces:
+        finding.thread = case.process.thread_name(way.thread)
+    if body := way.stack.body:
+        finding.file, finding.line = body.file, body.line
+    elif way.span and way.span.origin and is_absolute(way.span.origin):
+        finding.file = way.span.origin
+    if way.native_caller:
+        caller = innermost_own(case, way.stack.foreign)
+        finding.library, finding.symbol = caller.library, case.recording.machine.symbol(caller)
+
+
+def _python_path(stack: Stack) -> list[str]:
+    """From the line's first call down. How the standard library goes about one is left out."""
+    inner = stack.python[: stack.python.index(stack.body)] if stack.body else ()
+    named = (frame for frame in reversed(inner) if not frame.function.startswith("<"))
+    names = []
+    for is_standard, frames in groupby(named, key=lambda it: bool(standard_module(it.file))):
+        first, *rest = frames
+        if is_standard:
+            names.append(f"{standard_module(first.file)}.{first.function}")
+        else:
+            names += [frame.function for frame in (first, *rest)]
+    return names
+
+
+def _import_step(span: ImportSpan) -> ImportStep:
+    asker = span.asked_by[0] if span.asked_by else None
+    return ImportStep(span.name, asker.file, asker.line) if asker else ImportStep(span.name)

@@ -29,6 +29,11 @@ STATEMENT = "<string>"
 FREEZERS_OWN = ("pyimod", "pyiboot", "pyi_")
 # What is left of a folder of packages is its environment's prefix.
 PACKAGES_UNDER_PREFIX = re.compile(r"[/\\](lib(64)?/python[^/]*|[Ll]ib)[/\\](site|dist)-packages$")
+# A cache's folder, or a file that is named by a hash of what it was made from.
+IN_A_CACHE = re.compile(
+    r"[/\\](\.\w*cache|Caches|__pycache__|torchinductor_[^/\\]*)[/\\]"
+    r"|[/\\_](?=[a-z]*\d)[a-z\d]{32,}\.py$"
+)
 
 
 class OwnCode:
@@ -100,8 +105,18 @@ class OwnCode:
             return is_source and "/" not in name and not name.startswith(FREEZERS_OWN)
         path = absolute_path(file, self._process.folder)
         return is_source and not (
-            is_installed(path) or standard_module(path) or self.is_launcher(path)
+            is_installed(path)
+            or standard_module(path)
+            or self.is_launcher(path)
+            or self._is_generated(path)
         )
+
+    def _is_generated(self, path: str) -> bool:
+        """A file in a cache, unless the program was started there."""
+        if not (cache := IN_A_CACHE.search(path)):
+            return False
+        script = absolute_path(self._process.script or ".", self._process.folder)
+        return not (script + "/").startswith(path[: cache.end()])
 
     def _programs_imports(self) -> Iterator[ImportSpan]:
         begun = self._process.main_start or 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from importdiag.analysis.case import Case
@@ -40,8 +41,11 @@ from importdiag.analysis.timeline.slices import (
     to_ms,
 )
 from importdiag.analysis.timeline.walks import book_walks, find_walks
-from importdiag.analysis.tree.own_lines import OwnLines, reported_path
-from importdiag.analysis.tree.routes import Routes
+from importdiag.analysis.tree.breakdown import Breakdown, Explained
+from importdiag.analysis.tree.building import tree_of
+from importdiag.analysis.tree.call_names import call_name
+from importdiag.analysis.tree.nodes import Node
+from importdiag.analysis.tree.own_lines import OwnLines
 from importdiag.analysis.unexplained import unexplained_kernel_ms
 from importdiag.model.paths import absolute_path
 from importdiag.model.recording import ImportSpan, ProcessRecording, Recording, Span
@@ -83,8 +87,11 @@ def analyse(recording: Recording, files: SourceFiles | None = None) -> Analysis:
     # Children first, as a parent that waits for one gives the child's own cause as evidence.
     for pid, case in reversed(cases.items()):
         process = _describe(case, roles[pid])
+        explained: list[Explained] = []
         if case.process.is_instrumented or case.process.has_hooks:
-            process.findings, process.minor_findings = diagnose(case)
+            explained, process.minor_findings = diagnose(case)
+        process.findings = [each.finding for each in explained]
+        _breakdown(case, explained).add_to(process)
         judged[pid] = process
     analysis = _analysis(recording, cases[main.pid], [judged[pid] for pid in cases])
     analysis.report.focus = focus_of(cases, judged, main.pid)
@@ -166,10 +173,9 @@ def _open_case(
         imports,
         modules,
         timeline,
-        unclaimed=timeline,
         walks=walks,
         own=own,
-        routes=Routes(imports, modules, own, timeline, process),
+        tree=tree_of(process, imports, modules, own, timeline),
         sources=sources,
         hooked=hooked_time(process, imports, modules, timeline, wrappers),
         others=others,
@@ -177,7 +183,7 @@ def _open_case(
 
 
 def _describe(case: Case, role: Role) -> Process:
-    """All but its findings."""
+    """The caller adds the findings and the breakdown."""
     recording, process = case.recording, case.process
     lines = OwnLines(case)
     origin, slices = recording.processes[0].start, _slices_of_each_thread(case)
@@ -217,6 +223,22 @@ def _describe(case: Case, role: Role) -> Process:
     )
 
 
+def _breakdown(case: Case, explained: Sequence[Explained]) -> Breakdown:
+    def name_function(line: Node) -> str:
+        return case.function_name(line.frame) if line.frame else ""
+
+    return Breakdown(
+        case.tree,
+        case.timeline,
+        explained,
+        partial(call_name, case),
+        name_function,
+        case.imports.index,
+        origin=case.recording.processes[0].start,
+        is_project=case.own.described.basis in ("files", "chosen"),
+    )
+
+
 def _slices_of_each_thread(case: Case) -> list[Slice]:
     """For the rows of imports and libraries. An import that waits for a thread takes its causes."""
     process, main = case.process, case.process.main_thread
@@ -233,11 +255,10 @@ def _slices_of_each_thread(case: Case) -> list[Slice]:
 
 def _import_rows(case: Case, slices: Sequence[Slice], lines: OwnLines) -> list[Import]:
     rows = case.imports.rows(case.process, slices, case.recording.processes[0].start)
-    positions = {(line.file, line.line): position for position, line in enumerate(lines.rows)}
     growth = growth_by_import(case.process, case.imports)
     for row, span in zip(rows, case.imports.spans, strict=True):
-        if own := case.routes.of_import(span).own:
-            row.line_index = positions.get((reported_path(case, own.frame.file), own.frame.line))
+        if own := case.tree.imports[span].own_line:
+            row.line_index = lines.positions.get(own.place)
         if span in growth:
             row.memory_mb, row.private_mb = growth[span]
     lines.add_memory(rows)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from importdiag.model.machine import Machine
-from importdiag.model.source_facts import LineFacts, Release, SourceFiles
+from importdiag.model.source_facts import LineFacts, Release, SourceFiles, Use
 
 Fact = TypeVar("Fact")
 
@@ -31,6 +31,16 @@ class Sources:
     def holds(self, word: str, candidates: Iterable[str]) -> bool:
         files = self._if_new("word", word)
         return bool(_kept(self._known.words, word, files.hold(word, candidates) if files else None))
+
+    def importers_of(self, package: str, candidates: Iterable[str]) -> list[Use]:
+        files = self._if_new("importers", package)
+        found = files.importers_of(package, candidates) if files else None
+        return _kept(self._known.importers, package, found) or []
+
+    def entry_points_of(self, file: str, group: str) -> list[str]:
+        files = self._if_new("entry points", file, group)
+        found = files.entry_points_of(file, group) if files else None
+        return _kept(self._known.entry_points, f"{group} {file}", found) or []
 
     def _if_new(self, *question: object) -> SourceFiles | None:
         if question in self._asked:

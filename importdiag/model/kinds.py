@@ -1,4 +1,4 @@
-"""What each kind of finding is. To add one, write its rule and give it a row here."""
+"""What each kind of finding is. To add one, write its label and give it a row here."""
 
 from __future__ import annotations
 
@@ -17,18 +17,19 @@ def is_worth_showing(ms: float, wall_ms: float) -> bool:
 
 @dataclass(frozen=True)
 class Kind:
-    # Also its heading in docs/findings.md and, with underscores, its module in analysis/labels/.
+    # Also its heading in docs/findings.md.
     name: str
-    # What its rule is given: one process's unclaimed time, the time in which a stopped process was
-    # stuck, or the reports of all the processes.
+    # What it is about: one process, the time in which a stopped process was stuck, or all of them.
     scope: Literal["process", "stuck", "all-processes"] = "process"
-    # The module of a second rule, which gets what every other rule has left.
-    last_rule: str | None = None
+    # Set if it is worth a row wherever in the tree it lies. That row's name, if no call gives one.
+    row_name: str | None = None
+    # The ledger's causes that its time is of, if those are known from the kind alone.
+    causes: tuple[str, ...] = ()
     # Every program has some of it, so small ones must add up to more before they are shown.
     is_plain: bool = False
     # The collector without which a budget cannot rule it out.
     needs: Literal["native_hooks", "stacks", "blocked_calls"] | None = None
-    # Its rule reports it however short it is, so that a budget sees it on any machine. False too
+    # It is reported however short it is, so that a budget sees it on any machine. False too
     # where that holds only for some cases of it, such as the sleeps among waits.
     at_any_duration: bool = False
     # The list in the lock file that holds what it acted on.
@@ -41,7 +42,7 @@ class Kind:
     # Where its fix is: in the code that asked for the work, around the program, or in a setting of
     # the interpreter's that any program can make.
     is_fixed_by: Literal["code", "environment", "tuning"] = "code"
-    # Its rule reports each module apart, so those that call one helper have to be joined.
+    # Each module is labelled apart, so those that call one helper have to be joined.
     joins_by_line: bool = False
     # It comes and goes with the machine's state, so there is nothing to merge.
     is_passing: bool = False
@@ -50,17 +51,14 @@ class Kind:
     # It makes every module's code slower alike, as a slower machine would.
     slows_all_code: bool = False
 
-    @property
-    def rule(self) -> str:
-        return self.name.replace("-", "_")
-
 
 # In order of precedence: where several kinds fit the same time, the first gets it.
 KINDS = (
-    Kind("hang", scope="stuck"),
+    Kind("hang", row_name="the hang", scope="stuck"),
     # The setting that caused the work.
     Kind(
         "trace-hook",
+        row_name="a trace hook",
         needs="stacks",
         at_any_duration=True,
         is_fixed_by="environment",
@@ -68,34 +66,77 @@ KINDS = (
     ),
     Kind(
         "import-hook",
+        row_name="an import hook",
         needs="stacks",
         shows_evidence=True,
         is_fixed_by="environment",
         slows_all_code=True,
     ),
-    Kind("site-hook", at_any_duration=True, explains_max_ms=False, is_fixed_by="environment"),
-    Kind("unpacking", needs="native_hooks", explains_max_ms=False),
-    Kind("search-path", is_fixed_by="environment"),
-    Kind("no-bytecode", at_any_duration=True, is_fixed_by="environment"),
+    Kind(
+        "site-hook",
+        row_name="a site hook",
+        at_any_duration=True,
+        explains_max_ms=False,
+        is_fixed_by="environment",
+    ),
+    Kind(
+        "unpacking",
+        row_name="unpacking",
+        causes=("filesystem",),
+        needs="native_hooks",
+        explains_max_ms=False,
+    ),
+    Kind("search-path", row_name="searching", causes=("find", "link"), is_fixed_by="environment"),
+    Kind(
+        "no-bytecode",
+        row_name="compiling",
+        causes=("compile", "bytecode"),
+        at_any_duration=True,
+        is_fixed_by="environment",
+    ),
     # What the work was.
     Kind(
         "fs-walk",
+        row_name="a walk",
+        causes=("filesystem",),
         needs="native_hooks",
         at_any_duration=True,
         lock_section="walks",
         joins_by_line=True,
     ),
-    Kind("subprocess", needs="native_hooks", at_any_duration=True, lock_section="children"),
+    Kind(
+        "subprocess",
+        row_name="a child process",
+        causes=("subprocess",),
+        needs="native_hooks",
+        at_any_duration=True,
+        lock_section="children",
+    ),
     Kind(
         "network",
+        row_name="the network",
+        causes=("network",),
         needs="native_hooks",
         at_any_duration=True,
         lock_section="connections",
         joins_by_line=True,
     ),
-    Kind("slow-filesystem", needs="blocked_calls", is_fixed_by="environment"),
-    Kind("cold-cache", is_passing=True, needs="blocked_calls", is_fixed_by="environment"),
-    Kind("wait", needs="native_hooks", joins_by_line=True),
+    Kind(
+        "slow-filesystem",
+        row_name="slow storage",
+        causes=("filesystem",),
+        needs="blocked_calls",
+        is_fixed_by="environment",
+    ),
+    Kind(
+        "cold-cache",
+        row_name="reading from disk",
+        causes=("filesystem",),
+        is_passing=True,
+        needs="blocked_calls",
+        is_fixed_by="environment",
+    ),
+    Kind("wait", row_name="waiting", causes=("wait",), needs="native_hooks", joins_by_line=True),
     Kind(
         "cpu-contention",
         is_passing=True,
@@ -109,7 +150,7 @@ KINDS = (
     Kind("native-constructor", needs="native_hooks", is_new_if="outgrew-module"),
     Kind("link", needs="native_hooks", is_new_if="outgrew-module"),
     Kind("native-call", needs="stacks", is_new_if="outgrew-module"),
-    Kind("python-hotspot", last_rule="many_modules", is_plain=True, is_new_if="outgrew-module"),
+    Kind("python-hotspot", is_plain=True, is_new_if="outgrew-module"),
     Kind("shutdown", explains_max_ms=False, is_new_if="never", is_fixed_by="tuning"),
     # These cut across the rest.
     Kind("heavy-import", is_plain=True, is_new_if="newly-imported"),

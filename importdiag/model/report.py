@@ -27,6 +27,8 @@ CAUSES = (
 )  # fmt: skip
 
 MAIN_THREAD = "MainThread"
+# The row of a busy machine.
+WAITING_FOR_A_CPU = "waiting for a CPU"
 # These begin the error of an experiment that only the user's own checks rejected.
 VERIFY_FAILS, CHECK_FAILS = "--verify fails: ", "the project's own checks fail: "
 # In a warning or a note, what follows these quotes a program, so `--redact` masks it.
@@ -45,6 +47,13 @@ class Mechanism:
     FULL_PIPE = "full-pipe"
     # Blocked on a lock, a read or a poll that names nothing, as a worker with no work is.
     IDLE = "idle"
+    # Imports that one call sets off, and a package that its host loads by name.
+    CALL = "call"
+    PLUGIN = "plugin"
+    # The time of a package that has no one slow part.
+    MANY_MODULES = "many-modules"
+    # A wait for a CPU that is not the program's doing.
+    BUSY_MACHINE = "busy-machine"
 
 
 class RoleKind:
@@ -137,6 +146,8 @@ class Row:
     imports: list[PackageCost] = field(default_factory=list)
     # True for what is left of a package or of the program, after the other rows.
     is_rest: bool = False
+    # True if it is one finding's time, wherever in the tree that lies.
+    is_cause: bool = False
     # The position, in the process's `imports`, of the import that it is or that it lies in.
     import_index: int | None = None
     # When its longest stretch began.
@@ -192,14 +203,14 @@ class Finding:
     # The line of own code that most of the time was spent beneath.
     own_file: str | None = None
     own_line: int | None = None
-    # The own line, the body's line and the line to change, outermost first, and the native calls.
-    way: list[Frame] = field(default_factory=list)
+    # The telling lines that most of the time passes through, outermost first, and the native calls.
+    way: list[Step] = field(default_factory=list)
     native_path: list[str] = field(default_factory=list)
     # How many modules the time is spread over, where no one has most of it.
     spread_over: int | None = None
     # True if it came after the program's last statement.
     at_exit: bool = False
-    # True for a heavy or repeated import that no one change was found to put off.
+    # True if no one change was found that would put it off or shorten it.
     cannot_wait: bool = False
     # A shell command, with which `advice` ends.
     command: str | None = None
@@ -209,6 +220,8 @@ class Finding:
     memory_mb: float | None = None
     # The position, in the process's `imports`, of the import that it describes or lies in.
     import_index: int | None = None
+    # Of a heavy import: its time with the part that other findings have.
+    total_ms: float | None = None
 
 
 @dataclass(slots=True)
@@ -619,6 +632,8 @@ class Report:
     unmatched_own: list[str] = field(default_factory=list)
     # The id of the process that the screen describes.
     focus: int | None = None
+    # Its position in `processes`, where they have no ids, as in a log.
+    focus_index: int | None = None
     # What the evidence lacks, as names such as "lost" and "calls". Each has a note.
     gaps: list[str] = field(default_factory=list)
     # Costliest first. None unless they were looked for.
@@ -640,4 +655,6 @@ class Report:
 
     @property
     def focused(self) -> Process:
+        if self.focus is None and self.focus_index in range(len(self.processes)):
+            return self.processes[self.focus_index or 0]
         return next((each for each in self.processes if each.pid == self.focus), self.main)

@@ -53,6 +53,10 @@ class SourceFacts:
     releases: dict[str, Release] = field(default_factory=dict)
     # By a word, such as a variable's name: whether the package that should know it does.
     words: dict[str, bool] = field(default_factory=dict)
+    # By a package: the lines of own code that import it while they load.
+    importers: dict[str, list[Use]] = field(default_factory=dict)
+    # By a group of entry points and an installed file: the names that its distribution has there.
+    entry_points: dict[str, list[str]] = field(default_factory=dict)
 
 
 class SourceFiles(Protocol):
@@ -63,3 +67,7 @@ class SourceFiles(Protocol):
     def release_of(self, file: str) -> Release | None: ...
 
     def hold(self, word: str, files: Iterable[str]) -> bool | None: ...
+
+    def importers_of(self, package: str, files: Iterable[str]) -> list[Use] | None: ...
+
+    def entry_points_of(self, file: str, group: str) -> list[str] | None: ...

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from importdiag.analysis.logged_findings import logged_findings
+from importdiag.analysis.tree.from_report import ReportedTree
 from importdiag.model.imports import chain_to
 from importdiag.model.report import (
     Collectors,
@@ -15,7 +17,6 @@ from importdiag.model.report import (
     Status,
 )
 from importdiag.model.units import counted, duration
-from importdiag.readers.importtime_findings import findings_of
 from importdiag.readers.logged_imports import MOST_IMPORTS, imports_of, rows_to_list
 from importdiag.readers.logged_tree import MOST_PROCESSES, Forest
 from importdiag.readers.logs import ImporttimeLog
@@ -56,8 +57,15 @@ def report_of_importtime(log: ImporttimeLog) -> Report:
         notes=[*notes, f"{_slowest_import(main)} {LIMITS}"],
         error=log.error,
         collectors=Collectors(importtime=True),
+        focus_index=_focus(processes),
         importtime_log=_as_printed(forests[0], listed[0]),
     )
+
+
+def _focus(processes: Sequence[Process]) -> int:
+    """A launcher imports little, and its workers do the rest."""
+    slowest = max(range(len(processes)), key=lambda at: processes[at].wall_ms)
+    return slowest if processes[0].wall_ms < processes[slowest].wall_ms / 2 else 0
 
 
 def _as_printed(forest: Forest, listed: Sequence[int]) -> list[str]:
@@ -93,27 +101,31 @@ def _processes(
     processes, room, judged = [], TEXT_OF_FINDINGS, 0
     for number, forest in enumerate(forests):
         logged, wall_ms = imports_of(forest, listed[number]), totals[number].wall_us / 1000
-        findings = []
-        for finding, index in findings_of(logged, forest.rows, wall_ms) if room > 0 else ():
-            finding.import_chain = chain_to(logged.imports, index)
-            steps = (TEXT_OF_A_STEP + len(ascii(step.module)) for step in finding.import_chain)
-            room -= TEXT_OF_A_FINDING + sum(steps)
-            findings.append(finding)
-            if room <= 0:
-                break
-        judged += room > 0
         process = Process(
             pid=None,
             role=(forest.label or f"process {number + 1}") if number else "main",
             wall_ms=wall_ms,
             imports=logged.imports,
             ledger=[LedgerRow("system", "unattributed", wall_ms)],
-            findings=findings,
             # The first process was not judged by the rules for a run; the others need only be
             # listed.
             instrumented=number > 0,
             role_kind=RoleKind.OTHER if number else RoleKind.MAIN,
         )
+        reported = ReportedTree(process, logged.row_counts)
+        self_ms = [forest.rows.self_us[row] / 1000 for row in logged.numbers]
+        for finding in logged_findings(process, reported, self_ms) if room > 0 else ():
+            is_a_hook = finding.kind == "site-hook"
+            finding.import_chain = chain_to(
+                logged.imports, None if is_a_hook else finding.import_index
+            )
+            steps = (TEXT_OF_A_STEP + len(ascii(step.module)) for step in finding.import_chain)
+            room -= TEXT_OF_A_FINDING + sum(steps)
+            process.findings.append(finding)
+            if room <= 0:
+                break
+        judged += room > 0
+        reported.add_breakdown()
         processes.append(process)
     return processes, judged
 

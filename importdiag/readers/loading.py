@@ -85,7 +85,20 @@ def load_file(name: str, outline: bool = False, mask: Masker | None = None) -> R
             from importdiag.readers.replay import replay
 
             return replay(document, mask=mask)
-        return outline_from_document(document) if outline else from_document(document)
+        return outline_from_document(document) if outline else _with_rows(from_document(document))
+
+
+def _with_rows(report: Report) -> Report:
+    """The first release's reports have no breakdown."""
+    if not all(process.breakdown for process in report.processes):
+        from importdiag.analysis.tree.from_report import add_breakdowns
+
+        add_breakdowns(report.processes)
+        # The file holds the main process's findings twice.
+        known = {(it.kind, it.title): it.import_index for it in report.main.findings}
+        for finding in report.findings:
+            finding.import_index = known.get((finding.kind, finding.title))
+    return report
 
 
 def load_with_own(names: Sequence[str], own: Sequence[str], mask: Masker | None) -> Report:

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field
 from weakref import WeakKeyDictionary
 
-from importdiag.analysis.case import Wording
 from importdiag.analysis.labels import fs_walk, network, subprocess, wait
+from importdiag.analysis.labels.label import Wording
 from importdiag.analysis.syscalls import Tally, ranked
 from importdiag.analysis.timeline.traced_walks import MOST_WALKS, OPENS, QUOTED, TracedWalks
 from importdiag.analysis.timeline.walks import Walk
+from importdiag.analysis.tree.from_report import add_breakdowns
 from importdiag.model.dataclass import dataclass
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.machine import GPU_NAME_TABLE
@@ -384,4 +385,5 @@ def _report(
         instrumented=False,
         role_kind=RoleKind.MAIN,
     )
+    add_breakdowns([main])
     return Report("ok", wall_ms, ledger, findings, [main], notes, syscalls=syscalls)

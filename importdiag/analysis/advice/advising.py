@@ -1,185 +1,164 @@
-"""Completes a finding: the line to change, whose the fix is, and what is left to the reader."""
+"""Decides a finding's advice, the line to change and whose that is. No other place does."""
 
 from __future__ import annotations
 
-from importdiag.analysis.advice.deferring import (
-    deferral,
-    importer_to_try,
-    is_by_call,
-    is_definition,
-    put_off,
-)
-from importdiag.analysis.advice.exiting import handler_advice
-from importdiag.analysis.advice.fix_lines import Fix, fix_of, fix_on
-from importdiag.analysis.advice.known_packages import add_known_advice
-from importdiag.analysis.advice.thread_waits import allow_for_threads
-from importdiag.analysis.case import Case, Claim
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from importdiag.analysis.advice import deferring, exiting, files, thread_waits
+from importdiag.analysis.advice.computing import for_computing
+from importdiag.analysis.advice.known_packages import known_remedy
+from importdiag.analysis.advice.remedy import Remedy
+from importdiag.analysis.advice.slow_calls import cheap_form
+from importdiag.analysis.case import Case
 from importdiag.analysis.following.roles import HELPER_KINDS, role_of
+from importdiag.analysis.labels.label import Label
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.own_code import STATEMENT
-from importdiag.analysis.timeline.slices import MAJORITY, total_ms
-from importdiag.analysis.tree.call_names import call_name, usual_spot
-from importdiag.analysis.tree.own_lines import by_own_line, reported_path
-from importdiag.analysis.tree.routes import Spot
+from importdiag.analysis.timeline.slices import is_mostly
+from importdiag.analysis.tree.nodes import Node
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import kind_named
-from importdiag.model.recording import ImportSpan
-from importdiag.model.report import Finding, FixIn
-from importdiag.model.stack import Frame
-
-# Naming an importer to try means parsing several files, so it is done only for work with this share
-# of the run.
-IMPORTER_NAMED_FROM = 0.1
+from importdiag.model.report import FixIn
+from importdiag.model.source_facts import Release
 
 
-def advise(case: Case, claim: Claim, is_shown: bool) -> None:
+class Advice(NamedTuple):
+    title: str
+    text: str
+    line: Node | None
+    # The lines that the reader has to see, that one among them.
+    lines: list[Node]
+    # The line of own code that most of the time was spent beneath.
+    own_line: Node | None
+    fix_in: FixIn | None
+    # The dependency that the fix is in. Its version may be empty.
+    release: Release | None
+    switches: dict[str, str]
+    cannot_wait: bool
+
+
+def advise(case: Case, label: Label, is_shown: bool) -> Advice:
     """No source is read for a finding that is too small to be shown."""
-    finding = claim.finding
-    finding.at_exit = _is_mostly_at_exit(claim)
-    is_in_code = kind_named(finding.kind).is_fixed_by == "code"
-    is_in_a_handler = finding.at_exit and not any(piece.waiter for piece in claim.slices)
-    if is_in_a_handler and is_in_code and not claim.knows_of_exit:
-        finding.title = f"at exit, {finding.title}"
-        finding.advice = handler_advice(case, claim.leg.frames if claim.leg else ())
-    fix = _fix_for(case, claim)
-    if fix and finding.at_exit and standard_module(fix.spot.frame.file):
-        fix = None
-    own = fix.spot.leg.own if fix else _usual_own_spot(case, claim)
-    if own:
-        finding.own_file, finding.own_line = reported_path(case, own.frame.file), own.frame.line
-    if fix:
-        _point_at(case, claim, fix, is_shown)
-    elif own and claim.leg and own.leg.body != claim.leg.body:
-        finding.way = [own.frame]
-    allow_for_threads(case, claim)
-    add_known_advice(case, claim, fix)
-
-    file = claim.dependency or (fix.spot.frame.file if fix else finding.file or finding.library)
-    finding.fix_in = (
-        "environment" if finding.switches else finding.fix_in or _whose(case, finding, file)
+    asking = _asking_line(case, label)
+    remedy = next(filter(None, _remedies(case, label, asking, is_shown)))
+    line, own = remedy.line or asking, _own_line(label, asking)
+    switches = label.switches | remedy.switches
+    file = remedy.dependency or (line.place[0] if line else _file_of(label))
+    fix_in = remedy.fix_in or label.fix_in or _whose(case, label, file, line)
+    fix_in = "environment" if switches else fix_in
+    sentences, named, release = (
+        [thread_waits.on_the_gil(case, label), remedy.text],
+        remedy.named,
+        None,
     )
-    if not is_shown or kind_named(finding.kind).scope == "stuck":
-        return
-    if finding.fix_in == "dependency":
-        is_known = fix or claim.has_no_line or not finding.spread_over
-        _hand_to_maintainers(case, claim, own, file if is_known else None)
-    elif fix and fix.spots and finding.spread_over and finding.fix_in == "project":
-        _offer_to_put_off_all(case, claim, fix.spot)
+    if is_shown and not label.is_stuck:
+        if fix_in == "dependency" and file and (line or remedy.dependency or not _is_spread(label)):
+            release = case.sources.release_of(file) or Release(
+                package_of(case.modules.of(file)), ""
+            )
+            installed = f" ({release.version} is installed)" if release.version else ""
+            sentences.append(f"This is {release.name}'s code{installed}.")
+        if not label.imported and (way_out := deferring.way_out(case, label, line, fix_in)):
+            sentences.append(way_out.text)
+            named, remedy.cannot_wait = named or way_out.line, False
+    return Advice(
+        _title(case, label),
+        " ".join(filter(None, sentences)),
+        line,
+        list(filter(None, [line, named, own])),
+        own,
+        fix_in,
+        release,
+        switches,
+        remedy.cannot_wait,
+    )
 
 
-def _whose(case: Case, finding: Finding, file: str | None) -> FixIn | None:
-    fixed_by = kind_named(finding.kind).is_fixed_by
+def _remedies(
+    case: Case, label: Label, line: Node | None, is_shown: bool
+) -> Iterator[Remedy | None]:
+    """The most specific evidence comes first."""
+    is_in_code = kind_named(label.kind).is_fixed_by == "code"
+    on_files = files.for_files(case, label) if is_shown and is_in_code else None
+    yield known_remedy(case, label, line)
+    if wording := thread_waits.wording_for(case, label):
+        yield Remedy(wording.remedy)
+    if exiting.is_in_a_handler(label):
+        yield Remedy(exiting.handler_advice(case, label.way.stack.python if label.way else ()))
+    if is_in_code and label.way and not label.has_no_line and label.fix_in != "environment":
+        cheap = cheap_form(case, label.way, label.pieces)
+        if cheap and on_files:
+            cheap.text = f"{on_files.text} {cheap.text}"
+        yield cheap or on_files
+    if is_shown and (label.imported or label.kind == "native-constructor"):
+        yield deferring.for_imports(case, label, line)
+    if is_shown and not label.remedy:
+        yield for_computing(case, label, line)
+    yield Remedy(label.remedy)
+
+
+def _title(case: Case, label: Label) -> str:
+    if wording := thread_waits.wording_for(case, label):
+        return wording.title
+    return f"at exit, {label.title}" if exiting.is_in_a_handler(label) else label.title
+
+
+def _asking_line(case: Case, label: Label) -> Node | None:
+    if is_mostly(label.pieces, lambda piece: piece.stage == "shutdown"):
+        # It is the handler that is told to change, and not the thread that it waits for.
+        waiters = [it.waiter for it in label.pieces if it.waiter and not it.gil_holder]
+        ends = (case.tree.node_at(it.stack_owner, it.stack.python) for it in waiters[:1])
+        if joining := next(map(case.owners.asking_line, ends), None):
+            return joining
+    if label.line or label.has_no_line or label.way is None:
+        return label.line
+    fixed_by = kind_named(label.kind).is_fixed_by
+    if "environment" in (fixed_by, label.fix_in):
+        return None
+    # Without a stack only the module is known, and its importer is not to blame for what it does.
+    has_line = label.way.stack.python or any(piece.phase for piece in label.pieces[:1])
+    line = case.owners.asking_line(label.way.end) if has_line else None
+    if fixed_by == "tuning" and not label.way.stack.python:
+        return None
+    return line if line and (not _is_spread(label) or _is_one_owners(case, label, line)) else None
+
+
+def _is_spread(label: Label) -> bool:
+    return bool(label.spread_over or (label.way and label.way.spread_over))
+
+
+def _is_one_owners(case: Case, label: Label, line: Node) -> bool:
+    asking = {node: case.owners.asking_line(node) for node in map(case.tree.sampled, label.pieces)}
+    owners = {node: asker.code.owner for node, asker in asking.items() if asker}
+    return is_mostly(label.pieces, lambda it: owners.get(case.tree.sampled(it)) == line.code.owner)
+
+
+def _own_line(label: Label, line: Node | None) -> Node | None:
+    if line and line.code.is_own:
+        return line
+    own = [node for node in (label.way.nodes if label.way else ()) if node.own_line is node]
+    return own[-1] if own and label.way and label.way.has_most(own[-1]) else None
+
+
+def _file_of(label: Label) -> str | None:
+    way = label.way
+    body = way and (way.stack.body.file if way.stack.body else way.span and way.span.origin)
+    return label.file or body or label.library
+
+
+def _whose(case: Case, label: Label, file: str | None, line: Node | None) -> FixIn | None:
+    fixed_by = kind_named(label.kind).is_fixed_by
     is_own = file is not None and case.own.has(file)
     if fixed_by == "environment":
-        return "project" if is_own and finding.fix_line else "environment"
-    if (
-        file
-        and not is_own
-        and (case.own.is_launcher(file) or (finding.at_exit and standard_module(file)))
-    ):
-        # This code only waits, for something that was started out of sight.
-        return None
-    if file is None and fixed_by == "code":
-        return None
-    if file == STATEMENT and role_of(case.process).kind in HELPER_KINDS:
-        # multiprocessing wrote this statement, and not the user.
-        return None
-    is_general = fixed_by == "tuning" and not (finding.fix_line or finding.library)
-    return "project" if is_own or is_general or file in (None, STATEMENT) else "dependency"
-
-
-def _offer_to_put_off_all(case: Case, claim: Claim, spot: Spot) -> None:
-    """Work that is spread over many modules may still lie beneath one import."""
-
-    def has_most(span: ImportSpan | None) -> bool:
-        beneath = (it for it in claim.slices if span and span.start <= it.start < span.end)
-        return total_ms(beneath) > MAJORITY * total_ms(claim.slices)
-
-    if claim.finding.ms < IMPORTER_NAMED_FROM * case.wall_ms:
-        return
-    importers = (leg for leg in spot.leg.outwards() if has_most(leg.importing))
-    if statement := importer_to_try(case, spot, importers):
-        claim.finding.advice += f" {put_off(case, statement)}"
-
-
-def _is_mostly_at_exit(claim: Claim) -> bool:
-    at_exit = (piece for piece in claim.slices if piece.stage == "shutdown")
-    return total_ms(at_exit) > MAJORITY * total_ms(claim.slices)
-
-
-def _fix_for(case: Case, claim: Claim) -> Fix | None:
-    if claim.finding.at_exit and (joining := _join_in_a_handler(case, claim)):
-        return Fix(joining, {})
-    if claim.fix:
-        return Fix(claim.fix, {})
-    fixed_by = kind_named(claim.finding.kind).is_fixed_by
-    if claim.has_no_line or "environment" in (fixed_by, claim.finding.fix_in):
-        return None
-    if fixed_by == "code" and (fix := fix_of(case, claim.slices)):
-        return fix
-    leg = None if claim.finding.spread_over else claim.leg
-    return fix_on(case, leg, claim.slices) if leg else None
-
-
-def _join_in_a_handler(case: Case, claim: Claim) -> Spot | None:
-    """It is the handler that is told to change, and not the thread that it waits for."""
-    waiters = [piece.waiter for piece in claim.slices if piece.waiter and not piece.gil_holder]
-    fix = fix_of(case, waiters)
-    return fix.spot if fix and not standard_module(fix.spot.frame.file) else None
-
-
-def _usual_own_spot(case: Case, claim: Claim) -> Spot | None:
-    spots = next(iter(by_own_line(case, claim.slices)), {})
-    return usual_spot(spots) if total_ms(spots) > MAJORITY * total_ms(claim.slices) else None
-
-
-def _point_at(case: Case, claim: Claim, fix: Fix, is_shown: bool) -> None:
-    finding, spot = claim.finding, fix.spot
-    finding.fix_file, finding.fix_line = reported_path(case, spot.frame.file), spot.frame.line
-    finding.call = call_name(case, spot, fix.spots or claim.slices, may_read_source=is_shown)
-    finding.advice = fix.cheap_form or finding.advice
-    own, body = spot.leg.own, spot.leg.body
-    # A hook may call own code, which is then not on the way to it.
-    is_on_the_way = own and not (own.leg is spot.leg and own.depth < spot.depth)
-    frames: list[Frame | None] = [own.frame if own and is_on_the_way else None]
-    is_in_a_hook = spot.leg.importing and not spot.is_above_the_import
-    if body and not (is_in_a_hook or body.file.startswith("<") or case.own.is_launcher(body.file)):
-        frames.insert(0 if own and own.leg is spot.leg else 1, body)
-    places = {(frame.file, frame.line): frame for frame in (*frames, spot.frame) if frame}
-    finding.way = list(places.values())
-
-
-def _hand_to_maintainers(case: Case, claim: Claim, own: Spot | None, file: str | None) -> None:
-    """`file` is None where several dependencies share the time."""
-    finding, is_pythons = claim.finding, file and standard_module(file)
-    if is_pythons:
-        finding.distribution, finding.version = "Python", case.process.python_version
-    elif file and (release := case.sources.release_of(file)):
-        finding.distribution, finding.version = release
-    elif file:
-        finding.distribution = package_of(case.modules.of(file))
-    name = " ".join(filter(None, [finding.distribution, finding.version])) or "several dependencies"
-    is_the_readers_line = finding.fix_file and own and own.frame == finding.way[-1]
-    options = [
-        _left_to_the_reader(case, own) if own and not is_the_readers_line else None,
-        "send its maintainers a bundle" if file and not is_pythons else None,
-    ]
-    left = ", or ".join(filter(None, options))
-    sentences = [f"The fix is in {name}.", finding.advice]
-    # Where the advice says why the line cannot change, that comes first.
-    sentences = sentences[::-1] if claim.dependency else sentences
-    finding.advice = " ".join([*sentences, *([f"You can {left}."] if left else [])])
-
-
-def _left_to_the_reader(case: Case, own: Spot) -> str | None:
-    place = case.place(*own.place)
-    if own.frame in case.routes.runners or own.frame.file == STATEMENT:
-        return None
-    if not own.leg.importing or is_by_call(case, own):
-        return None if is_definition(case, own) else f"make the call at {place} later"
-    span = own.leg.importing
-    module = span.name if standard_module(span.origin or "") else package_of(span.name)
-    statement = deferral(case, own, module).statement
-    if not statement:
-        return None
-    return f"try putting off the import at {case.place(*statement.place)} if it has no side effects"
+        return "project" if is_own and line else "environment"
+    if fixed_by == "tuning" and not (line or label.library):
+        return "project"
+    if file == STATEMENT:
+        # multiprocessing writes such a statement too.
+        return None if role_of(case.process).kind in HELPER_KINDS else "project"
+    if is_own:
+        return "project"
+    # Python and a launcher only do what they are asked, by code that is out of sight.
+    is_pythons = file is None or standard_module(file) or case.own.is_launcher(file)
+    return None if is_pythons else "dependency"

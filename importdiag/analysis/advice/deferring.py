@@ -1,20 +1,24 @@
-"""What the source says of putting an import off.
+"""Which import on a way to put off, by what the source says of it.
 
-It can show that an import is needed at once. It cannot show that one can wait, as importing may
-have effects: `whatif` observes those, so here an import is only ever named as the one to try.
+The source can show that an import is needed at once. It cannot show that one can wait, as importing
+may have effects: `whatif` observes those, so here an import is only ever named as the one to try.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
+from importdiag.analysis.advice.remedy import Remedy
 from importdiag.analysis.case import Case
+from importdiag.analysis.labels.label import Label
 from importdiag.analysis.own_code import STATEMENT
-from importdiag.analysis.tree.routes import Leg, Spot
-from importdiag.model.imports import package_of
+from importdiag.analysis.timeline.slices import grouped, total_ms
+from importdiag.analysis.tree.nodes import LAZY_IMPORTERS, Node, importing_line
+from importdiag.analysis.tree.way import Way
+from importdiag.model.kinds import kind_named
+from importdiag.model.report import FixIn, Mechanism
 from importdiag.model.source_facts import Use
+from importdiag.model.units import counted, duration
 
 NEEDED_AS = {
     "base-class": "as a base class",
@@ -23,84 +27,241 @@ NEEDED_AS = {
     "star": "with *",
 }
 IF_SAFE = "That is safe only if the import has no side effects, which whatif checks."
-# How far up the chain of importers one to try is looked for.
-MOST_IMPORTERS_READ = 6
-
-
-class Deferral(NamedTuple):
-    advice: str
-    # The import statement to try putting off, if there is one.
-    statement: Spot | None = None
-    # True if the way in which the code is built needs the import, and not just one of its lines.
-    is_essential: bool = False
+# Each import that is looked at means parsing a file.
+MOST_READ, MOST_NAMED = 6, 2
+# A way out is looked for only for work with this share of the run, and a part is named from that.
+WAY_OUT_FROM, PART_FROM = 0.1, 0.05
+MANY_WOKEN = 5
 
 
 def on_first_use(module: str, place: str | None = None) -> str:
     return f"Try importing {module}{f' ({place})' if place else ''} on first use. {IF_SAFE}"
 
 
-def put_off(case: Case, statement: Spot) -> str:
-    module = statement.imported.name if statement.imported else "it"
-    return on_first_use(module, case.place(*statement.place))
-
-
-def is_by_call(case: Case, spot: Spot) -> bool:
-    """Whether a function that the line calls makes the import, rather than the line itself."""
-    if spot.imported:
-        return False
-    facts = case.sources.line(*spot.place)
-    return not (facts and facts.uses)
-
-
-def is_definition(case: Case, spot: Spot) -> bool:
-    facts = case.sources.line(*spot.place)
-    return facts is not None and facts.is_definition
-
-
-def deferral(case: Case, spot: Spot, module: str) -> Deferral:
-    """`spot` is the import statement that first brings the module in."""
-    package, frame = package_of(module), spot.frame
-    if package in case.routes.runners.values():
-        return Deferral(f"{package} runs the program, so it cannot be put off.", is_essential=True)
-    if frame.file == STATEMENT:
-        return Deferral(f"The target itself asks for {module}.", is_essential=True)
-    if not frame.is_body:
-        already = f"It is imported on use already, in {frame.function}()."
-        return Deferral(f"{already} Skip that call, if this run can.")
-    facts = case.sources.line(*spot.place)
-    if facts is None:
-        return Deferral("Its source was not read. Whether the import can wait, whatif can tell.")
-    if not (use := facts.use_of(module)):
-        return Deferral("That line imports it as it runs. It cannot wait, unless that line does.")
-    if use.kind in NEEDED_AS:
-        return _needed(case, use, spot)
-    advice = on_first_use(module)
-    if caller := case.routes.callers.get(module):
-        advice += (
-            f" This run would gain nothing, as {case.place(caller.file, caller.line)} calls it."
+def for_imports(case: Case, label: Label, line: Node | None) -> Remedy | None:
+    way = label.way
+    if way is None or (label.imported and label.remedy):
+        return None
+    if label.mechanism == Mechanism.MANY_MODULES:
+        return _for_many_modules(case, label, way)
+    if label.imported is None:
+        return _for_a_library(case, label, way, line)
+    if label.evidence and label.total_ms is None:
+        return Remedy(
+            f"No one of these imports is slow. Try putting off the unused ones. {IF_SAFE}"
         )
-    return Deferral(advice, spot)
+    if waking := _waking_line(case, way):
+        text = "It asks a lazy package for many of its names, and each one imports a module."
+        return Remedy(f"{text} Ask only for those that are needed, or read vars(module).", waking)
+    if label.mechanism == Mechanism.PLUGIN:
+        return _for_a_plugin(case, way, label.imported)
+    first = _for_a_call(case, line) if label.mechanism else _for_a_statement(case, label.imported)
+    if not (first.cannot_wait or label.mechanism):
+        return first
+    # The reader cannot do without it, so the way goes on into the dependency.
+    if deeper := _to_put_off(case, _imports_on(way.beneath(line or label.imported)), is_own=False):
+        return _put_off_by_others(case, deeper, lead=first.text * first.cannot_wait)
+    return first
 
 
-def _needed(case: Case, use: Use, spot: Spot) -> Deferral:
-    reason = f"{case.place(use.file, use.line)} uses it at once, {NEEDED_AS[use.kind]}"
+def way_out(case: Case, label: Label, line: Node | None, fix_in: FixIn | None) -> Remedy | None:
+    """What spares the reader some work that is another's to mend, or that many modules share."""
+    way, is_in_code = label.way, kind_named(label.kind).is_fixed_by == "code"
+    if not (way and is_in_code and label.kind != "native-constructor"):
+        return None
+    is_spread = way.spread_over and label.ms >= WAY_OUT_FROM * case.whole_ms
+    if not (is_spread or fix_in == "dependency"):
+        return None
+    imports = [node for node in _imports_on(way.nodes) if not line or node.depth < line.depth]
+    if own := _to_put_off(case, imports, is_own=True):
+        statement = _statement_of(own)
+        place = case.place(*statement.place)
+        return Remedy(f"You can try putting off the import at {place}.", statement)
+    other = _to_put_off(case, imports, is_own=False) if is_spread else None
+    return _put_off_by_others(case, other, lead="Or:") if other else None
+
+
+def _imports_on(nodes: Sequence[Node]) -> list[Node]:
+    return [node for node in nodes if node.imported]
+
+
+def _name(imported: Node) -> str:
+    return imported.span.name if imported.span else ""
+
+
+def _statement_of(imported: Node) -> Node:
+    return importing_line(imported) or imported
+
+
+def _use_of(case: Case, imported: Node) -> Use | None:
+    """None unless a statement in a module's body makes the import."""
+    line = _statement_of(imported)
+    is_in_a_body = line.function == "<module>" and line.place[0] != STATEMENT
+    facts = case.sources.line(*line.place) if is_in_a_body else None
+    return facts.use_of(_name(imported)) if facts else None
+
+
+def _can_be_tried(case: Case, imported: Node) -> bool:
+    line, package = _statement_of(imported), imported.code.package
+    # A private part is not for the package's users, so the package needs it for itself.
+    is_private = "._" in _name(imported) and line.code.package == package
+    if is_private or package in case.owners.frameworks.values():
+        return False
+    use = _use_of(case, imported)
+    return use is not None and use.kind not in NEEDED_AS
+
+
+def _to_put_off(case: Case, imports: Sequence[Node], is_own: bool) -> Node | None:
+    """Of the reader's own the innermost, which is the smallest change. Of a dependency's, one of
+    another package, or else the outermost, which spares most."""
+    theirs = [node for node in imports if _statement_of(node).code.is_own == is_own]
+    crossing = [it for it in theirs if _statement_of(it).code.package != it.code.package]
+    ordered = theirs[::-1] if is_own else list(dict.fromkeys([*crossing, *theirs]))
+    return next((node for node in ordered[:MOST_READ] if _can_be_tried(case, node)), None)
+
+
+def _put_off_by_others(case: Case, imported: Node, lead: str) -> Remedy:
+    line = _statement_of(imported)
+    unused = f"{case.place(*line.place)} imports {_name(imported)} and does not use it as it loads"
+    return Remedy(f"{lead} {unused}, so it could import that on first use.".lstrip(), line)
+
+
+def _for_a_statement(case: Case, imported: Node) -> Remedy:
+    line, name, package = _statement_of(imported), _name(imported), imported.code.package
+    origin = imported.span.origin if imported.span and not imported.code.is_pythons else None
+
+    def needed(text: str) -> Remedy:
+        return Remedy(text, dependency=origin, cannot_wait=True)
+
+    if not line.frame:
+        return needed("Python itself imports it, to run the program.")
+    if package in case.owners.frameworks.values():
+        return needed(f"{package} runs the program, so it cannot be put off.")
+    if line.place[0] == STATEMENT:
+        return needed(f"The target itself asks for {name}.")
+    if line.own_line and line.own_line.place in case.owners.frameworks and not line.code.is_own:
+        text = "If the project's configuration asks for it, see whether every run has to."
+        return Remedy(text, fix_in="project")
+    if line.function != "<module>":
+        text = (
+            f"It is imported on use already, in {line.function}(). Skip that call, if this run can."
+        )
+        return Remedy(text, cannot_wait=not line.span)
+    if case.sources.line(*line.place) is None:
+        text = "Its source was not read. Whether the import can wait, whatif can tell."
+        return Remedy(text, cannot_wait=True)
+    if not (use := _use_of(case, imported)):
+        return Remedy("That line imports it as it runs, so it cannot wait.", cannot_wait=True)
+    if use.kind not in NEEDED_AS:
+        return Remedy(" ".join([on_first_use(name), *_other_users(case, imported, line)]))
+    reason = f"{case.place(use.file, use.line)} uses it at once, {NEEDED_AS[use.kind]}."
+    importers = _imports_on(line.path_from()) if line.code.is_own else []
+    if later := _to_put_off(case, importers, is_own=True):
+        statement = _statement_of(later)
+        text = on_first_use(_name(later), case.place(*statement.place))
+        return Remedy(f"{reason} {text}", statement, named=line)
     if use.kind == "statement":
-        return Deferral(f"{reason}. It cannot wait, unless that work does.")
-    if later := importer_to_try(case, spot, spot.leg.outer.outwards() if spot.leg.outer else ()):
-        return Deferral(f"{reason}. {put_off(case, later)}", later)
-    return Deferral(f"{reason}, so the import cannot be put off.", is_essential=True)
+        return Remedy(f"{reason} It can wait only if that line does.", cannot_wait=True)
+    return needed(f"{reason[:-1]}, so the import cannot be put off.")
 
 
-def importer_to_try(case: Case, spot: Spot, importers: Iterable[Leg]) -> Spot | None:
-    """The first of these that is an own import statement which its file does not use at once."""
-    # This parses several files, which is worth it only where the reader can change them.
-    for leg in islice(importers, MOST_IMPORTERS_READ if case.own.has(spot.frame.file) else 0):
-        importer = Spot(leg, 0)
-        if not (leg.frames and importer.imported and case.own.has(importer.frame.file)):
-            break
-        is_in_a_body = importer.frame.is_body and importer.frame.file != STATEMENT
-        facts = case.sources.line(*importer.place) if is_in_a_body else None
-        use = facts.use_of(importer.imported.name) if facts else None
-        if use and use.kind not in NEEDED_AS:
-            return importer
-    return None
+def _other_users(case: Case, imported: Node, line: Node) -> Iterator[str]:
+    """The first importer pays for a shared module, so putting off that one may save nothing."""
+    package, nodes = imported.code.package, set(case.tree.exact.values())
+    for node in nodes:
+        own = node.own_line
+        callee = node.path_from(own)[0] if own and own is not node else None
+        if own and callee and callee.frame and callee.code.package == package:
+            yield f"This run would gain nothing, as {case.place(*own.place)} calls it."
+            return
+    alike = (it for it in case.tree.imports.values() if it.code.owner == line.code.owner)
+    files = [node.span.origin for node in alike if node.span and node.span.origin]
+    others = [it for it in case.sources.importers_of(package, files) if it.file != line.place[0]]
+    if others and not imported.code.is_pythons:
+        places = [case.place(use.file, use.line) for use in others[:MOST_NAMED]]
+        more = f" and {len(others) - MOST_NAMED:,} more" if others[MOST_NAMED:] else ""
+        yield f"So must {', '.join(places)}{more}."
+
+
+def _for_a_call(case: Case, line: Node | None) -> Remedy:
+    if line and (facts := case.sources.line(*line.place)) and facts.is_definition:
+        text = "They come with that definition, and can wait only if its module does."
+        return Remedy(text, cannot_wait=True)
+    return Remedy("Make that call later, or look for an option that narrows what it loads.")
+
+
+def _for_a_plugin(case: Case, way: Way, plugin: Node) -> Remedy:
+    lead = "Disable or uninstall it if this run does not need it."
+    if deeper := _to_put_off(case, _imports_on(way.beneath(plugin)), is_own=False):
+        return _put_off_by_others(case, deeper, lead)
+    lines = (
+        it for it in way.beneath(plugin) if it.frame and it.code.package == plugin.code.package
+    )
+    line = next(reversed(list(lines)), None)
+    origin = plugin.span.origin if plugin.span else None
+    return Remedy(f"{lead} It could make its own imports on first use.", line, dependency=origin)
+
+
+def _waking_line(case: Case, way: Way) -> Node | None:
+    """A line that makes one lazy package import many modules."""
+    lazy = next((node for node in way.nodes if node.function in LAZY_IMPORTERS[:2]), None)
+    line = importing_line(lazy) if lazy else None
+    if not (lazy and line and way.has_most(line)):
+        return None
+    woken = (it for it in case.tree.imports.values() if it.parent and it.span is not lazy.span)
+    count = sum(
+        node.parent.span is lazy.span and lazy in node.outwards() for node in woken if node.parent
+    )
+    facts = case.sources.line(*line.place)
+    return line if count >= MANY_WOKEN and not (facts and facts.uses) else None
+
+
+def _for_a_library(case: Case, label: Label, way: Way, line: Node | None) -> Remedy | None:
+    """For one that is loaded by an import, and not by a call."""
+    imported = case.tree.imports[way.span]
+    if not (line and way.span and importing_line(imported) is line):
+        return None
+    text = "The library could do this work on first use, or be built with less in it."
+    if line.code.is_own and not (own := _for_a_statement(case, imported)).cannot_wait:
+        return Remedy(f"{own.text} {text}", own.line)
+    return Remedy(text, dependency=way.span.origin, cannot_wait=True)
+
+
+def _for_many_modules(case: Case, label: Label, way: Way) -> Remedy:
+    """One import that leads to most of them, or else those at the point where the way fans out."""
+    tree, package = case.tree, label.subject
+    on_the_way = [it for it in _imports_on(way.nodes) if it.code.package == package]
+    inside = [node for node in on_the_way if _statement_of(node).code.package == package]
+    if part := next((node for node in inside[:MOST_READ] if _can_be_tried(case, node)), None):
+        line = _statement_of(part)
+        if line.code.is_own:
+            return Remedy(on_first_use(_name(part), case.place(*line.place)), line)
+        return _put_off_by_others(case, part, lead="")
+    hub = on_the_way[-1] if on_the_way else label.imported
+
+    def part_of(node: Node) -> Node | None:
+        return next(
+            (
+                it
+                for it in node.outwards()
+                if it.parent and it.imported and it.parent.span is (hub and hub.span)
+            ),
+            None,
+        )
+
+    parts = {span: part_of(tree.imports[span]) for span in {it.owner for it in label.pieces}}
+    by_part = grouped(label.pieces, lambda piece: parts[piece.owner])
+    unused = {
+        it: total_ms(by_part[it]) for it in list(by_part)[:MOST_READ] if _can_be_tried(case, it)
+    }
+    origin = hub.span.origin if hub and hub.span else None
+    if not (unused and origin):
+        text = "It uses its parts as it loads them, so no one import can be put off."
+        return Remedy(text, dependency=origin, cannot_wait=True)
+    named = ", ".join(f"{_name(it)} {duration(ms)}" for it, ms in list(unused.items())[:MOST_NAMED])
+    file = case.place(origin, 0).rpartition(":")[0]
+    return Remedy(
+        f"{file} imports {counted(len(by_part), 'part')}, and does not itself use some as it loads "
+        f"({named}). A module __getattr__ could import each on first use.",
+        _statement_of(next(iter(unused))),
+    )

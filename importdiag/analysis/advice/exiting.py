@@ -4,8 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from importdiag.analysis.case import Case, Wording
+from importdiag.analysis.case import Case
+from importdiag.analysis.labels.label import Label, Wording
 from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.timeline.slices import (
+    is_mostly,
+)
+from importdiag.model.kinds import kind_named
 from importdiag.model.stack import Frame
 
 
@@ -13,6 +18,12 @@ def exit_handler(frames: Sequence[Frame]) -> Frame:
     """A finalizer or a log handler is called through the standard library."""
     outside = (frame for frame in reversed(frames) if not standard_module(frame.file))
     return next(outside, frames[-1])
+
+
+def is_in_a_handler(label: Label) -> bool:
+    is_at_exit = is_mostly(label.pieces, lambda piece: piece.stage == "shutdown")
+    is_in_code = kind_named(label.kind).is_fixed_by == "code" and not label.knows_of_exit
+    return is_at_exit and is_in_code and not any(piece.waiter for piece in label.pieces)
 
 
 def handler_advice(case: Case, frames: Sequence[Frame]) -> str:

@@ -8,12 +8,16 @@ from dataclasses import field
 from functools import cache
 from pathlib import Path
 
-from importdiag.analysis.advice.fix_lines import Fix
-from importdiag.analysis.case import Case, Claim, heaviest
+from importdiag.analysis.advice.remedy import Remedy
+from importdiag.analysis.case import Case
+from importdiag.analysis.labels.label import Label
+from importdiag.analysis.tree.nodes import Node
 from importdiag.model.dataclass import dataclass
 from importdiag.model.imports import package_of
 from importdiag.model.json_forms.codec import decode
 from importdiag.model.kinds import kind_named
+
+ENTRY_POINT_NAME = re.compile(r"[\w.-]+")
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,10 @@ class KnownPackage:
     word: str
     switches: dict[str, str] = field(default_factory=dict)
     oldest_python: tuple[int, ...] = ()
-    # If set, it is given only for this call.
-    calls: str | None = None
+    # If set, it is given only where most of the time is in a function that this pattern matches.
+    inside: str | None = None
+    # If set, it is for the package's plugins in this group of entry points. `{plugin}` names one.
+    plugins: str | None = None
 
 
 @cache
@@ -35,36 +41,49 @@ def known_packages() -> list[KnownPackage]:
     return decode(list[KnownPackage], json.loads(Path(__file__).with_suffix(".json").read_bytes()))
 
 
-def add_known_advice(case: Case, claim: Claim, fix: Fix | None) -> None:
-    finding = claim.finding
+def known_remedy(case: Case, label: Label, line: Node | None) -> Remedy | None:
     python = tuple(map(int, re.findall(r"\d+", case.process.python_version or "")[:2]))
-    entries = [
-        each
-        for each in known_packages()
-        if finding.kind in each.kinds and each.calls in (None, finding.call)
-    ]
-    packages = _packages_involved(case, claim, fix) if entries else set()
-    for entry in entries:
-        if entry.package in packages and python >= entry.oldest_python and _is_there(case, entry):
+    lines = [node for node in (label.way.nodes if label.way else ()) if node.frame]
+    for entry in known_packages():
+        if label.kind not in entry.kinds or python < entry.oldest_python:
+            continue
+        plugin = _plugin_of(case, entry, label) if entry.plugins else None
+        if entry.inside:
+            functions = (case.function_name(node.frame) for node in lines if node.frame)
+            fits = any(re.match(entry.inside, function) for function in functions)
+        else:
+            fits = bool(plugin) if entry.plugins else entry.package in _involved(label, line, lines)
+        if fits and _is_there(case, entry):
             settings = " ".join(f"{name}={value}" for name, value in entry.switches.items())
-            finding.advice = f"{entry.advice} Set {settings}." if settings else entry.advice
-            finding.switches = finding.switches | entry.switches
+            text = entry.advice.replace("{plugin}", plugin[0] if plugin else "")
+            return Remedy(
+                f"{text} Set {settings}." if settings else text,
+                plugin[1] if plugin and label.imported else None,
+                switches=entry.switches,
+            )
+    return None
 
 
-def _packages_involved(case: Case, claim: Claim, fix: Fix | None) -> set[str]:
-    finding = claim.finding
-    # A hotspot's advice is for those who call the package, and not on the package's own import.
-    module = None if kind_named(finding.kind).is_plain else finding.module
-    packages = {package_of(name) for name in (module, finding.subject) if name}
-    if fix and fix.spot.callee:
-        packages.add(case.routes.package_of(fix.spot.callee))
-    if finding.kind == "network":
-        # The package with the switch often lies between the caller and the HTTP client.
-        frames = heaviest(claim.slices, lambda piece: piece.stack.python or None)
-        packages.update(
-            map(case.routes.package_of, frames or (claim.leg.frames if claim.leg else ()))
-        )
-    return packages
+def _involved(label: Label, line: Node | None, lines: list[Node]) -> set[str]:
+    # A hot spot's advice is for those who call the package, and not on the package's own import.
+    is_plain = kind_named(label.kind).is_plain
+    names = [] if is_plain else [label.way.module if label.way else None, label.subject]
+    # The package with the switch often lies between the caller and the HTTP client.
+    called = (node for node in lines if line and node.depth > line.depth and node.span is line.span)
+    packages = {package_of(name) for name in names if name} | {it.code.package for it in called}
+    return packages - {line.code.package} if line and is_plain else packages
+
+
+def _plugin_of(case: Case, entry: KnownPackage, label: Label) -> tuple[str, Node] | None:
+    """The name of the plugin that the time is beneath, and its innermost line."""
+    nodes = label.way.nodes if label.way else []
+    if not any(node.code.package == entry.package for node in nodes):
+        return None
+    theirs = [it for it in nodes if it.frame and it.code.package in case.owners.plugins]
+    line = next((it for it in theirs[::-1] if it.code.package == theirs[0].code.package), None)
+    names = case.sources.entry_points_of(line.place[0], entry.plugins or "") if line else []
+    names = list(filter(ENTRY_POINT_NAME.fullmatch, names))
+    return (names[0], line) if line and names else None
 
 
 def _is_there(case: Case, entry: KnownPackage) -> bool:

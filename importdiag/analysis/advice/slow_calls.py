@@ -7,12 +7,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import field
 from functools import cache, lru_cache
+from itertools import pairwise
 from pathlib import Path
 
+from importdiag.analysis.advice.remedy import Remedy
 from importdiag.analysis.case import Case
-from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline.slices import Slice, total_ms
-from importdiag.analysis.tree.routes import Leg, Spot
+from importdiag.analysis.tree.nodes import Node
+from importdiag.analysis.tree.way import Way
 from importdiag.model.dataclass import dataclass
 from importdiag.model.json_forms.codec import decode
 
@@ -63,24 +65,28 @@ def _entered_by(function: str) -> SlowCall | None:
     return next((each for each in slow_calls() if re.fullmatch(each.calls, function)), None)
 
 
-def slow_call_in(case: Case, innermost: Leg) -> tuple[SlowCall, Spot] | None:
+def slow_call_in(case: Case, node: Node) -> tuple[SlowCall, Node] | None:
     """With the line that makes the call, or the import. A library's use of itself is not one."""
-    packages = {each.imports: each for each in slow_calls() if each.imports}
-    package_of, frames = case.routes.package_of, innermost.frames
-    for leg in reversed(list(innermost.outwards())):
-        span = leg.importing
-        if span and span.name in packages and span.asked_by and span.asked_by[0] in leg.frames:
-            return packages[span.name], Spot(leg, leg.frames.index(span.asked_by[0]))
-    for depth in range(len(frames) - 1, 0, -1):
-        caller, callee = frames[depth], frames[depth - 1]
-        known = _entered_by(case.function_name(callee))
-        if known and not standard_module(caller.file) and package_of(caller) != package_of(callee):
-            return known, Spot(innermost, depth)
+    packages, path = {each.imports: each for each in slow_calls() if each.imports}, node.path_from()
+    for line, callee in pairwise(path):
+        if not line.is_editable or line.code.package == callee.code.package:
+            continue
+        if callee.imported and callee.imported.name in packages:
+            return packages[callee.imported.name], line
+        is_here = callee.frame and callee.span is node.span
+        if callee.frame and is_here and (known := _entered_by(case.function_name(callee.frame))):
+            return known, line
     return None
 
 
-def cheap_form(case: Case, known: SlowCall, pieces: Sequence[Slice]) -> str | None:
-    """None if the call is in its cheap form already."""
+def cheap_form(case: Case, way: Way, pieces: Sequence[Slice]) -> Remedy | None:
+    """None if most of the time is in no such call, or the call is in its cheap form already."""
+    if not (found := slow_call_in(case, way.end)):
+        return None
+    known, line = found
+    callee = way.end.path_from(line)[0]
+    if not any(node.scope == callee.scope for node in way.nodes):
+        return None
     if pattern := known.inside:
         inside = (
             piece
@@ -90,6 +96,6 @@ def cheap_form(case: Case, known: SlowCall, pieces: Sequence[Slice]) -> str | No
         if total_ms(inside) < LEAST_SHARE_INSIDE * total_ms(pieces):
             return None
     attempts = [span for span in case.imports.spans if span.name == known.extension]
-    if attempts and all(span.error for span in attempts):
-        return f"{known.advice} That needs a build with {known.extension}, which this one lacks."
-    return known.advice
+    is_lacking = bool(attempts) and all(span.error for span in attempts)
+    lack = f" That needs a build with {known.extension}, which this one lacks." * is_lacking
+    return Remedy(known.advice + lack, line)

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from importdiag.analysis.advice.exiting import thread_at_exit
-from importdiag.analysis.blame import Site
-from importdiag.analysis.case import Case, Claim, Wording, heaviest
+from importdiag.analysis.case import Case
 from importdiag.analysis.following.candidates import Candidate, candidates, in_words, on_own_locks
-from importdiag.analysis.timeline.slices import MAJORITY, Slice, total_ms
+from importdiag.analysis.labels.label import Label, Wording
+from importdiag.analysis.timeline.slices import (
+    Slice,
+    heaviest,
+    is_mostly,
+    total_ms,
+)
+from importdiag.analysis.tree.way import Way
 from importdiag.model.units import share
 
 MOST_NAMED = 3
@@ -44,28 +50,28 @@ def named(case: Case, found: Sequence[Candidate]) -> str:
     return "; ".join([*(in_words(case.threads, each) for each in found[:MOST_NAMED]), *more])
 
 
-def thread_wording(case: Case, slices: Sequence[Slice], site: Site) -> Wording:
+def thread_wording(case: Case, slices: Sequence[Slice], way: Way) -> Wording:
     """For a wait on a lock that could not be followed into another thread."""
     at_work = threads_at_work(case, slices)
-    if _is_mostly(slices, lambda piece: case.threads.is_gil_wait(piece.blocked)):
-        return Wording(f"{site.actor} waits for the GIL, held by another thread", FOR_THE_GIL)
-    if _is_mostly(slices, lambda piece: _has_timed_out(case, piece, bool(at_work))):
-        if TIMER in pairwise(map(case.function_name, site.stack.python)):
-            return Wording(f"{site.actor} waits for a timer", "Shorten the timer, or remove it.")
+    if is_mostly(slices, lambda piece: case.threads.is_gil_wait(piece.blocked)):
+        return Wording(f"{way.actor} waits for the GIL, held by another thread", FOR_THE_GIL)
+    if is_mostly(slices, lambda piece: _has_timed_out(case, piece, bool(at_work))):
+        if TIMER in pairwise(map(case.function_name, way.stack.python)):
+            return Wording(f"{way.actor} waits for a timer", "Shorten the timer, or remove it.")
         advice = "Nothing ended it before its time limit. Remove the wait, or shorten it."
-        return Wording(f"{site.actor} waits on a lock or an event", advice)
+        return Wording(f"{way.actor} waits on a lock or an event", advice)
     untold = f"Which one cannot be told. At work meanwhile: {named(case, at_work)}. "
     if heaviest(slices, lambda each: each.stage) == "shutdown":
-        title, advice = thread_at_exit(case, site.stack.python, "another thread")
+        title, advice = thread_at_exit(case, way.stack.python, "another thread")
         return Wording(title, untold * bool(at_work) + advice)
     if case.process.most_threads == 1 and not case.process.threads:
         advice = "No other thread could release it. Remove the wait, or shorten it."
-        return Wording(f"{site.actor} waits on a lock or an event", advice)
+        return Wording(f"{way.actor} waits on a lock or an event", advice)
     if case.process.threads_at_stop and slices[-1].end >= case.timeline[-1].end:
-        return Wording(f"{site.actor} waits for another thread", _for_a_hang(case, slices, at_work))
-    called = (case.function_name(frame) for frame in reversed(site.stack.python))
+        return Wording(f"{way.actor} waits for another thread", _for_a_hang(case, slices, at_work))
+    called = (case.function_name(frame) for frame in reversed(way.stack.python))
     advice = next(filter(None, map(ADVICE_BY_WAY_OF_WAITING.get, called)), FOR_ANY_THREAD)
-    return Wording(f"{site.actor} waits for another thread", untold * bool(at_work) + advice)
+    return Wording(f"{way.actor} waits for another thread", untold * bool(at_work) + advice)
 
 
 def _for_a_hang(case: Case, slices: Sequence[Slice], at_work: Sequence[Candidate]) -> str:
@@ -97,26 +103,27 @@ def _has_timed_out(case: Case, piece: Slice, has_candidates: bool) -> bool:
     return not (blocked.stack.is_native or is_cut_short)
 
 
-def allow_for_threads(case: Case, claim: Claim) -> None:
-    """Adds what the reader must know of how another thread's work came to hold the program up."""
-    finding, slices = claim.finding, claim.slices
-    held_up = [it for it in slices if it.gil_holder not in (None, it.thread)]
-    if total_ms(held_up) > GIL_NAMED_FROM * total_ms(slices):
-        holder = case.process.thread_name(heaviest(held_up, lambda it: it.gil_holder) or 0)
-        part = share(total_ms(held_up), total_ms(slices))
-        finding.advice = (
-            f"{part} of it is waiting for the GIL, which {holder} holds. {finding.advice}"
-        )
-    if not _is_mostly(slices, lambda piece: piece.waiter is not None):
-        return
-    if _is_mostly(slices, lambda piece: piece.gil_holder == piece.thread):
-        finding.title += ", holding the GIL"
-        finding.advice = f"Another thread waits for the GIL meanwhile. {FOR_THE_GIL}"
-    elif finding.at_exit and finding.side != "system":
-        waiting = heaviest(slices, lambda piece: piece.waiter and piece.waiter.stack.python)
-        title, finding.advice = thread_at_exit(case, waiting or (), "another thread")
-        finding.title = f"{title}, in which {finding.title}"
+def on_the_gil(case: Case, label: Label) -> str:
+    """Empty unless much of the time is this thread's wait for another that holds it."""
+    held_up = [it for it in label.pieces if it.gil_holder not in (None, it.thread)]
+    if total_ms(held_up) <= GIL_NAMED_FROM * label.ms:
+        return ""
+    holder = case.process.thread_name(heaviest(held_up, lambda it: it.gil_holder) or 0)
+    return (
+        f"{share(total_ms(held_up), label.ms)} of it is waiting for the GIL, which {holder} holds."
+    )
 
 
-def _is_mostly(slices: Sequence[Slice], holds: Callable[[Slice], bool]) -> bool:
-    return total_ms(filter(holds, slices)) > MAJORITY * total_ms(slices)
+def wording_for(case: Case, label: Label) -> Wording | None:
+    """For another thread's work, where what matters is how that came to hold the program up."""
+    pieces = label.pieces
+    if not is_mostly(pieces, lambda piece: piece.waiter):
+        return None
+    if is_mostly(pieces, lambda piece: piece.gil_holder == piece.thread):
+        remedy = f"Another thread waits for the GIL meanwhile. {FOR_THE_GIL}"
+        return Wording(f"{label.title}, holding the GIL", remedy)
+    if is_mostly(pieces, lambda piece: piece.stage == "shutdown" and piece.side != "system"):
+        waiting = heaviest(pieces, lambda piece: piece.waiter and piece.waiter.stack.python)
+        title, remedy = thread_at_exit(case, waiting or (), "another thread")
+        return Wording(f"{title}, in which {label.title}", remedy)
+    return None

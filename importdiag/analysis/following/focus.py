@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 
-from importdiag.analysis.case import Case, grouped, heaviest
+from importdiag.analysis.case import Case
 from importdiag.analysis.following.children import python_waited_for
 from importdiag.analysis.following.threads import overlap
-from importdiag.analysis.timeline.slices import MAJORITY, Slice, to_ms, total_ms
-from importdiag.analysis.tree.own_lines import reported_path
+from importdiag.analysis.timeline.slices import (
+    MAJORITY,
+    grouped,
+    heaviest,
+    to_ms,
+    total_ms,
+)
+from importdiag.analysis.tree.own_lines import own_place
 from importdiag.model.report import AwaitedChild, Process, RoleKind
 
 # Of a target that was stopped, the child that it had waited on for this long is the one to show.
@@ -19,17 +26,13 @@ NOT_ITS_OWN = ("scheduler", "shutdown", "observer")
 
 
 def awaited_children(case: Case) -> list[AwaitedChild]:
-    def own_line(piece: Slice) -> tuple[str, int] | None:
-        leg = case.routes.of(piece)
-        return leg.own.place if leg and leg.own else None
-
     waits = (piece for piece in case.timeline if piece.cause == "subprocess")
     rows = []
     for child, slices in grouped(waits, lambda piece: python_waited_for(case, piece)).items():
         waited = sum(overlap(piece, child.start, child.end) for piece in slices)
         rows.append(AwaitedChild(child.pid, to_ms(waited)))
-        if place := heaviest(slices, own_line):
-            rows[-1].file, rows[-1].line = reported_path(case, place[0]), place[1]
+        if place := heaviest(slices, partial(own_place, case)):
+            rows[-1].file, rows[-1].line = case.reported_path(place[0]), place[1]
     return sorted(rows, key=lambda row: -row.ms)
 
 

@@ -1,1 +1,1 @@
-"""One rule for each kind of finding. Each detects a mechanism, and never goes by a name."""
+"""Says what some of the time is. A label goes by a mechanism, and never by a name."""

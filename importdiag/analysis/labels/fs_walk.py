@@ -4,45 +4,51 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from importdiag.analysis.blame import Site, claim, site_of
-from importdiag.analysis.case import Case, Claim, Wording
+from importdiag.analysis.case import Case
+from importdiag.analysis.labels.label import Label, Wording
+from importdiag.analysis.timeline.slices import (
+    Slice,
+)
 from importdiag.analysis.timeline.walks import Walk
+from importdiag.analysis.tree.way import way_at, way_of
 from importdiag.model.machine import GPU_NAME_TABLE, NAME_TABLE_VARIABLE, Mount, NameTableFacts
 from importdiag.model.paths import basename
-from importdiag.model.report import Finding
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted
 
 
-def find(case: Case) -> Iterator[Claim]:
-    unclaimed = set(case.unclaimed) if case.walks else set()
+def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
+    walked = set(pieces)
     for walk in case.walks:
-        slices = [each for each in walk.slices if each in unclaimed]
-        site = Site(walk.owner, walk.stack) if walk.listings else site_of(slices)
+        slices = [each for each in walk.slices if each in walked]
+        way = (
+            way_at(case.tree, walk.owner, walk.stack)
+            if walk.listings
+            else way_of(case.tree, slices)
+        )
         was_awaited = not walk.owner and any(piece.waiter for piece in slices)
         # Where the hooks cannot read Python's stacks, only the portable sampler has the line.
         if walk.listings and slices and (was_awaited or not walk.stack.python):
-            joined = site_of(slices)
-            site = Site(joined.owner, Stack(joined.stack.python, walk.stack.native))
-        library = site.caller.library if site.caller else walk.library
+            joined = way_of(case.tree, slices)
+            way = way_at(case.tree, joined.span, Stack(joined.stack.python, walk.stack.native))
+        library = way.native_caller.library if way.native_caller else walk.library
         mount = case.recording.machine.mount_of(walk.root)
-        actor = basename(library) if library else site.actor
+        actor = basename(library) if library else way.actor
         title, advice = wording(actor, walk, bool(library), mount)
-        result = claim(
-            case,
+        label = Label(
             "fs-walk",
             slices,
-            site,
+            way,
             subject=walk.root,
             count=walk.entries or None,
             title=title,
-            advice=advice,
+            remedy=advice,
             evidence=list(evidence_of(walk, walk.stack.is_native, mount)),
         )
-        result.finding.library = library
+        label.library = library
         if library and (facts := case.recording.machine.name_tables.get(library)):
-            _advise_on_gpu_name_table(result.finding, facts, walk.missing)
-        yield result
+            _advise_on_gpu_name_table(label, facts, walk.missing)
+        yield label
 
 
 def wording(actor: str, walk: Walk, is_native: bool, mount: Mount | None = None) -> Wording:
@@ -76,7 +82,7 @@ def evidence_of(walk: Walk, names_missing: bool, mount: Mount | None = None) -> 
 
 
 def _advice(walk: Walk, is_native: bool, mount: Mount | None) -> str:
-    advice = "Walk it on first use, narrow the folder, or cache the result."
+    advice = "Walk it on first use, narrow the folder, or cache the label."
     if is_native and walk.missing:
         advice = f"It first looked for {walk.missing}: providing that file may stop the walk."
     elif is_native:
@@ -86,22 +92,20 @@ def _advice(walk: Walk, is_native: bool, mount: Mount | None) -> str:
     return advice
 
 
-def _advise_on_gpu_name_table(finding: Finding, facts: NameTableFacts, missing: str | None) -> None:
+def _advise_on_gpu_name_table(label: Label, facts: NameTableFacts, missing: str | None) -> None:
     """The libdrm in PyTorch's ROCm wheels searches for a table of marketing names. Its builds are
     told apart by what they do and hold (pytorch/builder issue 1410 and pull request 1412)."""
-    finding.fix_in = "environment"
+    label.fix_in = "environment"
     searching = f"It is looking for {GPU_NAME_TABLE}."
     default = missing if missing and basename(missing) == GPU_NAME_TABLE else None
     if facts.reads_variable:
-        finding.advice = (
-            f"{searching} Set {NAME_TABLE_VARIABLE} to the folder that holds that file."
-        )
+        label.remedy = f"{searching} Set {NAME_TABLE_VARIABLE} to the folder that holds that file."
         if folder := facts.table_folder:
-            finding.advice = f"{searching} Set {NAME_TABLE_VARIABLE}={folder}."
-            finding.switches[NAME_TABLE_VARIABLE] = folder
+            label.remedy = f"{searching} Set {NAME_TABLE_VARIABLE}={folder}."
+            label.switches[NAME_TABLE_VARIABLE] = folder
     elif default:
-        finding.advice = f"{searching} Put that file, or a link to it, at {default}."
+        label.remedy = f"{searching} Put that file, or a link to it, at {default}."
     else:
-        finding.advice = (
+        label.remedy = (
             f"{searching} This build walks even if the file exists: upgrade to torch 2.1 or later."
         )

@@ -7,19 +7,24 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import dropwhile, groupby, pairwise, takewhile
 
-from importdiag.analysis.blame import claim, site_of
-from importdiag.analysis.case import Case, Claim, heaviest
+from importdiag.analysis.case import Case
 from importdiag.analysis.following.activity import is_waiting_for_a_task
 from importdiag.analysis.following.candidates import awaiting_imports_of
 from importdiag.analysis.following.rest import at_rest, is_idle_helper
 from importdiag.analysis.following.roles import HELPER_KINDS, role_of
+from importdiag.analysis.labels.label import Label
 from importdiag.analysis.libraries import library_of
-from importdiag.analysis.timeline.slices import Slice, total_ms
+from importdiag.analysis.timeline.slices import (
+    Slice,
+    heaviest,
+    total_ms,
+)
 from importdiag.analysis.timeline.waits import is_between_processes, is_for_the_gil
+from importdiag.analysis.tree.way import way_at, way_of
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.paths import basename
 from importdiag.model.recording import Blocked, ThreadState
-from importdiag.model.report import Finding, Mechanism, Thread
+from importdiag.model.report import Mechanism, Thread
 from importdiag.model.stack import Address, Frame, Stack
 
 DEADLOCKED_AFTER_MS = 500
@@ -35,7 +40,7 @@ def stuck_slices(case: Case) -> list[Slice]:
         return []
     if case.process.is_seen_from_outside:
         stuck = _last_stay(case) if case.process.threads_at_stop and not _is_idle(case) else []
-        is_stuck = total_ms(stuck) > STUCK_FROM_SHARE * case.wall_ms
+        is_stuck = total_ms(stuck) > STUCK_FROM_SHARE * total_ms(case.timeline)
         return _from_the_deadlock(case, stuck) if is_stuck else []
     has_exited = case.process.end < case.recording.processes[0].end
     was_stopped = case.recording.status in ("timeout", "interrupted") and not has_exited
@@ -86,59 +91,54 @@ def _was_seen_on_its_line(each: Slice) -> bool:
     return each.stack.body is not None and (is_sampled or each.blocked is not None)
 
 
-def describe(case: Case, stuck: list[Slice], cause: Finding | None) -> Claim:
-    site = site_of(stuck)
-    site.owner, site.spread_over = stuck[-1].owner, None
-    if not site.stack.python and case.process.threads_at_stop:
+def describe(case: Case, stuck: list[Slice], cause: Label | None) -> Label:
+    span, stack = stuck[-1].owner, way_of(case.tree, stuck).stack
+    if not stack.python and case.process.threads_at_stop:
         frames = case.process.threads_at_stop[0].stack.python
         body = next((at for at, frame in enumerate(frames) if frame.is_body), len(frames))
-        site.stack = Stack(frames[: body + 1], site.stack.native)
+        stack = Stack(frames[: body + 1], stack.native)
+    way = way_at(case.tree, span, stack)
     blocked = heaviest(stuck, lambda each: (each.blocked,))
     state = describe_blocked(blocked[0]) if blocked and blocked[0] else "running"
-    where = f"importing {site.module}" if site.owner else "in the program"
+    where = f"importing {way.module}" if way.span else "in the program"
     lead, title = "stopped while ", f"stopped while {where}, {state}"
-    advice = "It was still at work. Run it again with a longer --timeout to see the whole start."
+    remedy = "It was still at work. Run it again with a longer --timeout to see the whole start."
     if case.process.is_seen_from_outside:
         lead, title = "", f"still {where}, {state}"
-        advice = "Watch it again, or for a longer --timeout, to see whether it moves on."
-    result = claim(case, "hang", stuck, site, title=title, advice=advice)
-    finding = result.finding
+        remedy = "Watch it again, or for a longer --timeout, to see whether it moves on."
+    label = Label("hang", stuck, way, title, remedy, knows_of_exit=True, is_stuck=True)
 
     if held_up := _held_up_by_the_import(case):
         module, asker = held_up.module_lock, held_up.stack.python[0]
-        finding.title = f"the import of {module} waits for a thread that imports {module} too"
-        finding.subject = module
-        finding.advice = (
+        label.title = f"the import of {module} waits for a thread that imports {module} too"
+        label.subject = module
+        label.remedy = (
             f"That is a deadlock: {case.place(asker.file, asker.line)} cannot go on until the "
             "import has ended. Wait for the thread after the import, or import nothing there."
         )
     elif _is_deadlocked(case, stuck):
         loading = next(filter(None, map(library_of, reversed(stuck))), None)
-        place = f"a constructor of {basename(loading)}" if loading else site.actor
-        finding.title = f"{place} waits on a lock that no thread is going to release"
-        finding.subject, finding.mechanism = "futex", Mechanism.IDLE
-        finding.advice = "This looks like a deadlock. Whoever mends it needs the threads' stacks."
+        place = f"a constructor of {basename(loading)}" if loading else way.actor
+        label.title = f"{place} waits on a lock that no thread is going to release"
+        label.subject, label.mechanism = "futex", Mechanism.IDLE
+        label.remedy = "This looks like a deadlock. Whoever mends it needs the threads' stacks."
         if loading:
-            finding.advice += (
+            label.remedy += (
                 " A constructor holds the loader's lock, so it must not wait for threads."
             )
     elif cause:
-        finding = replace(
+        inner = cause.way or way
+        stack = Stack(stack.python or inner.stack.python, inner.stack.native or stack.native)
+        return replace(
             cause,
-            kind="hang",
-            ms=finding.ms,
+            pieces=stuck,
+            way=replace(inner, span=span, stack=stack),
             title=lead + cause.title,
             evidence=[f"The time is of the kind {cause.kind}.", *cause.evidence],
             child_kind=None,
-            module=finding.module,
-            import_chain=finding.import_chain,
-            file=finding.file or cause.file,
-            line=finding.line or cause.line,
-            library=cause.library or finding.library,
-            symbol=cause.symbol or finding.symbol,
-            call_path=cause.call_path or finding.call_path,
+            is_stuck=True,
         )
-    return result._replace(finding=finding, knows_of_exit=True)
+    return label
 
 
 def _held_up_by_the_import(case: Case) -> Blocked | None:

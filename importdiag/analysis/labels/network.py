@@ -6,10 +6,16 @@ import ipaddress
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from importdiag.analysis.blame import claim, site_of, site_of_call
-from importdiag.analysis.case import Case, Claim, Wording, grouped
-from importdiag.analysis.timeline.slices import MAJORITY, Slice, total_ms
+from importdiag.analysis.case import Case
+from importdiag.analysis.labels.label import Label, Wording, way_to_call
+from importdiag.analysis.timeline.slices import (
+    MAJORITY,
+    Slice,
+    grouped,
+    total_ms,
+)
 from importdiag.analysis.timeline.waits import is_in_event_loop
+from importdiag.analysis.tree.way import way_of
 from importdiag.model.recording import Call, ImportSpan
 from importdiag.model.units import duration
 
@@ -24,14 +30,14 @@ def wording(actor: str, peer: str, verb: str = "waits for") -> Wording:
     return Wording(f"{actor} {verb} {peer}", ADVICE)
 
 
-def find(case: Case) -> Iterator[Claim]:
+def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     calls = [call for call in case.process.calls if call.kind in ("connect", "resolve")]
     names = _names_of_peers(calls)
 
     def peer(each: Slice) -> str:
         return names.get(each.subject or "", each.subject or "a socket")
 
-    waits = grouped(case.with_cause("network"), peer)
+    waits = grouped(pieces, peer)
     attempts: dict[str, list[Call]] = defaultdict(list)
     for call in calls:
         # Looking up an address that is already numeric asks no one.
@@ -41,8 +47,12 @@ def find(case: Case) -> Iterator[Claim]:
     # One module's requests make one finding, though each alone may be too quick to show.
     by_module: dict[ImportSpan | None, list[str]] = defaultdict(list)
     for name in {**waits, **attempts}:
-        site = site_of(waits[name]) if name in waits else site_of_call(case, attempts[name][0])
-        by_module[site.owner].append(name)
+        way = (
+            way_of(case.tree, waits[name])
+            if name in waits
+            else way_to_call(case, attempts[name][0])
+        )
+        by_module[way.span].append(name)
     for peers in by_module.values():
         slices = [each for name in peers for each in waits.get(name, [])]
         yield _describe(case, peers, slices, [call for name in peers for call in attempts[name]])
@@ -99,10 +109,10 @@ def _is_of_the_job(case: Case, peer: str) -> bool:
     return is_a_rank and peer.rpartition(":")[2] in {it.rpartition(":")[2] for it in opened}
 
 
-def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Call]) -> Claim:
-    site = site_of(slices)
-    if calls and not site.stack.python:
-        site = site_of_call(case, calls[0])
+def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Call]) -> Label:
+    way = way_of(case.tree, slices)
+    if calls and not way.stack.python:
+        way = way_to_call(case, calls[0])
     steps = grouped(slices, _step)
     connections = sum(call.kind == "connect" for call in calls)
     is_slow = case.is_worth_showing(slices)
@@ -119,16 +129,15 @@ def _describe(case: Case, peers: list[str], slices: list[Slice], calls: list[Cal
     if is_slow and total_ms(_timed_out(slices)) > MAJORITY * total_ms(slices):
         verb = "waits for a timer, or in vain for"
         evidence.append("An event loop's timer ended the wait, so the connection may be idle.")
-    result = claim(
-        case,
+    label = Label(
         "network",
         slices,
-        site,
+        way,
         subject=peers[0],
         count=connections or len(calls) or None,
-        title=wording(site.actor, peers[0], verb).title + others,
-        advice=advice,
+        title=wording(way.actor, peers[0], verb).title + others,
+        remedy=advice,
         evidence=evidence if steps else [],
     )
-    result.finding.subjects = peers
-    return result
+    label.subjects = peers
+    return label

@@ -5,9 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
-from importdiag.analysis.blame import Site, claim
-from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.timeline.slices import Slice, total_ms
+from importdiag.analysis.case import Case
+from importdiag.analysis.labels.label import Label
+from importdiag.analysis.timeline.slices import (
+    Slice,
+    grouped,
+    heaviest,
+    total_ms,
+)
+from importdiag.analysis.tree.way import way_at
 from importdiag.model.imports import package_of
 from importdiag.model.machine import BytecodeFacts
 from importdiag.model.paths import absolute_path, basename, below, dirname, top_level_of
@@ -22,40 +28,37 @@ MOST_PLACES = 2
 CACHED_NOW = "until now"
 
 
-def find(case: Case) -> Iterator[Claim]:
-    yield from _modules(case)
-    yield from _script(case)
+def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
+    yield from _modules(case, pieces)
+    yield from _script(case, pieces)
 
 
 def _is_of_script(each: Slice) -> bool:
     return isinstance(each.phase, CompileSpan) and not (each.phase.cache or each.owner)
 
 
-def _script(case: Case) -> Iterator[Claim]:
-    by_script = grouped(filter(_is_of_script, case.in_phase("compile")), lambda each: each.phase)
+def _script(case: Case, pieces: list[Slice]) -> Iterator[Label]:
+    by_script = grouped(filter(_is_of_script, pieces), lambda each: each.phase)
     for span, slices in by_script.items():
         if case.is_worth_showing(slices):
-            result = claim(
-                case,
+            label = Label(
                 "no-bytecode",
                 slices,
-                Site(),
+                way_at(case.tree, None),
                 subject="__main__",
                 mechanism=Mechanism.SCRIPT,
                 count=1,
                 title=f"{basename(span.name)} is compiled at every start",
-                advice="Python keeps no bytecode for a script. Move its code into a module.",
+                remedy="Python keeps no bytecode for a script. Move its code into a module.",
             )
-            result.finding.file = result.finding.fix_file = span.name
-            result.finding.fix_in = "project"
-            yield result
+            label.file = span.name
+            label.fix_in = "project"
+            yield label
 
 
-def _modules(case: Case) -> Iterator[Claim]:
+def _modules(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     compiling = [
-        each
-        for each in case.unclaimed
-        if isinstance(each.phase, CompileSpan) and not _is_of_script(each)
+        each for each in pieces if isinstance(each.phase, CompileSpan) and not _is_of_script(each)
     ]
     compiles = [
         span
@@ -64,10 +67,7 @@ def _modules(case: Case) -> Iterator[Claim]:
     ]
     if not compiles:
         return
-    # Reading the source and writing the cache are part of the cost.
-    owners = {each.owner for each in compiling} - {None}
-    reading = (e for e in case.unclaimed if e.phase_kind == "bytecode" and e.owner in owners)
-    slices = [*compiling, *reading]
+    slices = [piece for piece in pieces if not _is_of_script(piece)]
     by_package = grouped(slices, lambda each: package_of(each.owner.name) if each.owner else None)
     package = next(iter(by_package), None)
     worst = heaviest(by_package[package] if package else slices, lambda each: each.owner)
@@ -76,23 +76,22 @@ def _modules(case: Case) -> Iterator[Claim]:
     command = None if _is_in_an_archive(example) else _compile_command(case, example, compiling)
     advice = " ".join(filter(None, [advice, command]))
     count = len({span.name for span in compiles})
-    result = claim(
-        case,
+    label = Label(
         "no-bytecode",
         slices,
-        Site(worst),
+        way_at(case.tree, worst),
         subject=package,
         count=count,
         title=f"{counted(count, 'module')} compiled from source: {reason}",
-        advice=advice,
+        remedy=advice,
         evidence=[
             ", ".join(
                 f"{name} {duration(total_ms(its))}" for name, its in list(by_package.items())[:4]
             )
         ],
     )
-    result.finding.subjects, result.finding.command = list(by_package), command
-    yield result
+    label.subjects, label.command = list(by_package), command
+    yield label
 
 
 def _is_in_an_archive(span: CompileSpan) -> bool:

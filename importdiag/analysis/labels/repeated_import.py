@@ -177,6 +177,7 @@ def _describe(
         fix_in="project",
         memory_mb=mb,
         import_chain=chain_to(first.imports, index),
+        import_index=index if first.role_kind == RoleKind.MAIN else None,
         evidence=[
             f"Summed over the processes, it is {summed}.",
             *(

@@ -6,10 +6,16 @@ from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from importdiag.analysis.blame import Site, claim
-from importdiag.analysis.case import Case, Claim, grouped, heaviest
-from importdiag.analysis.pooling import worth_describing
-from importdiag.analysis.timeline.slices import MAJORITY, Slice, total_ms
+from importdiag.analysis.case import Case
+from importdiag.analysis.labels.label import Label
+from importdiag.analysis.timeline.slices import (
+    MAJORITY,
+    Slice,
+    grouped,
+    heaviest,
+    total_ms,
+)
+from importdiag.analysis.tree.way import Way, way_at
 from importdiag.model.paths import absolute_path, search_entry_of
 from importdiag.model.recording import FindSpan, ImportSpan, LibrarySpan, Sample
 from importdiag.model.report import Mechanism
@@ -39,12 +45,23 @@ SLOW_ENTRIES = {
 }
 
 
-def find(case: Case) -> Iterator[Claim]:
-    long_path = list(_long_sys_path(case))
+def covers(case: Case, piece: Slice) -> bool:
+    """For a slice of a search. Waiting for files is the storage's fault, unless they are many."""
+    if piece.phase_kind == "search":
+        return _tries(piece) > ORDINARY_LOADER_TRIES
+    if piece.state == "running" or not isinstance(piece.phase, FindSpan):
+        return True
+    return len(_missed_entries(piece.phase, case.process.folder)) > ORDINARY_MISSES
+
+
+def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
+    by_phase = defaultdict(list, grouped(pieces, lambda piece: piece.phase_kind))
+    long_path = list(_long_sys_path(case, by_phase["find"]))
+    explained = {piece for label in long_path for piece in label.pieces}
     yield from long_path
-    yield from _slow_entries(case, {each for found in long_path for each in found.slices})
-    yield from _slow_finders(case)
-    yield from _long_library_path(case)
+    yield from _slow_entries(case, [it for it in by_phase["find"] if it not in explained])
+    yield from _slow_finders(case, by_phase["finder"])
+    yield from _long_library_path(case, by_phase["search"])
 
 
 def _missed_entries(search: FindSpan, folder: str | None) -> Sequence[str]:
@@ -57,11 +74,11 @@ def _missed_entries(search: FindSpan, folder: str | None) -> Sequence[str]:
     return search.search_path
 
 
-def _long_sys_path(case: Case) -> Iterator[Claim]:
+def _long_sys_path(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     def search_of_path(each: Slice) -> FindSpan | None:
         return each.phase if isinstance(each.phase, FindSpan) and each.phase.search_path else None
 
-    by_search = grouped(case.in_phase("find"), search_of_path)
+    by_search = grouped(pieces, search_of_path)
     slices: list[Slice] = []
     misses: Counter[str] = Counter()
     longest = 0
@@ -76,8 +93,7 @@ def _long_sys_path(case: Case) -> Iterator[Claim]:
         return
     matched = {_entry_that_matched(search, case) for search in by_search}
     idle = [entry for entry in misses if entry not in matched]
-    result = claim(
-        case,
+    label = Label(
         "search-path",
         slices,
         _asker(case, slices),
@@ -85,13 +101,13 @@ def _long_sys_path(case: Case) -> Iterator[Claim]:
         mechanism=Mechanism.SYS_PATH,
         count=misses.total(),
         title=f"sys.path has {longest:,} entries, which gave {misses.total():,} misses",
-        advice=f"Drop the {len(idle):,} entries that never matched, or put those that do first.",
+        remedy=f"Drop the {len(idle):,} entries that never matched, or put those that do first.",
         evidence=[
             f"{entry or '.'}: {counted(n, 'miss', 'misses')}" for entry, n in misses.most_common(3)
         ],
     )
-    result.finding.subjects = idle
-    yield result
+    label.subjects = idle
+    yield label
 
 
 def _entry_that_matched(search: FindSpan, case: Case) -> str | None:
@@ -102,21 +118,20 @@ def _entry_that_matched(search: FindSpan, case: Case) -> str | None:
     )
 
 
-def _asker(case: Case, slices: Sequence[Slice]) -> Site:
+def _asker(case: Case, slices: Sequence[Slice]) -> Way:
     """The line whose imports were searched for longest."""
 
     def asking(each: Slice) -> tuple[ImportSpan | None, tuple[Frame, ...]] | None:
         return (case.imports.parents[each.owner], each.owner.asked_by) if each.owner else None
 
     parent, frames = heaviest(slices, asking) or (None, ())
-    return Site(parent, Stack(frames))
+    return way_at(case.tree, parent, Stack(frames))
 
 
-def _slow_entries(case: Case, explained: set[Slice]) -> Iterator[Claim]:
+def _slow_entries(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     """One entry can be slow by itself: a huge folder or archive, or one with a hook of its own."""
-    running = (each for each in case.with_cause("find") if each.state == "running")
     by_search = grouped(
-        (each for each in running if each not in explained),
+        (each for each in pieces if each.state == "running" and each.cause == "find"),
         lambda each: each.phase if isinstance(each.phase, FindSpan) else None,
     )
     by_culprit: dict[tuple[str, str], list[Slice]] = defaultdict(list)
@@ -133,15 +148,14 @@ def _slow_entries(case: Case, explained: set[Slice]) -> Iterator[Claim]:
     for (what, subject), slices in by_culprit.items():
         if case.is_worth_showing(slices):
             title, advice = SLOW_ENTRIES[what]
-            yield claim(
-                case,
+            yield Label(
                 "search-path",
                 slices,
                 _asker(case, slices),
                 subject=subject,
                 count=len({each.phase for each in slices}),
                 title=title.format(subject),
-                advice=advice,
+                remedy=advice,
             )
 
 
@@ -158,22 +172,19 @@ def _searched_by(case: Case, sample: Sample, owner: ImportSpan | None) -> tuple[
     return ("archive", module) if module == "zipimport" else ("hook", f"{module}.{hook.function}")
 
 
-def _slow_finders(case: Case) -> Iterator[Claim]:
-    by_finder = grouped(
-        (each for each in case.in_phase("finder") if each.cause != "scheduler"),
-        lambda each: each.phase.name if each.phase else None,
-    )
-    for finder, slices in worth_describing(case, "search-path", by_finder).items():
+def _slow_finders(case: Case, pieces: list[Slice]) -> Iterator[Label]:
+    for finder, slices in grouped(
+        pieces, lambda each: each.phase.name if each.phase else None
+    ).items():
         asked = len({each.phase for each in slices})
-        yield claim(
-            case,
+        yield Label(
             "search-path",
             slices,
             _asker(case, slices),
             subject=finder,
             count=asked,
             title=f"the finder {finder} slows {counted(asked, 'import')}",
-            advice=_finder_advice(case, finder, slices),
+            remedy=_finder_advice(case, finder, slices),
         )
 
 
@@ -188,22 +199,21 @@ def _finder_advice(case: Case, finder: str, slices: Sequence[Slice]) -> str:
     return "Have it return early for others' names, or take it off sys.meta_path."
 
 
-def _long_library_path(case: Case) -> Iterator[Claim]:
-    def tries(each: Slice) -> int:
-        library = each.phase.library if isinstance(each.phase, LibrarySpan) else None
-        return library.tries_in_library_path if library else 0
+def _tries(piece: Slice) -> int:
+    library = piece.phase.library if isinstance(piece.phase, LibrarySpan) else None
+    return library.tries_in_library_path if library else 0
 
-    slices = [each for each in case.in_phase("search") if tries(each) > ORDINARY_LOADER_TRIES]
+
+def _long_library_path(case: Case, slices: list[Slice]) -> Iterator[Label]:
     if case.is_worth_showing(slices):
-        misses = sum({each.phase: tries(each) for each in slices}.values())
-        yield claim(
-            case,
+        misses = sum({each.phase: _tries(each) for each in slices}.values())
+        yield Label(
             "search-path",
             slices,
-            Site(heaviest(slices, lambda each: each.owner)),
+            way_at(case.tree, heaviest(slices, lambda each: each.owner)),
             subject="LD_LIBRARY_PATH",
             mechanism=Mechanism.LIBRARY_PATH,
             count=misses,
             title=f"the loader missed {misses:,} times in LD_LIBRARY_PATH",
-            advice="Shorten LD_LIBRARY_PATH to the folders that hold libraries this program needs.",
+            remedy="Shorten LD_LIBRARY_PATH to the folders that hold libraries this program needs.",
         )

@@ -5,61 +5,60 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from importdiag.analysis.advice.exiting import exit_handler
-from importdiag.analysis.blame import claim
-from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.case import Case
+from importdiag.analysis.labels.label import Label
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.timeline.slices import Slice, total_ms
+from importdiag.analysis.timeline.slices import (
+    Slice,
+    grouped,
+    heaviest,
+    total_ms,
+)
+from importdiag.analysis.tree.way import way_at
 from importdiag.model.paths import basename
+from importdiag.model.stack import Stack
 from importdiag.model.units import duration
 
 HANDLERS, DESTRUCTORS, FREEING = "exit handlers", "native destructors", "freeing objects"
 
 
-def find(case: Case) -> Iterator[Claim]:
-    slices = case.with_cause("shutdown")
+def labels(case: Case, slices: list[Slice]) -> Iterator[Label]:
     if not case.is_worth_showing(slices):
         return
     parts = grouped(slices, _part)
     in_handlers = parts.get(HANDLERS, [])
-    result = claim(
-        case,
+    label = Label(
         "shutdown",
         slices,
         None,
         title="the interpreter is slow to exit",
-        advice=(
+        remedy=(
             "gc.freeze() after the imports makes exit skip their objects. Use it only if the "
             "program closes its files itself: one that is left open loses its buffer."
         ),
         evidence=[", ".join(f"{part} {duration(total_ms(its))}" for part, its in parts.items())],
     )
-    finding, mostly = result.finding, next(iter(parts))
+    mostly = next(iter(parts))
     if mostly == HANDLERS and (handler := heaviest(in_handlers, _handler)):
         stack = next(each.stack for each in in_handlers if _handler(each) == handler)
         frame = exit_handler(stack.python)
-        result = result._replace(leg=case.routes.of_frames(None, stack.python))
-        finding.module, finding.file, finding.line = (
-            case.modules.of(frame.file),
-            frame.file,
-            frame.line,
-        )
-        finding.subject = f"{finding.module}.{frame.function}"
-        finding.title = f"{finding.subject} runs at exit"
-        finding.advice = (
-            "Make that exit handler quicker, or register it only when it has work to do."
-        )
+        label.way = way_at(case.tree, None, Stack(stack.python))
+        label.module = case.modules.of(frame.file)
+        label.subject = f"{label.module}.{frame.function}"
+        label.title = f"{label.subject} runs at exit"
+        label.remedy = "Make that exit handler quicker, or register it only when it has work to do."
         if standard_module(frame.file):
-            finding.fix_in = "project"
-            finding.advice = "Python itself cleans up here. Leave it less to close or delete."
+            label.fix_in = "project"
+            label.remedy = "Python itself cleans up here. Leave it less to close or delete."
     elif mostly == DESTRUCTORS and (
         caller := heaviest(parts[mostly], lambda s: s.stack.foreign[-1])
     ):
-        finding.library, finding.symbol = caller.library, case.recording.machine.symbol(caller)
-        finding.title = f"{basename(caller.library)} cleans up at exit"
-        finding.advice = (
+        label.library, label.symbol = caller.library, case.recording.machine.symbol(caller)
+        label.title = f"{basename(caller.library)} cleans up at exit"
+        label.remedy = (
             "Load it only when needed. A short-lived program can flush and call os._exit()."
         )
-    yield result
+    yield label
 
 
 def _part(each: Slice) -> str:

@@ -7,13 +7,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from importdiag.analysis.advice.fix_lines import asking_spot
-from importdiag.analysis.blame import Site, claim, site_of, site_of_call
-from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
+from importdiag.analysis.case import Case
 from importdiag.analysis.following.children import cause_in, child_waited_for
 from importdiag.analysis.following.roles import HELPER_KINDS, role_of, short_command
-from importdiag.analysis.timeline.slices import Slice, total_ms
+from importdiag.analysis.labels.label import Label, Wording, way_to_call
+from importdiag.analysis.timeline.slices import (
+    Slice,
+    grouped,
+    heaviest,
+    total_ms,
+)
 from importdiag.analysis.timeline.waits import is_in_event_loop
+from importdiag.analysis.tree.way import Way, way_of
 from importdiag.model.paths import basename
 from importdiag.model.recording import MILLISECOND, Call, ImportSpan, ProcessRecording
 from importdiag.model.report import Finding, Mechanism
@@ -28,12 +33,9 @@ A_FORK, A_CHILD = "a fork of itself", "a child process"
 ADVICE = "Run it on first use rather than at start, or cache its answer."
 
 
-def find(case: Case) -> Iterator[Claim]:
+def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     spawns, asked_as = _spawns(case)
-    commands = {
-        each: _command_waited_for(case, each, spawns, asked_as)
-        for each in case.with_cause("subprocess")
-    }
+    commands = {each: _command_waited_for(case, each, spawns, asked_as) for each in pieces}
     # One module's commands make one finding, and so do several modules that run the same program.
     program_of_module = {
         owner: _program(heaviest(slices, commands.get) or "")
@@ -44,7 +46,7 @@ def find(case: Case) -> Iterator[Claim]:
     )
     started: dict[tuple[str, bool], list[Call]] = defaultdict(list)
     for call in spawns:
-        owner = site_of_call(case, call).owner
+        owner = way_to_call(case, call).span
         started[program_of_module.get(owner, _program(call.subject)), _is_own(case, owner)].append(
             call
         )
@@ -118,19 +120,19 @@ def _command_waited_for(
 
 def _describe(
     case: Case, slices: Sequence[Slice], spawns: Sequence[Call], commands: dict[Slice, str]
-) -> Claim:
+) -> Label:
     by_command = grouped(slices, commands.get)
     names = list(dict.fromkeys([*by_command, *(call.subject for call in spawns)]))
-    site = site_of(slices)
+    way = way_of(case.tree, slices)
     spawn = next((call for call in spawns if call.subject == names[0]), next(iter(spawns), None))
     # An idle event loop's stack shows who runs the loop, and not who awaits the child.
-    is_awaited = spawn is not None and is_in_event_loop(site.stack) and bool(spawn.stack.python)
-    if spawn and (is_awaited or not site.stack.python):
-        site = site_of_call(case, spawn)
-        site.stack = Stack(site.stack.python) if is_awaited else site.stack
+    is_awaited = spawn is not None and is_in_event_loop(way.stack) and bool(spawn.stack.python)
+    if spawn and (is_awaited or not way.stack.python):
+        way = way_to_call(case, spawn)
+        way.stack = Stack(way.stack.python) if is_awaited else way.stack
     count = len(spawns) or len(names)
     others = f" and {counted(count - 1, 'other child', 'other children')}" if count > 1 else ""
-    if site.spread_over:
+    if way.spread_over:
         others = f" or the like ({counted(count, 'child', 'children')})"
 
     evidence = []
@@ -143,22 +145,19 @@ def _describe(
             f"{duration(total_ms(its))}: {short_command(name, WIDTH_IN_EVIDENCE)}"
             for name, its in list(by_command.items())[:5]
         ]
-    result = claim(
-        case,
+    label = Label(
         "subprocess",
         slices,
-        site,
+        way,
         subject=shortened(names[0], WIDTH_AS_SUBJECT),
         count=count,
-        title=wording(site.actor, names[0], has_waited=bool(slices)).title + others,
-        advice=_advice(site, cause),
+        title=wording(way.actor, names[0], has_waited=bool(slices)).title + others,
+        remedy=_advice(way, cause),
         evidence=evidence,
     )
-    result.finding.subjects = [shortened(name, WIDTH_AS_SUBJECT) for name in names[:50]]
-    result.finding.child_kind = cause.kind if cause else None
-    return (
-        result._replace(fix=asking_spot(case, result.leg)) if is_awaited and result.leg else result
-    )
+    label.subjects = [shortened(name, WIDTH_AS_SUBJECT) for name in names[:50]]
+    label.child_kind = cause.kind if cause else None
+    return label
 
 
 def wording(actor: str, command: str, has_waited: bool = True) -> Wording:
@@ -166,9 +165,9 @@ def wording(actor: str, command: str, has_waited: bool = True) -> Wording:
     return Wording(f"{actor} {verb} `{short_command(command, WIDTH_IN_TITLE)}`", ADVICE)
 
 
-def _advice(site: Site, cause: Finding | None) -> str:
+def _advice(way: Way, cause: Finding | None) -> str:
     if cause and cause.mechanism == Mechanism.FULL_PIPE:
         return "The child's pipe is full. Read its output while it runs, as communicate() does."
-    if cause and site.owner is None:
+    if cause and way.span is None:
         return f"The time goes in the child. {cause.advice}"
     return ADVICE

@@ -2,39 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 
-from importdiag.analysis.blame import claim, site_of_call
-from importdiag.analysis.case import Case, Claim, heaviest
-from importdiag.analysis.timeline.slices import Slice
+from importdiag.analysis.case import Case
+from importdiag.analysis.labels.label import Label, way_to_call
+from importdiag.analysis.timeline.slices import (
+    Slice,
+    grouped,
+    heaviest,
+)
 from importdiag.model.imports import package_of
 from importdiag.model.paths import basename, normalised
 from importdiag.model.recording import Call
 
-
-def find(case: Case) -> Iterator[Claim]:
-    yield from _callbacks(case)
-    yield from _allocation_tracing(case)
-    yield from _preloaded_libraries(case)
+CALLBACK, TRACEMALLOC = "a callback", "tracemalloc"
 
 
-def _callbacks(case: Case) -> Iterator[Claim]:
+def test_for(case: Case) -> Callable[[Slice], bool] | None:
+    """Tells whether a slice is a tool's own time. None if no tool is at work."""
+    process, monitored_from = case.process, _monitored_from(case)
+    has_callbacks = any(sample.in_callback for sample in process.all_samples())
+    if not (has_callbacks or process.traces_allocations or process.preloaded):
+        return None
+    return lambda piece: _tool_of(case, piece, monitored_from) is not None
+
+
+def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
+    monitored_from = _monitored_from(case)
+    by_tool = grouped(pieces, lambda piece: _tool_of(case, piece, monitored_from))
+    yield from _callbacks(case, by_tool.pop(CALLBACK, []))
+    if case.process.traces_allocations:
+        yield Label(
+            "trace-hook",
+            by_tool.pop(TRACEMALLOC, []),
+            None,
+            "tracemalloc records every allocation",
+            "Unset PYTHONTRACEMALLOC, or call tracemalloc.start() after the imports.",
+            subject=TRACEMALLOC,
+        )
+    for name, its in by_tool.items():
+        if case.is_worth_showing(its):
+            yield _preloaded_library(case, name, its)
+
+
+def _monitored_from(case: Case) -> float:
+    calls = (call for call in case.process.calls if call.kind == "hook")
+    return min((call.time for call in calls if "monitoring" in call.subject), default=math.inf)
+
+
+def _tool_of(case: Case, piece: Slice, monitored_from: float) -> str | None:
+    """A callback, tracemalloc, or the name of a preloaded library."""
+    if piece.sample and piece.sample.in_callback:
+        # An audit hook of the target's sets the same flag, so a trace hook must be known too.
+        return CALLBACK if piece.sample.hook or monitored_from < piece.end else None
+    if piece.state != "running":
+        return None
+    # tracemalloc can only be timed in an interpreter that has its symbols. A note covers the others.
+    if case.process.traces_allocations:
+        own = (address for address in piece.stack.native if address.role == "interpreter")
+        if any(TRACEMALLOC in case.recording.machine.symbol(address).lower() for address in own):
+            return TRACEMALLOC
+    name = basename(piece.stack.foreign[0].library) if piece.stack.foreign else None
+    return name if name and name in map(basename, case.process.preloaded) else None
+
+
+def _callbacks(case: Case, slices: list[Slice]) -> Iterator[Label]:
     installs = [call for call in case.process.calls if call.kind == "hook"]
     own = [call for call in installs if call.thread == case.process.main_thread] or installs
-    monitors = [call for call in installs if "monitoring" in call.subject]
-    sampled = [each for each in case.unclaimed if each.sample and each.cause != "observer"]
-    # An audit hook of the target's sets the same flag, so a trace hook must be known too.
-    slices = [
-        each
-        for each in sampled
-        if each.sample and each.sample.in_callback
-        if each.sample.hook or any(call.time < each.end for call in monitors)
-    ]
     if not (slices or own):
         return
     before = [call for call in own if not slices or call.time < slices[0].end]
     install = before[-1] if slices and before else own[0] if own else None
-    site = site_of_call(case, install) if install else None
+    way = way_to_call(case, install) if install else None
     owner = _owner(case, install, slices)
     api = install.subject.removesuffix(".register_callback") if install else "trace"
 
@@ -44,21 +84,20 @@ def _callbacks(case: Case) -> Iterator[Claim]:
         evidence.append(f"Installed at {frame.file}:{frame.line}.")
     if case.process.has_stacks:
         evidence.append("This is the time inside the callback. The traced code runs slower too.")
-    result = claim(
-        case,
+    label = Label(
         "trace-hook",
         slices,
-        site,
+        way,
         subject=owner,
         title=f"{owner}'s {api} hook runs during the imports",
-        advice="Start the tool after the imports, or have it leave library code untraced.",
+        remedy="Start the tool after the imports, or have it leave library code untraced.",
         evidence=evidence,
     )
     hook = heaviest(slices, lambda each: each.sample.hook if each.sample else None)
     if hook and hook.role == "library":
-        result.finding.library = hook.library
-        result.finding.symbol = case.recording.machine.symbol(hook)
-    yield result
+        label.library = hook.library
+        label.symbol = case.recording.machine.symbol(hook)
+    yield label
 
 
 def _owner(case: Case, install: Call | None, slices: Sequence[Slice]) -> str:
@@ -72,49 +111,15 @@ def _owner(case: Case, install: Call | None, slices: Sequence[Slice]) -> str:
     return package_of(modules[0]) if modules else basename(library or "an unknown tool")
 
 
-def _allocation_tracing(case: Case) -> Iterator[Claim]:
-    """It can only be timed in an interpreter that has its symbols. A note covers the others."""
-    if not case.process.traces_allocations:
-        return
-    symbol = case.recording.machine.symbol
-
-    def is_tracing(each: Slice) -> bool:
-        own = (address for address in each.stack.native if address.role == "interpreter")
-        is_free = each.state == "running" and not (each.sample and each.sample.in_callback)
-        return is_free and any("tracemalloc" in symbol(address).lower() for address in own)
-
-    yield claim(
-        case,
+def _preloaded_library(case: Case, name: str, pieces: list[Slice]) -> Label:
+    caller = heaviest(pieces, lambda piece: piece.stack.foreign[0])
+    return Label(
         "trace-hook",
-        list(filter(is_tracing, case.unclaimed)),
+        pieces,
         None,
-        subject="tracemalloc",
-        title="tracemalloc records every allocation",
-        advice="Unset PYTHONTRACEMALLOC, or call tracemalloc.start() after the imports.",
+        f"the preloaded {name} intercepts calls during the imports",
+        "Take it out of LD_PRELOAD, and compare: libc would need some of this time too.",
+        subject=name,
+        library=caller and caller.library,
+        symbol=caller and case.recording.machine.symbol(caller),
     )
-
-
-def _preloaded_libraries(case: Case) -> Iterator[Claim]:
-    for name in map(basename, case.process.preloaded):
-        slices = [each for each in case.unclaimed if _is_inside(each, name)]
-        if not case.is_worth_showing(slices):
-            continue
-        result = claim(
-            case,
-            "trace-hook",
-            slices,
-            None,
-            subject=name,
-            title=f"the preloaded {name} intercepts calls during the imports",
-            advice="Take it out of LD_PRELOAD, and compare: libc would need some of this time too.",
-        )
-        if caller := heaviest(slices, lambda each: each.stack.foreign[0]):
-            result.finding.library = caller.library
-            result.finding.symbol = case.recording.machine.symbol(caller)
-        yield result
-
-
-def _is_inside(each: Slice, library_name: str) -> bool:
-    is_in_callback = each.sample and each.sample.in_callback
-    foreign = each.stack.foreign if each.state == "running" and not is_in_callback else ()
-    return bool(foreign) and basename(foreign[0].library) == library_name

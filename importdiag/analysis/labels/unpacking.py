@@ -4,25 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from importdiag.analysis.blame import claim
-from importdiag.analysis.case import Case, Claim, grouped
+from importdiag.analysis.case import Case
+from importdiag.analysis.labels.label import Label
+from importdiag.analysis.timeline.slices import (
+    Slice,
+    grouped,
+)
 
 
-def find(case: Case) -> Iterator[Claim]:
-    slices = (piece for piece in case.unclaimed if piece.phase_kind == "unpack")
-    for span, pieces in grouped(slices, lambda piece: piece.phase).items():
-        result = claim(
-            case,
+def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
+    for span, its in grouped(pieces, lambda piece: piece.phase).items():
+        label = Label(
             "unpacking",
-            pieces,
+            its,
             None,
             subject=span.name,
             title="the program unpacks itself before it starts Python",
-            advice=(
+            remedy=(
                 "A one-file build does that on every start. Build a folder instead (pyinstaller "
                 "--onedir), or leave out large packages with --exclude-module."
             ),
             evidence=[f"It wrote Python's library to {span.name}."],
         )
-        result.finding.fix_in = "project"
-        yield result
+        label.fix_in = "project"
+        yield label

@@ -6,25 +6,23 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
-from importdiag.analysis.advice.fix_lines import (
-    asking_spot,
-    fix_of,
-    innermost_spot,
-    leg_of,
-    party_of,
-)
 from importdiag.analysis.advice.thread_waits import named, thread_wording, threads_at_work
-from importdiag.analysis.blame import Site, claim, site_of, site_of_call, spread_of
-from importdiag.analysis.case import Case, Claim, Wording, grouped, heaviest
+from importdiag.analysis.case import Case
 from importdiag.analysis.following.activity import is_waiting_for_a_task
 from importdiag.analysis.following.rest import at_rest, is_idle_helper
-from importdiag.analysis.timeline.slices import Slice
+from importdiag.analysis.labels.label import Label, Wording, way_to_call
+from importdiag.analysis.timeline.slices import (
+    Slice,
+    grouped,
+    heaviest,
+)
 from importdiag.analysis.timeline.waits import is_between_processes, is_in_event_loop
 from importdiag.analysis.timeline.walks import system_call_of
-from importdiag.analysis.tree.routes import Leg, Spot
+from importdiag.analysis.tree.nodes import Node
+from importdiag.analysis.tree.owners import innermost_line
+from importdiag.analysis.tree.way import Way, spread_of, way_of
 from importdiag.model.blocking import describe_blocked
 from importdiag.model.imports import package_of
 from importdiag.model.recording import Call, ImportSpan
@@ -41,7 +39,7 @@ MECHANISM_BY_CALL: dict[str | None, str] = {
 class _Wait(NamedTuple):
     case: Case
     slices: list[Slice]
-    site: Site
+    way: Way
     subject: str | None
     call: str | None
     # The watcher looks every few milliseconds and misses shorter waits, so this is a lower bound.
@@ -49,7 +47,12 @@ class _Wait(NamedTuple):
 
     @property
     def actor(self) -> str:
-        return self.site.actor
+        return self.way.actor
+
+    @property
+    def line(self) -> Node | None:
+        """The one that waits."""
+        return innermost_line(self.way.end) if self.way.stack.python else None
 
 
 class _Verdict(NamedTuple):
@@ -58,28 +61,25 @@ class _Verdict(NamedTuple):
     # Set where it is not the thing that the thread was blocked on.
     subject: str | None = None
     evidence: Sequence[str] = ()
-    fix: Spot | None = None
+    line: Node | None = None
     fix_in: FixIn | None = None
     command: str | None = None
 
 
-def find(case: Case) -> Iterator[Claim]:
-    @cache
-    def sleeping_line(leg: Leg | None) -> tuple[str, int] | None:
-        spot = innermost_spot(case, leg) if leg else None
-        return spot.place if spot else None
-
+def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     def reason(each: Slice) -> tuple[str, str | None, ImportSpan | None, object]:
         kind = each.blocked.kind if each.blocked else "device" if each.sample else "other"
         # Each plain sleep has its own fix, and waits that are known only by their lines may have.
         has_own_fix = kind == "sleep" or (kind == "other" and case.process.has_looks)
-        line = sleeping_line(leg_of(case, each)) if has_own_fix and not each.subject else None
+        is_by_line = has_own_fix and not each.subject and each.stack.python
+        node = innermost_line(case.tree.sampled(each)) if is_by_line else None
+        line = node.place if node else None
         # A driver has several device files, and one start-up goes through them all.
         return kind, None if kind == "device" else each.subject, each.owner, line
 
-    groups = grouped(case.with_cause("wait"), reason)
+    groups = grouped(pieces, reason)
     # The same wait in many places is one finding, if each is short or none has most of the time.
-    alike = grouped(case.with_cause("wait"), lambda each: reason(each)[:2])
+    alike = grouped(pieces, lambda each: reason(each)[:2])
     spread = {key for key, its in alike.items() if spread_of(grouped(its, reason).values())}
     small = [
         each
@@ -99,19 +99,19 @@ def find(case: Case) -> Iterator[Claim]:
             yield _describe(case, kind, slices)
 
     # A sleep that was too short to be caught from outside.
-    sleeps = (site_of_call(case, call) for call in case.process.calls if call.kind == "sleep")
+    sleeps = (way_to_call(case, call) for call in case.process.calls if call.kind == "sleep")
     own_timeline = case.threads.timeline(case.process.main_thread)
-    for site in {site.owner: site for site in sleeps}.values():
-        if not any(each.owner is site.owner and each.blocked for each in own_timeline):
-            title, advice = sleep_wording(site.actor)
-            yield claim(case, "wait", [], site, title=title, advice=advice)
+    for way in {way.span: way for way in sleeps}.values():
+        if not any(each.owner is way.span and each.blocked for each in own_timeline):
+            title, advice = sleep_wording(way.actor)
+            yield Label("wait", [], way, title=title, remedy=advice)
 
 
-def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
+def _describe(case: Case, kind: str, slices: list[Slice]) -> Label:
     wait = _Wait(
         case,
         slices,
-        site_of(slices),
+        way_of(case.tree, slices),
         subject=heaviest(slices, lambda each: each.subject),
         call=heaviest(slices, system_call_of),
         turns=len({each.blocked for each in slices if each.blocked}),
@@ -125,28 +125,23 @@ def _describe(case: Case, kind: str, slices: list[Slice]) -> Claim:
     )
     verdict = _for_the_next_look(wait) or judge(wait)
     subject = verdict.subject or wait.subject
-    result = claim(
-        case,
+    label = Label(
         "wait",
         slices,
-        wait.site,
+        wait.way,
         subject=subject or wait.call,
         mechanism=None if subject or kind == "sleep" else MECHANISM_BY_CALL.get(wait.call),
         count=wait.turns or None,
         title=verdict.title,
-        advice=verdict.advice,
+        remedy=verdict.advice,
         evidence=[*([f"In {wait.call}."] if wait.call else []), *verdict.evidence],
     )
-    result.finding.fix_in, result.finding.command = verdict.fix_in, verdict.command
+    label.fix_in, label.command = verdict.fix_in, verdict.command
     # An idle event loop's stack shows who runs the loop, and not who awaits.
-    is_someone_elses_loop = is_in_event_loop(wait.site.stack) and not (
-        result.leg and result.leg.own
-    )
-    return result._replace(
-        has_no_line=is_someone_elses_loop or has_no_task or is_at_rest,
-        fix=verdict.fix,
-        knows_of_exit=kind == "lock" and not wait.subject,
-    )
+    is_someone_elses_loop = is_in_event_loop(wait.way.stack) and not wait.way.end.own_line
+    label.has_no_line = is_someone_elses_loop or has_no_task or is_at_rest
+    label.line, label.knows_of_exit = verdict.line, kind == "lock" and not wait.subject
+    return label
 
 
 def sleep_wording(actor: str, is_repeated: bool = False) -> Wording:
@@ -164,18 +159,17 @@ def _for_the_next_look(wait: _Wait) -> _Verdict | None:
     (thread,) = heaviest(wait.slices, lambda each: (each.overslept,)) or (None,)
     if thread is None:
         return None
-    fix = fix_of(wait.case, wait.slices, innermost_spot)
     return _Verdict(
         f"{wait.actor} sleeps on after thread {wait.case.process.thread_name(thread)} is done",
         "It only looks now and then. Wait on a join, an event or a future, which end at once.",
-        fix=fix.spot if fix else None,
+        line=wait.line,
     )
 
 
 def _for_time(wait: _Wait) -> _Verdict:
     if wait.subject:
         return _for_path(wait)
-    connections = _repeated_connections(wait.case, wait.site, wait.slices)
+    connections = _repeated_connections(wait.case, wait.way, wait.slices)
     failures = Counter(call.subject for call in connections if call.has_connected is False)
     successes = sum(bool(call.has_connected) for call in connections)
     for peer, count in failures.most_common(1):
@@ -187,19 +181,18 @@ def _for_time(wait: _Wait) -> _Verdict:
                 subject=peer,
                 fix_in="environment",
             )
-    fix = fix_of(wait.case, wait.slices, innermost_spot)
-    is_repeated = wait.turns > 1 and not wait.site.spread_over
+    is_repeated = wait.turns > 1 and not wait.way.spread_over
     at_work = threads_at_work(wait.case, wait.slices) if is_repeated else []
     # A dependency may sleep in a call that the module makes.
-    sleeper = party_of(wait.case, fix.spot) if fix and not wait.site.spread_over else None
-    is_another = sleeper and sleeper != package_of(wait.site.module) and not wait.site.caller
+    sleeper = wait.line.code.owner if wait.line and not wait.way.spread_over else None
+    is_another = sleeper and sleeper != package_of(wait.way.module) and not wait.way.native_caller
     return _Verdict(
         *sleep_wording(sleeper if sleeper and is_another else wait.actor, is_repeated),
         evidence=[
             *(f"Between the sleeps it connects to {call.subject}." for call in connections[:1]),
             *([f"At work meanwhile: {named(wait.case, at_work)}."] if at_work else []),
         ],
-        fix=fix.spot if fix else None,
+        line=wait.line,
     )
 
 
@@ -234,15 +227,14 @@ def _for_file_lock(wait: _Wait) -> _Verdict:
 def _for_lock(wait: _Wait) -> _Verdict:
     if wait.subject:
         return _for_path(wait)
-    if is_between_processes(wait.site.stack):
+    if is_between_processes(wait.way.stack):
         advice = "See what the other processes of the job are doing."
         return _Verdict(f"{wait.actor} waits for a lock that another process is to release", advice)
     # Where Python itself waits, the line to look at is the thread's.
-    at_work = [] if fix_of(wait.case, wait.slices) else threads_at_work(wait.case, wait.slices)
+    at_work = [] if wait.line else threads_at_work(wait.case, wait.slices)
     frames = at_work[0].usual.stack.python if len(at_work) == 1 else ()
-    leg = wait.case.routes.of_frames(None, frames)
-    fix = asking_spot(wait.case, leg) if leg else None
-    return _Verdict(*thread_wording(wait.case, wait.slices, wait.site), fix=fix)
+    line = wait.case.owners.asking_line(wait.case.tree.node_at(None, frames))
+    return _Verdict(*thread_wording(wait.case, wait.slices, wait.way), line=line)
 
 
 def _for_device(wait: _Wait) -> _Verdict:
@@ -262,7 +254,7 @@ def _for_client(wait: _Wait) -> _Verdict:
             advice += (
                 " To follow one, have it print something when it is done, and give that to --until."
             )
-    elif wait.site.owner:
+    elif wait.way.span:
         advice = "Run the server or its event loop after the import, not in it."
     return _Verdict(f"{wait.actor} is idle, listening on {wait.subject or 'a socket'}", advice)
 
@@ -284,7 +276,7 @@ def _for_signal(wait: _Wait) -> _Verdict:
 
 
 def _for_pipe(wait: _Wait) -> _Verdict:
-    is_a_loop = is_in_event_loop(wait.site.stack) or (wait.call or "").startswith("epoll_")
+    is_a_loop = is_in_event_loop(wait.way.stack) or (wait.call or "").startswith("epoll_")
     if wait.subject or not is_a_loop:
         return _for_data(wait)
     return _Verdict(
@@ -327,7 +319,7 @@ VERDICTS: dict[str, Callable[[_Wait], _Verdict]] = {
 }
 
 
-def _repeated_connections(case: Case, site: Site, slices: Sequence[Slice]) -> list[Call]:
+def _repeated_connections(case: Case, way: Way, slices: Sequence[Slice]) -> list[Call]:
     """Those to peers that were tried more than once, between the sleeps or by their line."""
     thread = heaviest(slices, lambda each: each.thread)
     calls = [c for c in case.process.calls if c.kind == "connect" and c.thread == thread]
@@ -338,5 +330,5 @@ def _repeated_connections(case: Case, site: Site, slices: Sequence[Slice]) -> li
         call
         for call in calls
         if tries[call.subject] > 1
-        if first <= call.time < slices[-1].end or call.stack.body == site.stack.body
+        if first <= call.time < slices[-1].end or call.stack.body == way.stack.body
     ]

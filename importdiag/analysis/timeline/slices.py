@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import field
-from typing import Literal
+from typing import Literal, TypeVar
 
 from importdiag.analysis.timeline.nesting import Place, segments
 from importdiag.analysis.timeline.thread_states import State, Stretch, thread_states
@@ -27,6 +27,7 @@ from importdiag.model.report import LedgerRow, Side
 from importdiag.model.stack import NO_STACK, Frame, Stack
 
 Stage = Literal["start-up", "program", "shutdown"]
+Key = TypeVar("Key", bound=Hashable)
 
 PHASES: dict[str, tuple[Side, str]] = {
     "find": ("python", "find"),
@@ -89,7 +90,7 @@ class Slice:
     overslept: int | None = None
     # The process that it was for, where the call does not say.
     child: int | None = None
-    # Every rule reads these of every slice, so they are worked out once. To change the start, the
+    # These are read of every slice many times, so they are worked out once. To change the start, the
     # end or the phase, use `replace`.
     length: int = field(init=False)
     phase_kind: str | None = field(init=False)
@@ -106,6 +107,25 @@ def to_ms(nanoseconds: float) -> float:
 
 def total_ms(slices: Iterable[Slice]) -> float:
     return sum([each.length for each in slices]) / MILLISECOND
+
+
+def grouped(slices: Iterable[Slice], key: Callable[[Slice], Key | None]) -> dict[Key, list[Slice]]:
+    """Costliest group first. Slices whose key is None are left out."""
+    groups: dict[Key, list[Slice]] = defaultdict(list)
+    for piece in slices:
+        if (name := key(piece)) is not None:
+            groups[name].append(piece)
+    if len(groups) < 2:
+        return dict(groups)
+    return dict(sorted(groups.items(), key=lambda item: -total_ms(item[1])))
+
+
+def heaviest(slices: Iterable[Slice], key: Callable[[Slice], Key | None]) -> Key | None:
+    return next(iter(grouped(slices, key)), None)
+
+
+def is_mostly(slices: Collection[Slice], holds: Callable[[Slice], object]) -> bool:
+    return total_ms(filter(holds, slices)) > MAJORITY * total_ms(slices)
 
 
 def ledger_of(slices: Iterable[Slice]) -> list[LedgerRow]:

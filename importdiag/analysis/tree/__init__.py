@@ -1,1 +1,1 @@
-"""Whose code each moment ran beneath: the second ledger, by line of own code."""
+"""One tree of all the time, by import and by call, and its views: rows, ways and own lines."""

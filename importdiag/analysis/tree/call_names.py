@@ -1,64 +1,70 @@
-"""Names what a line called, from its source and the frame that was seen beneath it."""
+"""Names what a line called, from its source and the frames that were seen beneath it."""
 
 from __future__ import annotations
 
 import builtins
-from collections import Counter
+import sys
 from collections.abc import Iterable, Sequence
 
-from importdiag.analysis.case import Case, heaviest
-from importdiag.analysis.timeline.slices import Slice
-from importdiag.analysis.tree.routes import Spot
+from importdiag.analysis.case import Case
+from importdiag.analysis.timeline.slices import Slice, heaviest
+from importdiag.analysis.tree.nodes import Node, import_made_by
 from importdiag.model.imports import package_of
 from importdiag.model.stack import Frame
 
 CONSTRUCTORS = ("__init__", "__new__", "__call__", "__init_subclass__")
 QUICK_BUILTINS = ("range", "len", "open", "print", "enumerate", "zip", "isinstance", "getattr")
-
-
-def usual_spot(spots: dict[Slice, Spot]) -> Spot:
-    """Of one line's spots, one with what that line did for most of the time."""
-
-    time_by_spot: Counter[Spot] = Counter()
-    for piece, spot in spots.items():
-        time_by_spot[spot] += piece.length
-    first: dict[object, Spot] = {}
-    time_by_activity: Counter[Spot] = Counter()
-    for spot, time in time_by_spot.items():
-        imported, callee = spot.imported, spot.callee
-        activity = imported.name if imported else callee and (callee.file, callee.function)
-        time_by_activity[first.setdefault(activity, spot)] += time
-    return max(time_by_activity, key=time_by_activity.__getitem__)
+# A function's own frame may lie beneath so many of its decorators' wrappers.
+MOST_WRAPPERS = 3
 
 
 def call_name(
-    case: Case, spot: Spot, pieces: Iterable[Slice] = (), may_read_source: bool = True
+    case: Case,
+    line: Node,
+    beneath: Sequence[Node],
+    pieces: Iterable[Slice] = (),
+    may_read_source: bool = True,
 ) -> str | None:
-    """`pieces` are the line's time. They tell calls apart that leave no Python frame."""
-    if spot.imported:
-        return spot.imported.name
-    facts = case.sources.line(*spot.place) if may_read_source else None
-    if facts is None:
-        return None
-    if facts.uses and not facts.calls and spot.leg.importing:
-        return spot.leg.importing.name
-    if spot.callee and not spot.callee.function.startswith("<"):
-        return _of_python_call(case, facts.calls, spot.callee)
-    return _of_frameless_call(case, facts.calls, pieces)
+    """`beneath` is a path down from the line. `pieces` are the line's time, which tells calls apart
+    that leave no Python frame."""
+    if imported := import_made_by(beneath):
+        return imported.span.name if imported.span else None
+    facts = case.sources.line(*line.place) if may_read_source else None
+    if facts and facts.uses and not facts.calls:
+        return next((node.imported.name for node in beneath if node.imported), None)
+    frames = [node.frame for node in beneath[: 1 + MOST_WRAPPERS] if node.frame]
+    if frames and not frames[0].function.startswith("<"):
+        spelled = _as_spelled(case, facts.calls, frames) if facts else None
+        return spelled or (_as_defined(case, frames[0]) if may_read_source else None)
+    return _of_frameless_call(case, facts.calls, pieces) if facts else None
 
 
-def _of_python_call(case: Case, calls: Sequence[str], callee: Frame) -> str | None:
-    module = case.modules.of(callee.file)
+def _as_spelled(case: Case, calls: Sequence[str], frames: Sequence[Frame]) -> str | None:
+    """Of a line's calls, the one that led to these frames."""
+    package = package_of(case.modules.of(frames[0].file))
+    functions = [frame.function.strip("_") for frame in frames]
     named = [name for name in calls if not hasattr(builtins, name)]
-    candidates = (
-        *(name for name in calls if name.rpartition(".")[2] == callee.function),
-        *(name for name in named if package_of(name) == package_of(module)),
-        *(name for name in named if callee.function in CONSTRUCTORS and _is_class(name)),
-        *(named if len(named) == 1 else ()),
+    if package not in sys.stdlib_module_names:
+        named = [name for name in named if package_of(name) not in sys.stdlib_module_names]
+    classes = [name for name in named if name.rpartition(".")[2][:1].isupper()]
+    guesses = (
+        *([name] for seen in functions for name in calls if _last_part(name) == seen),
+        classes if frames[0].function in CONSTRUCTORS else [],
+        [name for name in classes if package_of(name) == package],
+        named,
+        # The package's functions go by their own names, and what it wraps or compiles does not.
+        [name for name in named if "." not in name],
     )
-    if not (name := next(iter(candidates), ".")).startswith("."):
-        return name
-    # The line does not spell it out: it is a method of some expression, a property or an operator.
+    name = next((names[0] for names in guesses if len(names) == 1), ".")
+    return None if name.startswith(".") else name
+
+
+def _last_part(name: str) -> str:
+    return name.rpartition(".")[2].strip("_")
+
+
+def _as_defined(case: Case, callee: Frame) -> str | None:
+    """For a method of some expression, a property or an operator."""
     name = case.function_name(callee)
     is_telling = all(map(str.isidentifier, name.split("."))) and callee.function not in CONSTRUCTORS
     return name if is_telling else None
@@ -75,7 +81,3 @@ def _of_frameless_call(case: Case, calls: Sequence[str], pieces: Iterable[Slice]
         seen = " ".join([(system_call or "").replace("select", "select sleep"), *symbols]).lower()
         calls = [name for name in calls if name.rpartition(".")[2].lower() in seen]
     return calls[0] if len(calls) == 1 and not calls[0].startswith(".") else None
-
-
-def _is_class(name: str) -> bool:
-    return name.rpartition(".")[2][:1].isupper()

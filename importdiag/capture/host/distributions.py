@@ -6,12 +6,13 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from importdiag.capture.host.small_files import read_text
 from importdiag.model.environment import Distribution, TorchBuild
-from importdiag.model.paths import below_site_packages
+from importdiag.model.paths import below_site_packages, folders_above
 from importdiag.model.source_facts import Release
 
 METADATA = re.compile(r"([^-]+)(?:-([^-]+))?.*\.(?:dist|egg)-info$")
@@ -117,6 +118,19 @@ def release_of(file: str) -> Release | None:
 def metadata_of(file: str) -> str | None:
     """That distribution's metadata folder."""
     return owner[2] if (owner := _owner_of(file)) else None
+
+
+def entry_points_of(file: str, group: str) -> list[str] | None:
+    """The names in that group that lead into this file's package, wherever that is installed."""
+    from importlib.metadata import PathDistribution
+
+    for folder in map(Path, folders_above(file)):
+        package = folder.name.removesuffix(".py")
+        if not (folder.parent / "__init__.py").exists():
+            installed = (PathDistribution(Path(it[2])) for it in metadata_in([str(folder.parent)]))
+            points = (point for it in installed for point in it.entry_points.select(group=group))
+            return [it.name for it in points if it.module.partition(".")[0] == package]
+    return None
 
 
 def is_of_editable_install(file: str) -> bool:

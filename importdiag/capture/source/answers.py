@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import stat
 import time
 from collections.abc import Callable, Iterable
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # Parsing takes about half a second for a megabyte.
 LARGEST_SOURCE = 2**20
+TOP_LEVEL_IMPORT = re.compile(r"\n(?:import|from(?= [\w.]+ import\b)) (\w+)")
 
 Answer = TypeVar("Answer")
 
@@ -45,6 +47,18 @@ class SourceReader:
 
     def hold(self, word: str, files: Iterable[str]) -> bool | None:
         return self._answer(lambda: any(word in self._files.text(file) for file in files))
+
+    def importers_of(self, package: str, files: Iterable[str]) -> list[Use] | None:
+        def find() -> list[Use]:
+            lines = ((file, self._files.import_lines(file).get(package)) for file in files)
+            return [Use(file, line, "later") for file, line in lines if line]
+
+        return self._answer(find)
+
+    def entry_points_of(self, file: str, group: str) -> list[str] | None:
+        from importdiag.capture.host.distributions import entry_points_of
+
+        return self._answer(lambda: entry_points_of(self._root + file, group))
 
     def _answer(self, work_out: Callable[[], Answer]) -> Answer | None:
         answers: list[Answer] = []
@@ -74,6 +88,7 @@ class _Files:
         self._launched = time.time_ns() - (time.perf_counter_ns() - recording.launched)
         self._outline, self._needs = cache(self._parse), cache(Needs)
         self._full_names = cache(calls.imported_names)
+        self.import_lines = cache(self._import_lines)
 
     def text(self, file: str) -> str:
         """Empty if it has changed since the launch, as its lines may then be others."""
@@ -88,6 +103,13 @@ class _Files:
         has_changed = self._launched < status.st_mtime_ns <= time.time_ns()
         is_plain = stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_SOURCE
         return read_source(path) if is_plain and not has_changed else ""
+
+    def _import_lines(self, file: str) -> dict[str, int]:
+        """By package, the first statement at the top level. Parsing every file would take long."""
+        text, lines = "\n" + self.text(file), dict[str, int]()
+        for match in TOP_LEVEL_IMPORT.finditer(text):
+            lines.setdefault(match[1], text.count("\n", 0, match.end()))
+        return lines
 
     def _parse(self, file: str) -> Outline:
         return Outline(self.text(file))

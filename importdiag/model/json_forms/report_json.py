@@ -59,7 +59,15 @@ def outline_from_document(document: Any) -> Report:
             for row in (row for row in outermost if isinstance(row, dict)):
                 row.pop("line_index", None)
             process.update(
-                imports=outermost, libraries=[], events=[], memory=[], lines=[], minor_findings=[]
+                imports=outermost,
+                libraries=[],
+                events=[],
+                memory=[],
+                lines=[],
+                minor_findings=[],
+                breakdown=[],
+                opened=None,
+                included=[],
             )
             document["importtime_log"] = []
     return from_document(document)

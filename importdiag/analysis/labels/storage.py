@@ -1,4 +1,4 @@
-"""Waiting for a network or FUSE filesystem, or for writes to reach a disk."""
+"""Waiting for a network or FUSE filesystem, for a disk to be read, or for writes to reach one."""
 
 from __future__ import annotations
 
@@ -6,15 +6,20 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from importdiag.analysis.blame import claim, site_of
-from importdiag.analysis.case import Case, Claim, grouped, heaviest
+from importdiag.analysis.case import Case
+from importdiag.analysis.labels.label import MOST_SUBJECTS, Label
+from importdiag.analysis.labels.mechanisms import SYNCS
 from importdiag.analysis.libraries import library_of
-from importdiag.analysis.timeline.slices import Slice, total_ms
-from importdiag.analysis.timeline.walks import system_call_of
+from importdiag.analysis.timeline.slices import (
+    Slice,
+    grouped,
+    heaviest,
+    total_ms,
+)
+from importdiag.analysis.tree.way import way_of
 from importdiag.model.machine import Mount
 from importdiag.model.units import counted, duration
 
-SYNCS = ("fsync", "fdatasync", "sync", "msync")
 WRITES = ("write", "writev", "pwrite64", *SYNCS)
 
 
@@ -26,11 +31,7 @@ def file_waited_for(each: Slice) -> str | None:
     )
 
 
-def file_waits(case: Case) -> list[Slice]:
-    return [each for each in case.with_cause("filesystem") if each.state != "running"]
-
-
-def find(case: Case) -> Iterator[Claim]:
+def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     mount_of = cache(case.recording.machine.mount_of)
 
     def slow_mount(each: Slice) -> Mount | None:
@@ -39,8 +40,13 @@ def find(case: Case) -> Iterator[Claim]:
         read_from_disk = case.process.bytes_read or case.process.major_faults
         return mount if mount and (mount.is_remote or is_write or not read_from_disk) else None
 
-    syncing = _syncing(case)
-    for mount, slices in grouped(file_waits(case), slow_mount).items():
+    # A sync also takes CPU time, in the kernel.
+    syncing = [piece for piece in pieces if piece.state == "running"]
+    waits = [piece for piece in pieces if piece.state != "running"]
+    from_disk = [piece for piece in waits if not slow_mount(piece)]
+    if (case.process.bytes_read or case.process.major_faults) and case.is_worth_showing(from_disk):
+        yield _cold_cache(case, from_disk)
+    for mount, slices in grouped(waits, slow_mount).items():
         trips = _round_trips(case, slices)
         pace = (
             f": {counted(trips, 'wait')} of {duration(total_ms(slices) / trips)}" if trips else ""
@@ -49,15 +55,14 @@ def find(case: Case) -> Iterator[Claim]:
         is_writing = next(iter(by_call), None) in WRITES
         if is_writing:
             slices, syncing = [*slices, *syncing], []
-        yield claim(
-            case,
+        yield Label(
             "slow-filesystem",
             slices,
-            site_of(slices),
+            way_of(case.tree, slices),
             subject=mount.point,
             count=trips or None,
             title=f"{mount.point} ({mount.type}) is slow{' to write' * is_writing}{pace}",
-            advice=_advice(case, mount, is_writing),
+            remedy=_advice(case, mount, is_writing),
             evidence=[
                 ", ".join(
                     f"{call} {duration(total_ms(its))}" for call, its in list(by_call.items())[:4]
@@ -82,10 +87,21 @@ def _call_waited_in(each: Slice) -> str:
     return (each.blocked.call or "page faults") if each.blocked else "brief reads"
 
 
-def _syncing(case: Case) -> list[Slice]:
-    """A sync also takes CPU time, in the kernel."""
-    running = (each for each in case.with_cause("filesystem") if each.state == "running")
-    return [each for each in running if system_call_of(each) in SYNCS]
+def _cold_cache(case: Case, pieces: list[Slice]) -> Label:
+    by_file, faults = grouped(pieces, file_waited_for), case.process.major_faults
+    megabytes = case.process.bytes_read / 1e6
+    amount = f"{megabytes:,.0f} MB, " if megabytes >= 1 else ""
+    return Label(
+        "cold-cache",
+        pieces,
+        way_of(case.tree, next(iter(by_file.values()), pieces)),
+        f"files were read from disk ({amount}{counted(faults, 'major fault')})",
+        "A second start is quicker. For the first, prefetch or shrink these files.",
+        subject=next(iter(by_file), None),
+        subjects=list(by_file)[:MOST_SUBJECTS],
+        count=faults,
+        evidence=[f"{duration(total_ms(its))}: {path}" for path, its in list(by_file.items())[:5]],
+    )
 
 
 def _round_trips(case: Case, slices: Sequence[Slice]) -> int:

@@ -1,0 +1,58 @@
+"""Advice on CPU time that has no known cheap form, from how often and when it was asked for.
+
+Samples cannot count calls. They can show several callers, and the source can show a loop.
+"""
+
+from __future__ import annotations
+
+from importdiag.analysis.advice.remedy import Remedy
+from importdiag.analysis.case import Case
+from importdiag.analysis.labels.hot_spots import MANY_CALLERS
+from importdiag.analysis.labels.label import Label
+from importdiag.analysis.timeline.slices import is_mostly
+from importdiag.analysis.tree.nodes import Node
+from importdiag.analysis.tree.way import Way
+
+# How many of the line's callers are searched for a loop.
+MOST_CALLERS_READ = 3
+LATER = "Do it on first use, or work it out beforehand and store the result."
+LESS_OFTEN = "Keep the result where calls are alike, or make fewer of them."
+
+
+def for_computing(case: Case, label: Label, line: Node | None) -> Remedy:
+    way = label.way
+    if way is None or label.kind not in ("python-hotspot", "native-call"):
+        return Remedy("")
+    if label.subject == "dataclasses":
+        return Remedy("Each class compiles its methods. Define rarely used ones on first use.")
+    if label.subject == "re" and not is_mostly(
+        label.pieces, lambda piece: any(it.function == "_compile" for it in piece.stack.python)
+    ):
+        return Remedy(
+            "The time goes in matching, not compiling. Check the pattern for backtracking."
+        )
+    how_often = _how_often(case, way, line) if line else None
+    if line and line.span:
+        later = "Compile the patterns on first use." if label.subject == "re" else LATER
+        if how_often:
+            later = later if label.subject == "re" else "Do each on first use, or share one result."
+            return Remedy(f"It runs during the import, {how_often}. {later}")
+        importing = "the imports" if way.spread_over else f"the import of {way.module}"
+        return Remedy(f"It runs during {importing}. {later}")
+    if how_often:
+        return Remedy(f"It runs many times, {how_often}. {LESS_OFTEN}")
+    if way.span:
+        return Remedy(f"It runs during the import of {way.module}. {LATER}")
+    return Remedy("The program asks for this work, and no cheaper way is known.", cannot_wait=True)
+
+
+def _how_often(case: Case, way: Way, line: Node) -> str | None:
+    if (callers := way.callers.get(line.place, 0)) >= MANY_CALLERS:
+        return f"for at least {callers:,} callers"
+    in_module = [node for node in reversed(line.lines_in_module()) if node.is_editable]
+    # A loop that calls nothing is the work itself, and no sign that it is repeated.
+    is_call = line is not way.end or way.stack.is_native
+    for node in in_module[0 if is_call else 1 : MOST_CALLERS_READ]:
+        if (facts := case.sources.line(*node.place)) and facts.is_in_loop:
+            return "in a loop" if node is line else f"in the loop at {case.place(*node.place)}"
+    return None

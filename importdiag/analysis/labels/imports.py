@@ -1,0 +1,142 @@
+"""Imports that are slow for no one reason: a dependency, or the many modules of one package."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from importdiag.analysis.case import Case
+from importdiag.analysis.labels.label import MOST_SUBJECTS, Label, main_causes
+from importdiag.analysis.timeline.slices import MAJORITY, Slice, grouped, total_ms
+from importdiag.analysis.tree.call_names import call_name
+from importdiag.analysis.tree.dependencies import Dependency, dependencies_of
+from importdiag.analysis.tree.nodes import Node, importing_line
+from importdiag.analysis.tree.own_lines import package_brought_in
+from importdiag.analysis.tree.way import way_of
+from importdiag.model.paths import is_installed
+from importdiag.model.report import Mechanism
+from importdiag.model.stack import Stack
+from importdiag.model.units import counted, duration
+
+NOTABLY_MORE = 1.25
+MOST_IN_TITLE, FEWEST_MODULES = 3, 10
+# Any smaller dependency could not even be a part of a finding.
+LEAST_SHARE = 0.002
+
+
+def import_labels(
+    case: Case, pieces: Sequence[Slice], explained: Mapping[Slice, Label]
+) -> Iterator[Label]:
+    """`explained` is the time that other findings have."""
+    tree = case.tree
+    part_of, first = dependencies_of(tree, case.owners, _targets(case))
+    work = [it for it in pieces if it.stage == "program" and it.owner and not it.site_hook]
+    work = [piece for piece in work if piece.cause not in ("scheduler", "observer", "interpreter")]
+    left: list[Slice] = []
+    for (dependency,), whole in grouped(
+        work, lambda it: (part_of[tree.imports[it.owner]],)
+    ).items():
+        rest = [piece for piece in whole if piece not in explained]
+        if dependency is None or (not dependency.call and _is_explained(whole, explained)):
+            left += rest
+        elif total_ms(rest) >= LEAST_SHARE * case.whole_ms:
+            yield _heavy_import(case, dependency, first[dependency], rest, whole)
+    loading = (
+        it for it in left if it.side == "python" and it.cause in ("code", "bytecode", "find")
+    )
+    by_package = grouped(loading, lambda piece: tree.imports[piece.owner].code.package)
+    for package, its in by_package.items():
+        if case.is_worth_showing(its) and tree.count_modules(its) >= FEWEST_MODULES:
+            yield _many_modules(case, package, its)
+
+
+def _targets(case: Case) -> set[str]:
+    """What a statement, `python -m` or a console script names; not what a script imports."""
+    targets = set(case.own.launched)
+    for span, node in case.tree.imports.items():
+        if span and case.imports.parents[span] is None:
+            line = importing_line(node)
+            file = line.place[0] if line else "<"
+            # As a server loads the application that its command line names.
+            is_application = node.code.is_own and is_installed(file)
+            targets.update([node.code.package] * (is_application or file.startswith("<")))
+    return targets
+
+
+def _is_explained(pieces: Sequence[Slice], explained: Mapping[Slice, Label]) -> bool:
+    """By one other finding. Collections land on any module, so they explain no package."""
+    work = [piece for piece in pieces if piece.cause != "gc"]
+    largest = next(iter(grouped(work, explained.get).values()), [])
+    return total_ms(largest) > MAJORITY * total_ms(work)
+
+
+def size_of(modules: int, ms: float, whole_ms: float) -> str:
+    in_all = f", {duration(whole_ms)} in all" if whole_ms > NOTABLY_MORE * ms else ""
+    return f"({counted(modules, 'module')}{in_all})"
+
+
+def _heavy_import(
+    case: Case, dependency: Dependency, first: Node, pieces: list[Slice], whole: list[Slice]
+) -> Label:
+    tree, whole_ms, span = case.tree, total_ms(whole), first.span
+    way = replace(
+        way_of(tree, whole, tree.exact.__getitem__),
+        span=case.imports.parents[span] if span else None,
+        stack=Stack(span.asked_by if span else ()),
+        spread_over=None,
+    )
+    modules = tree.count_modules(whole)
+    size = size_of(modules, total_ms(pieces), whole_ms)
+    label = Label(
+        "heavy-import",
+        pieces,
+        way,
+        f"{way.actor} imports {dependency.name} {size}",
+        subject=dependency.name,
+        count=modules,
+        total_ms=round(whole_ms, 3),
+        evidence=[f"In all it takes {duration(whole_ms)}: {main_causes(whole)}."],
+        line=first.own_line if dependency.call else importing_line(first),
+        imported=first,
+    )
+    if not modules:
+        attempts = counted(len({piece.owner for piece in whole}), "time")
+        label.title = f"{way.actor} looks in vain for {first.code.package}, {attempts}"
+        label.subject = first.code.package
+        label.remedy = "Python does not remember a failed import. Try once, and keep the answer."
+    elif dependency.call and label.line:
+        nodes = {piece: tree.imports[piece.owner] for piece in whole}
+        names = {it: package_brought_in(it.path_from(it.own_line)) for it in set(nodes.values())}
+        by_package = grouped(whole, lambda piece: names[nodes[piece]])
+        packages = list(by_package)
+        more = f" and {len(packages) - MOST_IN_TITLE} more" if packages[MOST_IN_TITLE:] else ""
+        call = call_name(case, label.line, first.path_from(label.line)) or "one call"
+        label.title = f"{call} imports {', '.join(packages[:MOST_IN_TITLE])}{more} {size}"
+        label.subject, label.subjects = packages[0], packages[:MOST_SUBJECTS]
+        costs = (f"{name} {duration(total_ms(its))}" for name, its in by_package.items())
+        label.evidence = [*label.evidence, ", ".join(list(costs)[:8])]
+        label.mechanism = Mechanism.CALL
+    elif first.code.package in case.owners.plugins and label.line and not label.line.code.is_own:
+        label.title = f"{label.line.code.package} loads the plugin {dependency.name} {size}"
+        label.mechanism = Mechanism.PLUGIN
+    return label
+
+
+def _many_modules(case: Case, package: str, pieces: list[Slice]) -> Label:
+    tree, count = case.tree, case.tree.count_modules(pieces)
+    first = next(node for node in tree.imports.values() if node.code.package == package)
+    way = way_of(tree, pieces, tree.exact.__getitem__)
+    by_part = grouped(pieces, lambda it: it.owner and ".".join(it.owner.name.split(".")[:2]))
+    parts = [f"{name} {duration(total_ms(its))}" for name, its in list(by_part.items())[:4]]
+    return Label(
+        "python-hotspot",
+        pieces,
+        replace(way, span=first.span, stack=Stack(), spread_over=count),
+        f"{package} loads {count:,} of its own modules",
+        subject=package,
+        count=count,
+        evidence=[", ".join(parts), main_causes(pieces)],
+        mechanism=Mechanism.MANY_MODULES,
+        has_no_line=True,
+        imported=first,
+    )

@@ -1,0 +1,73 @@
+"""Tells whose choice some work was: the line that asks for it, rather than the code that serves."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from importdiag.analysis.tree.nodes import LAZY_IMPORTERS, Node, Place, Tree
+
+
+class Owners:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    def asking_line(self, node: Node, below: Node | None = None) -> Node | None:
+        """The innermost line of the code that asked for this node's work.
+
+        During an import that is the module's own package. In the program it is the first package
+        on the stack, or a plugin that this calls. Own code asks wherever it is, unless it only
+        hands the program over to a framework. With `below`, only lines beneath that one count.
+        """
+        for above in node.outwards():
+            if above is node or (above.frame and above.span is not node.span):
+                lines = above.path_from(below) if below else above.lines_in_module()
+                if (asker := self._asker_among(lines)) or below:
+                    return asker
+                node = lines[0] if lines else node
+        return None
+
+    def _asker_among(self, lines: list[Node]) -> Node | None:
+        asker: Node | None = None
+        for line in (line for line in lines if line.is_editable):
+            takes_over = asker is None or line.code.is_own or line.code.owner == asker.code.owner
+            is_plugin = not line.span and line.code.package in self.plugins
+            if takes_over or is_plugin or (asker and asker.place in self.frameworks):
+                asker = line
+        return asker
+
+    @cached_property
+    def plugins(self) -> set[str]:
+        """The packages that another first imported by name, as entry points are loaded."""
+        first: dict[str, Node] = {}
+        for node in self._tree.imports.values():
+            first.setdefault(node.code.package, node)
+        return {
+            package
+            for package, node in first.items()
+            if node.parent and node.parent.function == "import_module"
+            if node.parent.code.is_pythons and not (node.code.is_pythons or node.code.is_own)
+        }
+
+    @cached_property
+    def frameworks(self) -> dict[Place, str]:
+        """The own lines that hand the program over to a package, which then runs own code."""
+        found: dict[Place, str] = {}
+        pending = [self._tree.root]
+        while pending:
+            node = pending.pop()
+            pending += node.children.values()
+            outer = node.parent.own_line if node.parent else None
+            if not (outer and node.frame and node.code.is_own) or outer is node.parent:
+                continue
+            callee = node.path_from(outer)[0]
+            is_library = callee.is_editable and not callee.code.is_own
+            # A callback alone is no sign of that, unless it is the main script's call.
+            is_run = outer.span is not node.span or outer.span is None
+            if is_library and is_run and callee.function not in LAZY_IMPORTERS:
+                found[outer.place] = callee.code.package
+        return found
+
+
+def innermost_line(node: Node) -> Node | None:
+    """For work that is itself the fault, as a sleep is."""
+    return next((line for line in node.outwards() if line.is_editable), None)

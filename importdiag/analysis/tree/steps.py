@@ -1,0 +1,57 @@
+"""Picks the few lines of a way that a reader needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+from importdiag.analysis.timeline.slices import Slice
+from importdiag.analysis.tree.nodes import Node
+from importdiag.analysis.tree.way import Way
+from importdiag.model.report import Step
+
+MOST_STEPS = 5
+
+# Names what a line calls, given the path beneath it and its time.
+CallNamer = Callable[[Node, Sequence[Node], Sequence[Slice]], "str | None"]
+
+
+def steps_of(
+    way: Way,
+    pieces: Sequence[Slice],
+    name_call: CallNamer,
+    essential: Sequence[Node] = (),
+    below: Node | None = None,
+    has_end: bool = True,
+) -> list[Step]:
+    """`essential` lines are kept whatever their share. Then come the reader's own line, the last,
+    and those where one package hands on to another."""
+    lines = [node for node in (way.beneath(below) if below else way.nodes) if node.is_editable]
+    lines = lines if has_end else [line for line in lines if line.function == "<module>"]
+    own = [line for line in lines if line.code.is_own][-1:]
+    handing_on = [line for line, after in pairwise(lines) if line.code.owner != after.code.owner]
+    entering = [after for line, after in pairwise(lines) if line.code.owner != after.code.owner]
+    importing = [line for line in lines if line.function == "<module>"]
+    ranked = (*essential, *own, *lines[-1:], *handing_on[::-1], *importing[::-1], *entering)
+    chosen: dict[object, Node] = {}
+    for line in ranked:
+        if len(chosen) < MOST_STEPS:
+            chosen.setdefault(line.place, line)
+
+    steps = []
+    for line in sorted(chosen.values(), key=lambda node: node.depth):
+        file, number = line.place
+        is_one_line = way.has_most(line) or line in essential
+        is_named = is_one_line and line in (*essential, *own, *lines[-1:])
+        call = (
+            name_call(line, _usual_path(way, line, line in essential), pieces) if is_named else None
+        )
+        is_whole_module = line.function == "<module>" and not is_one_line
+        steps.append(Step(file, 0 if is_whole_module else number, line.function, call))
+    return steps
+
+
+def _usual_path(way: Way, line: Node, is_essential: bool) -> list[Node]:
+    """Empty if the line does several things, none of which has most of the time."""
+    path = way.end.path_from(line) if line in way.end.outwards() else []
+    return path if path and (is_essential or path[0] in way.nodes) else []
