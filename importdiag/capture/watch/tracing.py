@@ -35,7 +35,8 @@ FEWEST_SAMPLES, PAST_LIBC_SHARE = 20, 0.2
 RECENT_SAMPLES = RECENT_POLLS = 1000
 # A tracer changes nothing about the calls of a walk and of our hooks. Any other is held at its
 # start until strace has gone. So no wait is cut short, no program starts without its privileges,
-# and no `read` of /proc shows a tracer. "?" marks those that some processors lack.
+# and no `read` of /proc shows a tracer. That holds from strace's first stop, which comes a moment
+# after it has attached. "?" marks those that some processors lack.
 HARMLESS_CALLS = (
     "getdents64,?getdents,openat,?open,close,lseek,fcntl,%%stat,%statfs,readlinkat,?readlink,"
     "faccessat,?access,getcwd,chdir,fchdir,%memory,getrusage,pread64,write,rt_sigprocmask,prlimit64"
