@@ -96,6 +96,7 @@ GAPS = {
         ("network", "subprocess", "wait"),
     ),
     "listings": Gap("only the first 20,000 batches of listed folders were recorded", ("fs-walk",)),
+    "opens": Gap("only the first 20,000 opens of data files were recorded"),
     "threads": Gap("only 1,024 threads at once, and 10,000 in all, were sampled", FROM_SAMPLES),
     "libraries": Gap("native stacks cover only the first 1,024 libraries", ("native-call",)),
     "sleeps": Gap("after 1,000 sleeps, the shortest may be missing", ("wait",)),

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from importdiag.capture.host.cpus import clock_tick, cpu_count, cpu_quota
+from importdiag.capture.host.gone_folders import mark_gone_folders
 from importdiag.capture.host.machine import describe_machine
 from importdiag.capture.host.pth_files import mark_site_hooks
 from importdiag.capture.journal.importtime import merge_rows
@@ -90,6 +91,8 @@ def assemble(
     if status == "crashed":
         process.error = _crash_error(outcome.exit_code)
     processes = [process, *(each.records.process for each in followed if each is not main)]
+    if not settings.sandbox:  # What contained code makes is never in our view of the files.
+        mark_gone_folders(processes)
     addresses = (address for each in followed for address in each.records.decoder.addresses)
     for each in followed:
         _log_collectors(each)
@@ -164,6 +167,7 @@ def _log_collectors(followed: Followed) -> None:
     else:
         way = "the native hooks" if process.has_hooks else "PYTHONPATH"
         say("probe", f"{imports} imports on Python {process.python_version}, started by {way}")
+    say("files", f"{len(process.opens)} opens of data files")
     if process.importtime:
         say("importtime", f"{len(process.importtime)} rows, through the native hooks")
     if process.has_hooks:

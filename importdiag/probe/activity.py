@@ -3,12 +3,16 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import FrameType
     from typing import Any
 
     from .journal import (
+        SURVIVES_RECURSION_ERROR,
         Cap,
         Field,
+        add,
         current_frame,
+        file_status,
         journal,
         pass_on_unless_ours,
         python_stack,
@@ -68,7 +72,7 @@ def describe_first(subject: "Any", *rest: "Any") -> "Fields":
     return (decoded(subject or ""),)
 
 
-def describe_folder(path: "Any") -> "Fields":
+def describe_folder(path: "Any") -> "tuple[str]":
     folder = "" if isinstance(path, int) else decoded(path or ".")
     is_absolute = folder[:1] in ("", "/", "\\") or folder[1:2] == ":"
     return (folder if is_absolute else f"{system.getcwd()}/{folder}",)
@@ -135,6 +139,82 @@ def record_calls_to_libc(calls: "Cap") -> None:
     record_calls("ctypes.dlopen", "dlopen", describe_first, calls)
     record_calls("time.sleep", "sleep", lambda *_: ("",), Cap("sleeps", 1000))
     record_calls("os.scandir", "list", describe_folder, Cap("listings", 20_000))
+    handlers["open"] = OpenRecorder().on_open
+
+
+class OpenRecorder:
+    """Records the opens of data files, by the rules of native_hooks/preload/hooks/opens.c."""
+
+    CODE_SUFFIXES = (".py", ".pyc", ".pyw", ".pyd", ".so", ".dylib", ".dll")
+    STACKS_FOR_A_PATH, STACKS_OF_A_KIND = 8, 500
+    TYPE_BITS, REGULAR, FOLDER = 0o170000, 0o100000, 0o040000
+
+    def __init__(self) -> None:
+        self.cap = Cap("opens", 20_000)
+        own = (journal.folder + "/", journal.folder + "\\")
+        self.left_out = ("/proc/", "/sys/", "/dev/", "\\\\.\\", *own)
+        self.times_opened = bytearray(1 << 16)
+        # For first reads, and for the rest.
+        self.stacks_left = [self.STACKS_OF_A_KIND] * 2
+        self.last_call: object = None
+
+    def on_open(self, arguments: "tuple[Any, ...]") -> None:
+        given, mode, flags = arguments
+        if type(given) not in (str, bytes):
+            return  # A descriptor, or an object whose methods are the target's code.
+        name = decoded(given)
+        if name.endswith(self.CODE_SUFFIXES) or name.startswith(self.left_out):
+            return
+        stem = name.rstrip(".0123456789")
+        if stem.endswith(self.CODE_SUFFIXES) and name[len(stem)] == ".":
+            return
+        (path,) = describe_folder(name)
+        # Only `os.open` has no mode. Its event omits `dir_fd`, so a new file's place is unknown.
+        if mode is None and path != name:
+            flags &= ~system.O_CREAT
+        if path.startswith(self.left_out) or not self.should_succeed(path, flags):
+            return
+        caller = current_frame(3)  # Beyond `guarded` and `dispatch`.
+        if mode is not None:
+            self.last_call = (path, id(caller), caller.f_lasti)
+        elif self.is_an_openers(path, caller):
+            return
+        if not self.cap.allows_another():
+            handlers.pop("open", None)
+            return
+        is_write = bool(flags & (system.O_WRONLY | system.O_RDWR))
+        stack = python_stack(caller) if self.deserves_stack(path, is_write) else ""
+        (add if journal.is_tended else write)("open", path, int(is_write), stack)
+
+    def should_succeed(self, path: str, flags: int) -> bool:
+        """The event comes before the call, and does not say how that ends."""
+        kind = self.type_of(path)
+        if kind is None and flags & system.O_CREAT:
+            folder = path[: max(path.rfind("/"), path.rfind("\\")) + 1]
+            return self.type_of(folder) == self.FOLDER
+        return kind == self.REGULAR and not flags & system.O_EXCL
+
+    def type_of(self, path: str) -> "int | None":
+        try:
+            return int(file_status(path).st_mode & self.TYPE_BITS)
+        except OSError as error:
+            pass_on_unless_ours(error)
+            return None
+
+    def is_an_openers(self, path: str, caller: "FrameType") -> bool:
+        """`open` has told of the file already if its `opener` calls `os.open`, as pathlib's did."""
+        frames = filter(None, (caller, caller.f_back))
+        return any(self.last_call == (path, id(frame), frame.f_lasti) for frame in frames)
+
+    def deserves_stack(self, path: str, is_write: bool) -> bool:
+        slot = hash(path) % len(self.times_opened)
+        times = self.times_opened[slot]
+        if times >= self.STACKS_FOR_A_PATH:
+            return False
+        self.times_opened[slot] = times + 1
+        kind = bool(times or is_write)
+        self.stacks_left[kind] -= 1
+        return self.stacks_left[kind] >= 0
 
 
 def guarded(handler: "Handler", arguments: "tuple[Any, ...]") -> None:
@@ -147,4 +227,9 @@ def guarded(handler: "Handler", arguments: "tuple[Any, ...]") -> None:
 def dispatch(event: str, arguments: "tuple[Any, ...]") -> None:
     """The audit hook of a process without native hooks."""
     if event in handlers and (handler := handlers.get(event)):
-        guarded(handler, arguments)
+        try:
+            guarded(handler, arguments)
+        except RecursionError:
+            # So near the limit, `guarded` has no room to tell that the failure is ours.
+            if not SURVIVES_RECURSION_ERROR:
+                raise

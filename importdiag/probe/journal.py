@@ -30,6 +30,8 @@ IMPORT_SYSTEM = (
 )  # fmt: skip
 # The probe's own work raises these, and a target's audit hook may refuse them.
 OWN_EVENTS = ("sys._getframe", "object.__getattr__", "open", "os.remove")
+# Before 3.10, a program that goes on deeper after a RecursionError is aborted.
+SURVIVES_RECURSION_ERROR = sys.version_info >= (3, 10)
 FROM_HERE, FROM_THE_END = 1, 2
 RUN_A_BODY = ("_load_unlocked", "_call_with_frames_removed")
 
@@ -43,8 +45,9 @@ before_writing: "list[Callable[[], None]]" = []
 def pass_on_unless_ours(error: Exception) -> None:
     """A signal handler can run in the middle of our code, and its exception is the target's. That
     is often a TimeoutError, which is an OSError."""
-    # Before 3.10, a program that goes on deeper after a RecursionError is aborted.
-    if not is_own_failure(error) or (type(error) is RecursionError and sys.version_info < (3, 10)):
+    if not is_own_failure(error) or (
+        type(error) is RecursionError and not SURVIVES_RECURSION_ERROR
+    ):
         raise error
 
 

@@ -48,6 +48,7 @@ def make_only_an_imports_calls(collections: "CollectionTimer") -> None:
     time is taken to pass as wall time does, and the watcher's polls tell of waits."""
     collections.stop()
     memory_gauge.works = False
+    handlers.pop("open", None)
     asked_id, behind = thread_id, wall_clock() - cpu_clock()
     globals().update(
         cpu_clock=lambda: wall_clock() - behind,

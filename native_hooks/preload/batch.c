@@ -64,6 +64,14 @@ void batch_bypass(struct text *record) {
     else record_write(record);
 }
 
+void batch_bypass_or_drop(struct text *record) {
+    long file = descriptor;
+    if (is_ours(file)) return record_write_to(record, file);
+    if ((file = journal_open()) < 0) return;
+    record_write_to(record, file);
+    kernel_call(SYS_close, file, 0, 0, 0);
+}
+
 void batch_after_fork(void) {
     if (is_ours(descriptor)) kernel_call(SYS_close, descriptor, 0, 0, 0);
     descriptor = -1, used = 0;

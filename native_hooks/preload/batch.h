@@ -18,4 +18,6 @@ void batch_end(struct batched *batched, enum urgency urgency);
 void batch_flush(void);
 /* Writes past the batch, through its descriptor. It is safe in a signal handler. */
 void batch_bypass(struct text *record);
+/* The same, but if the journal cannot be opened the record is dropped, and the seal stays whole. */
+void batch_bypass_or_drop(struct text *record);
 void batch_after_fork(void);

@@ -59,12 +59,18 @@ static void read_main_stack_in_place(struct memory *memory, uintptr_t sp) {
     memory->copy = (const unsigned char *)sp;
 }
 
-uintptr_t record_stacks(struct workspace *workspace, struct registers registers) {
+uintptr_t record_python_stack(struct workspace *workspace) {
     struct memory *memory = &workspace->memory;
     uintptr_t state = own_state(memory);
     text_char(&workspace->record, NEXT_FIELD);
     write_python_stack(&workspace->record, memory, &process_map, state, TO_MODULE_BODY,
                        &workspace->bookmarks);
+    return state;
+}
+
+uintptr_t record_stacks(struct workspace *workspace, struct registers registers) {
+    struct memory *memory = &workspace->memory;
+    uintptr_t state = record_python_stack(workspace);
     text_char(&workspace->record, NEXT_FIELD);
     if (is_main_thread) read_main_stack_in_place(memory, registers.sp);
     write_native_stack(&workspace->record, memory, &process_map, &workspace->rules, registers);

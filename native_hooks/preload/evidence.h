@@ -21,6 +21,7 @@ void workspace_release(struct workspace *workspace);
 
 /* Adds the Python and the native stack to the workspace's record, and returns the thread state. */
 uintptr_t record_stacks(struct workspace *workspace, struct registers registers);
+uintptr_t record_python_stack(struct workspace *workspace);
 /* Writes a record of one or, if `detail` is not NULL, two fields, and the calling thread's stacks. */
 void record_with_stacks(const char *kind, struct moment moment, const char *subject,
                         const char *detail);

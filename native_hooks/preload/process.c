@@ -14,6 +14,7 @@
 #include "guards/sandbox.h"
 #include "hooks/interpose.h"
 #include "hooks/listings.h"
+#include "hooks/opens.h"
 #include "hooks/readiness.h"
 #include "mapped_journal.h"
 #include "python/interpreter.h"
@@ -100,6 +101,7 @@ static void after_fork_in_child(void) {
     thread_clock_after_fork();
     evidence_after_fork();
     listings_after_fork();
+    opens_after_fork();
     interpreter_after_fork();
 }
 

@@ -15,6 +15,7 @@ from importdiag.capture.journal.import_records import ImportRecords
 from importdiag.capture.journal.importtime import OWN_OPTIONS, parse_row
 from importdiag.capture.journal.loader_records import LoaderRecords
 from importdiag.capture.journal.look_records import LookRecords
+from importdiag.capture.journal.open_records import OpenRecords
 from importdiag.capture.journal.records import Record, parse_record
 from importdiag.capture.journal.stacks import StackDecoder
 from importdiag.capture.journal.thread_records import ThreadRecords
@@ -72,7 +73,9 @@ class ProcessRecords:
         self._exec_time: int | None = None
         self._run_at = 0
         self._start_up: Span | None = None
-        parts = (LoaderRecords(self.process, self.decoder), CallRecords(self.process, self.decoder))
+        parts = [
+            part(self.process, self.decoder) for part in (LoaderRecords, CallRecords, OpenRecords)
+        ]
         self._handlers: dict[str, Callable[..., None]] = {
             name[3:].replace("_", "-"): getattr(part, name)
             for part in (self, self._imports, self.threads, self.looks, *parts)

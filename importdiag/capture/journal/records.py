@@ -117,6 +117,8 @@ RECORDS: dict[str, Fields] = {
     "dlopen": {"name": str, **_STACKS},
     "hook": {"installer": str, **_STACKS},
     "list": {"folder": str, **_STACKS},
+    # The hooks tell of an open that has succeeded, and an audit event of one that should.
+    "open": {"path": str, "is_write": _flag, "python": str},
     # Any collector tells of what it had to leave out.
     "gap": {"name": str},
     # The probe tells of the process's life.

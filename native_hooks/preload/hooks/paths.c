@@ -2,12 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 
 #include "../aside.h"
 #include "../thread_table.h"
 #include "interpose.h"
+#include "opens.h"
 
 /* The headers of glibc before 2.20 lack it. */
 #ifndef F_OFD_SETLK
@@ -75,7 +77,8 @@ static void remember_open(long descriptor, long path_address, bool failed, bool 
 #define HOOK_OPEN(name, descriptor, path, flags)                                                   \
     HOOK(int, name, ANY_PARAMETERS) {                                                              \
         int result = REAL(name)(ANY_ARGUMENTS);                                                    \
-        remember_open(descriptor, path, result < 0, (flags & O_ACCMODE) == O_WRONLY);              \
+        remember_open(descriptor, path, result < 0, ((flags) & O_ACCMODE) == O_WRONLY);            \
+        if (result >= 0) opens_note(result, (int)descriptor, (const char *)path, (int)(flags));    \
         return result;                                                                             \
     }
 HOOK_OPEN(open, AT_FDCWD, a, b)
@@ -84,11 +87,18 @@ HOOK_OPEN(__open_2, AT_FDCWD, a, b)
 HOOK_OPEN(__open64_2, AT_FDCWD, a, b)
 HOOK_OPEN(openat, a, b, c)
 HOOK_OPEN(openat64, a, b, c)
+HOOK_OPEN(__openat_2, a, b, c)
+HOOK_OPEN(__openat64_2, a, b, c)
+HOOK_OPEN(creat, AT_FDCWD, a, O_WRONLY)
+HOOK_OPEN(creat64, AT_FDCWD, a, O_WRONLY)
+
+static int access_of(const char *mode) { return strchr(mode, '+') ? O_RDWR : *mode == 'r' ? O_RDONLY : O_WRONLY; }
 
 #define HOOK_FOPEN(name)                                                                           \
     HOOK(void *, name, const char *path, const char *mode) {                                       \
         void *file = REAL(name)(path, mode);                                                       \
         remember_open(AT_FDCWD, (long)path, !file, file && *mode != 'r');                          \
+        if (file) opens_note(fileno(file), AT_FDCWD, path, access_of(mode));                       \
         return file;                                                                               \
     }
 HOOK_FOPEN(fopen)
