@@ -17,6 +17,7 @@ from importdiag.sharing import secret_patterns as patterns
 from importdiag.sharing.arguments import ArgumentMasker
 from importdiag.sharing.failures import masked_message
 from importdiag.sharing.names import Identity, Names, local_identity
+from importdiag.sharing.opened_paths import mask_opened_paths, opened_paths
 from importdiag.sharing.text_masking import (
     CODE_OPTION,
     ORDINARY_WORDS,
@@ -60,6 +61,7 @@ class Redaction:
         self.note_variables(recording)
         if not self._keeps_arguments:
             self._maskers.append(commands.mask_recording(recording))
+        mask_opened_paths(recording, self.masker_for(opened_paths(recording)))
 
     def masked_target(self, target: Target) -> Target:
         self._given.secrets.update(patterns.secrets_in(target.code or ""))
@@ -107,8 +109,8 @@ class Redaction:
         every machine. `with_given` adds the arguments of `masked_target`."""
         return _text_masker(self._secrets(report), [self._given] * with_given, None, None)
 
-    def masker_for(self, texts: Collection[str], report: Report) -> TextMasker:
-        """For what is said about that report. It leaves only names and home folders."""
+    def masker_for(self, texts: Collection[str], report: Report | None = None) -> TextMasker:
+        """For what is said about a run, or its report. It leaves only names and home folders."""
         return _text_masker(self._secrets(report), [self._given, *self._maskers], report, texts)
 
     def _secrets(self, report: Report | None) -> set[str]:
