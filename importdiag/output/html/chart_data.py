@@ -22,6 +22,11 @@ def imports_in_threads(process: Process) -> bool:
     return any(row.thread not in (None, process.pid) for row in process.imports)
 
 
+def has_clock(process: Process) -> bool:
+    """A log does not say when an import began, so it has no timeline."""
+    return bool(process.events) or any(row.start_ms is not None for row in process.imports)
+
+
 def _by_cause(ledger: Sequence[LedgerRow]) -> dict[str, float]:
     totals: dict[str, float] = defaultdict(float)
     for row in ledger:
@@ -83,12 +88,11 @@ def _process(process: Process) -> dict[str, object]:
             printable(row.error or ""),
             row.memory_mb,
             row.line_index,
+            *([printable(row.hook), row.hook_ms] if row.hook else []),
         ]
         for row in process.imports
     ]
     own_lines = {row.line_index for row in process.imports}
-    # A log does not say when an import began.
-    has_clock = process.events or any(row.start_ms is not None for row in process.imports)
     return {
         "role": printable(process.role),
         "pid": process.pid,
@@ -102,5 +106,5 @@ def _process(process: Process) -> dict[str, object]:
             if index in own_lines
         },
         "memory": _memory(process),
-        "tracks": _threads(process) if has_clock else [],
+        "tracks": _threads(process) if has_clock(process) else [],
     }

@@ -13,17 +13,21 @@ from markupsafe import Markup
 
 from importdiag.model import shell, units
 from importdiag.model.report import CAUSES, Report
-from importdiag.output import experiments, focus, memory, sections, text, verdict
+from importdiag.output import breakdown, experiments, focus, memory, sections, text, verdict
 from importdiag.output.ci_commands import inert_json
+from importdiag.output.html import links
 from importdiag.output.html.chart_data import chart_data
 from importdiag.output.html.views import views_of
 from importdiag.output.next_steps import next_steps
 
 ASSETS = Path(__file__).parent / "assets"
 SCRIPTS = (
-    "shared.js", "state.js", "tree.js", "canvas.js", "icicle.js", "table.js", "slices.js",
-    "lanes.js", "timeline.js", "controls.js", "main.js",
+    "shared.js", "state.js", "tree.js", "packages.js", "canvas.js", "icicle.js", "table.js",
+    "slices.js", "lanes.js", "timeline.js", "controls.js", "main.js",
 )  # fmt: skip
+SIDE_NAMES = {"python": "Python", "native": "native", "system": "system"}
+# Each side borrows the colour of a cause that is typical of it.
+SIDE_COLOURS = {"python": "code", "native": "constructor", "system": "scheduler"}
 MEANINGS = {
     "interpreter": "starting the interpreter",
     "find": "searching for modules",
@@ -70,8 +74,10 @@ def _template() -> jinja2.Template:
         finalize=_printable,
     )
     templates.globals.update(
+        breakdown=breakdown,
         experiments=experiments,
         focus=focus,
+        links=links,
         memory=memory,
         sections=sections,
         shell=shell,
@@ -79,6 +85,8 @@ def _template() -> jinja2.Template:
         units=units,
         verdict=verdict,
         meanings=MEANINGS,
+        side_names=SIDE_NAMES,
+        side_colours=SIDE_COLOURS,
         colour=lambda cause: cause if cause in CAUSES else "unattributed",
         percent=lambda part, whole: f"{max(0, min(100, 100 * part / whole)) if whole else 0:.2f}",
         as_json=_as_json,

@@ -24,12 +24,12 @@ class View:
     # Its position in the whole report's processes.
     index: int
     report: Report
+    whole_report: Report
     # For each cause, costliest first, its time by side.
     causes: dict[str, dict[str, float]]
     # The notable ones, by their positions in the process's lines.
     lines: dict[int, Line]
     tables: list[sections.Table]
-    modules: set[str]
 
     @property
     def process(self) -> Process:
@@ -53,16 +53,17 @@ def views_of(report: Report) -> list[View]:
         return process is focus or process is report.main, process.wall_ms
 
     chosen = heapq.nlargest(MOST_VIEWS, range(len(report.processes)), key=importance)
-    return [_view(index, view_of(report, report.processes[index])) for index in sorted(chosen)]
+    return [_view(index, report) for index in sorted(chosen)]
 
 
-def _view(index: int, report: Report) -> View:
+def _view(index: int, whole_report: Report) -> View:
+    report = view_of(whole_report, whole_report.processes[index])
     notable = set(map(id, notable_lines(report.main)[:MOST_LINES]))
     return View(
         index,
         report,
+        whole_report,
         ms_by_cause(report.ledger if sections.tells_causes(report) else []),
         {at: row for at, row in enumerate(report.main.lines) if id(row) in notable},
         sections.process_tables(report),
-        {row.name for row in report.main.imports},
     )

@@ -2,6 +2,8 @@
 
 import subprocess
 from contextlib import closing
+from dataclasses import replace
+from itertools import cycle
 
 import pytest
 from browsers import DESKTOP, PHONE, PROBLEMS, PROGRAMS, Browser, paths_of
@@ -18,6 +20,7 @@ from made_up_reports import (
 from selenium.webdriver.common.keys import Keys
 
 import importdiag
+from importdiag.model.report import Import, LedgerRow, PackageCost, Report, Row, Step
 from importdiag.output.html import notebook, views
 from importdiag.output.html import page as html_page
 
@@ -61,6 +64,38 @@ def open_report(browser, screen, tmp_path):
     assert browser.value("document.documentElement.scrollWidth <= innerWidth")
 
 
+def rows_report():
+    """The focus has every kind of row. Its costliest `engine` is not the one that they describe."""
+    report = job_report()
+    worker = report.focused
+    worker.imports += [
+        Import("other", None, 0, 500, None, 470, line_index=0),
+        Import("engine", "other", 1, 500, 6, 470, file="other.py", line=1, line_index=0),
+        Import("filler", "engine", 499, 499, 7, 471, line_index=0),
+    ]
+    worker.imports[7].error = "ImportError"
+    worker.lines[0].imports.append(PackageCost("other", 500, 3))
+    worker.findings[0].import_index = 3
+    sides = [LedgerRow("python", "code", 100), LedgerRow("native", "constructor", 300)]
+    way = [Step("sdk/core.py", 4, "init", "engine.load"), Step("engine/load.py", 0, "<module>")]
+    beneath = [PackageCost("engine.kernels", 221, 2), PackageCost("engine.tiny", 1, 1)]
+    worker.breakdown = [
+        Row("engine", 400, False, "train.py", 12, sides, way, 3, beneath, import_index=3),
+        Row("a lock at exit", 200, True, start_ms=800, finding_index=1),
+        Row("garbage collection", 150, True),
+        Row("the rest of sdk", 100, modules=41, is_rest=True),
+        Row("exit", 100, True, start_ms=900),
+    ]
+    worker.breakdown[0].finding_index = 0
+    worker.opened = Row("sdk.init", 360, way=[Step("train.py", 12, "<module>", "sdk.init"), way[0]])
+    worker.included = [Row("dataclasses", 73), Row("inspect.getframeinfo", 46)]
+    return report
+
+
+def focused_text(page):
+    return page.value("document.activeElement.textContent")
+
+
 def colour_at(page, share, row, canvas="#icicle"):
     pixel = page.value(
         """((canvas, share, y) => {
@@ -97,10 +132,86 @@ def test_every_part_is_shown(open_report):
     assert [part for part in PARTS if part not in text] == []
 
 
-def test_the_focus_opens_the_page_with_its_lines_and_whose_fix_each_finding_is(open_report):
+def test_the_page_opens_with_the_rows_and_each_leads_to_its_place(open_report):
+    page = open_report(rows_report(), "#search=other&cause=gc")
+    assert page.texts("section h2")[:2] == [
+        "What takes the time Python native system",
+        "What you can do",
+    ]
+    assert page.texts(".opened, .row, .beneath") == [
+        "72% is beneath train.py:12 sdk.init → sdk/core.py:4 engine.load",
+        "400 ms 80% engine train.py:12 libk.so runs 9 constructors "
+        "→ sdk/core.py:4 engine.load → engine/load.py "
+        "with engine.kernels 221 ms, engine.tiny 1.0 ms",
+        "200 ms aside a lock at exit it waits on a lock that nobody releases",
+        "100 ms 20% the rest of sdk 41 modules",
+        "Aside: garbage collection 150 ms, exit 100 ms",
+        "Included above: dataclasses 73 ms, inspect.getframeinfo 46 ms",
+    ]
+    assert page.texts(".breakdown button") == ["engine", "a lock at exit", "exit"]
+    widths = page.value("[...document.querySelectorAll('.row i')].map((it) => it.style.width)")
+    assert widths == ["25%", "75%", "50%", "25%"]
+    page.click(".row button")
+    assert page.texts(CRUMBS) == ["worker 1", "sdk.core", "engine"]
+    assert (focused_text(page), page.text("#matches")) == ("engine", "")
+    page.find(".row [data-moment]").send_keys(Keys.ENTER)
+    assert (page.text("#range"), page.text(SLICE)) == ("780 ms to 1.02 s", "waiting for a lock")
+    assert page.value("document.activeElement.id") == "timeline"
+    assert page.value("document.querySelector('.moment').getBoundingClientRect().top < innerHeight")
+
+
+@once
+def test_a_link_opens_the_import_that_it_describes_and_the_keyboard_follows(open_report):
+    page = open_report(rows_report())
+    page.click(".lines summary")
+    page.click("#by-package")
+    assert (page.texts(NAMES)[1], column(page, 6)[1]) == ("engine", "sdk.core")
+    finding, package = ".finding .shows button", "button.package"
+    for link in (finding, package, "#modules tbody tr:nth-child(2) button"):
+        page.find(link).send_keys(Keys.ENTER)
+        assert page.texts(CRUMBS) == ["worker 1", "sdk.core", "engine"]
+        assert focused_text(page) == "engine"
+        page.type(Keys.ESCAPE, Keys.ESCAPE)
+    page.find("[data-cause=gc]").send_keys(Keys.ENTER)
+    assert focused_text(page) == "In gc"
+
+
+@once
+def test_the_table_follows_the_zoom_and_gives_a_hook_its_time(open_report):
+    report = job_report()
+    report.focused.imports[4].hook, report.focused.imports[4].hook_ms = "sdk", 200
+    page = open_report(report, "#zoom=3")
+    assert page.texts(NAMES) == ["engine.kernels", "engine", "engine.tiny"]
+    assert page.text("#scope") == "within engine"
+    page.click("#by-package")
+    assert (page.texts(NAMES), column(page, 2)) == (["sdk", "engine"], ["200 ms", "101 ms"])
+    assert column(page, 6)[0] == "its hook, in engine.kernels"
+    page.click("#show-all button")
+    assert page.texts(NAMES) == ["sdk", "engine", "re"]
+    assert column(page, 2) == ["300 ms", "101 ms", "2.0 ms"]
+    assert column(page, 3) == ["401 ms", "301 ms", "2.0 ms"]
+
+
+@once
+def test_a_log_opens_on_its_focus_and_sorts_by_the_bars(open_report, monkeypatch):
+    report = job_report()
+    for process in report.processes:
+        process.pid, process.ledger = None, []
+        process.imports = [replace(row, ledger=[]) for row in process.imports]
+    monkeypatch.setattr(Report, "focused", property(lambda _: report.processes[2]))
+    page = open_report(report, "#sort=name")
+    assert (page.texts(CRUMBS), len(page.texts(".finding"))) == (["worker 1"], 2)
+    assert page.text("[data-sort=cause]") == "Self, to scale"
+    page.click("[data-sort=cause] button")
+    assert page.texts(NAMES)[:3] == ["engine.kernels", "sdk.core", "engine"]
+    page.click("[data-sort=cause] button")
+    assert page.texts(NAMES)[:3] == ["engine.tiny", "sdk", "re"]
+
+
+def test_the_focus_has_its_lines_and_whose_fix_each_finding_is(open_report):
     page = open_report(job_report())
     assert "95% waiting for a child at job.py:20" in page.text("#chooser")
-    assert page.texts("section h2")[0].startswith("Your slowest lines")
+    page.click(".lines summary")
     assert page.texts(".line") == [
         "401 ms 42% train.py:12 sdk.init loads 5 modules engine 301 ms, 82 MB sdk 100 ms, 2.0 MB"
     ]
@@ -109,16 +220,19 @@ def test_the_focus_opens_the_page_with_its_lines_and_whose_fix_each_finding_is(o
         "Fix in a dependency, engine 2.1: engine/load.py:7",
     ]
     assert f"in thread {LONG_THREAD_NAME}" in page.texts(".finding")[0]
-    page.click(".package[data-module=sdk]")
+    page.click(".package:nth-of-type(2)")
     assert page.texts(CRUMBS) == ["worker 1", "sdk.core"]
     assert "adds 83 MB in all · brought in by train.py:12" in page.text("#zoomed")
 
 
-def test_the_heading_is_not_squeezed(open_report):
+def test_the_heading_is_not_squeezed_and_both_times_of_constructors_are_labelled(open_report):
     page = open_report(job_report())
     heading, window = page.box("h1"), page.value("innerWidth")
     assert heading["width"] > min(600, 0.75 * window)
     assert heading["height"] < 90
+    said = "310 ms is the constructors' own work. From start to end they took 420 ms"
+    assert said in page.texts(".finding")[1]
+    assert page.texts("[data-label='Constructors, start to end']") == ["420 ms"]
 
 
 def test_choosing_a_process_shows_all_of_it(open_report):
@@ -127,6 +241,7 @@ def test_choosing_a_process_shows_all_of_it(open_report):
     page.click("[data-process='1']")
     assert page.texts(".finding .title") == ["it asks a server"]
     assert page.texts(".cause") == ["network 300 ms 100%"]
+    page.click(".lines summary")
     assert page.texts(".line .place") == ["fetch.py:2"]
     assert page.texts(NAMES) == ["in_other"]
     page.find("#timeline")
@@ -145,13 +260,6 @@ def test_a_process_beyond_the_limit_has_its_imports_and_a_note(open_report, monk
     page.choose("#chooser select", "1")
     assert "importdiag show --process" in page.text("#no-view")
     assert (page.texts(NAMES), page.texts(".finding")) == (["in_other"], [])
-
-
-def test_both_times_of_a_librarys_constructors_are_labelled(open_report):
-    page = open_report(job_report())
-    said = "310 ms is the constructors' own work. From start to end they took 420 ms"
-    assert said in page.texts(".finding")[1]
-    assert page.texts("[data-label='Constructors, start to end']") == ["420 ms"]
 
 
 def test_whatif_opens_with_its_result_and_the_copied_patch_applies(open_report, tmp_path):
@@ -193,18 +301,22 @@ def test_what_a_copy_would_hide_is_shown(open_report):
 
 
 def test_the_icicle_colours_self_time_by_cause_and_zooms(open_report):
-    page = open_report(full_report())
+    report = full_report()
+    report.findings[0].import_index = 1
+    page = open_report(report)
     filesystem, gc = colour_of(page, "filesystem"), colour_of(page, "gc")
     assert (colour_at(page, 0.3, 3), colour_at(page, 0.75, 3)) == (filesystem, gc)
-    # On a busy machine, the tip may not be there straight after one move.
-    page.wait_for(lambda: page.hover("#icicle", 0.3, 3.5 * ROW) or page.text("#tip"))
-    assert "app.native: self time" in page.text("#tip")
+    # A late scroll event hides the tip, and only a move to another spot brings it back.
+    shares, tip = cycle([0.3, 0.35]), "app.native: self time"
+    page.wait_for(
+        lambda: page.hover("#icicle", next(shares), 3.5 * ROW) or tip in page.text("#tip")
+    )
     page.click("#icicle", 0.75, 2.5 * ROW)
     assert page.texts(CRUMBS) == ["main", "app", "helper"]
     assert colour_at(page, 0.3, 1) == gc
     page.type(Keys.ESCAPE)
     assert page.texts(CRUMBS) == ["main", "app"]
-    page.click("[data-module='app.native']")
+    page.click(".finding .shows button")
     assert "imported by app.py:2" in page.text("#zoomed")
 
 
@@ -254,9 +366,9 @@ def test_a_package_or_a_match_leads_to_its_costliest_import_and_escape_leads_out
 def test_the_keyboard_keeps_its_place_when_a_part_is_drawn_again(open_report):
     page = open_report(large_report(20), "#sort=name")
     page.find("#more").send_keys(Keys.ENTER)
-    assert page.value("document.activeElement.textContent") == page.texts(NAMES)[15]
-    page.type(Keys.ENTER, Keys.TAB, Keys.ESCAPE)
-    assert page.value("document.activeElement.id") == "crumbs"
+    assert focused_text(page) == page.texts(NAMES)[15]
+    page.type(Keys.ENTER, Keys.ESCAPE)
+    assert page.value("document.activeElement === document.querySelector('#crumbs').lastChild")
 
 
 @once
@@ -265,7 +377,8 @@ def test_sums_that_can_exceed_the_ledger_say_so(open_report):
     report.focused.imports[0].thread = 4
     page = open_report(report, "#cause=gc")
     assert page.text("#matches") == "3 imports, 80 ms of self time in gc over all threads"
-    assert "only while that was waited for" in page.text(".lines h2")
+    page.click(".lines summary")
+    assert "only while that was waited for" in page.text(".lines p")
 
 
 def test_back_undoes_each_step_in_the_charts_and_the_controls_alike(open_report):
@@ -382,7 +495,7 @@ def test_the_theme_follows_the_system_and_the_button(open_report):
     assert page.value(scheme) == second
 
 
-@pytest.mark.parametrize("make", [full_report, job_report])
+@pytest.mark.parametrize("make", [full_report, rows_report])
 @once
 def test_a_strangers_text_stays_text(open_report, make):
     markup = "</script><!--<script>\"'><img src=x onerror=alert(1)>{{7*7}}\udc80"

@@ -3,7 +3,7 @@
 import pytest
 from made_up_reports import full_report, job_report, whatif_report
 
-from importdiag.model.report import MemoryReading
+from importdiag.model.report import Finding, MemoryReading, Row
 from importdiag.output.experiments import RIVAL_PATCHES
 from importdiag.output.html import chart_data, notebook, page, views
 
@@ -35,6 +35,24 @@ def test_patches_that_exclude_each_other_say_so(comment):
     assert RIVAL_PATCHES not in page.render(report)
     report.experiments[0].apply = report.experiments[1].apply
     assert RIVAL_PATCHES in page.render(report)
+
+
+def test_a_finding_about_all_processes_leads_to_the_main_ones_import():
+    report = job_report()
+    report.findings.append(
+        Finding("repeated-import", "python", 90, "all import it", import_index=0)
+    )
+    link = 'data-import="0" data-in-process="0">Show launcher in main<'
+    assert page.render(report).count(link) == 2
+
+
+@pytest.mark.parametrize("index", [-1, 99])
+def test_a_position_that_is_not_there_gives_no_link(index):
+    report = full_report()
+    report.findings[0].import_index = index
+    report.main.breakdown = [Row("a row", 1000, import_index=index, finding_index=index)]
+    shown = page.render(report)
+    assert "a row" in shown and "data-import=" not in shown
 
 
 def test_thinning_the_memory_readings_keeps_the_peak():

@@ -2,8 +2,10 @@
 // What clicks, touches and keys do.
 
 const search = byId("search");
-const chooseProcess = (index) => change({ process: Number(index), ...(Number(index) !== state.process && { zoom: -1 }) });
-const pickCause = (cause) => change({ cause, sort: "", reversed: false });
+const chooseProcess = (index) => change({ process: Number(index), ...(Number(index) !== state.process && { zoom: -1, moment: -1 }) });
+const pickCause = (cause, changes) => change({ ...changes, cause, sort: "", reversed: false });
+// What the summary leads to should not be dimmed or hidden by an earlier choice.
+const UNFILTERED = { search: "", cause: "" };
 
 // The selection is what a browser lets a page copy in a sandboxed frame or over plain HTTP.
 function copy(button) {
@@ -25,14 +27,16 @@ const ACTIONS = {
   sort: ({ sort }) => table.sortBy(sort),
   key: ({ key }) => timeline.press(key),
   cause({ cause }) {
-    pickCause(cause === state.cause ? "" : cause);
-    if (state.cause) byId("modules").scrollIntoView({ block: "nearest" });
+    if (cause === state.cause) return pickCause("");
+    // The ledger is of the whole process.
+    pickCause(cause, { zoom: -1 });
+    table.jumpTo();
   },
-  module({ module, line }) {
-    const nodes = chosenTree().nodes.filter((node) => isWithin(node.name, module));
-    const isMeant = (node) => (line ? node.line === Number(line) : node.name === module);
-    icicle.reveal(costliest(nodes, isMeant), { search: "" });
+  import({ import: index, inProcess = state.process }) {
+    const process = Number(inProcess);
+    icicle.jumpTo(treeOf(processes[process]).nodes[index], { ...UNFILTERED, process });
   },
+  moment: ({ moment, ms }) => timeline.jumpTo(1000 * moment, 1000 * ms, UNFILTERED),
   process({ process }) {
     chooseProcess(process);
     byId("chooser").scrollIntoView();
@@ -60,6 +64,7 @@ function listenToControls() {
   search.oninput = () => change({ search: search.value }, { continues: true });
   byId("cause").onchange = (event) => pickCause(event.target.value);
   byId("by-package").onchange = (event) => change({ packages: event.target.checked });
+  byId("show-all").onclick = () => icicle.jumpTo(chosenTree().root);
   byId("more").onclick = () => table.showMore();
   byId("more-tracks").onclick = () => {
     timeline.limit += 24;

@@ -22,8 +22,9 @@ const icicle = {
       button.onclick = () => this.zoom(node);
       return button;
     });
-    if (byId("crumbs").contains(document.activeElement)) byId("crumbs").focus({ preventScroll: true });
+    const hasKeyboard = byId("crumbs").contains(document.activeElement);
     byId("crumbs").replaceChildren(...crumbs.flatMap((crumb, index) => (index ? [" › ", crumb] : [crumb])));
+    if (hasKeyboard) this.takeKeyboard();
     byId("zoomed").textContent = this.factsOf(this.focus).join(" · ");
     this.canvas.parentNode.scrollTop = 0;
   },
@@ -164,7 +165,15 @@ const icicle = {
     if (!node) return;
     change({ ...changes, zoom: node.index });
     byId("imports").scrollIntoView({ block: "nearest" });
-    // The keyboard follows, unless the reader is typing.
-    if (document.activeElement !== search) byId("crumbs").focus({ preventScroll: true });
+  },
+
+  // The import's name takes it, so that it is seen and read out.
+  takeKeyboard() {
+    byId("crumbs").lastChild.focus({ preventScroll: true });
+  },
+
+  jumpTo(node, changes) {
+    this.reveal(node, changes);
+    this.takeKeyboard();
   },
 };

@@ -91,6 +91,13 @@ function drawMemory(canvas, readings, peak, range, width) {
   context.fill();
 }
 
+function momentMark(time, range, width) {
+  if (time < range.start || time > range.end) return [];
+  const mark = element("span", "moment");
+  mark.style.left = `${Math.round(xAt(time, range, width))}px`;
+  return [mark];
+}
+
 function axisTicks(range, width) {
   const least = (90 * (range.end - range.start)) / width;
   const power = 10 ** Math.floor(Math.log10(least));

@@ -29,11 +29,11 @@ function render(changed = Object.keys(state)) {
   if (touches("search", "cause", "packages")) showFilters();
   if (touches("zoom")) icicle.showFocus();
   if (touches("zoom", "search", "cause")) icicle.draw();
-  if (touches("search", "cause", "packages", "sort", "reversed")) {
+  if (touches("zoom", "search", "cause", "packages", "sort", "reversed")) {
     table.limit = table.firstRows;
     table.draw();
   }
-  if (touches("search", "cause", "from", "to")) timeline.refresh();
+  if (touches("search", "cause", "from", "to", "moment")) timeline.refresh();
 }
 
 function drawCharts() {

@@ -23,6 +23,15 @@ function bandsOf(track) {
 const overlap = (a, b) => Math.min(a.end, b.end) - Math.max(a.start, b.start);
 const closest = (row, span) => highest(row, (slice) => overlap(slice, span));
 
+// Of the slices under way at that time, the one that began last. An event comes before an import.
+function sliceFrom(time, tracks) {
+  // In microseconds. A row's start and its slice's are rounded apart.
+  const soon = time + 2;
+  const slices = tracks.flatMap(bandsOf).flatMap((band) => band.rows.flat());
+  const underWay = slices.filter((slice) => slice.start <= soon && soon < slice.end);
+  return highest(underWay, (slice) => slice.start + (slice.band.isEvents ? 0.5 : 0));
+}
+
 // Undefined at an edge. Every slice can be reached with the four arrows alone.
 function neighbour(slice, key, tracks) {
   const { band, depth, position } = slice;

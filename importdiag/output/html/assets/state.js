@@ -15,6 +15,8 @@ const DEFAULTS = {
   // The timeline's range in microseconds, if `to` is the later.
   from: 0,
   to: 0,
+  // The moment that a row led to, in microseconds.
+  moment: -1,
 };
 // In a frame, such as a notebook's, Back belongs to the page around it.
 const keepsHistory = window === top;

@@ -9,7 +9,7 @@ const table = {
     total: (row) => row.total,
     memory: (row) => row.memory ?? -Infinity,
     cause: (row) => row.causes[0]?.[0] ?? "",
-    asker: (row) => row.asker || (row.parent.parent ? row.parent.name : ""),
+    asker: (row) => table.askerOf(row),
   },
   figures: ["picked", "self", "total", "memory"],
 
@@ -18,35 +18,56 @@ const table = {
     return key === "memory" ? chosenTree().hasMemory : Object.hasOwn(this.keys, key);
   },
 
+  // With no causes, their column has self time, to scale.
+  columnOf: (key) => (key === "cause" && !chosenTree().hasCauses ? "self" : key),
+
   // Always one whose column can be seen.
   get key() {
-    return [state.sort, "picked", "self"].find((key) => this.isShown(key));
+    return [this.columnOf(state.sort), "picked", "self"].find((key) => this.isShown(key));
   },
 
-  sortBy(key) {
+  sortBy(heading) {
+    const key = this.columnOf(heading);
     change({ sort: key, reversed: key === this.key && !state.reversed });
   },
 
-  rows() {
-    const rows = state.packages ? packagesOf(chosenTree()) : chosenTree().nodes;
+  rows(top) {
+    const rows = state.packages ? packagesWithin(top) : importsWithin(top);
     return rows.filter((row) => matches(row.name) && (!state.cause || this.keys.picked(row) > 0));
   },
 
-  // Of the imports that these rows stand for. With a cause picked, only its time counts.
-  costliestOf(rows) {
-    const nodes = rows.flatMap((row) => row.members ?? row);
-    return state.cause ? highest(nodes, this.keys.picked) : costliest(nodes);
+  // With a cause picked, only its time counts.
+  ownMs(row) {
+    return this.keys[state.cause ? "picked" : "self"](row);
   },
 
-  // A search for `re` means that package, and not every name with those letters in it.
+  // A package's row describes, and opens, the import that has most of its time.
+  mainEntryOf(row) {
+    return row.entries ? highest(row.entries, (entry) => this.ownMs(entry)) : { node: row };
+  },
+
+  askerOf(row) {
+    const { node, isHooked } = this.mainEntryOf(row);
+    if (isHooked) return `its hook, in ${node.name}`;
+    return node.asker || (node.parent.parent ? node.parent.name : "");
+  },
+
+  // Of the whole process, so that one search can follow another. A search for `re` means that
+  // package, and not every name with those letters in it.
   bestMatch() {
-    const rows = this.rows();
+    const rows = this.rows(chosenTree().root);
     const named = rows.filter((row) => isWithin(row.name.toLowerCase(), query()));
-    return this.costliestOf(named.length ? named : rows);
+    const best = highest(named.length ? named : rows, this.keys[state.cause ? "picked" : "total"]);
+    return best && this.mainEntryOf(best).node;
+  },
+
+  // Empty while the chart shows the whole process.
+  get scope() {
+    return icicle.focus.parent ? ` within ${icicle.focus.name}` : "";
   },
 
   draw() {
-    const [rows, key] = [this.rows(), this.key];
+    const [rows, key] = [this.rows(icicle.focus), this.key];
     const isDescending = this.figures.includes(key) !== state.reversed;
     const sign = isDescending ? -1 : 1;
     const keyed = rows.map((row) => [this.keys[key](row), row]);
@@ -67,9 +88,18 @@ const table = {
     byId("no-rows").textContent = rows.length ? "" : this.whyEmpty();
     byId("more").hidden = rows.length <= this.limit;
     byId("more").textContent = `Show more (${(rows.length - shown.length).toLocaleString("en")} left)`;
-    const ms = rows.reduce((sum, row) => sum + this.keys[state.cause ? "picked" : "self"](row), 0);
+    const ms = rows.reduce((sum, row) => sum + this.ownMs(row), 0);
     const found = `${counted(rows.length, state.packages ? "package" : "import")}, ${duration(ms)} of self time`;
-    byId("matches").textContent = query() || state.cause ? found + (state.cause ? ` in ${state.cause}` : "") + overThreads() : "";
+    byId("matches").textContent = query() || state.cause ? found + (state.cause ? ` in ${state.cause}` : "") + this.scope + overThreads() : "";
+    byId("scope").textContent = this.scope;
+    byId("show-all").hidden = !this.scope;
+  },
+
+  // The keyboard follows, to the heading of the column that gives the order.
+  jumpTo() {
+    byId("modules").scrollIntoView({ block: "nearest" });
+    const heading = document.querySelector("#modules table:not([hidden]) th[aria-sort] button");
+    (heading ?? byId("no-rows")).focus({ preventScroll: true });
   },
 
   showMore() {
@@ -88,12 +118,13 @@ const table = {
       if (!ms) return `No time went to ${cause} in ${role}.`;
       return `No module has time in ${cause}: all ${duration(ms)} of it came while nothing was being imported.`;
     }
-    return `No ${noun}${cause ? ` with time in ${cause}` : ""} has “${state.search.trim()}” in its name.`;
+    if (!query()) return `No ${noun}${this.scope} has time in ${cause}.`;
+    return `No ${noun}${this.scope}${cause ? ` with time in ${cause}` : ""} has “${state.search.trim()}” in its name.`;
   },
 
   row(row, longest) {
     const name = element("button", "link", row.name);
-    name.onclick = () => icicle.reveal(this.costliestOf([row]));
+    name.onclick = () => icicle.jumpTo(this.mainEntryOf(row).node);
     const parts = (row.causes.length ? row.causes : [[null, row.self]]).map(([cause, ms]) => {
       const part = element("i");
       part.style.width = `${(100 * ms) / longest}%`;

@@ -28,9 +28,23 @@ const timeline = {
     return (this.whole ??= { start: 0, end: this.everyTrack.reduce(latest, 1) });
   },
 
-  zoom(start, end, options) {
+  rangeOf(start, end) {
     const from = Math.max(0, Math.floor(start));
-    change({ from, to: Math.max(Math.ceil(end), from + this.shortestRange) }, options);
+    return { from, to: Math.max(Math.ceil(end), from + this.shortestRange) };
+  },
+
+  zoom(start, end, options) {
+    change(this.rangeOf(start, end), options);
+  },
+
+  // Marks the moment, and selects what the chosen process began then, if anything.
+  jumpTo(time, length, changes) {
+    const moment = Math.max(0, Math.round(time));
+    this.selected = sliceFrom(moment, this.tracks.filter((track) => track.process === chosenProcess())) ?? null;
+    change({ ...changes, ...this.rangeOf(moment - 0.1 * length, moment + 1.1 * length), moment });
+    this.draw();
+    byId("when").scrollIntoView();
+    this.area.focus({ preventScroll: true });
   },
 
   zoomOut() {
@@ -66,7 +80,7 @@ const timeline = {
       return track.lane;
     });
     byId("tracks").replaceChildren(...this.memoryLane(range, width), ...lanes);
-    byId("axis").replaceChildren(...axisTicks(range, width));
+    byId("axis").replaceChildren(...axisTicks(range, width), ...momentMark(state.moment, range, width));
     byId("more-tracks").hidden = tracks.length <= this.limit;
     byId("more-tracks").textContent = `Show more threads (${(tracks.length - lanes.length).toLocaleString("en")} left)`;
     this.readOut();

@@ -22,16 +22,16 @@ function mixOf(node) {
 
 // Parents come before their children, so neither pass needs recursion.
 function buildTree(process) {
-  const node = (index, name, self, total, causes, asker = "", error = "", memory = null, line = null) => ({
-    index, name, self, total, asker, error, memory, line, children: [], size: self, totalMemory: memory,
+  const node = (index, name, self, total, causes, asker = "", error = "", memory = null, line = null, hook = "", hookMs = 0) => ({
+    index, name, self, total, asker, error, memory, line, hook, hookMs, children: [], size: self, totalMemory: memory,
     parent: null, mix: null, mainCause: undefined,
     causes: costliestFirst(Object.entries(causes)),
   });
   const outside = Object.values(process.outside).reduce((sum, ms) => sum + ms, 0);
   const root = node(-1, process.role, outside, process.wall, process.outside);
   const nodes = [];
-  for (const [name, parent, self, total, causes, asker, error, memory, line] of process.imports) {
-    const made = node(nodes.length, name, Math.max(0, self), total, causes, asker, error, memory, line);
+  for (const [name, parent, self, total, causes, ...facts] of process.imports) {
+    const made = node(nodes.length, name, Math.max(0, self), total, causes, ...facts);
     made.parent = parent === null ? root : nodes[parent];
     made.parent.children.push(made);
     nodes.push(made);
@@ -47,30 +47,9 @@ function buildTree(process) {
   return { root, nodes, hasCauses: root.mix.length > 0, hasMemory: root.totalMemory !== null };
 }
 
-// A package's total counts each import that entered it, and none of those inside another.
-function packagesOf(tree) {
-  if (tree.packages) return tree.packages;
-  const sums = new Map();
-  for (const node of tree.nodes) {
-    const name = packageOf(node.name);
-    if (!sums.has(name)) {
-      const { asker, parent } = node;
-      sums.set(name, { name, asker, parent, members: [], self: 0, total: 0, memory: null, causes: new Map() });
-    }
-    const sum = sums.get(name);
-    sum.members.push(node);
-    sum.self += node.self;
-    if (node.memory !== null) sum.memory += node.memory;
-    addCauses(sum.causes, node.causes);
-    let above = node.parent;
-    while (above.parent && packageOf(above.name) !== name) above = above.parent;
-    if (!above.parent) sum.total += node.total;
-  }
-  return (tree.packages = [...sums.values()].map((sum) => ({ ...sum, causes: costliestFirst(sum.causes) })));
-}
-
-// Of those that are preferred, if there are any.
-function costliest(nodes, prefers = () => true) {
-  const total = (node) => node.total;
-  return highest(nodes.filter(prefers), total) ?? highest(nodes, total);
+// The import itself and all those beneath it, parents first.
+function importsWithin(top) {
+  const nodes = [top];
+  for (const node of nodes) for (const child of node.children) nodes.push(child);
+  return top.parent ? nodes : nodes.slice(1);
 }
