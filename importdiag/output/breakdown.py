@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sys
 
-from importdiag.model.report import Finding, Process, Row, Step
+from importdiag.model.report import Finding, Process, Row
 from importdiag.model.units import counted, duration, share
-from importdiag.output.text import place
+from importdiag.output.text import steps_of
 
 
 def is_listed(row: Row) -> bool:
@@ -15,7 +15,8 @@ def is_listed(row: Row) -> bool:
 
 
 def listed_rows(process: Process) -> list[Row]:
-    return [row for row in process.breakdown if is_listed(row)]
+    """What is left over comes last."""
+    return sorted(filter(is_listed, process.breakdown), key=lambda row: row.is_rest)
 
 
 def aside_rows(process: Process) -> list[Row]:
@@ -26,7 +27,11 @@ def share_of_start(row: Row, process: Process) -> str:
     """A row that is set aside is no part of the start, so it has no share."""
     if row.aside:
         return "aside"
-    return share(row.ms, sum(other.ms for other in process.breakdown if not other.aside))
+    return share(row.ms, start_ms(process))
+
+
+def start_ms(process: Process) -> float:
+    return sum(row.ms for row in process.breakdown if not row.aside)
 
 
 def finding_of(row: Row, process: Process) -> Finding | None:
@@ -39,23 +44,20 @@ def finding_of(row: Row, process: Process) -> Finding | None:
     )
 
 
-def _joined(steps: Sequence[Step]) -> str:
-    parts = ((place(step.file, step.line), step.call) for step in steps)
-    return " → ".join(" ".join(filter(None, part)) for part in parts)
-
-
 def way_of(row: Row) -> str:
     """A step that only repeats the row's own place and name is left out."""
     own = (row.file, row.line, row.name)
-    return _joined([step for step in row.way if (step.file, step.line, step.call) != own])
+    return " → ".join(steps_of([it for it in row.way if (it.file, it.line, it.call) != own]))
 
 
-def contents_of(row: Row) -> str:
-    """The size of a rest, and the costliest imports beneath a row."""
-    modules = counted(row.modules, "module") if row.is_rest and row.modules else ""
-    imports = ", ".join(f"{package.name} {duration(package.ms)}" for package in row.imports)
-    return ", ".join(filter(None, [modules, imports and f"with {imports}"]))
+def contents_of(row: Row, width: int = sys.maxsize) -> str:
+    """The size of a rest, or as many of the costliest imports beneath a row as fit."""
+    if row.is_rest:
+        return counted(row.modules, "module") if row.modules else ""
+    named = [f"{package.name} {duration(package.ms)}" for package in row.imports]
+    texts = [f"with {', '.join(named[:most])}" for most in range(len(named), 0, -1)]
+    return next((text for text in texts if len(text) <= width), "".join(texts[-1:]))
 
 
 def way_to_opened(opened: Row) -> str:
-    return _joined(opened.way) or opened.name
+    return " → ".join(steps_of(opened.way)) or opened.name

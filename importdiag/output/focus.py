@@ -47,14 +47,6 @@ def _with_the_workers_fix(finding: Finding, across: Sequence[Finding]) -> Findin
     return replace(finding, advice=next(fixes, finding.advice))
 
 
-def whole_of(finding: Finding, report: Report) -> float:
-    """What a finding's share is of. One that is about all the processes outlasts any one."""
-    if kind_named(finding.kind).scope != "all-processes":
-        return report.wall_ms
-    launched = (each.wall_ms for each in report.processes if each.role_kind == RoleKind.MAIN)
-    return max(next(launched, report.wall_ms), finding.ms)
-
-
 def on_the_launcher(report: Report, with_place: bool = True) -> str:
     """What follows the command's name."""
     ranks = sum(each.role_kind == RoleKind.RANK for each in report.processes)

@@ -10,7 +10,8 @@ from importdiag.model.report import Finding, Report
 from importdiag.model.shell import command_line
 from importdiag.model.units import counted, duration, duration_within, share, shortened
 from importdiag.output import experiments, sections
-from importdiag.output.focus import focused_view, on_the_launcher, whole_of
+from importdiag.output.breakdown import aside_rows, share_of_start, way_to_opened
+from importdiag.output.focus import focused_view, on_the_launcher
 from importdiag.output.import_tree import tree_rows
 from importdiag.output.markdown_text import block, code, prose, table_row
 from importdiag.output.memory import is_large, memory_sentence
@@ -24,7 +25,12 @@ from importdiag.output.text import (
     printable,
     trail,
 )
-from importdiag.output.verdict import explained_findings, lines_lead, timing_of
+from importdiag.output.verdict import (
+    WHAT_YOU_CAN_DO,
+    advice_to_users,
+    explained_findings,
+    timing_of,
+)
 
 # GitHub takes 65,536 characters, and the reporter has something to say too.
 LONGEST = 30_000
@@ -56,14 +62,14 @@ def _lines(report: Report, most_rows: int) -> Iterator[str]:
         yield f"**Error:** {prose(error)}\n"
     if report.experiments:
         yield from _experiments(report, most_rows)
-    own, leads = sections.line_table(report), lines_lead(report.main)
-    if own.rows and leads:
-        yield from _table(own, most_rows)
-    if (own.rows and leads) or report.experiments:
-        yield "#### Findings\n"
-    shown = explained_findings(report.findings, min(MOST_FINDINGS, most_rows))
+    yield from _rows(report, most_rows)
+    shown = explained_findings(report, min(MOST_FINDINGS, most_rows))
+    if shown or advice_to_users(report):
+        yield f"#### {WHAT_YOU_CAN_DO}\n"
     for number, finding in enumerate(shown, 1):
         yield from _finding(number, finding, report)
+    if advice := advice_to_users(report):
+        yield f"{prose(advice)}\n"
     if rest := len(report.findings) - len(shown):
         yield f"And {counted(rest, 'other finding')}.\n"
     if not report.findings:
@@ -84,11 +90,22 @@ def _lines(report: Report, most_rows: int) -> Iterator[str]:
         *sections.process_tables(report), *sections.other_processes_tables(report),
         *sections.run_tables(report), ledger,
     ]  # fmt: skip
-    for table in sorted(
-        tables if leads else [own, *tables], key=lambda each: not each.is_essential
-    ):
+    for table in sorted([sections.line_table(report), *tables], key=lambda it: not it.is_essential):
         if table.rows:
             yield from _table(table, most_rows)
+
+
+def _rows(report: Report, most_rows: int) -> Iterator[str]:
+    process, table = report.main, sections.breakdown_table(report.main)
+    if not table.rows:
+        return
+    yield from _table(table, max(most_rows, len(table.rows)) if most_rows > 1 else 1)
+    if process.opened and process.opened.way:
+        opened = process.opened
+        yield f"{share_of_start(opened, process)} is beneath {code(way_to_opened(opened))}.\n"
+    for lead, rows in (("Aside", aside_rows(process)), ("Included above", process.included)):
+        if named := [f"{row.name} {duration(row.ms)}" for row in rows[:MOST_NOTES]]:
+            yield f"{lead}: {prose(', '.join(named))}.\n"
 
 
 def _ends_of(report: Report) -> list[str]:
@@ -138,8 +155,7 @@ def _experiments(report: Report, most_rows: int) -> Iterator[str]:
 
 
 def _finding(number: int, finding: Finding, report: Report) -> Iterator[str]:
-    wall_ms = whole_of(finding, report)
-    figures = f"{duration_within(finding.ms, wall_ms)} ({share(finding.ms, wall_ms)})"
+    figures = duration_within(finding.total_ms or finding.ms, report.wall_ms)
     yield f"{number}. **{figures}** {prose(finding.title)} ({code(finding.kind)})"
     for label, steps in (("Where", trail(finding)), ("Imports", sections.import_chain(finding))):
         if steps:

@@ -12,6 +12,7 @@ from importdiag.model.imports import mb_by_package, self_ms_by_package, summed_m
 from importdiag.model.paths import basename
 from importdiag.model.report import Finding, Process, Report
 from importdiag.model.units import counted, duration, duration_within, share
+from importdiag.output.breakdown import contents_of, finding_of, listed_rows, share_of_start, way_of
 from importdiag.output.memory import known_mb
 from importdiag.output.text import (
     NOTHING_STANDS_OUT,
@@ -78,12 +79,28 @@ def tells_causes(report: Report) -> bool:
     return not is_log or named > LEAST_NAMED_SHARE * report.wall_ms
 
 
+def breakdown_table(process: Process) -> Table:
+    rows = [
+        [
+            duration(row.ms),
+            share_of_start(row, process),
+            row.name,
+            place(row.file, row.line),
+            finding.title if (finding := finding_of(row, process)) else contents_of(row),
+            way_of(row),
+        ]
+        for row in listed_rows(process)[: MOST_OWN_LINES * 2]
+    ]
+    columns = [">Time", ">Share", "`Part", "`Line", "What it is", "`Way"]
+    return _without_empty_columns(Table("Where the start went", columns, rows, is_essential=True))
+
+
 def ledger_table(report: Report) -> Table:
     rows = [
         [cause, duration(ms := sum(sides.values())), share(ms, report.wall_ms), ", ".join(sides)]
         for cause, sides in ms_by_cause(report.ledger if tells_causes(report) else []).items()
     ]
-    return Table("Where the time went", ["Cause", ">Time", ">Share", "Side"], rows, "", True)
+    return Table("The time by cause", ["Cause", ">Time", ">Share", "Side"], rows)
 
 
 def line_table(report: Report) -> Table:
@@ -98,7 +115,7 @@ def line_table(report: Report) -> Table:
         for row in notable_lines(report.main)[:MOST_OWN_LINES]
     ]
     columns = [">Time", ">Share", "`Line", "`Calls or imports", "What it does"]
-    return Table(lines_heading(report.main), columns, rows, is_essential=True)
+    return Table(lines_heading(report.main), columns, rows)
 
 
 def package_table(report: Report) -> Table:

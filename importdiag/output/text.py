@@ -6,6 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from importdiag.model.kinds import SHOWN_FROM
 from importdiag.model.paths import basename, below, below_site_packages, below_standard_library
@@ -15,6 +16,7 @@ from importdiag.model.report import (
     Job,
     LedgerRow,
     Report,
+    Step,
     Straggler,
     UnusedImport,
 )
@@ -54,16 +56,22 @@ def place(file: str | None, line: int | None) -> str:
     return "" if not file else short_path(file) + (f":{line}" if line else "")
 
 
+def steps_of(way: Sequence[Step]) -> list[str]:
+    return [" ".join(filter(None, [place(step.file, step.line), step.call])) for step in way]
+
+
 def trail(finding: Finding) -> list[str]:
-    """From the own line to the line to change, and then what that calls."""
-    places = [place(frame.file, frame.line) for frame in finding.way]
-    if finding.way and finding.fix_line:
-        last = finding.way[-1]
-        call = finding.call or (None if last.function.startswith("<") else f"in {last.function}")
-        native = [name for name in finding.native_path if name != (call or "").rpartition(".")[2]]
-        return [*places, *filter(None, [call]), *native]
-    places += [place(finding.file, finding.line)] if finding.line else []
-    return [*places, *finding.call_path]
+    """The lines on the way to the work, and then its native calls."""
+    way = [
+        replace(step, call=step.call or finding.call) if step.line == finding.fix_line else step
+        for step in finding.way
+    ]
+    if not way:
+        return [*([place(finding.file, finding.line)] if finding.line else []), *finding.call_path]
+    steps, last = steps_of(way), way[-1]
+    if not (last.call or last.function.startswith("<")):
+        steps[-1] += f" in {last.function}"
+    return steps + [it for it in finding.native_path if it != (last.call or "").rpartition(".")[2]]
 
 
 def in_thread(name: str | None) -> str:

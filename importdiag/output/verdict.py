@@ -1,16 +1,25 @@
-"""What a reader is told first: their own lines, and the findings that they can act on."""
+"""What a reader is told: the findings that they can act on, and what their own lines do."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import kind_named
-from importdiag.model.report import Finding, LedgerRow, Line, Process, Report
+from importdiag.model.paths import is_installed
+from importdiag.model.report import Finding, LedgerRow, Line, Mechanism, Process, Report
 from importdiag.model.units import NOTABLE_MB, counted, duration, megabytes, whole_duration
+from importdiag.output.breakdown import start_ms
 from importdiag.output.memory import LARGE_MB
 from importdiag.output.text import place
 
+WHAT_YOU_CAN_DO = "What you can do"
+# How much a finding's time is worth to the reader, where its change is not theirs to make.
+IF_ANOTHERS, IF_GENERAL, IF_NO_CHANGE = 0.7, 0.4, 0.2
+# One with no change to make is explained from this share of the start.
+NO_CHANGE_FROM = 0.25
+USERS_FROM_MS = 100
 LINE_SHOWN_FROM_MS, LINE_SHOWN_FROM_SHARE = 10, 0.02
 # A line is described by its imports, or by a cause, from this share of its time; by two from that.
 TELLING_SHARE, SECOND_CAUSE_SHARE = 0.4, 0.25
@@ -29,44 +38,50 @@ WHAT_A_LINE_DOES = {
 
 
 def reading_order(findings: Sequence[Finding]) -> list[Finding]:
-    """What the reader can change comes first, and the exit last; within each, the costliest."""
+    """The most valuable first: by time, less for what only others can change."""
 
-    def rank(finding: Finding) -> int:
+    def value(finding: Finding) -> float:
         kind = kind_named(finding.kind)
         if kind.scope == "stuck":
-            return 0
-        if finding.at_exit:
-            return 3
+            return math.inf
         # Any program could tune its collector, so that is no news to lead with.
         is_general = kind.is_fixed_by == "tuning" and not finding.fix_line
-        has_no_change = is_general or kind.is_passing or finding.cannot_wait
-        return 1 if finding.fix_in in ("project", "environment") and not has_no_change else 2
+        is_the_readers = finding.fix_in in ("project", "environment") and not is_general
+        weight = 1 if is_the_readers else IF_GENERAL if is_general else IF_ANOTHERS
+        return (finding.total_ms or finding.ms) * (IF_NO_CHANGE if finding.cannot_wait else weight)
 
-    return sorted(findings, key=rank)
+    return sorted(findings, key=lambda finding: -value(finding))
 
 
-def explained_findings(findings: Sequence[Finding], most: int | None) -> list[Finding]:
-    """A second finding that asks for the same change gives way to one that asks for another."""
-    ordered = reading_order(findings)
+def explained_findings(report: Report, most: int | None) -> list[Finding]:
+    """One that names no change is left out, unless it is large. So is a second that asks for the
+    same change."""
+    ordered = reading_order(report.findings)
     if most is None:
         return ordered
     by_change: dict[object, Finding] = {}
     for position, finding in enumerate(ordered):
-        change = (
-            (finding.fix_file, finding.fix_line, finding.advice) if finding.fix_line else position
-        )
-        by_change.setdefault(change, finding)
-    # The costliest cause of the start is never folded away, whoever has to fix it. Nor is one of
-    # the exit that outweighs all the rest.
-    whole_ms = sum(finding.ms for finding in findings)
-    at_start = (finding for finding in by_change.values() if not finding.at_exit)
-    essential = [
-        *sorted(at_start, key=lambda finding: finding.ms)[-1:],
-        *(it for it in by_change.values() if it.at_exit and it.ms > whole_ms / 2),
-    ]
-    others = [it for it in by_change.values() if it not in essential]
-    chosen = [*essential, *others[: max(0, most - len(essential))], *list(by_change.values())[:1]]
-    return [finding for finding in by_change.values() if finding in chosen]
+        is_small = (finding.total_ms or finding.ms) < NO_CHANGE_FROM * start_ms(report.main)
+        is_busy_machine = finding.mechanism == Mechanism.BUSY_MACHINE
+        if finding.advice and not (is_busy_machine or (finding.cannot_wait and is_small)):
+            change = finding.fix_file, finding.fix_line, finding.advice
+            by_change.setdefault(change if finding.fix_line else position, finding)
+    return list(by_change.values())[:most]
+
+
+def advice_to_users(report: Report) -> str:
+    """For an installed package that was measured alone, whose reader may not be its author."""
+    process, modules = report.main, report.target.modules if report.target else []
+    origins = [row.origin or "" for row in process.imports if row.name in modules]
+    is_installed_package = bool(origins) and all(map(is_installed, origins))
+    if not is_installed_package or report.status != "ok" or start_ms(process) < USERS_FROM_MS:
+        return ""
+    name = package_of(modules[0]) if len(modules) == 1 else "them"
+    return (
+        f"If you only use {name}: import {'it' if len(modules) == 1 else 'each'} in the function "
+        f"that needs it, so that other runs skip these {duration(start_ms(process))}, and start "
+        "workers by fork or a fork server."
+    )
 
 
 def top_finding(process: Process) -> Finding | None:
@@ -103,11 +118,6 @@ def notable_lines(process: Process) -> list[Line]:
 def opens_with_lines(process: Process) -> bool:
     """Whoever measures an installed package may not be its author."""
     return process.own is not None and process.own.basis != "packages"
-
-
-def lines_lead(process: Process) -> bool:
-    """Of a target that was stopped, the first thing to know is where."""
-    return opens_with_lines(process) and not process.threads
 
 
 def whose_fix(finding: Finding, process: Process) -> str:

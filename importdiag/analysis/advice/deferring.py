@@ -261,7 +261,7 @@ def _for_many_modules(case: Case, label: Label, way: Way) -> Remedy:
     named = ", ".join(f"{_name(it)} {duration(ms)}" for it, ms in list(unused.items())[:MOST_NAMED])
     file = case.place(origin, 0).rpartition(":")[0]
     return Remedy(
-        f"{file} imports {counted(len(by_part), 'part')}, and does not itself use some as it loads "
+        f"{file} imports {counted(len(by_part), 'module')}, and does not itself use some as it loads "
         f"({named}). A module __getattr__ could import each on first use.",
         _statement_of(next(iter(unused))),
     )

@@ -219,7 +219,7 @@ class Breakdown:
     def _included(self, rows: Sequence[Row]) -> Iterator[Row]:
         shown = {row.finding_index for row in rows}
         for index, (finding, pieces, _) in enumerate(self.explained):
-            is_sampled_work = finding.kind in ("python-hotspot", "native-call") and finding.subject
+            is_sampled_work = finding.kind in ("python-hotspot", "native-call") and not finding.mechanism
             is_at_start = is_mostly(pieces, lambda piece: piece.cause in ("code", "filesystem"))
             if is_sampled_work and finding.spread_over and is_at_start and index not in shown:
                 row = self._row(basename(finding.subject or ""), pieces)

@@ -236,7 +236,8 @@ class _Cutter:
             if branch not in row_of:
                 host = branch.parent or branch
                 rest = Branch(host.tops, host.parent, is_rest=True)
-                row_of[branch] = rests.setdefault(host.owner, rest)
+                row_of[branch] = rest = rests.setdefault(host.owner, rest)
+                rest.tops = rest.tops if rest.tops[0].code.package else host.tops
         for piece in self._pieces:
             node = self._tree.exact[piece]
             row = row_of[branch_of[node]]

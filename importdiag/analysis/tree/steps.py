@@ -42,7 +42,9 @@ def steps_of(
     for line in sorted(chosen.values(), key=lambda node: node.depth):
         file, number = line.place
         is_one_line = way.has_most(line) or line in essential
-        is_named = is_one_line and line in (*essential, *own, *lines[-1:])
+        # Naming a call means parsing its file, but an import has its name.
+        is_import = any(node.imported and node.parent is line for node in way.nodes)
+        is_named = is_one_line and (line in (*essential, *own, *lines[-1:]) or (is_import and below))
         call = (
             name_call(line, _usual_path(way, line, line in essential), pieces) if is_named else None
         )

@@ -1,20 +1,19 @@
-"""The findings on the terminal: some explained, and the rest in brief."""
+"""What the reader can do, on the terminal."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from rich.text import Text
 
 from importdiag.model.kinds import kind_named
-from importdiag.model.paths import basename
 from importdiag.model.report import Finding, Report
 from importdiag.model.shell import Shell
-from importdiag.model.units import duration_within, share, shortened
-from importdiag.output.focus import whole_of
+from importdiag.model.units import duration_within, shortened
+from importdiag.output.breakdown import finding_of
 from importdiag.output.terminal.screen import (
     SIDE_STYLES,
+    arrow_lines,
     arrows,
     command_rows,
     fitted,
@@ -22,76 +21,91 @@ from importdiag.output.terminal.screen import (
     wrapped,
 )
 from importdiag.output.text import NOTHING_STANDS_OUT, in_thread, place, trail
-from importdiag.output.verdict import explained_findings
+from importdiag.output.verdict import WHAT_YOU_CAN_DO, advice_to_users, explained_findings
 
 INDENT = "   "
 
 
-def findings_rows(report: Report, width: int, most: int | None) -> list[Text]:
-    """With no limit, the evidence is given too."""
-    if not report.findings:
-        is_judged = report.status == "ok" and report.main.instrumented
-        return [line((NOTHING_STANDS_OUT, "green")), Text()] if is_judged else []
-    rows, explained = [], explained_findings(report.findings, most)
-    for number, finding in enumerate(explained, 1):
-        rows += finding_lines(
-            str(number), finding, whole_of(finding, report), report.shell, width, most is None
+def advice_lines(report: Report, width: int, most: int | None) -> list[Text]:
+    """With no limit, every finding is there, with its evidence."""
+    process, findings = report.main, explained_findings(report, most)
+    causes = [finding_of(row, process) for row in process.breakdown if row.is_cause or row.aside]
+    told = {(finding.kind, finding.title) for finding in causes if finding}
+    lines: list[Text] = []
+    for number, finding in enumerate(findings, 1):
+        is_told = (finding.kind, finding.title) in told
+        lines += finding_lines(
+            str(number), finding, report.wall_ms, report.shell, width, most is None, is_told
         )
-    if rest := [it for it in report.findings if not any(it is other for other in explained)]:
-        rows.append(line(INDENT, (_in_brief(rest, report.wall_ms, width - len(INDENT)), "dim")))
-    return [*rows, Text()]
-
-
-def _in_brief(findings: Sequence[Finding], wall_ms: float, width: int) -> str:
-    by_kind: dict[str, float] = defaultdict(float)
-    for finding in findings:
-        by_kind[finding.kind] += finding.ms
-    ranked = sorted(by_kind.items(), key=lambda item: -item[1])
-    kinds = [f"{kind} {duration_within(ms, wall_ms)}" for kind, ms in ranked]
-    for named in range(len(kinds), 0, -1):
-        text = "Also: " + ", ".join([*kinds[:named], *["…"] * (named < len(kinds))])
-        if len(text) <= width:
-            break
-    return text
+    lines += wrapped(advice_to_users(report), width)
+    if lines:
+        return [line((WHAT_YOU_CAN_DO, "bold")), *lines, Text()]
+    is_judged = report.status == "ok" and process.instrumented and not report.findings
+    return [line((NOTHING_STANDS_OUT, "green")), Text()] if is_judged else []
 
 
 def finding_lines(
-    label: str, finding: Finding, wall_ms: float, shell: Shell, width: int, with_evidence: bool
+    label: str,
+    finding: Finding,
+    wall_ms: float,
+    shell: Shell,
+    width: int,
+    with_evidence: bool = False,
+    is_told: bool = False,
 ) -> list[Text]:
-    figures = f"{duration_within(finding.ms, wall_ms):>7} {share(finding.ms, wall_ms):>4}  "
-    lead = line(f"{label:<2}", (figures, f"bold {SIDE_STYLES[finding.side]}"))
+    """`is_told` means that its row has given its title and its way."""
+    time = duration_within(finding.total_ms or finding.ms, wall_ms)
+    lead = line(f"{label:<2} ", (f"{time}  ", f"bold {SIDE_STYLES[finding.side]}"))
+    advice = finding.advice.removesuffix(finding.command or "")
+    if is_told:
+        first, *rest = wrapped(advice, width - len(lead)) or [Text()]
+        lines = [line(lead, first), *wrapped(_joined(rest), width, INDENT)]
+    else:
+        lines = [
+            *title_lines(lead, finding, width),
+            *way_lines(finding, width, INDENT),
+            *evidence_lines(finding, width, INDENT, with_evidence),
+            *wrapped(advice, width, INDENT),
+        ]
+    return lines + (command_rows(finding.command, shell, width, INDENT) if finding.command else [])
+
+
+def _joined(rows: Sequence[Text]) -> str:
+    return " ".join(row.plain for row in rows)
+
+
+def title_lines(lead: Text, finding: Finding, width: int) -> list[Text]:
     room = width - len(lead) - len(finding.kind) - 2
     first, *rest = wrapped(finding.title, room, style="bold") or [Text()]
-    lines = [
-        line(
-            lead, fitted(first, room) if len(first) <= room else first, "  ", (finding.kind, "dim")
-        ),
-        *wrapped(" ".join(row.plain for row in rest), width, " " * len(lead), "bold"),
+    first = fitted(first, room) if len(first) <= room else first
+    return [
+        line(lead, first, "  ", (finding.kind, "dim")),
+        *wrapped(_joined(rest), width, " " * len(lead), "bold"),
     ]
+
+
+def way_lines(finding: Finding, width: int, indent: str) -> list[Text]:
+    if not (steps := trail(finding)):
+        return []
     thread = shortened(in_thread(finding.thread), width // 2)
-    if steps := trail(finding):
-        lead = line(INDENT, (f"{thread}: " if thread else "", "magenta"))
-        lines.append(line(lead, (_way(finding, steps, width - len(lead)), "cyan")))
+    lead = line(indent, (f"{thread}: " if thread else "", "magenta"))
+    places = [place(finding.fix_file, finding.fix_line), place(finding.own_file, finding.own_line)]
+    kept = [
+        step
+        for where in filter(None, places)
+        for step in steps
+        if f"{step} ".startswith(f"{where} ")
+    ]
+    first, *rest = arrow_lines(steps, width - len(lead), 2, kept)
+    return [line(lead, (first, "cyan")), *(line(indent, (text, "cyan")) for text in rest)]
+
+
+def evidence_lines(finding: Finding, width: int, indent: str, everything: bool) -> list[Text]:
     # What a child spent its time on is the real answer to why its parent waited.
     is_essential = finding.child_kind is not None or kind_named(finding.kind).shows_evidence
-    for evidence in finding.evidence[: None if with_evidence else int(is_essential)]:
-        lines += wrapped(evidence, width, INDENT, "dim")
-    if with_evidence and len(finding.import_chain) > 1:
-        chain = arrows([step.module for step in finding.import_chain], width - len(INDENT) - 9)
-        lines.append(line(INDENT, (f"Imports: {chain}", "dim")))
-    if not finding.command:
-        return [*lines, *wrapped(finding.advice, width, INDENT)]
-    advice = wrapped(finding.advice.removesuffix(finding.command), width, INDENT)
-    return [*lines, *advice, *command_rows(finding.command, shell, width, INDENT)]
-
-
-def _way(finding: Finding, steps: list[str], width: int) -> str:
-    """Where it is too long, other lines lose their folders, and then steps are left out."""
-    change = place(finding.fix_file, finding.fix_line) or place(finding.file, finding.line)
-    others = [place(frame.file, frame.line) for frame in finding.way]
-    short = {other: basename(other) for other in others if other != change}
-    if len(" → ".join(steps)) > width and len(set(short.values())) == len(short):
-        # Every package has an __init__.py, so that name alone says nothing.
-        short = {long: name for long, name in short.items() if not name.startswith("__init__.")}
-        steps, others = ([short.get(it, it) for it in texts] for texts in (steps, others))
-    return arrows(steps, width, [change, *others, *filter(None, [finding.call])])
+    shown = finding.evidence[: None if everything else int(is_essential)]
+    lines = [text for evidence in shown for text in wrapped(evidence, width, indent, "dim")]
+    if everything and len(finding.import_chain) > 1:
+        chain = arrows([step.module for step in finding.import_chain], width - len(indent) - 9)
+        lines.append(line(indent, (f"Imports: {chain}", "dim")))
+    return lines

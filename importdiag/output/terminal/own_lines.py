@@ -22,10 +22,11 @@ from importdiag.output.verdict import (
 FIGURES_WIDTH, CALL_SURE_OF, WIDEST_CALL = 16, 24, 36
 # The lines that are left out are summed if they have this share of the run.
 REST_NAMED_FROM = 0.2
+MOST_LINES = 30
 
 
-def own_line_rows(process: Process, width: int, most: int | None) -> Iterator[Text]:
-    rows = notable_lines(process)[:most]
+def own_line_rows(process: Process, width: int) -> Iterator[Text]:
+    rows = notable_lines(process)[:MOST_LINES]
     if not rows:
         return
     yield line((lines_heading(process), "bold"))

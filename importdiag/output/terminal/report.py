@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 
 from rich.text import Text
 
-from importdiag.model.imports import self_ms_by_package
 from importdiag.model.paths import basename, dirname
 from importdiag.model.report import Process, Report
 from importdiag.model.shell import command_line
@@ -23,34 +22,31 @@ from importdiag.output.terminal.details import (
     stack_lines,
     syscall_lines,
 )
-from importdiag.output.terminal.findings import finding_lines, findings_rows
+from importdiag.output.terminal.findings import advice_lines, finding_lines
 from importdiag.output.terminal.own_lines import own_line_rows
+from importdiag.output.terminal.rows import breakdown_lines
 from importdiag.output.terminal.screen import (
-    SIDE_BLOCKS,
     SIDE_STYLES,
     cut_from_left,
     fitted,
     line,
     wrapped,
 )
+from importdiag.output.terminal.tables import table_lines
 from importdiag.output.terminal.unused import unused_lines
 from importdiag.output.text import (
     STATUS_WORDS,
     error_line,
     headline_of,
-    ms_by_cause,
     ms_by_side,
+    place,
     short_path,
 )
-from importdiag.output.verdict import lines_lead, timing_of
+from importdiag.output.verdict import call_of, notable_lines, opens_with_lines, timing_of
 
 SCREEN_HEIGHT = 29  # The prompt takes the last line of 30.
-# How many own lines, explained findings and rows of the tables there are, from roomy to tight.
-LAYOUTS: list[tuple[int | None, int | None, int | None]] = [
-    (5, 5, 6), (5, 4, 6), (4, 4, 4), (4, 3, 6), (4, 3, 4), (3, 3, 3), (3, 3, 0), (2, 3, 0),
-    (3, 2, 3), (3, 2, 0), (3, 1, 3), (2, 1, 0), (1, 1, 0),
-]  # fmt: skip
-MOST_LINES_OF_ALL = 30
+# How many rows have details, and how many findings are explained, from roomy to tight.
+LAYOUTS = [(8, 4), (8, 3), (5, 3), (3, 3), (5, 2), (3, 2), (2, 2), (1, 2), (3, 1), (0, 1)]
 # A stranger's report may have millions, and a row of the screen takes a kilobyte.
 MOST_NOTES = 1000
 # Of a launcher's command, where its line is too long.
@@ -78,13 +74,14 @@ def report_lines(
         *pointer_lines(whole, width),
     ]
     room = SCREEN_HEIGHT - len(opening + first_run + closing)
-    for most_lines, explained, rows in [(MOST_LINES_OF_ALL, None, None)] if everything else LAYOUTS:
-        own = list(own_line_rows(report.main, width, most_lines))
-        findings = findings_rows(report, width, explained)
-        verdict = own + findings if lines_lead(report.main) else findings + own
-        tables = _tables(report, width, rows) if rows != 0 else _unattributed(report)
-        if len(verdict + tables) <= room:
+    for detailed, explained in [(None, None)] if everything else LAYOUTS:
+        rows = breakdown_lines(report.main, width, detailed)
+        advice = advice_lines(report, width, explained)
+        rows += [*_unattributed(report), *_slowest_line(report.main, rows + advice, width)]
+        verdict = [*rows, *[BLANK] * bool(rows), *advice]
+        if len(verdict) <= room:
             break
+    views = [*own_line_rows(report.main, width), *table_lines(report, width)] if everything else []
     extras = [
         *(() if experiments else unused_lines(whole, width, everything)),
         *stack_lines(report.main, width, everything),
@@ -97,7 +94,7 @@ def report_lines(
         *verdict,
         *extras,
         *first_run,
-        *tables,
+        *views,
         *closing,
     ]
 
@@ -119,11 +116,25 @@ def _notes(notes: Sequence[str], width: int) -> Iterator[Text]:
 
 
 def _unattributed(report: Report) -> list[Text]:
-    """Time that is not explained is named even where the tables have no room."""
+    """Time that is not explained must never hide in the rows."""
     ms = sum(row.ms for row in report.ledger if row.cause == "unattributed")
     text = f"{duration(ms)} ({share(ms, report.wall_ms)}) is unattributed."
     is_notable = ms > UNATTRIBUTED_NAMED_FROM * report.wall_ms and tells_causes(report)
     return [line(text)] if is_notable else []
+
+
+def _slowest_line(process: Process, shown: Sequence[Text], width: int) -> list[Text]:
+    """For one that no row and no way has named."""
+    rows = notable_lines(process)[:1] if opens_with_lines(process) else []
+    text = " ".join(each.plain for each in shown) + " "
+    return [
+        fitted(
+            line(f"Your slowest line: {duration(row.ms)}, ", (f"{where} {call_of(row)}", "cyan")),
+            width,
+        )
+        for row in rows
+        if not re.search(re.escape(where := place(row.file, row.line)) + r"\D", text)
+    ]
 
 
 def _launcher(report: Report, width: int) -> Text:
@@ -200,62 +211,8 @@ def _first_run(report: Report, width: int) -> Iterator[Text]:
     )
     yield line((f"The first run took {duration(first.wall_ms)}{':' if grown else '.'}", "bold"))
     for finding in grown[:1]:
-        yield from finding_lines(
-            "", finding, first.wall_ms, report.shell, width, with_evidence=False
-        )
+        yield from finding_lines("", finding, first.wall_ms, report.shell, width)
     yield BLANK
-
-
-def _tables(report: Report, width: int, rows: int | None) -> list[Text]:
-    left_width = width // 2 + 2
-    if not tells_causes(report):
-        slowest = list(_slowest(report.main, left_width, rows))
-        return [*slowest, BLANK] if slowest else []
-    left = list(_cause_bars(report, left_width, rows))
-    right = list(_slowest(report.main, width - left_width - 3, rows))
-    pairs = zip_longest(left, right, fillvalue=BLANK)
-    return [*(line(fitted(first, left_width), "   ", second) for first, second in pairs), BLANK]
-
-
-def _cause_bars(report: Report, width: int, rows: int | None) -> Iterator[Text]:
-    legend = [
-        (f" {SIDE_BLOCKS[side]} {name}", SIDE_STYLES[side])
-        for side, name in (("python", "Python"), ("native", "native"))
-    ]
-    yield line(("Where the time went", "bold"), *legend)
-    causes = ms_by_cause(report.ledger)
-    shown = dict(list(causes.items())[: rows - 1] if rows and len(causes) > rows else causes)
-    # Time that is not explained must never hide among the rest.
-    if sum(causes.get("unattributed", {}).values()) > UNATTRIBUTED_NAMED_FROM * report.wall_ms:
-        shown["unattributed"] = causes["unattributed"]
-    if rest := [row for row in report.ledger if row.cause not in shown]:
-        shown[f"{len(causes) - len(shown)} others"] = ms_by_side(rest)
-    longest = max((sum(sides.values()) for sides in shown.values()), default=0) or 1
-    for cause, sides in shown.items():
-        total, room = sum(sides.values()), width - 26
-        bars = [
-            (SIDE_BLOCKS[side] * round(room * max(0, ms) / longest), SIDE_STYLES[side])
-            for side, ms in sides.items()
-        ]
-        yield line(
-            f"{cause[:12]:<12}{duration(total):>8} {share(total, report.wall_ms):>4} ", *bars
-        )
-
-
-def _slowest(process: Process, width: int, rows: int | None) -> Iterator[Text]:
-    by_package = self_ms_by_package(process.imports)
-    libraries = [
-        (basename(library.path), library.link_ms + library.constructor_ms)
-        for library in process.libraries
-        if library.module
-    ]
-    libraries = libraries[: rows // 3 if rows else 10]
-    packages = list(by_package.items())[: (rows - len(libraries) - bool(libraries)) if rows else 10]
-    for heading, entries in (("Slowest packages", packages), ("Slowest libraries", libraries)):
-        if entries:
-            yield line((heading, "bold"))
-        for name, ms in entries:
-            yield line(fitted(line(name), width - 8), f"{duration(ms):>8}")
 
 
 def _footer(report: Report, width: int, everything: bool) -> Sequence[Text]:

@@ -23,8 +23,8 @@ SIDE_STYLES = {"python": "blue", "native": "magenta", "system": "yellow"}
 SIDE_BLOCKS = {"python": "█", "native": "▒", "system": "░"}
 ASCII = str.maketrans({"█": "#", "▒": "=", "░": ".", "→": ">", "…": "~", "─": "-", "│": "|"})
 
-# A count such as "(628 modules)" is not split. printable() leaves no NUL of the text's own.
-SHORT_BRACKET, NO_BREAK = re.compile(r"\(\d[\d,]* \w+\)"), "\0"
+# Neither "(628 modules)" nor "3 ms" is split. printable() leaves no NUL of the text's own.
+SHORT_BRACKET, NO_BREAK = re.compile(r"\(\d[\d,]* \w+\)|\d m?s\b"), "\0"
 # As shlex quotes it.
 SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 
@@ -80,6 +80,20 @@ def arrows(steps: Sequence[str], width: int, kept: Sequence[str] = ()) -> str:
         middle = [position for position in free if position not in (shown[0], shown[-1])]
         spare = [position for position in shown if steps[position] not in kept[:1]] or shown
         shown.remove(middle[(len(middle) - 1) // 2] if middle else (free or spare)[-1])
+
+
+def arrow_lines(steps: Sequence[str], width: int, most: int, kept: Sequence[str] = ()) -> list[str]:
+    """As `arrows`, over up to so many lines. No step is split between two."""
+    for room in range(most * width, width, -max(1, width // 8)):
+        lines: list[str] = []
+        for step in arrows(steps, room, kept).split(" → "):
+            fits = lines and len(f"{lines[-1]} → {step}") <= width
+            lines[-1:] = (
+                [f"{lines[-1]} → {step}"] if fits else [*lines[-1:], "→ " * bool(lines) + step]
+            )
+        if len(lines) <= most and max(map(len, lines)) <= width:
+            return lines
+    return [arrows(steps, width, kept)]
 
 
 def command_rows(command: str, shell: Shell, width: int, indent: str = "") -> list[Text]:

@@ -1,0 +1,122 @@
+"""The list of rows that add up to the start."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from importdiag.model.report import WAITING_FOR_A_CPU, Finding, Process, Row
+from importdiag.model.units import duration, duration_within
+from importdiag.output.breakdown import (
+    aside_rows,
+    contents_of,
+    finding_of,
+    listed_rows,
+    share_of_start,
+    start_ms,
+)
+from importdiag.output.terminal.findings import evidence_lines, title_lines, way_lines
+from importdiag.output.terminal.screen import (
+    SIDE_BLOCKS,
+    SIDE_STYLES,
+    arrow_lines,
+    cut_from_left,
+    fitted,
+    line,
+    wrapped,
+)
+from importdiag.output.text import ms_by_side, place, steps_of
+
+BAR_WIDTH = 6
+FIGURES_WIDTH = 14
+INDENT = " " * (FIGURES_WIDTH + BAR_WIDTH + 1)
+# What is set aside is named from this share of the run, and a busy machine from that of the start.
+ASIDE_FROM, BUSY_FROM = 0.005, 0.1
+
+
+def breakdown_lines(process: Process, width: int, detailed: int | None) -> list[Text]:
+    """`detailed` is how many of the rows get more than their own line. None is for everything."""
+    rows, lines = listed_rows(process), list(_opened(process, width))
+    longest = max((row.ms for row in rows), default=0)
+    for position, row in enumerate(rows):
+        lead = line((f"{duration(row.ms):>7} {share_of_start(row, process):>5} ", "bold"))
+        finding = finding_of(row, process)
+        if finding and (row.is_cause or row.aside):
+            lines += _cause(lead, row, finding, width, detailed is None)
+            continue
+        lines.append(_named(line(lead, _bar(row, longest), " "), row, width))
+        if detailed is None or position < detailed:
+            lines += _details(row, finding, width, detailed is None)
+    return [*lines, *_aside(process, width)]
+
+
+def _opened(process: Process, width: int) -> Iterator[Text]:
+    """The statement that was measured has all the time, which says nothing."""
+    opened = process.opened
+    if opened and any(not step.file.startswith("<") for step in opened.way):
+        lead = f"{share_of_start(opened, process)} is beneath "
+        first, *rest = arrow_lines(steps_of(opened.way), width - len(lead), most=2)
+        yield line(lead, (first, "cyan"))
+        yield from (line(" " * len(lead), (text, "cyan")) for text in rest)
+
+
+def _bar(row: Row, longest_ms: float) -> Text:
+    bar, reached = line(), 0.0
+    for side, ms in ms_by_side(row.ledger).items():
+        reached += max(0, ms)
+        length = min(BAR_WIDTH, round(BAR_WIDTH * reached / (longest_ms or 1))) - len(bar)
+        bar.append(SIDE_BLOCKS[side] * length, SIDE_STYLES[side])
+    return fitted(bar, BAR_WIDTH)
+
+
+def _named(lead: Text, row: Row, width: int) -> Text:
+    """The name is never cut, unless it alone is too long."""
+    room = width - len(lead)
+    name = cut_from_left(row.name, room)
+    where = contents_of(row) if row.is_rest else place(row.file, row.line)
+    left = room - len(name) - 2
+    where = cut_from_left(where, left) if left > 8 else ""
+    return line(
+        lead, fitted(line(name), room - len(where)), (where, "dim" if row.is_rest else "cyan")
+    )
+
+
+def _cause(lead: Text, row: Row, finding: Finding, width: int, everything: bool) -> list[Text]:
+    indent = " " * FIGURES_WIDTH
+    lines = [*title_lines(lead, finding, width), *way_lines(finding, width, indent)]
+    if row.name not in " ".join(text.plain for text in lines):
+        lines.append(fitted(line(indent, (row.name, "dim")), width))
+    return [*lines, *evidence_lines(finding, width, indent, everything)]
+
+
+def _details(row: Row, finding: Finding | None, width: int, everything: bool) -> list[Text]:
+    """One line of the most telling kind, or all that there are."""
+    room = width - len(INDENT)
+    kinds: list[list[Text]] = []
+    if finding:
+        title = f"{duration(finding.ms)}: {finding.title}"
+        kinds.append(wrapped(title, width, INDENT, "dim"))
+    if steps := steps_of(row.way):
+        texts = arrow_lines(steps, room - 2, most=2 if everything else 1)
+        kinds.append([line(INDENT, (f"→ {text.removeprefix('→ ')}", "cyan")) for text in texts])
+    if not row.is_rest and (contents := contents_of(row, room)):
+        kinds.append([fitted(line(INDENT, (contents, "dim")), width)])
+    return [text for lines in kinds[: None if everything else 1] for text in lines]
+
+
+def _aside(process: Process, width: int) -> Iterator[Text]:
+    rows = [row for row in aside_rows(process) if row.ms >= ASIDE_FROM * process.wall_ms]
+    least_busy_ms = BUSY_FROM * start_ms(process)
+    busy = [row for row in rows if row.name == WAITING_FOR_A_CPU and row.ms >= least_busy_ms]
+    for lead, its in (
+        ("Aside", [row for row in rows if row not in busy]),
+        ("Included above", process.included),
+    ):
+        named = (f"{row.name} {duration_within(row.ms, process.wall_ms)}" for row in its)
+        yield from wrapped(f"{lead}: {', '.join(named)}", width, style="dim") if its else ()
+    for row in busy:
+        text = (
+            f"The CPUs were busy: {duration(row.ms)} more went waiting for one, and is in no row."
+        )
+        yield from wrapped(text, width, style="yellow")
