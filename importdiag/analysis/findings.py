@@ -71,7 +71,7 @@ def _worth_keeping(small: Sequence[Label]) -> list[Label]:
 
 def _is_apart(case: Case, label: Label) -> bool:
     """A hot spot is one cause if it has most of the time, unless the program only made one call."""
-    if label.is_stuck or kind_named(label.kind).row_name:
+    if label.is_stuck or kind_named(label.kind).has_own_row:
         return True
     is_hot = label.kind in ("python-hotspot", "native-call") and not label.mechanism
     is_one_call = label.line and not label.line.span and label.line.code.is_own

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.advice.deferring import IF_SAFE, on_first_use
 from importdiag.analysis.labels import site_hook
-from importdiag.analysis.labels.imports import size_of
 from importdiag.analysis.timeline.slices import MAJORITY, grouped, total_ms
 from importdiag.analysis.tree.dependencies import dependencies_of
 from importdiag.analysis.tree.from_report import ReportedTree
@@ -14,6 +13,7 @@ from importdiag.analysis.tree.owners import Owners
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.report import Finding, Import, Process
+from importdiag.model.units import counted
 
 SITE_HOOKS = ("sitecustomize", "usercustomize")
 # Self time includes finding and reading the module. On Windows or from a cold disk, that alone
@@ -72,7 +72,7 @@ def _findings(
                 "heavy-import",
                 "system",
                 ms,
-                f"{importer} imports {package} {size_of(modules, ms, whole_ms)}",
+                f"{importer} imports {package} ({counted(modules, 'module')})",
                 module=importer,
                 subject=package,
                 count=modules,

@@ -235,7 +235,7 @@ def _breakdown(case: Case, explained: Sequence[Explained]) -> Breakdown:
         name_function,
         case.imports.index,
         origin=case.recording.processes[0].start,
-        is_project=case.own.described.basis in ("files", "chosen"),
+        own=case.own.described,
     )
 
 

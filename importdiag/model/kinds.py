@@ -21,8 +21,8 @@ class Kind:
     name: str
     # What it is about: one process, the time in which a stopped process was stuck, or all of them.
     scope: Literal["process", "stuck", "all-processes"] = "process"
-    # Set if it is worth a row wherever in the tree it lies. That row's name, if no call gives one.
-    row_name: str | None = None
+    # It is worth a row wherever in the tree it lies.
+    has_own_row: bool = False
     # The ledger's causes that its time is of, if those are known from the kind alone.
     causes: tuple[str, ...] = ()
     # Every program has some of it, so small ones must add up to more before they are shown.
@@ -54,11 +54,11 @@ class Kind:
 
 # In order of precedence: where several kinds fit the same time, the first gets it.
 KINDS = (
-    Kind("hang", row_name="the hang", scope="stuck"),
+    Kind("hang", has_own_row=True, scope="stuck"),
     # The setting that caused the work.
     Kind(
         "trace-hook",
-        row_name="a trace hook",
+        has_own_row=True,
         needs="stacks",
         at_any_duration=True,
         is_fixed_by="environment",
@@ -66,7 +66,7 @@ KINDS = (
     ),
     Kind(
         "import-hook",
-        row_name="an import hook",
+        has_own_row=True,
         needs="stacks",
         shows_evidence=True,
         is_fixed_by="environment",
@@ -74,22 +74,22 @@ KINDS = (
     ),
     Kind(
         "site-hook",
-        row_name="a site hook",
+        has_own_row=True,
         at_any_duration=True,
         explains_max_ms=False,
         is_fixed_by="environment",
     ),
     Kind(
         "unpacking",
-        row_name="unpacking",
+        has_own_row=True,
         causes=("filesystem",),
         needs="native_hooks",
         explains_max_ms=False,
     ),
-    Kind("search-path", row_name="searching", causes=("find", "link"), is_fixed_by="environment"),
+    Kind("search-path", has_own_row=True, causes=("find", "link"), is_fixed_by="environment"),
     Kind(
         "no-bytecode",
-        row_name="compiling",
+        has_own_row=True,
         causes=("compile", "bytecode"),
         at_any_duration=True,
         is_fixed_by="environment",
@@ -97,7 +97,7 @@ KINDS = (
     # What the work was.
     Kind(
         "fs-walk",
-        row_name="a walk",
+        has_own_row=True,
         causes=("filesystem",),
         needs="native_hooks",
         at_any_duration=True,
@@ -106,7 +106,7 @@ KINDS = (
     ),
     Kind(
         "subprocess",
-        row_name="a child process",
+        has_own_row=True,
         causes=("subprocess",),
         needs="native_hooks",
         at_any_duration=True,
@@ -114,7 +114,7 @@ KINDS = (
     ),
     Kind(
         "network",
-        row_name="the network",
+        has_own_row=True,
         causes=("network",),
         needs="native_hooks",
         at_any_duration=True,
@@ -123,20 +123,20 @@ KINDS = (
     ),
     Kind(
         "slow-filesystem",
-        row_name="slow storage",
+        has_own_row=True,
         causes=("filesystem",),
         needs="blocked_calls",
         is_fixed_by="environment",
     ),
     Kind(
         "cold-cache",
-        row_name="reading from disk",
+        has_own_row=True,
         causes=("filesystem",),
         is_passing=True,
         needs="blocked_calls",
         is_fixed_by="environment",
     ),
-    Kind("wait", row_name="waiting", causes=("wait",), needs="native_hooks", joins_by_line=True),
+    Kind("wait", has_own_row=True, causes=("wait",), needs="native_hooks", joins_by_line=True),
     Kind(
         "cpu-contention",
         is_passing=True,

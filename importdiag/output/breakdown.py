@@ -15,8 +15,12 @@ def is_listed(row: Row) -> bool:
 
 
 def listed_rows(process: Process) -> list[Row]:
-    """What is left over comes last."""
-    return sorted(filter(is_listed, process.breakdown), key=lambda row: row.is_rest)
+    """What is left over comes last, unless it is lost in rounding."""
+    least_ms = 0.005 * start_ms(process)
+    rows = (
+        it for it in process.breakdown if is_listed(it) and (it.ms >= least_ms or not it.is_rest)
+    )
+    return sorted(rows, key=lambda row: row.is_rest)
 
 
 def aside_rows(process: Process) -> list[Row]:

@@ -62,8 +62,12 @@ def steps_of(way: Sequence[Step]) -> list[str]:
 
 def trail(finding: Finding) -> list[str]:
     """The lines on the way to the work, and then its native calls."""
+    # The first release kept the call of the line to change apart from the way.
+    fix = place(finding.fix_file, finding.fix_line)
     way = [
-        replace(step, call=step.call or finding.call) if step.line == finding.fix_line else step
+        replace(step, call=step.call or finding.call)
+        if place(step.file, step.line) == fix
+        else step
         for step in finding.way
     ]
     if not way:

@@ -49,7 +49,7 @@ def advise(case: Case, label: Label, is_shown: bool) -> Advice:
     fix_in = "environment" if switches else fix_in
     sentences, named, release = (
         [thread_waits.on_the_gil(case, label), remedy.text],
-        remedy.named,
+        [remedy.named],
         None,
     )
     if is_shown and not label.is_stuck:
@@ -58,15 +58,17 @@ def advise(case: Case, label: Label, is_shown: bool) -> Advice:
                 package_of(case.modules.of(file)), ""
             )
             installed = f" ({release.version} is installed)" if release.version else ""
-            sentences.append(f"This is {release.name}'s code{installed}.")
-        if not label.imported and (way_out := deferring.way_out(case, label, line, fix_in)):
+            whose = release.name + ("'" if release.name.endswith("s") else "'s")
+            sentences.append(f"This is {whose} code{installed}.")
+        for way_out in () if label.imported else deferring.ways_out(case, label, line, fix_in):
             sentences.append(way_out.text)
-            named, remedy.cannot_wait = named or way_out.line, False
+            named.append(way_out.line)
+            remedy.cannot_wait = False
     return Advice(
         _title(case, label),
         " ".join(filter(None, sentences)),
         line,
-        list(filter(None, [line, named, own])),
+        list(filter(None, [line, *named, own])),
         own,
         fix_in,
         release,

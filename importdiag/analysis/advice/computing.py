@@ -37,12 +37,11 @@ def for_computing(case: Case, label: Label, line: Node | None) -> Remedy:
         if how_often:
             later = later if label.subject == "re" else "Do each on first use, or share one result."
             return Remedy(f"It runs during the import, {how_often}. {later}")
-        importing = "the imports" if way.spread_over else f"the import of {way.module}"
-        return Remedy(f"It runs during {importing}. {later}")
+        return Remedy(f"It runs during the import. {later}")
     if how_often:
         return Remedy(f"It runs many times, {how_often}. {LESS_OFTEN}")
     if way.span:
-        return Remedy(f"It runs during the import of {way.module}. {LATER}")
+        return Remedy(f"It runs during the import. {LATER}")
     return Remedy("The program asks for this work, and no cheaper way is known.", cannot_wait=True)
 
 

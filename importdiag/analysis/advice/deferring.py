@@ -14,6 +14,7 @@ from importdiag.analysis.labels.label import Label
 from importdiag.analysis.own_code import STATEMENT
 from importdiag.analysis.timeline.slices import grouped, total_ms
 from importdiag.analysis.tree.nodes import LAZY_IMPORTERS, Node, importing_line
+from importdiag.analysis.tree.owners import innermost_line
 from importdiag.analysis.tree.way import Way
 from importdiag.model.kinds import kind_named
 from importdiag.model.report import FixIn, Mechanism
@@ -64,21 +65,18 @@ def for_imports(case: Case, label: Label, line: Node | None) -> Remedy | None:
     return first
 
 
-def way_out(case: Case, label: Label, line: Node | None, fix_in: FixIn | None) -> Remedy | None:
-    """What spares the reader some work that is another's to mend, or that many modules share."""
+def ways_out(case: Case, label: Label, line: Node | None, fix_in: FixIn | None) -> Iterator[Remedy]:
+    """The imports that the work lies beneath, and that could be put off with it."""
     way, is_in_code = label.way, kind_named(label.kind).is_fixed_by == "code"
+    is_large = label.ms >= WAY_OUT_FROM * case.whole_ms and not label.remedy
     if not (way and is_in_code and label.kind != "native-constructor"):
-        return None
-    is_spread = way.spread_over and label.ms >= WAY_OUT_FROM * case.whole_ms
-    if not (is_spread or fix_in == "dependency"):
-        return None
+        return
     imports = [node for node in _imports_on(way.nodes) if not line or node.depth < line.depth]
-    if own := _to_put_off(case, imports, is_own=True):
-        statement = _statement_of(own)
-        place = case.place(*statement.place)
-        return Remedy(f"You can try putting off the import at {place}.", statement)
-    other = _to_put_off(case, imports, is_own=False) if is_spread else None
-    return _put_off_by_others(case, other, lead="Or:") if other else None
+    if is_large and (other := _to_put_off(case, imports, is_own=False)):
+        yield _put_off_by_others(case, other, lead="Also,")
+    if (is_large or fix_in == "dependency") and (own := _to_put_off(case, imports, is_own=True)):
+        place = case.place(*_statement_of(own).place)
+        yield Remedy(f"You can try putting off the import at {place}.", _statement_of(own))
 
 
 def _imports_on(nodes: Sequence[Node]) -> list[Node]:
@@ -105,10 +103,21 @@ def _can_be_tried(case: Case, imported: Node) -> bool:
     line, package = _statement_of(imported), imported.code.package
     # A private part is not for the package's users, so the package needs it for itself.
     is_private = "._" in _name(imported) and line.code.package == package
-    if is_private or package in case.owners.frameworks.values():
+    if is_private or package in case.owners.frameworks.values() or _later_caller(case, imported):
         return False
     use = _use_of(case, imported)
     return use is not None and use.kind not in NEEDED_AS
+
+
+def _later_caller(case: Case, imported: Node) -> Node | None:
+    """A line outside an import that was seen to call the imported module, or what that loaded."""
+    span, package = imported.span, imported.code.package
+    for callee in case.owners.calls_into.get(package, ()):
+        home = case.tree.imports[case.imports.by_origin.get(callee.place[0])]
+        is_of_it = span and home.span and imported in home.outwards()
+        if is_of_it and imported not in callee.outwards() and callee.parent:
+            return innermost_line(callee.parent)
+    return None
 
 
 def _to_put_off(case: Case, imports: Sequence[Node], is_own: bool) -> Node | None:
@@ -152,6 +161,9 @@ def _for_a_statement(case: Case, imported: Node) -> Remedy:
         return Remedy(text, cannot_wait=True)
     if not (use := _use_of(case, imported)):
         return Remedy("That line imports it as it runs, so it cannot wait.", cannot_wait=True)
+    if use.kind not in NEEDED_AS and (caller := _later_caller(case, imported)):
+        text = f"This run would gain nothing by putting it off, as {case.place(*caller.place)} calls it."
+        return Remedy(f"{text} A run that does not could import it on first use.", cannot_wait=True)
     if use.kind not in NEEDED_AS:
         return Remedy(" ".join([on_first_use(name), *_other_users(case, imported, line)]))
     reason = f"{case.place(use.file, use.line)} uses it at once, {NEEDED_AS[use.kind]}."
@@ -167,13 +179,7 @@ def _for_a_statement(case: Case, imported: Node) -> Remedy:
 
 def _other_users(case: Case, imported: Node, line: Node) -> Iterator[str]:
     """The first importer pays for a shared module, so putting off that one may save nothing."""
-    package, nodes = imported.code.package, set(case.tree.exact.values())
-    for node in nodes:
-        own = node.own_line
-        callee = node.path_from(own)[0] if own and own is not node else None
-        if own and callee and callee.frame and callee.code.package == package:
-            yield f"This run would gain nothing, as {case.place(*own.place)} calls it."
-            return
+    package = imported.code.package
     alike = (it for it in case.tree.imports.values() if it.code.owner == line.code.owner)
     files = [node.span.origin for node in alike if node.span and node.span.origin]
     others = [it for it in case.sources.importers_of(package, files) if it.file != line.place[0]]

@@ -33,6 +33,7 @@ def for_files(case: Case, label: Label) -> Remedy | None:
     during = sum(it.length for it in label.pieces if times and times[0] <= it.start < times[-1])
     is_throughout = during * count > MAJORITY * (count - 1) * sum(it.length for it in label.pieces)
     if count >= FEWEST_READS and count > MAJORITY * reads.total() and is_throughout:
+        count = sum(each.path == path and not each.is_write for each in case.process.opens)
         return Remedy(
             f"{basename(path)} is read {count:,} times. Read it once, and keep the result."
         )

@@ -90,9 +90,7 @@ def _requests(
             small += its
     groups += filter(case.is_worth_showing, grouped(small, module).values())
     for its in groups:
-        by_line = grouped(its, lambda it: (line := asking_line(tree.sampled(it))) and line.place)
-        on_line = next(iter(by_line.values()), None)
-        yield its, asking_line(way_of(tree, on_line).end) if on_line else None
+        yield its, asking_line(way_of(tree, its).end)
 
 
 def _passed_on(
@@ -102,16 +100,18 @@ def _passed_on(
     stays the caller's where that repeats the call, or has a cheaper one to make."""
     tree = case.tree
     is_programs_call = line is not None and line.code.is_own and line.span is None
+    parts: list[tuple[list[Slice], Node | None]] = []
     if line and is_programs_call and not _is_the_callers_fault(case, pieces, line):
         callers = {node: node.own_line or node for node in map(tree.sampled, pieces)}
         beneath = [it for it in pieces if not tree.sampled(it).code.is_own]
         least_ms = PASSED_ON_FROM * total_ms(pieces)
-        for its, inner in _requests(case, beneath, callers):
-            if inner and total_ms(its) >= least_ms:
-                yield its, inner
-                pieces = list(dict.fromkeys(pieces).keys() - its)
-    if case.is_worth_showing(pieces):
-        yield sorted(pieces, key=lambda piece: piece.start), line
+        found = _requests(case, beneath, callers)
+        parts = [(its, inner) for its, inner in found if inner and total_ms(its) >= least_ms]
+    taken = {piece for its, _ in parts for piece in its}
+    rest = [piece for piece in pieces if piece not in taken]
+    yield from parts
+    if case.is_worth_showing(rest) and total_ms(rest) >= 2 * PASSED_ON_FROM * total_ms(pieces):
+        yield rest, line
 
 
 def _is_the_callers_fault(case: Case, pieces: list[Slice], line: Node) -> bool:
@@ -177,6 +177,12 @@ def _python_work(case: Case, pieces: list[Slice], line: Node | None) -> Label:
     way, by_module, whole_ms = way_of(case.tree, pieces), _modules(pieces), total_ms(pieces)
     caller, in_caller = next(iter(by_module.items()))
     subject, call = _worker(case, way, line)
+    if line and line.frame and not (line.span or line.code.is_own):
+        caller = case.function_name(line.frame)
+        call = None if call == caller else call
+        is_itself = call is None and line is way.end
+    else:
+        is_itself = subject in (caller, "__main__")
     if total_ms(in_caller) <= MAJORITY * whole_ms:
         title = f"{len(by_module)} modules keep {call or subject} busy"
     elif work := _file_work(pieces):
@@ -184,7 +190,6 @@ def _python_work(case: Case, pieces: list[Slice], line: Node | None) -> Label:
     elif call:
         title = f"{caller} is busy in {call}"
     else:
-        is_itself = subject in (caller, "__main__")
         title = (
             f"{caller} is busy in its own code" if is_itself else f"{caller} keeps {subject} busy"
         )

@@ -12,13 +12,14 @@ from importdiag.analysis.tree.call_names import call_name
 from importdiag.analysis.tree.dependencies import Dependency, dependencies_of
 from importdiag.analysis.tree.nodes import Node, importing_line
 from importdiag.analysis.tree.own_lines import package_brought_in
-from importdiag.analysis.tree.way import way_of
+from importdiag.analysis.tree.way import Way, way_of
 from importdiag.model.paths import is_installed
 from importdiag.model.report import Mechanism
 from importdiag.model.stack import Stack
 from importdiag.model.units import counted, duration
 
-NOTABLY_MORE = 1.25
+# Of what one call imports, a package is named from this share.
+NAMED_FROM = 0.02
 MOST_IN_TITLE, FEWEST_MODULES = 3, 10
 # Any smaller dependency could not even be a part of a finding.
 LEAST_SHARE = 0.002
@@ -70,11 +71,6 @@ def _is_explained(pieces: Sequence[Slice], explained: Mapping[Slice, Label]) -> 
     return total_ms(largest) > MAJORITY * total_ms(work)
 
 
-def size_of(modules: int, ms: float, whole_ms: float) -> str:
-    in_all = f", {duration(whole_ms)} in all" if whole_ms > NOTABLY_MORE * ms else ""
-    return f"({counted(modules, 'module')}{in_all})"
-
-
 def _heavy_import(
     case: Case, dependency: Dependency, first: Node, pieces: list[Slice], whole: list[Slice]
 ) -> Label:
@@ -86,7 +82,7 @@ def _heavy_import(
         spread_over=None,
     )
     modules = tree.count_modules(whole)
-    size = size_of(modules, total_ms(pieces), whole_ms)
+    size = f"({counted(modules, 'module')})"
     label = Label(
         "heavy-import",
         pieces,
@@ -104,11 +100,18 @@ def _heavy_import(
         label.title = f"{way.actor} looks in vain for {first.code.package}, {attempts}"
         label.subject = first.code.package
         label.remedy = "Python does not remember a failed import. Try once, and keep the answer."
+    elif plugin := _plugin_in(case, dependency, first, way):
+        label.line, label.imported = importing_line(plugin), plugin
+        host = label.line.code.package if label.line else way.actor
+        label.title = f"{host} loads {plugin.code.package} by name {size}"
+        label.subject, label.mechanism = plugin.code.package, Mechanism.PLUGIN
     elif dependency.call and label.line:
         nodes = {piece: tree.imports[piece.owner] for piece in whole}
         names = {it: package_brought_in(it.path_from(it.own_line)) for it in set(nodes.values())}
         by_package = grouped(whole, lambda piece: names[nodes[piece]])
-        packages = list(by_package)
+        least_ms = NAMED_FROM * whole_ms
+        packages = [name for name, its in by_package.items() if total_ms(its) >= least_ms]
+        packages = packages or list(by_package)
         more = f" and {len(packages) - MOST_IN_TITLE} more" if packages[MOST_IN_TITLE:] else ""
         call = call_name(case, label.line, first.path_from(label.line)) or "one call"
         label.title = f"{call} imports {', '.join(packages[:MOST_IN_TITLE])}{more} {size}"
@@ -116,10 +119,20 @@ def _heavy_import(
         costs = (f"{name} {duration(total_ms(its))}" for name, its in by_package.items())
         label.evidence = [*label.evidence, ", ".join(list(costs)[:8])]
         label.mechanism = Mechanism.CALL
-    elif first.code.package in case.owners.plugins and label.line and not label.line.code.is_own:
-        label.title = f"{label.line.code.package} loads the plugin {dependency.name} {size}"
-        label.mechanism = Mechanism.PLUGIN
     return label
+
+
+def _plugin_in(case: Case, dependency: Dependency, first: Node, way: Way) -> Node | None:
+    """An import that has most of the time, and that a dependency makes with no statement."""
+    if first.code.package in case.owners.plugins and not dependency.call:
+        return first
+    for node in way.nodes if dependency.call and first.own_line else ():
+        line = importing_line(node) if node.imported and not node.code.is_pythons else None
+        is_foreign = line and not line.code.is_own and line.code.package != node.code.package
+        if line and is_foreign and line.function != "<module>":
+            facts = case.sources.line(*line.place)
+            return node if facts and not facts.uses else None
+    return None
 
 
 def _many_modules(case: Case, package: str, pieces: list[Slice]) -> Label:

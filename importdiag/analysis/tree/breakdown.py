@@ -22,10 +22,17 @@ from importdiag.analysis.tree.nodes import Node, Tree, importing_line
 from importdiag.analysis.tree.steps import CallNamer, steps_of
 from importdiag.analysis.tree.way import way_of
 from importdiag.model.dataclass import dataclass
-from importdiag.model.kinds import kind_named
 from importdiag.model.paths import basename
 from importdiag.model.recording import ImportSpan
-from importdiag.model.report import WAITING_FOR_A_CPU, Finding, PackageCost, Process, Row
+from importdiag.model.report import (
+    FINDING_KINDS,
+    WAITING_FOR_A_CPU,
+    Finding,
+    Own,
+    PackageCost,
+    Process,
+    Row,
+)
 
 ASIDE = {
     "scheduler": WAITING_FOR_A_CPU,
@@ -60,7 +67,7 @@ class Breakdown:
     positions: Mapping[ImportSpan, int]
     # The zero of `start_ms`. None if the slices have no real times.
     origin: int | None
-    is_project: bool
+    own: Own | None
 
     def add_to(self, process: Process) -> None:
         self._finding_of = {
@@ -85,7 +92,8 @@ class Breakdown:
             for piece in its
         ]
         whole = sum(piece.length for piece in (*plain, *started))
-        branches, opened = cut(self.tree, plain, whole, MOST_ROWS - len(causes), self.is_project)
+        is_project = self.own is not None and self.own.basis != "packages"
+        branches, opened = cut(self.tree, plain, whole, MOST_ROWS - len(causes), is_project)
         rows += map(self._branch_row, branches)
         rows.sort(key=lambda row: -row.ms)
         self._explain_large_asides(rows, groups)
@@ -106,8 +114,8 @@ class Breakdown:
             row.aside = True
             return row
         finding = self.explained[key].finding
-        name = finding.call or kind_named(finding.kind).row_name or basename(finding.subject or "")
-        row = self._row(name, pieces)
+        calls = (finding.call, *(step.call for step in finding.way[-1:]))
+        row = self._row(next(filter(None, calls), finding.kind), pieces)
         row.file, row.line = finding.fix_file, finding.fix_line
         row.aside, row.way = finding.at_exit, finding.way
         row.is_cause, row.finding_index, row.import_index = True, key, finding.import_index
@@ -148,14 +156,14 @@ class Breakdown:
         return row
 
     def _owner_name(self, branch: Branch) -> str:
-        code = branch.tops[0].code
-        is_the_program = not branch.owner and (self.is_project or not code.package)
-        return "the program" if is_the_program else branch.owner or code.package
+        own = self.own
+        return branch.owner or (own.names[0] if own and len(own.names) == 1 else "the program")
 
     def _name(self, branch: Branch) -> str:
         top = branch.tops[0]
         if top.imported:
-            return branch.package or top.imported.name
+            # A package of the standard library holds unrelated things.
+            return top.imported.name if top.code.is_pythons else branch.package or top.imported.name
         if not top.parent:
             return "the program itself"
         if top.function == "<module>":
@@ -219,7 +227,9 @@ class Breakdown:
     def _included(self, rows: Sequence[Row]) -> Iterator[Row]:
         shown = {row.finding_index for row in rows}
         for index, (finding, pieces, _) in enumerate(self.explained):
-            is_sampled_work = finding.kind in ("python-hotspot", "native-call") and not finding.mechanism
+            is_sampled_work = (
+                finding.kind in ("python-hotspot", "native-call") and not finding.mechanism
+            )
             is_at_start = is_mostly(pieces, lambda piece: piece.cause in ("code", "filesystem"))
             if is_sampled_work and finding.spread_over and is_at_start and index not in shown:
                 row = self._row(basename(finding.subject or ""), pieces)
@@ -237,7 +247,9 @@ def _aside_name(piece: Slice) -> str:
 def _with_unique_names(rows: list[Row]) -> list[Row]:
     """Those that share a name are told apart by their lines, so that rank plays no part."""
     for row in _namesakes(rows):
-        row.name += f" at {basename(row.file)}:{row.line}" if row.file and row.line else ""
+        if row.file and row.line:
+            name = "" if row.is_cause and row.name in FINDING_KINDS else row.name
+            row.name = f"{basename(row.file)}:{row.line} {name}".rstrip()
     for number, row in enumerate(_namesakes(rows), 1):
         row.name += f" ({number})"
     return rows

@@ -48,9 +48,12 @@ class Branch:
 
     @property
     def owner(self) -> str:
-        """The standard library's functions work for their caller."""
-        nodes = self.tops[0].outwards()
-        return next(node for node in nodes if node.is_editable or not node.frame).code.owner
+        return _owner_at(self.tops[0])
+
+
+def _owner_at(node: Node) -> str:
+    """The standard library's functions work for their caller."""
+    return next(it for it in node.outwards() if it.is_editable or not it.frame).code.owner
 
 
 class Cut(NamedTuple):
@@ -82,7 +85,7 @@ class _Cutter:
         self._all_modules = self._modules.get(tree.root, 0)
         # The branch that each top begins. A later part of a branch takes over its lines.
         self._branch_at: dict[Node, Branch] = {}
-        self._searched: list[str] = []
+        self._searches = 0
 
     def cut(self, room: int) -> Cut:
         if not self._sizes:
@@ -119,11 +122,12 @@ class _Cutter:
         top = branch.tops[0]
         if top.frame and any(node.scope == top.scope for node in top.path_from()[:-1]):
             return False  # Recursion has no end to open up to.
-        # How the standard library goes about a call is never the point, but what it calls is.
-        is_pythons = top.frame is not None and top.code.is_pythons
-        nodes = self._first_beneath(branch.tops, lambda it: it.is_editable or not it.frame)
-        beneath = sum(map(self._sizes.__getitem__, nodes))
-        return beneath > (MAJORITY * branch.size if is_pythons else LEAST_ROW * self._whole)
+        return not top.code.is_pythons and self._beneath(branch.tops) > LEAST_ROW * self._whole
+
+    def _beneath(self, tops: Iterable[Node]) -> int:
+        """The time in imports and in lines that can be changed."""
+        nodes = self._first_beneath(tops, lambda node: node.is_editable or not node.frame)
+        return sum(map(self._sizes.__getitem__, nodes))
 
     def _children(self, node: Node) -> Iterator[Node]:
         children = node.children.values()
@@ -138,6 +142,11 @@ class _Cutter:
 
     def _parts(self, branch: Branch) -> list[Branch]:
         """What its lines import and call, a body's slow lines, and what is left of itself."""
+        by_module = defaultdict[object, list[Node]](list)
+        for top in branch.tops:
+            by_module[top.scope].append(top)
+        if len(by_module) > 1:
+            return [self._branch(tops, branch) for tops in by_module.values()]
         itself = Branch(branch.tops, branch, is_itself=True)
         parts, callees = [itself], defaultdict[object, list[Node]](list)
         pending = list(branch.tops)
@@ -146,8 +155,11 @@ class _Cutter:
             own, is_in_body = self._own.get(node, 0), node.function == "<module>"
             for child in self._children(node):
                 is_its_body = not node.frame and child.function == "<module>"
-                (pending if is_its_body else callees[child.scope]).append(child)
-            if is_in_body and node.is_editable and self._has_many_samples(own):
+                # The standard library may only be the way to the real work, as runpy is.
+                is_passage = child.frame and child.code.is_pythons
+                is_passage = is_passage and self._beneath([child]) > MAJORITY * self._sizes[child]
+                (pending if is_its_body or is_passage else callees[child.scope]).append(child)
+            if is_in_body and node.is_editable and self._has_many_samples(own, branch):
                 parts.append(Branch([node], branch, is_itself=True, size=own))
                 self._branch_at[node] = parts[-1]
             else:
@@ -155,23 +167,23 @@ class _Cutter:
                 itself.size += own
         for tops in callees.values():
             part = self._branch(tops, branch)
-            if self._has_many_samples(part.size) or any(map(self._modules.get, tops)):
+            if self._has_many_samples(part.size, branch) or any(map(self._modules.get, tops)):
                 parts.append(part)
             else:
                 self._branch_at.update(dict.fromkeys(tops, itself))
                 itself.size += part.size
         return parts
 
-    def _has_many_samples(self, size: int) -> bool:
-        least = MANY_IN_A_PROJECT if self._is_project else MANY_SAMPLES
+    def _has_many_samples(self, size: int, caller: Branch) -> bool:
+        least = MANY_IN_A_PROJECT if self._is_project and not caller.owner else MANY_SAMPLES
         return size >= max(least, LEAST_ROW * self._whole)
 
     def _other_packages(self, branch: Branch) -> list[Branch]:
         """Lifts out what this branch's owner asks of others, however deep in its code."""
-        owner, is_pythons = branch.owner, branch.tops[0].code.is_pythons
-        if is_pythons or owner in self._searched or len(self._searched) == MOST_SEARCHES:
+        owner = branch.owner
+        if (branch.parent and branch.parent.owner == owner) or self._searches == MOST_SEARCHES:
             return []
-        self._searched.append(owner)
+        self._searches += 1
         crossings = self._project_crossings if self._is_project and not owner else self._imports_by
         alone = crossings(branch.tops, owner)
         groups: dict[object, list[Node]] = defaultdict(list)
@@ -182,7 +194,7 @@ class _Cutter:
             key: tops
             for key, tops in groups.items()
             if (size := sum(map(alone.__getitem__, tops))) >= LIFTED_FROM * self._whole
-            if self._has_many_samples(size) or not tops[0].frame
+            if self._has_many_samples(size, branch) or not tops[0].frame
         }
         lifted = [top for tops in large.values() for top in tops]
         for top in sorted(lifted, key=lambda node: -node.depth):
@@ -196,7 +208,8 @@ class _Cutter:
 
     def _imports_by(self, tops: list[Node], owner: str) -> dict[Node, int]:
         nodes = self._first_beneath(tops, lambda it: not it.frame and it.code.owner != owner)
-        return {node: self._sizes[node] for node in nodes}
+        asked = (node for node in nodes if node.parent and _owner_at(node.parent) == owner)
+        return {node: self._sizes[node] for node in asked}
 
     def _project_crossings(self, tops: list[Node], owner: str) -> dict[Node, int]:
         """Each call or import that leaves own code or comes back, less the next such beneath it."""
@@ -212,13 +225,14 @@ class _Cutter:
         return alone
 
     def _ranked(self, closed: list[Branch], room: int) -> list[Branch]:
-        large = (branch for branch in closed if branch.size >= LEAST_ROW * self._whole)
-        candidates = sorted(large, key=lambda branch: -branch.size)
         rows, left = list[Branch](), sum(piece.length for piece in self._pieces)
-        for branch in candidates[: max(1, room)]:
+        for branch in sorted(closed, key=lambda branch: -branch.size)[: max(1, room)]:
             is_usual = len(rows) < room - (MOST_ROWS - USUAL_ROWS)
-            is_large = branch.size >= EXTRA_ROW * self._whole
-            if is_usual or is_large or left > (MAJORITY - EXTRA_ROW) * self._whole:
+            least = (LEAST_ROW if is_usual else EXTRA_ROW) * self._whole
+            # What is left over must be opened too, if it has parts that are worth the room.
+            is_needed = left > (MAJORITY - EXTRA_ROW) * self._whole
+            is_needed = is_needed and (is_usual or branch.size >= LEAST_ROW * self._whole)
+            if branch.size and (branch.size >= least or is_needed):
                 rows.append(branch)
                 left -= branch.size
         return rows
@@ -236,8 +250,7 @@ class _Cutter:
             if branch not in row_of:
                 host = branch.parent or branch
                 rest = Branch(host.tops, host.parent, is_rest=True)
-                row_of[branch] = rest = rests.setdefault(host.owner, rest)
-                rest.tops = rest.tops if rest.tops[0].code.package else host.tops
+                row_of[branch] = rests.setdefault(host.owner, rest)
         for piece in self._pieces:
             node = self._tree.exact[piece]
             row = row_of[branch_of[node]]

@@ -15,7 +15,7 @@ from importdiag.model.imports import package_of
 from importdiag.model.kinds import kind_named
 from importdiag.model.paths import is_installed
 from importdiag.model.recording import MILLISECOND, ImportSpan
-from importdiag.model.report import Finding, Import, LedgerRow, Process, Side
+from importdiag.model.report import Finding, Import, LedgerRow, Own, Process, Side
 from importdiag.model.stack import Frame
 
 # The quicker imports count as their importer's own time.
@@ -110,7 +110,7 @@ class ReportedTree:
             for finding in process.findings
         ]
         timeline = [*self.slices(), *(piece for each in explained for piece in each.pieces)]
-        is_project = process.own is not None and process.own.basis in ("files", "chosen")
+        own = process.own or Own("packages", sorted(self.targets))
         Breakdown(
             self.tree,
             timeline,
@@ -119,7 +119,7 @@ class ReportedTree:
             name_function=lambda line: line.function,
             positions=self.positions,
             origin=None,
-            is_project=is_project,
+            own=own,
         ).add_to(process)
 
     def _take(self, finding: Finding) -> Iterator[Slice]:
@@ -175,7 +175,7 @@ def _nanoseconds(ms: float) -> int:
 def _is_apart(finding: Finding) -> bool:
     """Outside the imports, the findings are all that tells one part from another."""
     is_work = finding.kind in ("python-hotspot", "native-call") and finding.module == "__main__"
-    return is_work or bool(kind_named(finding.kind).row_name)
+    return is_work or kind_named(finding.kind).has_own_row
 
 
 def _name_import(line: Node, beneath: Sequence[Node], pieces: object) -> str | None:

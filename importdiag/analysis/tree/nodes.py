@@ -96,6 +96,7 @@ class Tree:
         self._code_of_file = code_of_file
         self.root = Node(None, Code("", is_own=True))
         self.imports: dict[ImportSpan | None, Node] = {None: self.root}
+        self.lines: list[Node] = []
         # Where each slice is known to lie, and where its sample was taken if that is elsewhere: a
         # module that is too quick to be sampled borrows another's.
         self.exact: dict[Slice, Node] = {}
@@ -137,6 +138,7 @@ class Tree:
         code = self._code_of_file(frame.file)
         node = parent.children[frame] = Node(parent, code, frame, parent.span, parent.depth + 1)
         node.own_line = node if code.is_own else parent.own_line
+        self.lines.append(node)
         return node
 
 

@@ -98,7 +98,6 @@ def package_brought_in(beneath: Sequence[Node]) -> str | None:
     """The first import on a path down from a line. A called library may import a part of itself
     first, and that imports the real cost."""
     called = beneath[0].code.package if beneath and not import_made_by(beneath) else None
-    packages = [node.code.package for node in beneath if node.imported]
-    return next(
-        (package for package in packages if package != called), called if packages else None
-    )
+    imports = [node for node in beneath if node.imported]
+    others = (node.code.package for node in imports if node.code.package != called)
+    return next(others, imports[0].span.name if imports and imports[0].span else None)

@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from functools import cached_property
 
 from importdiag.analysis.tree.nodes import LAZY_IMPORTERS, Node, Place, Tree
+
+ENTRY_POINT_LOADERS = (
+    ("importlib", "load"),
+    ("importlib_metadata", "load"),
+    ("pkg_resources", "resolve"),
+)
 
 
 class Owners:
@@ -37,27 +44,35 @@ class Owners:
 
     @cached_property
     def plugins(self) -> set[str]:
-        """The packages that another first imported by name, as entry points are loaded."""
+        """The packages that were first imported through an entry point."""
         first: dict[str, Node] = {}
         for node in self._tree.imports.values():
             first.setdefault(node.code.package, node)
         return {
             package
             for package, node in first.items()
-            if node.parent and node.parent.function == "import_module"
-            if node.parent.code.is_pythons and not (node.code.is_pythons or node.code.is_own)
+            if node.parent
+            and (node.parent.code.package, node.parent.function) in ENTRY_POINT_LOADERS
+            if not node.code.is_pythons
         }
+
+    @cached_property
+    def calls_into(self) -> dict[str, list[Node]]:
+        """By package, the functions of it that were seen to be called from another file."""
+        calls: dict[str, list[Node]] = defaultdict(list)
+        for node in self._tree.lines:
+            is_call = node.function not in ("<module>", *LAZY_IMPORTERS)
+            if is_call and node.parent and node.parent.place[0] != node.place[0]:
+                calls[node.code.package].append(node)
+        return calls
 
     @cached_property
     def frameworks(self) -> dict[Place, str]:
         """The own lines that hand the program over to a package, which then runs own code."""
         found: dict[Place, str] = {}
-        pending = [self._tree.root]
-        while pending:
-            node = pending.pop()
-            pending += node.children.values()
+        for node in self._tree.lines:
             outer = node.parent.own_line if node.parent else None
-            if not (outer and node.frame and node.code.is_own) or outer is node.parent:
+            if not (outer and node.code.is_own) or outer is node.parent:
                 continue
             callee = node.path_from(outer)[0]
             is_library = callee.is_editable and not callee.code.is_own

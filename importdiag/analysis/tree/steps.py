@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from importdiag.analysis.timeline.slices import Slice
 from importdiag.analysis.tree.nodes import Node
@@ -27,7 +27,12 @@ def steps_of(
     """`essential` lines are kept whatever their share. Then come the reader's own line, the last,
     and those where one package hands on to another."""
     lines = [node for node in (way.beneath(below) if below else way.nodes) if node.is_editable]
-    lines = lines if has_end else [line for line in lines if line.function == "<module>"]
+    # Where a function's time is spread over its lines, the way has ended at its caller.
+    while lines and lines[-1].function != "<module>" and not (has_end and way.has_most(lines[-1])):
+        lines.pop()
+    fans_out = [line for line in lines if line.function == "<module>" and not way.has_most(line)]
+    is_fan_telling = way.spread_over or lines[-1:] == fans_out[-1:]
+    lines = [it for it in lines if it not in fans_out or (it is fans_out[-1] and is_fan_telling)]
     own = [line for line in lines if line.code.is_own][-1:]
     handing_on = [line for line, after in pairwise(lines) if line.code.owner != after.code.owner]
     entering = [after for line, after in pairwise(lines) if line.code.owner != after.code.owner]
@@ -44,7 +49,9 @@ def steps_of(
         is_one_line = way.has_most(line) or line in essential
         # Naming a call means parsing its file, but an import has its name.
         is_import = any(node.imported and node.parent is line for node in way.nodes)
-        is_named = is_one_line and (line in (*essential, *own, *lines[-1:]) or (is_import and below))
+        is_named = is_one_line and (
+            line in (*essential, *own, *lines[-1:]) or (is_import and below)
+        )
         call = (
             name_call(line, _usual_path(way, line, line in essential), pieces) if is_named else None
         )
@@ -56,4 +63,5 @@ def steps_of(
 def _usual_path(way: Way, line: Node, is_essential: bool) -> list[Node]:
     """Empty if the line does several things, none of which has most of the time."""
     path = way.end.path_from(line) if line in way.end.outwards() else []
-    return path if path and (is_essential or path[0] in way.nodes) else []
+    usual = list(takewhile(way.nodes.__contains__, path))
+    return usual or path[:is_essential]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rich.text import Text
 
@@ -31,9 +32,12 @@ def advice_lines(report: Report, width: int, most: int | None) -> list[Text]:
     process, findings = report.main, explained_findings(report, most)
     causes = [finding_of(row, process) for row in process.breakdown if row.is_cause or row.aside]
     told = {(finding.kind, finding.title) for finding in causes if finding}
-    lines: list[Text] = []
+    lines, advised = list[Text](), set[str]()
     for number, finding in enumerate(findings, 1):
         is_told = (finding.kind, finding.title) in told
+        if finding.advice in advised and not finding.command:
+            finding = replace(finding, advice="The same.")
+        advised.add(finding.advice)
         lines += finding_lines(
             str(number), finding, report.wall_ms, report.shell, width, most is None, is_told
         )
@@ -58,6 +62,8 @@ def finding_lines(
     lead = line(f"{label:<2} ", (f"{time}  ", f"bold {SIDE_STYLES[finding.side]}"))
     advice = finding.advice.removesuffix(finding.command or "")
     if is_told:
+        where = place(finding.fix_file, finding.fix_line)
+        advice = f"{where}: {advice}" if where and where not in advice else advice
         first, *rest = wrapped(advice, width - len(lead)) or [Text()]
         lines = [line(lead, first), *wrapped(_joined(rest), width, INDENT)]
     else:

@@ -52,7 +52,7 @@ MOST_NOTES = 1000
 # Of a launcher's command, where its line is too long.
 SHORTEST_NAME = 16
 # Shares of the run.
-SYSTEM_NAMED_FROM, UNATTRIBUTED_NAMED_FROM = 0.05, 0.03
+SYSTEM_NAMED_FROM, UNATTRIBUTED_NAMED_FROM, SLOWEST_LINE_FROM = 0.05, 0.03, 0.1
 BLANK = Text()
 
 
@@ -126,6 +126,7 @@ def _unattributed(report: Report) -> list[Text]:
 def _slowest_line(process: Process, shown: Sequence[Text], width: int) -> list[Text]:
     """For one that no row and no way has named."""
     rows = notable_lines(process)[:1] if opens_with_lines(process) else []
+    rows = [row for row in rows if row.ms >= SLOWEST_LINE_FROM * process.wall_ms]
     text = " ".join(each.plain for each in shown) + " "
     return [
         fitted(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from importdiag.model.kinds import SHOWN_FROM_MS
 from importdiag.model.report import WAITING_FOR_A_CPU, Finding, Process, Row
 from importdiag.model.units import duration, duration_within
 from importdiag.output.breakdown import (
@@ -29,6 +30,9 @@ from importdiag.output.terminal.screen import (
 from importdiag.output.text import ms_by_side, place, steps_of
 
 BAR_WIDTH = 6
+NEARLY_ALL = 0.9
+# A smaller share of the start gets no second line.
+DETAILED_FROM = 0.08
 FIGURES_WIDTH = 14
 INDENT = " " * (FIGURES_WIDTH + BAR_WIDTH + 1)
 # What is set aside is named from this share of the run, and a busy machine from that of the start.
@@ -46,7 +50,8 @@ def breakdown_lines(process: Process, width: int, detailed: int | None) -> list[
             lines += _cause(lead, row, finding, width, detailed is None)
             continue
         lines.append(_named(line(lead, _bar(row, longest), " "), row, width))
-        if detailed is None or position < detailed:
+        is_large = row.ms >= DETAILED_FROM * start_ms(process) or finding
+        if detailed is None or (position < detailed and is_large):
             lines += _details(row, finding, width, detailed is None)
     return [*lines, *_aside(process, width)]
 
@@ -95,19 +100,24 @@ def _details(row: Row, finding: Finding | None, width: int, everything: bool) ->
     room = width - len(INDENT)
     kinds: list[list[Text]] = []
     if finding:
-        title = f"{duration(finding.ms)}: {finding.title}"
-        kinds.append(wrapped(title, width, INDENT, "dim"))
+        time = f"{duration(finding.ms)}: " if finding.ms < NEARLY_ALL * row.ms else ""
+        where = place(finding.fix_file, finding.fix_line)
+        is_a_line = finding.kind == "python-hotspot" and where
+        what = f"busy at {where} {finding.call or ''}" if is_a_line else finding.title
+        kinds.append(wrapped(time + what, width, INDENT, "dim"))
+    contents = "" if row.is_rest else contents_of(row, room)
+    kinds += [[fitted(line(INDENT, (contents, "dim")), width)]] * bool(contents)
     if steps := steps_of(row.way):
-        texts = arrow_lines(steps, room - 2, most=2 if everything else 1)
-        kinds.append([line(INDENT, (f"→ {text.removeprefix('→ ')}", "cyan")) for text in texts])
-    if not row.is_rest and (contents := contents_of(row, room)):
-        kinds.append([fitted(line(INDENT, (contents, "dim")), width)])
+        texts = arrow_lines(steps, room - 2, 2 if everything else 1, kept=steps[-1:])
+        way = [line(INDENT, (f"→ {text.removeprefix('→ ')}", "cyan")) for text in texts]
+        # A way through modules says less than what they cost.
+        kinds.insert(len(kinds) if row.way[-1].function == "<module>" else bool(finding), way)
     return [text for lines in kinds[: None if everything else 1] for text in lines]
 
 
 def _aside(process: Process, width: int) -> Iterator[Text]:
     rows = [row for row in aside_rows(process) if row.ms >= ASIDE_FROM * process.wall_ms]
-    least_busy_ms = BUSY_FROM * start_ms(process)
+    least_busy_ms = max(SHOWN_FROM_MS, BUSY_FROM * start_ms(process))
     busy = [row for row in rows if row.name == WAITING_FOR_A_CPU and row.ms >= least_busy_ms]
     for lead, its in (
         ("Aside", [row for row in rows if row not in busy]),
@@ -116,7 +126,5 @@ def _aside(process: Process, width: int) -> Iterator[Text]:
         named = (f"{row.name} {duration_within(row.ms, process.wall_ms)}" for row in its)
         yield from wrapped(f"{lead}: {', '.join(named)}", width, style="dim") if its else ()
     for row in busy:
-        text = (
-            f"The CPUs were busy: {duration(row.ms)} more went waiting for one, and is in no row."
-        )
+        text = f"The CPUs were busy: the rows leave out {duration(row.ms)} of waiting for one."
         yield from wrapped(text, width, style="yellow")
