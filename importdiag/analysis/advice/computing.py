@@ -37,7 +37,8 @@ def for_computing(case: Case, label: Label, line: Node | None) -> Remedy:
         if how_often:
             later = later if label.subject == "re" else "Do each on first use, or share one result."
             return Remedy(f"It runs during the import, {how_often}. {later}")
-        return Remedy(f"It runs during the import. {later}")
+        modules = f" of each of {way.spread_over:,} modules" if way.spread_over else ""
+        return Remedy(f"It runs during the import{modules}. {later}")
     if how_often:
         return Remedy(f"It runs many times, {how_often}. {LESS_OFTEN}")
     if way.span:

@@ -22,6 +22,7 @@ from importdiag.analysis.tree.nodes import Node, Tree, importing_line
 from importdiag.analysis.tree.steps import CallNamer, steps_of
 from importdiag.analysis.tree.way import way_of
 from importdiag.model.dataclass import dataclass
+from importdiag.model.kinds import kind_named
 from importdiag.model.paths import basename
 from importdiag.model.recording import ImportSpan
 from importdiag.model.report import (
@@ -115,7 +116,8 @@ class Breakdown:
             return row
         finding = self.explained[key].finding
         calls = (finding.call, *(step.call for step in finding.way[-1:]))
-        row = self._row(next(filter(None, calls), finding.kind), pieces)
+        is_in_code = kind_named(finding.kind).is_fixed_by == "code"
+        row = self._row(next(filter(None, calls if is_in_code else ()), finding.kind), pieces)
         row.file, row.line = finding.fix_file, finding.fix_line
         row.aside, row.way = finding.at_exit, finding.way
         row.is_cause, row.finding_index, row.import_index = True, key, finding.import_index
@@ -246,10 +248,11 @@ def _aside_name(piece: Slice) -> str:
 
 def _with_unique_names(rows: list[Row]) -> list[Row]:
     """Those that share a name are told apart by their lines, so that rank plays no part."""
-    for row in _namesakes(rows):
-        if row.file and row.line:
-            name = "" if row.is_cause and row.name in FINDING_KINDS else row.name
-            row.name = f"{basename(row.file)}:{row.line} {name}".rstrip()
+    for are_causes in (True, False):
+        for row in _namesakes(rows):
+            if row.is_cause == are_causes and row.file and row.line:
+                name = "" if row.is_cause and row.name in FINDING_KINDS else row.name
+                row.name = f"{basename(row.file)}:{row.line} {name}".rstrip()
     for number, row in enumerate(_namesakes(rows), 1):
         row.name += f" ({number})"
     return rows

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import field
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -129,6 +130,11 @@ class _Cutter:
         nodes = self._first_beneath(tops, lambda node: node.is_editable or not node.frame)
         return sum(map(self._sizes.__getitem__, nodes))
 
+    def _is_passage(self, node: Node) -> bool:
+        """The standard library may only be the way to the real work, as runpy is."""
+        is_pythons = node.frame is not None and node.code.is_pythons
+        return is_pythons and self._beneath([node]) > MAJORITY * self._sizes[node]
+
     def _children(self, node: Node) -> Iterator[Node]:
         children = node.children.values()
         return (it for it in children if self._sizes.get(it) and it not in self._branch_at)
@@ -155,10 +161,8 @@ class _Cutter:
             own, is_in_body = self._own.get(node, 0), node.function == "<module>"
             for child in self._children(node):
                 is_its_body = not node.frame and child.function == "<module>"
-                # The standard library may only be the way to the real work, as runpy is.
-                is_passage = child.frame and child.code.is_pythons
-                is_passage = is_passage and self._beneath([child]) > MAJORITY * self._sizes[child]
-                (pending if is_its_body or is_passage else callees[child.scope]).append(child)
+                is_passed = is_its_body or self._is_passage(child)
+                (pending if is_passed else callees[child.scope]).append(child)
             if is_in_body and node.is_editable and self._has_many_samples(own, branch):
                 parts.append(Branch([node], branch, is_itself=True, size=own))
                 self._branch_at[node] = parts[-1]
@@ -214,15 +218,18 @@ class _Cutter:
     def _project_crossings(self, tops: list[Node], owner: str) -> dict[Node, int]:
         """Each call or import that leaves own code or comes back, less the next such beneath it."""
         alone: dict[Node, int] = {}
-        pending = [(top, top.code.is_own) for top in tops]
+        pending = list(tops)
         while pending:
-            top, is_own = pending.pop()
-            for node in self._first_beneath([top], lambda it: it.code.is_own != is_own):  # noqa: B023
+            top = pending.pop()
+            for node in self._first_beneath([top], partial(self._crosses, top.code.is_own)):
                 alone[node] = self._sizes[node]
-                pending.append((node, not is_own))
+                pending.append(node)
                 if top in alone:
                     alone[top] -= self._sizes[node]
         return alone
+
+    def _crosses(self, from_own: bool, node: Node) -> bool:
+        return node.code.is_own != from_own and not self._is_passage(node)
 
     def _ranked(self, closed: list[Branch], room: int) -> list[Branch]:
         rows, left = list[Branch](), sum(piece.length for piece in self._pieces)
@@ -230,8 +237,9 @@ class _Cutter:
             is_usual = len(rows) < room - (MOST_ROWS - USUAL_ROWS)
             least = (LEAST_ROW if is_usual else EXTRA_ROW) * self._whole
             # What is left over must be opened too, if it has parts that are worth the room.
+            is_the_first = all(row.owner != branch.owner for row in rows) and is_usual
             is_needed = left > (MAJORITY - EXTRA_ROW) * self._whole
-            is_needed = is_needed and (is_usual or branch.size >= LEAST_ROW * self._whole)
+            is_needed = is_needed and (branch.size >= LEAST_ROW * self._whole or is_the_first)
             if branch.size and (branch.size >= least or is_needed):
                 rows.append(branch)
                 left -= branch.size

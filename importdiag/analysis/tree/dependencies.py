@@ -41,7 +41,8 @@ def _begun_at(
     package, own = node.code.package, node.own_line
     line = importing_line(node) if node.parent and node.parent.frame else None
     asker = line.code if line and line.span is importer.span else importer.code
-    is_new = package != asker.package and package not in targets
+    # A package's private twin, as _pytest is pytest's, is a part of it.
+    is_new = package.lstrip("_") != asker.package.lstrip("_") and package not in targets
     if is_new and package in owners.plugins and not asker.is_own:
         return Dependency(dependency_name(tree, node))
     is_by_call = own and own.span is importer.span and not import_made_by(node.path_from(own))

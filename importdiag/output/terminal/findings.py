@@ -63,7 +63,11 @@ def finding_lines(
     advice = finding.advice.removesuffix(finding.command or "")
     if is_told:
         where = place(finding.fix_file, finding.fix_line)
-        advice = f"{where}: {advice}" if where and where not in advice else advice
+        advice = (
+            f"{where}: {advice}"
+            if where and where not in advice and not finding.spread_over
+            else advice
+        )
         first, *rest = wrapped(advice, width - len(lead)) or [Text()]
         lines = [line(lead, first), *wrapped(_joined(rest), width, INDENT)]
     else:

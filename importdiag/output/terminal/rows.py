@@ -43,15 +43,18 @@ def breakdown_lines(process: Process, width: int, detailed: int | None) -> list[
     """`detailed` is how many of the rows get more than their own line. None is for everything."""
     rows, lines = listed_rows(process), list(_opened(process, width))
     longest = max((row.ms for row in rows), default=0)
-    for position, row in enumerate(rows):
+    least_ms = DETAILED_FROM * start_ms(process)
+    telling = [it for it in rows if not (it.is_cause or it.is_rest or it.aside)]
+    telling = [row for row in telling if row.ms >= least_ms or row.finding_index is not None]
+    telling = sorted(telling, key=lambda row: row.finding_index is None)[:detailed]
+    for row in rows:
         lead = line((f"{duration(row.ms):>7} {share_of_start(row, process):>5} ", "bold"))
         finding = finding_of(row, process)
         if finding and (row.is_cause or row.aside):
             lines += _cause(lead, row, finding, width, detailed is None)
             continue
         lines.append(_named(line(lead, _bar(row, longest), " "), row, width))
-        is_large = row.ms >= DETAILED_FROM * start_ms(process) or finding
-        if detailed is None or (position < detailed and is_large):
+        if detailed is None or row in telling:
             lines += _details(row, finding, width, detailed is None)
     return [*lines, *_aside(process, width)]
 
