@@ -103,7 +103,7 @@ def _finding(case: Case, label: Label, is_shown: bool) -> Finding:
         cannot_wait=advice.cannot_wait,
         command=label.command,
         thread=case.thread_name(pieces),
-        total_ms=label.total_ms,
+        total_ms=advice.total_ms,
     )
     finding.distribution, finding.version = advice.release or (None, None)
     if way:

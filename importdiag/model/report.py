@@ -220,7 +220,7 @@ class Finding:
     memory_mb: float | None = None
     # The position, in the process's `imports`, of the import that it describes or lies in.
     import_index: int | None = None
-    # Of a heavy import: its time with the part that other findings have.
+    # Of imports: all the time that the advice is about, with what other findings have of it.
     total_ms: float | None = None
 
 

@@ -76,12 +76,9 @@ def advice_to_users(report: Report) -> str:
     is_installed_package = bool(origins) and all(map(is_installed, origins))
     if not is_installed_package or report.status != "ok" or start_ms(process) < USERS_FROM_MS:
         return ""
-    name = package_of(modules[0]) if len(modules) == 1 else "them"
-    return (
-        f"If you only use {name}: import {'it' if len(modules) == 1 else 'each'} in the function "
-        f"that needs it, so that other runs skip these {duration(start_ms(process))}, and start "
-        "workers by fork or a fork server."
-    )
+    name, its = (package_of(modules[0]), "it") if len(modules) == 1 else ("them", "each")
+    saved = duration(start_ms(process))
+    return f"If you only use {name}, import {its} where it is needed: other runs skip {saved}."
 
 
 def top_finding(process: Process) -> Finding | None:

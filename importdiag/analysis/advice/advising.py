@@ -36,6 +36,7 @@ class Advice(NamedTuple):
     release: Release | None
     switches: dict[str, str]
     cannot_wait: bool
+    total_ms: float | None
 
 
 def advise(case: Case, label: Label, is_shown: bool) -> Advice:
@@ -74,6 +75,7 @@ def advise(case: Case, label: Label, is_shown: bool) -> Advice:
         release,
         switches,
         remedy.cannot_wait,
+        remedy.ms or label.total_ms,
     )
 
 

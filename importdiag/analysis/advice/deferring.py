@@ -7,12 +7,13 @@ may have effects: `whatif` observes those, so here an import is only ever named 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from importdiag.analysis.advice.remedy import Remedy
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import Label
 from importdiag.analysis.own_code import STATEMENT
-from importdiag.analysis.timeline.slices import grouped, total_ms
+from importdiag.analysis.timeline.slices import to_ms
 from importdiag.analysis.tree.nodes import LAZY_IMPORTERS, Node, importing_line
 from importdiag.analysis.tree.owners import innermost_line
 from importdiag.analysis.tree.way import Way
@@ -27,12 +28,15 @@ NEEDED_AS = {
     "statement": "while it loads",
     "star": "with *",
 }
-IF_SAFE = "That is safe only if the import has no side effects, which whatif checks."
+IF_SAFE = "whatif checks that it has no side effects."
 # Each import that is looked at means parsing a file.
 MOST_READ, MOST_NAMED = 6, 2
-# A way out is looked for only for work with this share of the run, and a part is named from that.
-WAY_OUT_FROM, PART_FROM = 0.1, 0.05
+# A way out is looked for only for work with this share of the run. One import stands for a
+# package's modules if it leads to that share of them.
+WAY_OUT_FROM, NEARLY_ALL = 0.1, 0.75
 MANY_WOKEN = 5
+# Of the modules that one file imports, so many are looked at, each with this share of the time.
+MOST_PARTS, LEAST_PART = 30, 0.02
 
 
 def on_first_use(module: str, place: str | None = None) -> str:
@@ -111,12 +115,17 @@ def _can_be_tried(case: Case, imported: Node) -> bool:
 
 def _later_caller(case: Case, imported: Node) -> Node | None:
     """A line outside an import that was seen to call the imported module, or what that loaded."""
-    span, package = imported.span, imported.code.package
+    package = imported.code.package
+
+    def home_of(line: Node) -> Node:
+        return case.tree.imports[case.imports.by_origin.get(line.place[0])]
+
     for callee in case.owners.calls_into.get(package, ()):
-        home = case.tree.imports[case.imports.by_origin.get(callee.place[0])]
-        is_of_it = span and home.span and imported in home.outwards()
+        is_of_it = imported in home_of(callee).outwards()
         if is_of_it and imported not in callee.outwards() and callee.parent:
-            return innermost_line(callee.parent)
+            caller = innermost_line(callee.parent)
+            if caller and imported not in home_of(caller).outwards():
+                return caller
     return None
 
 
@@ -186,7 +195,7 @@ def _other_users(case: Case, imported: Node, line: Node) -> Iterator[str]:
     if others and not imported.code.is_pythons:
         places = [case.place(use.file, use.line) for use in others[:MOST_NAMED]]
         more = f" and {len(others) - MOST_NAMED:,} more" if others[MOST_NAMED:] else ""
-        yield f"So must {', '.join(places)}{more}."
+        yield f"It is also imported at {', '.join(places)}{more}."
 
 
 def _for_a_call(case: Case, line: Node | None) -> Remedy:
@@ -237,6 +246,7 @@ def _for_many_modules(case: Case, label: Label, way: Way) -> Remedy:
     """One import that leads to most of them, or else those at the point where the way fans out."""
     tree, package = case.tree, label.subject
     on_the_way = [it for it in _imports_on(way.nodes) if it.code.package == package]
+    on_the_way = [it for it in on_the_way if way.import_shares.get(it.scope, 1) >= NEARLY_ALL]
     inside = [node for node in on_the_way if _statement_of(node).code.package == package]
     if part := next((node for node in inside[:MOST_READ] if _can_be_tried(case, node)), None):
         line = _statement_of(part)
@@ -245,21 +255,12 @@ def _for_many_modules(case: Case, label: Label, way: Way) -> Remedy:
         return _put_off_by_others(case, part, lead="")
     hub = on_the_way[-1] if on_the_way else label.imported
 
-    def part_of(node: Node) -> Node | None:
-        return next(
-            (
-                it
-                for it in node.outwards()
-                if it.parent and it.imported and it.parent.span is (hub and hub.span)
-            ),
-            None,
-        )
-
-    parts = {span: part_of(tree.imports[span]) for span in {it.owner for it in label.pieces}}
-    by_part = grouped(label.pieces, lambda piece: parts[piece.owner])
-    unused = {
-        it: total_ms(by_part[it]) for it in list(by_part)[:MOST_READ] if _can_be_tried(case, it)
-    }
+    parts = [it for it in tree.imports.values() if hub and it.parent and it.parent.span is hub.span]
+    times = {it: to_ms(it.span.end - it.span.start) for it in parts if it.span and it.imported}
+    large = (
+        it for it in sorted(times, key=lambda it: -times[it]) if times[it] >= LEAST_PART * label.ms
+    )
+    unused = {it: times[it] for it in islice(large, MOST_PARTS) if _can_be_tried(case, it)}
     origin = hub.span.origin if hub and hub.span else None
     if not (unused and origin):
         text = "It uses its parts as it loads them, so no one import can be put off."
@@ -267,7 +268,8 @@ def _for_many_modules(case: Case, label: Label, way: Way) -> Remedy:
     named = ", ".join(f"{_name(it)} {duration(ms)}" for it, ms in list(unused.items())[:MOST_NAMED])
     file = case.place(origin, 0).rpartition(":")[0]
     return Remedy(
-        f"{file} imports {counted(len(by_part), 'module')}, and does not itself use some as it loads "
-        f"({named}). A module __getattr__ could import each on first use.",
+        f"{file} does not use {counted(len(unused), 'large part')} as it loads ({named}). A module "
+        "__getattr__ could import each on first use.",
         _statement_of(next(iter(unused))),
+        ms=round(sum(unused.values()), 3),
     )

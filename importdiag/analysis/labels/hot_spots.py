@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from importdiag.analysis.advice.slow_calls import slow_call_in
 from importdiag.analysis.case import Case
@@ -25,7 +26,7 @@ from importdiag.model.stack import GENERATED_CODE
 from importdiag.model.units import share
 
 FILE_VERBS = {"read": "reads", "pread64": "reads", "write": "writes", "getdents64": "lists"}
-MANY_CALLERS = 3
+MANY_CALLERS, FEWEST_SAMPLES = 3, 6
 # A dependency's line is a hot spot of its own with this share of the program's call.
 PASSED_ON_FROM = 0.15
 # Samples of one native call follow each other, so a few of them are enough to time it.
@@ -33,16 +34,14 @@ SHORT_CALL_MS, SHORT_CALL_SHARE = 10, 0.08
 
 
 def hot_spots(case: Case, pieces: Sequence[Slice]) -> Iterator[Label]:
-    """Small ones are given too where they are native, as those may be joined."""
     work = [it for it in pieces if it.cause in ("code", "filesystem") and it.state == "running"]
-    by_library = grouped(work, lambda piece: next((it.library for it in piece.stack.foreign), None))
-    for library, its in by_library.items():
-        if total_ms(its) >= min(SHORT_CALL_MS, 0.01 * case.whole_ms):
-            yield _native_call(case, library, its)
-    in_python = [piece for piece in work if not piece.stack.is_native and piece.side == "python"]
-    for its, line in _requests(case, in_python, None):
+    for its, line in _requests(case, work, None):
         for part, inner_line in _passed_on(case, its, line):
-            yield _python_work(case, part, inner_line)
+            library = heaviest(part, _library_of)
+            if library and is_mostly(part, _library_of):
+                yield _native_call(case, library, part, inner_line)
+            else:
+                yield _python_work(case, part, inner_line)
 
 
 def is_long_call(case: Case, label: Label) -> bool:
@@ -50,11 +49,22 @@ def is_long_call(case: Case, label: Label) -> bool:
     return is_one_call and label.ms >= max(SHORT_CALL_MS, SHORT_CALL_SHARE * case.whole_ms)
 
 
+def _library_of(piece: Slice) -> str | None:
+    return next((address.library for address in piece.stack.foreign), None)
+
+
+class _Request(NamedTuple):
+    """What one owner asks of one package or library has one fix. Its own work goes by function."""
+
+    asker: Hashable
+    of: str | None
+
+
 def _requests(
     case: Case, pieces: Sequence[Slice], below: dict[Node, Node] | None
 ) -> Iterator[tuple[list[Slice], Node | None]]:
-    """Each group that is worth showing, with the line that most of it is beneath. With `below`,
-    only what is beneath each node's line there counts as asking."""
+    """The groups that may be worth showing, each with its line. With `below`, only what is beneath
+    each node's line there counts as asking."""
     tree = case.tree
 
     @cache
@@ -64,61 +74,81 @@ def _requests(
         return known[1] if known and (not below or known[1].depth > below[node].depth) else line
 
     @cache
-    def request(node: Node) -> Hashable:
-        """What one owner asks of one package has one fix. Its own work goes by function."""
+    def request(node: Node, library: str | None) -> _Request | None:
         line = asking_line(node)
+        if line is node and node.function != "<module>":
+            return _Request(node.scope, None)
         if line is None or line is node or line.span is not node.span:
-            return node.scope if line is node and node.function != "<module>" else None
+            return _Request(line and line.code.owner, library) if library else None
         known = slow_call_in(case, node)
-        return line.code.owner, known[0].name if known else node.path_from(line)[0].code.package
+        called = known[0].name if known else node.path_from(line)[0].code.package
+        return _Request(line.code.owner, called)
 
-    def module(piece: Slice) -> Hashable:
+    def file_or_library(piece: Slice) -> Hashable:
         """A borrowed sample says nothing of the body that lent it."""
         node = tree.sampled(piece)
-        is_in_a_function = node.frame and node.function != "<module>"
-        if is_in_a_function and asking_line(node) is node:
+        if library := _library_of(piece):
+            return library
+        if node.frame and node.function != "<module>" and asking_line(node) is node:
             return node.place[0]
         is_pythons = tree.imports[piece.owner].code.is_pythons
         return None if piece in tree.borrowed or is_pythons else (piece.owner,)
 
     small: list[Slice] = []
-    groups = []
-    for (key,), its in grouped(pieces, lambda piece: (request(tree.sampled(piece)),)).items():
-        if key and case.is_worth_showing(its):
-            groups.append(its)
+    large: dict[_Request, tuple[list[Slice], Node | None]] = {}
+    by_request = grouped(pieces, lambda it: (request(tree.sampled(it), _library_of(it)),))
+    for (key,), its in by_request.items():
+        if key and case.is_worth_showing(its) and _is_well_sampled(case, its):
+            large[key] = its, asking_line(way_of(tree, its).end)
         else:
             small += its
-    groups += filter(case.is_worth_showing, grouped(small, module).values())
-    for its in groups:
-        yield its, asking_line(way_of(tree, its).end)
+    # A slow function is one hot spot with what its lines call, unless that is a known slow call.
+    for key, (its, line) in list(large.items()):
+        function = large.get(_Request(line.scope, None)) if line and key.of else None
+        if function and line and not slow_call_in(case, way_of(tree, its).end):
+            merged = [*function[0], *large.pop(key)[0]]
+            large[_Request(line.scope, None)] = merged, asking_line(way_of(tree, merged).end)
+    yield from large.values()
+    for its in grouped(small, file_or_library).values():
+        # Small native calls may be joined, or be long enough as they are.
+        is_native = _library_of(its[0]) and total_ms(its) >= min(SHORT_CALL_MS, case.whole_ms / 100)
+        if (is_native or case.is_worth_showing(its)) and _is_well_sampled(case, its):
+            yield its, asking_line(way_of(tree, its).end)
+
+
+def _is_well_sampled(case: Case, pieces: list[Slice]) -> bool:
+    """Time that quick modules borrow is only an estimate, and a poor one from a few samples."""
+    is_estimate = is_mostly(pieces, case.tree.borrowed.__contains__)
+    return not is_estimate or len({piece.sample for piece in pieces}) >= FEWEST_SAMPLES
 
 
 def _passed_on(
     case: Case, pieces: list[Slice], line: Node | None
 ) -> Iterator[tuple[list[Slice], Node | None]]:
-    """The program needs what it asks for, so what is slow in that is its dependency's to mend. It
-    stays the caller's where that repeats the call, or has a cheaper one to make."""
-    tree = case.tree
-    is_programs_call = line is not None and line.code.is_own and line.span is None
-    parts: list[tuple[list[Slice], Node | None]] = []
-    if line and is_programs_call and not _is_the_callers_fault(case, pieces, line):
+    """The program needs what it asks for, so what is slow in that is its dependency's to mend."""
+    tree, parts = case.tree, list[tuple[list[Slice], Node | None]]()
+    if line and line.code.is_own and line.span is None:
+        least_ms = _share_to_pass_on(case, pieces, line) * total_ms(pieces)
         callers = {node: node.own_line or node for node in map(tree.sampled, pieces)}
         beneath = [it for it in pieces if not tree.sampled(it).code.is_own]
-        least_ms = PASSED_ON_FROM * total_ms(pieces)
         found = _requests(case, beneath, callers)
-        parts = [(its, inner) for its, inner in found if inner and total_ms(its) >= least_ms]
+        parts = [(its, inner) for its, inner in found if inner and total_ms(its) > least_ms]
     taken = {piece for its, _ in parts for piece in its}
     rest = [piece for piece in pieces if piece not in taken]
     yield from parts
-    if case.is_worth_showing(rest) and total_ms(rest) >= 2 * PASSED_ON_FROM * total_ms(pieces):
+    if total_ms(rest) >= 2 * PASSED_ON_FROM * total_ms(pieces):
         yield rest, line
 
 
-def _is_the_callers_fault(case: Case, pieces: list[Slice], line: Node) -> bool:
+def _share_to_pass_on(case: Case, pieces: list[Slice], line: Node) -> float:
+    """It stays the caller's where that has a cheaper call to make, or is a helper that many lines
+    call. In a loop it does, unless one part has most of the time."""
     way = way_of(case.tree, pieces)
     known, facts = slow_call_in(case, way.end), case.sources.line(*line.place)
-    is_repeated = way.callers.get(line.place, 0) >= MANY_CALLERS or bool(facts and facts.is_in_loop)
-    return bool(known and known[1].code.is_own) or (way.has_most(line) and is_repeated)
+    is_a_helper = way.has_most(line) and way.callers.get(line.place, 0) >= MANY_CALLERS
+    if is_a_helper or (known and known[1].code.is_own):
+        return 1
+    return MAJORITY if way.has_most(line) and facts and facts.is_in_loop else PASSED_ON_FROM
 
 
 def _file_work(pieces: list[Slice]) -> str | None:
@@ -138,12 +168,18 @@ def _modules(pieces: Sequence[Slice]) -> dict[str, list[Slice]]:
     return grouped(pieces, lambda piece: piece.owner.name if piece.owner else "the program")
 
 
+def _callers(pieces: Sequence[Slice]) -> str:
+    """Only the modules that it was seen in are counted."""
+    seen = len({piece.stack_owner for piece in pieces})
+    return f"{seen:,} modules" if seen > 1 else "several modules"
+
+
 def _shares(parts: dict[str, list[Slice]], whole_ms: float) -> list[str]:
     named = (f"{name} {share(total_ms(its), whole_ms)}" for name, its in list(parts.items())[:4])
     return [", ".join(named)] if len(parts) > 1 else []
 
 
-def _native_call(case: Case, library: str, pieces: list[Slice]) -> Label:
+def _native_call(case: Case, library: str, pieces: list[Slice], line: Node | None) -> Label:
     machine, way, name = case.recording.machine, way_of(case.tree, pieces), basename(library)
     by_module, whole_ms = _modules(pieces), total_ms(pieces)
     caller, in_caller = next(iter(by_module.items()))
@@ -152,15 +188,18 @@ def _native_call(case: Case, library: str, pieces: list[Slice]) -> Label:
     # A binding's dispatcher says nothing of the work.
     is_telling = is_one_module and named and library != GENERATED_CODE and "::dispatch" not in named
     called = f"{named} in {name}" if is_telling else f"into {name}"
+    if line and line is not way.end and not is_telling and (call := _worker(case, way, line)[1]):
+        called = f"{call}, which is busy in {name}"
     if work := _file_work(pieces):
         called += f", which {work}"
-    by_function = grouped(pieces, lambda piece: piece.stack.foreign[0])
+    by_function = grouped(pieces, lambda piece: next(iter(piece.stack.foreign), None))
     label = Label(
         "native-call",
         pieces,
         way,
-        f"{caller} calls {called}" if is_one_module else f"{len(by_module)} modules call {called}",
+        f"{caller} calls {called}" if is_one_module else f"{_callers(pieces)} call {called}",
         subject=library,
+        line=line,
         evidence=[
             f"{share(total_ms(its), whole_ms)} in {machine.symbol(address)}"
             for address, its in list(by_function.items())[:3]
@@ -178,13 +217,13 @@ def _python_work(case: Case, pieces: list[Slice], line: Node | None) -> Label:
     caller, in_caller = next(iter(by_module.items()))
     subject, call = _worker(case, way, line)
     if line and line.frame and not (line.span or line.code.is_own):
-        caller = case.function_name(line.frame)
-        call = None if call == caller else call
+        caller = ".".join(case.function_name(line.frame).split(".")[-2:])
+        call = None if call and call.endswith(caller) else call
         is_itself = call is None and line is way.end
     else:
         is_itself = subject in (caller, "__main__")
     if total_ms(in_caller) <= MAJORITY * whole_ms:
-        title = f"{len(by_module)} modules keep {call or subject} busy"
+        title = f"{_callers(pieces)} keep {call or subject} busy"
     elif work := _file_work(pieces):
         title = f"{caller} {work}"
     elif call:

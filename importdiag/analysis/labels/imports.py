@@ -48,7 +48,8 @@ def import_labels(
     by_package = grouped(loading, lambda piece: tree.imports[piece.owner].code.package)
     for package, its in by_package.items():
         if case.is_worth_showing(its) and tree.count_modules(its) >= FEWEST_MODULES:
-            yield _many_modules(case, package, its)
+            whole = [it for it in work if tree.imports[it.owner].code.package == package]
+            yield _many_modules(case, package, its, [it for it in whole if it.cause != "gc"])
 
 
 def _targets(case: Case) -> set[str]:
@@ -135,10 +136,10 @@ def _plugin_in(case: Case, dependency: Dependency, first: Node, way: Way) -> Nod
     return None
 
 
-def _many_modules(case: Case, package: str, pieces: list[Slice]) -> Label:
+def _many_modules(case: Case, package: str, pieces: list[Slice], whole: list[Slice]) -> Label:
     tree, count = case.tree, case.tree.count_modules(pieces)
     first = next(node for node in tree.imports.values() if node.code.package == package)
-    way = way_of(tree, pieces, tree.exact.__getitem__)
+    way = way_of(tree, whole, tree.exact.__getitem__)
     by_part = grouped(pieces, lambda it: it.owner and ".".join(it.owner.name.split(".")[:2]))
     parts = [f"{name} {duration(total_ms(its))}" for name, its in list(by_part.items())[:4]]
     return Label(
@@ -150,6 +151,7 @@ def _many_modules(case: Case, package: str, pieces: list[Slice]) -> Label:
         count=count,
         evidence=[", ".join(parts), main_causes(pieces)],
         mechanism=Mechanism.MANY_MODULES,
+        total_ms=round(total_ms(whole), 3),
         has_no_line=True,
         imported=first,
     )

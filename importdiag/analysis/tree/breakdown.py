@@ -100,7 +100,7 @@ class Breakdown:
         self._explain_large_asides(rows, groups)
         process.breakdown = _with_unique_names([row for row in rows if row.ms > 0])
         process.opened = self._opened_row(opened) if opened else None
-        process.included = list(self._included(rows))[:MOST_INCLUDED]
+        process.included = _with_unique_names(list(self._included(rows))[:MOST_INCLUDED])
 
     def _row(self, name: str, pieces: Sequence[Slice], span: ImportSpan | None = None) -> Row:
         row = Row(name, round(total_ms(pieces), 3), ledger=ledger_of(pieces))
@@ -235,7 +235,7 @@ class Breakdown:
             is_at_start = is_mostly(pieces, lambda piece: piece.cause in ("code", "filesystem"))
             if is_sampled_work and finding.spread_over and is_at_start and index not in shown:
                 row = self._row(basename(finding.subject or ""), pieces)
-                row.finding_index, row.modules = index, finding.spread_over
+                row.finding_index, row.file, row.line = index, finding.fix_file, finding.fix_line
                 yield row
 
 

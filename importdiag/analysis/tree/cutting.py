@@ -14,7 +14,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from importdiag.analysis.timeline.slices import MAJORITY, Slice
-from importdiag.analysis.tree.nodes import Node, Tree, subtree_sizes, time_by_node
+from importdiag.analysis.tree.nodes import Node, Tree, importing_line, subtree_sizes, time_by_node
 from importdiag.model.dataclass import dataclass
 from importdiag.model.recording import MILLISECOND
 
@@ -114,13 +114,14 @@ class _Cutter:
         return branch
 
     def _should_open(self, branch: Branch) -> bool:
-        if branch.is_itself or branch.size <= OPENED_FROM * self._whole:
-            return False
+        top, share = branch.tops[0], branch.size / self._whole
         modules = sum(self._modules.get(top, 0) for top in branch.tops)
         has_many = modules >= max(FEWEST_MODULES, OPENED_FROM_MODULES * self._all_modules)
-        if not (has_many or branch.size > MAJORITY * self._whole):
+        # A row with the name of the target itself would say nothing.
+        is_the_target = top.imported and top.code.is_own and importing_line(top) is None
+        is_large = share > MAJORITY or (has_many and share > OPENED_FROM)
+        if branch.is_itself or not (is_large or is_the_target):
             return False
-        top = branch.tops[0]
         if top.frame and any(node.scope == top.scope for node in top.path_from()[:-1]):
             return False  # Recursion has no end to open up to.
         return not top.code.is_pythons and self._beneath(branch.tops) > LEAST_ROW * self._whole

@@ -36,6 +36,8 @@ class Way:
     # The share of the time that passes through each line, and by how many chains of callers.
     shares: Mapping[Place, float] = field(default_factory=dict)
     callers: Mapping[Place, int] = field(default_factory=dict)
+    # The share that is beneath each module on it.
+    import_shares: Mapping[object, float] = field(default_factory=dict)
 
     @property
     def module(self) -> str:
@@ -112,8 +114,9 @@ def way_of(
         nodes,
         end.span,
         Stack(python, _native_path(on_line)),
-        spread_of(grouped(pieces, lambda piece: (piece.owner,)).values()),
+        spread_of(grouped(pieces, lambda piece: (node_of(piece).span,)).values()),
         shares={place: time / whole for place, time in by_line.items()},
+        import_shares={it.scope: by_scope[it.scope] / whole for it in nodes if it.imported},
         callers=Counter(node.place for node in first_visits),
     )
 

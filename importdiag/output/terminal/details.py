@@ -131,10 +131,10 @@ def job_lines(job: Job | None, width: int) -> Iterator[Text]:
     yield line((f"The report of {job.chosen or 'the slowest'}:", "dim"))
 
 
-def pointer_lines(report: Report, width: int) -> list[Text]:
+def pointer_lines(report: Report, width: int, most: int | None = None) -> list[Text]:
     """The last lines of a report."""
     rows: list[Text] = []
-    for step in next_steps(report):
+    for step in next_steps(report)[:most]:
         rows += _pointer(step, report.shell, width, may_run_on=not rows)
     return rows
 

@@ -17,6 +17,7 @@ from importdiag.output.terminal.screen import (
     arrow_lines,
     arrows,
     command_rows,
+    cut_from_left,
     fitted,
     line,
     wrapped,
@@ -27,14 +28,21 @@ from importdiag.output.verdict import WHAT_YOU_CAN_DO, advice_to_users, explaine
 INDENT = "   "
 
 
-def advice_lines(report: Report, width: int, most: int | None) -> list[Text]:
-    """With no limit, every finding is there, with its evidence."""
-    process, findings = report.main, explained_findings(report, most)
+def advice_lines(report: Report, width: int, most: int | None, brief: int = 0) -> list[Text]:
+    """So many are explained, and `brief` more get a line. With no limit, every finding is there
+    with its evidence."""
+    process, findings = report.main, explained_findings(report, most and len(report.findings))
+    # Advice that is not about a line cannot do without its words.
+    others = [it for it in findings[most:] if it.fix_line or kind_named(it.kind).has_own_row]
+    findings = [*findings[:most], *others[:brief]]
     causes = [finding_of(row, process) for row in process.breakdown if row.is_cause or row.aside]
     told = {(finding.kind, finding.title) for finding in causes if finding}
     lines, advised = list[Text](), set[str]()
     for number, finding in enumerate(findings, 1):
         is_told = (finding.kind, finding.title) in told
+        if most and number > most:
+            lines.append(_in_brief(str(number), finding, report.wall_ms, width))
+            continue
         if finding.advice in advised and not finding.command:
             finding = replace(finding, advice="The same.")
         advised.add(finding.advice)
@@ -58,8 +66,7 @@ def finding_lines(
     is_told: bool = False,
 ) -> list[Text]:
     """`is_told` means that its row has given its title and its way."""
-    time = duration_within(finding.total_ms or finding.ms, wall_ms)
-    lead = line(f"{label:<2} ", (f"{time}  ", f"bold {SIDE_STYLES[finding.side]}"))
+    lead = _lead(label, finding, wall_ms)
     advice = finding.advice.removesuffix(finding.command or "")
     if is_told:
         where = place(finding.fix_file, finding.fix_line)
@@ -80,6 +87,23 @@ def finding_lines(
     return lines + (command_rows(finding.command, shell, width, INDENT) if finding.command else [])
 
 
+def _lead(label: str, finding: Finding, wall_ms: float) -> Text:
+    time = duration_within(finding.total_ms or finding.ms, wall_ms)
+    return line(f"{label:<2} ", (f"{time}  ", f"bold {SIDE_STYLES[finding.side]}"))
+
+
+def _in_brief(label: str, finding: Finding, wall_ms: float, width: int) -> Text:
+    """The line to change says most, if there is one."""
+    lead, where = _lead(label, finding, wall_ms), place(finding.fix_file, finding.fix_line)
+    if not (where and finding.call) or finding.spread_over or kind_named(finding.kind).has_own_row:
+        return fitted(line(lead, finding.title), width)
+    verb = "imports" if finding.total_ms and not finding.mechanism else "calls"
+    room = width - len(lead) - len(where) - len(verb) - 2
+    return fitted(
+        line(lead, (where, "cyan"), f" {verb} ", cut_from_left(finding.call, room)), width
+    )
+
+
 def _joined(rows: Sequence[Text]) -> str:
     return " ".join(row.plain for row in rows)
 
@@ -89,7 +113,7 @@ def title_lines(lead: Text, finding: Finding, width: int) -> list[Text]:
     first, *rest = wrapped(finding.title, room, style="bold") or [Text()]
     first = fitted(first, room) if len(first) <= room else first
     return [
-        line(lead, first, "  ", (finding.kind, "dim")),
+        line(lead, first, (f"  {finding.kind}" * (len(first) <= room), "dim")),
         *wrapped(_joined(rest), width, " " * len(lead), "bold"),
     ]
 

@@ -45,8 +45,12 @@ from importdiag.output.text import (
 from importdiag.output.verdict import call_of, notable_lines, opens_with_lines, timing_of
 
 SCREEN_HEIGHT = 29  # The prompt takes the last line of 30.
-# How many rows have details, and how many findings are explained, from roomy to tight.
-LAYOUTS = [(8, 4), (8, 3), (5, 3), (3, 3), (5, 2), (3, 2), (2, 2), (1, 2), (3, 1), (0, 1)]
+# From roomy to tight: how many rows have details, how many findings are explained, how many more
+# get a line, and how many commands are offered.
+LAYOUTS = [
+    (8, 4, 2, 2), (8, 3, 2, 2), (5, 3, 2, 2), (5, 2, 2, 2), (4, 2, 2, 1), (3, 2, 1, 1), (2, 2, 1, 1),
+    (3, 1, 2, 1), (2, 1, 2, 1), (1, 1, 1, 1), (0, 1, 1, 1), (0, 1, 0, 1),
+]  # fmt: skip
 # A stranger's report may have millions, and a row of the screen takes a kilobyte.
 MOST_NOTES = 1000
 # Of a launcher's command, where its line is too long.
@@ -71,15 +75,15 @@ def report_lines(
         *process_lines(report, width, None if everything else 3),
         *_notes(report.notes, width),
         *_footer(report, width, everything),
-        *pointer_lines(whole, width),
     ]
     room = SCREEN_HEIGHT - len(opening + first_run + closing)
-    for detailed, explained in [(None, None)] if everything else LAYOUTS:
+    for detailed, explained, brief, commands in [(None, None, 0, 2)] if everything else LAYOUTS:
         rows = breakdown_lines(report.main, width, detailed)
-        advice = advice_lines(report, width, explained)
+        advice = advice_lines(report, width, explained, brief)
         rows += [*_unattributed(report), *_slowest_line(report.main, rows + advice, width)]
         verdict = [*rows, *[BLANK] * bool(rows), *advice]
-        if len(verdict) <= room:
+        pointers = pointer_lines(whole, width, commands)
+        if len(verdict + pointers) <= room:
             break
     views = [*own_line_rows(report.main, width), *table_lines(report, width)] if everything else []
     extras = [
@@ -96,6 +100,7 @@ def report_lines(
         *first_run,
         *views,
         *closing,
+        *pointers,
     ]
 
 

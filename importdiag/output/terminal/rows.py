@@ -44,8 +44,12 @@ def breakdown_lines(process: Process, width: int, detailed: int | None) -> list[
     rows, lines = listed_rows(process), list(_opened(process, width))
     longest = max((row.ms for row in rows), default=0)
     least_ms = DETAILED_FROM * start_ms(process)
-    telling = [it for it in rows if not (it.is_cause or it.is_rest or it.aside)]
-    telling = [row for row in telling if row.ms >= least_ms or row.finding_index is not None]
+    telling = [it for it in rows if not (it.is_cause or it.aside)]
+    telling = [
+        row
+        for row in telling
+        if (row.ms >= least_ms and not row.is_rest) or row.finding_index is not None
+    ]
     telling = sorted(telling, key=lambda row: row.finding_index is None)[:detailed]
     for row in rows:
         lead = line((f"{duration(row.ms):>7} {share_of_start(row, process):>5} ", "bold"))
@@ -102,6 +106,8 @@ def _details(row: Row, finding: Finding | None, width: int, everything: bool) ->
     """One line of the most telling kind, or all that there are."""
     room = width - len(INDENT)
     kinds: list[list[Text]] = []
+    if finding and (finding.fix_file, finding.fix_line) == (row.file, row.line):
+        finding = None if finding.kind == "python-hotspot" else finding
     if finding:
         time = f"{duration(finding.ms)}: " if finding.ms < NEARLY_ALL * row.ms else ""
         where = place(finding.fix_file, finding.fix_line)
@@ -126,8 +132,9 @@ def _aside(process: Process, width: int) -> Iterator[Text]:
         ("Aside", [row for row in rows if row not in busy]),
         ("Included above", process.included),
     ):
-        named = (f"{row.name} {duration_within(row.ms, process.wall_ms)}" for row in its)
-        yield from wrapped(f"{lead}: {', '.join(named)}", width, style="dim") if its else ()
+        named = [f"{row.name} {duration_within(row.ms, process.wall_ms)}" for row in its]
+        texts = (f"{lead}: {', '.join(named[:most])}" for most in range(len(named), 0, -1))
+        yield from [line((text, "dim")) for text in texts if len(text) <= width][:1]
     for row in busy:
         text = f"The CPUs were busy: the rows leave out {duration(row.ms)} of waiting for one."
         yield from wrapped(text, width, style="yellow")
