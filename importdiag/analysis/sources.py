@@ -28,9 +28,11 @@ class Sources:
         files = self._if_new("release", file)
         return _kept(self._known.releases, file, files.release_of(file) if files else None)
 
-    def holds(self, word: str, candidates: Iterable[str]) -> bool:
-        files = self._if_new("word", word)
-        return bool(_kept(self._known.words, word, files.hold(word, candidates) if files else None))
+    def holds(self, word: str, candidates: Iterable[str], whose: str = "") -> bool:
+        """`whose` tells apart the sets of files that one word is looked for in."""
+        key = f"{whose} {word}".lstrip()
+        files = self._if_new("word", key)
+        return bool(_kept(self._known.words, key, files.hold(word, candidates) if files else None))
 
     def importers_of(self, package: str, candidates: Iterable[str]) -> list[Use]:
         files = self._if_new("importers", package)

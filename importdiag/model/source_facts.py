@@ -38,6 +38,8 @@ class LineFacts:
 
     # It begins a class or decorates something, so its calls cannot be made later.
     is_definition: bool = False
+    # The names that its import statements bind.
+    names: tuple[str, ...] = ()
 
     def use_of(self, module: str) -> Use | None:
         return self.uses.get(module.partition(".")[0]) or next(iter(self.uses.values()), None)

@@ -63,7 +63,7 @@ def advise(case: Case, label: Label, is_shown: bool) -> Advice:
             sentences.append(f"This is {whose} code{installed}.")
         for way_out in () if label.imported else deferring.ways_out(case, label, line, fix_in):
             sentences.append(way_out.text)
-            named.append(way_out.line)
+            named += way_out.line, way_out.named
             remedy.cannot_wait = False
     return Advice(
         _title(case, label),

@@ -6,8 +6,10 @@ may have effects: `whatif` observes those, so here an import is only ever named 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from dataclasses import replace
+from itertools import islice, takewhile
 
 from importdiag.analysis.advice.remedy import Remedy
 from importdiag.analysis.case import Case
@@ -34,7 +36,7 @@ MOST_READ, MOST_NAMED = 6, 2
 # A way out is looked for only for work with this share of the run. One import stands for a
 # package's modules if it leads to that share of them.
 WAY_OUT_FROM, NEARLY_ALL = 0.1, 0.75
-MANY_WOKEN = 5
+MANY_BY_NAME = 5
 # Of the modules that one file imports, so many are looked at, each with this share of the time.
 MOST_PARTS, LEAST_PART = 30, 0.02
 
@@ -55,18 +57,18 @@ def for_imports(case: Case, label: Label, line: Node | None) -> Remedy | None:
         return Remedy(
             f"No one of these imports is slow. Try putting off the unused ones. {IF_SAFE}"
         )
-    if waking := _waking_line(case, way):
-        text = "It asks a lazy package for many of its names, and each one imports a module."
-        return Remedy(f"{text} Ask only for those that are needed, or read vars(module).", waking)
+    if one_by_one := _for_many_by_name(case, way):
+        return one_by_one
     if label.mechanism == Mechanism.PLUGIN:
         return _for_a_plugin(case, way, label.imported)
     first = _for_a_call(case, line) if label.mechanism else _for_a_statement(case, label.imported)
-    if not (first.cannot_wait or label.mechanism):
+    deeper = _put_off_by_others(case, _imports_on(way.beneath(line or label.imported)))
+    if deeper is None:
         return first
-    # The reader cannot do without it, so the way goes on into the dependency.
-    if deeper := _to_put_off(case, _imports_on(way.beneath(line or label.imported)), is_own=False):
-        return _put_off_by_others(case, deeper, lead=first.text * first.cannot_wait)
-    return first
+    if first.cannot_wait or label.mechanism:
+        # The reader cannot do without it, so the way goes on into the dependency.
+        return replace(deeper, text=f"{first.text * first.cannot_wait} {deeper.text}".lstrip())
+    return replace(first, text=f"{first.text} {deeper.text}", named=deeper.line)
 
 
 def ways_out(case: Case, label: Label, line: Node | None, fix_in: FixIn | None) -> Iterator[Remedy]:
@@ -76,9 +78,9 @@ def ways_out(case: Case, label: Label, line: Node | None, fix_in: FixIn | None) 
     if not (way and is_in_code and label.kind != "native-constructor"):
         return
     imports = [node for node in _imports_on(way.nodes) if not line or node.depth < line.depth]
-    if is_large and (other := _to_put_off(case, imports, is_own=False)):
-        yield _put_off_by_others(case, other, lead="Also,")
-    if (is_large or fix_in == "dependency") and (own := _to_put_off(case, imports, is_own=True)):
+    if is_large and (others := _put_off_by_others(case, imports)):
+        yield others
+    if (is_large or fix_in == "dependency") and (own := _own_to_put_off(case, imports)):
         place = case.place(*_statement_of(own).place)
         yield Remedy(f"You can try putting off the import at {place}.", _statement_of(own))
 
@@ -129,19 +131,42 @@ def _later_caller(case: Case, imported: Node) -> Node | None:
     return None
 
 
-def _to_put_off(case: Case, imports: Sequence[Node], is_own: bool) -> Node | None:
-    """Of the reader's own the innermost, which is the smallest change. Of a dependency's, one of
-    another package, or else the outermost, which spares most."""
-    theirs = [node for node in imports if _statement_of(node).code.is_own == is_own]
-    crossing = [it for it in theirs if _statement_of(it).code.package != it.code.package]
-    ordered = theirs[::-1] if is_own else list(dict.fromkeys([*crossing, *theirs]))
-    return next((node for node in ordered[:MOST_READ] if _can_be_tried(case, node)), None)
+def _own_to_put_off(case: Case, imports: Sequence[Node]) -> Node | None:
+    """The innermost, which is the smallest change."""
+    own = [node for node in reversed(imports) if _statement_of(node).code.is_own]
+    return next((node for node in own[:MOST_READ] if _can_be_tried(case, node)), None)
 
 
-def _put_off_by_others(case: Case, imported: Node, lead: str) -> Remedy:
+def _put_off_by_others(case: Case, imports: Sequence[Node]) -> Remedy | None:
+    """Of a dependency's imports, the first that leaves its package, or else the innermost. The
+    outermost is named too, as it spares most."""
+    theirs = [
+        it for it in imports if _statement_of(it).is_editable and not _statement_of(it).code.is_own
+    ]
+    package = _statement_of(theirs[0]).code.package if theirs else None
+    theirs = list(takewhile(lambda node: _statement_of(node).code.package == package, theirs))
+    unused = [
+        it for it in theirs[-MOST_READ:] if _can_be_tried(case, it) and not _is_asked_for(case, it)
+    ]
+    if not unused:
+        return (
+            _put_off_by_others(case, imports[imports.index(theirs[-1]) + 1 :]) if theirs else None
+        )
+    line, outer = _statement_of(unused[-1]), _statement_of(unused[0])
+    too = f" So could {case.place(*outer.place)}." * (outer is not line)
+    unused_text = f"{case.place(*line.place)} does not use {_name(unused[-1])} as it loads"
+    return Remedy(f"{unused_text}, so it could import that on first use.{too}", line, outer)
+
+
+def _is_asked_for(case: Case, imported: Node) -> bool:
+    """True if a package passes on a name from it, and the package's importer mentions that name."""
     line = _statement_of(imported)
-    unused = f"{case.place(*line.place)} imports {_name(imported)} and does not use it as it loads"
-    return Remedy(f"{lead} {unused}, so it could import that on first use.".lstrip(), line)
+    package = case.tree.imports[line.span]
+    user, facts = importing_line(package), case.sources.line(*line.place)
+    if not (user and facts and line.place[0].endswith("__init__.py")):
+        return False
+    file = user.place[0]
+    return any(case.sources.holds(name, [file], whose=file) for name in facts.names[:MOST_PARTS])
 
 
 def _for_a_statement(case: Case, imported: Node) -> Remedy:
@@ -177,7 +202,7 @@ def _for_a_statement(case: Case, imported: Node) -> Remedy:
         return Remedy(" ".join([on_first_use(name), *_other_users(case, imported, line)]))
     reason = f"{case.place(use.file, use.line)} uses it at once, {NEEDED_AS[use.kind]}."
     importers = _imports_on(line.path_from()) if line.code.is_own else []
-    if later := _to_put_off(case, importers, is_own=True):
+    if later := _own_to_put_off(case, importers):
         statement = _statement_of(later)
         text = on_first_use(_name(later), case.place(*statement.place))
         return Remedy(f"{reason} {text}", statement, named=line)
@@ -207,8 +232,8 @@ def _for_a_call(case: Case, line: Node | None) -> Remedy:
 
 def _for_a_plugin(case: Case, way: Way, plugin: Node) -> Remedy:
     lead = "Disable or uninstall it if this run does not need it."
-    if deeper := _to_put_off(case, _imports_on(way.beneath(plugin)), is_own=False):
-        return _put_off_by_others(case, deeper, lead)
+    if deeper := _put_off_by_others(case, _imports_on(way.beneath(plugin))):
+        return replace(deeper, text=f"{lead} {deeper.text}")
     lines = (
         it for it in way.beneath(plugin) if it.frame and it.code.package == plugin.code.package
     )
@@ -217,18 +242,40 @@ def _for_a_plugin(case: Case, way: Way, plugin: Node) -> Remedy:
     return Remedy(f"{lead} It could make its own imports on first use.", line, dependency=origin)
 
 
-def _waking_line(case: Case, way: Way) -> Node | None:
-    """A line that makes one lazy package import many modules."""
-    lazy = next((node for node in way.nodes if node.function in LAZY_IMPORTERS[:2]), None)
-    line = importing_line(lazy) if lazy else None
-    if not (lazy and line and way.has_most(line)):
-        return None
-    woken = (it for it in case.tree.imports.values() if it.parent and it.span is not lazy.span)
-    count = sum(
-        node.parent.span is lazy.span and lazy in node.outwards() for node in woken if node.parent
+def _for_many_by_name(case: Case, way: Way) -> Remedy | None:
+    """A line with no import statement, which has many modules imported one after another."""
+    lines = [
+        it for it in way.nodes if it.is_editable and it.function != "<module>" and way.has_most(it)
+    ]
+    made = (
+        Counter(
+            line.place
+            for node in case.tree.imports.values()
+            if node.parent and node.parent.function != "<module>" and (line := importing_line(node))
+        )
+        if lines
+        else Counter()
     )
-    facts = case.sources.line(*line.place)
-    return line if count >= MANY_WOKEN and not (facts and facts.uses) else None
+    for line in lines:
+        facts = case.sources.line(*line.place) if made[line.place] >= MANY_BY_NAME else None
+        if facts and not facts.uses:
+            loops = (
+                it for it in line.lines_in_module()[::-1][:MOST_READ] if _is_in_a_loop(case, it)
+            )
+            count = counted(made[line.place], "module")
+            text = f"This line imports {count} by name. Have it import only those that are needed."
+            if any(node.function in LAZY_IMPORTERS[:2] for node in way.beneath(line)[:1]):
+                text = (
+                    f"This line asks a lazy package for many of its names, which imports {count}. "
+                    "Ask only for those that are needed, or read vars(module)."
+                )
+            return Remedy(text, line, named=next(loops, None))
+    return None
+
+
+def _is_in_a_loop(case: Case, line: Node) -> bool:
+    facts = case.sources.line(*line.place) if line.is_editable else None
+    return facts is not None and facts.is_in_loop
 
 
 def _for_a_library(case: Case, label: Label, way: Way, line: Node | None) -> Remedy | None:
@@ -252,7 +299,8 @@ def _for_many_modules(case: Case, label: Label, way: Way) -> Remedy:
         line = _statement_of(part)
         if line.code.is_own:
             return Remedy(on_first_use(_name(part), case.place(*line.place)), line)
-        return _put_off_by_others(case, part, lead="")
+        if others := _put_off_by_others(case, inside):
+            return others
     hub = on_the_way[-1] if on_the_way else label.imported
 
     parts = [it for it in tree.imports.values() if hub and it.parent and it.parent.span is hub.span]

@@ -29,6 +29,8 @@ OPENED_FROM, OPENED_FROM_MODULES, FEWEST_MODULES = 0.25, 0.35, 20
 MANY_SAMPLES, MANY_IN_A_PROJECT = 40 * MILLISECOND, 10 * MILLISECOND
 # Each search for other packages goes through the whole branch.
 MOST_SEARCHES = 8
+# A wrapper or a dispatcher may be on one stack so often. More is recursion.
+MOST_VISITS = 3
 
 
 @dataclass(eq=False)
@@ -122,7 +124,7 @@ class _Cutter:
         is_large = share > MAJORITY or (has_many and share > OPENED_FROM)
         if branch.is_itself or not (is_large or is_the_target):
             return False
-        if top.frame and any(node.scope == top.scope for node in top.path_from()[:-1]):
+        if top.frame and sum(node.scope == top.scope for node in top.outwards()) > MOST_VISITS:
             return False  # Recursion has no end to open up to.
         return not top.code.is_pythons and self._beneath(branch.tops) > LEAST_ROW * self._whole
 

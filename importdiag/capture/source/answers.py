@@ -84,6 +84,7 @@ class _Files:
     def __init__(self, recording: Recording) -> None:
         main = recording.processes[0]
         self._root, self._folder = recording.machine.root, main.folder or ""
+        self._script = main.script and os.path.join(self._folder, main.script)
         self._statement = recording.target.statement or code_in_command(main.command) or ""
         self._launched = time.time_ns() - (time.perf_counter_ns() - recording.launched)
         self._outline, self._needs = cache(self._parse), cache(Needs)
@@ -125,12 +126,17 @@ class _Files:
             full_names = full_names | calls.imported_names(function)
         names: list[str | None] = []
         uses: dict[str, Use] = {}
+        bound: list[str] = []
         is_in_loop = is_definition = False
         for node, is_repeated in calls.nodes_at(tree, line):
             if isinstance(node, calls.ImportStatement):
-                uses |= self._needs(file, tree).uses_of(node)
+                uses |= self._needs(
+                    file, tree, os.path.join(self._folder, file) == self._script
+                ).uses_of(node)
+                bound += [alias.asname or alias.name for alias in node.names]
             for callee in calls.called_by(node, line):
                 names.append(calls.dotted_name(callee, full_names))
                 is_in_loop = is_in_loop or is_repeated
                 is_definition = is_definition or isinstance(node, calls.Definition)
-        return LineFacts(tuple(dict.fromkeys(filter(None, names))), is_in_loop, uses, is_definition)
+        called = tuple(dict.fromkeys(filter(None, names)))
+        return LineFacts(called, is_in_loop, uses, is_definition, tuple(bound))

@@ -10,12 +10,16 @@ from importdiag.capture.source.calls import ImportStatement
 from importdiag.capture.source.name_uses import Function
 from importdiag.model.source_facts import Use, UseKind
 
+IS_MAIN = "__name__ == '__main__'"
+
 
 class Needs:
-    def __init__(self, file: str, tree: ast.Module) -> None:
+    def __init__(self, file: str, tree: ast.Module, is_script: bool = False) -> None:
         self._file = file
         self._uses: dict[str, set[Use]] = defaultdict(set)
-        for name, kind in _read_at_once(tree.body):
+        guarded = (node for node in tree.body if isinstance(node, ast.If) and is_script)
+        main = (it for node in guarded if ast.unparse(node.test) == IS_MAIN for it in node.body)
+        for name, kind in _read_at_once([*tree.body, *main]):
             self._uses[name.id].add(Use(file, name.lineno, kind))
 
     def uses_of(self, statement: ImportStatement) -> dict[str, Use]:

@@ -95,7 +95,7 @@ def _lead(label: str, finding: Finding, wall_ms: float) -> Text:
 def _in_brief(label: str, finding: Finding, wall_ms: float, width: int) -> Text:
     """The line to change says most, if there is one."""
     lead, where = _lead(label, finding, wall_ms), place(finding.fix_file, finding.fix_line)
-    if not (where and finding.call) or finding.spread_over or kind_named(finding.kind).has_own_row:
+    if not (where and finding.call) or finding.spread_over:
         return fitted(line(lead, finding.title), width)
     verb = "imports" if finding.total_ms and not finding.mechanism else "calls"
     room = width - len(lead) - len(where) - len(verb) - 2
