@@ -14,12 +14,12 @@ from importdiag.check.files import read_budgets
 SOURCE_SUFFIXES = (".py", ".c", ".h", ".js")
 
 
-def test_no_folder_but_the_rules_has_more_than_20_source_files():
+def test_no_folder_but_the_labels_has_more_than_20_source_files():
     files = (
         path for top in ("importdiag", "native_hooks", "tests") for path in ROOT.glob(f"{top}/**/*")
     )
     sizes = Counter(path.parent for path in files if path.suffix in SOURCE_SUFFIXES)
-    assert [folder.name for folder, size in sizes.items() if size > 20] == ["rules"]
+    assert [folder.name for folder, size in sizes.items() if size > 20] == ["labels"]
 
 
 def test_the_tests_folders_are_the_packages():

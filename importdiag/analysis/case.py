@@ -13,9 +13,9 @@ from importdiag.analysis.own_code import OwnCode
 from importdiag.analysis.sources import Sources
 from importdiag.analysis.timeline.import_hooks import Hooked
 from importdiag.analysis.timeline.import_tree import ImportTree
-from importdiag.analysis.timeline.slices import Slice, heaviest, total_ms
+from importdiag.analysis.timeline.slices import Slice, aside_of, heaviest, total_ms
 from importdiag.analysis.timeline.walks import Walk
-from importdiag.analysis.tree.nodes import Tree
+from importdiag.analysis.tree.nodes import Node, Tree, subtree_sizes, time_by_node
 from importdiag.analysis.tree.owners import Owners
 from importdiag.model.dataclass import dataclass
 from importdiag.model.kinds import is_worth_showing
@@ -47,6 +47,12 @@ class Case:
     def whole_ms(self) -> float:
         """What shares are of. Waiting for a CPU is left out, so a busy machine changes none."""
         return total_ms(piece for piece in self.timeline if piece.cause != "scheduler")
+
+    @cached_property
+    def start_times(self) -> dict[Node, int]:
+        """The time of the program's own start that lies beneath each node."""
+        work = (piece for piece in self.timeline if not aside_of(piece))
+        return subtree_sizes(time_by_node(work, self.tree.exact.__getitem__))
 
     @cached_property
     def owners(self) -> Owners:

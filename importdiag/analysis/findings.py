@@ -15,12 +15,12 @@ from importdiag.analysis.labels.joining import large_and_small
 from importdiag.analysis.labels.label import Label, innermost_own, native_path
 from importdiag.analysis.labels.mechanisms import mechanism_labels
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.timeline.slices import MAJORITY, Slice, grouped, is_mostly
+from importdiag.analysis.timeline.slices import MAJORITY, Slice, grouped, is_mostly, to_ms
 from importdiag.analysis.tree.breakdown import Explained
 from importdiag.analysis.tree.call_names import call_name
 from importdiag.analysis.tree.steps import steps_of
 from importdiag.analysis.tree.way import Way
-from importdiag.model.kinds import kind_named
+from importdiag.model.kinds import COMPUTING, kind_named
 from importdiag.model.paths import is_absolute
 from importdiag.model.recording import ImportSpan
 from importdiag.model.report import Finding, ImportStep, Mechanism, Process
@@ -70,13 +70,12 @@ def _worth_keeping(small: Sequence[Label]) -> list[Label]:
 
 
 def _is_apart(case: Case, label: Label) -> bool:
-    """A hot spot is one cause if it has most of the time, unless the program only made one call."""
+    """CPU time is one cause if it has most of the start, unless the program only made one call."""
     if label.is_stuck or kind_named(label.kind).has_own_row:
         return True
-    is_hot = label.kind in ("python-hotspot", "native-call") and not label.mechanism
+    is_hot = label.kind in COMPUTING and not label.mechanism
     is_one_call = label.line and not label.line.span and label.line.code.is_own
-    start = (it for it in case.timeline if it.stage == "program" and it.cause != "scheduler")
-    start_ms = sum(piece.length for piece in start if piece.cause != "gc") / 1e6
+    start_ms = to_ms(case.start_times.get(case.tree.root, 0))
     return is_hot and not is_one_call and label.ms > MAJORITY * start_ms
 
 

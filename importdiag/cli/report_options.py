@@ -36,7 +36,11 @@ DESCRIPTIONS = {name: description for name, (_, description) in FORMATS.items()}
 
 def add_views(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("on the terminal")
-    group.add_argument("--all", action="store_true", help="every finding, with its evidence")
+    group.add_argument(
+        "--all",
+        action="store_true",
+        help="every finding with its evidence, your lines, causes and packages",
+    )
     group.add_argument(
         "--process", metavar="ROLE|PID", help='the process to describe, such as "rank 1"'
     )

@@ -52,7 +52,7 @@ class Kind:
     slows_all_code: bool = False
 
 
-# In order of precedence: where several kinds fit the same time, the first gets it.
+# From the most specific to the least. labels/mechanisms.py tells which of them a moment is.
 KINDS = (
     Kind("hang", has_own_row=True, scope="stuck"),
     # The setting that caused the work.
@@ -156,6 +156,8 @@ KINDS = (
     Kind("heavy-import", is_plain=True, is_new_if="newly-imported"),
     Kind("repeated-import", scope="all-processes"),
 )
+# The kinds that say where CPU time went, and so lie within the rows.
+COMPUTING = ("native-constructor", "link", "native-call", "python-hotspot")
 _BY_NAME = {kind.name: kind for kind in KINDS}
 
 

@@ -55,7 +55,7 @@ class SourceFacts:
     releases: dict[str, Release] = field(default_factory=dict)
     # By a word, such as a variable's name: whether the package that should know it does.
     words: dict[str, bool] = field(default_factory=dict)
-    # By a package: the lines of own code that import it while they load.
+    # By a package: the lines that import it while they load, of its first importer's owner.
     importers: dict[str, list[Use]] = field(default_factory=dict)
     # By a group of entry points and an installed file: the names that its distribution has there.
     entry_points: dict[str, list[str]] = field(default_factory=dict)

@@ -6,7 +6,7 @@ import sys
 
 from importdiag.model.report import Finding, Process, Row
 from importdiag.model.units import counted, duration, share
-from importdiag.output.text import steps_of
+from importdiag.output.text import place, steps_of
 
 
 def is_listed(row: Row) -> bool:
@@ -46,6 +46,15 @@ def finding_of(row: Row, process: Process) -> Finding | None:
         if index is not None and 0 <= index < len(process.findings)
         else None
     )
+
+
+def place_of(row: Row, process: Process) -> str:
+    """A log has no lines, but it has the importer."""
+    index = row.import_index
+    if row.file or row.is_rest or index is None or not 0 <= index < len(process.imports):
+        return place(row.file, row.line)
+    importer = process.imports[index].parent
+    return f"from {importer}" if importer else ""
 
 
 def way_of(row: Row) -> str:

@@ -12,7 +12,14 @@ from importdiag.model.imports import mb_by_package, self_ms_by_package, summed_m
 from importdiag.model.paths import basename
 from importdiag.model.report import Finding, Process, Report
 from importdiag.model.units import counted, duration, duration_within, share
-from importdiag.output.breakdown import contents_of, finding_of, listed_rows, share_of_start, way_of
+from importdiag.output.breakdown import (
+    contents_of,
+    finding_of,
+    listed_rows,
+    place_of,
+    share_of_start,
+    way_of,
+)
 from importdiag.output.memory import known_mb
 from importdiag.output.text import (
     NOTHING_STANDS_OUT,
@@ -85,14 +92,14 @@ def breakdown_table(process: Process) -> Table:
             duration(row.ms),
             share_of_start(row, process),
             row.name,
-            place(row.file, row.line),
+            place_of(row, process),
             finding.title if (finding := finding_of(row, process)) else contents_of(row),
             way_of(row),
         ]
         for row in listed_rows(process)[: MOST_OWN_LINES * 2]
     ]
     columns = [">Time", ">Share", "`Part", "`Line", "What it is", "`Way"]
-    return _without_empty_columns(Table("Where the start went", columns, rows, is_essential=True))
+    return _without_empty_columns(Table("What takes the time", columns, rows, is_essential=True))
 
 
 def ledger_table(report: Report) -> Table:

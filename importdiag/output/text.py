@@ -57,7 +57,11 @@ def place(file: str | None, line: int | None) -> str:
 
 
 def steps_of(way: Sequence[Step]) -> list[str]:
-    return [" ".join(filter(None, [place(step.file, step.line), step.call])) for step in way]
+    what = (step.call if step.line else "(many lines)" for step in way)
+    return [
+        f"{place(it.file, it.line)} {call or ''}".rstrip()
+        for it, call in zip(way, what, strict=True)
+    ]
 
 
 def trail(finding: Finding) -> list[str]:

@@ -20,6 +20,8 @@ IF_ANOTHERS, IF_GENERAL, IF_NO_CHANGE = 0.7, 0.4, 0.2
 # One with no change to make is explained from this share of the start.
 NO_CHANGE_FROM = 0.25
 USERS_FROM_MS = 100
+# Sampled work is on the first screen from this share of the start, or from that time.
+FAINT_BELOW, SURE_FROM_MS = 0.1, 150
 LINE_SHOWN_FROM_MS, LINE_SHOWN_FROM_SHARE = 10, 0.02
 # A line is described by its imports, or by a cause, from this share of its time; by two from that.
 TELLING_SHARE, SECOND_CAUSE_SHARE = 0.4, 0.25
@@ -63,10 +65,18 @@ def explained_findings(report: Report, most: int | None) -> list[Finding]:
     for position, finding in enumerate(ordered):
         is_small = (finding.total_ms or finding.ms) < NO_CHANGE_FROM * start_ms(report.main)
         is_busy_machine = finding.mechanism == Mechanism.BUSY_MACHINE
-        if finding.advice and not (is_busy_machine or (finding.cannot_wait and is_small)):
+        if finding.advice and not (
+            is_busy_machine or is_faint(finding, report.main) or (finding.cannot_wait and is_small)
+        ):
             change = finding.fix_file, finding.fix_line, finding.advice
             by_change.setdefault(change if finding.fix_line else position, finding)
     return list(by_change.values())[:most]
+
+
+def is_faint(finding: Finding, process: Process) -> bool:
+    """Work that was found by a few samples comes and goes from run to run."""
+    is_sampled = finding.kind in ("python-hotspot", "native-call") and not finding.total_ms
+    return is_sampled and finding.ms < min(FAINT_BELOW * start_ms(process), SURE_FROM_MS)
 
 
 def advice_to_users(report: Report) -> str:

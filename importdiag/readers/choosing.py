@@ -27,6 +27,7 @@ def set_focus(report: Report, name: str) -> None:
     found = processes_named(report, name)
     if len(found) == 1:
         report.focus = found[0].pid
+        report.focus_index = next(at for at, it in enumerate(report.processes) if it is found[0])
         if report.job:
             report.job.chosen = name
         return

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from importdiag.analysis.logged_findings import logged_findings
-from importdiag.analysis.tree.from_report import ReportedTree
 from importdiag.model.imports import chain_to
 from importdiag.model.report import (
     Collectors,
@@ -17,9 +15,11 @@ from importdiag.model.report import (
     Status,
 )
 from importdiag.model.units import counted, duration
+from importdiag.readers.importtime_findings import logged_findings
 from importdiag.readers.logged_imports import MOST_IMPORTS, imports_of, rows_to_list
 from importdiag.readers.logged_tree import MOST_PROCESSES, Forest
 from importdiag.readers.logs import ImporttimeLog
+from importdiag.readers.reported_tree import ReportedTree
 
 # Each of a row's two figures is rounded to a microsecond.
 ROUNDING_US = 2

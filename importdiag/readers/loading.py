@@ -91,7 +91,7 @@ def load_file(name: str, outline: bool = False, mask: Masker | None = None) -> R
 def _with_rows(report: Report) -> Report:
     """The first release's reports have no breakdown."""
     if not all(process.breakdown for process in report.processes):
-        from importdiag.analysis.tree.from_report import add_breakdowns
+        from importdiag.readers.reported_tree import add_breakdowns
 
         add_breakdowns(report.processes)
         # The file holds the main process's findings twice.

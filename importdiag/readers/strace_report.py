@@ -12,7 +12,6 @@ from importdiag.analysis.labels.label import Wording
 from importdiag.analysis.syscalls import Tally, ranked
 from importdiag.analysis.timeline.traced_walks import MOST_WALKS, OPENS, QUOTED, TracedWalks
 from importdiag.analysis.timeline.walks import Walk
-from importdiag.analysis.tree.from_report import add_breakdowns
 from importdiag.model.dataclass import dataclass
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.machine import GPU_NAME_TABLE
@@ -31,6 +30,7 @@ from importdiag.model.report import (
 from importdiag.model.system_call import SystemCall, unescape
 from importdiag.readers.logged_calls import SLEEP, STARTS, CallMeanings, Meaning, caller_in
 from importdiag.readers.logs import NativeFrame
+from importdiag.readers.reported_tree import add_breakdowns
 
 LIMITS = (
     "An strace log has no Python lines, and tracing slows each call. For modules and true times, "

@@ -93,8 +93,10 @@ def test_each_slow_call_is_recognised_in_the_real_library(stage, monkeypatch):
     # Load could shrink any one below the size of a finding.
     monkeypatch.setattr(kinds, "SHOWN_FROM_MS", 5)
     monkeypatch.setattr(kinds, "SHOWN_FROM_SHARE", 0)
-    given = {(Path(it.fix_file or "").stem, it.advice) for it in analyse(recording).report.findings}
-    assert {(f"case{number}", call.advice) for number, call in enumerate(calls)} <= given
+    given = {
+        Path(it.fix_file or "").stem: it.advice for it in analyse(recording).report.findings[::-1]
+    }
+    assert all(call.advice in given[f"case{number}"] for number, call in enumerate(calls))
 
 
 def test_pytests_assertion_rewriting_is_an_import_hook(stage):

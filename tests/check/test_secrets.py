@@ -16,7 +16,7 @@ os.environ["VAULT_TOKEN"] = "madeup-own"
 subprocess.run(["true", "madeup-argument"])
 os.system("true madeup-in-a-line; X=madeup-value uname > /dev/null")
 for word in ("madeup-own", os.environ["API_KEY"]):
-    for number in range(120):
+    for number in range(600):
         os.makedirs(f"cache/{word}/{number}", exist_ok=True)
     list(os.walk(f"cache/{word}"))
 """

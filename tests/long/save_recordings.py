@@ -49,8 +49,20 @@ def main(folder):
         noted = Path(stage.env["STOPWATCH"]).read_text().split()
         planted = {name: round(float(ms), 1) for name, ms in zip(PLANTED, noted, strict=False)}
         (folder / f"format-{FORMAT}-planted.json").write_text(json.dumps(planted, indent=1) + "\n")
-        subprocess.run([sys.executable, "-c", "import torch"], check=True)
-        save(stage.run("--python", sys.executable, "torch"), scratch, folder / "torch.gz")
+        for name, rivals in (
+            ("torch", 0),
+            ("torch-again-1", 0),
+            ("torch-again-2", 0),
+            ("torch-again-3", 4),
+        ):
+            subprocess.run([sys.executable, "-c", "import torch"], check=True)
+            busy = [
+                subprocess.Popen([sys.executable, "-c", "while 1: pass"]) for _ in range(rivals)
+            ]
+            result = stage.run("--python", sys.executable, "torch")
+            for process in busy:
+                process.kill(), process.wait()
+            save(result, scratch, folder / f"{name}.gz")
 
 
 main(Path(sys.argv[1]))

@@ -1,4 +1,4 @@
-"""The table of kinds must agree with the rules, the docs and what budgets do."""
+"""The table of kinds must agree with the labels, the docs and what budgets do."""
 
 import re
 
@@ -18,9 +18,10 @@ def test_each_kind_has_its_heading_in_order_of_precedence():
     assert headings == [kind.name for kind in KINDS]
 
 
-def test_each_rule_belongs_to_a_kind():
-    modules = {path.stem for path in ROOT.glob("importdiag/analysis/labels/[!_]*.py")}
-    assert modules == {rule for kind in KINDS for rule in (kind.rule, kind.last_rule) if rule}
+def test_each_kind_is_labelled_and_each_label_has_a_kind():
+    sources = [path.read_text() for path in ROOT.glob("importdiag/analysis/labels/*.py")]
+    made = re.findall(r'(?:Label|Finding)\(\s*"([\w-]+)"', "".join(sources))
+    assert set(made) == {kind.name for kind in KINDS}
 
 
 def run_with_a_moment_of_everything(**facts):

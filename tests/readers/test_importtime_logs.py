@@ -12,7 +12,6 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import importdiag
-from importdiag.analysis.labels import heavy_import
 
 HEADER = "import time: self [us] | cumulative | imported package"
 trees = st.recursive(
@@ -251,7 +250,8 @@ def test_a_heavy_dependency_is_blamed_on_its_importer():
     (finding,) = load([HEADER, *rows]).findings
     assert (finding.kind, finding.module, finding.subject) == ("heavy-import", "app.plot", "big")
     assert (finding.ms, finding.count) == (90.1, 2)
-    assert (finding.title, finding.advice) == heavy_import.wording("app.plot", "big", 2)
+    assert finding.title == "app.plot imports big (2 modules)"
+    assert finding.advice.startswith("Try importing big on first use.")
 
 
 def test_a_row_that_is_cut_in_two_ends_the_log():
@@ -339,7 +339,7 @@ WITHOUT_CAUSES = {
 @pytest.mark.parametrize("kind", WITHOUT_CAUSES)
 def test_a_log_that_tells_no_cause_has_no_table_of_causes(tool, tmp_path, kind):
     (tmp_path / "log").write_text(WITHOUT_CAUSES[kind])
-    screen = tool("show", "log", "--markdown", "md", "--html", "html").out
+    screen = tool("show", "log", "--all", "--markdown", "md", "--html", "html").out
     page = (tmp_path / "html").read_text().partition("<body>")[2].partition("<script")[0]
     for output in (screen, (tmp_path / "md").read_text(), page):
         assert "unattributed" not in output and "Where the time went" not in output
@@ -349,4 +349,4 @@ def test_a_log_that_tells_no_cause_has_no_table_of_causes(tool, tmp_path, kind):
 
 def test_a_log_that_tells_a_cause_keeps_its_table(tool, tmp_path):
     (tmp_path / "log").write_text("10:00:00.1 pause() = 0 <1.0>\n10:00:02.1 getpid() = 3 <0.0>\n")
-    assert re.search(r"unattributed +1.00 s +50%", tool("show", "log").out)
+    assert re.search(r"unattributed +1.00 s +50%", tool("show", "log", "--all").out)

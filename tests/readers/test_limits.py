@@ -107,6 +107,8 @@ def test_a_giant_log_keeps_its_slowest_imports_its_totals_and_its_findings(saved
     report = importdiag.load(path)
     names = [each.name for each in report.main.imports]
     assert names == ["app", "big", "big.m298", "big.m299", "app.slow"]
+    for finding in (*report.findings, *whole.findings):
+        finding.import_index = None  # The two lists of imports differ.
     assert (report.status, report.wall_ms, report.findings) == ("ok", whole.wall_ms, whole.findings)
     assert len(report.findings) == 2
     assert sum(each.self_ms for each in report.main.imports) == pytest.approx(whole.wall_ms - 0.005)
@@ -262,6 +264,7 @@ def test_a_real_report_is_let_through_and_takes_under_four_times_its_size(saved,
     document["processes"] *= 25
     path = saved(json.dumps(document, separators=(",", ":")).encode())
     size = path.stat().st_size
+    importdiag.load(REPORT)  # This imports what an earlier release's report needs.
     limit(LARGE_FROM=0, MOST_MEMORY=4 * size)
     assert peak_of(path) < 4 * size
 

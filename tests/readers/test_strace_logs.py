@@ -148,13 +148,13 @@ def test_a_log_without_times_shows_them_as_unknown(stage, small_tree):
 
 
 @needs_strace
-def test_findings_that_are_folded_away_have_unknown_times_too(stage):
+def test_findings_have_unknown_times_too(stage):
     roots = [str(stage.folder / name) for name in "abcdefgh"]
     for root in roots:
         for number in range(600):
             stage.write(f"{root}/{number % 30}/{number}.txt")
     log = traced(stage, "-o trace", f"import os\nfor root in {roots!r}: list(os.walk(root))")
-    assert "Also: fs-walk ?\n" in stage.tool("show", str(log)).out
+    assert "\n1  ?  python walks" in stage.tool("show", str(log)).out
 
 
 @needs_strace

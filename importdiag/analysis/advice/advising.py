@@ -1,4 +1,4 @@
-"""Decides a finding's advice, the line to change and whose that is. No other place does."""
+"""Decides a label's advice, the line to change and whose that is."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def advise(case: Case, label: Label, is_shown: bool) -> Advice:
             named += way_out.line, way_out.named
             remedy.cannot_wait = False
     return Advice(
-        _title(case, label),
+        remedy.title or label.title,
         " ".join(filter(None, sentences)),
         line,
         list(filter(None, [line, *named, own])),
@@ -85,11 +85,12 @@ def _remedies(
     """The most specific evidence comes first."""
     is_in_code = kind_named(label.kind).is_fixed_by == "code"
     on_files = files.for_files(case, label) if is_shown and is_in_code else None
-    yield known_remedy(case, label, line)
     if wording := thread_waits.wording_for(case, label):
-        yield Remedy(wording.remedy)
+        yield Remedy(wording.remedy, title=wording.title)
     if exiting.is_in_a_handler(label):
-        yield Remedy(exiting.handler_advice(case, label.way.stack.python if label.way else ()))
+        text = exiting.handler_advice(case, label.way.stack.python if label.way else ())
+        yield Remedy(text, title=f"at exit, {label.title}")
+    yield known_remedy(case, label, line)
     if is_in_code and label.way and not label.has_no_line and label.fix_in != "environment":
         cheap = cheap_form(case, label.way, label.pieces)
         if cheap and on_files:
@@ -100,12 +101,6 @@ def _remedies(
     if is_shown and not label.remedy:
         yield for_computing(case, label, line)
     yield Remedy(label.remedy)
-
-
-def _title(case: Case, label: Label) -> str:
-    if wording := thread_waits.wording_for(case, label):
-        return wording.title
-    return f"at exit, {label.title}" if exiting.is_in_a_handler(label) else label.title
 
 
 def _asking_line(case: Case, label: Label) -> Node | None:

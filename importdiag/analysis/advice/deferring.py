@@ -196,8 +196,8 @@ def _for_a_statement(case: Case, imported: Node) -> Remedy:
     if not (use := _use_of(case, imported)):
         return Remedy("That line imports it as it runs, so it cannot wait.", cannot_wait=True)
     if use.kind not in NEEDED_AS and (caller := _later_caller(case, imported)):
-        text = f"This run would gain nothing by putting it off, as {case.place(*caller.place)} calls it."
-        return Remedy(f"{text} A run that does not could import it on first use.", cannot_wait=True)
+        text = f"Putting it off gains nothing in this run, as {case.place(*caller.place)} calls it."
+        return Remedy(text, cannot_wait=True)
     if use.kind not in NEEDED_AS:
         return Remedy(" ".join([on_first_use(name), *_other_users(case, imported, line)]))
     reason = f"{case.place(use.file, use.line)} uses it at once, {NEEDED_AS[use.kind]}."
@@ -227,6 +227,8 @@ def _for_a_call(case: Case, line: Node | None) -> Remedy:
     if line and (facts := case.sources.line(*line.place)) and facts.is_definition:
         text = "They come with that definition, and can wait only if its module does."
         return Remedy(text, cannot_wait=True)
+    if line and any(child.imported for child in line.children.values()):
+        return Remedy(f"Try importing each of them when it is first needed. {IF_SAFE}")
     return Remedy("Make that call later, or look for an option that narrows what it loads.")
 
 
@@ -304,20 +306,22 @@ def _for_many_modules(case: Case, label: Label, way: Way) -> Remedy:
     hub = on_the_way[-1] if on_the_way else label.imported
 
     parts = [it for it in tree.imports.values() if hub and it.parent and it.parent.span is hub.span]
-    times = {it: to_ms(it.span.end - it.span.start) for it in parts if it.span and it.imported}
+    times = {it: to_ms(case.start_times.get(it, 0)) for it in parts}
     large = (
-        it for it in sorted(times, key=lambda it: -times[it]) if times[it] >= LEAST_PART * label.ms
+        it
+        for it in sorted(times, key=lambda it: -times[it])
+        if times[it] >= LEAST_PART * (label.total_ms or 0)
     )
     unused = {it: times[it] for it in islice(large, MOST_PARTS) if _can_be_tried(case, it)}
     origin = hub.span.origin if hub and hub.span else None
     if not (unused and origin):
-        text = "It uses its parts as it loads them, so no one import can be put off."
+        text = "No one of its imports was found that could be put off."
         return Remedy(text, dependency=origin, cannot_wait=True)
     named = ", ".join(f"{_name(it)} {duration(ms)}" for it, ms in list(unused.items())[:MOST_NAMED])
     file = case.place(origin, 0).rpartition(":")[0]
     return Remedy(
-        f"{file} does not use {counted(len(unused), 'large part')} as it loads ({named}). A module "
-        "__getattr__ could import each on first use.",
+        f"Largest: {named}. A module __getattr__ could import each on first use.",
         _statement_of(next(iter(unused))),
+        title=f"{file} imports {counted(len(unused), 'part')} that it does not use as it loads",
         ms=round(sum(unused.values()), 3),
     )

@@ -20,7 +20,8 @@ class Remedy:
     # A file of the dependency that has to change, where the line that imports it cannot.
     dependency: str | None = None
     switches: dict[str, str] = field(default_factory=dict)
-    # The time that it is about, where that is less than all of the label's.
+    # What it is about and the time of that, where those are not the label's.
+    title: str | None = None
     ms: float | None = None
     # True if it only says why nothing simple helps.
     cannot_wait: bool = False

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import MOST_SUBJECTS, Label, main_causes
-from importdiag.analysis.timeline.slices import MAJORITY, Slice, grouped, total_ms
+from importdiag.analysis.timeline.slices import MAJORITY, Slice, aside_of, grouped, total_ms
 from importdiag.analysis.tree.call_names import call_name
 from importdiag.analysis.tree.dependencies import Dependency, dependencies_of
-from importdiag.analysis.tree.nodes import Node, importing_line
+from importdiag.analysis.tree.nodes import Node, Place, importing_line
 from importdiag.analysis.tree.own_lines import package_brought_in
 from importdiag.analysis.tree.way import Way, way_of
 from importdiag.model.paths import is_installed
@@ -30,9 +31,8 @@ def import_labels(
 ) -> Iterator[Label]:
     """`explained` is the time that other findings have."""
     tree = case.tree
-    part_of, first = dependencies_of(tree, case.owners, _targets(case))
-    work = [it for it in pieces if it.stage == "program" and it.owner and not it.site_hook]
-    work = [piece for piece in work if piece.cause not in ("scheduler", "observer", "interpreter")]
+    part_of, first = dependencies_of(tree, case.owners, _targets(case), _loops(case))
+    work = [piece for piece in pieces if piece.owner and not (aside_of(piece) or piece.site_hook)]
     left: list[Slice] = []
     for (dependency,), whole in grouped(
         work, lambda it: (part_of[tree.imports[it.owner]],)
@@ -49,7 +49,7 @@ def import_labels(
     for package, its in by_package.items():
         if case.is_worth_showing(its) and tree.count_modules(its) >= FEWEST_MODULES:
             whole = [it for it in work if tree.imports[it.owner].code.package == package]
-            yield _many_modules(case, package, its, [it for it in whole if it.cause != "gc"])
+            yield _many_modules(case, package, its, whole)
 
 
 def _targets(case: Case) -> set[str]:
@@ -65,11 +65,20 @@ def _targets(case: Case) -> set[str]:
     return targets
 
 
+def _loops(case: Case) -> set[Place]:
+    """The own lines that import several packages by name, as a loop over plugins does."""
+    packages: dict[Place, set[str]] = defaultdict(set)
+    for node in case.tree.imports.values():
+        if node.parent and node.parent is node.own_line:
+            packages[node.parent.place].add(node.code.package)
+    facts = {place: case.sources.line(*place) for place, its in packages.items() if len(its) > 1}
+    return {place for place, its in facts.items() if its and not its.uses}
+
+
 def _is_explained(pieces: Sequence[Slice], explained: Mapping[Slice, Label]) -> bool:
-    """By one other finding. Collections land on any module, so they explain no package."""
-    work = [piece for piece in pieces if piece.cause != "gc"]
-    largest = next(iter(grouped(work, explained.get).values()), [])
-    return total_ms(largest) > MAJORITY * total_ms(work)
+    """By one other finding."""
+    largest = next(iter(grouped(pieces, explained.get).values()), [])
+    return total_ms(largest) > MAJORITY * total_ms(pieces)
 
 
 def _heavy_import(
@@ -114,7 +123,12 @@ def _heavy_import(
         packages = [name for name, its in by_package.items() if total_ms(its) >= least_ms]
         packages = packages or list(by_package)
         more = f" and {len(packages) - MOST_IN_TITLE} more" if packages[MOST_IN_TITLE:] else ""
-        call = call_name(case, label.line, first.path_from(label.line)) or "one call"
+        beneath = first.path_from(label.line)
+        call = (
+            "one line"
+            if beneath[0] is first
+            else call_name(case, label.line, beneath) or "one call"
+        )
         label.title = f"{call} imports {', '.join(packages[:MOST_IN_TITLE])}{more} {size}"
         label.subject, label.subjects = packages[0], packages[:MOST_SUBJECTS]
         costs = (f"{name} {duration(total_ms(its))}" for name, its in by_package.items())

@@ -30,7 +30,9 @@ def large_and_small(case: Case, labels: Iterable[Label]) -> tuple[list[Label], l
     small: list[Label] = []
     pools: dict[str, list[Label]] = defaultdict(list)
     for parts in by_line.values():
-        is_a_helper = len({part.way.module for part in parts if part.way}) > 1
+        is_a_helper = (
+            len({it.way.stack.body.file for it in parts if it.way and it.way.stack.body}) > 1
+        )
         if is_a_helper and case.is_worth_showing((whole := _joined(parts)).pieces):
             large.append(whole)
             small += parts
@@ -46,7 +48,7 @@ def large_and_small(case: Case, labels: Iterable[Label]) -> tuple[list[Label], l
 
 def _is_large(case: Case, label: Label) -> bool:
     if label.mechanism == Mechanism.MANY_MODULES:
-        return _adds_up(case, label.kind, label.ms)
+        return _adds_up(case, label.kind, label.total_ms or 0)
     return case.is_worth_showing(label.pieces) or is_long_call(case, label)
 
 

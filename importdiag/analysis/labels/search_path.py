@@ -49,9 +49,10 @@ def covers(case: Case, piece: Slice) -> bool:
     """For a slice of a search. Waiting for files is the storage's fault, unless they are many."""
     if piece.phase_kind == "search":
         return _tries(piece) > ORDINARY_LOADER_TRIES
-    if piece.state == "running" or not isinstance(piece.phase, FindSpan):
+    if piece.state == "running" or piece.phase_kind == "finder":
         return True
-    return len(_missed_entries(piece.phase, case.process.folder)) > ORDINARY_MISSES
+    search = piece.phase if isinstance(piece.phase, FindSpan) else None
+    return bool(search and len(_missed_entries(search, case.process.folder)) > ORDINARY_MISSES)
 
 
 def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:

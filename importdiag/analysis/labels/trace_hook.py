@@ -58,7 +58,7 @@ def _tool_of(case: Case, piece: Slice, monitored_from: float) -> str | None:
         return CALLBACK if piece.sample.hook or monitored_from < piece.end else None
     if piece.state != "running":
         return None
-    # tracemalloc can only be timed in an interpreter that has its symbols. A note covers the others.
+    # tracemalloc can be timed only if the interpreter has its symbols. A note covers the rest.
     if case.process.traces_allocations:
         own = (address for address in piece.stack.native if address.role == "interpreter")
         if any(TRACEMALLOC in case.recording.machine.symbol(address).lower() for address in own):

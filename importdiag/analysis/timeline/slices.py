@@ -23,7 +23,7 @@ from importdiag.model.recording import (
     Sample,
     Span,
 )
-from importdiag.model.report import LedgerRow, Side
+from importdiag.model.report import WAITING_FOR_A_CPU, LedgerRow, Side
 from importdiag.model.stack import NO_STACK, Frame, Stack
 
 Stage = Literal["start-up", "program", "shutdown"]
@@ -47,6 +47,13 @@ PHASES: dict[str, tuple[Side, str]] = {
     "lost": ("system", "unattributed"),
     "unpack": ("native", "filesystem"),
 }
+ASIDE_BY_CAUSE = {
+    "scheduler": WAITING_FOR_A_CPU,
+    "observer": "observer",
+    "gc": "garbage collection",
+    "interpreter": "interpreter",
+}
+ASIDE_BY_STAGE = {"start-up": "interpreter", "shutdown": "exit"}
 # These run across the others rather than within them.
 OVERLAYS = ("phase", "traced")
 FILE_CALLS = frozenset((
@@ -90,8 +97,8 @@ class Slice:
     overslept: int | None = None
     # The process that it was for, where the call does not say.
     child: int | None = None
-    # These are read of every slice many times, so they are worked out once. To change the start, the
-    # end or the phase, use `replace`.
+    # These are read many times, so they are worked out once. To change the start, the end or the
+    # phase, use `replace`.
     length: int = field(init=False)
     phase_kind: str | None = field(init=False)
 
@@ -126,6 +133,12 @@ def heaviest(slices: Iterable[Slice], key: Callable[[Slice], Key | None]) -> Key
 
 def is_mostly(slices: Collection[Slice], holds: Callable[[Slice], object]) -> bool:
     return total_ms(filter(holds, slices)) > MAJORITY * total_ms(slices)
+
+
+def aside_of(piece: Slice) -> str:
+    """The name of its row, if it is not a part of the program's own start."""
+    by_stage = None if piece.cause in ("scheduler", "observer") else ASIDE_BY_STAGE.get(piece.stage)
+    return by_stage or ASIDE_BY_CAUSE.get(piece.cause, "")
 
 
 def ledger_of(slices: Iterable[Slice]) -> list[LedgerRow]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from importdiag.analysis.timeline.slices import (
     MAJORITY,
     Slice,
+    aside_of,
     grouped,
     heaviest,
     is_mostly,
@@ -23,7 +24,7 @@ from importdiag.analysis.tree.steps import CallNamer, steps_of
 from importdiag.analysis.tree.way import way_of
 from importdiag.model.dataclass import dataclass
 from importdiag.model.kinds import kind_named
-from importdiag.model.paths import basename
+from importdiag.model.paths import basename, below_site_packages
 from importdiag.model.recording import ImportSpan
 from importdiag.model.report import (
     FINDING_KINDS,
@@ -35,13 +36,6 @@ from importdiag.model.report import (
     Row,
 )
 
-ASIDE = {
-    "scheduler": WAITING_FOR_A_CPU,
-    "observer": "observer",
-    "gc": "garbage collection",
-    "interpreter": "interpreter",
-}
-ASIDE_BY_STAGE = {"start-up": "interpreter", "shutdown": "exit"}
 MOST_CAUSE_ROWS, MOST_PARTS, MOST_INCLUDED = 5, 3, 3
 # A finding describes a row if it has this share of it, and an import is named from that.
 DESCRIBES_FROM, PART_FROM = 0.3, 0.1
@@ -81,7 +75,7 @@ class Breakdown:
 
         def row_key(piece: Slice) -> int | str:
             index = self._finding_of.get(piece, -1)
-            return index if index in causes else _aside_name(piece)
+            return index if index in causes else aside_of(piece)
 
         groups = grouped(self.timeline, row_key)
         plain = groups.pop("", [])
@@ -164,8 +158,7 @@ class Breakdown:
     def _name(self, branch: Branch) -> str:
         top = branch.tops[0]
         if top.imported:
-            # A package of the standard library holds unrelated things.
-            return top.imported.name if top.code.is_pythons else branch.package or top.imported.name
+            return branch.package or top.imported.name
         if not top.parent:
             return "the program itself"
         if top.function == "<module>":
@@ -239,20 +232,14 @@ class Breakdown:
                 yield row
 
 
-def _aside_name(piece: Slice) -> str:
-    """Empty for a part of the program's start."""
-    if piece.cause in ("scheduler", "observer"):
-        return ASIDE[piece.cause]
-    return ASIDE_BY_STAGE.get(piece.stage) or ASIDE.get(piece.cause, "")
-
-
 def _with_unique_names(rows: list[Row]) -> list[Row]:
     """Those that share a name are told apart by their lines, so that rank plays no part."""
     for are_causes in (True, False):
         for row in _namesakes(rows):
             if row.is_cause == are_causes and row.file and row.line:
                 name = "" if row.is_cause and row.name in FINDING_KINDS else row.name
-                row.name = f"{basename(row.file)}:{row.line} {name}".rstrip()
+                file = below_site_packages(row.file) or basename(row.file)
+                row.name = f"{file}:{row.line} {name}".rstrip()
     for number, row in enumerate(_namesakes(rows), 1):
         row.name += f" ({number})"
     return rows

@@ -6,7 +6,7 @@ timed exactly. Calls are only sampled, so one is a row only if it has many sampl
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import field
 from functools import partial
@@ -72,8 +72,10 @@ def cut(tree: Tree, pieces: Sequence[Slice], whole: int, room: int, is_project: 
 
 
 def dependency_name(tree: Tree, node: Node) -> str:
-    """A namespace such as google holds unrelated packages."""
+    """A namespace such as google, or a package of the standard library, holds unrelated things."""
     name = node.span.name if node.span else ""
+    if node.code.is_pythons:
+        return name
     packages = accumulate(name.split("."), "{}.{}".format)
     return next((package for package in packages if package not in tree.namespaces), name)
 
@@ -103,7 +105,7 @@ class _Cutter:
                 continue
             opened.append(branch)
             pending += [*self._other_packages(branch), *self._parts(branch)]
-        rows = self._ranked(closed, room)
+        rows = self._ranked(self._merged(closed), room)
         innermost = [it for it in opened[1:] if it.size > MAJORITY * self._whole]
         trunk = next((it for it in reversed(innermost) if not it.tops[0].code.is_pythons), None)
         rests = self._share_out(rows, trunk)
@@ -126,17 +128,27 @@ class _Cutter:
             return False
         if top.frame and sum(node.scope == top.scope for node in top.outwards()) > MOST_VISITS:
             return False  # Recursion has no end to open up to.
-        return not top.code.is_pythons and self._beneath(branch.tops) > LEAST_ROW * self._whole
+        return not top.code.is_pythons and self._largest_part(branch) >= LEAST_ROW * self._whole
 
-    def _beneath(self, tops: Iterable[Node]) -> int:
-        """The time in imports and in lines that can be changed."""
-        nodes = self._first_beneath(tops, lambda node: node.is_editable or not node.frame)
-        return sum(map(self._sizes.__getitem__, nodes))
+    def _largest_part(self, branch: Branch) -> int:
+        """A package of many small modules is one row, as none of them would be."""
+        if len({top.scope for top in branch.tops}) > 1:
+            return self._sizes[branch.tops[0]]
+        children = (child for top in branch.tops for child in self._children(top))
+        lines = {*branch.tops, *(child for child in children if child.function == "<module>")}
+        parts: Counter[object] = Counter()
+        for node in lines:
+            parts[node.place] += self._own.get(node, 0) if node.function == "<module>" else 0
+            for child in self._children(node):
+                parts[child.scope] += 0 if child in lines else self._sizes[child]
+        return max(parts.values(), default=0)
 
     def _is_passage(self, node: Node) -> bool:
         """The standard library may only be the way to the real work, as runpy is."""
-        is_pythons = node.frame is not None and node.code.is_pythons
-        return is_pythons and self._beneath([node]) > MAJORITY * self._sizes[node]
+        if not (node.frame and node.code.is_pythons):
+            return False
+        beneath = self._first_beneath([node], lambda it: it.is_editable or not it.frame)
+        return sum(map(self._sizes.__getitem__, beneath)) > MAJORITY * self._sizes[node]
 
     def _children(self, node: Node) -> Iterator[Node]:
         children = node.children.values()
@@ -234,16 +246,25 @@ class _Cutter:
     def _crosses(self, from_own: bool, node: Node) -> bool:
         return node.code.is_own != from_own and not self._is_passage(node)
 
+    def _merged(self, closed: list[Branch]) -> list[Branch]:
+        """A package is one row, though several owners import parts of it."""
+        merged: dict[object, Branch] = {}
+        for branch in sorted(closed, key=lambda branch: -branch.size):
+            first = merged.setdefault(branch.package or branch, branch)
+            if first is not branch:
+                first.tops, first.size = [*first.tops, *branch.tops], first.size + branch.size
+                self._branch_at.update(dict.fromkeys(branch.tops, first))
+        return list(merged.values())
+
     def _ranked(self, closed: list[Branch], room: int) -> list[Branch]:
         rows, left = list[Branch](), sum(piece.length for piece in self._pieces)
         for branch in sorted(closed, key=lambda branch: -branch.size)[: max(1, room)]:
             is_usual = len(rows) < room - (MOST_ROWS - USUAL_ROWS)
             least = (LEAST_ROW if is_usual else EXTRA_ROW) * self._whole
             # What is left over must be opened too, if it has parts that are worth the room.
-            is_the_first = all(row.owner != branch.owner for row in rows) and is_usual
-            is_needed = left > (MAJORITY - EXTRA_ROW) * self._whole
-            is_needed = is_needed and (branch.size >= LEAST_ROW * self._whole or is_the_first)
-            if branch.size and (branch.size >= least or is_needed):
+            if left > (MAJORITY - EXTRA_ROW) * self._whole:
+                least = LEAST_ROW * self._whole
+            if branch.size and branch.size >= least:
                 rows.append(branch)
                 left -= branch.size
         return rows

@@ -17,19 +17,21 @@ class Dependency(NamedTuple):
 
 
 def dependencies_of(
-    tree: Tree, owners: Owners, targets: Collection[str]
+    tree: Tree, owners: Owners, targets: Collection[str], loops: Collection[Place] = ()
 ) -> tuple[dict[Node, Dependency | None], dict[Dependency, Node]]:
     """For each import the dependency that it is a part of, and the first import of each of those.
-    `targets` are the packages that were asked for by name, which are no one's dependencies."""
+    `targets` are the packages that were asked for by name, which are no one's dependencies.
+    All that one of the `loops` imports is one."""
     part_of: dict[Node, Dependency | None] = {tree.root: None}
     first: dict[Dependency, Node] = {}
     for node in tree.imports.values():
         if node.parent is None:
             continue
         importer = tree.imports[node.parent.span]
-        part_of[node] = found = (
-            _begun_at(tree, owners, targets, node, importer) or part_of[importer]
-        )
+        is_in_a_loop = node.parent.place in loops
+        found = Dependency("", node.parent.place) if is_in_a_loop else None
+        found = found or _begun_at(tree, owners, targets, node, importer) or part_of[importer]
+        part_of[node] = found
         if found:
             first.setdefault(found, node)
     return part_of, first

@@ -56,12 +56,14 @@ def steps_of(
             name_call(line, _usual_path(way, line, line in essential), pieces) if is_named else None
         )
         is_whole_module = line.function == "<module>" and not is_one_line
+        if is_whole_module and any(other.place[0] == file for other in essential):
+            continue
         steps.append(Step(file, 0 if is_whole_module else number, line.function, call))
     return steps
 
 
 def _usual_path(way: Way, line: Node, is_essential: bool) -> list[Node]:
     """Empty if the line does several things, none of which has most of the time."""
-    path = way.end.path_from(line) if line in way.end.outwards() else []
+    path = way.end.path_from(line) if line in way.end.outwards() else [*line.children.values()][-1:]
     usual = list(takewhile(way.nodes.__contains__, path))
     return usual or path[:is_essential]

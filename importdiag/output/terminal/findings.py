@@ -33,7 +33,7 @@ def advice_lines(report: Report, width: int, most: int | None, brief: int = 0) -
     with its evidence."""
     process, findings = report.main, explained_findings(report, most and len(report.findings))
     # Advice that is not about a line cannot do without its words.
-    others = [it for it in findings[most:] if it.fix_line or kind_named(it.kind).has_own_row]
+    others = [it for it in findings[most:] if it.fix_line and not it.spread_over]
     findings = [*findings[:most], *others[:brief]]
     causes = [finding_of(row, process) for row in process.breakdown if row.is_cause or row.aside]
     told = {(finding.kind, finding.title) for finding in causes if finding}
@@ -95,7 +95,7 @@ def _lead(label: str, finding: Finding, wall_ms: float) -> Text:
 def _in_brief(label: str, finding: Finding, wall_ms: float, width: int) -> Text:
     """The line to change says most, if there is one."""
     lead, where = _lead(label, finding, wall_ms), place(finding.fix_file, finding.fix_line)
-    if not (where and finding.call) or finding.spread_over:
+    if not finding.call:
         return fitted(line(lead, finding.title), width)
     verb = "imports" if finding.total_ms and not finding.mechanism else "calls"
     room = width - len(lead) - len(where) - len(verb) - 2
@@ -109,16 +109,16 @@ def _joined(rows: Sequence[Text]) -> str:
 
 
 def title_lines(lead: Text, finding: Finding, width: int) -> list[Text]:
-    room = width - len(lead) - len(finding.kind) - 2
-    first, *rest = wrapped(finding.title, room, style="bold") or [Text()]
-    first = fitted(first, room) if len(first) <= room else first
-    return [
-        line(lead, first, (f"  {finding.kind}" * (len(first) <= room), "dim")),
-        *wrapped(_joined(rest), width, " " * len(lead), "bold"),
-    ]
+    """The kind stands at the end of the last line, if there is room."""
+    room = width - len(lead)
+    *rows, last = wrapped(finding.title, room, style="bold") or [Text()]
+    if len(last) + 2 + len(finding.kind) <= room:
+        last = line(fitted(last, room - len(finding.kind)), (finding.kind, "dim"))
+    leads = [lead, *[line(" " * len(lead))] * len(rows)]
+    return [line(before, row) for before, row in zip(leads, [*rows, last], strict=True)]
 
 
-def way_lines(finding: Finding, width: int, indent: str) -> list[Text]:
+def way_lines(finding: Finding, width: int, indent: str, most: int = 2) -> list[Text]:
     if not (steps := trail(finding)):
         return []
     thread = shortened(in_thread(finding.thread), width // 2)
@@ -130,7 +130,7 @@ def way_lines(finding: Finding, width: int, indent: str) -> list[Text]:
         for step in steps
         if f"{step} ".startswith(f"{where} ")
     ]
-    first, *rest = arrow_lines(steps, width - len(lead), 2, kept)
+    first, *rest = arrow_lines(steps, width - len(lead), most, kept)
     return [line(lead, (first, "cyan")), *(line(indent, (text, "cyan")) for text in rest)]
 
 

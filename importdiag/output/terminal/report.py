@@ -48,8 +48,8 @@ SCREEN_HEIGHT = 29  # The prompt takes the last line of 30.
 # From roomy to tight: how many rows have details, how many findings are explained, how many more
 # get a line, and how many commands are offered.
 LAYOUTS = [
-    (8, 4, 2, 2), (8, 3, 2, 2), (5, 3, 2, 2), (5, 2, 2, 2), (4, 2, 2, 1), (3, 2, 1, 1), (2, 2, 1, 1),
-    (3, 1, 2, 1), (2, 1, 2, 1), (1, 1, 1, 1), (0, 1, 1, 1), (0, 1, 0, 1),
+    (8, 4, 2, 2), (8, 3, 2, 2), (5, 3, 2, 2), (5, 2, 2, 2), (4, 2, 2, 1), (3, 2, 1, 1),
+    (2, 2, 1, 1), (3, 1, 2, 1), (2, 1, 2, 1), (1, 1, 1, 1), (0, 1, 1, 1), (0, 1, 0, 1),
 ]  # fmt: skip
 # A stranger's report may have millions, and a row of the screen takes a kilobyte.
 MOST_NOTES = 1000

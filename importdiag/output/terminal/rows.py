@@ -14,6 +14,7 @@ from importdiag.output.breakdown import (
     contents_of,
     finding_of,
     listed_rows,
+    place_of,
     share_of_start,
     start_ms,
 )
@@ -28,8 +29,11 @@ from importdiag.output.terminal.screen import (
     wrapped,
 )
 from importdiag.output.text import ms_by_side, place, steps_of
+from importdiag.output.verdict import is_faint
 
 BAR_WIDTH = 6
+# With details for no more rows than this, only the first cause has two lines for its way.
+TIGHT = 3
 NEARLY_ALL = 0.9
 # A smaller share of the start gets no second line.
 DETAILED_FROM = 0.08
@@ -44,21 +48,23 @@ def breakdown_lines(process: Process, width: int, detailed: int | None) -> list[
     rows, lines = listed_rows(process), list(_opened(process, width))
     longest = max((row.ms for row in rows), default=0)
     least_ms = DETAILED_FROM * start_ms(process)
+    found = [it for it in rows if (its := finding_of(it, process)) and not is_faint(its, process)]
     telling = [it for it in rows if not (it.is_cause or it.aside)]
-    telling = [
-        row
-        for row in telling
-        if (row.ms >= least_ms and not row.is_rest) or row.finding_index is not None
-    ]
-    telling = sorted(telling, key=lambda row: row.finding_index is None)[:detailed]
+    telling = [row for row in telling if (row.ms >= least_ms and not row.is_rest) or row in found]
+    telling = sorted(telling, key=lambda row: row not in found)[:detailed]
     for row in rows:
         lead = line((f"{duration(row.ms):>7} {share_of_start(row, process):>5} ", "bold"))
         finding = finding_of(row, process)
+        # One cause with nearly all the time is the headline, and needs no bar.
+        if not (row.is_cause and row.ms >= NEARLY_ALL * start_ms(process)):
+            lead = line(lead, _bar(row, longest), " ")
         if finding and (row.is_cause or row.aside):
-            lines += _cause(lead, row, finding, width, detailed is None)
+            way = 2 if detailed is None or detailed > TIGHT or row is rows[0] else min(1, detailed)
+            lines += _cause(lead, row, finding, width, way, detailed is None)
             continue
-        lines.append(_named(line(lead, _bar(row, longest), " "), row, width))
+        lines.append(_named(lead, row, process, width))
         if detailed is None or row in telling:
+            finding = None if finding and detailed and is_faint(finding, process) else finding
             lines += _details(row, finding, width, detailed is None)
     return [*lines, *_aside(process, width)]
 
@@ -82,11 +88,11 @@ def _bar(row: Row, longest_ms: float) -> Text:
     return fitted(bar, BAR_WIDTH)
 
 
-def _named(lead: Text, row: Row, width: int) -> Text:
+def _named(lead: Text, row: Row, process: Process, width: int) -> Text:
     """The name is never cut, unless it alone is too long."""
     room = width - len(lead)
     name = cut_from_left(row.name, room)
-    where = contents_of(row) if row.is_rest else place(row.file, row.line)
+    where = contents_of(row) if row.is_rest else place_of(row, process)
     left = room - len(name) - 2
     where = cut_from_left(where, left) if left > 8 else ""
     return line(
@@ -94,10 +100,15 @@ def _named(lead: Text, row: Row, width: int) -> Text:
     )
 
 
-def _cause(lead: Text, row: Row, finding: Finding, width: int, everything: bool) -> list[Text]:
-    indent = " " * FIGURES_WIDTH
-    lines = [*title_lines(lead, finding, width), *way_lines(finding, width, indent)]
-    if row.name not in " ".join(text.plain for text in lines):
+def _cause(
+    lead: Text, row: Row, finding: Finding, width: int, way: int, everything: bool
+) -> list[Text]:
+    """`way` is how many lines the way to it may take."""
+    indent, lines = " " * len(lead), title_lines(lead, finding, width)
+    if not way:
+        return lines
+    lines += way_lines(finding, width, indent, way)
+    if way > 1 and row.name not in " ".join(text.plain for text in lines):
         lines.append(fitted(line(indent, (row.name, "dim")), width))
     return [*lines, *evidence_lines(finding, width, indent, everything)]
 

@@ -84,6 +84,7 @@ def arrows(steps: Sequence[str], width: int, kept: Sequence[str] = ()) -> str:
 
 def arrow_lines(steps: Sequence[str], width: int, most: int, kept: Sequence[str] = ()) -> list[str]:
     """As `arrows`, over up to so many lines. No step is split between two."""
+    steps, kept = ([cut_from_left(step, width - 2) for step in its] for its in (steps, kept))
     for room in range(most * width, width, -max(1, width // 8)):
         lines: list[str] = []
         for step in arrows(steps, room, kept).split(" → "):

@@ -7,7 +7,7 @@ from made_up_runs import JOIN, STANDARD, frame
 from importdiag.model.stack import Stack
 
 STACK = frame(f"{STANDARD}/inspect.py", "stack")
-TRY_BIG = "Try importing big on first use. That is safe only if the import has no side effects"
+TRY_BIG = "Try importing big on first use. whatif checks that it has no side effects."
 
 
 @pytest.fixture
@@ -29,20 +29,20 @@ def test_all_calls_of_a_helper_are_one_finding_at_the_helper(run):
 @pytest.mark.parametrize(
     ("body", "callers", "advice"),
     [
-        ("lib.make()", 1, "It was seen once."),
-        ("[lib.make() for _ in x]", 1, "It runs many times, in a loop."),
-        ("lib.make()", 5, "It runs many times, for at least 5 callers."),
-        ("lib.make(", 1, "Do this work on first use"),
+        ("lib.make()", 1, "It runs during the import. Do it on first use"),
+        ("[lib.make() for _ in x]", 1, "It runs during the import, in a loop."),
+        ("lib.make()", 5, "It runs during the import, for at least 5 callers."),
+        ("lib.make(", 1, "It runs during the import. Do it on first use"),
     ],
 )
-def test_other_work_is_said_to_run_once_or_many_times(run, body, callers, advice):
+def test_other_work_is_said_to_be_repeated_only_on_evidence(run, body, callers, advice):
     calls = [frame(run.install("lib"), "make"), frame(f"{run.root}/app.py", "build", 2)]
     with run.own_module("app", f"def build():\n    {body}"):
         for caller in range(callers):
             run.computes(100, 3 + caller, calls)
     finding = run.analysed().finding("python-hotspot")
     assert finding.advice.startswith(advice) and finding.fix_line == 2
-    assert finding.call == (None if body.endswith("(") else "lib.make")
+    assert finding.call == "lib.make"
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_other_work_is_said_to_run_once_or_many_times(run, body, callers, advice
     [
         ("scanner", None, "CSafeLoader"),
         ("scanner", "ModuleNotFoundError", "which this one lacks"),
-        ("constructor", None, "It was seen once"),
+        ("constructor", None, "It runs during the import."),
     ],
 )
 def test_the_cheap_form_is_advised_only_where_it_would_help(run, inner, error, advice):
@@ -65,11 +65,8 @@ def test_the_cheap_form_is_advised_only_where_it_would_help(run, inner, error, a
 @pytest.mark.parametrize(
     ("use", "left"),
     [
-        (
-            "def f(): return lib.x",
-            "You can try putting off the import at app.py:1 if it has no side effects, or send its",
-        ),
-        ("class A(lib.Base): pass", "You can send its maintainers a bundle."),
+        ("def f(): return lib.x", " You can try putting off the import at app.py:1."),
+        ("class A(lib.Base): pass", ""),
     ],
 )
 def test_a_fix_in_a_dependency_names_it_and_what_is_left_to_the_reader(run, use, left):
@@ -83,15 +80,15 @@ def test_a_fix_in_a_dependency_names_it_and_what_is_left_to_the_reader(run, use,
     result = run.analysed()
     theirs, ours = result.report.findings
     assert (theirs.fix_in, theirs.distribution, theirs.version) == ("dependency", "some-lib", "2.5")
-    assert theirs.advice.startswith("The fix is in some-lib 2.5.") and left in theirs.advice
+    assert theirs.advice.endswith(f"This is some-lib's code (2.5 is installed).{left}")
     assert (theirs.fix_file, theirs.fix_line, theirs.own_line, ours.fix_in) == (
         file,
         3,
         1,
         "project",
     )
-    assert "app.py:1 → lib/__init__.py:3 → time.sleep" in result.out
-    assert result.out.index("app sleeps") < result.out.index("lib sleeps")
+    assert "app.py:1 lib → lib/__init__.py:3 time.sleep" in " ".join(result.out.split())
+    assert result.out.index("lib sleeps") < result.out.index("app sleeps")
 
 
 @pytest.mark.parametrize(
@@ -144,9 +141,10 @@ def test_the_imports_that_one_call_sets_off_are_one_finding(run):
                 run.imports_heavy(name, ms)
     result = run.analysed()
     (finding,) = result.report.findings
-    assert finding.title.startswith("sdk.init imports b, a, c and 2 more")
+    assert finding.title.startswith("sdk.init imports b, a, c and 1 more")
     assert (finding.fix_line, finding.call, round(finding.ms)) == (2, "sdk.init", 400)
-    assert "imports b 200 ms, a 100 ms" in result.out and "secret" not in repr(result.report)
+    assert [row.name for row in result.report.main.breakdown[:2]] == ["b", "a"]
+    assert "app.py:2 sdk.init" in result.out and "secret" not in repr(result.report)
 
 
 def test_a_loop_over_plugins_is_one_finding_and_a_statement_is_not(run):
@@ -206,7 +204,7 @@ def test_a_sleep_in_an_exit_handler_is_not_to_be_moved_to_first_use(run):
     run.sleeps(300, python=[frame(f"{run.root}/app.py", "goodbye", 4)])
     result = run.analysed()
     assert result.report.findings[0].advice.startswith("This is in an exit handler, app.goodbye.")
-    assert result.out.index("app sleeps") < result.out.index("at exit, the program sleeps")
+    assert result.out.index("at exit, the program sleeps") < result.out.index("app sleeps")
 
 
 def test_a_helper_that_modules_call_to_reach_several_hosts_is_one_finding(run):

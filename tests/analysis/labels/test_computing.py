@@ -23,7 +23,7 @@ def hotspot(**details):
 )
 def test_matching_a_pattern_is_told_from_compiling_one(functions, advice):
     finding = hotspot(python=[frame(f"{STANDARD}/re/__init__.py", name) for name in functions])
-    assert finding.title == "app keeps re busy" and advice in finding.advice
+    assert finding.title == f"app is busy in re.{functions[-1]}" and advice in finding.advice
 
 
 def test_time_is_folded_by_the_package_that_burned_it():
@@ -34,7 +34,7 @@ def test_time_is_folded_by_the_package_that_burned_it():
                 run.computes(2, python=BURN)
     (finding,) = run.analysed().report.findings
     assert (finding.title, finding.ms) == (
-        "150 modules keep burner busy",
+        "150 modules keep burner.burn busy",
         pytest.approx(300, abs=1),
     )
 

@@ -55,7 +55,7 @@ def import_wide_package(run, name, line=1, sleep_ms=0):
     ("sleep_ms", "titles"),
     [
         (70, ["app imports plots (61 modules)", "plots sleeps"]),
-        (200, ["app imports plots (61 modules, 500 ms in all)", "plots sleeps"]),
+        (200, ["app imports plots (61 modules)", "plots sleeps"]),
         (310, ["plots sleeps", "plots loads 61 of its own modules"]),
     ],
 )
@@ -63,7 +63,9 @@ def test_a_dependency_is_heavy_unless_other_findings_explain_most_of_it(sleep_ms
     run = MadeUpRun()
     with run.importing("app"):
         import_wide_package(run, "plots", line=2, sleep_ms=sleep_ms)
-    assert [finding.title for finding in run.analysed().report.findings] == titles
+    findings = run.analysed().report.findings
+    assert [finding.title for finding in findings] == titles
+    assert max(it.total_ms or 0 for it in findings) == pytest.approx(300 + sleep_ms, abs=0.01)
 
 
 def test_the_target_is_never_a_heavy_import():
@@ -72,7 +74,7 @@ def test_the_target_is_never_a_heavy_import():
         import_wide_package(run, "big.models")
     (finding,) = run.analysed().report.findings
     assert (finding.kind, finding.subject) == ("python-hotspot", "big")
-    assert finding.ms == pytest.approx(300, abs=0.01) and "big.models" in finding.advice
+    assert finding.ms == pytest.approx(300, abs=0.01) and "big.models" in finding.evidence[0]
 
 
 def test_a_dependency_in_a_namespace_has_its_own_name():

@@ -60,7 +60,8 @@ def test_memory_is_on_the_screen_only_where_it_is_large():
     large, small = program().analysed(), program(table_mb=1).analysed()
     sentence = "Memory: imports add 101 MB (tables 100 MB); the process has 86 MB private."
     assert sentence in large.out and sentence in markdown.render(large.report)
-    assert "app.py:7" in large.out and "loads 1 module, adds 100 MB" in large.out
+    everything = screen_of(large.report, everything=True)
+    assert "app.py:7" in everything and "loads 1 module, adds 100 MB" in everything
     assert "MB" not in small.out
     assert "imports add 22 MB" in screen_of(small.report, everything=True)
 

@@ -100,7 +100,7 @@ def test_a_line_runs_as_typed_in_a_fresh_process_and_leaves_the_kernel_alone(ker
     cell = kernel.run(f"%importdiag -v {code}")
     assert cell.stdout == f"{{x}} $x é {sys.executable} False\n"
     assert cell.stderr.count("started pid") == 1
-    assert "Where the time went" in cell.display["text/plain"]
+    assert "More: --all" in cell.display["text/plain"]
     assert '<iframe sandbox="allow-scripts"' in cell.display["text/html"]
     assert kernel.run(STATE) == before
 
@@ -161,7 +161,7 @@ def test_a_daemon_that_keeps_the_pipes_does_not_hold_the_cell(kernel):
         "%importdiag import subprocess; print(subprocess.Popen(['sleep', '600']).pid)"
     )
     psutil.Process(int(cell.stdout)).kill()
-    assert "Where the time went" in cell.display["text/plain"]
+    assert "More: --all" in cell.display["text/plain"]
 
 
 def test_a_kernel_that_is_killed_takes_the_target_with_it(tmp_path_factory):

@@ -30,7 +30,7 @@ def test_a_terminal_shows_the_screen_and_ctrl_c_stops_only_the_target(tmp_path):
         ipython.expect_exact("terminal: True")
         ipython.sendintr()
         shown = output_until_prompt(2)
-        assert shown.count("Where the time went") == 1
+        assert shown.count("More: --all") == 1
         # The target's own traceback, and none of IPython's or ours.
         assert shown.count("KeyboardInterrupt") == 1
         ipython.sendline("print('status:', report.status)")
@@ -38,8 +38,8 @@ def test_a_terminal_shows_the_screen_and_ctrl_c_stops_only_the_target(tmp_path):
 
         capturing = "get_ipython().run_cell_magic('capture', 'kept', '%importdiag --tree json')"
         ipython.sendline(capturing)
-        assert "Where the time went" not in output_until_prompt(4)
+        assert "More: --all" not in output_until_prompt(4)
         ipython.sendline("print(kept.stdout)")
         shown = output_until_prompt(5)
-        assert "Where the time went" in shown
+        assert "More: --all" in shown
         assert "json.decoder" in shown

@@ -141,7 +141,7 @@ def test_the_page_opens_with_the_rows_and_each_leads_to_its_place(open_report):
     assert page.texts(".opened, .row, .beneath") == [
         "72% is beneath train.py:12 sdk.init → sdk/core.py:4 engine.load",
         "400 ms 80% engine train.py:12 libk.so runs 9 constructors "
-        "→ sdk/core.py:4 engine.load → engine/load.py "
+        "→ sdk/core.py:4 engine.load → engine/load.py (many lines) "
         "with engine.kernels 221 ms, engine.tiny 1.0 ms",
         "200 ms aside a lock at exit it waits on a lock that nobody releases",
         "100 ms 20% the rest of sdk 41 modules",

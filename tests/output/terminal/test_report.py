@@ -37,6 +37,7 @@ def test_an_ascii_terminal_gets_ascii():
     run = MadeUpRun()
     with run.importing("é"):
         run.sleeps(100)
+    run.computes(100)
     stream = io.TextIOWrapper(io.BytesIO(), "ascii")
     Screen(stream).show(report_lines(run.analysed().report, 80))
     assert b"? sleeps" in stream.buffer.getvalue() and b"#####" in stream.buffer.getvalue()

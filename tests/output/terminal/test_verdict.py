@@ -34,22 +34,22 @@ def crowded(tmp_path):
     return run.analysed().report
 
 
-def test_a_crowded_screen_fits_and_opens_with_own_lines(crowded):
+def test_a_crowded_screen_fits_and_opens_with_the_largest_row(crowded):
     lines = screen_of(crowded).splitlines()
     assert len(lines) < 30 and max(map(len, lines)) <= 80
     assert lines[0].startswith("import app  1.90 s to start, 1.00 s to exit")
-    assert lines[2] == "Your slowest lines" and "app.py:8" in lines[3]
+    assert lines[2].startswith(" 900 ms   47%") and "app.py:8" in lines[3]
 
 
-def test_the_readers_findings_come_first_but_the_costliest_is_not_folded_away(crowded):
+def test_the_most_valuable_advice_comes_first(crowded):
+    """The exit takes longer, but any program could tune that."""
     numbered = [line for line in screen_of(crowded).splitlines() if re.match(r"\d  ", line)]
-    assert " app " in numbered[0] and not any("exit" in line for line in numbered)
-    assert crowded.findings[0].kind == "shutdown" and "900 ms" in numbered[-1]
+    assert crowded.findings[0].kind == "shutdown" and numbered[0].startswith("1  900 ms")
 
 
-def test_markdown_opens_with_own_lines_too(crowded):
+def test_markdown_opens_with_the_rows_too(crowded):
     text = markdown.render(crowded)
-    assert text.index("Your slowest lines") < text.index("app.py:8") < text.index("1. **")
+    assert text.index("What takes the time") < text.index("app.py:8") < text.index("1. **")
     assert "**Fix at `" in text
 
 
@@ -63,7 +63,7 @@ def test_why_gives_the_own_line_and_its_cost_and_nothing_else(tool, tmp_path):
             run.computes(50)
     (tmp_path / "report.json").write_text(to_json(run.analysed().report))
     out = " ".join(tool("show", "report.json", "--why", "a").out.split())
-    assert out.startswith("a took 100 ms:") and "Where the time went" not in out
+    assert out.startswith("a took 100 ms:") and "What you can do" not in out
     assert "it took 150 ms" in out
     assert "Your line is project/app.py:2 (sdk.init). In all it brought 300 ms" in out
 

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.timeline.slices import Slice, Stage
+from importdiag.analysis.timeline.slices import MAJORITY, Slice, Stage
 from importdiag.analysis.tree.breakdown import Breakdown, Explained
 from importdiag.analysis.tree.nodes import Code, Node, Tree, import_made_by
 from importdiag.model.imports import package_of
-from importdiag.model.kinds import kind_named
+from importdiag.model.kinds import COMPUTING, kind_named
 from importdiag.model.paths import is_installed
 from importdiag.model.recording import MILLISECOND, ImportSpan
 from importdiag.model.report import Finding, Import, LedgerRow, Own, Process, Side
@@ -106,7 +106,7 @@ class ReportedTree:
     def add_breakdown(self) -> None:
         process = self._process
         explained = [
-            Explained(finding, list(self._take(finding)), _is_apart(finding))
+            Explained(finding, list(self._take(finding)), _is_apart(finding, process.wall_ms))
             for finding in process.findings
         ]
         timeline = [*self.slices(), *(piece for each in explained for piece in each.pieces)]
@@ -121,6 +121,10 @@ class ReportedTree:
             origin=None,
             own=own,
         ).add_to(process)
+        # A report may have thousands of processes, and these cycles would keep each one's tree.
+        for node in (*self.tree.imports.values(), *self.tree.lines):
+            node.children, node.own_line = {}, None
+        del self.tree
 
     def _take(self, finding: Finding) -> Iterator[Slice]:
         """As much time as it has, of its causes, and from its own module first."""
@@ -163,7 +167,8 @@ def add_breakdowns(processes: Sequence[Process]) -> None:
 
 
 def _span_of(row: Import) -> ImportSpan:
-    line = Frame(row.file, row.line, row.function or "<module>") if row.file and row.line else None
+    """The calls that led to its line are not known, so that is taken as a line of the body."""
+    line = Frame(row.file, row.line, "<module>") if row.file and row.line else None
     asked_by = (line,) if line else ()
     return ImportSpan("import", row.name, 0, 0, 0, asked_by=asked_by, origin=row.origin)
 
@@ -172,9 +177,10 @@ def _nanoseconds(ms: float) -> int:
     return max(0, round(ms * MILLISECOND))
 
 
-def _is_apart(finding: Finding) -> bool:
+def _is_apart(finding: Finding, wall_ms: float) -> bool:
     """Outside the imports, the findings are all that tells one part from another."""
-    is_work = finding.kind in ("python-hotspot", "native-call") and finding.module == "__main__"
+    is_most = finding.ms > MAJORITY * wall_ms and not finding.spread_over
+    is_work = finding.kind in COMPUTING and (is_most or finding.module == "__main__")
     return is_work or kind_named(finding.kind).has_own_row
 
 

@@ -8,12 +8,12 @@ from importdiag.analysis.advice.deferring import IF_SAFE, on_first_use
 from importdiag.analysis.labels import site_hook
 from importdiag.analysis.timeline.slices import MAJORITY, grouped, total_ms
 from importdiag.analysis.tree.dependencies import dependencies_of
-from importdiag.analysis.tree.from_report import ReportedTree
 from importdiag.analysis.tree.owners import Owners
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.report import Finding, Import, Process
 from importdiag.model.units import counted
+from importdiag.readers.reported_tree import ReportedTree
 
 SITE_HOOKS = ("sitecustomize", "usercustomize")
 # Self time includes finding and reading the module. On Windows or from a cold disk, that alone
@@ -65,8 +65,14 @@ def _findings(
         whole_ms, explained = total_ms(pieces), [finding.ms for finding in slow.values()]
         ms = round(whole_ms - sum(explained), 3)
         is_explained = max(explained, default=0) > MAJORITY * whole_ms
-        if entry and entry_row and is_worth_showing(ms, wall_ms) and not is_explained:
-            importer, package = entry_row.parent or "__main__", package_of(entry_row.name)
+        if (
+            dependency
+            and entry
+            and entry_row
+            and is_worth_showing(ms, wall_ms)
+            and not is_explained
+        ):
+            importer, package = entry_row.parent or "__main__", dependency.name
             modules = tree.count_modules(pieces)
             yield Finding(
                 "heavy-import",
@@ -83,7 +89,7 @@ def _findings(
 
 
 def _self_time(row: Import, index: int, ms: float, entry: Import | None) -> Finding:
-    advice = "It does this work as it loads."
+    advice = "It does this work as it loads, and could do it on first use."
     if row.at_start_up:
         advice = "Every start of this interpreter pays for it, so look at its .pth files."
     elif entry:

@@ -1,0 +1,211 @@
+"""The way goes on into a dependency, and the advice rests on what was seen there."""
+
+from contextlib import contextmanager
+
+import pytest
+from made_up_projects import MadeUpProject
+from made_up_runs import STANDARD, frame, screen_of
+
+from importdiag.model.recording import FileOpen
+from importdiag.model.target import Target
+
+LOAD = frame(f"{STANDARD}/importlib/metadata/__init__.py", "load")
+
+
+@pytest.fixture
+def run(tmp_path):
+    return MadeUpProject(tmp_path)
+
+
+def script(run, text):
+    run.process.script = run._files[0] = run.write("main.py", text)
+
+
+@contextmanager
+def installed(run, name, text="", **details):
+    with run.importing(
+        name, origin=run.write(f"{name.replace('.', '/')}.py", text, run.site), **details
+    ):
+        yield
+
+
+def place_of(finding):
+    return "/".join(finding.fix_file.split("/")[-2:]), finding.fix_line
+
+
+def test_a_loop_beneath_the_programs_call_is_the_dependencys(run):
+    script(run, "import runner\nrunner.main()")
+    file = run.install(
+        "runner",
+        "def main():\n  for a in x:\n    add(a)\ndef add(a):\n  for b in x:\n    tree.has(b)",
+    )
+    calls = [frame(run.install("tree"), "has"), frame(file, "add", 6), frame(file, "main", 3)]
+    run.computes(300, 2, calls)
+    finding = run.analysed().finding("python-hotspot")
+    assert (place_of(finding), finding.distribution) == (("runner/__init__.py", 6), "runner")
+    assert "in a loop inside another at runner/__init__.py:3" in finding.advice
+    assert [step.call for step in finding.way if step.call] == ["runner.main", "tree.has"]
+
+
+def test_a_call_whose_work_fans_out_stays_the_callers(run):
+    script(run, "import lib\nlib.build()")
+    file = run.install("lib")
+    for number in range(10):
+        run.computes(30, 2, [frame(f"{run.site}/lib/m{number}.py", "step"), frame(file, "build")])
+    finding = run.analysed().finding("python-hotspot")
+    assert (finding.fix_line, finding.fix_in, finding.ms) == (2, "project", 300)
+    assert finding.cannot_wait and "first use" not in finding.advice
+
+
+@pytest.mark.parametrize(("name", "is_to_try"), [("read", True), ("adapters", False)])
+def test_a_dependencys_own_import_is_named_unless_its_user_asks_for_it(run, name, is_to_try):
+    script(run, f"import kit\nkit.{name}()")
+    kit = run.importing("kit", origin=run.install("kit", "from kit import adapters"))
+    with kit, installed(run, "kit.adapters"):
+        for number in range(60):
+            with installed(run, f"kit.m{number}", line=number + 1):
+                run.computes(5)
+    finding = run.analysed().finding("heavy-import")
+    assert finding.advice.startswith("main.py:2 uses it at once")
+    assert ("kit/__init__.py:1 does not use kit.adapters" in finding.advice) == is_to_try
+    assert (finding.fix_in, finding.cannot_wait) == (
+        "dependency" if is_to_try else "project",
+        not is_to_try,
+    )
+
+
+def test_a_scripts_main_block_runs_at_once(run):
+    script(run, "import big\nif __name__ == '__main__':\n    big.main()")
+    run.imports_heavy("big")
+    assert run.analysed().finding("heavy-import").advice.startswith("main.py:3 uses it at once")
+
+
+def test_an_import_that_this_run_calls_is_not_to_be_put_off(run):
+    with run.own_module("app", "import big\ndef f():\n    big.go()\nf()"):
+        run.imports_heavy("big")
+        calls = [frame(f"{run.site}/big/__init__.py", "go"), frame(f"{run.root}/app.py", "f", 3)]
+        run.computes(5, 4, calls)
+    finding = run.analysed().finding("heavy-import")
+    assert finding.cannot_wait and "as app.py:3 calls it" in finding.advice
+
+
+def test_the_other_importers_of_a_shared_module_are_named(run):
+    with run.own_module("app", "import big\nimport second"):
+        run.imports_heavy("big")
+        with run.own_module("second", "import os\nfrom big.parts import x", line=2):
+            pass
+    assert run.analysed().finding("heavy-import").advice.endswith("also imported at second.py:2.")
+
+
+@pytest.mark.parametrize("loader", [[LOAD], []])
+def test_a_plugin_is_blamed_and_not_its_host(run, loader):
+    script(run, "import host\nhost.main()")
+    main = frame(run.install("host", "def main():\n    load(name)"), "main", 2)
+    run.imports_heavy("addon", line=2, python=[*loader, main])
+    finding = run.analysed().finding("heavy-import")
+    assert (finding.title, finding.distribution) == (
+        "host loads addon by name (61 modules)",
+        "addon",
+    )
+
+
+def test_a_plugin_of_pytests_is_named_by_its_entry_point(run):
+    host = run.install("_pytest", "load_setuptools_entrypoints")
+    run.write("addon-1.2.dist-info/entry_points.txt", "[pytest11]\nshort = addon.hooks\n", run.site)
+    with run.importing("_pytest", origin=host):
+        pass
+    run.imports_heavy("addon", python=[LOAD, frame(host, "main")])
+    assert "pass -p no:short," in run.analysed().finding("heavy-import").advice
+
+
+@pytest.mark.parametrize(("lazy", "advice"), [(True, "asks a lazy package"), (False, "by name")])
+def test_a_line_that_imports_many_modules_with_no_statement_is_the_one_to_change(run, lazy, advice):
+    script(run, "import scan\nscan.all()")
+    scanning = frame(run.install("scan", "def all():\n  for n in x:\n    get(n)"), "all", 3)
+    waking = [frame(run.install("parts"), "__getattr__")] * lazy
+    for number in range(60):
+        with installed(
+            run, f"{'parts' if lazy else 'scan'}.m{number}", line=2, python=[*waking, scanning]
+        ):
+            run.computes(5)
+    finding = run.analysed().finding("heavy-import")
+    assert place_of(finding) == ("scan/__init__.py", 3)
+    assert advice in finding.advice and "60 modules" in finding.advice
+
+
+def test_a_line_is_named_by_the_call_that_took_the_time(run):
+    script(run, "import torch\nf(torch.randn(8))")
+    run.computes(100, 2, [frame(f"{run.site}/torch/_dynamo/eval_frame.py", "compile_wrapper")])
+    assert run.analysed().report.main.lines[0].call == "f"
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "/tmp/torchinductor_me/ab/kernel.py",
+        "/home/me/.cache/models/modeling.py",
+        "/scratch/gen/c3k5z7lqwertyuiopasdfghjklzxcvbnm234567.py",
+    ],
+)
+def test_a_generated_file_in_a_cache_is_not_own_code(run, file):
+    script(run, "go()")
+    run.computes(100, python=[frame(file, "call", 40)])
+    assert [row.file for row in run.analysed().report.main.lines] == [run.process.script]
+
+
+def test_a_project_that_lies_in_a_cache_is_own_code(tmp_path):
+    run = MadeUpProject(tmp_path / ".cache")
+    script(run, "go()")
+    run.computes(100, python=[frame(run.write("helper.py"), "go", 40)])
+    assert run.analysed().report.main.lines[0].line == 40
+
+
+def opens(run, path, **details):
+    run.process.opens.append(FileOpen(run.thread, run.now, path, run.stack(), **details))
+
+
+@pytest.mark.parametrize(("spread", "is_told"), [(True, True), (False, False)])
+def test_reads_of_one_file_are_counted_where_they_go_with_the_work(run, spread, is_told):
+    with run.own_module("app"):
+        for turn in range(7):
+            for _ in range(1 if spread else 7 * (turn == 0)):
+                opens(run, "/data/spec.json")
+            run.computes(30, python=[frame(f"{STANDARD}/json/__init__.py", "load")])
+    advice = run.analysed().finding("python-hotspot").advice
+    assert advice.startswith("spec.json is read 7 times.") == is_told
+
+
+@pytest.mark.parametrize("is_gone", [True, False])
+def test_a_result_that_is_written_to_a_folder_that_goes_is_told(run, is_gone):
+    with run.own_module("app"):
+        run.computes(200)
+        opens(run, "/tmp/x/index.json", is_write=True, is_folder_gone=is_gone)
+    advice = run.analysed().finding("python-hotspot").advice
+    assert ("index.json in a folder that is deleted at exit" in advice) == is_gone
+
+
+@pytest.mark.parametrize(
+    ("package", "function", "word", "advice"),
+    [
+        ("cffi", "api.py:cdef", "set_source", "out-of-line mode"),
+        ("numba", "core/dispatcher.py:compile", "enable_caching", "cache=True"),
+        ("torch", "_dynamo/convert_frame.py:_compile", "TORCHINDUCTOR_CACHE_DIR", "_CACHE_DIR"),
+    ],
+)
+@pytest.mark.parametrize("is_inside", [True, False])
+def test_what_is_known_of_a_package_is_said_only_of_that_work(
+    run, package, function, word, advice, is_inside
+):
+    file, name = function.split(":") if is_inside else ("other.py", "work")
+    with run.own_module("app"):
+        with run.importing(package, origin=run.install(package, word)):
+            pass
+        run.computes(200, python=[frame(f"{run.site}/{package}/{file}", name)])
+    assert (advice in run.analysed().finding("python-hotspot").advice) == is_inside
+
+
+def test_a_packages_user_is_told_what_they_can_do(run):
+    run.imports_heavy("big")
+    report = run.analysed().report
+    report.target = Target(["big"])
+    assert "If you only use big, import it where it is needed" in screen_of(report)
