@@ -32,7 +32,7 @@ PACKAGES_UNDER_PREFIX = re.compile(r"[/\\](lib(64)?/python[^/]*|[Ll]ib)[/\\](sit
 # A cache's folder, or a file that is named by a hash of what it was made from.
 IN_A_CACHE = re.compile(
     r"[/\\](\.\w*cache|Caches|__pycache__|torchinductor_[^/\\]*)[/\\]"
-    r"|[/\\_](?=[a-z]*\d)[a-z\d]{32,}\.py$"
+    r"|[a-z\d]{32}\.py$"
 )
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, takewhile
+from itertools import takewhile
 
 from importdiag.analysis.advice.remedy import Remedy
 from importdiag.analysis.case import Case
@@ -17,7 +17,6 @@ from importdiag.analysis.labels.label import Label
 from importdiag.analysis.own_code import STATEMENT
 from importdiag.analysis.timeline.slices import to_ms
 from importdiag.analysis.tree.nodes import LAZY_IMPORTERS, Node, importing_line
-from importdiag.analysis.tree.owners import innermost_line
 from importdiag.analysis.tree.way import Way
 from importdiag.model.kinds import kind_named
 from importdiag.model.report import FixIn, Mechanism
@@ -37,8 +36,8 @@ MOST_READ, MOST_NAMED = 6, 2
 # package's modules if it leads to that share of them.
 WAY_OUT_FROM, NEARLY_ALL = 0.1, 0.75
 MANY_BY_NAME = 5
-# Of the modules that one file imports, so many are looked at, each with this share of the time.
-MOST_PARTS, LEAST_PART = 30, 0.02
+# Of the modules that one file imports, or the names that one statement binds, so many are read.
+MOST_PARTS, MOST_NAMES = 200, 30
 
 
 def on_first_use(module: str, place: str | None = None) -> str:
@@ -109,26 +108,14 @@ def _can_be_tried(case: Case, imported: Node) -> bool:
     line, package = _statement_of(imported), imported.code.package
     # A private part is not for the package's users, so the package needs it for itself.
     is_private = "._" in _name(imported) and line.code.package == package
-    if is_private or package in case.owners.frameworks.values() or _later_caller(case, imported):
+    if (
+        is_private
+        or package in case.owners.frameworks.values()
+        or imported in case.owners.later_callers
+    ):
         return False
     use = _use_of(case, imported)
     return use is not None and use.kind not in NEEDED_AS
-
-
-def _later_caller(case: Case, imported: Node) -> Node | None:
-    """A line outside an import that was seen to call the imported module, or what that loaded."""
-    package = imported.code.package
-
-    def home_of(line: Node) -> Node:
-        return case.tree.imports[case.imports.by_origin.get(line.place[0])]
-
-    for callee in case.owners.calls_into.get(package, ()):
-        is_of_it = imported in home_of(callee).outwards()
-        if is_of_it and imported not in callee.outwards() and callee.parent:
-            caller = innermost_line(callee.parent)
-            if caller and imported not in home_of(caller).outwards():
-                return caller
-    return None
 
 
 def _own_to_put_off(case: Case, imports: Sequence[Node]) -> Node | None:
@@ -166,7 +153,7 @@ def _is_asked_for(case: Case, imported: Node) -> bool:
     if not (user and facts and line.place[0].endswith("__init__.py")):
         return False
     file = user.place[0]
-    return any(case.sources.holds(name, [file], whose=file) for name in facts.names[:MOST_PARTS])
+    return any(case.sources.holds(name, [file], whose=file) for name in facts.names[:MOST_NAMES])
 
 
 def _for_a_statement(case: Case, imported: Node) -> Remedy:
@@ -195,7 +182,7 @@ def _for_a_statement(case: Case, imported: Node) -> Remedy:
         return Remedy(text, cannot_wait=True)
     if not (use := _use_of(case, imported)):
         return Remedy("That line imports it as it runs, so it cannot wait.", cannot_wait=True)
-    if use.kind not in NEEDED_AS and (caller := _later_caller(case, imported)):
+    if use.kind not in NEEDED_AS and (caller := case.owners.later_callers.get(imported)):
         text = f"Putting it off gains nothing in this run, as {case.place(*caller.place)} calls it."
         return Remedy(text, cannot_wait=True)
     if use.kind not in NEEDED_AS:
@@ -307,14 +294,10 @@ def _for_many_modules(case: Case, label: Label, way: Way) -> Remedy:
 
     parts = [it for it in tree.imports.values() if hub and it.parent and it.parent.span is hub.span]
     times = {it: to_ms(case.start_times.get(it, 0)) for it in parts}
-    large = (
-        it
-        for it in sorted(times, key=lambda it: -times[it])
-        if times[it] >= LEAST_PART * (label.total_ms or 0)
-    )
-    unused = {it: times[it] for it in islice(large, MOST_PARTS) if _can_be_tried(case, it)}
+    largest = sorted(times, key=lambda node: -times[node])[:MOST_PARTS]
+    unused = {node: times[node] for node in largest if _can_be_tried(case, node)}
     origin = hub.span.origin if hub and hub.span else None
-    if not (unused and origin):
+    if not (origin and sum(unused.values()) >= WAY_OUT_FROM * (label.total_ms or 0)):
         text = "No one of its imports was found that could be put off."
         return Remedy(text, dependency=origin, cannot_wait=True)
     named = ", ".join(f"{_name(it)} {duration(ms)}" for it, ms in list(unused.items())[:MOST_NAMED])

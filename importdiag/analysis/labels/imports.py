@@ -34,9 +34,8 @@ def import_labels(
     part_of, first = dependencies_of(tree, case.owners, _targets(case), _loops(case))
     work = [piece for piece in pieces if piece.owner and not (aside_of(piece) or piece.site_hook)]
     left: list[Slice] = []
-    for (dependency,), whole in grouped(
-        work, lambda it: (part_of[tree.imports[it.owner]],)
-    ).items():
+    keys = {span: (part_of[node],) for span, node in tree.imports.items()}
+    for (dependency,), whole in grouped(work, lambda piece: keys[piece.owner]).items():
         rest = [piece for piece in whole if piece not in explained]
         if dependency is None or (not dependency.call and _is_explained(whole, explained)):
             left += rest

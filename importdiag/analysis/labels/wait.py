@@ -17,6 +17,7 @@ from importdiag.analysis.timeline.slices import (
     Slice,
     grouped,
     heaviest,
+    total_ms,
 )
 from importdiag.analysis.timeline.waits import is_between_processes, is_in_event_loop
 from importdiag.analysis.timeline.walks import system_call_of
@@ -80,7 +81,11 @@ def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     groups = grouped(pieces, reason)
     # The same wait in many places is one finding, if each is short or none has most of the time.
     alike = grouped(pieces, lambda each: reason(each)[:2])
-    spread = {key for key, its in alike.items() if spread_of(grouped(its, reason).values())}
+    spread = {
+        key
+        for key, its in alike.items()
+        if spread_of([*map(total_ms, grouped(its, reason).values())])
+    }
     small = [
         each
         for key, its in groups.items()

@@ -19,7 +19,6 @@ class ImportTree:
             self.parents |= import_parents(spans)
         self.spans = sorted(self.parents, key=lambda span: span.start)
         self.index = {span: index for index, span in enumerate(self.spans)}
-        self.by_origin = {span.origin: span for span in self.spans}
 
     def chain(self, span: ImportSpan | None) -> list[ImportSpan]:
         """From the outermost import down to this one."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.timeline.slices import Slice, grouped, ledger_of, total_ms
 from importdiag.analysis.tree.call_names import call_name
-from importdiag.analysis.tree.nodes import Node, Place, import_made_by
+from importdiag.analysis.tree.nodes import Node, Place, import_made_by, time_by_node
 from importdiag.model.imports import summed_mb
 from importdiag.model.paths import is_installed, is_standard
 from importdiag.model.report import Import, Line, PackageCost
@@ -61,10 +61,13 @@ class OwnLines:
 
     def _row(self, position: int, pieces: list[Slice]) -> Line:
         case, ms = self._case, total_ms(pieces)
-        by_node = grouped(pieces, self._nodes.__getitem__)
-        paths = {node: node.path_from(node.own_line) for node in by_node}
-        by_callee = grouped(pieces, lambda it: tuple(at.scope for at in paths[self._nodes[it]][:1]))
-        usual = self._nodes[max(next(iter(by_callee.values())), key=lambda piece: piece.length)]
+        times = time_by_node(pieces, self._nodes.__getitem__)
+        callees = {node: _callee(node) for node in times}
+        by_callee: Counter[object] = Counter()
+        for node, time in times.items():
+            by_callee[callees[node]] += time
+        usual = max(times, key=lambda it: (by_callee[callees[it]], times[it]))
+        beneath = usual.path_from(usual.own_line)
         line = usual.own_line or usual
         file, number = line.place
         most = ALWAYS_NAMED if is_installed(file) or is_standard(file) else NAMED_IN_A_PROJECT
@@ -73,10 +76,10 @@ class OwnLines:
             case.reported_path(file),
             number,
             round(ms, 3),
-            call=call_name(case, line, paths[usual], pieces, is_costly),
-            is_import=import_made_by(paths[usual]) is not None,
+            call=call_name(case, line, beneath, pieces, is_costly),
+            is_import=import_made_by(beneath) is not None,
             function=None if line.function == "<module>" else line.function,
-            imports=self._packages(pieces),
+            imports=self._packages(pieces) if any(it.span is not line.span for it in times) else [],
             ledger=ledger_of(pieces),
             thread=case.thread_name(pieces),
         )
@@ -88,6 +91,13 @@ class OwnLines:
             for name, its in by_package.items()
             if (modules := self._case.tree.count_modules(its))
         ]
+
+
+def _callee(node: Node) -> object:
+    """What its own line calls or imports on the way to it."""
+    while node.parent and node is not node.own_line and node.parent is not node.own_line:
+        node = node.parent
+    return None if node is node.own_line else node.scope
 
 
 def _package_brought_in(node: Node) -> str | None:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from functools import cached_property
 
 from importdiag.analysis.tree.nodes import LAZY_IMPORTERS, Node, Place, Tree
 
+NO_CALLS = ("<module>", *LAZY_IMPORTERS)
 ENTRY_POINT_LOADERS = (
     ("importlib", "load"),
     ("importlib_metadata", "load"),
@@ -57,14 +57,18 @@ class Owners:
         }
 
     @cached_property
-    def calls_into(self) -> dict[str, list[Node]]:
-        """By package, the functions of it that were seen to be called from another file."""
-        calls: dict[str, list[Node]] = defaultdict(list)
+    def later_callers(self) -> dict[Node, Node]:
+        """By import: a line outside it that was seen to call that module, or one that it loaded."""
+        homes = {node.span.origin: node for node in self._tree.imports.values() if node.span}
+        callers: dict[Node, Node] = {}
         for node in self._tree.lines:
-            is_call = node.function not in ("<module>", *LAZY_IMPORTERS)
-            if is_call and node.parent and node.parent.place[0] != node.place[0]:
-                calls[node.code.package].append(node)
-        return calls
+            home = homes.get(node.place[0]) if node.function not in NO_CALLS else None
+            caller = innermost_line(node.parent) if home and node.parent else None
+            if home and caller and caller.place[0] != node.place[0]:
+                around = {*node.outwards(), *homes.get(caller.place[0], node).outwards()}
+                for above in (it for it in home.outwards() if it not in around):
+                    callers.setdefault(above, caller)
+        return callers
 
     @cached_property
     def frameworks(self) -> dict[Place, str]:

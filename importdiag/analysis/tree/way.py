@@ -100,21 +100,24 @@ def way_of(
     end = max(own, key=lambda node: (score[node], by_module[node.span], by_line[node.place]))
 
     nodes = [node for node in end.path_from() if node in heavy]
-    usual = max((piece for piece in pieces if node_of(piece) is end), key=lambda it: it.length)
-    body = usual.stack.body
+    sampled = [piece for piece in pieces if piece.stack is not NO_STACK]
+    at_end = (piece for piece in sampled if node_of(piece) is end)
+    usual = max(at_end, key=lambda piece: piece.length, default=None)
+    stack = usual.stack if usual else NO_STACK
+    body = stack.body
     python = tuple(
         frame
-        for frame in usual.stack.python
+        for frame in stack.python
         if frame is body or by_scope[frame.file, frame.function] > MAJORITY * whole
         or frame.function.startswith("<")
     )  # fmt: skip
-    on_line = [piece for piece in pieces if piece.stack.body == body]
+    on_line = [piece for piece in sampled if piece.stack.body == body]
     return Way(
         end,
         nodes,
         end.span,
         Stack(python, _native_path(on_line)),
-        spread_of(grouped(pieces, lambda piece: (node_of(piece).span,)).values()),
+        spread_of(by_module.values()),
         shares={place: time / whole for place, time in by_line.items()},
         import_shares={it.scope: by_scope[it.scope] / whole for it in nodes if it.imported},
         callers=Counter(node.place for node in first_visits),
@@ -142,8 +145,7 @@ def _first_visits(root: Node, within: Collection[Node]) -> list[Node]:
     return first
 
 
-def spread_of(parts: Collection[Sequence[Slice]]) -> int | None:
-    times = [total_ms(pieces) for pieces in parts]
+def spread_of(times: Collection[float]) -> int | None:
     is_spread = len(times) >= FEWEST_OF_A_SPREAD and max(times) <= MAJORITY * sum(times)
     return len(times) if is_spread else None
 
