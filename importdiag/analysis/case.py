@@ -24,6 +24,9 @@ from importdiag.model.recording import ProcessRecording, Recording
 from importdiag.model.report import Process
 from importdiag.model.stack import Frame
 
+# Each may mean parsing a file.
+MOST_CALLERS_READ = 8
+
 
 @dataclass
 class Case:
@@ -74,6 +77,12 @@ class Case:
         """That of the thread with most of the time."""
         thread = heaviest(slices, lambda piece: piece.thread)
         return None if thread is None else self.process.thread_name(thread)
+
+    def loops_around(self, line: Node) -> list[Node]:
+        """This line and its callers in the same module's body, where each is in a loop."""
+        lines = [node for node in reversed(line.lines_in_module()) if node.is_editable]
+        facts = ((node, self.sources.line(*node.place)) for node in lines[:MOST_CALLERS_READ])
+        return [node for node, known in facts if known and known.is_in_loop]
 
     def reported_path(self, file: str) -> str:
         """Python 3.8 names a script as it was typed."""

@@ -153,15 +153,12 @@ class Explainer:
         findings = [each for each in report.findings if kind_named(each.kind).explains_max_ms]
         if named := [each for each in findings if each.ms >= least]:
             return [self.of_finding(each) for each in named[:MOST_CAUSES]]
-        costs: dict[int, float] = defaultdict(float)
-        for index in first.values():
-            costs[self._entry_to_dependency(process.imports, index)] += own_ms(
-                process.imports[index]
-            )
+        rows = [row for row in process.breakdown if not row.aside and row.import_index is not None]
+        rows = sorted(rows, key=lambda row: row.is_rest)[:MOST_CAUSES]
         return [
-            self._of_module(f"takes {duration(ms)}", report, index)
-            for index, ms in sorted(costs.items(), key=lambda item: -item[1])[:MOST_CAUSES]
-            if ms >= least or ms == max(costs.values())
+            self._of_module(f"takes {duration(row.ms)}", report, row.import_index or 0)
+            for row in rows
+            if row is rows[0] or (row.ms >= least and not row.is_rest)
         ]
 
     def _of_module(self, what: str, report: Report, index: int) -> Problem:

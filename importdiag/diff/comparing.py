@@ -15,6 +15,8 @@ from importdiag.model.kinds import is_worth_showing, kind_named
 from importdiag.model.paths import basename
 from importdiag.model.report import Finding, Import, Report
 
+# Of the whole run.
+ROW_NOISE = 0.05
 NOISE_MS, NOISE_SHARE, NOISE_SHARE_OF_WALL = 5.0, 0.3, 0.02
 FEWEST_RUNS_FOR_SPREAD, LEAST_SHARE = 5, 0.05
 # Beyond this, a slowdown of everything is a change in its own right, such as a trace hook.
@@ -110,7 +112,22 @@ def compare(old: Report, new: Report) -> Comparison:
         notes=list(_notes(old, new)),
         unfinished=[side for side, it in (("old", old), ("new", new)) if it.status != "ok"],
         memory=memory_changes(old, new),
+        rows=_row_changes(old, new, parts),
     )
+
+
+def _row_changes(old: Report, new: Report, noise: _Noise) -> list[TimeChange]:
+    """A row on one side may be opened on the other, or be a part of the rest. So only those in both
+    are compared, and by more than the share from which a part becomes a row of its own."""
+    sides = [
+        {row.name: row.ms for row in report.main.breakdown if not (row.aside or row.is_rest)}
+        for report in (old, new)
+    ]
+    shared = [{name: side[name] for name in sides[0] if name in sides[1]} for side in sides]
+    changes = noise.changes(shared[0], shared[1], {})
+    for change in changes:
+        change.is_noise |= abs(change.change_ms) < ROW_NOISE * min(old.wall_ms, new.wall_ms)
+    return changes
 
 
 def library_name(path: str) -> str:

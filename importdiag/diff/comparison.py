@@ -69,3 +69,5 @@ class Comparison:
     schema: int = SCHEMA
     # What the imports add, the private memory, and then each package's, if they clearly changed.
     memory: list[MemoryChange] = field(default_factory=list)
+    # The rows of the breakdown that both reports have.
+    rows: list[TimeChange] = field(default_factory=list)

@@ -43,6 +43,7 @@ def sections(comparison: Comparison, shows_all: bool) -> Iterator[Section]:
     every = [
         _findings("New findings", comparison.new_findings),
         _findings("Findings that are gone", comparison.removed_findings),
+        _changes("By row", comparison.rows, shows_all),
         _changes("By cause", comparison.causes, shows_all),
         _changes("By package", comparison.packages, shows_all),
         _changes("By module", comparison.modules, shows_all),

@@ -186,4 +186,4 @@ def _is_apart(finding: Finding, wall_ms: float) -> bool:
 
 def _name_import(line: Node, beneath: Sequence[Node], pieces: object) -> str | None:
     imported = import_made_by(beneath)
-    return imported.span.name if imported and imported.span else None
+    return imported.module if imported else None

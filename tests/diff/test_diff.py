@@ -158,3 +158,19 @@ def test_a_finding_that_moved_is_neither_new_nor_gone(kind, subjects):
     assert comparison.new_findings == comparison.removed_findings == []
     new.findings += old.findings
     assert compare(old, new).new_findings == new.findings[:1]
+
+
+def test_the_row_that_grew_is_named_and_one_that_was_opened_is_not_gone():
+    def report_with(**times):
+        run = MadeUpRun()
+        with run.importing("app"):
+            for name, ms in times.items():
+                with run.importing(f"app.{name}"):
+                    for part in ("x", "y"):
+                        with run.importing(f"app.{name}.{part}"):
+                            run.computes(ms / 2)
+        return run.analysed().report
+
+    old = report_with(a=100, b=100, c=100, d=100)
+    assert real(compare(old, report_with(a=100, b=200, c=100, d=100)).rows) == {"app.b": 100}
+    assert real(compare(old, report_with(a=100, b=900, c=100, d=100)).rows) == {}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from importdiag.analysis.advice import deferring, exiting, files, thread_waits
 from importdiag.analysis.advice.computing import for_computing
+from importdiag.analysis.advice.imports import for_imports
 from importdiag.analysis.advice.known_packages import known_remedy
 from importdiag.analysis.advice.remedy import Remedy
 from importdiag.analysis.advice.slow_calls import cheap_form
@@ -61,7 +62,7 @@ def advise(case: Case, label: Label, is_shown: bool) -> Advice:
             installed = f" ({release.version} is installed)" if release.version else ""
             whose = release.name + ("'" if release.name.endswith("s") else "'s")
             sentences.append(f"This is {whose} code{installed}.")
-        for way_out in () if label.imported else deferring.ways_out(case, label, line, fix_in):
+        for way_out in deferring.ways_out(case, label, line, fix_in):
             sentences.append(way_out.text)
             named += way_out.line, way_out.named
             remedy.cannot_wait = False
@@ -96,8 +97,8 @@ def _remedies(
         if cheap and on_files:
             cheap.text = f"{on_files.text} {cheap.text}"
         yield cheap or on_files
-    if is_shown and (label.imported or label.kind == "native-constructor"):
-        yield deferring.for_imports(case, label, line)
+    if is_shown:
+        yield for_imports(case, label, line)
     if is_shown and not label.remedy:
         yield for_computing(case, label, line)
     yield Remedy(label.remedy)

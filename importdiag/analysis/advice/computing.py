@@ -13,8 +13,6 @@ from importdiag.analysis.timeline.slices import is_mostly
 from importdiag.analysis.tree.nodes import Node
 from importdiag.analysis.tree.way import Way
 
-# How many of the line's callers are searched for a loop.
-MOST_CALLERS_READ = 8
 LATER = "Do it on first use, or work it out beforehand and store the result."
 LESS_OFTEN = "Keep the result where calls are alike, or make fewer of them."
 
@@ -49,9 +47,7 @@ def for_computing(case: Case, label: Label, line: Node | None) -> Remedy:
 def _how_often(case: Case, way: Way, line: Node) -> str | None:
     if (callers := way.callers.get(line.place, 0)) >= MANY_CALLERS:
         return f"for at least {callers:,} callers"
-    lines = [node for node in reversed(line.lines_in_module()) if node.is_editable]
-    facts = ((node, case.sources.line(*node.place)) for node in lines[:MOST_CALLERS_READ])
-    loops = [node for node, its in facts if its and its.is_in_loop]
+    loops = case.loops_around(line)
     if loops[1:] and loops[0] is line:
         return f"in a loop inside another at {case.place(*loops[1].place)}"
     # A loop that calls nothing is the work itself, and no sign that it is repeated.

@@ -76,7 +76,7 @@ def _requests(
     @cache
     def request(node: Node, library: str | None) -> _Request | None:
         line = asking_line(node)
-        if line is node and node.function != "<module>":
+        if line is node and not node.is_in_body:
             return _Request(node.scope, None)
         if line is None or line is node or line.span is not node.span:
             return _Request(line and line.code.owner, library) if library else None
@@ -89,7 +89,7 @@ def _requests(
         node = tree.sampled(piece)
         if library := _library_of(piece):
             return library
-        if node.frame and node.function != "<module>" and asking_line(node) is node:
+        if node.frame and not node.is_in_body and asking_line(node) is node:
             return node.place[0]
         is_pythons = tree.imports[piece.owner].code.is_pythons
         return None if piece in tree.borrowed or is_pythons else (piece.owner,)

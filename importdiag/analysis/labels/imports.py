@@ -143,7 +143,7 @@ def _plugin_in(case: Case, dependency: Dependency, first: Node, way: Way) -> Nod
     for node in way.nodes if dependency.call and first.own_line else ():
         line = importing_line(node) if node.imported and not node.code.is_pythons else None
         is_foreign = line and not line.code.is_own and line.code.package != node.code.package
-        if line and is_foreign and line.function != "<module>":
+        if line and is_foreign and not line.is_in_body:
             facts = case.sources.line(*line.place)
             return node if facts and not facts.uses else None
     return None

@@ -68,6 +68,7 @@ def _joined(labels: Sequence[Label]) -> Label:
         count=len(parts),
         child_kind=None,
         total_ms=None,
+        is_joined=True,
         spread_over=modules if modules > 1 else None,
         subjects=list(dict.fromkeys(it.subject for it in parts if it.subject))[:MOST_SUBJECTS],
         evidence=[f"{duration(part.ms)}: {part.title}" for part in parts[:MOST_LISTED]],

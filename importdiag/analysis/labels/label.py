@@ -61,6 +61,8 @@ class Label:
     imported: Node | None = None
     # True if its words already allow for its being at exit.
     knows_of_exit: bool = False
+    # True if it stands for several small ones.
+    is_joined: bool = False
     # True if the target was stopped in it. It is then reported as a hang.
     is_stuck: bool = False
 

@@ -25,7 +25,7 @@ from importdiag.analysis.tree.way import way_of
 from importdiag.model.dataclass import dataclass
 from importdiag.model.kinds import kind_named
 from importdiag.model.paths import basename, below_site_packages
-from importdiag.model.recording import ImportSpan
+from importdiag.model.recording import MILLISECOND, ImportSpan
 from importdiag.model.report import (
     FINDING_KINDS,
     WAITING_FOR_A_CPU,
@@ -80,13 +80,8 @@ class Breakdown:
         groups = grouped(self.timeline, row_key)
         plain = groups.pop("", [])
         rows = [self._group_row(key, pieces) for key, pieces in groups.items()]
-        started = [
-            piece
-            for row, its in zip(rows, groups.values(), strict=True)
-            if not row.aside
-            for piece in its
-        ]
-        whole = sum(piece.length for piece in (*plain, *started))
+        aside_ms = sum(row.ms for row in rows if row.aside)
+        whole = round((total_ms(self.timeline) - aside_ms) * MILLISECOND)
         is_project = self.own is not None and self.own.basis != "packages"
         branches, opened = cut(self.tree, plain, whole, MOST_ROWS - len(causes), is_project)
         rows += map(self._branch_row, branches)
@@ -161,7 +156,7 @@ class Breakdown:
             return branch.package or top.imported.name
         if not top.parent:
             return "the program itself"
-        if top.function == "<module>":
+        if top.is_in_body:
             module = top.span.name if top.span else basename(top.place[0])
             return self.name_call(top, (), branch.pieces) or f"the body of {module}"
         is_called = top.parent.is_editable and not branch.is_itself
@@ -190,7 +185,7 @@ class Breakdown:
             others = [it for it in imports if it.code.package != top.code.package]
             if others:
                 return dependency_name(self.tree, others[-1])
-            return imports[-1].span.name if imports and imports[-1].span else None
+            return imports[-1].module if imports else None
 
         parts = {node: part_of(node) for node in {self.tree.exact[it] for it in branch.pieces}}
         by_part = grouped(branch.pieces, lambda piece: parts[self.tree.exact[piece]])

@@ -28,7 +28,7 @@ def call_name(
     """`beneath` is a path down from the line. `pieces` are the line's time, which tells calls apart
     that leave no Python frame."""
     if imported := import_made_by(beneath):
-        return imported.span.name if imported.span else None
+        return imported.module
     facts = case.sources.line(*line.place) if may_read_source else None
     if facts and facts.uses and not facts.calls:
         return next((node.imported.name for node in beneath if node.imported), None)

@@ -73,7 +73,7 @@ def cut(tree: Tree, pieces: Sequence[Slice], whole: int, room: int, is_project: 
 
 def dependency_name(tree: Tree, node: Node) -> str:
     """A namespace such as google, or a package of the standard library, holds unrelated things."""
-    name = node.span.name if node.span else ""
+    name = node.module
     if node.code.is_pythons:
         return name
     packages = accumulate(name.split("."), "{}.{}".format)
@@ -118,7 +118,7 @@ class _Cutter:
         return branch
 
     def _should_open(self, branch: Branch) -> bool:
-        top, share = branch.tops[0], branch.size / self._whole
+        top, share = branch.tops[0], branch.size / max(1, self._whole)
         modules = sum(self._modules.get(top, 0) for top in branch.tops)
         has_many = modules >= max(FEWEST_MODULES, OPENED_FROM_MODULES * self._all_modules)
         # A row with the name of the target itself would say nothing.
@@ -128,17 +128,19 @@ class _Cutter:
             return False
         if top.frame and sum(node.scope == top.scope for node in top.outwards()) > MOST_VISITS:
             return False  # Recursion has no end to open up to.
-        return not top.code.is_pythons and self._largest_part(branch) >= LEAST_ROW * self._whole
+        if top.code.is_pythons and (top.frame or share <= MAJORITY):
+            return False  # How the standard library goes about it is rarely the point.
+        return self._largest_part(branch) >= LEAST_ROW * self._whole
 
     def _largest_part(self, branch: Branch) -> int:
         """A package of many small modules is one row, as none of them would be."""
         if len({top.scope for top in branch.tops}) > 1:
             return self._sizes[branch.tops[0]]
         children = (child for top in branch.tops for child in self._children(top))
-        lines = {*branch.tops, *(child for child in children if child.function == "<module>")}
+        lines = {*branch.tops, *(child for child in children if child.is_in_body)}
         parts: Counter[object] = Counter()
         for node in lines:
-            parts[node.place] += self._own.get(node, 0) if node.function == "<module>" else 0
+            parts[node.place] += self._own.get(node, 0) if node.is_in_body else 0
             for child in self._children(node):
                 parts[child.scope] += 0 if child in lines else self._sizes[child]
         return max(parts.values(), default=0)
@@ -173,9 +175,9 @@ class _Cutter:
         pending = list(branch.tops)
         while pending:
             node = pending.pop()
-            own, is_in_body = self._own.get(node, 0), node.function == "<module>"
+            own, is_in_body = self._own.get(node, 0), node.is_in_body
             for child in self._children(node):
-                is_its_body = not node.frame and child.function == "<module>"
+                is_its_body = not node.frame and child.is_in_body
                 is_passed = is_its_body or self._is_passage(child)
                 (pending if is_passed else callees[child.scope]).append(child)
             if is_in_body and node.is_editable and self._has_many_samples(own, branch):

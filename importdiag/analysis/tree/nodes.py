@@ -61,6 +61,19 @@ class Node:
         return self.frame.function if self.frame else ""
 
     @property
+    def is_in_body(self) -> bool:
+        return self.frame is not None and self.frame.is_body
+
+    @property
+    def module(self) -> str:
+        """The one that is being imported here."""
+        return self.span.name if self.span else ""
+
+    @property
+    def origin(self) -> str | None:
+        return self.span.origin if self.span else None
+
+    @property
     def scope(self) -> object:
         """What all the lines of one function share, or all the imports of one module."""
         if self.frame:

@@ -26,7 +26,7 @@ def node_for_own_line(case: Case, piece: Slice) -> Node:
     if lent is None:
         return node
     line, lender = lent.own_line, case.tree.imports[lent.span]
-    is_in_lenders_body = line and line.span is lent.span and line.function == "<module>"
+    is_in_lenders_body = line and line.span is lent.span and line.is_in_body
     above = [None if it.code.is_own else it.own_line for it in (node, lender)]
     return lent if not is_in_lenders_body and above[0] is above[1] else node
 
@@ -78,7 +78,7 @@ class OwnLines:
             round(ms, 3),
             call=call_name(case, line, beneath, pieces, is_costly),
             is_import=import_made_by(beneath) is not None,
-            function=None if line.function == "<module>" else line.function,
+            function=None if line.is_in_body else line.function,
             imports=self._packages(pieces) if any(it.span is not line.span for it in times) else [],
             ledger=ledger_of(pieces),
             thread=case.thread_name(pieces),
@@ -110,4 +110,4 @@ def package_brought_in(beneath: Sequence[Node]) -> str | None:
     called = beneath[0].code.package if beneath and not import_made_by(beneath) else None
     imports = [node for node in beneath if node.imported]
     others = (node.code.package for node in imports if node.code.package != called)
-    return next(others, imports[0].span.name if imports and imports[0].span else None)
+    return next(others, imports[0].module if imports else None)

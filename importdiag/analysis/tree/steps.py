@@ -28,15 +28,15 @@ def steps_of(
     and those where one package hands on to another."""
     lines = [node for node in (way.beneath(below) if below else way.nodes) if node.is_editable]
     # Where a function's time is spread over its lines, the way has ended at its caller.
-    while lines and lines[-1].function != "<module>" and not (has_end and way.has_most(lines[-1])):
+    while lines and not lines[-1].is_in_body and not (has_end and way.has_most(lines[-1])):
         lines.pop()
-    fans_out = [line for line in lines if line.function == "<module>" and not way.has_most(line)]
+    fans_out = [line for line in lines if line.is_in_body and not way.has_most(line)]
     is_fan_telling = way.spread_over or lines[-1:] == fans_out[-1:]
     lines = [it for it in lines if it not in fans_out or (it is fans_out[-1] and is_fan_telling)]
     own = [line for line in lines if line.code.is_own][-1:]
     handing_on = [line for line, after in pairwise(lines) if line.code.owner != after.code.owner]
     entering = [after for line, after in pairwise(lines) if line.code.owner != after.code.owner]
-    importing = [line for line in lines if line.function == "<module>"]
+    importing = [line for line in lines if line.is_in_body]
     ranked = (*essential, *own, *lines[-1:], *handing_on[::-1], *importing[::-1], *entering)
     chosen: dict[object, Node] = {}
     for line in ranked:
@@ -55,7 +55,7 @@ def steps_of(
         call = (
             name_call(line, _usual_path(way, line, line in essential), pieces) if is_named else None
         )
-        is_whole_module = line.function == "<module>" and not is_one_line
+        is_whole_module = line.is_in_body and not is_one_line
         if is_whole_module and any(other.place[0] == file for other in essential):
             continue
         steps.append(Step(file, 0 if is_whole_module else number, line.function, call))
