@@ -59,7 +59,7 @@ class Case:
 
     @cached_property
     def owners(self) -> Owners:
-        return Owners(self.tree)
+        return Owners(self.tree, self.sources)
 
     @cached_property
     def answers(self) -> Answers:

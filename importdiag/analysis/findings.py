@@ -81,42 +81,33 @@ def _is_apart(case: Case, label: Label) -> bool:
 
 def _finding(case: Case, label: Label, is_shown: bool) -> Finding:
     """No source is read for one that is too small to be shown."""
-    way, pieces, advice = label.way, label.pieces, advise(case, label, is_shown)
+    way, pieces = label.way, label.pieces
     sides = (side for side in grouped(pieces, lambda piece: piece.side) if side != "system")
     default = "native" if way and way.native_caller else "python"
     finding = Finding(
         "hang" if label.is_stuck else label.kind,
         "system" if label.kind == "cpu-contention" else next(sides, default),  # type: ignore[arg-type]
         round(label.ms, 3),
-        advice.title,
+        label.title,
         subject=label.subject,
         subjects=label.subjects,
         count=label.count,
-        advice=advice.text,
         evidence=list(label.evidence),
-        switches=advice.switches,
         mechanism=label.mechanism,
         child_kind=label.child_kind,
-        fix_in=advice.fix_in,
         at_exit=is_mostly(pieces, lambda piece: piece.stage == "shutdown"),
-        cannot_wait=advice.cannot_wait,
         command=label.command,
         thread=case.thread_name(pieces),
-        total_ms=advice.total_ms,
     )
-    finding.distribution, finding.version = advice.release or (None, None)
+    lines = advise(case, label, finding, is_shown)
     if way:
         _add_way(case, finding, way, label)
         name_call = partial(call_name, case, may_read_source=is_shown)
-        finding.way = steps_of(way, pieces, name_call, advice.lines, has_end=not label.has_no_line)
-    for step in finding.way:
-        if advice.line and (step.file, step.line) == advice.line.place:
-            finding.fix_file, finding.fix_line = case.reported_path(step.file), step.line
-            finding.call = step.call
+        finding.way = steps_of(way, pieces, name_call, lines, has_end=not label.has_no_line)
+    calls = {(step.file, step.line): step.call for step in finding.way}
+    finding.call = calls.get(lines[0].place) if finding.fix_line else None
     if label.mechanism == Mechanism.SCRIPT:
         finding.fix_file = label.file
-    if own := advice.own_line:
-        finding.own_file, finding.own_line = case.reported_path(own.place[0]), own.place[1]
     for name in ("file", "module", "library", "symbol", "spread_over"):
         setattr(finding, name, getattr(label, name) or getattr(finding, name))
     return finding

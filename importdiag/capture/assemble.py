@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from importdiag.capture.host.cpus import clock_tick, cpu_count, cpu_quota
-from importdiag.capture.host.gone_folders import mark_gone_folders
 from importdiag.capture.host.machine import describe_machine
+from importdiag.capture.host.opened_files import describe_opened_files
 from importdiag.capture.host.pth_files import mark_site_hooks
 from importdiag.capture.journal.importtime import merge_rows
 from importdiag.capture.launchers import drop_launchers
@@ -92,7 +92,7 @@ def assemble(
         process.error = _crash_error(outcome.exit_code)
     processes = [process, *(each.records.process for each in followed if each is not main)]
     if not settings.sandbox:  # What contained code makes is never in our view of the files.
-        mark_gone_folders(processes)
+        describe_opened_files(processes)
     addresses = (address for each in followed for address in each.records.decoder.addresses)
     for each in followed:
         _log_collectors(each)

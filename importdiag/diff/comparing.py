@@ -251,6 +251,11 @@ def _findings_only_in(report: Report, other: Report) -> list[Finding]:
                 return has_doubled
             case "outgrew-module":
                 module_ms = modules.get(finding.module or "", 0)
+                if finding.spread_over:
+                    # No one module tells how much of it there was, but the whole does.
+                    return (
+                        has_doubled and _own_wall_ms(report) - _own_wall_ms(other) > finding.ms / 2
+                    )
                 return has_doubled and finding.ms > NEW_FROM_FACTOR * module_ms
             case "newly-imported":
                 is_known = any(it.subject == finding.subject for it in (*here, *moved))

@@ -256,6 +256,8 @@ class FileOpen:
     is_write: bool = False
     # Of a write: its folder no longer existed once the run had ended.
     is_folder_gone: bool = False
+    # Of a file that was read more than once: its size in bytes, once the run had ended.
+    size: int | None = None
 
 
 class MemoryUse(NamedTuple):

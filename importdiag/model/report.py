@@ -222,6 +222,8 @@ class Finding:
     import_index: int | None = None
     # Of imports: all the time that the advice is about, with what other findings have of it.
     total_ms: float | None = None
+    # The paths of the data files that `advice` names.
+    data_files: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)

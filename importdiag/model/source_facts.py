@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Protocol
 from importdiag.model.dataclass import dataclass
 
 # How a module's body depends on an import. "star" is `from module import *`, and "later" means that
-# no line is sure to use it at once. Older recordings have "annotation" and "export" for that too.
+# no line is sure to use it at once. Older recordings have "export" for that too.
 UseKind = Literal["base-class", "decorator", "statement", "star", "annotation", "export", "later"]
 
 

@@ -99,7 +99,7 @@ def mask_report(report: Report) -> ArgumentMasker:
             text = text.replace(old, renamed[old])
         return text
 
-    for finding in {id(each): each for each in _findings(report)}.values():
+    for finding in {id(each): each for each in findings_in(report)}.values():
         if finding.kind == "subprocess" or IN_A_SENTENCE.search(finding.title):
             finding.subject = finding.subject and command(finding.subject)
             finding.subjects = list(map(command, finding.subjects))
@@ -113,7 +113,7 @@ def mask_report(report: Report) -> ArgumentMasker:
     return masker
 
 
-def _findings(report: Report) -> Iterator[Finding]:
+def findings_in(report: Report) -> Iterator[Finding]:
     yield from report.findings
     yield from report.first_run.findings if report.first_run else ()
     yield from (it.finding for it in (report.job.stragglers if report.job else ()) if it.finding)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 
+from importdiag.model.paths import basename
 from importdiag.model.recording import Recording
 from importdiag.model.report import CHECK_FAILS, VERIFY_FAILS, Report, Workload
 from importdiag.model.target import Settings, Target
@@ -93,6 +94,11 @@ class Redaction:
         names, maskers = Names(report, self._identity, every), [self._given, *self._maskers]
         masker = _text_masker(secrets, maskers, report, every, names)
         masked = {text: masker.masked(text) for text in every}
+        for finding in commands.findings_in(report):
+            # Advice names a file without its folder, so it does not match the argument that it was.
+            for path in finding.data_files:
+                name, hidden = basename(path), basename(masked[path])
+                masked[finding.advice] = masked[finding.advice].replace(name, hidden)
         texts.replace(masked)
         for position, row in enumerate(log):
             name = _name_in_row(row)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from importdiag.analysis.advice import deferring, exiting, files, thread_waits
 from importdiag.analysis.advice.computing import for_computing
@@ -20,64 +19,41 @@ from importdiag.analysis.timeline.slices import is_mostly
 from importdiag.analysis.tree.nodes import Node
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import kind_named
-from importdiag.model.report import FixIn
-from importdiag.model.source_facts import Release
+from importdiag.model.report import Finding, FixIn
 
 
-class Advice(NamedTuple):
-    title: str
-    text: str
-    line: Node | None
-    # The lines that the reader has to see, that one among them.
-    lines: list[Node]
-    # The line of own code that most of the time was spent beneath.
-    own_line: Node | None
-    fix_in: FixIn | None
-    # The dependency that the fix is in. Its version may be empty.
-    release: Release | None
-    switches: dict[str, str]
-    cannot_wait: bool
-    total_ms: float | None
+def advise(case: Case, label: Label, finding: Finding, is_shown: bool) -> list[Node]:
+    """Fills in the finding's advice and whose the fix is. Gives the line to change, if there is
+    one, and then the others that the reader has to see.
 
-
-def advise(case: Case, label: Label, is_shown: bool) -> Advice:
-    """No source is read for a finding that is too small to be shown."""
+    No source is read for a finding that is too small to be shown.
+    """
     asking = _asking_line(case, label)
     remedy = next(filter(None, _remedies(case, label, asking, is_shown)))
     line, own = remedy.line or asking, _own_line(label, asking)
-    switches = label.switches | remedy.switches
     file = remedy.dependency or (line.place[0] if line else _file_of(label))
+    finding.title, finding.total_ms = remedy.title or label.title, remedy.ms or label.total_ms
+    finding.switches, finding.data_files = label.switches | remedy.switches, remedy.files
     fix_in = remedy.fix_in or label.fix_in or _whose(case, label, file, line)
-    fix_in = "environment" if switches else fix_in
-    sentences, named, release = (
-        [thread_waits.on_the_gil(case, label), remedy.text],
-        [remedy.named],
-        None,
-    )
-    if is_shown and not label.is_stuck:
-        if fix_in == "dependency" and file and (line or remedy.dependency or not _is_spread(label)):
-            release = case.sources.release_of(file) or Release(
-                package_of(case.modules.of(file)), ""
-            )
-            installed = f" ({release.version} is installed)" if release.version else ""
-            whose = release.name + ("'" if release.name.endswith("s") else "'s")
-            sentences.append(f"This is {whose} code{installed}.")
-        for way_out in deferring.ways_out(case, label, line, fix_in):
-            sentences.append(way_out.text)
-            named += way_out.line, way_out.named
-            remedy.cannot_wait = False
-    return Advice(
-        remedy.title or label.title,
-        " ".join(filter(None, sentences)),
-        line,
-        list(filter(None, [line, *named, own])),
-        own,
-        fix_in,
-        release,
-        switches,
-        remedy.cannot_wait,
-        remedy.ms or label.total_ms,
-    )
+    finding.fix_in = "environment" if finding.switches else fix_in
+    if line:
+        finding.fix_file, finding.fix_line = case.reported_path(line.place[0]), line.place[1]
+    if own:
+        finding.own_file, finding.own_line = case.reported_path(own.place[0]), own.place[1]
+
+    sentences = [thread_waits.on_the_gil(case, label), remedy.text]
+    is_explained = is_shown and not label.is_stuck
+    is_one_owners = line or remedy.dependency or not _is_spread(label)
+    if is_explained and finding.fix_in == "dependency" and file and is_one_owners:
+        name, version = case.sources.release_of(file) or (package_of(case.modules.of(file)), None)
+        finding.distribution, finding.version = name, version
+        installed = f" ({version} is installed)" if version else ""
+        sentences.append(f"This is {name}'{'s' * (not name.endswith('s'))} code{installed}.")
+    ways_out = list(deferring.ways_out(case, label, line, finding.fix_in)) if is_explained else []
+    finding.advice = " ".join(filter(None, [*sentences, *(way_out.text for way_out in ways_out)]))
+    finding.cannot_wait = remedy.cannot_wait and not ways_out
+    named = (node for each in (remedy, *ways_out) for node in (each.line, each.named))
+    return list(filter(None, [line, *named, own]))
 
 
 def _remedies(
@@ -95,7 +71,7 @@ def _remedies(
     if is_in_code and label.way and not label.has_no_line and label.fix_in != "environment":
         cheap = cheap_form(case, label.way, label.pieces)
         if cheap and on_files:
-            cheap.text = f"{on_files.text} {cheap.text}"
+            cheap.text, cheap.files = f"{on_files.text} {cheap.text}", on_files.files
         yield cheap or on_files
     if is_shown:
         yield for_imports(case, label, line)

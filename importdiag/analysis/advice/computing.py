@@ -14,7 +14,7 @@ from importdiag.analysis.tree.nodes import Node
 from importdiag.analysis.tree.way import Way
 
 LATER = "Do it on first use, or work it out beforehand and store the result."
-LESS_OFTEN = "Keep the result where calls are alike, or make fewer of them."
+LESS_OFTEN = "If that repeats work, keep the result or do it less often."
 
 
 def for_computing(case: Case, label: Label, line: Node | None) -> Remedy:
@@ -26,9 +26,8 @@ def for_computing(case: Case, label: Label, line: Node | None) -> Remedy:
     if label.subject == "re" and not is_mostly(
         label.pieces, lambda piece: any(it.function == "_compile" for it in piece.stack.python)
     ):
-        return Remedy(
-            "The time goes in matching, not compiling. Check the pattern for backtracking."
-        )
+        text = "The time goes in matching, not compiling."
+        return Remedy(f"{text} If one match is slow, check the pattern for backtracking.")
     how_often = _how_often(case, way, line) if line else None
     if line and line.span:
         later = "Compile the patterns on first use." if label.subject == "re" else LATER
@@ -38,10 +37,12 @@ def for_computing(case: Case, label: Label, line: Node | None) -> Remedy:
         modules = f" of each of {way.spread_over:,} modules" if way.spread_over else ""
         return Remedy(f"It runs during the import{modules}. {later}")
     if how_often:
-        return Remedy(f"It runs many times, {how_often}. {LESS_OFTEN}")
+        return Remedy(f"It runs {how_often}. {LESS_OFTEN}")
     if way.span:
         return Remedy(f"It runs during the import. {LATER}")
-    return Remedy("The program asks for this work, and no cheaper way is known.", cannot_wait=True)
+    return Remedy(
+        "Nothing shows that this work is repeated, so only doing it faster helps.", cannot_wait=True
+    )
 
 
 def _how_often(case: Case, way: Way, line: Node) -> str | None:

@@ -53,6 +53,9 @@ def can_be_tried(case: Case, imported: Node) -> bool:
     is_private = "._" in imported.module and statement_of(imported).code.package == package
     is_called = package in case.owners.frameworks.values() or imported in case.owners.later_callers
     use = None if is_private or is_called else use_of(case, imported)
+    # Quoting annotations is worth it for another package, and not for a part of the same one.
+    if use and use.kind == "annotation" and statement_of(imported).code.package == package:
+        return False
     return use is not None and use.kind not in NEEDED_AS
 
 
@@ -71,9 +74,11 @@ def put_off_by_others(case: Case, path: Sequence[Node]) -> Remedy | None:
         tried = (node for node in list(imports)[-MOST_READ:] if can_be_tried(case, node))
         if unused := [node for node in tried if not _is_asked_for(case, node)]:
             line, outer = lines[unused[-1]], lines[unused[0]]
+            use = use_of(case, unused[-1])
+            how = "only in annotations" if use and use.kind == "annotation" else "only later"
             text = (
-                f"{case.place(*line.place)} does not use {unused[-1].module} as it loads, so it "
-                "could import that on first use."
+                f"{case.place(*line.place)} needs {unused[-1].module} {how}, and could import it "
+                "on first use unless it is there for its effects."
             )
             too = f" So could {case.place(*outer.place)}." if outer is not line else ""
             return Remedy(text + too, line, outer)

@@ -86,7 +86,14 @@ def _for_a_statement(case: Case, imported: Node) -> Remedy:
         text = f"Putting it off gains nothing in this run, as {case.place(*caller.place)} calls it."
         return Remedy(text, cannot_wait=True)
     if use.kind not in NEEDED_AS:
-        return Remedy(on_first_use(name) + _other_importers(case, imported, line))
+        quoting = " Annotations name it, so quote those." if use.kind == "annotation" else ""
+        return Remedy(on_first_use(name) + quoting + _other_importers(case, imported, line))
+    if (
+        use.kind == "star"
+        and len(line.children) > 1
+        and any(it.function in LAZY_IMPORTERS for it in line.children.values())
+    ):
+        return Remedy("import * asks a lazy package for all its names. Import only those in use.")
     reason = f"{case.place(use.file, use.line)} uses it at once, {NEEDED_AS[use.kind]}"
     if line.code.is_own and (later := own_to_put_off(case, line.path_from())):
         text = on_first_use(later.module, case.place(*statement_of(later).place))
@@ -184,7 +191,8 @@ def _for_many_modules(case: Case, way: Way, first: Node, whole_ms: float) -> Rem
     line = statement_of(next(iter(unused)))
     file = case.place(*line.place).rpartition(":")[0]
     return Remedy(
-        f"Largest: {named}. A module __getattr__ could import each on first use.",
+        f"Largest: {named}. A module __getattr__ could import each on first use, unless it is "
+        "there for its effects.",
         line,
         title=f"{file} imports {counted(len(unused), 'part')} that it does not use as it loads",
         ms=round(sum(unused.values()), 3),

@@ -79,7 +79,7 @@ def _plugin_of(case: Case, entry: KnownPackage, label: Label) -> tuple[str, Node
     nodes = label.way.nodes if label.way else []
     if not any(node.code.package == entry.package for node in nodes):
         return None
-    theirs = [it for it in nodes if it.frame and it.code.package in case.owners.plugins]
+    theirs = [it for it in nodes if it.frame and case.owners.is_plugin(it.code.package)]
     line = next((it for it in theirs[::-1] if it.code.package == theirs[0].code.package), None)
     names = case.sources.entry_points_of(line.place[0], entry.plugins or "") if line else []
     names = list(filter(ENTRY_POINT_NAME.fullmatch, names))

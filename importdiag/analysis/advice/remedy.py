@@ -20,6 +20,8 @@ class Remedy:
     # A file of the dependency that has to change, where the line that imports it cannot.
     dependency: str | None = None
     switches: dict[str, str] = field(default_factory=dict)
+    # The data files that the text names.
+    files: list[str] = field(default_factory=list)
     # What it is about and the time of that, where those are not the label's.
     title: str | None = None
     ms: float | None = None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from importdiag.analysis.advice.slow_calls import slow_call_in
@@ -61,7 +62,7 @@ class _Request(NamedTuple):
 
 
 def _requests(
-    case: Case, pieces: Sequence[Slice], below: dict[Node, Node] | None
+    case: Case, pieces: Sequence[Slice], below: Mapping[Node, Node] | None
 ) -> Iterator[tuple[list[Slice], Node | None]]:
     """The groups that may be worth showing, each with its line. With `below`, only what is beneath
     each node's line there counts as asking."""
@@ -109,11 +110,22 @@ def _requests(
             merged = [*function[0], *large.pop(key)[0]]
             large[_Request(line.scope, None)] = merged, asking_line(way_of(tree, merged).end)
     yield from large.values()
-    for its in grouped(small, file_or_library).values():
+    for its in chain.from_iterable(map(_stages, grouped(small, file_or_library).values())):
         # Small native calls may be joined, or be long enough as they are.
         is_native = _library_of(its[0]) and total_ms(its) >= min(SHORT_CALL_MS, case.whole_ms / 100)
         if (is_native or case.is_worth_showing(its)) and _is_well_sampled(case, its):
             yield its, asking_line(way_of(tree, its).end)
+
+
+def _stages(pieces: list[Slice]) -> list[list[Slice]]:
+    """Splits one body's own work where slow lines follow each other. A loop's lines take turns."""
+    in_body = [piece for piece in pieces if piece.stack.body and not piece.stack.is_native]
+    by_line = grouped(in_body, lambda piece: piece.stack.body)
+    slow = [its for its in by_line.values() if total_ms(its) >= PASSED_ON_FROM * total_ms(pieces)]
+    slow.sort(key=lambda its: its[0].start)
+    is_one_body = len({piece.owner for piece in pieces}) == 1
+    follow = all(earlier[-1].end <= later[0].start for earlier, later in pairwise(slow))
+    return slow if is_one_body and len(slow) > 1 and follow else [pieces]
 
 
 def _is_well_sampled(case: Case, pieces: list[Slice]) -> bool:
@@ -123,32 +135,44 @@ def _is_well_sampled(case: Case, pieces: list[Slice]) -> bool:
 
 
 def _passed_on(
-    case: Case, pieces: list[Slice], line: Node | None
+    case: Case, pieces: list[Slice], line: Node | None, above: Mapping[Node, Node] | None = None
 ) -> Iterator[tuple[list[Slice], Node | None]]:
-    """The program needs what it asks for, so what is slow in that is its dependency's to mend."""
+    """The program needs what it asks for, so what is slow in that is its dependency's to mend, or
+    the next one's. `above` has for each node the line that passed it on last."""
     tree, parts = case.tree, list[tuple[list[Slice], Node | None]]()
-    if line and line.code.is_own and line.span is None:
-        least_ms = _share_to_pass_on(case, pieces, line) * total_ms(pieces)
-        callers = {node: node.own_line or node for node in map(tree.sampled, pieces)}
-        beneath = [it for it in pieces if not tree.sampled(it).code.is_own]
-        found = _requests(case, beneath, callers)
-        parts = [(its, inner) for its, inner in found if inner and total_ms(its) > least_ms]
+    if line and line.span is None and (line.code.is_own or above):
+        least = _share_to_pass_on(case, pieces, line)
+        nodes = set(map(tree.sampled, pieces))
+        askers = {
+            it: case.owners.asking_line(it, above[it]) if above else it.own_line for it in nodes
+        }
+        above = {node: asker for node, asker in askers.items() if asker and asker is not node}
+        found = _requests(case, [it for it in pieces if tree.sampled(it) in above], above)
+        parts = [
+            (its, inner)
+            for its, inner in found
+            if inner and total_ms(its) > least * total_ms(pieces)
+        ]
     taken = {piece for its, _ in parts for piece in its}
     rest = [piece for piece in pieces if piece not in taken]
-    yield from parts
+    for its, inner in parts:
+        yield from _passed_on(case, its, inner, above)
     if total_ms(rest) >= 2 * PASSED_ON_FROM * total_ms(pieces):
         yield rest, line
 
 
 def _share_to_pass_on(case: Case, pieces: list[Slice], line: Node) -> float:
-    """It stays the caller's where that has a cheaper call to make, or is a helper that many lines
-    call. In a loop it does, unless one part has most of the time."""
+    """It stays the caller's where that has a cheaper call to make, or makes this one again and
+    again. A program's loop is its task, so there one part with most of the time is passed on."""
     way = way_of(case.tree, pieces)
-    known, facts = slow_call_in(case, way.end), case.sources.line(*line.place)
-    is_a_helper = way.has_most(line) and way.callers.get(line.place, 0) >= MANY_CALLERS
-    if is_a_helper or (known and known[1].code.is_own):
+    known, is_one_line = slow_call_in(case, way.end), way.has_most(line)
+    is_a_helper = is_one_line and way.callers.get(line.place, 0) >= MANY_CALLERS
+    if is_a_helper or (known and known[1].code.owner == line.code.owner):
         return 1
-    return MAJORITY if way.has_most(line) and facts and facts.is_in_loop else PASSED_ON_FROM
+    loops = case.loops_around(line) if is_one_line else []
+    if line.code.is_own:
+        return MAJORITY if line in loops else PASSED_ON_FROM
+    return 1 if any(loop.code.owner == line.code.owner for loop in loops) else MAJORITY
 
 
 def _file_work(pieces: list[Slice]) -> str | None:

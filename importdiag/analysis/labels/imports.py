@@ -13,7 +13,7 @@ from importdiag.analysis.tree.call_names import call_name
 from importdiag.analysis.tree.dependencies import Dependency, dependencies_of
 from importdiag.analysis.tree.nodes import Node, Place, importing_line
 from importdiag.analysis.tree.own_lines import package_brought_in
-from importdiag.analysis.tree.way import Way, way_of
+from importdiag.analysis.tree.way import way_of
 from importdiag.model.paths import is_installed
 from importdiag.model.report import Mechanism
 from importdiag.model.stack import Stack
@@ -109,11 +109,9 @@ def _heavy_import(
         label.title = f"{way.actor} looks in vain for {first.code.package}, {attempts}"
         label.subject = first.code.package
         label.remedy = "Python does not remember a failed import. Try once, and keep the answer."
-    elif plugin := _plugin_in(case, dependency, first, way):
-        label.line, label.imported = importing_line(plugin), plugin
-        host = label.line.code.package if label.line else way.actor
-        label.title = f"{host} loads {plugin.code.package} by name {size}"
-        label.subject, label.mechanism = plugin.code.package, Mechanism.PLUGIN
+    elif label.line and not label.line.code.is_own and case.owners.is_plugin(first.code.package):
+        label.title = f"{label.line.code.package} loads {dependency.name} by name {size}"
+        label.mechanism = Mechanism.PLUGIN
     elif dependency.call and label.line:
         nodes = {piece: tree.imports[piece.owner] for piece in whole}
         names = {it: package_brought_in(it.path_from(it.own_line)) for it in set(nodes.values())}
@@ -134,19 +132,6 @@ def _heavy_import(
         label.evidence = [*label.evidence, ", ".join(list(costs)[:8])]
         label.mechanism = Mechanism.CALL
     return label
-
-
-def _plugin_in(case: Case, dependency: Dependency, first: Node, way: Way) -> Node | None:
-    """An import that has most of the time, and that a dependency makes with no statement."""
-    if first.code.package in case.owners.plugins and not dependency.call:
-        return first
-    for node in way.nodes if dependency.call and first.own_line else ():
-        line = importing_line(node) if node.imported and not node.code.is_pythons else None
-        is_foreign = line and not line.code.is_own and line.code.package != node.code.package
-        if line and is_foreign and not line.is_in_body:
-            facts = case.sources.line(*line.place)
-            return node if facts and not facts.uses else None
-    return None
 
 
 def _many_modules(case: Case, package: str, pieces: list[Slice], whole: list[Slice]) -> Label:

@@ -84,7 +84,8 @@ class Breakdown:
         whole = round((total_ms(self.timeline) - aside_ms) * MILLISECOND)
         is_project = self.own is not None and self.own.basis != "packages"
         branches, opened = cut(self.tree, plain, whole, MOST_ROWS - len(causes), is_project)
-        rows += map(self._branch_row, branches)
+        owners = {branch.owner for branch in branches if not branch.is_rest}
+        rows += (self._branch_row(branch, branch.owner in owners) for branch in branches)
         rows.sort(key=lambda row: -row.ms)
         self._explain_large_asides(rows, groups)
         process.breakdown = _with_unique_names([row for row in rows if row.ms > 0])
@@ -127,9 +128,13 @@ class Breakdown:
                     index if is_most or finding.fix_line or finding.library else None
                 )
 
-    def _branch_row(self, branch: Branch) -> Row:
+    def _branch_row(self, branch: Branch, has_other_rows: bool) -> Row:
         top, pieces = branch.tops[0], branch.pieces
-        if branch.is_rest:
+        if branch.is_rest and branch.owner and not has_other_rows:
+            # It is the row that the package would have had if it had not been opened.
+            row = self._row(branch.owner, pieces, top.span)
+            row.file, row.line = line.place if (line := self._line_of(branch)) else (None, None)
+        elif branch.is_rest:
             row = self._row(f"the rest of {self._owner_name(branch)}", pieces, top.span)
             row.is_rest = True
         else:

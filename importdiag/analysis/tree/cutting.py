@@ -130,12 +130,17 @@ class _Cutter:
             return False  # Recursion has no end to open up to.
         if top.code.is_pythons and (top.frame or share <= MAJORITY):
             return False  # How the standard library goes about it is rarely the point.
-        return self._largest_part(branch) >= LEAST_ROW * self._whole
+        parts = sorted(self._part_sizes(branch), reverse=True)[: MOST_ROWS - 1] or [0]
+        # A package of many small modules is one row, unless a few of them bring it under half.
+        is_halved = (
+            parts[0] >= LEAST_ROW * self._whole
+            and sum(parts) >= branch.size - MAJORITY * self._whole
+        )
+        return parts[0] >= EXTRA_ROW * self._whole or is_halved
 
-    def _largest_part(self, branch: Branch) -> int:
-        """A package of many small modules is one row, as none of them would be."""
+    def _part_sizes(self, branch: Branch) -> Iterable[int]:
         if len({top.scope for top in branch.tops}) > 1:
-            return self._sizes[branch.tops[0]]
+            return map(self._sizes.__getitem__, branch.tops)
         children = (child for top in branch.tops for child in self._children(top))
         lines = {*branch.tops, *(child for child in children if child.is_in_body)}
         parts: Counter[object] = Counter()
@@ -143,7 +148,7 @@ class _Cutter:
             parts[node.place] += self._own.get(node, 0) if node.is_in_body else 0
             for child in self._children(node):
                 parts[child.scope] += 0 if child in lines else self._sizes[child]
-        return max(parts.values(), default=0)
+        return parts.values()
 
     def _is_passage(self, node: Node) -> bool:
         """The standard library may only be the way to the real work, as runpy is."""

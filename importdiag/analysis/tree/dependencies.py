@@ -8,6 +8,9 @@ from typing import NamedTuple
 from importdiag.analysis.tree.cutting import dependency_name
 from importdiag.analysis.tree.nodes import Node, Place, Tree, import_made_by, importing_line
 from importdiag.analysis.tree.owners import Owners
+from importdiag.model.recording import MILLISECOND
+
+SLOW = 2 * MILLISECOND
 
 
 class Dependency(NamedTuple):
@@ -45,7 +48,9 @@ def _begun_at(
     asker = line.code if line and line.span is importer.span else importer.code
     # A package's private twin, as _pytest is pytest's, is a part of it.
     is_new = package.lstrip("_") != asker.package.lstrip("_") and package not in targets
-    if is_new and package in owners.plugins and not asker.is_own:
+    # Telling a plugin may mean parsing its host, which a quick import is not worth.
+    is_slow = node.span and node.span.end - node.span.start >= SLOW
+    if is_new and is_slow and not asker.is_own and owners.is_plugin(package):
         return Dependency(dependency_name(tree, node))
     is_by_call = own and own.span is importer.span and not import_made_by(node.path_from(own))
     if own and is_by_call and not (asker.is_own or own.place in owners.frameworks):

@@ -179,7 +179,9 @@ def _without_helpers(path: list[Frame], is_outermost: bool) -> list[Frame]:
         if is_generated and not is_outermost:
             continue
         caller = kept[-1] if kept and kept[-1].file == frame.file else None
-        is_inline = caller and frame.function == "<genexpr>" and frame.line == caller.line
+        is_inline = (
+            caller and frame.function in ("<genexpr>", "<lambda>") and frame.line == caller.line
+        )
         if caller and (is_inline or frame.function in COMPREHENSIONS):
             kept[-1] = Frame(frame.file, frame.line, caller.function)
         else:

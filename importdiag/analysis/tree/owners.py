@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cache, cached_property
 
+from importdiag.analysis.sources import Sources
 from importdiag.analysis.tree.nodes import LAZY_IMPORTERS, Node, Place, Tree
 
 NO_CALLS = ("<module>", *LAZY_IMPORTERS)
@@ -15,15 +16,17 @@ ENTRY_POINT_LOADERS = (
 
 
 class Owners:
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
+    def __init__(self, tree: Tree, sources: Sources | None = None) -> None:
+        self._tree, self._sources = tree, sources
+        self._first_imports = {node.code.package: node for node in reversed(tree.imports.values())}
+        self.is_plugin = cache(self._is_plugin)
 
     def asking_line(self, node: Node, below: Node | None = None) -> Node | None:
         """The innermost line of the code that asked for this node's work.
 
         During an import that is the module's own package. In the program it is the first package
-        on the stack, or a plugin that this calls. Own code asks wherever it is, unless it only
-        hands the program over to a framework. With `below`, only lines beneath that one count.
+        on the stack. A plugin asks wherever it is, and so does own code, unless that only hands
+        the program over to a framework. With `below`, only lines beneath that one count.
         """
         for above in node.outwards():
             if above is node or (above.frame and above.span is not node.span):
@@ -36,29 +39,30 @@ class Owners:
     def _asker_among(self, lines: list[Node]) -> Node | None:
         asker: Node | None = None
         for line in (line for line in lines if line.is_editable):
-            takes_over = asker is None or line.code.is_own or line.code.owner == asker.code.owner
-            is_plugin = not line.span and line.code.package in self.plugins
-            if takes_over or is_plugin or (asker and asker.place in self.frameworks):
+            if (
+                asker is None
+                or line.code.is_own
+                or line.code.owner == asker.code.owner
+                or asker.place in self.frameworks
+                or self.is_plugin(line.code.package)
+            ):
                 asker = line
         return asker
 
-    @cached_property
-    def plugins(self) -> set[str]:
-        """The packages that were first imported through an entry point."""
-        first: dict[str, Node] = {}
-        for node in self._tree.imports.values():
-            first.setdefault(node.code.package, node)
-        return {
-            package
-            for package, node in first.items()
-            if node.parent
-            and (node.parent.code.package, node.parent.function) in ENTRY_POINT_LOADERS
-            if not node.code.is_pythons
-        }
+    def _is_plugin(self, package: str) -> bool:
+        """True if it was first imported through an entry point, or by a dependency by its name."""
+        node = self._first_imports.get(package)
+        if not (node and (line := node.parent)) or node.code.is_pythons:
+            return False
+        if (line.code.package, line.function) in ENTRY_POINT_LOADERS:
+            return True
+        is_by_a_host = line.is_editable and not (line.code.is_own or line.is_in_body)
+        facts = self._sources.line(*line.place) if self._sources and is_by_a_host else None
+        return facts is not None and not facts.uses and line.function not in LAZY_IMPORTERS
 
     @cached_property
     def later_callers(self) -> dict[Node, Node]:
-        """By import: a line outside it that was seen to call that module, or one that it loaded."""
+        """By import: a line outside it that was seen to call it, or a part that it loaded."""
         homes = {node.span.origin: node for node in self._tree.imports.values() if node.span}
         callers: dict[Node, Node] = {}
         for node in self._tree.lines:
@@ -67,7 +71,8 @@ class Owners:
             if home and caller and caller.place[0] != node.place[0]:
                 around = {*node.outwards(), *homes.get(caller.place[0], node).outwards()}
                 for above in (it for it in home.outwards() if it not in around):
-                    callers.setdefault(above, caller)
+                    if above.code.package == home.code.package:
+                        callers.setdefault(above, caller)
         return callers
 
     @cached_property

@@ -17,6 +17,13 @@ class Needs:
     def __init__(self, file: str, tree: ast.Module, is_script: bool = False) -> None:
         self._file = file
         self._uses: dict[str, set[Use]] = defaultdict(set)
+        is_postponed = any(
+            alias.name == "annotations"
+            for it in tree.body
+            if isinstance(it, ast.ImportFrom)
+            for alias in it.names
+        )
+        self._in_annotations = set() if is_postponed else set(_names_in_annotations(tree.body))
         guarded = (node for node in tree.body if isinstance(node, ast.If) and is_script)
         main = (it for node in guarded if ast.unparse(node.test) == IS_MAIN for it in node.body)
         for name, kind in _read_at_once([*tree.body, *main]):
@@ -34,7 +41,8 @@ class Needs:
 
     def _use_of(self, line: int, names: list[str]) -> Use:
         uses = (use for name in names for use in self._uses[name] if use.line >= line)
-        otherwise = Use(self._file, line, "star" if "*" in names else "later")
+        later: UseKind = "later" if self._in_annotations.isdisjoint(names) else "annotation"
+        otherwise = Use(self._file, line, "star" if "*" in names else later)
         # A statement could be moved, so a base class or a decorator is the stronger reason.
         return min(uses, key=lambda use: (use.kind == "statement", use), default=otherwise)
 
@@ -48,7 +56,7 @@ def _read_at_once(
         if isinstance(node, Function | ast.ClassDef):
             yield from _read_at_once(node.decorator_list, "decorator")
         match node:
-            case ast.Name(ctx=ast.Load()):
+            case ast.Name(ctx=ast.Load() | ast.Del()):
                 yield node, kind
                 continue
             case None | ast.Lambda() | ast.ExceptHandler() | ast.match_case():
@@ -67,3 +75,17 @@ def _read_at_once(
             case _:
                 parts = ast.iter_child_nodes(node)
         yield from _read_at_once(parts, kind)
+
+
+def _names_in_annotations(body: Iterable[ast.stmt]) -> Iterator[str]:
+    """Those of a module's and its classes' functions and variables, which Python may evaluate."""
+    for node in body:
+        parts: list[ast.AST | None] = []
+        if isinstance(node, ast.ClassDef):
+            yield from _names_in_annotations(node.body)
+        elif isinstance(node, ast.AnnAssign):
+            parts = [node.annotation]
+        elif isinstance(node, Function):
+            parts = [node.args, node.returns]
+        found = (name for part in parts if part for name in ast.walk(part))
+        yield from (name.id for name in found if isinstance(name, ast.Name))

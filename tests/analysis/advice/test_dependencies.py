@@ -6,8 +6,10 @@ import pytest
 from made_up_projects import MadeUpProject
 from made_up_runs import STANDARD, frame, screen_of
 
+from importdiag.model.json_forms.report_json import to_json
 from importdiag.model.recording import FileOpen
 from importdiag.model.target import Target
+from importdiag.sharing.redaction import Redaction
 
 LOAD = frame(f"{STANDARD}/importlib/metadata/__init__.py", "load")
 
@@ -67,7 +69,7 @@ def test_a_dependencys_own_import_is_named_unless_its_user_asks_for_it(run, name
                 run.computes(5)
     finding = run.analysed().finding("heavy-import")
     assert finding.advice.startswith("main.py:2 uses it at once")
-    assert ("kit/__init__.py:1 does not use kit.adapters" in finding.advice) == is_to_try
+    assert ("kit/__init__.py:1 needs kit.adapters only later" in finding.advice) == is_to_try
     assert (finding.fix_in, finding.cannot_wait) == (
         "dependency" if is_to_try else "project",
         not is_to_try,
@@ -164,24 +166,29 @@ def opens(run, path, **details):
     run.process.opens.append(FileOpen(run.thread, run.now, path, run.stack(), **details))
 
 
-@pytest.mark.parametrize(("spread", "is_told"), [(True, True), (False, False)])
-def test_reads_of_one_file_are_counted_where_they_go_with_the_work(run, spread, is_told):
+@pytest.mark.parametrize(
+    ("spread", "size", "is_told"), [(True, 9000, True), (False, 9000, False), (True, 2, False)]
+)
+def test_reads_of_one_file_are_counted_where_they_explain_the_work(run, spread, size, is_told):
     with run.own_module("app"):
         for turn in range(7):
             for _ in range(1 if spread else 7 * (turn == 0)):
-                opens(run, "/data/spec.json")
+                opens(run, "/data/spec.json", size=size)
             run.computes(30, python=[frame(f"{STANDARD}/json/__init__.py", "load")])
     advice = run.analysed().finding("python-hotspot").advice
     assert advice.startswith("spec.json is read 7 times.") == is_told
 
 
-@pytest.mark.parametrize("is_gone", [True, False])
-def test_a_result_that_is_written_to_a_folder_that_goes_is_told(run, is_gone):
+@pytest.mark.parametrize(("before_ms", "is_gone"), [(190, True), (190, False), (10, True)])
+def test_a_result_that_is_written_to_a_folder_that_goes_is_told(run, before_ms, is_gone):
     with run.own_module("app"):
-        run.computes(200)
+        run.computes(before_ms)
         opens(run, "/tmp/x/index.json", is_write=True, is_folder_gone=is_gone)
+        run.computes(200 - before_ms)
     advice = run.analysed().finding("python-hotspot").advice
-    assert ("index.json in a folder that is deleted at exit" in advice) == is_gone
+    assert ("index.json in a folder that is deleted at exit" in advice) == (
+        is_gone and before_ms > 100
+    )
 
 
 @pytest.mark.parametrize(
@@ -209,3 +216,68 @@ def test_a_packages_user_is_told_what_they_can_do(run):
     report = run.analysed().report
     report.target = Target(["big"])
     assert "If you only use big, import it where it is needed" in screen_of(report)
+
+
+def test_a_call_of_what_a_dependency_happened_to_import_is_no_call_of_it(run):
+    dumps = frame(f"{STANDARD}/json/__init__.py", "dumps")
+    with run.own_module("app", "import big"):
+        with run.importing("big", origin=run.install("big")):
+            with run.importing("json", origin=dumps.file):
+                pass
+            run.imports_heavy("part")
+        run.computes(5, 2, [dumps])
+    assert run.analysed().finding("heavy-import").advice.startswith("Try importing big")
+
+
+@pytest.mark.parametrize(
+    ("statement", "owner"), [("load(name)", "addon"), ("import addon", "host")]
+)
+def test_a_slow_hook_is_the_plugins_and_a_slow_library_call_the_callers(run, statement, owner):
+    script(run, "import host\nhost.main()")
+    file = run.install("host", f"def main():\n  {statement}\n  for it in x:\n    it.setup()")
+    with run.importing("addon", 2, [frame(file, "main", 2)], origin=run.install("addon")):
+        pass
+    run.computes(300, 2, [frame(f"{run.site}/addon/__init__.py", "setup"), frame(file, "main", 4)])
+    assert run.analysed().finding("python-hotspot").distribution == owner
+
+
+def test_work_that_one_dependency_only_hands_on_is_the_next_ones(run):
+    script(run, "import orm\norm.setup()")
+    orm = run.install("orm", "def setup():\n  grammar.parse_all()")
+    grammar = run.install(
+        "grammar", "def parse_all():\n  [table() for _ in x]\ndef table():\n  sum(y)"
+    )
+    run.computes(
+        300, 2, [frame(grammar, "table", 4), frame(grammar, "parse_all", 2), frame(orm, "setup", 2)]
+    )
+    finding = run.analysed().finding("python-hotspot")
+    assert (
+        place_of(finding) == ("grammar/__init__.py", 4)
+        and "grammar/__init__.py:2" in finding.advice
+    )
+
+
+@pytest.mark.parametrize(("lines", "found"), [([1, 2, 3], [1, 2, 3]), ([1, 2, 3] * 2, [1])])
+def test_slow_lines_of_a_body_are_apart_unless_they_take_turns(run, lines, found):
+    with run.own_module("app"):
+        for line in lines:
+            run.computes(110 - line, line)
+    assert [it.fix_line for it in run.analysed().report.findings] == found
+
+
+def test_an_import_that_annotations_name_needs_those_quoted(run):
+    with run.own_module("app", "import big\ndef f(x: big.Table): pass"):
+        run.imports_heavy("big")
+    assert "so quote those" in run.analysed().finding("heavy-import").advice
+
+
+def test_a_file_that_an_argument_names_is_masked_in_a_saved_report(run):
+    run.process.command = ["python", "app.py", "patients/private.csv"]
+    with run.own_module("app"):
+        for _ in range(7):
+            opens(run, "/data/patients/private.csv", size=9000)
+            run.computes(30)
+    report = run.analysed().report
+    assert "private.csv is read 7 times" in report.findings[0].advice
+    Redaction().mask_report(report)
+    assert "private" not in to_json(report).replace("private_mb", "")

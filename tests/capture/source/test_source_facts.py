@@ -65,7 +65,7 @@ def test_a_name_that_another_function_imports_as_a_global_is_known():
         ("try:\n    pass\nexcept OSError:\n    np.run()", "later", 1),
         ("x = y or np.pi, lambda: np.e", "later", 1),
         ("def f():\n    return np.pi", "later", 1),
-        ("def f(x: np.ndarray): pass", "later", 1),
+        ("def f(x: np.ndarray): pass", "annotation", 1),
     ],
 )
 def test_an_import_is_needed_at_once_only_if_the_body_is_sure_to_use_it(rest, kind, line):
