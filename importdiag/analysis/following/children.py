@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.following.activity import Activity, activity_at, time_at_work
-from importdiag.analysis.following.roles import HELPER_KINDS, role_of
+from importdiag.analysis.following.roles import is_helper, role_of
 from importdiag.analysis.following.served import descendants
 from importdiag.analysis.timeline.slices import Slice
 from importdiag.analysis.timeline.waits import waits_for_workers
@@ -14,24 +14,24 @@ from importdiag.model.recording import ProcessRecording
 from importdiag.model.report import Finding, Mechanism, RoleKind
 
 
-def child_waited_for(case: Case, each: Slice) -> ProcessRecording | None:
+def child_waited_for(case: Case, piece: Slice) -> ProcessRecording | None:
     """Of several, it is one that is at work and that the parent is going to hear from, and of those
     the one that works longest. A helper outlives it, and counts only when there is no other."""
-    if each.child:
-        return case.recording.by_pid[each.child]
-    pids = each.blocked.children if each.blocked else ()
+    if piece.child:
+        return case.recording.by_pid[piece.child]
+    pids = piece.blocked.children if piece.blocked else ()
     known = filter(None, map(case.recording.by_pid.get, pids))
     children = [_started_for(case, process) for process in known]
     servers = [child for child in children if role_of(child).kind == RoleKind.FORK_SERVER]
     served = (case.recording.by_pid[pid] for server in servers for pid in server.python_children)
-    workers = [child for child in children if role_of(child).kind not in HELPER_KINDS]
-    workers += [child for child in served if child.start < each.end and each.start < child.end]
-    if each.blocked and waits_for_workers(each.blocked.stack):
+    workers = [child for child in children if not is_helper(child)]
+    workers += [child for child in served if child.start < piece.end and piece.start < child.end]
+    if piece.blocked and waits_for_workers(piece.blocked.stack):
         workers = [child for child in workers if child.is_python] or workers
 
     def likelihood(child: ProcessRecording) -> tuple[bool, Activity, bool, int, int]:
-        activity = activity_at(child, (each.start + each.end) // 2)
-        will_answer = activity > Activity.IDLE and case.answers.is_to_come(child, each)
+        activity = activity_at(child, (piece.start + piece.end) // 2)
+        will_answer = activity > Activity.IDLE and case.answers.is_to_come(child, piece)
         # Of running ranks that all wait, one that is still importing holds up the others.
         is_importing = child.is_seen_from_outside and child.has_open_spans
         return will_answer, activity, is_importing, time_at_work(child), child.end
@@ -39,9 +39,9 @@ def child_waited_for(case: Case, each: Slice) -> ProcessRecording | None:
     return max(workers or servers or children, key=likelihood, default=None)
 
 
-def python_waited_for(case: Case, each: Slice) -> ProcessRecording | None:
-    child = child_waited_for(case, each)
-    return _python_of(case, child, each) if child else None
+def python_waited_for(case: Case, piece: Slice) -> ProcessRecording | None:
+    child = child_waited_for(case, piece)
+    return _python_of(case, child, piece) if child else None
 
 
 def _python_of(
@@ -60,10 +60,10 @@ def cause_in(case: Case, child: ProcessRecording) -> Finding | None:
     process = _python_of(case, child)
     python = case.others.get(process.pid) if process else None
     findings = python.findings if python else []
-    if child.worker or role_of(child).kind in HELPER_KINDS:
-        findings = [each for each in findings if not _is_idling(each)]
+    if child.worker or is_helper(child):
+        findings = [finding for finding in findings if not _is_idling(finding)]
     # Workers that compete for the CPUs do so because of their work.
-    return min(findings, key=lambda each: each.kind == "cpu-contention", default=None)
+    return min(findings, key=lambda finding: finding.kind == "cpu-contention", default=None)
 
 
 def _is_idling(finding: Finding) -> bool:

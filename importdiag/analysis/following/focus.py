@@ -9,13 +9,7 @@ from functools import partial
 from importdiag.analysis.case import Case
 from importdiag.analysis.following.children import python_waited_for
 from importdiag.analysis.following.threads import overlap
-from importdiag.analysis.timeline.slices import (
-    MAJORITY,
-    grouped,
-    heaviest,
-    to_ms,
-    total_ms,
-)
+from importdiag.analysis.timeline.slices import MAJORITY, grouped, heaviest, to_ms, total_ms
 from importdiag.analysis.tree.own_lines import own_place
 from importdiag.model.report import AwaitedChild, Process, RoleKind
 

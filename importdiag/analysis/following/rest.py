@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 from importdiag.analysis.case import Case
-from importdiag.analysis.following.activity import Activity, activity_in, is_in
+from importdiag.analysis.following.activity import (
+    Activity,
+    activity_in,
+    is_in,
+    is_waiting_for_a_task,
+)
 from importdiag.analysis.following.candidates import candidates
-from importdiag.analysis.following.roles import HELPER_KINDS, role_of
+from importdiag.analysis.following.roles import is_helper
 from importdiag.analysis.timeline.slices import Slice
+from importdiag.model.recording import Blocked
 
 
 def is_idle_helper(case: Case, piece: Slice) -> bool:
     """Outside its imports, a resource tracker or a fork server waits as it should."""
-    return piece.cause == "wait" and not piece.owner and role_of(case.process).kind in HELPER_KINDS
+    return piece.cause == "wait" and not piece.owner and is_helper(case.process)
+
+
+def is_idle_worker(case: Case, blocked: Blocked | None) -> bool:
+    return bool(case.process.worker and blocked and is_waiting_for_a_task(blocked))
 
 
 def at_rest(case: Case) -> bool:

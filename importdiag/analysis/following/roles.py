@@ -85,6 +85,10 @@ def role_of(process: ProcessRecording, rank: int | None = None) -> Role:
     return Role(RoleKind.OTHER, short_command(command, WIDTH_AS_ROLE) or "child")
 
 
+def is_helper(process: ProcessRecording) -> bool:
+    return role_of(process).kind in HELPER_KINDS
+
+
 def _role_of_worker(worker: Worker) -> Role:
     if worker.number is None:
         return Role(RoleKind.WORKER, f"worker {worker.name}")

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import Label, Wording
-from importdiag.analysis.timeline.slices import (
-    Slice,
-)
+from importdiag.analysis.timeline.slices import Slice
 from importdiag.analysis.timeline.walks import Walk
-from importdiag.analysis.tree.way import way_at, way_of
+from importdiag.analysis.tree.way import Way, way_at, way_of
 from importdiag.model.machine import GPU_NAME_TABLE, NAME_TABLE_VARIABLE, Mount, NameTableFacts
 from importdiag.model.paths import basename
 from importdiag.model.stack import Stack
@@ -20,50 +18,47 @@ from importdiag.model.units import counted
 def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     walked = set(pieces)
     for walk in case.walks:
-        slices = [each for each in walk.slices if each in walked]
-        way = (
-            way_at(case.tree, walk.owner, walk.stack)
-            if walk.listings
-            else way_of(case.tree, slices)
-        )
-        was_awaited = not walk.owner and any(piece.waiter for piece in slices)
-        # Where the hooks cannot read Python's stacks, only the portable sampler has the line.
-        if walk.listings and slices and (was_awaited or not walk.stack.python):
-            joined = way_of(case.tree, slices)
-            way = way_at(case.tree, joined.span, Stack(joined.stack.python, walk.stack.native))
+        group = [piece for piece in walk.slices if piece in walked]
+        way = _way_to(case, walk, group)
         library = way.native_caller.library if way.native_caller else walk.library
         mount = case.recording.machine.mount_of(walk.root)
         actor = basename(library) if library else way.actor
-        title, advice = wording(actor, walk, bool(library), mount)
         label = Label(
             "fs-walk",
-            slices,
+            group,
             way,
+            *wording(actor, walk, bool(library), mount),
             subject=walk.root,
             count=walk.entries or None,
-            title=title,
-            remedy=advice,
             evidence=list(evidence_of(walk, walk.stack.is_native, mount)),
+            library=library,
         )
-        label.library = library
         if library and (facts := case.recording.machine.name_tables.get(library)):
             _advise_on_gpu_name_table(label, facts, walk.missing)
         yield label
 
 
+def _way_to(case: Case, walk: Walk, pieces: list[Slice]) -> Way:
+    if not walk.listings:
+        return way_of(case.tree, pieces)
+    was_awaited = not walk.owner and any(piece.waiter for piece in pieces)
+    # Where the hooks cannot read Python's stacks, only the portable sampler has the line.
+    if pieces and (was_awaited or not walk.stack.python):
+        sampled = way_of(case.tree, pieces)
+        return way_at(case.tree, sampled.span, Stack(sampled.stack.python, walk.stack.native))
+    return way_at(case.tree, walk.owner, walk.stack)
+
+
 def wording(actor: str, walk: Walk, is_native: bool, mount: Mount | None = None) -> Wording:
-    details = ", ".join(filter(None, [_size(walk), mount and f"on {mount.type}"]))
-    title = f"{actor} walks {walk.root}" + (f" ({details})" if details else "")
+    details = []
+    if walk.entries or walk.folders:
+        entries = walk.entries and counted(walk.entries, "entry", "entries")
+        at_least = "at least " if walk.is_partial or walk.is_sighted else ""
+        details.append(at_least + (entries or counted(walk.folders, "folder")))
+    if mount:
+        details.append(f"on {mount.type}")
+    title = f"{actor} walks {walk.root}" + (f" ({', '.join(details)})" if details else "")
     return Wording(title, _advice(walk, is_native, mount))
-
-
-def _size(walk: Walk) -> str | None:
-    if not (walk.entries or walk.folders):
-        return None
-    entries, folders = counted(walk.entries, "entry", "entries"), counted(walk.folders, "folder")
-    return "at least " * (walk.is_partial or walk.is_sighted) + (
-        entries if walk.entries else folders
-    )
 
 
 def evidence_of(walk: Walk, names_missing: bool, mount: Mount | None = None) -> Iterator[str]:
@@ -82,7 +77,7 @@ def evidence_of(walk: Walk, names_missing: bool, mount: Mount | None = None) -> 
 
 
 def _advice(walk: Walk, is_native: bool, mount: Mount | None) -> str:
-    advice = "Walk it on first use, narrow the folder, or cache the label."
+    advice = "Walk it on first use, narrow the folder, or cache the result."
     if is_native and walk.missing:
         advice = f"It first looked for {walk.missing}: providing that file may stop the walk."
     elif is_native:
@@ -95,17 +90,12 @@ def _advice(walk: Walk, is_native: bool, mount: Mount | None) -> str:
 def _advise_on_gpu_name_table(label: Label, facts: NameTableFacts, missing: str | None) -> None:
     """The libdrm in PyTorch's ROCm wheels searches for a table of marketing names. Its builds are
     told apart by what they do and hold (pytorch/builder issue 1410 and pull request 1412)."""
-    label.fix_in = "environment"
-    searching = f"It is looking for {GPU_NAME_TABLE}."
-    default = missing if missing and basename(missing) == GPU_NAME_TABLE else None
-    if facts.reads_variable:
-        label.remedy = f"{searching} Set {NAME_TABLE_VARIABLE} to the folder that holds that file."
-        if folder := facts.table_folder:
-            label.remedy = f"{searching} Set {NAME_TABLE_VARIABLE}={folder}."
-            label.switches[NAME_TABLE_VARIABLE] = folder
-    elif default:
-        label.remedy = f"{searching} Put that file, or a link to it, at {default}."
-    else:
-        label.remedy = (
-            f"{searching} This build walks even if the file exists: upgrade to torch 2.1 or later."
-        )
+    advice = "This build walks even if the file exists: upgrade to torch 2.1 or later."
+    if facts.reads_variable and facts.table_folder:
+        advice = f"Set {NAME_TABLE_VARIABLE}={facts.table_folder}."
+        label.switches[NAME_TABLE_VARIABLE] = facts.table_folder
+    elif facts.reads_variable:
+        advice = f"Set {NAME_TABLE_VARIABLE} to the folder that holds that file."
+    elif missing and basename(missing) == GPU_NAME_TABLE:
+        advice = f"Put that file, or a link to it, at {missing}."
+    label.remedy, label.fix_in = f"It is looking for {GPU_NAME_TABLE}. {advice}", "environment"

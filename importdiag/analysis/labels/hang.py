@@ -8,17 +8,12 @@ from dataclasses import replace
 from itertools import dropwhile, groupby, pairwise, takewhile
 
 from importdiag.analysis.case import Case
-from importdiag.analysis.following.activity import is_waiting_for_a_task
 from importdiag.analysis.following.candidates import awaiting_imports_of
-from importdiag.analysis.following.rest import at_rest, is_idle_helper
-from importdiag.analysis.following.roles import HELPER_KINDS, role_of
+from importdiag.analysis.following.rest import at_rest, is_idle_helper, is_idle_worker
+from importdiag.analysis.following.roles import is_helper
 from importdiag.analysis.labels.label import Label
 from importdiag.analysis.libraries import library_of
-from importdiag.analysis.timeline.slices import (
-    Slice,
-    heaviest,
-    total_ms,
-)
+from importdiag.analysis.timeline.slices import Slice, heaviest, total_ms
 from importdiag.analysis.timeline.waits import is_between_processes, is_for_the_gil
 from importdiag.analysis.tree.way import way_at, way_of
 from importdiag.model.blocking import describe_blocked
@@ -53,42 +48,41 @@ def _from_the_deadlock(case: Case, stuck: list[Slice]) -> list[Slice]:
     """A function may work for long before it deadlocks, all on one line of the module's body."""
     if not (stuck and _is_deadlocked(case, stuck)):
         return stuck
-    return list(dropwhile(lambda each: each.blocked is not stuck[-1].blocked, stuck))
+    return list(dropwhile(lambda piece: piece.blocked is not stuck[-1].blocked, stuck))
 
 
 def _is_idle(case: Case) -> bool:
     """A helper of multiprocessing's, a worker with no task or a server waits as it should."""
     blocked = case.process.threads_at_stop[0].blocked
-    has_no_task = case.process.worker and blocked and is_waiting_for_a_task(blocked)
-    return bool(has_no_task) or role_of(case.process).kind in HELPER_KINDS or at_rest(case)
+    return is_idle_worker(case, blocked) or is_helper(case.process) or at_rest(case)
 
 
 def _last_stay(case: Case) -> list[Slice]:
     last = case.timeline[-1]
 
-    def is_in_same_body(each: Slice) -> bool:
-        is_retried = each.owner is not None and each.owner.error is not None
-        return each.stage == last.stage and (each.owner is last.owner or is_retried)
+    def is_in_same_body(piece: Slice) -> bool:
+        is_retried = piece.owner is not None and piece.owner.error is not None
+        return piece.stage == last.stage and (piece.owner is last.owner or is_retried)
 
     tail = list(takewhile(is_in_same_body, reversed(case.timeline)))[::-1]
-    seen = [each for each in tail if each.owner is last.owner and _was_seen_on_its_line(each)]
-    stays = [list(run) for _, run in groupby(seen, key=lambda each: each.stack.body)]
-    moved_on = [each.end for each in tail if each.owner is not last.owner]
+    seen = [piece for piece in tail if piece.owner is last.owner and _was_seen_on_its_line(piece)]
+    stays = [list(run) for _, run in groupby(seen, key=lambda piece: piece.stack.body)]
+    moved_on = [piece.end for piece in tail if piece.owner is not last.owner]
     start = max([0, *moved_on[-1:], *(stay[-1].end for stay in stays[-2:-1])])
     by_line: dict[Frame | None, list[list[Slice]]] = defaultdict(list)
     for stay in stays:
         by_line[stay[0].stack.body].append(stay)
-    for its_stays in by_line.values():
-        turns = [later[0].start - earlier[0].start for earlier, later in pairwise(its_stays)]
-        if turns and last.end - its_stays[-1][0].start <= TURNS_OF_GRACE * max(turns):
-            start = min(start, its_stays[0][0].start)
-    return [each for each in tail if each.start >= start]
+    for on_line in by_line.values():
+        turns = [later[0].start - earlier[0].start for earlier, later in pairwise(on_line)]
+        if turns and last.end - on_line[-1][0].start <= TURNS_OF_GRACE * max(turns):
+            start = min(start, on_line[0][0].start)
+    return [piece for piece in tail if piece.start >= start]
 
 
-def _was_seen_on_its_line(each: Slice) -> bool:
+def _was_seen_on_its_line(piece: Slice) -> bool:
     """Other slices borrow the stack of a later sample."""
-    is_sampled = each.sample is not None and each.sample.time == each.end
-    return each.stack.body is not None and (is_sampled or each.blocked is not None)
+    is_sampled = piece.sample is not None and piece.sample.time == piece.end
+    return piece.stack.body is not None and (is_sampled or piece.blocked is not None)
 
 
 def describe(case: Case, stuck: list[Slice], cause: Label | None) -> Label:
@@ -98,8 +92,8 @@ def describe(case: Case, stuck: list[Slice], cause: Label | None) -> Label:
         body = next((at for at, frame in enumerate(frames) if frame.is_body), len(frames))
         stack = Stack(frames[: body + 1], stack.native)
     way = way_at(case.tree, span, stack)
-    blocked = heaviest(stuck, lambda each: (each.blocked,))
-    state = describe_blocked(blocked[0]) if blocked and blocked[0] else "running"
+    (blocked,) = heaviest(stuck, lambda piece: (piece.blocked,)) or (None,)
+    state = describe_blocked(blocked) if blocked else "running"
     where = f"importing {way.module}" if way.span else "in the program"
     lead, title = "stopped while ", f"stopped while {where}, {state}"
     remedy = "It was still at work. Run it again with a longer --timeout to see the whole start."
@@ -153,25 +147,20 @@ def _held_up_by_the_import(case: Case) -> Blocked | None:
 
 def _is_deadlocked(case: Case, stuck: list[Slice]) -> bool:
     """Every thread waits on a lock, and the main thread has been in that one call throughout."""
-    threads, last = case.process.threads_at_stop, stuck[-1].blocked
-    in_last = total_ms(each for each in stuck if each.blocked is last)
+    threads, last = case.process.threads_at_stop, stuck[-1]
+    if not (threads and last.blocked) or last.cause == "subprocess":
+        return False
+    in_last = total_ms(piece for piece in stuck if piece.blocked is last.blocked)
     all_wait = all(_waits_for_ever(case, thread) for thread in threads)
-    is_for_children = stuck[-1].cause == "subprocess"
-    return (
-        bool(threads and last)
-        and all_wait
-        and in_last > DEADLOCKED_AFTER_MS
-        and not is_for_children
-    )
+    return all_wait and in_last > DEADLOCKED_AFTER_MS
 
 
 def _waits_for_ever(case: Case, thread: ThreadState) -> bool:
     """A wait for the GIL has a time limit, but is only begun again."""
-    if not (thread.blocked and thread.blocked.kind == "lock") or is_between_processes(thread.stack):
+    blocked = thread.blocked
+    if not (blocked and blocked.kind == "lock") or is_between_processes(thread.stack):
         return False
-    return not thread.blocked.has_time_limit or is_for_the_gil(
-        thread.blocked, case.recording.machine
-    )
+    return not blocked.has_time_limit or is_for_the_gil(blocked, case.recording.machine)
 
 
 def thread_rows(case: Case) -> list[Thread]:
@@ -181,8 +170,8 @@ def thread_rows(case: Case) -> list[Thread]:
         state = "running" if thread.thread else "unknown"
         state = describe_blocked(thread.blocked) if thread.blocked else state
         native = [_frame_name(case, address) for address in _telling_frames(thread.stack)]
-        its = case.process.threads.get(thread.thread)
-        name = (its and its.name) or thread.name
+        recorded = case.process.threads.get(thread.thread)
+        name = (recorded and recorded.name) or thread.name
         rows.append(Thread(thread.thread, name, state, list(thread.stack.python), native))
     return rows
 

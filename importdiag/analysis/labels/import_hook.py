@@ -6,24 +6,19 @@ from collections.abc import Iterator
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import MOST_SUBJECTS, Label, main_causes
-from importdiag.analysis.timeline.slices import (
-    MAJORITY,
-    Slice,
-    grouped,
-    total_ms,
-)
+from importdiag.analysis.timeline.slices import Slice, grouped, is_mostly, with_times
 from importdiag.analysis.tree.way import way_of
 from importdiag.model.imports import package_of
 from importdiag.model.recording import FindSpan
-from importdiag.model.units import counted, duration
+from importdiag.model.units import counted
 
 MOST_NAMED = 3
 
 
 def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
-    for package, its in grouped(pieces, lambda piece: case.hooked[piece].package).items():
-        if case.is_worth_showing(its):
-            yield _describe(case, package, its)
+    for package, group in grouped(pieces, lambda piece: case.hooked[piece].package).items():
+        if case.is_worth_showing(group):
+            yield _describe(case, package, group)
 
 
 def _describe(case: Case, package: str, pieces: list[Slice]) -> Label:
@@ -38,25 +33,23 @@ def _describe(case: Case, package: str, pieces: list[Slice]) -> Label:
     }
     count = len(loaded.keys() | by_module.keys())
     loader = next((f" ({name.rpartition('.')[2]})" for name in loaded.values() if name), "")
-    named = [f"{name} {duration(total_ms(its))}" for name, its in by_module.items()][:MOST_NAMED]
-    evidence = [f"Most of all: {', '.join(named)}."] if named else []
-    if sum(map(total_ms, by_module.values())) < MAJORITY * total_ms(pieces):
+    evidence = [f"Most of all: {with_times(by_module, MOST_NAMED)}."] if by_module else []
+    if not is_mostly(pieces, module):
         evidence.insert(0, "Mostly its loader was called directly, so the modules were not seen.")
     imports = counted(count, "import") if count else "the imports"
-    label = Label(
-        "import-hook",
-        pieces,
-        None,
-        subject=package,
-        count=count or None,
-        title=f"{package}'s import hook{loader} slows {imports}",
-        remedy="Have it cover fewer modules or cache its work, or start it after the imports.",
-        evidence=[*evidence, main_causes(pieces)],
-    )
-    label.subjects = list(by_module)[:MOST_SUBJECTS]
-    label.spread_over = count if count > 1 else None
     # Someone else's hook is changed by its settings, and not at one of its lines.
     lines = (node for node in way_of(case.tree, pieces).end.outwards() if node.frame)
     line = next((node for node in lines if node.code.package == package), None)
-    label.line = line if line and line.code.is_own else None
-    return label
+    return Label(
+        "import-hook",
+        pieces,
+        None,
+        f"{package}'s import hook{loader} slows {imports}",
+        "Have it cover fewer modules or cache its work, or start it after the imports.",
+        subject=package,
+        subjects=list(by_module)[:MOST_SUBJECTS],
+        count=count or None,
+        evidence=[*evidence, main_causes(pieces)],
+        spread_over=count if count > 1 else None,
+        line=line if line and line.code.is_own else None,
+    )

@@ -9,10 +9,13 @@ from importdiag.analysis.labels.label import Label
 from importdiag.analysis.libraries import library_of, slowest_constructors
 from importdiag.analysis.timeline.slices import (
     MAJORITY,
+    MOST_LINES,
     Slice,
     grouped,
     heaviest,
+    time_lines,
     total_ms,
+    with_times,
 )
 from importdiag.analysis.tree.way import way_at, way_of
 from importdiag.model.paths import basename, normalised
@@ -31,39 +34,36 @@ def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     if case.is_worth_showing(linking):
         yield _linking(case, linking)
     work = (piece for piece in pieces if piece.cause != "link" and piece.side == "native")
-    for path, its in grouped(work, library_of).items():
-        if total_ms(its) >= LEAST_SHARE * case.whole_ms:
-            is_elf = heaviest(its, lambda piece: piece.phase_kind) == "constructors"
-            label = (_elf_constructors if is_elf else _extension_init)(case, path, its)
+    for path, group in grouped(work, library_of).items():
+        if total_ms(group) >= LEAST_SHARE * case.whole_ms:
+            is_elf = heaviest(group, lambda piece: piece.phase_kind) == "constructors"
+            label = (_elf_constructors if is_elf else _extension_init)(case, path, group)
             label.library = label.subject = path
             yield label
 
 
 def _linking(case: Case, pieces: list[Slice]) -> Label:
     by_library = grouped(pieces, library_of)
-    path, its = next(iter(by_library.items()))
-    library = its[0].phase.library if isinstance(its[0].phase, LibrarySpan) else None
+    path, costliest = next(iter(by_library.items()))
+    library = costliest[0].phase.library if isinstance(costliest[0].phase, LibrarySpan) else None
     steps = grouped(pieces, lambda piece: piece.phase_kind)
-    stands_out = total_ms(its) > STANDS_OUT_FROM * total_ms(pieces)
+    stands_out = total_ms(costliest) > STANDS_OUT_FROM * total_ms(pieces)
     which = f"{basename(path)} above all" if stands_out else "each quick"
     return Label(
         "link",
         pieces,
-        way_at(case.tree, its[0].owner, Stack(library.loaded_by.python if library else ())),
+        way_at(case.tree, costliest[0].owner, Stack(library.loaded_by.python if library else ())),
         f"linking {counted(len(by_library), 'library', 'libraries')}, {which}",
         "Load fewer libraries at start. Their authors could export fewer symbols.",
         subject=path,
         count=len(by_library),
-        evidence=[
-            ", ".join(f"{step} {duration(total_ms(its))}" for step, its in steps.items()),
-            *(f"{duration(total_ms(its))}: {name}" for name, its in list(by_library.items())[:5]),
-        ],
+        evidence=[with_times(steps), *time_lines(by_library)],
         library=path,
     )
 
 
 def _elf_constructors(case: Case, path: str, pieces: list[Slice]) -> Label:
-    library = next(each for each in case.process.libraries if normalised(each.path) == path)
+    library = next(found for found in case.process.libraries if normalised(found.path) == path)
     slowest = slowest_constructors(library, case.recording.machine)
     name, count = basename(path), library.constructor_count
     is_one = bool(slowest) and slowest[0].ms > MAJORITY * total_ms(pieces)
@@ -78,7 +78,7 @@ def _elf_constructors(case: Case, path: str, pieces: list[Slice]) -> Label:
         f"{name} runs {f'the constructor {slowest[0].symbol}' if is_one else several}",
         "Load the library only when it is needed, or use a build with less in it.",
         count=count or None,
-        evidence=[f"{duration(each.ms)}: {each.symbol}" for each in slowest[:5]],
+        evidence=[f"{duration(row.ms)}: {row.symbol}" for row in slowest[:MOST_LINES]],
         symbol=slowest[0].symbol if slowest else None,
     )
 

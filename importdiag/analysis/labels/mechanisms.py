@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 
 from importdiag.analysis.case import Case
@@ -10,7 +10,6 @@ from importdiag.analysis.labels import search_path, trace_hook
 from importdiag.analysis.labels.label import Label
 from importdiag.analysis.timeline.slices import Slice, grouped
 from importdiag.analysis.timeline.walks import system_call_of
-from importdiag.model.recording import CompileSpan
 
 SYNCS = ("fsync", "fdatasync", "sync", "msync")
 # Each name is that of a file in this folder.
@@ -32,23 +31,27 @@ BY_CALL = {
     "resolve": "network",
     "sleep": "wait",
 }
+# Each of these makes one label of all its time, so a small one has nothing to be joined with.
+ONLY_IF_LARGE = ("cpu_contention", "gc", "shutdown")
 
 
 def mechanism_labels(case: Case, pieces: Sequence[Slice]) -> Iterator[Label]:
     by_mechanism = grouped(pieces, _mechanism_of(case))
     unseen = [BY_CALL[call.kind] for call in case.process.calls if call.kind in BY_CALL]
     unseen += ["fs_walk"] * bool(case.walks) + ["trace_hook"] * case.process.traces_allocations
-    has_children = any(it.parent_pid == case.process.pid for it in case.recording.processes)
-    for name in dict.fromkeys([*by_mechanism, *unseen, *["subprocess"] * has_children]):
-        describe: Callable[[Case, list[Slice]], Iterable[Label]]
-        describe = import_module(f"{__package__}.{name}").labels
-        yield from describe(case, by_mechanism.get(name, []))
+    if any(child.parent_pid == case.process.pid for child in case.recording.processes):
+        unseen.append("subprocess")
+    for name in dict.fromkeys([*by_mechanism, *unseen]):
+        if name not in ONLY_IF_LARGE or case.is_worth_showing(by_mechanism[name]):
+            module = import_module(f"{__package__}.{name}")
+            yield from module.labels(case, by_mechanism.get(name, []))
 
 
 def _mechanism_of(case: Case) -> Callable[[Slice], str | None]:
     """In order of precedence: the setting that caused the work, what it was, and where it ran."""
-    is_traced, walked = trace_hook.test_for(case), {it for walk in case.walks for it in walk.slices}
-    compiled = {it.owner for it in case.timeline if isinstance(it.phase, CompileSpan)} - {None}
+    is_traced = trace_hook.test_for(case)
+    walked = {piece for walk in case.walks for piece in walk.slices}
+    compiled = {piece.owner for piece in case.timeline if piece.phase_kind == "compile"} - {None}
 
     def mechanism_of(piece: Slice) -> str | None:
         if piece.cause in ("scheduler", "observer"):
@@ -59,8 +62,7 @@ def _mechanism_of(case: Case) -> Callable[[Slice], str | None]:
             return "import_hook"
         if piece.site_hook:
             return "site_hook"
-        phase, is_running = piece.phase_kind or "", piece.state == "running"
-        is_file_wait = piece.cause == "filesystem" and not is_running
+        phase = piece.phase_kind
         if phase == "unpack":
             return "unpacking"
         if phase in ("find", "finder", "search") and search_path.covers(case, piece):
@@ -72,7 +74,7 @@ def _mechanism_of(case: Case) -> Callable[[Slice], str | None]:
             return "fs_walk"
         if piece.cause == "filesystem":
             is_loading = piece.side == "native" and phase in ("constructors", "extension-init")
-            if is_file_wait or system_call_of(piece) in SYNCS:
+            if piece.state != "running" or system_call_of(piece) in SYNCS:
                 return "storage"
             return "libraries" if is_loading else None
         return BY_CAUSE.get(piece.cause)

@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import Label
-from importdiag.analysis.timeline.slices import (
-    Slice,
-    grouped,
-    heaviest,
-    total_ms,
-)
+from importdiag.analysis.timeline.slices import Slice, grouped, heaviest, with_times
 from importdiag.analysis.tree.way import way_at
 from importdiag.model.imports import package_of
 from importdiag.model.machine import BytecodeFacts
@@ -20,105 +15,87 @@ from importdiag.model.paths import absolute_path, basename, below, dirname, top_
 from importdiag.model.recording import CompileSpan, ImportSpan
 from importdiag.model.report import Mechanism
 from importdiag.model.shell import command_line
-from importdiag.model.units import counted, duration
+from importdiag.model.units import counted
 
 # With more packages than this, the folders that hold them are compiled whole.
 MOST_PLACES = 2
 # How the title ends if this run has written the cache, so that the next one will not compile.
 CACHED_NOW = "until now"
+# For each module that was compiled, the import that it was compiled in.
+Compiled = dict[CompileSpan, ImportSpan | None]
 
 
 def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
-    yield from _modules(case, pieces)
-    yield from _script(case, pieces)
+    compiled: Compiled = {}
+    in_scripts: set[Slice] = set()
+    for span, group in grouped(pieces, lambda piece: piece.phase).items():
+        if isinstance(span, CompileSpan) and span.cache:
+            compiled[span] = group[0].owner
+        elif isinstance(span, CompileSpan) and not group[0].owner:
+            in_scripts.update(group)
+            if case.is_worth_showing(group):
+                yield _script(case, span.name, group)
+    if compiled:
+        yield _modules(case, compiled, [piece for piece in pieces if piece not in in_scripts])
 
 
-def _is_of_script(each: Slice) -> bool:
-    return isinstance(each.phase, CompileSpan) and not (each.phase.cache or each.owner)
-
-
-def _script(case: Case, pieces: list[Slice]) -> Iterator[Label]:
-    by_script = grouped(filter(_is_of_script, pieces), lambda each: each.phase)
-    for span, slices in by_script.items():
-        if case.is_worth_showing(slices):
-            label = Label(
-                "no-bytecode",
-                slices,
-                way_at(case.tree, None),
-                subject="__main__",
-                mechanism=Mechanism.SCRIPT,
-                count=1,
-                title=f"{basename(span.name)} is compiled at every start",
-                remedy="Python keeps no bytecode for a script. Move its code into a module.",
-            )
-            label.file = span.name
-            label.fix_in = "project"
-            yield label
-
-
-def _modules(case: Case, pieces: list[Slice]) -> Iterator[Label]:
-    compiling = [
-        each for each in pieces if isinstance(each.phase, CompileSpan) and not _is_of_script(each)
-    ]
-    compiles = [
-        span
-        for span in grouped(compiling, lambda each: each.phase)
-        if isinstance(span, CompileSpan) and span.cache
-    ]
-    if not compiles:
-        return
-    slices = [piece for piece in pieces if not _is_of_script(piece)]
-    by_package = grouped(slices, lambda each: package_of(each.owner.name) if each.owner else None)
-    package = next(iter(by_package), None)
-    worst = heaviest(by_package[package] if package else slices, lambda each: each.owner)
-    example = next((span for span in compiles if worst and span.name == worst.origin), compiles[0])
-    reason, advice = _why_missing(case, example)
-    command = None if _is_in_an_archive(example) else _compile_command(case, example, compiling)
-    advice = " ".join(filter(None, [advice, command]))
-    count = len({span.name for span in compiles})
-    label = Label(
+def _script(case: Case, path: str, pieces: list[Slice]) -> Label:
+    return Label(
         "no-bytecode",
-        slices,
-        way_at(case.tree, worst),
-        subject=package,
-        count=count,
-        title=f"{counted(count, 'module')} compiled from source: {reason}",
-        remedy=advice,
-        evidence=[
-            ", ".join(
-                f"{name} {duration(total_ms(its))}" for name, its in list(by_package.items())[:4]
-            )
-        ],
+        pieces,
+        way_at(case.tree, None),
+        f"{basename(path)} is compiled at every start",
+        "Python keeps no bytecode for a script. Move its code into a module.",
+        subject="__main__",
+        mechanism=Mechanism.SCRIPT,
+        count=1,
+        file=path,
+        fix_in="project",
     )
-    label.subjects, label.command = list(by_package), command
-    yield label
+
+
+def _modules(case: Case, compiled: Compiled, pieces: list[Slice]) -> Label:
+    by_package = grouped(pieces, _package)
+    worst = heaviest(next(iter(by_package.values()), pieces), lambda piece: piece.owner)
+    of_worst = (span for span in compiled if worst and span.name == worst.origin)
+    example = next(of_worst, next(iter(compiled)))
+    reason, advice = _why_missing(case, example)
+    command = None if _is_in_an_archive(example) else _compile_command(case, example, compiled)
+    count = len({span.name for span in compiled})
+    return Label(
+        "no-bytecode",
+        pieces,
+        way_at(case.tree, worst),
+        f"{counted(count, 'module')} compiled from source: {reason}",
+        f"{advice} {command}" if command else advice,
+        subject=next(iter(by_package), None),
+        subjects=list(by_package),
+        count=count,
+        evidence=[with_times(by_package, 4)],
+        command=command,
+    )
+
+
+def _package(piece: Slice) -> str | None:
+    return package_of(piece.owner.name) if piece.owner else None
 
 
 def _is_in_an_archive(span: CompileSpan) -> bool:
     return span.cache == f"{span.name}c"
 
 
-def _compile_command(case: Case, example: CompileSpan, compiling: list[Slice]) -> str:
+def _compile_command(case: Case, example: CompileSpan, compiled: Compiled) -> str:
     """compileall exits with 1 for any file that it cannot compile. Packages ship such files, as
     tests for other Pythons or as templates, so that is ignored, as it is by pip."""
-    owners = {
-        span: slices[0].owner
-        for span, slices in grouped(compiling, lambda each: each.phase).items()
-        if isinstance(span, CompileSpan) and span.cache and not _is_in_an_archive(span)
-    }
-    words = [
-        case.process.executable or "python",
-        *_cache_options(example),
-        "-m",
-        "compileall",
-        "-qq",
-    ]
-    if any(span.cache_was_stale for span in owners):
+    compiled = {span: owner for span, owner in compiled.items() if not _is_in_an_archive(span)}
+    python = case.process.executable or "python"
+    words = [python, *_cache_options(example), "-m", "compileall", "-qq"]
+    if any(span.cache_was_stale for span in compiled):
         # Without -f, compileall compares only the time, and skips a file whose size has changed.
         # A checked hash outlasts a copy that changes times, and still notices an edit.
         words += ["-f", "--invalidation-mode", "checked-hash"]
     shell = case.recording.machine.shell
-    command = command_line([*words, *_places(case, owners)], shell)
+    command = command_line([*words, *_places(case, compiled)], shell)
     return f"{command} || true" if shell == "sh" else command
 
 
@@ -137,17 +114,17 @@ def _cache_prefix(span: CompileSpan) -> str | None:
     return folder.removesuffix(repeated) if is_moved else None
 
 
-def _places(case: Case, owners: Mapping[CompileSpan, ImportSpan | None]) -> list[str]:
+def _places(case: Case, compiled: Compiled) -> list[str]:
     tops = (
         top_level_of(owner.name, span.name) if owner and owner.origin == span.name else span.name
-        for span, owner in owners.items()
+        for span, owner in compiled.items()
     )
     places = list(dict.fromkeys(absolute_path(top, case.process.folder) for top in tops))
     if len(places) > MOST_PLACES:
         places = list(dict.fromkeys(map(dirname, places)))
     # compileall goes into a linked folder only if it is named.
-    facts = (case.recording.machine.bytecode.get(span.cache) for span in owners)
-    links = sorted({it.linked_folder for it in facts if it and it.linked_folder})
+    facts = (case.recording.machine.bytecode.get(span.cache) for span in compiled)
+    links = sorted({fact.linked_folder for fact in facts if fact and fact.linked_folder})
     return places + [link for link in links if any(below(link, place) for place in places)]
 
 

@@ -45,8 +45,8 @@ def find(processes: Sequence[Process]) -> Iterator[Finding]:
 
     for start, by_unit in by_start.items():
         # Every Python process needs some of the standard library, so its share must be real too.
-        units = {unit: its for unit, its in by_unit.items() if _most_in_one(its) >= SHOWN_FROM_MS}
-        units = dict(sorted(units.items(), key=lambda item: -_summed(item[1])))
+        ranked = sorted(by_unit.items(), key=lambda item: -_summed(item[1]))
+        units = {unit: group for unit, group in ranked if _most_in_one(group) >= SHOWN_FROM_MS}
         if units and is_worth_showing(_summed(next(iter(units.values()))), processes[0].wall_ms):
             yield _describe(start, units, *first[next(iter(units))], processes[0].wall_ms)
 
@@ -95,7 +95,7 @@ def _most_in_one(repeats: Sequence[_Repeat]) -> float:
 def _elapsed_ms(repeats: Sequence[_Repeat], wall_ms: float) -> float:
     """The time in which at least one process was at it."""
     elapsed = reached = 0.0
-    for start, ms in sorted((it.row.start_ms or 0, it.row.total_ms) for it in repeats):
+    for start, ms in sorted((row.start_ms or 0, row.total_ms) for _, row in repeats):
         elapsed += max(0, start + ms - max(start, reached))
         reached = max(reached, start + ms)
     return min(elapsed, wall_ms)
@@ -104,11 +104,12 @@ def _elapsed_ms(repeats: Sequence[_Repeat], wall_ms: float) -> float:
 def _to_preload(repeats: Sequence[_Repeat]) -> list[str]:
     """In the order of their import, as one may need another to be there."""
     costs: dict[str, float] = {}
-    for _, row in sorted(repeats, key=lambda it: (it.row.start_ms or 0) - it.process.start_ms):
+    for _, row in sorted(repeats, key=lambda one: (one.row.start_ms or 0) - one.process.start_ms):
         costs[row.name] = max(costs.get(row.name, 0), row.total_ms)
     least = max(PRELOADED_FROM_MS, PRELOADED_FROM_SHARE * max(costs.values()))
-    costliest = sorted(costs, key=lambda name: -costs[name])[:MOST_PRELOADED]
-    return [it for it in costs if it in costliest and (costs[it] >= least or it == costliest[0])]
+    first, *others = sorted(costs, key=lambda name: -costs[name])[:MOST_PRELOADED]
+    worth_it = {first, *(name for name in others if costs[name] >= least)}
+    return [name for name in costs if name in worth_it]
 
 
 def _advice(start: Start, repeats: Sequence[_Repeat]) -> str:
@@ -132,8 +133,8 @@ def _private_mb(payers: Sequence[Sequence[_Repeat]]) -> float | None:
     """The libraries' code is left out, as the processes share it."""
     total = 0.0
     for repeats in payers:
-        imports, repeated = repeats[0].process.imports, {id(it.row) for it in repeats}
-        if all(it.row.private_mb is None for it in repeats):
+        imports, repeated = repeats[0].process.imports, {id(row) for _, row in repeats}
+        if all(row.private_mb is None for _, row in repeats):
             return None
         sizes = with_children(imports, (row.private_mb for row in imports))
         total += sum(mb for row, mb in zip(imports, sizes, strict=True) if id(row) in repeated)
@@ -148,7 +149,7 @@ def _describe(
     start: Start, units: dict[str, list[_Repeat]], first: Process, index: int, wall_ms: float
 ) -> Finding:
     subject, *others = units
-    repeats = [repeat for its in units.values() for repeat in its]
+    repeats = [repeat for group in units.values() for repeat in group]
     payers, again = _by_process(repeats), units[subject][0]
     if _runs_own_files(again.process) and not _runs_own_files(first):
         # A launcher's line is not the reader's to change.
@@ -181,8 +182,8 @@ def _describe(
         evidence=[
             f"Summed over the processes, it is {summed}.",
             *(
-                f"{duration(_summed(its))}: {its[0].process.role} (pid {its[0].process.pid})"
-                for its in payers[:MOST_LISTED]
+                f"{duration(_summed(group))}: {group[0].process.role} (pid {group[0].process.pid})"
+                for group in payers[:MOST_LISTED]
             ),
         ],
     )

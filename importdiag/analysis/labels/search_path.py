@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import Label
 from importdiag.analysis.timeline.slices import (
-    MAJORITY,
     Slice,
     grouped,
     heaviest,
+    is_mostly,
+    phase_name,
     total_ms,
 )
 from importdiag.analysis.tree.way import Way, way_at
@@ -51,110 +53,108 @@ def covers(case: Case, piece: Slice) -> bool:
         return _tries(piece) > ORDINARY_LOADER_TRIES
     if piece.state == "running" or piece.phase_kind == "finder":
         return True
-    search = piece.phase if isinstance(piece.phase, FindSpan) else None
-    return bool(search and len(_missed_entries(search, case.process.folder)) > ORDINARY_MISSES)
+    return isinstance(piece.phase, FindSpan) and _misses_often(case, piece.phase)
 
 
 def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     by_phase = defaultdict(list, grouped(pieces, lambda piece: piece.phase_kind))
-    long_path = list(_long_sys_path(case, by_phase["find"]))
-    explained = {piece for label in long_path for piece in label.pieces}
-    yield from long_path
-    yield from _slow_entries(case, [it for it in by_phase["find"] if it not in explained])
-    yield from _slow_finders(case, by_phase["finder"])
-    yield from _long_library_path(case, by_phase["search"])
+    by_search = grouped(by_phase["find"], _search_of)
+    long = {search: group for search, group in by_search.items() if _misses_often(case, search)}
+    if long:
+        yield _long_sys_path(case, long, by_search)
+    short = (piece for piece in by_phase["find"] if piece.phase not in long)
+    yield from _slow_entries(case, short)
+    for finder, group in grouped(by_phase["finder"], phase_name).items():
+        yield _slow_finder(case, finder, group)
+    if case.is_worth_showing(by_phase["search"]):
+        yield _long_library_path(case, by_phase["search"])
 
 
-def _missed_entries(search: FindSpan, folder: str | None) -> Sequence[str]:
-    if not search.by_finder or not search.by_finder[-1][0].endswith("PathFinder"):
-        return search.search_path if search.origin is None else ()
-    home = search_entry_of(search.name, search.origin or "")
-    for position, entry in enumerate(search.search_path):
-        if search.origin and absolute_path(entry, folder) == absolute_path(home, folder):
-            return search.search_path[:position]
-    return search.search_path
+def _search_of(piece: Slice) -> FindSpan | None:
+    return piece.phase if isinstance(piece.phase, FindSpan) else None
 
 
-def _long_sys_path(case: Case, pieces: list[Slice]) -> Iterator[Label]:
-    def search_of_path(each: Slice) -> FindSpan | None:
-        return each.phase if isinstance(each.phase, FindSpan) and each.phase.search_path else None
+def _misses_often(case: Case, search: FindSpan) -> bool:
+    is_long = len(search.search_path) > ORDINARY_MISSES
+    return is_long and len(_missed_entries(case, search)) > ORDINARY_MISSES
 
-    by_search = grouped(pieces, search_of_path)
-    slices: list[Slice] = []
+
+def _ended_on_the_path(search: FindSpan) -> bool:
+    return bool(search.by_finder) and search.by_finder[-1][0].endswith("PathFinder")
+
+
+def _missed_entries(case: Case, search: FindSpan) -> Sequence[str]:
+    if search.origin is None:
+        return search.search_path
+    if not _ended_on_the_path(search):
+        return ()
+    home = absolute_path(search_entry_of(search.name, search.origin), case.process.folder)
+    entries = search.search_path
+    return list(takewhile(lambda entry: absolute_path(entry, case.process.folder) != home, entries))
+
+
+def _long_sys_path(
+    case: Case, long: dict[FindSpan, list[Slice]], searches: Iterable[FindSpan]
+) -> Label:
+    pieces = [piece for group in long.values() for piece in group]
+    longest = max(len(search.search_path) for search in long)
     misses: Counter[str] = Counter()
-    longest = 0
-    for search, its_slices in by_search.items():
-        if len(search.search_path) > ORDINARY_MISSES:
-            missed = _missed_entries(search, case.process.folder)
-            if len(missed) > ORDINARY_MISSES:
-                slices += its_slices
-                misses.update(missed)
-                longest = max(longest, len(search.search_path))
-    if not slices:
-        return
-    matched = {_entry_that_matched(search, case) for search in by_search}
+    matched: set[str] = set()
+    for search in searches:
+        missed = _missed_entries(case, search)
+        if search in long:
+            misses.update(missed)
+        if _ended_on_the_path(search):
+            matched.update(search.search_path[len(missed) : len(missed) + 1])
     idle = [entry for entry in misses if entry not in matched]
-    label = Label(
+    return Label(
         "search-path",
-        slices,
-        _asker(case, slices),
+        pieces,
+        _asker(case, pieces),
+        f"sys.path has {longest:,} entries, which gave {misses.total():,} misses",
+        f"Drop the {len(idle):,} entries that never matched, or put those that do first.",
         subject="sys.path",
+        subjects=idle,
         mechanism=Mechanism.SYS_PATH,
         count=misses.total(),
-        title=f"sys.path has {longest:,} entries, which gave {misses.total():,} misses",
-        remedy=f"Drop the {len(idle):,} entries that never matched, or put those that do first.",
         evidence=[
             f"{entry or '.'}: {counted(n, 'miss', 'misses')}" for entry, n in misses.most_common(3)
         ],
     )
-    label.subjects = idle
-    yield label
 
 
-def _entry_that_matched(search: FindSpan, case: Case) -> str | None:
-    position = len(_missed_entries(search, case.process.folder))
-    was_on_path = search.by_finder and search.by_finder[-1][0].endswith("PathFinder")
-    return (
-        search.search_path[position] if was_on_path and position < len(search.search_path) else None
-    )
-
-
-def _asker(case: Case, slices: Sequence[Slice]) -> Way:
+def _asker(case: Case, pieces: Sequence[Slice]) -> Way:
     """The line whose imports were searched for longest."""
 
-    def asking(each: Slice) -> tuple[ImportSpan | None, tuple[Frame, ...]] | None:
-        return (case.imports.parents[each.owner], each.owner.asked_by) if each.owner else None
+    def asking(piece: Slice) -> tuple[ImportSpan | None, tuple[Frame, ...]] | None:
+        return (case.imports.parents[piece.owner], piece.owner.asked_by) if piece.owner else None
 
-    parent, frames = heaviest(slices, asking) or (None, ())
+    parent, frames = heaviest(pieces, asking) or (None, ())
     return way_at(case.tree, parent, Stack(frames))
 
 
-def _slow_entries(case: Case, pieces: list[Slice]) -> Iterator[Label]:
+def _slow_entries(case: Case, pieces: Iterable[Slice]) -> Iterator[Label]:
     """One entry can be slow by itself: a huge folder or archive, or one with a hook of its own."""
-    by_search = grouped(
-        (each for each in pieces if each.state == "running" and each.cause == "find"),
-        lambda each: each.phase if isinstance(each.phase, FindSpan) else None,
-    )
+    running = (piece for piece in pieces if piece.state == "running" and piece.cause == "find")
     by_culprit: dict[tuple[str, str], list[Slice]] = defaultdict(list)
-    for search, slices in by_search.items():
-        if total_ms(slices) < SLOW_SEARCH_MS:
+    for search, group in grouped(running, _search_of).items():
+        if total_ms(group) < SLOW_SEARCH_MS:
             break
         samples = case.process.samples_of(search.thread)
-        first, last = (
-            bisect(samples, at, key=lambda s: s.time) for at in (search.start, search.end)
-        )
-        culprits = (_searched_by(case, sample, slices[0].owner) for sample in samples[first:last])
+        first = bisect(samples, search.start, key=lambda sample: sample.time)
+        last = bisect(samples, search.end, key=lambda sample: sample.time)
+        culprits = (_searched_by(case, sample, group[0].owner) for sample in samples[first:last])
         for culprit, _ in Counter(filter(None, culprits)).most_common(1):
-            by_culprit[culprit] += slices
-    for (what, subject), slices in by_culprit.items():
-        if case.is_worth_showing(slices):
+            by_culprit[culprit] += group
+    for (what, subject), group in by_culprit.items():
+        if case.is_worth_showing(group):
             title, advice = SLOW_ENTRIES[what]
             yield Label(
                 "search-path",
-                slices,
-                _asker(case, slices),
+                group,
+                _asker(case, group),
                 subject=subject,
-                count=len({each.phase for each in slices}),
+                count=len({piece.phase for piece in group}),
                 title=title.format(subject),
                 remedy=advice,
             )
@@ -173,31 +173,17 @@ def _searched_by(case: Case, sample: Sample, owner: ImportSpan | None) -> tuple[
     return ("archive", module) if module == "zipimport" else ("hook", f"{module}.{hook.function}")
 
 
-def _slow_finders(case: Case, pieces: list[Slice]) -> Iterator[Label]:
-    for finder, slices in grouped(
-        pieces, lambda each: each.phase.name if each.phase else None
-    ).items():
-        asked = len({each.phase for each in slices})
-        yield Label(
-            "search-path",
-            slices,
-            _asker(case, slices),
-            subject=finder,
-            count=asked,
-            title=f"the finder {finder} slows {counted(asked, 'import')}",
-            remedy=_finder_advice(case, finder, slices),
-        )
-
-
-def _finder_advice(case: Case, finder: str, slices: Sequence[Slice]) -> str:
-    if "editable" in finder.lower():
-        return "Install that package without -e."
+def _slow_finder(case: Case, finder: str, pieces: list[Slice]) -> Label:
     searches = (span for span in case.process.spans if isinstance(span, FindSpan) and span.origin)
     found = {span.name for span in searches if span.by_finder and span.by_finder[-1][0] == finder}
-    on_own = total_ms(each for each in slices if each.owner and each.owner.name in found)
-    if on_own > MAJORITY * total_ms(slices):
-        return "It is slow to find its own modules. Import fewer, or have it keep an index."
-    return "Have it return early for others' names, or take it off sys.meta_path."
+    advice = "Have it return early for others' names, or take it off sys.meta_path."
+    if "editable" in finder.lower():
+        advice = "Install that package without -e."
+    elif is_mostly(pieces, lambda piece: piece.owner and piece.owner.name in found):
+        advice = "It is slow to find its own modules. Import fewer, or have it keep an index."
+    asked, way = len({piece.phase for piece in pieces}), _asker(case, pieces)
+    title = f"the finder {finder} slows {counted(asked, 'import')}"
+    return Label("search-path", pieces, way, title, advice, subject=finder, count=asked)
 
 
 def _tries(piece: Slice) -> int:
@@ -205,16 +191,15 @@ def _tries(piece: Slice) -> int:
     return library.tries_in_library_path if library else 0
 
 
-def _long_library_path(case: Case, slices: list[Slice]) -> Iterator[Label]:
-    if case.is_worth_showing(slices):
-        misses = sum({each.phase: _tries(each) for each in slices}.values())
-        yield Label(
-            "search-path",
-            slices,
-            way_at(case.tree, heaviest(slices, lambda each: each.owner)),
-            subject="LD_LIBRARY_PATH",
-            mechanism=Mechanism.LIBRARY_PATH,
-            count=misses,
-            title=f"the loader missed {misses:,} times in LD_LIBRARY_PATH",
-            remedy="Shorten LD_LIBRARY_PATH to the folders that hold libraries this program needs.",
-        )
+def _long_library_path(case: Case, pieces: list[Slice]) -> Label:
+    misses = sum({piece.phase: _tries(piece) for piece in pieces}.values())
+    return Label(
+        "search-path",
+        pieces,
+        way_at(case.tree, heaviest(pieces, lambda piece: piece.owner)),
+        f"the loader missed {misses:,} times in LD_LIBRARY_PATH",
+        "Shorten LD_LIBRARY_PATH to the folders that hold libraries this program needs.",
+        subject="LD_LIBRARY_PATH",
+        mechanism=Mechanism.LIBRARY_PATH,
+        count=misses,
+    )

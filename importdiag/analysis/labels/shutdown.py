@@ -8,51 +8,39 @@ from importdiag.analysis.advice.exiting import exit_handler
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import Label
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.timeline.slices import (
-    Slice,
-    grouped,
-    heaviest,
-    total_ms,
-)
+from importdiag.analysis.timeline.slices import Slice, grouped, with_times
 from importdiag.analysis.tree.way import way_at
 from importdiag.model.paths import basename
 from importdiag.model.stack import Stack
-from importdiag.model.units import duration
 
 HANDLERS, DESTRUCTORS, FREEING = "exit handlers", "native destructors", "freeing objects"
 
 
-def labels(case: Case, slices: list[Slice]) -> Iterator[Label]:
-    if not case.is_worth_showing(slices):
-        return
-    parts = grouped(slices, _part)
-    in_handlers = parts.get(HANDLERS, [])
+def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
+    parts = grouped(pieces, _part)
     label = Label(
         "shutdown",
-        slices,
+        pieces,
         None,
-        title="the interpreter is slow to exit",
-        remedy=(
-            "gc.freeze() after the imports makes exit skip their objects. Use it only if the "
-            "program closes its files itself: one that is left open loses its buffer."
-        ),
-        evidence=[", ".join(f"{part} {duration(total_ms(its))}" for part, its in parts.items())],
+        "the interpreter is slow to exit",
+        "gc.freeze() after the imports makes exit skip their objects. Use it only if the program "
+        "closes its files itself: one that is left open loses its buffer.",
+        evidence=[with_times(parts)],
     )
-    mostly = next(iter(parts))
-    if mostly == HANDLERS and (handler := heaviest(in_handlers, _handler)):
-        stack = next(each.stack for each in in_handlers if _handler(each) == handler)
+    part, in_part = next(iter(parts.items()))
+    if part == HANDLERS:
+        stack = next(iter(grouped(in_part, _handler).values()))[0].stack
         frame = exit_handler(stack.python)
         label.way = way_at(case.tree, None, Stack(stack.python))
         label.module = case.modules.of(frame.file)
-        label.subject = f"{label.module}.{frame.function}"
+        label.subject = case.function_name(frame)
         label.title = f"{label.subject} runs at exit"
         label.remedy = "Make that exit handler quicker, or register it only when it has work to do."
         if standard_module(frame.file):
             label.fix_in = "project"
             label.remedy = "Python itself cleans up here. Leave it less to close or delete."
-    elif mostly == DESTRUCTORS and (
-        caller := heaviest(parts[mostly], lambda s: s.stack.foreign[-1])
-    ):
+    elif part == DESTRUCTORS:
+        caller = next(iter(grouped(in_part, lambda piece: piece.stack.foreign[-1])))
         label.library, label.symbol = caller.library, case.recording.machine.symbol(caller)
         label.title = f"{basename(caller.library)} cleans up at exit"
         label.remedy = (
@@ -61,12 +49,12 @@ def labels(case: Case, slices: list[Slice]) -> Iterator[Label]:
     yield label
 
 
-def _part(each: Slice) -> str:
-    if each.stack.python:
+def _part(piece: Slice) -> str:
+    if piece.stack.python:
         return HANDLERS
-    return DESTRUCTORS if each.stack.is_native else FREEING
+    return DESTRUCTORS if piece.stack.is_native else FREEING
 
 
-def _handler(each: Slice) -> tuple[str, str]:
-    frame = exit_handler(each.stack.python)
+def _handler(piece: Slice) -> tuple[str, str]:
+    frame = exit_handler(piece.stack.python)
     return frame.file, frame.function

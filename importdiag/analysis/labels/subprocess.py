@@ -10,13 +10,8 @@ from dataclasses import replace
 from importdiag.analysis.case import Case
 from importdiag.analysis.following.children import cause_in, child_waited_for
 from importdiag.analysis.following.roles import HELPER_KINDS, role_of, short_command
-from importdiag.analysis.labels.label import Label, Wording, way_to_call
-from importdiag.analysis.timeline.slices import (
-    Slice,
-    grouped,
-    heaviest,
-    total_ms,
-)
+from importdiag.analysis.labels.label import MOST_SUBJECTS, Label, Wording, way_to_call
+from importdiag.analysis.timeline.slices import MOST_LINES, Slice, grouped, heaviest, total_ms
 from importdiag.analysis.timeline.waits import is_in_event_loop
 from importdiag.analysis.tree.way import Way, way_of
 from importdiag.model.paths import basename
@@ -35,28 +30,24 @@ ADVICE = "Run it on first use rather than at start, or cache its answer."
 
 def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     spawns, asked_as = _spawns(case)
-    commands = {each: _command_waited_for(case, each, spawns, asked_as) for each in pieces}
+    commands = {piece: _command_waited_for(case, piece, spawns, asked_as) for piece in pieces}
     # One module's commands make one finding, and so do several modules that run the same program.
-    program_of_module = {
-        owner: _program(heaviest(slices, commands.get) or "")
-        for (owner,), slices in grouped(commands, lambda each: (each.owner,)).items()
+    programs = {
+        module: _program(heaviest(waits, commands.get) or "")
+        for (module,), waits in grouped(pieces, lambda piece: (piece.owner,)).items()
     }
-    waits = grouped(
-        commands, lambda each: (program_of_module[each.owner], _is_own(case, each.owner))
-    )
+
+    def group_of(module: ImportSpan | None, command: str) -> tuple[str, bool]:
+        """The user's own children are kept apart from a dependency's, as the fix differs."""
+        is_own = module is None or case.own.has(module.origin or "")
+        return programs[module] if module in programs else _program(command), is_own
+
+    waited = grouped(pieces, lambda piece: group_of(piece.owner, commands[piece]))
     started: dict[tuple[str, bool], list[Call]] = defaultdict(list)
     for call in spawns:
-        owner = way_to_call(case, call).span
-        started[program_of_module.get(owner, _program(call.subject)), _is_own(case, owner)].append(
-            call
-        )
-    for key in {**waits, **started}:
-        yield _describe(case, waits.get(key, []), started[key], commands)
-
-
-def _is_own(case: Case, module: ImportSpan | None) -> bool:
-    """The user's own children are kept apart from a dependency's, as the fix is not the same."""
-    return module is None or case.own.has(module.origin or "")
+        started[group_of(way_to_call(case, call).span, call.subject)].append(call)
+    for key in {**waited, **started}:
+        yield _describe(case, waited.get(key, []), started[key], commands)
 
 
 def _program(command: str) -> str:
@@ -65,7 +56,7 @@ def _program(command: str) -> str:
 
 def _spawns(case: Case) -> tuple[list[Call], dict[ProcessRecording, str]]:
     """Each child once, with its command; and the commands of those that were seen to start."""
-    children = [each for each in case.recording.processes if each.parent_pid == case.process.pid]
+    children = [child for child in case.recording.processes if child.parent_pid == case.process.pid]
     spawns: list[Call] = []
     asked_as: dict[ProcessRecording, str] = {}
     announced: Call | None = None
@@ -75,8 +66,8 @@ def _spawns(case: Case) -> tuple[list[Call], dict[ProcessRecording, str]]:
             announced = None
             continue
         announced = None if is_from_libc else call
-        child = next((each for each in children if _was_started_by(each, call)), None)
-        command = (child and _label(case, child)) or call.subject or A_FORK
+        child = next((child for child in children if _was_started_by(child, call)), None)
+        command = (child and _command_of(case, child)) or call.subject or A_FORK
         if child:
             children.remove(child)
             # A script's command line starts with its interpreter, which the program did not name.
@@ -85,7 +76,8 @@ def _spawns(case: Case) -> tuple[list[Call], dict[ProcessRecording, str]]:
         spawns.append(replace(call, subject=command))
     # multiprocessing starts its workers in a way that neither Python nor libc announces.
     thread = case.process.main_thread
-    spawns += [Call("spawn", thread, each.start, _label(case, each), Stack()) for each in children]
+    for child in children:
+        spawns.append(Call("spawn", thread, child.start, _command_of(case, child), Stack()))
     return sorted(spawns, key=lambda call: call.time), asked_as
 
 
@@ -98,7 +90,7 @@ def _was_started_by(child: ProcessRecording, call: Call) -> bool:
     )
 
 
-def _label(case: Case, child: ProcessRecording) -> str:
+def _command_of(case: Case, child: ProcessRecording) -> str:
     """A worker's command line is multiprocessing's, and says nothing."""
     described = case.others.get(child.pid)
     is_worker = child.worker or child.was_forked or "multiprocessing." in " ".join(child.command)
@@ -109,21 +101,21 @@ def _label(case: Case, child: ProcessRecording) -> str:
 
 
 def _command_waited_for(
-    case: Case, each: Slice, spawns: Sequence[Call], asked_as: dict[ProcessRecording, str]
+    case: Case, piece: Slice, spawns: Sequence[Call], asked_as: dict[ProcessRecording, str]
 ) -> str:
-    child = child_waited_for(case, each)
+    child = child_waited_for(case, piece)
     if child and child.command:
-        return asked_as.get(child) or _label(case, child)
-    earlier = bisect_right(spawns, each.end, key=lambda call: call.time)
-    return spawns[earlier - 1].subject if earlier else each.subject or A_CHILD
+        return asked_as.get(child) or _command_of(case, child)
+    earlier = bisect_right(spawns, piece.end, key=lambda call: call.time)
+    return spawns[earlier - 1].subject if earlier else piece.subject or A_CHILD
 
 
 def _describe(
-    case: Case, slices: Sequence[Slice], spawns: Sequence[Call], commands: dict[Slice, str]
+    case: Case, pieces: Sequence[Slice], spawns: Sequence[Call], commands: dict[Slice, str]
 ) -> Label:
-    by_command = grouped(slices, commands.get)
+    by_command = grouped(pieces, commands.get)
     names = list(dict.fromkeys([*by_command, *(call.subject for call in spawns)]))
-    way = way_of(case.tree, slices)
+    way = way_of(case.tree, pieces)
     spawn = next((call for call in spawns if call.subject == names[0]), next(iter(spawns), None))
     # An idle event loop's stack shows who runs the loop, and not who awaits the child.
     is_awaited = spawn is not None and is_in_event_loop(way.stack) and bool(spawn.stack.python)
@@ -136,28 +128,27 @@ def _describe(
         others = f" or the like ({counted(count, 'child', 'children')})"
 
     evidence = []
-    child = heaviest(by_command.get(names[0], []), lambda each: child_waited_for(case, each))
+    child = heaviest(by_command.get(names[0], []), lambda piece: child_waited_for(case, piece))
     cause = cause_in(case, child) if child else None
     if cause:
         evidence.append(f"In that child: {cause.title} ({cause.kind}, {duration(cause.ms)}).")
     if len(by_command) > 1:
         evidence += [
-            f"{duration(total_ms(its))}: {short_command(name, WIDTH_IN_EVIDENCE)}"
-            for name, its in list(by_command.items())[:5]
+            f"{duration(total_ms(waits))}: {short_command(name, WIDTH_IN_EVIDENCE)}"
+            for name, waits in list(by_command.items())[:MOST_LINES]
         ]
-    label = Label(
+    return Label(
         "subprocess",
-        slices,
+        pieces,
         way,
+        wording(way.actor, names[0], has_waited=bool(pieces)).title + others,
+        _advice(way, cause),
         subject=shortened(names[0], WIDTH_AS_SUBJECT),
+        subjects=[shortened(name, WIDTH_AS_SUBJECT) for name in names[:MOST_SUBJECTS]],
         count=count,
-        title=wording(way.actor, names[0], has_waited=bool(slices)).title + others,
-        remedy=_advice(way, cause),
         evidence=evidence,
+        child_kind=cause.kind if cause else None,
     )
-    label.subjects = [shortened(name, WIDTH_AS_SUBJECT) for name in names[:50]]
-    label.child_kind = cause.kind if cause else None
-    return label
 
 
 def wording(actor: str, command: str, has_waited: bool = True) -> Wording:

@@ -7,14 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import Label, way_to_call
-from importdiag.analysis.timeline.slices import (
-    Slice,
-    grouped,
-    heaviest,
-)
+from importdiag.analysis.timeline.slices import Slice, grouped, heaviest
 from importdiag.model.imports import package_of
 from importdiag.model.paths import basename, normalised
 from importdiag.model.recording import Call
+from importdiag.model.stack import Frame
 
 CALLBACK, TRACEMALLOC = "a callback", "tracemalloc"
 
@@ -31,7 +28,9 @@ def test_for(case: Case) -> Callable[[Slice], bool] | None:
 def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     monitored_from = _monitored_from(case)
     by_tool = grouped(pieces, lambda piece: _tool_of(case, piece, monitored_from))
-    yield from _callbacks(case, by_tool.pop(CALLBACK, []))
+    installs = [call for call in case.process.calls if call.kind == "hook"]
+    if installs or CALLBACK in by_tool:
+        yield _callbacks(case, installs, by_tool.pop(CALLBACK, []))
     if case.process.traces_allocations:
         yield Label(
             "trace-hook",
@@ -41,9 +40,9 @@ def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
             "Unset PYTHONTRACEMALLOC, or call tracemalloc.start() after the imports.",
             subject=TRACEMALLOC,
         )
-    for name, its in by_tool.items():
-        if case.is_worth_showing(its):
-            yield _preloaded_library(case, name, its)
+    for name, group in by_tool.items():
+        if case.is_worth_showing(group):
+            yield _preloaded_library(case, name, group)
 
 
 def _monitored_from(case: Case) -> float:
@@ -67,45 +66,34 @@ def _tool_of(case: Case, piece: Slice, monitored_from: float) -> str | None:
     return name if name and name in map(basename, case.process.preloaded) else None
 
 
-def _callbacks(case: Case, slices: list[Slice]) -> Iterator[Label]:
-    installs = [call for call in case.process.calls if call.kind == "hook"]
-    own = [call for call in installs if call.thread == case.process.main_thread] or installs
-    if not (slices or own):
-        return
-    before = [call for call in own if not slices or call.time < slices[0].end]
-    install = before[-1] if slices and before else own[0] if own else None
-    way = way_to_call(case, install) if install else None
-    owner = _owner(case, install, slices)
+def _callbacks(case: Case, installs: list[Call], pieces: list[Slice]) -> Label:
+    installs = [call for call in installs if call.thread == case.process.main_thread] or installs
+    before = [call for call in installs if pieces and call.time < pieces[0].end]
+    install = before[-1] if before else next(iter(installs), None)
     api = install.subject.removesuffix(".register_callback") if install else "trace"
-
-    evidence = []
-    if install and install.stack.python:
-        frame = install.stack.python[0]
-        evidence.append(f"Installed at {frame.file}:{frame.line}.")
+    frames = install.stack.python if install else ()
+    hook = heaviest(pieces, lambda piece: piece.sample and piece.sample.hook)
+    hook = hook if hook and hook.role == "library" else None
+    owner = _owner(case, frames, hook and normalised(hook.library))
+    evidence = [f"Installed at {frame.file}:{frame.line}." for frame in frames[:1]]
     if case.process.has_stacks:
         evidence.append("This is the time inside the callback. The traced code runs slower too.")
-    label = Label(
+    return Label(
         "trace-hook",
-        slices,
-        way,
+        pieces,
+        way_to_call(case, install) if install else None,
+        f"{owner}'s {api} hook runs during the imports",
+        "Start the tool after the imports, or have it leave library code untraced.",
         subject=owner,
-        title=f"{owner}'s {api} hook runs during the imports",
-        remedy="Start the tool after the imports, or have it leave library code untraced.",
         evidence=evidence,
+        library=hook and hook.library,
+        symbol=hook and case.recording.machine.symbol(hook),
     )
-    hook = heaviest(slices, lambda each: each.sample.hook if each.sample else None)
-    if hook and hook.role == "library":
-        label.library = hook.library
-        label.symbol = case.recording.machine.symbol(hook)
-    yield label
 
 
-def _owner(case: Case, install: Call | None, slices: Sequence[Slice]) -> str:
+def _owner(case: Case, frames: Sequence[Frame], library: str | None) -> str:
     """The package whose extension the hook is in, or else the one that installed it."""
-    hook = heaviest(slices, lambda each: each.sample.hook if each.sample else None)
-    library = normalised(hook.library) if hook and hook.role == "library" else None
     extensions = (span.name for span in case.imports.spans if library and span.origin == library)
-    frames = install.stack.python if install else ()
     installers = (case.modules.of(frame.file) for frame in frames)
     modules = [*extensions, *(name for name in installers if name not in ("threading", "bdb"))]
     return package_of(modules[0]) if modules else basename(library or "an unknown tool")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
 from typing import Literal, TypeVar
 
@@ -25,6 +25,7 @@ from importdiag.model.recording import (
 )
 from importdiag.model.report import WAITING_FOR_A_CPU, LedgerRow, Side
 from importdiag.model.stack import NO_STACK, Frame, Stack
+from importdiag.model.units import duration
 
 Stage = Literal["start-up", "program", "shutdown"]
 Key = TypeVar("Key", bound=Hashable)
@@ -69,6 +70,7 @@ WAITS_AFTER_CALL = {"spawn": ("child", "pipe"), "connect": ("socket",), "sleep":
 SAMPLE_REACH = 25 * MILLISECOND
 # A finding names one part of its time, such as a function, only if that has over this share of it.
 MAJORITY = 0.5
+MOST_LINES = 5
 
 
 @dataclass(slots=True, eq=False)
@@ -107,6 +109,10 @@ class Slice:
         self.phase_kind = self.phase.kind if self.phase else None
 
 
+def phase_name(piece: Slice) -> str | None:
+    return piece.phase.name if piece.phase else None
+
+
 def to_ms(nanoseconds: float) -> float:
     """To the microsecond. Rounding to a number of digits is several times slower."""
     return round(nanoseconds / 1000) / 1000
@@ -133,6 +139,17 @@ def heaviest(slices: Iterable[Slice], key: Callable[[Slice], Key | None]) -> Key
 
 def is_mostly(slices: Collection[Slice], holds: Callable[[Slice], object]) -> bool:
     return total_ms(filter(holds, slices)) > MAJORITY * total_ms(slices)
+
+
+def with_times(groups: Mapping[str, list[Slice]], most: int | None = None) -> str:
+    """The first few groups on one line, as in "read 3 ms, write 2 ms"."""
+    first = list(groups)[:most]
+    return ", ".join(f"{name} {duration(total_ms(groups[name]))}" for name in first)
+
+
+def time_lines(groups: Mapping[str, list[Slice]]) -> list[str]:
+    """For names that are too long to share a line."""
+    return [f"{duration(total_ms(groups[name]))}: {name}" for name in list(groups)[:MOST_LINES]]
 
 
 def aside_of(piece: Slice) -> str:
