@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import Label, Wording
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.timeline.slices import (
-    is_mostly,
-)
+from importdiag.analysis.timeline.slices import is_mostly
 from importdiag.model.kinds import kind_named
 from importdiag.model.stack import Frame
 
@@ -26,14 +24,19 @@ def is_in_a_handler(label: Label) -> bool:
     return is_at_exit and is_in_code and not any(piece.waiter for piece in label.pieces)
 
 
+def _handler_name(case: Case, frames: Sequence[Frame]) -> str | None:
+    """None if only the standard library is on the stack."""
+    handler = exit_handler(frames) if frames else None
+    return case.function_name(handler) if handler and not standard_module(handler.file) else None
+
+
 def handler_advice(case: Case, frames: Sequence[Frame]) -> str:
-    if not frames or standard_module(exit_handler(frames).file):
-        return "The exit has to wait for this. Finish it, or stop it, before the program ends."
-    handler = case.function_name(exit_handler(frames))
-    return f"This is in an exit handler, {handler}. Shorten it, or skip it when it has no work."
+    if handler := _handler_name(case, frames):
+        return f"This is in an exit handler, {handler}. Shorten it, or skip it when it has no work."
+    return "The exit has to wait for this. Finish it, or stop it, before the program ends."
 
 
-def thread_at_exit(case: Case, frames: Sequence[Frame], thread: str) -> Wording:
+def thread_at_exit(case: Case, frames: Sequence[Frame]) -> Wording:
     """`frames` are the main thread's. A thread that a handler joins may be a daemon already."""
     names = [case.function_name(frame) for frame in reversed(frames)]
     if "concurrent.futures.thread._python_exit" in names:
@@ -47,21 +50,13 @@ def thread_at_exit(case: Case, frames: Sequence[Frame], thread: str) -> Wording:
             "exit waits for a process pool's tasks",
             "Cancel those that are not needed, with shutdown(cancel_futures=True).",
         )
-    if not names or (
-        names[0] == "threading._shutdown" and standard_module(exit_handler(frames).file)
-    ):
+    handler = _handler_name(case, frames)
+    if not names or (names[0] == "threading._shutdown" and not handler):
         return Wording(
-            f"exit waits for {thread}",
+            "exit waits for another thread",
             "It is not a daemon. Stop it before the program ends, or make it one if its work may "
             "be lost.",
         )
-    handler = exit_handler(frames)
-    actor = (
-        "an exit handler"
-        if standard_module(handler.file)
-        else f"the exit handler {case.function_name(handler)}"
-    )
-    return Wording(
-        f"{actor} waits for {thread}",
-        "Have the handler tell that thread to stop, or wait for a shorter time.",
-    )
+    actor = f"the exit handler {handler}" if handler else "an exit handler"
+    advice = "Have the handler tell that thread to stop, or wait for a shorter time."
+    return Wording(f"{actor} waits for another thread", advice)

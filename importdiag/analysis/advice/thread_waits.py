@@ -9,12 +9,7 @@ from importdiag.analysis.advice.exiting import thread_at_exit
 from importdiag.analysis.case import Case
 from importdiag.analysis.following.candidates import Candidate, candidates, in_words, on_own_locks
 from importdiag.analysis.labels.label import Label, Wording
-from importdiag.analysis.timeline.slices import (
-    Slice,
-    heaviest,
-    is_mostly,
-    total_ms,
-)
+from importdiag.analysis.timeline.slices import Slice, heaviest, is_mostly, total_ms
 from importdiag.analysis.tree.way import Way
 from importdiag.model.units import share
 
@@ -37,60 +32,59 @@ ADVICE_BY_WAY_OF_WAITING = {
 }
 
 
-def threads_at_work(case: Case, slices: Sequence[Slice]) -> list[Candidate]:
+def threads_at_work(case: Case, pieces: Sequence[Slice]) -> list[Candidate]:
     """Other than those that were themselves waiting for these slices' thread."""
-    thread = heaviest(slices, lambda piece: piece.thread) or case.process.main_thread
-    waiters = {piece.waiter.thread for piece in slices if piece.waiter}
-    found = candidates(case.threads, thread, slices[0].start, slices[-1].end)
-    return [each for each in found if each.thread not in waiters]
+    thread = heaviest(pieces, lambda piece: piece.thread) or case.process.main_thread
+    waiters = {piece.waiter.thread for piece in pieces if piece.waiter}
+    found = candidates(case.threads, thread, pieces[0].start, pieces[-1].end)
+    return [candidate for candidate in found if candidate.thread not in waiters]
 
 
 def named(case: Case, found: Sequence[Candidate]) -> str:
     more = [f"{len(found) - MOST_NAMED:,} more"] if found[MOST_NAMED:] else []
-    return "; ".join([*(in_words(case.threads, each) for each in found[:MOST_NAMED]), *more])
+    return "; ".join(
+        [*(in_words(case.threads, candidate) for candidate in found[:MOST_NAMED]), *more]
+    )
 
 
-def thread_wording(case: Case, slices: Sequence[Slice], way: Way) -> Wording:
+def thread_wording(case: Case, pieces: Sequence[Slice], way: Way) -> Wording:
     """For a wait on a lock that could not be followed into another thread."""
-    at_work = threads_at_work(case, slices)
-    if is_mostly(slices, lambda piece: case.threads.is_gil_wait(piece.blocked)):
+    at_work = threads_at_work(case, pieces)
+    if is_mostly(pieces, lambda piece: case.threads.is_gil_wait(piece.blocked)):
         return Wording(f"{way.actor} waits for the GIL, held by another thread", FOR_THE_GIL)
-    if is_mostly(slices, lambda piece: _has_timed_out(case, piece, bool(at_work))):
+    if is_mostly(pieces, lambda piece: _has_timed_out(case, piece, bool(at_work))):
         if TIMER in pairwise(map(case.function_name, way.stack.python)):
             return Wording(f"{way.actor} waits for a timer", "Shorten the timer, or remove it.")
         advice = "Nothing ended it before its time limit. Remove the wait, or shorten it."
         return Wording(f"{way.actor} waits on a lock or an event", advice)
     untold = f"Which one cannot be told. At work meanwhile: {named(case, at_work)}. "
-    if heaviest(slices, lambda each: each.stage) == "shutdown":
-        title, advice = thread_at_exit(case, way.stack.python, "another thread")
+    if heaviest(pieces, lambda piece: piece.stage) == "shutdown":
+        title, advice = thread_at_exit(case, way.stack.python)
         return Wording(title, untold * bool(at_work) + advice)
     if case.process.most_threads == 1 and not case.process.threads:
         advice = "No other thread could release it. Remove the wait, or shorten it."
         return Wording(f"{way.actor} waits on a lock or an event", advice)
-    if case.process.threads_at_stop and slices[-1].end >= case.timeline[-1].end:
-        return Wording(f"{way.actor} waits for another thread", _for_a_hang(case, slices, at_work))
+    if case.process.threads_at_stop and pieces[-1].end >= case.timeline[-1].end:
+        return Wording(f"{way.actor} waits for another thread", _for_a_hang(case, pieces, at_work))
     called = (case.function_name(frame) for frame in reversed(way.stack.python))
     advice = next(filter(None, map(ADVICE_BY_WAY_OF_WAITING.get, called)), FOR_ANY_THREAD)
     return Wording(f"{way.actor} waits for another thread", untold * bool(at_work) + advice)
 
 
-def _for_a_hang(case: Case, slices: Sequence[Slice], at_work: Sequence[Candidate]) -> str:
-    threads, since = case.process.threads, slices[0].start
-    ended = [it for it, its in threads.items() if its.finished and its.finished > since]
-    living = [each for each in at_work if each.thread not in ended]
-    stuck = on_own_locks(case.threads, slices[-1].thread, case.own.has)
+def _for_a_hang(case: Case, pieces: Sequence[Slice], at_work: Sequence[Candidate]) -> str:
+    threads, since = case.process.threads, pieces[0].start
+    ended = [number for number, thread in threads.items() if (thread.finished or 0) > since]
+    names = ", ".join(map(case.process.thread_name, ended[-MOST_NAMED:]))
+    living = [candidate for candidate in at_work if candidate.thread not in ended]
+    stuck = on_own_locks(case.threads, pieces[-1].thread, case.own.has)
     sentences = [
         "Which one cannot be told.",
         f"Waiting for a lock too: {named(case, stuck)}." * bool(stuck),
-        f"Ended meanwhile, perhaps by an error: {_listed(case, ended)}." * bool(ended),
+        f"Ended meanwhile, perhaps by an error: {names}." * bool(ended),
         f"Still at work: {named(case, living)}." * bool(living),
         "See which of them should end the wait." if stuck or ended or living else "All are idle.",
     ]
     return " ".join(filter(None, sentences))
-
-
-def _listed(case: Case, threads: Sequence[int]) -> str:
-    return ", ".join(map(case.process.thread_name, threads[-MOST_NAMED:]))
 
 
 def _has_timed_out(case: Case, piece: Slice, has_candidates: bool) -> bool:
@@ -105,13 +99,11 @@ def _has_timed_out(case: Case, piece: Slice, has_candidates: bool) -> bool:
 
 def on_the_gil(case: Case, label: Label) -> str:
     """Empty unless much of the time is this thread's wait for another that holds it."""
-    held_up = [it for it in label.pieces if it.gil_holder not in (None, it.thread)]
-    if total_ms(held_up) <= GIL_NAMED_FROM * label.ms:
+    held_up = [piece for piece in label.pieces if piece.gil_holder not in (None, piece.thread)]
+    if (held_up_ms := total_ms(held_up)) <= GIL_NAMED_FROM * label.ms:
         return ""
-    holder = case.process.thread_name(heaviest(held_up, lambda it: it.gil_holder) or 0)
-    return (
-        f"{share(total_ms(held_up), label.ms)} of it is waiting for the GIL, which {holder} holds."
-    )
+    holder = case.process.thread_name(heaviest(held_up, lambda piece: piece.gil_holder) or 0)
+    return f"{share(held_up_ms, label.ms)} of it is waiting for the GIL, which {holder} holds."
 
 
 def wording_for(case: Case, label: Label) -> Wording | None:
@@ -124,6 +116,6 @@ def wording_for(case: Case, label: Label) -> Wording | None:
         return Wording(f"{label.title}, holding the GIL", remedy)
     if is_mostly(pieces, lambda piece: piece.stage == "shutdown" and piece.side != "system"):
         waiting = heaviest(pieces, lambda piece: piece.waiter and piece.waiter.stack.python)
-        title, remedy = thread_at_exit(case, waiting or (), "another thread")
+        title, remedy = thread_at_exit(case, waiting or ())
         return Wording(f"{title}, in which {label.title}", remedy)
     return None
