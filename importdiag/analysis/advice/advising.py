@@ -85,11 +85,8 @@ def _remedies(
     """The most specific evidence comes first."""
     is_in_code = kind_named(label.kind).is_fixed_by == "code"
     on_files = files.for_files(case, label) if is_shown and is_in_code else None
-    if wording := thread_waits.wording_for(case, label):
-        yield Remedy(wording.remedy, title=wording.title)
-    if exiting.is_in_a_handler(label):
-        text = exiting.handler_advice(case, label.way.stack.python if label.way else ())
-        yield Remedy(text, title=f"at exit, {label.title}")
+    yield thread_waits.for_other_thread(case, label)
+    yield exiting.for_handler(case, label)
     yield known_remedy(case, label, line)
     if is_in_code and label.way and not label.has_no_line and label.fix_in != "environment":
         cheap = cheap_form(case, label.way, label.pieces)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from importdiag.analysis.advice.remedy import Remedy
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import Label, Wording
 from importdiag.analysis.module_names import standard_module
@@ -18,22 +19,22 @@ def exit_handler(frames: Sequence[Frame]) -> Frame:
     return next(outside, frames[-1])
 
 
-def is_in_a_handler(label: Label) -> bool:
-    is_at_exit = is_mostly(label.pieces, lambda piece: piece.stage == "shutdown")
-    is_in_code = kind_named(label.kind).is_fixed_by == "code" and not label.knows_of_exit
-    return is_at_exit and is_in_code and not any(piece.waiter for piece in label.pieces)
-
-
 def _handler_name(case: Case, frames: Sequence[Frame]) -> str | None:
     """None if only the standard library is on the stack."""
     handler = exit_handler(frames) if frames else None
     return case.function_name(handler) if handler and not standard_module(handler.file) else None
 
 
-def handler_advice(case: Case, frames: Sequence[Frame]) -> str:
-    if handler := _handler_name(case, frames):
-        return f"This is in an exit handler, {handler}. Shorten it, or skip it when it has no work."
-    return "The exit has to wait for this. Finish it, or stop it, before the program ends."
+def for_handler(case: Case, label: Label) -> Remedy | None:
+    """For the main thread's own work at exit."""
+    is_at_exit = is_mostly(label.pieces, lambda piece: piece.stage == "shutdown")
+    is_in_code = kind_named(label.kind).is_fixed_by == "code" and not label.knows_of_exit
+    if not (is_at_exit and is_in_code) or any(piece.waiter for piece in label.pieces):
+        return None
+    text = "The exit has to wait for this. Finish it, or stop it, before the program ends."
+    if handler := _handler_name(case, label.way.stack.python if label.way else ()):
+        text = f"This is in an exit handler, {handler}. Shorten it, or skip it when it has no work."
+    return Remedy(text, title=f"at exit, {label.title}")
 
 
 def thread_at_exit(case: Case, frames: Sequence[Frame]) -> Wording:

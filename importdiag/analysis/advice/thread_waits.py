@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from importdiag.analysis.advice.exiting import thread_at_exit
+from importdiag.analysis.advice.remedy import Remedy
 from importdiag.analysis.case import Case
 from importdiag.analysis.following.candidates import Candidate, candidates, in_words, on_own_locks
 from importdiag.analysis.labels.label import Label, Wording
@@ -42,9 +43,8 @@ def threads_at_work(case: Case, pieces: Sequence[Slice]) -> list[Candidate]:
 
 def named(case: Case, found: Sequence[Candidate]) -> str:
     more = [f"{len(found) - MOST_NAMED:,} more"] if found[MOST_NAMED:] else []
-    return "; ".join(
-        [*(in_words(case.threads, candidate) for candidate in found[:MOST_NAMED]), *more]
-    )
+    first = (in_words(case.threads, candidate) for candidate in found[:MOST_NAMED])
+    return "; ".join([*first, *more])
 
 
 def thread_wording(case: Case, pieces: Sequence[Slice], way: Way) -> Wording:
@@ -106,16 +106,16 @@ def on_the_gil(case: Case, label: Label) -> str:
     return f"{share(held_up_ms, label.ms)} of it is waiting for the GIL, which {holder} holds."
 
 
-def wording_for(case: Case, label: Label) -> Wording | None:
+def for_other_thread(case: Case, label: Label) -> Remedy | None:
     """For another thread's work, where what matters is how that came to hold the program up."""
     pieces = label.pieces
     if not is_mostly(pieces, lambda piece: piece.waiter):
         return None
     if is_mostly(pieces, lambda piece: piece.gil_holder == piece.thread):
         remedy = f"Another thread waits for the GIL meanwhile. {FOR_THE_GIL}"
-        return Wording(f"{label.title}, holding the GIL", remedy)
+        return Remedy(remedy, title=f"{label.title}, holding the GIL")
     if is_mostly(pieces, lambda piece: piece.stage == "shutdown" and piece.side != "system"):
         waiting = heaviest(pieces, lambda piece: piece.waiter and piece.waiter.stack.python)
         title, remedy = thread_at_exit(case, waiting or ())
-        return Wording(f"{title}, in which {label.title}", remedy)
+        return Remedy(remedy, title=f"{title}, in which {label.title}")
     return None
