@@ -60,14 +60,12 @@ def timeline_events(case: Case, origin: int) -> list[Event]:
             events.append(event(f"walk {walk.root}", "filesystem", *when, entries=walk.entries))
     if process.finished:
         events.append(event("interpreter exit", "shutdown", process.finished, process.end, main))
-    kept = sorted(events, key=lambda each: (each.cause != "phase", -each.ms))[:MOST_EVENTS]
-    return sorted(kept, key=lambda each: (each.start_ms, -each.ms))
+    kept = sorted(events, key=lambda row: (row.cause != "phase", -row.ms))[:MOST_EVENTS]
+    return sorted(kept, key=lambda row: (row.start_ms, -row.ms))
 
 
 def _name(span: Span) -> str:
-    if span.kind == "phase":
-        return span.name
-    return f"{VERBS[span.kind]} {basename(span.name)}"
+    return span.name if span.kind == "phase" else f"{VERBS[span.kind]} {basename(span.name)}"
 
 
 def _cause(span: Span) -> str:
@@ -86,8 +84,8 @@ def _evidence(span: Span) -> dict[str, object]:
 
 def _waits(timeline: Iterable[Slice]) -> Iterator[tuple[Slice, Slice]]:
     """The first and last slice of each blocking call."""
-    relevant = (each for each in timeline if each.blocked or each.length >= SHORTEST)
-    for (blocked, _), run in groupby(relevant, key=lambda each: (each.blocked, each.owner)):
+    relevant = (piece for piece in timeline if piece.blocked or piece.length >= SHORTEST)
+    for (blocked, _), run in groupby(relevant, key=lambda piece: (piece.blocked, piece.owner)):
         if blocked:
             slices = list(run)
             yield slices[0], slices[-1]

@@ -17,11 +17,10 @@ MOST_NAMED = 10
 LIBRARY_PHASES = ("search", "map", "relocate", "constructors", "extension-load", "extension-init")
 
 
-def library_of(each: Slice) -> str | None:
+def library_of(piece: Slice) -> str | None:
     """The library that is being loaded or initialised."""
-    if each.phase and each.phase.kind in LIBRARY_PHASES:
-        return normalised(each.phase.name)
-    return None
+    phase = piece.phase
+    return normalised(phase.name) if phase and phase.kind in LIBRARY_PHASES else None
 
 
 def slowest_constructors(library: LoadedLibrary, machine: Machine) -> list[Constructor]:
@@ -38,12 +37,13 @@ def library_rows(
 ) -> list[Library]:
     """Times are wall times, less nested loads, imports and collections."""
     spent: dict[tuple[str | None, str | None], int] = defaultdict(int)
-    for each in slices:
-        if library_path := library_of(each):
-            spent[library_path, each.phase_kind] += each.length
+    for piece in slices:
+        if library_path := library_of(piece):
+            spent[library_path, piece.phase_kind] += piece.length
 
     rows = []
-    for path, library in {normalised(each.path): each for each in process.libraries}.items():
+    by_path = {normalised(library.path): library for library in process.libraries}
+    for path, library in by_path.items():
         if "libimportdiag_" in path:
             continue
         search, mapping, relocation, constructors, *init = (

@@ -57,10 +57,10 @@ def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str
     wrapper_ms = (main.start - recording.launched) / MILLISECOND
     if is_worth_showing(wrapper_ms, described.wall_ms):
         yield f"The command took {duration(wrapper_ms)} more, before it started Python."
-    later_ms = (max(each.end for each in recording.processes) - main.end) / MILLISECOND
-    rest = [each for each in processes[1:] if each.start_ms + each.wall_ms > described.wall_ms]
+    later_ms = (max(other.end for other in recording.processes) - main.end) / MILLISECOND
+    rest = [other for other in processes[1:] if other.start_ms + other.wall_ms > described.wall_ms]
     if rest and is_worth_showing(later_ms, described.wall_ms):
-        slowest = max(rest, key=lambda each: each.wall_ms)
+        slowest = max(rest, key=lambda other: other.wall_ms)
         cause = "".join(f": {finding.title}" for finding in slowest.findings[:1])
         yield (
             f"This is only the command's first Python. It ran on for {duration(later_ms)}, of "
@@ -79,19 +79,16 @@ def _on_a_window(recording: Recording, described: Process) -> Iterator[str]:
     main = recording.processes[0]
     age = duration((main.start - recording.launched) / MILLISECOND)
     covered = f"This covers only the {duration(described.wall_ms)} for which it was watched"
-    if main.threads_at_stop:
-        yield f"{covered}, not the {age} before. It runs on."
-    else:
-        yield f"{covered}, not the {age} before. Then Python ended, with an unknown exit code."
+    later = "It runs on" if main.threads_at_stop else "Then Python ended, with an unknown exit code"
+    yield f"{covered}, not the {age} before. {later}."
     living = 1 + sum(thread.end is None for thread in main.threads.values())
     if MANY_THREADS < len(main.threads_at_stop) < living:
         yield f"Of {living:,} threads, some that only wait on a lock are left out."
     pythons = [process for process in recording.processes if process.is_python]
-    if pids := _some_pids(it.pid for it in pythons if not it.is_seen_from_outside):
+    watched = [python for python in pythons if python.is_seen_from_outside]
+    if pids := _some_pids(python.pid for python in pythons if not python.is_seen_from_outside):
         yield f"A Python child could not be read (pid {pids}). Give its id to --pid to learn why."
-    if pids := _some_pids(
-        it.pid for it in pythons if it.is_seen_from_outside and not it.has_stacks
-    ):
+    if pids := _some_pids(python.pid for python in watched if not python.has_stacks):
         yield (
             f"Python's stacks could not be read (pid {pids}), so there are no lines or imports. "
             "That needs CPython 3.8 to 3.15, in a build that is neither free-threaded nor debug."

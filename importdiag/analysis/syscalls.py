@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import heapq
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
+from operator import add
 from typing import Literal
 
-from importdiag.analysis.timeline.nesting import Place, segments, with_packages_first
+from importdiag.analysis.timeline.nesting import Position, segments, with_packages_first
 from importdiag.analysis.timeline.slices import OVERLAYS
 from importdiag.analysis.timeline.traced_walks import TracedWalks
 from importdiag.model.recording import (
@@ -31,6 +31,7 @@ class Tally:
 
     def __init__(self) -> None:
         self._by_name: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0.0])
+        # The slowest of all comes last.
         self._slowest: list[tuple[float, str, str, str]] = []
 
     @classmethod
@@ -38,9 +39,7 @@ class Tally:
         whole = cls()
         for part in parts:
             for name, totals in part._by_name.items():
-                whole._by_name[name] = [
-                    a + b for a, b in zip(whole._by_name[name], totals, strict=True)
-                ]
+                whole._by_name[name] = list(map(add, whole._by_name[name], totals))
             whole._slowest = sorted([*whole._slowest, *part._slowest])[-SLOWEST_KEPT:]
         return whole
 
@@ -50,11 +49,8 @@ class Tally:
         totals[1] += call.error is not None
         totals[2] += seconds
         if call.duration and (len(self._slowest) < SLOWEST_KEPT or seconds > self._slowest[0][0]):
-            heapq.heappush(
-                self._slowest, (seconds, call.name, call.arguments, call.error or call.result)
-            )
-            if len(self._slowest) > SLOWEST_KEPT:
-                heapq.heappop(self._slowest)
+            slow = seconds, call.name, call.arguments, call.error or call.result
+            self._slowest = sorted([*self._slowest, slow])[-SLOWEST_KEPT:]
 
     def group(self, name: str) -> CallGroup:
         totals = [
@@ -64,7 +60,7 @@ class Tally:
         totals.sort(key=lambda total: (-total.ms, -total.calls))
         slowest = [
             SlowCall(_call_text(call, arguments, result), round(1000 * seconds, 3))
-            for seconds, call, arguments, result in sorted(self._slowest, reverse=True)
+            for seconds, call, arguments, result in reversed(self._slowest)
         ]
         return CallGroup(
             name,
@@ -87,15 +83,15 @@ def ranked(tallies: dict[str, Tally]) -> list[CallGroup]:
 
 class _Locator:
     def __init__(self, process: ProcessRecording) -> None:
-        self._places: dict[int, list[tuple[int, Place]]] = {}
+        self._places: dict[int, list[tuple[int, Position]]] = {}
         for thread in {process.main_thread, *(span.thread for span in process.spans)}:
             spans = [s for s in process.spans if s.thread == thread and s.kind not in OVERLAYS]
             self._places[thread] = list(segments(with_packages_first(spans), 0, 2**63))
-        self._libraries = sorted((each.load_address, each.path) for each in process.libraries)
+        self._libraries = sorted((lib.load_address, lib.path) for lib in process.libraries)
         # The hooks' stacks name the library behind a call that went through libc.
         self._samples = process.samples
 
-    def place(self, thread: int, time: int) -> Place | None:
+    def place(self, thread: int, time: int) -> Position | None:
         """None for a thread of another process, or one that never imported."""
         places = self._places.get(thread)
         return places[bisect_right(places, time, key=lambda pair: pair[0])][1] if places else None

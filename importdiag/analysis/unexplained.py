@@ -18,21 +18,17 @@ def unexplained_kernel_ms(
     """Time in the kernel, or blocked, that a trace could tell us more about."""
     if not process.has_hooks:
         # With no samples only the total is known, and any import spends some on page faults.
-        wall = process.end - process.start
-        return (
-            process.kernel_cpu / MILLISECOND
-            if process.kernel_cpu > UNUSUAL_KERNEL_SHARE * wall
-            else 0
-        )
-    counted = {each for walk in walks if walk.entries for each in walk.slices}
+        is_unusual = process.kernel_cpu > UNUSUAL_KERNEL_SHARE * (process.end - process.start)
+        return process.kernel_cpu / MILLISECOND if is_unusual else 0
+    counted = {piece for walk in walks if walk.entries for piece in walk.slices}
 
-    def is_unexplained(each: Slice) -> bool:
-        if each in counted or each.stage != "program" or each.cause == "observer":
+    def is_unexplained(piece: Slice) -> bool:
+        if piece in counted or piece.stage != "program" or piece.cause == "observer":
             return False
-        if each.blocked and each.blocked.kind == "other":
-            return not each.subject
-        call = system_call_of(each)
-        bypasses_libc = call in FILE_CALLS and each.stack.native[:1] == each.stack.foreign[:1]
-        return each.stack.is_native and (call in MAY_LIST_A_FOLDER or bypasses_libc)
+        if piece.blocked and piece.blocked.kind == "other":
+            return not piece.subject
+        call = system_call_of(piece)
+        bypasses_libc = call in FILE_CALLS and piece.stack.native[:1] == piece.stack.foreign[:1]
+        return piece.stack.is_native and (call in MAY_LIST_A_FOLDER or bypasses_libc)
 
     return total_ms(filter(is_unexplained, timeline))

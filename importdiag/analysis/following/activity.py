@@ -49,6 +49,10 @@ def activity_in(blocked: Blocked | None) -> Activity:
     return Activity.HELD_UP
 
 
+def is_idle_worker(process: ProcessRecording, blocked: Blocked | None) -> bool:
+    return bool(process.worker and blocked and is_waiting_for_a_task(blocked))
+
+
 def is_waiting_for_a_task(blocked: Blocked) -> bool:
     """As the workers of a pool or a DataLoader do. They all take tasks from such a queue."""
     return is_in(blocked, "multiprocessing.queues", "get")

@@ -3,25 +3,15 @@
 from __future__ import annotations
 
 from importdiag.analysis.case import Case
-from importdiag.analysis.following.activity import (
-    Activity,
-    activity_in,
-    is_in,
-    is_waiting_for_a_task,
-)
+from importdiag.analysis.following.activity import Activity, activity_in, is_in
 from importdiag.analysis.following.candidates import candidates
 from importdiag.analysis.following.roles import is_helper
 from importdiag.analysis.timeline.slices import Slice
-from importdiag.model.recording import Blocked
 
 
 def is_idle_helper(case: Case, piece: Slice) -> bool:
     """Outside its imports, a resource tracker or a fork server waits as it should."""
     return piece.cause == "wait" and not piece.owner and is_helper(case.process)
-
-
-def is_idle_worker(case: Case, blocked: Blocked | None) -> bool:
-    return bool(case.process.worker and blocked and is_waiting_for_a_task(blocked))
 
 
 def at_rest(case: Case) -> bool:
@@ -32,9 +22,8 @@ def at_rest(case: Case) -> bool:
         return False
     if not (blocked := process.threads_at_stop[0].blocked) or case.timeline[-1].cause != "wait":
         return False
-    awaits_an_event = is_in(blocked, "threading", "wait") and not is_in(
-        blocked, "threading", "join"
-    )
+    is_a_join = is_in(blocked, "threading", "join")
+    awaits_an_event = is_in(blocked, "threading", "wait") and not is_a_join
     if not (awaits_an_event or blocked.kind == "input" or activity_in(blocked) == Activity.IDLE):
         return False
     others = candidates(case.threads, process.main_thread, process.start, process.end)

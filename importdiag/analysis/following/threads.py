@@ -48,9 +48,7 @@ class Threads:
         return build_timeline(self.process, thread, self._spans.get(thread, ()), self.polls(thread))
 
     def _is_gil_wait(self, blocked: Blocked | None) -> bool:
-        if blocked is None or blocked.kind != "lock":
-            return False
-        return is_for_the_gil(blocked, self._machine)
+        return bool(blocked and blocked.kind == "lock" and is_for_the_gil(blocked, self._machine))
 
     def is_python(self, thread: int) -> bool:
         other = self.process.threads.get(thread)

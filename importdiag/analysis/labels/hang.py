@@ -8,8 +8,9 @@ from dataclasses import replace
 from itertools import dropwhile, groupby, pairwise, takewhile
 
 from importdiag.analysis.case import Case
+from importdiag.analysis.following.activity import is_idle_worker
 from importdiag.analysis.following.candidates import awaiting_imports_of
-from importdiag.analysis.following.rest import at_rest, is_idle_helper, is_idle_worker
+from importdiag.analysis.following.rest import at_rest, is_idle_helper
 from importdiag.analysis.following.roles import is_helper
 from importdiag.analysis.labels.label import Label
 from importdiag.analysis.libraries import library_of
@@ -54,7 +55,7 @@ def _from_the_deadlock(case: Case, stuck: list[Slice]) -> list[Slice]:
 def _is_idle(case: Case) -> bool:
     """A helper of multiprocessing's, a worker with no task or a server waits as it should."""
     blocked = case.process.threads_at_stop[0].blocked
-    return is_idle_worker(case, blocked) or is_helper(case.process) or at_rest(case)
+    return is_idle_worker(case.process, blocked) or is_helper(case.process) or at_rest(case)
 
 
 def _last_stay(case: Case) -> list[Slice]:

@@ -49,14 +49,14 @@ def mechanism_labels(case: Case, pieces: Sequence[Slice]) -> Iterator[Label]:
 
 def _mechanism_of(case: Case) -> Callable[[Slice], str | None]:
     """In order of precedence: the setting that caused the work, what it was, and where it ran."""
-    is_traced = trace_hook.test_for(case)
+    tool_of = trace_hook.tool_finder(case)
     walked = {piece for walk in case.walks for piece in walk.slices}
     compiled = {piece.owner for piece in case.timeline if piece.phase_kind == "compile"} - {None}
 
     def mechanism_of(piece: Slice) -> str | None:
         if piece.cause in ("scheduler", "observer"):
             return BY_CAUSE.get(piece.cause)
-        if is_traced and is_traced(piece):
+        if tool_of and tool_of(piece):
             return "trace_hook"
         if piece in case.hooked:
             return "import_hook"

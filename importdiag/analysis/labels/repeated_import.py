@@ -26,6 +26,10 @@ class _Repeat(NamedTuple):
     process: Process
     row: Import
 
+    @property
+    def ms_into_process(self) -> float:
+        return (self.row.start_ms or 0) - self.process.start_ms
+
 
 def find(processes: Sequence[Process]) -> Iterator[Finding]:
     """Processes that were started in one way have one fix, and so one finding. A second call of
@@ -104,7 +108,7 @@ def _elapsed_ms(repeats: Sequence[_Repeat], wall_ms: float) -> float:
 def _to_preload(repeats: Sequence[_Repeat]) -> list[str]:
     """In the order of their import, as one may need another to be there."""
     costs: dict[str, float] = {}
-    for _, row in sorted(repeats, key=lambda one: (one.row.start_ms or 0) - one.process.start_ms):
+    for _, row in sorted(repeats, key=lambda repeat: repeat.ms_into_process):
         costs[row.name] = max(costs.get(row.name, 0), row.total_ms)
     least = max(PRELOADED_FROM_MS, PRELOADED_FROM_SHARE * max(costs.values()))
     first, *others = sorted(costs, key=lambda name: -costs[name])[:MOST_PRELOADED]

@@ -16,18 +16,19 @@ from importdiag.model.stack import Frame
 CALLBACK, TRACEMALLOC = "a callback", "tracemalloc"
 
 
-def test_for(case: Case) -> Callable[[Slice], bool] | None:
-    """Tells whether a slice is a tool's own time. None if no tool is at work."""
-    process, monitored_from = case.process, _monitored_from(case)
+def tool_finder(case: Case) -> Callable[[Slice], str | None] | None:
+    """Tells whose own time a slice is. None if no tool is at work."""
+    process = case.process
     has_callbacks = any(sample.in_callback for sample in process.all_samples())
     if not (has_callbacks or process.traces_allocations or process.preloaded):
         return None
-    return lambda piece: _tool_of(case, piece, monitored_from) is not None
+    hooks = (call for call in process.calls if call.kind == "hook")
+    since = min((call.time for call in hooks if "monitoring" in call.subject), default=math.inf)
+    return lambda piece: _tool_of(case, piece, monitored_from=since)
 
 
 def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
-    monitored_from = _monitored_from(case)
-    by_tool = grouped(pieces, lambda piece: _tool_of(case, piece, monitored_from))
+    by_tool = grouped(pieces, tool_of) if (tool_of := tool_finder(case)) else {}
     installs = [call for call in case.process.calls if call.kind == "hook"]
     if installs or CALLBACK in by_tool:
         yield _callbacks(case, installs, by_tool.pop(CALLBACK, []))
@@ -43,11 +44,6 @@ def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     for name, group in by_tool.items():
         if case.is_worth_showing(group):
             yield _preloaded_library(case, name, group)
-
-
-def _monitored_from(case: Case) -> float:
-    calls = (call for call in case.process.calls if call.kind == "hook")
-    return min((call.time for call in calls if "monitoring" in call.subject), default=math.inf)
 
 
 def _tool_of(case: Case, piece: Slice, monitored_from: float) -> str | None:

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from importdiag.analysis.advice.thread_waits import named, thread_wording, threads_at_work
 from importdiag.analysis.case import Case
-from importdiag.analysis.following.rest import at_rest, is_idle_helper, is_idle_worker
+from importdiag.analysis.following.activity import is_idle_worker
+from importdiag.analysis.following.rest import at_rest, is_idle_helper
 from importdiag.analysis.labels.label import Label, Wording, way_to_call
 from importdiag.analysis.timeline.slices import Slice, grouped, heaviest, total_ms
 from importdiag.analysis.timeline.waits import is_between_processes, is_in_event_loop
@@ -111,7 +112,7 @@ def _describe(wait: _Wait) -> Label:
         title = f"{wait.actor} sleeps on after thread {case.process.thread_name(thread)} is done"
         advice = "Wait on a join, an event or a future, which end at once."
         return wait.label(title, f"It only looks now and then. {advice}", line=wait.line)
-    if is_idle_worker(case, wait.blocked) or is_idle_helper(case, wait.pieces[-1]):
+    if is_idle_worker(case.process, wait.blocked) or is_idle_helper(case, wait.pieces[-1]):
         title = f"the {'worker' if case.process.worker else 'helper'} is idle, waiting for a task"
         return replace(wait.label(title, "The time goes in another process."), has_no_line=True)
     if at_rest(case):

@@ -44,12 +44,13 @@ def _with_greenlets_lines(process: ProcessRecording) -> list[Poll]:
     @cache
     def stand_in(blocked: Blocked) -> Blocked:
         call = connections.get(blocked.inode or 0)
-        is_the_hub = any(
-            with_slashes(it.file).endswith(HUBS) for it in blocked.stack.python[:HUB_FRAMES]
-        )
+        frames = blocked.stack.python[:HUB_FRAMES]
+        is_the_hub = any(with_slashes(frame.file).endswith(HUBS) for frame in frames)
         return replace(blocked, stack=call.stack) if call and is_the_hub else blocked
 
-    return [it._replace(blocked=stand_in(it.blocked)) if it.blocked else it for it in polls]
+    return [
+        poll._replace(blocked=stand_in(poll.blocked)) if poll.blocked else poll for poll in polls
+    ]
 
 
 def _waited_for(blocked: Blocked, sleeps: list[GreenSleep]) -> GreenSleep | None:

@@ -69,17 +69,14 @@ def hooked_time(
         if found := brought_in.get(piece.owner) or (package and Hooked(package, module)):
             hooked[piece] = found
 
-    finding = [piece for piece in timeline if piece.phase and piece.phase_kind == "finder"]
-    loaders = {each.package for each in hooked.values()}
+    finding = [piece for piece in timeline if piece.phase_kind == "finder"]
+    loaders = {hook.package for hook in hooked.values()}
     searchers = _searchers(process, finding, loaders) if finding else set()
     for piece in finding:
         if piece.phase and piece.phase.name not in searchers:
             hooked.setdefault(piece, Hooked(package_of(piece.phase.name), piece.owner))
-    return {
-        piece: each
-        for piece, each in hooked.items()
-        if piece.cause not in ("observer", "scheduler")
-    }
+    outside = ("observer", "scheduler")
+    return {piece: hook for piece, hook in hooked.items() if piece.cause not in outside}
 
 
 def _has_a_body(span: ImportSpan) -> bool:
@@ -128,5 +125,5 @@ def _searchers(process: ProcessRecording, pieces: Sequence[Slice], loaders: set[
 
 
 def _is_on_files(sample: Sample) -> bool:
-    modules = (standard_module(frame.file) or "" for frame in sample.stack.python)
-    return sample.system_call in FILE_CALLS or any(package_of(it) in PATH_MODULES for it in modules)
+    packages = (package_of(standard_module(frame.file) or "") for frame in sample.stack.python)
+    return sample.system_call in FILE_CALLS or any(name in PATH_MODULES for name in packages)

@@ -38,8 +38,8 @@ class ImportTree:
     def rows(self, process: ProcessRecording, slices: Sequence[Slice], origin: int) -> list[Import]:
         """`slices` are those of every thread, and `origin` is the zero of `start_ms`."""
         own: dict[ImportSpan | None, list[Slice]] = defaultdict(list)
-        for each in slices:
-            own[each.owner].append(each)
+        for piece in slices:
+            own[piece.owner].append(piece)
         in_children: dict[ImportSpan | None, int] = defaultdict(int)
         for span, parent in self.parents.items():
             in_children[parent] += span.end - span.start
@@ -73,7 +73,7 @@ class ImportTree:
 
 
 def _finder_ms(span: ImportSpan, slices: list[Slice]) -> dict[str, float]:
-    for each in slices:
-        if isinstance(each.phase, FindSpan) and each.phase.name == span.name:
-            return {name.rpartition(".")[2]: to_ms(ns) for name, ns in each.phase.by_finder}
+    for piece in slices:
+        if isinstance(piece.phase, FindSpan) and piece.phase.name == span.name:
+            return {name.rpartition(".")[2]: to_ms(ns) for name, ns in piece.phase.by_finder}
     return {}

@@ -24,15 +24,16 @@ def growth_by_import(process: ProcessRecording, imports: ImportTree) -> dict[Imp
     resident: Counter[ImportSpan | None] = Counter()
     anonymous: Counter[ImportSpan | None] = Counter()
     for before, after in pairwise(_readings(process)):
-        running = (imports.running_at(it, after.time) for it in (after.thread, process.main_thread))
-        span = next(filter(None, running), None)
+        span = imports.running_at(after.thread, after.time)
+        span = span or imports.running_at(process.main_thread, after.time)
         resident[span] += after.resident - before.resident
         anonymous[span] += after.anonymous - before.anonymous
     first = process.memory_steps[0]
+    tells_apart = first.tells_files_apart
     return {
-        it: Growth(to_mb(resident[it]), to_mb(anonymous[it]) if first.tells_files_apart else None)
-        for it in imports.spans
-        if it.start >= first.time
+        span: Growth(to_mb(resident[span]), to_mb(anonymous[span]) if tells_apart else None)
+        for span in imports.spans
+        if span.start >= first.time
     }
 
 

@@ -9,28 +9,28 @@ from typing import NamedTuple
 from importdiag.model.recording import ImportSpan, Span
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """Where a thread is: in which import, in which phase of it, and under which site hook."""
 
     owner: ImportSpan | None = None
     phase: Span | None = None
     site_hook: Span | None = None
 
-    def entering(self, span: Span) -> Place:
+    def entering(self, span: Span) -> Position:
         if isinstance(span, ImportSpan):
-            return Place(span, None, self.site_hook)
+            return Position(span, None, self.site_hook)
         if span.kind == "site-hook":
-            return Place(self.owner, self.phase, self.site_hook or span)
-        return Place(self.owner, span, self.site_hook)
+            return Position(self.owner, self.phase, self.site_hook or span)
+        return Position(self.owner, span, self.site_hook)
 
 
 def in_order(spans: Iterable[Span]) -> list[Span]:
     return sorted(spans, key=lambda span: (span.start, -span.end))
 
 
-def segments(spans: Iterable[Span], start: int, end: int) -> Iterator[tuple[int, Place]]:
+def segments(spans: Iterable[Span], start: int, end: int) -> Iterator[tuple[int, Position]]:
     """Yields the end of each segment. A span that overruns its parent is cut to fit."""
-    stack = [(end, Place())]
+    stack = [(end, Position())]
     for span in in_order(spans):
         if span.end <= max(start, span.start) or span.start >= end:
             continue

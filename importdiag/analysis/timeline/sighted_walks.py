@@ -31,17 +31,17 @@ def sighted_walks(
     taken: set[Slice] = set()
     for sightings in sorted(by_line.values(), key=len, reverse=True):
         root = _root_of(sightings)
-        sightings = [each for each in sightings if is_within(each.root, root)]
+        sightings = [seen for seen in sightings if is_within(seen.root, root)]
         # The first look finds every folder that is open, which shows no movement.
-        moved_to = {each.root for each in sightings if each.start > sightings[0].start}
-        owners = {imports.running_at(each.thread, each.start) for each in sightings}
+        moved_to = {seen.root for seen in sightings if seen.start > sightings[0].start}
+        owners = {imports.running_at(seen.thread, seen.start) for seen in sightings}
         # One line's imports list the folders of many packages, each beneath another import.
         if len(moved_to) < FEWEST_SAMPLED_FOLDERS or len(owners) > 2:
             continue
-        ((caller, _),) = Counter(each.stack.foreign[:1] for each in sightings).most_common(1)
-        usual = next(each for each in sightings if each.stack.foreign[:1] == caller)
+        ((caller, _),) = Counter(seen.stack.foreign[:1] for seen in sightings).most_common(1)
+        usual = next(seen for seen in sightings if seen.stack.foreign[:1] == caller)
         owner = imports.running_at(usual.thread, usual.start)
-        walk = Walk(root, len({each.root for each in sightings}), owner=owner, stack=usual.stack)
+        walk = Walk(root, len({seen.root for seen in sightings}), owner=owner, stack=usual.stack)
         walk.is_sighted, walk.listings = True, sightings
         walk.slices = [piece for piece in _slices_of(walk, timeline) if piece not in taken]
         taken.update(walk.slices)
@@ -50,9 +50,9 @@ def sighted_walks(
 
 def _root_of(sightings: Sequence[Listing]) -> str:
     """The deepest folder that holds nearly all. A walk may keep the ones above that open too."""
-    folders = {each.root for each in sightings}
+    folders = {seen.root for seen in sightings}
     below = Counter(above for folder in folders for above in folders_above(folder))
-    enough = (it for it, count in below.items() if count >= SHARE_UNDER_THE_ROOT * len(folders))
+    enough = (path for path, count in below.items() if count >= SHARE_UNDER_THE_ROOT * len(folders))
     root = max(enough, key=len, default="/")
     while dirname(root) != root and dirname(root) in folders:
         root = dirname(root)
@@ -61,12 +61,12 @@ def _root_of(sightings: Sequence[Listing]) -> str:
 
 def _slices_of(walk: Walk, timeline: Sequence[Slice]) -> Iterator[Slice]:
     """The time near a sighting, and that in the function which was usually seen listing."""
-    times, thread = [each.start for each in walk.listings], walk.listings[0].thread
-    ((walker, _),) = Counter(_function_of(each.stack) for each in walk.listings).most_common(1)
+    times, thread = [seen.start for seen in walk.listings], walk.listings[0].thread
+    ((walker, _),) = Counter(_function_of(seen.stack) for seen in walk.listings).most_common(1)
     for piece in (piece for piece in timeline if piece.thread == thread):
         # Another thread's frames stand on top of the line that waits for it.
         is_on_its_line = walk.stack.body in piece.stack.python or not piece.stack.python
-        owner = piece.waiter.owner if piece.waiter and not walk.owner else walk.owner
+        owner = walk.owner_for(piece)
         is_pause = piece.blocked and piece.blocked.kind == "sleep" and piece.stack.is_native
         is_work = may_be_part_of_walk(piece, owner) or (is_pause and piece.owner is owner)
         at = bisect_left(times, piece.end - LONGEST_PAUSE)
@@ -77,4 +77,4 @@ def _slices_of(walk: Walk, timeline: Sequence[Slice]) -> Iterator[Slice]:
 
 def _function_of(stack: Stack) -> object:
     """The native function that Python called, or else the innermost Python one."""
-    return stack.foreign[-1:] or tuple((it.file, it.function) for it in stack.python[:1])
+    return stack.foreign[-1:] or tuple((frame.file, frame.function) for frame in stack.python[:1])

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from dataclasses import field
 from typing import Literal, TypeVar
 
-from importdiag.analysis.timeline.nesting import Place, segments
+from importdiag.analysis.timeline.nesting import Position, segments
 from importdiag.analysis.timeline.thread_states import State, Stretch, thread_states
 from importdiag.analysis.timeline.waits import Wait, explain_waits
 from importdiag.model.dataclass import dataclass
@@ -119,7 +119,7 @@ def to_ms(nanoseconds: float) -> float:
 
 
 def total_ms(slices: Iterable[Slice]) -> float:
-    return sum([each.length for each in slices]) / MILLISECOND
+    return sum([piece.length for piece in slices]) / MILLISECOND
 
 
 def grouped(slices: Iterable[Slice], key: Callable[[Slice], Key | None]) -> dict[Key, list[Slice]]:
@@ -160,8 +160,8 @@ def aside_of(piece: Slice) -> str:
 
 def ledger_of(slices: Iterable[Slice]) -> list[LedgerRow]:
     totals: dict[tuple[Side, str], int] = defaultdict(int)
-    for each in slices:
-        totals[each.side, each.cause] += each.length
+    for piece in slices:
+        totals[piece.side, piece.cause] += piece.length
     ranked = sorted(totals.items(), key=lambda item: -item[1])
     return [LedgerRow(side, cause, to_ms(ns)) for (side, cause), ns in ranked]
 
@@ -173,7 +173,7 @@ def frames_in_phase(process: ProcessRecording, piece: Slice) -> tuple[Frame, ...
     samples = process.samples_of(piece.thread)
     position = bisect_left(samples, piece.end, key=lambda sample: sample.time)
     nearest = reversed(samples[max(0, position - 1) : position + 1])
-    within = (each for each in nearest if piece.phase.start <= each.time <= piece.phase.end)
+    within = (sample for sample in nearest if piece.phase.start <= sample.time <= piece.phase.end)
     return next((sample.stack.python for sample in within), ())
 
 
@@ -187,8 +187,8 @@ def _lifetime(process: ProcessRecording, thread: int, spans: Sequence[Span]) -> 
     if thread == process.main_thread:
         return process.start, process.end
     times = [time for span in spans for time in (span.start, span.end)]
-    if its := process.threads.get(thread):
-        times += its.start, its.end or process.end
+    if recorded := process.threads.get(thread):
+        times += recorded.start, recorded.end or process.end
     return max(process.start, min(times, default=0)), min(process.end, max(times, default=0))
 
 
@@ -212,23 +212,23 @@ def build_timeline(
     _settle_guesses(slices, [call for call in process.calls if call.thread == thread])
     _attach_samples(slices, process.samples_of(thread))
     waits = explain_waits(process, polls)
-    for each in slices:
-        _attribute(each, waits, process.is_instrumented)
+    for piece in slices:
+        _attribute(piece, waits, process.is_instrumented)
     for burst in (span for span in spans if span.kind == "traced"):
-        for each in slices:
-            if burst.start <= each.start < burst.end:
-                each.side, each.cause = "system", "observer"
+        for piece in slices:
+            if burst.start <= piece.start < burst.end:
+                piece.side, piece.cause = "system", "observer"
     return slices
 
 
 def _intersect(
     thread: int,
     states: Iterator[Stretch],
-    places: Iterator[tuple[int, Place]],
+    places: Iterator[tuple[int, Position]],
     begun: int,
     finished: int,
 ) -> Iterator[Slice]:
-    place_end, place = -1, Place()
+    place_end, place = -1, Position()
     for start, end, state, blocked in states:
         while start < end:
             while place_end <= start:
@@ -246,18 +246,18 @@ def _intersect(
 def _settle_guesses(slices: list[Slice], calls: Sequence[Call]) -> None:
     """A neighbour's wait explains a gap only in a module that is known to wait in that way.
     Otherwise an innocent module would be said to start a child, and break a budget."""
-    caught = (each for each in slices if each.state == "blocked")
-    known: set[object] = {(each.owner, each.blocked.kind) for each in caught if each.blocked}
+    caught = (piece for piece in slices if piece.state == "blocked")
+    known: set[object] = {(piece.owner, piece.blocked.kind) for piece in caught if piece.blocked}
     for call in calls:
-        position = bisect_left(slices, call.time, key=lambda each: each.end)
-        for each in slices[position : position + 1]:
-            known.update((each.owner, kind) for kind in WAITS_AFTER_CALL.get(call.kind, ()))
-    for each in slices:
-        if each.state in ("unseen", "reading") and each.blocked:
-            if each.blocked.kind in AMBIENT_WAITS or (each.owner, each.blocked.kind) in known:
-                each.state = "blocked"
+        position = bisect_left(slices, call.time, key=lambda piece: piece.end)
+        for piece in slices[position : position + 1]:
+            known.update((piece.owner, kind) for kind in WAITS_AFTER_CALL.get(call.kind, ()))
+    for piece in slices:
+        if piece.state in ("unseen", "reading") and piece.blocked:
+            if piece.blocked.kind in AMBIENT_WAITS or (piece.owner, piece.blocked.kind) in known:
+                piece.state = "blocked"
             else:
-                each.blocked = None
+                piece.blocked = None
 
 
 def _attach_samples(slices: list[Slice], samples: Sequence[Sample]) -> None:
@@ -265,108 +265,106 @@ def _attach_samples(slices: list[Slice], samples: Sequence[Sample]) -> None:
     is spread over a thousand quick modules adds up, though most of them are never sampled."""
     by_time = {sample.time: sample for sample in samples}
     pools: dict[object, list[Slice]] = defaultdict(list)
-    for each in slices:
-        if each.state == "running" and (
-            not each.phase or PHASES[each.phase.kind][1] == "constructor"
-        ):
-            pools[each.phase or (each.stage, each.site_hook)].append(each)
+    for piece in slices:
+        is_sampled = not piece.phase or PHASES[piece.phase.kind][1] == "constructor"
+        if is_sampled and piece.state == "running":
+            pools[piece.phase or (piece.stage, piece.site_hook)].append(piece)
     for pool in pools.values():
-        for each in pool:
-            each.sample = by_time.get(each.end)
+        for piece in pool:
+            piece.sample = by_time.get(piece.end)
         for group in _groups_that_share_samples(pool):
             _spread(reversed(group), is_backwards=True)
             _spread(group, is_backwards=False)
-        for each in pool:
-            each.stack = each.sample.stack if each.sample else NO_STACK
+        for piece in pool:
+            piece.stack = piece.sample.stack if piece.sample else NO_STACK
     if any(sample.in_callback for sample in samples):
         _attach_callbacks(slices, by_time)
 
 
 def _attach_callbacks(slices: list[Slice], by_time: dict[int, Sample]) -> None:
     """The import system is Python code too, so a trace hook is called while it works."""
-    pool = [
-        each
-        for each in slices
-        if each.state == "running" and each.phase_kind in ("find", "finder", "bytecode")
-    ]
-    for each in pool:
-        each.sample = by_time.get(each.end)
+    importing = (piece for piece in slices if piece.phase_kind in ("find", "finder", "bytecode"))
+    pool = [piece for piece in importing if piece.state == "running"]
+    for piece in pool:
+        piece.sample = by_time.get(piece.end)
     _spread(reversed(pool), is_backwards=True)
-    for each in pool:
-        if not (each.sample and each.sample.in_callback):
-            each.sample, each.stack_owner = None, each.owner
+    for piece in pool:
+        if not (piece.sample and piece.sample.in_callback):
+            piece.sample, piece.stack_owner = None, piece.owner
 
 
 def _groups_that_share_samples(pool: list[Slice]) -> Iterable[list[Slice]]:
     """A module that is slow enough to be sure of a sample keeps its own. If it lent them, its work
     would be said to take longer than the module did."""
     own_time: dict[ImportSpan | None, int] = defaultdict(int)
-    for each in pool:
-        own_time[each.owner] += each.length
-    sampled = [each.owner for each in pool if each.sample]
+    for piece in pool:
+        own_time[piece.owner] += piece.length
+    sampled = [piece.owner for piece in pool if piece.sample]
     interval = sum(own_time.values()) / max(1, len(sampled))
     slow = {owner for owner in sampled if own_time[owner] >= interval}
     groups: dict[object, list[Slice]] = defaultdict(list)
-    for each in pool:
-        groups[each.owner if each.owner in slow else "quick"].append(each)
+    for piece in pool:
+        groups[piece.owner if piece.owner in slow else "quick"].append(piece)
     return groups.values()
 
 
 def _spread(pool: Iterable[Slice], is_backwards: bool) -> None:
     source: Slice | None = None
     distance = 0
-    for each in pool:
-        if each.sample:
+    for piece in pool:
+        if piece.sample:
             # A native call lifts the signal mask that it set. Python code may do so from any line.
-            was_masked = each.sample.system_call == "rt_sigprocmask"
-            source, distance = each, 0
-            if was_masked and each.length > SAMPLE_REACH and not each.sample.stack.is_native:
-                source = each.sample = None
+            was_masked = piece.sample.system_call == "rt_sigprocmask"
+            source, distance = piece, 0
+            if was_masked and piece.length > SAMPLE_REACH and not piece.sample.stack.is_native:
+                source = piece.sample = None
         elif source:
-            distance += each.length
-            if distance <= SAMPLE_REACH or (is_backwards and each.owner is source.stack_owner):
-                each.sample, each.stack_owner = source.sample, source.stack_owner
+            distance += piece.length
+            if distance <= SAMPLE_REACH or (is_backwards and piece.owner is source.stack_owner):
+                piece.sample, piece.stack_owner = source.sample, source.stack_owner
 
 
-def _attribute(each: Slice, waits: dict[Blocked, Wait], is_instrumented: bool) -> None:
-    phase_side, phase_cause = PHASES[each.phase.kind] if each.phase else (None, None)
-    if each.blocked:
-        each.stack = each.blocked.stack
-    side: Side = "native" if phase_side == "native" or each.stack.is_native else "python"
+def _attribute(piece: Slice, waits: dict[Blocked, Wait], is_instrumented: bool) -> None:
+    phase_side, phase_cause = PHASES[piece.phase.kind] if piece.phase else (None, None)
+    if piece.blocked:
+        piece.stack = piece.blocked.stack
+    side: Side = "native" if phase_side == "native" or piece.stack.is_native else "python"
 
-    if each.phase_kind == "unpack":
+    if piece.phase_kind == "unpack":
         cause = "filesystem"
-    elif each.state in ("queued", "stolen"):
+    elif piece.state in ("queued", "stolen"):
         side, cause = "system", "scheduler"
     elif phase_cause == "observer":
         side, cause = "system", "observer"
-    elif each.phase and phase_cause == "network":
-        cause, each.subject = "network", each.phase.name
-    elif each.blocked:
-        cause, each.subject = waits[each.blocked]
-    elif each.state == "reading":
+    elif piece.phase and phase_cause == "network":
+        cause, piece.subject = "network", piece.phase.name
+    elif piece.blocked:
+        cause, piece.subject = waits[piece.blocked]
+    elif piece.state == "reading":
         cause = "filesystem"
-    elif each.stage == "shutdown" and phase_cause in (None, "gc") and each.state != "blocked":
+    elif piece.stage == "shutdown" and phase_cause in (None, "gc") and piece.state != "blocked":
         cause = "shutdown"
-    elif each.state == "blocked":
+    elif piece.state == "blocked":
         cause = "wait"
     elif (
-        each.state == "unseen" or each.phase_kind == "lost" or not (is_instrumented or phase_cause)
+        piece.state == "unseen"
+        or piece.phase_kind == "lost"
+        or not (is_instrumented or phase_cause)
     ):
         side, cause = "system", "unattributed"
-    elif each.stage == "start-up" and not each.site_hook and phase_side != "native":
+    elif piece.stage == "start-up" and not piece.site_hook and phase_side != "native":
         side, cause = "python", "interpreter"
-    elif in_kernel := _cause_in_kernel(each):
-        cause, each.subject = in_kernel, each.sample.path if each.sample else None
-    elif phase_cause == "constructor" and _extension_calls_python(each):
-        side, cause = "native" if each.stack.is_native else "python", "code"
+    elif in_kernel := _cause_in_kernel(piece):
+        cause, piece.subject = in_kernel, piece.sample.path if piece.sample else None
+    elif phase_cause == "constructor" and _extension_calls_python(piece):
+        side, cause = "native" if piece.stack.is_native else "python", "code"
     else:
         cause = phase_cause or "code"
-    each.side, each.cause = side, cause
+    piece.side, piece.cause = side, cause
 
 
-def _cause_in_kernel(each: Slice) -> str | None:
-    sample = each.sample
+def _cause_in_kernel(piece: Slice) -> str | None:
+    sample = piece.sample
     call, path = (sample.system_call, sample.path or "") if sample else (None, "")
     if call is None:
         return None
@@ -374,16 +372,14 @@ def _cause_in_kernel(each: Slice) -> str | None:
         return "wait"  # A driver may spin in the kernel rather than sleep.
     if call in FILE_CALLS or (call in ("read", "pread64", "write", "?") and path.startswith("/")):
         return "filesystem"
-    return "subprocess" if call in ("fork", "vfork") and each.stack_owner is each.owner else None
+    return "subprocess" if call in ("fork", "vfork") and piece.stack_owner is piece.owner else None
 
 
-def _extension_calls_python(each: Slice) -> bool:
+def _extension_calls_python(piece: Slice) -> bool:
     """While an extension initialises, the innermost Python frame is the line that imports it."""
-    if each.phase_kind == "constructors" or not (each.owner and each.owner.asked_by):
+    asked_by, frames = piece.owner.asked_by if piece.owner else (), piece.stack.python
+    if piece.phase_kind == "constructors" or not (asked_by and frames):
         return False
-    if each.stack.python and below_standard_library(each.stack.python[0].file) in CTYPES:
+    if below_standard_library(frames[0].file) in CTYPES:
         return False  # It is no extension, but a library that ctypes loads.
-    return bool(each.stack.python) and each.stack.python[0].function not in (
-        each.owner.asked_by[0].function,
-        "import_module",
-    )
+    return frames[0].function not in (asked_by[0].function, "import_module")

@@ -5,11 +5,15 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from importdiag.analysis.timeline.recent import Recent
-from importdiag.analysis.timeline.walks import FEWEST_FOLDERS, INTERLEAVED_WALKS, Walk
+from importdiag.analysis.timeline.walks import (
+    FEWEST_FOLDERS,
+    INTERLEAVED_WALKS,
+    Walk,
+    walk_that_goes_on,
+)
 from importdiag.model.system_call import SystemCall, unescape
 
 DESCRIPTOR = re.compile(r"(AT_FDCWD|\d{1,10})(?:<(.*?)>)?(?:, |$)")
@@ -124,9 +128,9 @@ class TracedWalks:
     def _open(self, call: SystemCall) -> None:
         if not (name := QUOTED.search(call.arguments)):
             return
-        folder = DESCRIPTOR.match(call.arguments)
-        base = self._path_of(call.thread, folder) if folder else None
-        if folder is None:
+        if folder := DESCRIPTOR.match(call.arguments):
+            base = self._path_of(call.thread, folder)
+        else:
             base = self._paths.recall((call.thread, "AT_FDCWD"))
         path = _joined(base, unescape(name[1]))
         stats = self._stats.pop(call.thread, [])
@@ -179,23 +183,16 @@ class TracedWalks:
             self._being_read.pop(key, None)
         return holders
 
-    def _candidates_of(self, walker: _Walker) -> list[Walk]:
+    def _holders_of(self, listed: Walk, thread: int | None, may_be_a_search: bool) -> list[Walk]:
+        walker = _Walker(thread, listed.module, listed.library)
         candidates = self._candidates[walker] = self._candidates.pop(walker, [])
         if len(self._candidates) > MOST_WALKERS:
             self._end(self._candidates.pop(next(iter(self._candidates))))
-        return candidates
-
-    def _holders_of(self, listed: Walk, thread: int | None, may_be_a_search: bool) -> list[Walk]:
-        candidates = self._candidates_of(_Walker(thread, listed.module, listed.library))
-        latest = reversed(candidates[-INTERLEAVED_WALKS:])
         listed.missing = self._missing.pop(thread, None)
         listed.descends = False if may_be_a_search else None
-        walk = next((each for each in latest if each.takes_in(listed.root)), None)
-        if walk is None:
-            walk = replace(listed, parts=[])
-            candidates.append(walk)
-            self._end(candidates[:-MOST_CANDIDATES])
-            del candidates[:-MOST_CANDIDATES]
+        walk = walk_that_goes_on(candidates, listed)
+        if len(candidates) > MOST_CANDIDATES:
+            self._end([candidates.pop(0)])
         walk.searches += may_be_a_search or (walk.folders > 0 and listed.root == walk.root)
         holders = walk.holders_of(listed)
         for holder in holders:

@@ -30,6 +30,7 @@ FEWEST_NEIGHBOURS = 3
 INTERLEAVED_WALKS = 8
 # What happens in a longer pause between two listings is other work, unless it is on files.
 LONGEST_PAUSE = 100 * MILLISECOND
+CAUSES_IN_A_WALK = ("code", "constructor", "filesystem", "gc", "scheduler", "unattributed")
 
 
 @dataclass(eq=False)
@@ -96,6 +97,19 @@ class Walk:
     def without_strays(self) -> Walk:
         return next((part for part in self.parts if part.descends and part.is_large), self)
 
+    def owner_for(self, piece: Slice) -> ImportSpan | None:
+        """In a thread that was waited for, a walk is beneath the import that waited."""
+        return piece.waiter.owner if piece.waiter and not self.owner else self.owner
+
+
+def walk_that_goes_on(candidates: list[Walk], listed: Walk) -> Walk:
+    """The latest that takes in the listed folder. If none does, a new one joins `candidates`."""
+    for walk in reversed(candidates[-INTERLEAVED_WALKS:]):
+        if walk.takes_in(listed.root):
+            return walk
+    candidates.append(replace(listed, parts=[], listings=[]))
+    return candidates[-1]
+
 
 def find_walks(
     process: ProcessRecording,
@@ -104,25 +118,21 @@ def find_walks(
     trace: TraceSummary | None,
 ) -> list[Walk]:
     walks = list(_listed_walks(process, imports, timeline))
-    taken = {each for walk in walks for each in walk.slices}
-    rest = [each for each in timeline if each not in taken]
-    known = {walk.root for walk in walks}
-    traced = [walk for walk in _walks_in(trace) if walk.root not in known] if trace else []
-    walks += _raw_walks(rest, traced, process.has_hooks)
-    return walks
+    taken = {piece for walk in walks for piece in walk.slices}
+    rest = [piece for piece in timeline if piece not in taken]
+    known, is_partial = {walk.root for walk in walks}, bool(trace and not trace.syscalls.complete)
+    unknown = (walk for walk in (trace.walks if trace else ()) if walk.root not in known)
+    traced = [Walk(**fields_of(walk), is_partial=is_partial) for walk in unknown]
+    return [*walks, *_raw_walks(rest, traced, process.has_hooks)]
 
 
 def book_walks(walks: Sequence[Walk]) -> None:
     """Each walk's own code counts as `filesystem`."""
     for walk in walks:
-        for each in walk.slices:
-            if each.cause in ("code", "constructor", "filesystem", "wait"):
-                each.cause = "filesystem"
-                each.side = "native" if walk.stack.is_native or walk.library else "python"
-
-
-def _walks_in(trace: TraceSummary) -> Iterator[Walk]:
-    return (Walk(**fields_of(walk), is_partial=not trace.syscalls.complete) for walk in trace.walks)
+        for piece in walk.slices:
+            if piece.cause in ("code", "constructor", "filesystem", "wait"):
+                piece.cause = "filesystem"
+                piece.side = "native" if walk.stack.is_native or walk.library else "python"
 
 
 def _listed_walks(
@@ -132,19 +142,8 @@ def _listed_walks(
     for listing in process.listings:
         owner = imports.running_at(listing.thread, listing.start)
         candidates = by_line[listing.thread, owner, listing.stack.body, listing.stack.is_native]
-        walk = next(
-            (
-                each
-                for each in reversed(candidates[-INTERLEAVED_WALKS:])
-                if each.takes_in(listing.root)
-            ),
-            None,
-        )
-        if walk is None:
-            walk = Walk(listing.root, missing=listing.missing, owner=owner, stack=listing.stack)
-            candidates.append(walk)
-        part = Walk(listing.root, missing=listing.missing, owner=owner, stack=listing.stack)
-        for holder in walk.holders_of(part, listing.folders):
+        listed = Walk(listing.root, missing=listing.missing, owner=owner, stack=listing.stack)
+        for holder in walk_that_goes_on(candidates, listed).holders_of(listed, listing.folders):
             is_root_again = holder.listings and (listing.root, listing.folders) == (holder.root, 1)
             holder.folders += 0 if is_root_again else listing.folders
             holder.entries += listing.entries
@@ -152,7 +151,7 @@ def _listed_walks(
 
     taken: set[Slice] = set()
     for walk in (walk for walks in by_line.values() for walk in _joined(walks)):
-        walk.slices = [each for each in _slices_during(walk, timeline) if each not in taken]
+        walk.slices = [piece for piece in _slices_during(walk, timeline) if piece not in taken]
         taken.update(walk.slices)
         yield walk
 
@@ -170,7 +169,8 @@ def _joined(walks: list[Walk]) -> list[Walk]:
             joined += parts
             continue
         listings = [listing for part in parts for listing in part.listings]
-        whole = replace(parts[0], root=parent, listings=sorted(listings, key=lambda x: x.start))
+        listings.sort(key=lambda listing: listing.start)
+        whole = replace(parts[0], root=parent, listings=listings)
         whole.folders = sum(part.folders for part in parts)
         whole.entries = sum(part.entries for part in parts)
         joined.append(whole)
@@ -178,55 +178,48 @@ def _joined(walks: list[Walk]) -> list[Walk]:
 
 
 def _slices_during(walk: Walk, timeline: list[Slice]) -> Iterator[Slice]:
-    def middle(each: Slice) -> int:
-        return (each.start + each.end) // 2
+    def middle(piece: Slice) -> int:
+        return (piece.start + piece.end) // 2
 
     position = bisect_left(timeline, walk.listings[0].start, key=middle)
     previous_end = walk.listings[0].start
     for listing in walk.listings:
         is_long_pause = listing.start - previous_end > LONGEST_PAUSE
         while position < len(timeline) and middle(timeline[position]) <= listing.end:
-            each, position = timeline[position], position + 1
-            is_other_work = (
-                is_long_pause and each.end <= listing.start and each.cause != "filesystem"
-            )
-            # In a thread that was waited for, it is beneath the import that waited.
-            owner = each.waiter.owner if each.waiter and not walk.owner else walk.owner
-            is_the_walkers = each.thread == listing.thread and may_be_part_of_walk(each, owner)
-            if is_the_walkers and not is_other_work:
-                yield each
+            piece, position = timeline[position], position + 1
+            if is_long_pause and piece.end <= listing.start and piece.cause != "filesystem":
+                continue
+            if piece.thread == listing.thread and may_be_part_of_walk(piece, walk.owner_for(piece)):
+                yield piece
         previous_end = listing.end
 
 
-def may_be_part_of_walk(each: Slice, owner: ImportSpan | None) -> bool:
-    return each.owner is owner and each.cause in (
-        "code", "constructor", "filesystem", "gc", "scheduler", "unattributed",
-    )  # fmt: skip
+def may_be_part_of_walk(piece: Slice, owner: ImportSpan | None) -> bool:
+    return piece.owner is owner and piece.cause in CAUSES_IN_A_WALK
 
 
-def system_call_of(each: Slice) -> str | None:
-    return each.blocked.call if each.blocked else each.sample.system_call if each.sample else None
+def system_call_of(piece: Slice) -> str | None:
+    if piece.blocked:
+        return piece.blocked.call
+    return piece.sample.system_call if piece.sample else None
 
 
 def _raw_walks(timeline: list[Slice], traced: Sequence[Walk], has_samples: bool) -> Iterator[Walk]:
     """Code that makes its own system calls passes the hooks by, but not the sampler or strace."""
     by_caller: dict[tuple[ImportSpan | None, str], list[Slice]] = defaultdict(list)
-    for each in timeline:
-        call = system_call_of(each)
-        if (call in FILE_CALLS or call == "?") and each.stack.foreign:
-            by_caller[each.stack_owner, each.stack.foreign[0].library].append(each)
-        elif not has_samples and each.cause in ("code", "constructor"):
-            by_caller[each.owner, ""].append(each)
+    for piece in timeline:
+        call = system_call_of(piece)
+        if (call in FILE_CALLS or call == "?") and piece.stack.foreign:
+            by_caller[piece.stack_owner, piece.stack.foreign[0].library].append(piece)
+        elif not has_samples and piece.cause in ("code", "constructor"):
+            by_caller[piece.owner, ""].append(piece)
 
     for (owner, library), seen in by_caller.items():
         module = owner.name if owner else "__main__"
-        matches = (
-            w
-            for w in traced
-            if w.module == module and (not library or w.library in (library, None))
-        )
+        in_module = (walk for walk in traced if walk.module == module)
+        matches = (walk for walk in in_module if not library or walk.library in (library, None))
         walk = max(matches, key=lambda match: match.entries, default=None)
-        listed = {each.subject for each in seen if system_call_of(each) in MAY_LIST_A_FOLDER}
+        listed = {piece.subject for piece in seen if system_call_of(piece) in MAY_LIST_A_FOLDER}
         folders = [folder for folder in listed if folder and is_absolute(folder)]
         if len(folders) >= FEWEST_SAMPLED_FOLDERS:
             root = common_folder(folders)
@@ -234,7 +227,7 @@ def _raw_walks(timeline: list[Slice], traced: Sequence[Walk], has_samples: bool)
                 walk = Walk(root)  # A burst sees only a part of the tree, so its counts are no use.
         if walk is None:
             continue
-        during = (each for each in timeline if seen[0].start <= each.start < seen[-1].end)
-        slices = [each for each in during if may_be_part_of_walk(each, owner)]
+        during = (piece for piece in timeline if seen[0].start <= piece.start < seen[-1].end)
+        slices = [piece for piece in during if may_be_part_of_walk(piece, owner)]
         walker = library or walk.library
         yield replace(walk, module=module, library=walker, owner=owner, slices=slices)
