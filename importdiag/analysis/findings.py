@@ -27,6 +27,7 @@ from importdiag.model.report import Finding, ImportStep, Mechanism, Process
 from importdiag.model.stack import Stack
 
 MOST_MINOR = 200
+NEARLY_ALL = 0.9
 
 
 def diagnose(case: Case) -> tuple[list[Explained], list[Finding]]:
@@ -70,13 +71,15 @@ def _worth_keeping(small: Sequence[Label]) -> list[Label]:
 
 
 def _is_apart(case: Case, label: Label) -> bool:
-    """CPU time is one cause if it has most of the start, unless the program only made one call."""
+    """CPU time is one cause if it has most of the start, unless the program only made one call.
+    Work that cuts across modules would hide what imports them, so that needs nearly all."""
     if label.is_stuck or kind_named(label.kind).has_own_row:
         return True
     is_hot = label.kind in COMPUTING and not label.mechanism
     is_one_call = label.line and not label.line.span and label.line.code.is_own
     start_ms = to_ms(case.start_times.get(case.tree.root, 0))
-    return is_hot and not is_one_call and label.ms > MAJORITY * start_ms
+    least = NEARLY_ALL if label.way and label.way.spread_over else MAJORITY
+    return is_hot and not is_one_call and label.ms > least * start_ms
 
 
 def _finding(case: Case, label: Label, is_shown: bool) -> Finding:

@@ -42,6 +42,10 @@ def dirname(path: str) -> str:
     return str(_rules_for(path).dirname(path))
 
 
+def with_folder(path: str) -> str:
+    return f"{basename(dirname(path))}/{basename(path)}"
+
+
 def normalised(path: str) -> str:
     return str(_rules_for(path).normpath(path))
 

@@ -16,7 +16,7 @@ from importdiag.output.text import place
 
 WHAT_YOU_CAN_DO = "What you can do"
 # How much a finding's time is worth to the reader, where its change is not theirs to make.
-IF_ANOTHERS, IF_GENERAL, IF_NO_CHANGE = 0.7, 0.4, 0.2
+IF_ANOTHERS, IF_GENERAL, IF_NO_CHANGE = 0.7, 0.4, 0.1
 # One with no change to make is explained from this share of the start.
 NO_CHANGE_FROM = 0.25
 USERS_FROM_MS = 100

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 
-from importdiag.model.paths import basename
+from importdiag.model.paths import basename, with_folder
 from importdiag.model.recording import Recording
 from importdiag.model.report import CHECK_FAILS, VERIFY_FAILS, Report, Workload
 from importdiag.model.target import Settings, Target
@@ -95,10 +95,11 @@ class Redaction:
         masker = _text_masker(secrets, maskers, report, every, names)
         masked = {text: masker.masked(text) for text in every}
         for finding in commands.findings_in(report):
-            # Advice names a file without its folder, so it does not match the argument that it was.
+            # Advice names only the end of a path, which does not match the argument that it was.
             for path in finding.data_files:
-                name, hidden = basename(path), basename(masked[path])
-                masked[finding.advice] = masked[finding.advice].replace(name, hidden)
+                for named in (with_folder, basename):
+                    advice = masked[finding.advice]
+                    masked[finding.advice] = advice.replace(named(path), named(masked[path]))
         texts.replace(masked)
         for position, row in enumerate(log):
             name = _name_in_row(row)

@@ -14,6 +14,7 @@ from importdiag.analysis.tree.nodes import Node
 from importdiag.analysis.tree.way import Way
 
 LATER = "Do it on first use, or work it out beforehand and store the result."
+EACH_LATER = "Do each on first use, or work the result out once and store it."
 LESS_OFTEN = "If that repeats work, keep the result or do it less often."
 
 
@@ -32,7 +33,7 @@ def for_computing(case: Case, label: Label, line: Node | None) -> Remedy:
     if line and line.span:
         later = "Compile the patterns on first use." if label.subject == "re" else LATER
         if how_often:
-            later = later if label.subject == "re" else "Do each on first use, or share one result."
+            later = later if label.subject == "re" else EACH_LATER
             return Remedy(f"It runs during the import, {how_often}. {later}")
         modules = f" of each of {way.spread_over:,} modules" if way.spread_over else ""
         return Remedy(f"It runs during the import{modules}. {later}")
@@ -40,9 +41,11 @@ def for_computing(case: Case, label: Label, line: Node | None) -> Remedy:
         return Remedy(f"It runs {how_often}. {LESS_OFTEN}")
     if way.span:
         return Remedy(f"It runs during the import. {LATER}")
-    return Remedy(
-        "Nothing shows that this work is repeated, so only doing it faster helps.", cannot_wait=True
-    )
+    if line and line.is_recursive:
+        return Remedy(f"{line.function}() calls itself. If the arguments repeat, cache its result.")
+    if line and case.loops_around(line):
+        return Remedy("It runs in a loop. Take fewer turns, or do less in each.", cannot_wait=True)
+    return Remedy("No cheaper form of this work is known.", cannot_wait=True)
 
 
 def _how_often(case: Case, way: Way, line: Node) -> str | None:

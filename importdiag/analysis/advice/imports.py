@@ -42,14 +42,18 @@ def for_imports(case: Case, label: Label, line: Node | None) -> Remedy | None:
         return None
     if label.is_joined:
         return Remedy(f"No one of these imports is slow. Try putting off the unused. {IF_SAFE}")
-    if label.mechanism == Mechanism.MANY_MODULES:
-        return _for_many_modules(case, way, imported, label.total_ms or 0)
     if by_name := _for_many_by_name(case, way):
         return by_name
+    if label.mechanism == Mechanism.MANY_MODULES:
+        return _for_many_modules(case, way, imported, label.total_ms or 0)
     if label.mechanism == Mechanism.PLUGIN:
         return _for_a_plugin(case, way, imported)
     own = _for_a_call(case, line) if label.mechanism else _for_a_statement(case, imported)
-    if not (deeper := put_off_by_others(case, way.beneath(line or imported))):
+    deeper = put_off_by_others(case, way.beneath(line or imported))
+    if own.cannot_wait and not deeper:
+        hub = [imported, *_above_most(way, imported.code.package)][-1]
+        return _unused_parts(case, hub, label.total_ms or 0) or own
+    if not deeper:
         return own
     if own.cannot_wait:
         return replace(deeper, text=f"{own.text} {deeper.text}")
@@ -166,27 +170,34 @@ def _for_a_library(case: Case, way: Way, line: Node | None) -> Remedy | None:
     return Remedy(text, dependency=imported.origin, cannot_wait=True)
 
 
+def _above_most(way: Way, package: str) -> list[Node]:
+    """The package's imports that lead to nearly all of the time, outermost first."""
+    nodes = (node for node in way.nodes if node.code.package == package)
+    return [node for node in nodes if way.import_shares.get(node.scope, 0) >= NEARLY_ALL]
+
+
 def _for_many_modules(case: Case, way: Way, first: Node, whole_ms: float) -> Remedy:
     """One import that leads to most of them, or else those at the point where the way fans out."""
     package = first.code.package
-    above_most = [
-        node
-        for node in way.nodes
-        if node.code.package == package and way.import_shares.get(node.scope, 0) >= NEARLY_ALL
-    ]
+    above_most = _above_most(way, package)
     inside = [node for node in above_most if statement_of(node).code.package == package]
     if own := own_to_put_off(case, inside[:MOST_READ]):
         line = statement_of(own)
         return Remedy(on_first_use(own.module, case.place(*line.place)), line)
     if others := put_off_by_others(case, inside):
         return others
-    hub = above_most[-1] if above_most else first
+    hub, text = [first, *above_most][-1], "None of its imports was found that could be put off."
+    return _unused_parts(case, hub, whole_ms) or Remedy(
+        text, dependency=hub.origin, cannot_wait=True
+    )
+
+
+def _unused_parts(case: Case, hub: Node, whole_ms: float) -> Remedy | None:
     parts = (it for it in case.tree.imports.values() if it.parent and it.parent.span is hub.span)
     times = Counter({node: case.start_times.get(node, 0) for node in parts})
     unused = {it: to_ms(ns) for it, ns in times.most_common(MOST_PARTS) if can_be_tried(case, it)}
     if not (hub.origin and unused) or sum(unused.values()) < WAY_OUT_FROM * whole_ms:
-        text = "None of its imports was found that could be put off."
-        return Remedy(text, dependency=hub.origin, cannot_wait=True)
+        return None
     named = ", ".join(f"{it.module} {duration(ms)}" for it, ms in list(unused.items())[:MOST_NAMED])
     line = statement_of(next(iter(unused)))
     file = case.place(*line.place).rpartition(":")[0]

@@ -19,7 +19,7 @@ from importdiag.analysis.timeline.slices import (
     total_ms,
 )
 from importdiag.analysis.tree.cutting import MOST_ROWS, Branch, cut, dependency_name
-from importdiag.analysis.tree.nodes import Node, Tree, importing_line
+from importdiag.analysis.tree.nodes import LAZY_IMPORTERS, Node, Tree, importing_line
 from importdiag.analysis.tree.steps import CallNamer, steps_of
 from importdiag.analysis.tree.way import way_of
 from importdiag.model.dataclass import dataclass
@@ -164,6 +164,8 @@ class Breakdown:
         if top.is_in_body:
             module = top.span.name if top.span else basename(top.place[0])
             return self.name_call(top, (), branch.pieces) or f"the body of {module}"
+        if top.function in LAZY_IMPORTERS and sum(len(it.children) for it in branch.tops) > 1:
+            return self.name_function(top)
         is_called = top.parent.is_editable and not branch.is_itself
         path = self.tree.exact[max(branch.pieces, key=lambda piece: piece.length)].path_from()
         beneath = path[top.depth - 1 :] if top in path else [top]

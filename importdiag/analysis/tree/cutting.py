@@ -22,6 +22,7 @@ from importdiag.model.recording import MILLISECOND
 USUAL_ROWS, MOST_ROWS = 5, 8
 # Shares of the start.
 LEAST_ROW, EXTRA_ROW, LIFTED_FROM = 0.02, 0.055, 0.04
+SHORTEST_ROW = MILLISECOND
 # Time near the half falls on either side of it from run to run. A count of modules does not, so
 # a branch with this share of the time is opened if it has that share of the modules.
 OPENED_FROM, OPENED_FROM_MODULES, FEWEST_MODULES = 0.25, 0.35, 20
@@ -29,8 +30,6 @@ OPENED_FROM, OPENED_FROM_MODULES, FEWEST_MODULES = 0.25, 0.35, 20
 MANY_SAMPLES, MANY_IN_A_PROJECT = 40 * MILLISECOND, 10 * MILLISECOND
 # Each search for other packages goes through the whole branch.
 MOST_SEARCHES = 8
-# A wrapper or a dispatcher may be on one stack so often. More is recursion.
-MOST_VISITS = 3
 
 
 @dataclass(eq=False)
@@ -126,7 +125,7 @@ class _Cutter:
         is_large = share > MAJORITY or (has_many and share > OPENED_FROM)
         if branch.is_itself or not (is_large or is_the_target):
             return False
-        if top.frame and sum(node.scope == top.scope for node in top.outwards()) > MOST_VISITS:
+        if top.frame and top.is_recursive:
             return False  # Recursion has no end to open up to.
         if top.code.is_pythons and (top.frame or share <= MAJORITY):
             return False  # How the standard library goes about it is rarely the point.
@@ -271,7 +270,7 @@ class _Cutter:
             # What is left over must be opened too, if it has parts that are worth the room.
             if left > (MAJORITY - EXTRA_ROW) * self._whole:
                 least = LEAST_ROW * self._whole
-            if branch.size and branch.size >= least:
+            if branch.size and branch.size >= max(least, SHORTEST_ROW * bool(rows)):
                 rows.append(branch)
                 left -= branch.size
         return rows

@@ -15,6 +15,8 @@ from importdiag.model.stack import Frame
 COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")
 # An import statement or a name can run through these on its way to an import.
 LAZY_IMPORTERS = ("__getattr__", "__getattribute__", "__import__")
+# A function that is on one stack more often may be recursive.
+MOST_VISITS = 3
 
 Place = tuple[str, int]
 
@@ -84,6 +86,13 @@ class Node:
     def is_editable(self) -> bool:
         """A line that a project or a dependency can change."""
         return self.frame is not None and not self.code.is_pythons
+
+    @property
+    def is_recursive(self) -> bool:
+        """A wrapper or a dispatcher comes again too, but each time from another function."""
+        scopes = [node.scope for node in self.outwards()]
+        visits = [at for at, scope in enumerate(scopes) if scope == self.scope]
+        return len(visits) > MOST_VISITS and {*scopes[: visits[1]]} <= {*scopes[visits[1] :]}
 
     def outwards(self) -> Iterator[Node]:
         node: Node | None = self

@@ -76,6 +76,8 @@ def finding_lines(
             else advice
         )
         first, *rest = wrapped(advice, width - len(lead)) or [Text()]
+        if len(lead) + len(first) > width:
+            first, rest = Text(), [first, *rest]
         lines = [line(lead, first), *wrapped(_joined(rest), width, INDENT)]
     else:
         lines = [
@@ -97,7 +99,9 @@ def _in_brief(label: str, finding: Finding, wall_ms: float, width: int) -> Text:
     lead, where = _lead(label, finding, wall_ms), place(finding.fix_file, finding.fix_line)
     if not finding.call:
         return fitted(line(lead, finding.title), width)
-    verb = "imports" if finding.total_ms and not finding.mechanism else "calls"
+    # A dependency's line is named for its import, whatever call leads there.
+    is_a_call = finding.mechanism and finding.fix_in != "dependency"
+    verb = "imports" if finding.total_ms and not is_a_call else "calls"
     room = width - len(lead) - len(where) - len(verb) - 2
     return fitted(
         line(lead, (where, "cyan"), f" {verb} ", cut_from_left(finding.call, room)), width
@@ -130,7 +134,11 @@ def way_lines(finding: Finding, width: int, indent: str, most: int = 2) -> list[
         for step in steps
         if f"{step} ".startswith(f"{where} ")
     ]
-    first, *rest = arrow_lines(steps, width - len(lead), most, kept)
+    if thread and most > 1 and len(lead) > width - len(lead):
+        # Beside so long a name, no step would fit.
+        first, rest = "", arrow_lines(steps, width - len(indent), most - 1, kept)
+    else:
+        first, *rest = arrow_lines(steps, width - len(lead), most, kept)
     return [line(lead, (first, "cyan")), *(line(indent, (text, "cyan")) for text in rest)]
 
 

@@ -92,6 +92,7 @@ def arrow_lines(steps: Sequence[str], width: int, most: int, kept: Sequence[str]
             lines[-1:] = (
                 [f"{lines[-1]} → {step}"] if fits else [*lines[-1:], "→ " * bool(lines) + step]
             )
+        lines = lines[lines[0] == "…" :] or lines
         if len(lines) <= most and max(map(len, lines)) <= width:
             return lines
     return [arrows(steps, width, kept)]

@@ -1,6 +1,7 @@
 """The way goes on into a dependency, and the advice rests on what was seen there."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 from made_up_projects import MadeUpProject
@@ -135,6 +136,42 @@ def test_a_line_that_imports_many_modules_with_no_statement_is_the_one_to_change
     assert advice in finding.advice and "60 modules" in finding.advice
 
 
+def test_a_scan_that_wakes_lazy_names_is_named_though_their_work_has_one_cause(run):
+    script(run, "import host\nhost.run()")
+    host, hook = run.install("host"), frame(run.install("hooks"), "call")
+    dispatch = [it for step in "abcde" for it in (hook, frame(host, step))]
+    scanning = frame(run.install("scan", "def all():\n  for n in x:\n    get(n)"), "all", 3)
+    waking = [frame(run.install("parts"), "__getattr__"), scanning, *dispatch]
+    for number in range(60):
+        with installed(run, f"parts.m{number}", line=2, python=waking):
+            run.computes(3)
+            run.computes(7, python=[frame(run.install("models"), "build")])
+    report = run.analysed().report
+    assert ("scan/__init__.py", 3) in [place_of(it) for it in report.findings if it.fix_file]
+    assert "scan/__init__.py:3" in screen_of(report)
+    assert not any(row.is_cause for row in report.main.breakdown)
+
+
+def test_the_line_that_loads_every_part_is_named_where_the_reader_needs_the_package(run):
+    script(run, "import sdk\nsdk.connect()")
+    parts = [f"m{number}" for number in range(30)]
+    text = f"if wanted:\n    from . import {', '.join(parts)}"
+    with run.importing("sdk", origin=run.install("sdk", text)):
+        for part in parts:
+            with installed(run, f"sdk.{part}", line=2):
+                run.computes(10)
+    finding = run.analysed().finding("heavy-import")
+    assert place_of(finding) == ("sdk/__init__.py", 2)
+    assert "30 parts" in finding.title and not finding.cannot_wait
+
+
+@pytest.mark.parametrize(("depth", "is_told"), [(1, False), (9, True)])
+def test_recursion_is_told_only_where_it_was_seen(run, depth, is_told):
+    script(run, "walk(tree)")
+    run.computes(200, python=[frame(run.write("tree.py", "x"), "walk")] * depth)
+    assert ("walk() calls itself" in run.analysed().finding("python-hotspot").advice) == is_told
+
+
 def test_a_line_is_named_by_the_call_that_took_the_time(run):
     script(run, "import torch\nf(torch.randn(8))")
     run.computes(100, 2, [frame(f"{run.site}/torch/_dynamo/eval_frame.py", "compile_wrapper")])
@@ -177,6 +214,21 @@ def test_reads_of_one_file_are_counted_where_they_explain_the_work(run, spread, 
             run.computes(30, python=[frame(f"{STANDARD}/json/__init__.py", "load")])
     advice = run.analysed().finding("python-hotspot").advice
     assert advice.startswith("spec.json is read 7 times.") == is_told
+
+
+def test_reads_are_told_only_of_the_job_that_makes_them(run):
+    file = run.write("jobs.py")
+    reading, checking = [frame(file, "read", 2)], [frame(file, "check", 5)]
+    with run.own_module("app"):
+        for _ in range(40):
+            for folder in "ab":
+                opened = FileOpen(run.thread, run.now, f"/{folder}/META", run.stack(1, reading))
+                run.process.opens.append(replace(opened, size=9000))
+            run.computes(5, python=reading)
+            run.computes(5, python=checking)
+    advice = {it.fix_line: it.advice for it in run.analysed().report.findings}
+    assert advice[2].startswith("a/META is read 40 times and b/META is read 40 times.")
+    assert "META" not in advice[5]
 
 
 @pytest.mark.parametrize(("before_ms", "is_gone"), [(190, True), (190, False), (10, True)])
