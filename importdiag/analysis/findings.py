@@ -15,7 +15,7 @@ from importdiag.analysis.labels.joining import large_and_small
 from importdiag.analysis.labels.label import Label, innermost_own, native_path
 from importdiag.analysis.labels.mechanisms import mechanism_labels
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.timeline.slices import MAJORITY, Slice, grouped, is_mostly, to_ms
+from importdiag.analysis.timeline.slices import MAJORITY, Slice, grouped, to_ms
 from importdiag.analysis.tree.breakdown import Explained
 from importdiag.analysis.tree.call_names import call_name
 from importdiag.analysis.tree.steps import steps_of
@@ -98,7 +98,7 @@ def _finding(case: Case, label: Label, is_shown: bool) -> Finding:
         evidence=list(label.evidence),
         mechanism=label.mechanism,
         child_kind=label.child_kind,
-        at_exit=is_mostly(pieces, lambda piece: piece.stage == "shutdown"),
+        at_exit=label.is_at_exit,
         command=label.command,
         thread=case.thread_name(pieces),
     )

@@ -11,7 +11,7 @@ from importdiag.analysis.advice.known_packages import known_remedy
 from importdiag.analysis.advice.remedy import Remedy
 from importdiag.analysis.advice.slow_calls import cheap_form
 from importdiag.analysis.case import Case
-from importdiag.analysis.following.roles import HELPER_KINDS, role_of
+from importdiag.analysis.following.roles import is_helper
 from importdiag.analysis.labels.label import Label
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.own_code import STATEMENT
@@ -78,7 +78,7 @@ def _remedies(
 
 
 def _asking_line(case: Case, label: Label) -> Node | None:
-    if is_mostly(label.pieces, lambda piece: piece.stage == "shutdown"):
+    if label.is_at_exit:
         # It is the handler that is told to change, and not the thread that it waits for.
         waiters = [it.waiter for it in label.pieces if it.waiter and not it.gil_holder]
         ends = (case.tree.node_at(it.stack_owner, it.stack.python) for it in waiters[:1])
@@ -129,7 +129,7 @@ def _whose(case: Case, label: Label, file: str | None, line: Node | None) -> Fix
         return "project"
     if file == STATEMENT:
         # multiprocessing writes such a statement too.
-        return None if role_of(case.process).kind in HELPER_KINDS else "project"
+        return None if is_helper(case.process) else "project"
     if is_own:
         return "project"
     # Python and a launcher only do what they are asked, by code that is out of sight.

@@ -8,7 +8,6 @@ from importdiag.analysis.advice.remedy import Remedy
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import Label, Wording
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.timeline.slices import is_mostly
 from importdiag.model.kinds import kind_named
 from importdiag.model.stack import Frame
 
@@ -27,9 +26,8 @@ def _handler_name(case: Case, frames: Sequence[Frame]) -> str | None:
 
 def for_handler(case: Case, label: Label) -> Remedy | None:
     """For the main thread's own work at exit."""
-    is_at_exit = is_mostly(label.pieces, lambda piece: piece.stage == "shutdown")
     is_in_code = kind_named(label.kind).is_fixed_by == "code" and not label.knows_of_exit
-    if not (is_at_exit and is_in_code) or any(piece.waiter for piece in label.pieces):
+    if not (label.is_at_exit and is_in_code) or any(piece.waiter for piece in label.pieces):
         return None
     text = "The exit has to wait for this. Finish it, or stop it, before the program ends."
     if handler := _handler_name(case, label.way.stack.python if label.way else ()):

@@ -8,7 +8,14 @@ from dataclasses import replace
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import MOST_SUBJECTS, Label, main_causes
-from importdiag.analysis.timeline.slices import MAJORITY, Slice, aside_of, grouped, total_ms
+from importdiag.analysis.timeline.slices import (
+    MAJORITY,
+    Slice,
+    aside_of,
+    grouped,
+    total_ms,
+    with_times,
+)
 from importdiag.analysis.tree.call_names import call_name
 from importdiag.analysis.tree.dependencies import Dependency, dependencies_of
 from importdiag.analysis.tree.nodes import Node, Place, importing_line
@@ -128,8 +135,7 @@ def _heavy_import(
         )
         label.title = f"{call} imports {', '.join(packages[:MOST_IN_TITLE])}{more} {size}"
         label.subject, label.subjects = packages[0], packages[:MOST_SUBJECTS]
-        costs = (f"{name} {duration(total_ms(its))}" for name, its in by_package.items())
-        label.evidence = [*label.evidence, ", ".join(list(costs)[:8])]
+        label.evidence = [*label.evidence, with_times(by_package, 8)]
         label.mechanism = Mechanism.CALL
     return label
 
@@ -139,7 +145,6 @@ def _many_modules(case: Case, package: str, pieces: list[Slice], whole: list[Sli
     first = next(node for node in tree.imports.values() if node.code.package == package)
     way = way_of(tree, whole, tree.exact.__getitem__)
     by_part = grouped(pieces, lambda it: it.owner and ".".join(it.owner.name.split(".")[:2]))
-    parts = [f"{name} {duration(total_ms(its))}" for name, its in list(by_part.items())[:4]]
     return Label(
         "python-hotspot",
         pieces,
@@ -147,7 +152,7 @@ def _many_modules(case: Case, package: str, pieces: list[Slice], whole: list[Sli
         f"{package} loads {count:,} of its own modules",
         subject=package,
         count=count,
-        evidence=[", ".join(parts), main_causes(pieces)],
+        evidence=[with_times(by_part, 4), main_causes(pieces)],
         mechanism=Mechanism.MANY_MODULES,
         total_ms=round(total_ms(whole), 3),
         has_no_line=True,

@@ -7,14 +7,13 @@ from dataclasses import field
 from typing import NamedTuple
 
 from importdiag.analysis.case import Case
-from importdiag.analysis.timeline.slices import Slice, grouped, total_ms
+from importdiag.analysis.timeline.slices import Slice, grouped, is_mostly, total_ms, with_times
 from importdiag.analysis.tree.nodes import Node
 from importdiag.analysis.tree.way import Way, way_at
 from importdiag.model.dataclass import dataclass
 from importdiag.model.recording import Call
 from importdiag.model.report import FixIn
 from importdiag.model.stack import Address, Stack
-from importdiag.model.units import duration
 
 MOST_SUBJECTS = 50
 
@@ -70,6 +69,10 @@ class Label:
     def ms(self) -> float:
         return total_ms(self.pieces)
 
+    @property
+    def is_at_exit(self) -> bool:
+        return is_mostly(self.pieces, lambda piece: piece.stage == "shutdown")
+
 
 def way_to_call(case: Case, call: Call) -> Way:
     span = case.imports.running_at(call.thread, call.time)
@@ -77,8 +80,7 @@ def way_to_call(case: Case, call: Call) -> Way:
 
 
 def main_causes(pieces: Sequence[Slice]) -> str:
-    causes = list(grouped(pieces, lambda piece: piece.cause).items())[:3]
-    return ", ".join(f"{cause} {duration(total_ms(its))}" for cause, its in causes)
+    return with_times(grouped(pieces, lambda piece: piece.cause), 3)
 
 
 def native_path(case: Case, stack: Stack) -> list[str]:
