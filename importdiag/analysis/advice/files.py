@@ -57,7 +57,7 @@ def _read_again(
     its_own = set(label.pieces)
 
     @cache
-    def is_other_work(line: Frame | None) -> bool:
+    def is_other_work(line: Frame) -> bool:
         """Two jobs may take turns, and the one whose line opens the file is the reader."""
         on_line = [piece for piece in case.timeline if line in piece.stack.python]
         return total_ms(on_line) > OTHER_WORK_FROM * label.ms and not is_mostly(
@@ -73,11 +73,11 @@ def _read_again(
         turn_ms = ms_between(its[0].time, its[-1].time) / max(1, len(its) - 1)
         could_take_ms = SLOWEST_MS_PER_BYTE * (its[0].size or 0)
         if could_take_ms >= turn_ms > 0 and turn_ms * len(its) > MAJORITY * label.ms:
-            lines = {line for line in map(_line_of, its) if not is_other_work(line)}
-            # One that no sample was near counts too.
-            same = (it for it in case.process.opens if it.path == path and not it.is_write)
-            count = sum(_line_of(it) in lines for it in same)
-            again.update({path: count} if count > 1 else {})
+            # One that no sample was near counts too. Only the first few have a stack.
+            same = [it for it in case.process.opens if it.path == path and not it.is_write]
+            lines = set(filter(None, map(_line_of, same)))
+            if not (lines and all(map(is_other_work, lines))):
+                again[path] = len(same)
         if len(again) == MOST_NAMED:
             break
     return again

@@ -144,7 +144,7 @@ def _many_modules(case: Case, package: str, pieces: list[Slice], whole: list[Sli
     tree, count = case.tree, case.tree.count_modules(pieces)
     first = next(node for node in tree.imports.values() if node.code.package == package)
     way = way_of(tree, whole, tree.exact.__getitem__)
-    by_part = grouped(pieces, lambda it: it.owner and ".".join(it.owner.name.split(".")[:2]))
+    by_part = grouped(pieces, lambda it: ".".join(tree.imports[it.owner].module.split(".")[:2]))
     return Label(
         "python-hotspot",
         pieces,

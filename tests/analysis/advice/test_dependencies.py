@@ -1,7 +1,6 @@
 """The way goes on into a dependency, and the advice rests on what was seen there."""
 
 from contextlib import contextmanager
-from dataclasses import replace
 
 import pytest
 from made_up_projects import MadeUpProject
@@ -9,6 +8,7 @@ from made_up_runs import STANDARD, frame, screen_of
 
 from importdiag.model.json_forms.report_json import to_json
 from importdiag.model.recording import FileOpen
+from importdiag.model.stack import NO_STACK
 from importdiag.model.target import Target
 from importdiag.sharing.redaction import Redaction
 
@@ -220,10 +220,10 @@ def test_reads_are_told_only_of_the_job_that_makes_them(run):
     file = run.write("jobs.py")
     reading, checking = [frame(file, "read", 2)], [frame(file, "check", 5)]
     with run.own_module("app"):
-        for _ in range(40):
-            for folder in "ab":
-                opened = FileOpen(run.thread, run.now, f"/{folder}/META", run.stack(1, reading))
-                run.process.opens.append(replace(opened, size=9000))
+        for turn in range(40):
+            stack = run.stack(1, reading) if turn < 3 else NO_STACK
+            for path in ("/a/META", "/b/META"):
+                run.process.opens.append(FileOpen(run.thread, run.now, path, stack, size=9000))
             run.computes(5, python=reading)
             run.computes(5, python=checking)
     advice = {it.fix_line: it.advice for it in run.analysed().report.findings}
