@@ -24,10 +24,13 @@ from importdiag.analysis.own_code import STATEMENT
 from importdiag.analysis.timeline.slices import to_ms
 from importdiag.analysis.tree.nodes import LAZY_IMPORTERS, Node, importing_line
 from importdiag.analysis.tree.way import Way
+from importdiag.model.paths import is_installed
 from importdiag.model.report import Mechanism
 from importdiag.model.units import counted, duration
 
 MOST_NAMED, MANY_BY_NAME = 2, 5
+# An installed package that imports another in so many more files is built on it.
+MANY_IMPORTERS = 10
 # One import stands for a package's modules if it leads to this share of their time.
 NEARLY_ALL = 0.75
 # Of the modules that one file imports, so many are looked at.
@@ -90,8 +93,13 @@ def _for_a_statement(case: Case, imported: Node) -> Remedy:
         text = f"Putting it off gains nothing in this run, as {case.place(*caller.place)} calls it."
         return Remedy(text, cannot_wait=True)
     if use.kind not in NEEDED_AS:
+        others = _other_importers(case, imported, line)
+        more = f" and {len(others) - MOST_NAMED:,} more" if others[MOST_NAMED:] else ""
+        also = f"It is also imported at {', '.join(others[:MOST_NAMED])}{more}"
+        if len(others) >= MANY_IMPORTERS and is_installed(line.place[0]):
+            return needed(f"{also}, so no one change puts it off.")
         quoting = " Annotations name it, so quote those." if use.kind == "annotation" else ""
-        return Remedy(on_first_use(name) + quoting + _other_importers(case, imported, line))
+        return Remedy(on_first_use(name) + quoting + f" {also}." * bool(others))
     if (
         use.kind == "star"
         and len(line.children) > 1
@@ -107,17 +115,15 @@ def _for_a_statement(case: Case, imported: Node) -> Remedy:
     return needed(f"{reason}, so the import cannot be put off.")
 
 
-def _other_importers(case: Case, imported: Node, line: Node) -> str:
+def _other_importers(case: Case, imported: Node, line: Node) -> list[str]:
     """The first importer pays for a shared module, so putting off that one may save nothing."""
     if imported.code.is_pythons:
-        return ""
+        return []
     modules = (node for node in case.tree.imports.values() if node.code.owner == line.code.owner)
     uses = case.sources.importers_of(
         imported.code.package, (it.origin for it in modules if it.origin)
     )
-    places = [case.place(use.file, use.line) for use in uses if use.file != line.place[0]]
-    more = f" and {len(places) - MOST_NAMED:,} more" if places[MOST_NAMED:] else ""
-    return f" It is also imported at {', '.join(places[:MOST_NAMED])}{more}." if places else ""
+    return [case.place(use.file, use.line) for use in uses if use.file != line.place[0]]
 
 
 def _for_a_call(case: Case, line: Node | None) -> Remedy:

@@ -100,6 +100,16 @@ def test_the_other_importers_of_a_shared_module_are_named(run):
     assert run.analysed().finding("heavy-import").advice.endswith("also imported at second.py:2.")
 
 
+@pytest.mark.parametrize(("importers", "cannot_wait"), [(3, False), (12, True)])
+def test_what_a_package_is_built_on_is_not_to_be_put_off(run, importers, cannot_wait):
+    with run.importing("app", origin=run.install("app", "import base")):
+        run.imports_heavy("base")
+        for number in range(importers):
+            with installed(run, f"app.m{number}", "import base"):
+                run.computes(1)
+    assert run.analysed().finding("heavy-import").cannot_wait == cannot_wait
+
+
 @pytest.mark.parametrize("loader", [[LOAD], []])
 def test_a_plugin_is_blamed_and_not_its_host(run, loader):
     script(run, "import host\nhost.main()")
