@@ -72,5 +72,11 @@ def contents_of(row: Row, width: int = sys.maxsize) -> str:
     return next((text for text in texts if len(text) <= width), "".join(texts[-1:]))
 
 
+def opened_row(process: Process) -> Row | None:
+    """The statement that was measured has all the time, which says nothing."""
+    opened = process.opened
+    return opened if opened and any(not step.file.startswith("<") for step in opened.way) else None
+
+
 def way_to_opened(opened: Row) -> str:
-    return " → ".join(steps_of(opened.way)) or opened.name
+    return " → ".join(steps_of(opened.way))

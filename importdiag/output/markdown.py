@@ -10,7 +10,7 @@ from importdiag.model.report import Finding, Report
 from importdiag.model.shell import command_line
 from importdiag.model.units import counted, duration, duration_within, share, shortened
 from importdiag.output import experiments, sections
-from importdiag.output.breakdown import aside_rows, share_of_start, way_to_opened
+from importdiag.output.breakdown import aside_rows, opened_row, share_of_start, way_to_opened
 from importdiag.output.focus import focused_view, on_the_launcher
 from importdiag.output.import_tree import tree_rows
 from importdiag.output.markdown_text import block, code, prose, table_row
@@ -100,8 +100,7 @@ def _rows(report: Report, most_rows: int) -> Iterator[str]:
     if not table.rows:
         return
     yield from _table(table, max(most_rows, len(table.rows)) if most_rows > 1 else 1)
-    if process.opened and process.opened.way:
-        opened = process.opened
+    if opened := opened_row(process):
         yield f"{share_of_start(opened, process)} is beneath {code(way_to_opened(opened))}.\n"
     for lead, rows in (("Aside", aside_rows(process)), ("Included above", process.included)):
         if named := [f"{row.name} {duration(row.ms)}" for row in rows[:MOST_NOTES]]:

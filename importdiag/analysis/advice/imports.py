@@ -21,7 +21,7 @@ from importdiag.analysis.advice.remedy import Remedy
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import Label
 from importdiag.analysis.own_code import STATEMENT
-from importdiag.analysis.timeline.slices import to_ms
+from importdiag.analysis.timeline.slices import MAJORITY, to_ms
 from importdiag.analysis.tree.nodes import LAZY_IMPORTERS, Node, importing_line
 from importdiag.analysis.tree.way import Way
 from importdiag.model.paths import is_installed
@@ -55,7 +55,7 @@ def for_imports(case: Case, label: Label, line: Node | None) -> Remedy | None:
     deeper = put_off_by_others(case, way.beneath(line or imported))
     if own.cannot_wait and not deeper:
         hub = [imported, *_above_most(way, imported.code.package)][-1]
-        return _unused_parts(case, hub, label.total_ms or 0) or own
+        return _unused_parts(case, hub, MAJORITY * (label.total_ms or 0)) or own
     if not deeper:
         return own
     if own.cannot_wait:
@@ -193,16 +193,16 @@ def _for_many_modules(case: Case, way: Way, first: Node, whole_ms: float) -> Rem
     if others := put_off_by_others(case, inside):
         return others
     hub, text = [first, *above_most][-1], "None of its imports was found that could be put off."
-    return _unused_parts(case, hub, whole_ms) or Remedy(
+    return _unused_parts(case, hub, WAY_OUT_FROM * whole_ms) or Remedy(
         text, dependency=hub.origin, cannot_wait=True
     )
 
 
-def _unused_parts(case: Case, hub: Node, whole_ms: float) -> Remedy | None:
+def _unused_parts(case: Case, hub: Node, least_ms: float) -> Remedy | None:
     parts = (it for it in case.tree.imports.values() if it.parent and it.parent.span is hub.span)
     times = Counter({node: case.start_times.get(node, 0) for node in parts})
     unused = {it: to_ms(ns) for it, ns in times.most_common(MOST_PARTS) if can_be_tried(case, it)}
-    if not (hub.origin and unused) or sum(unused.values()) < WAY_OUT_FROM * whole_ms:
+    if not (hub.origin and unused) or sum(unused.values()) < least_ms:
         return None
     named = ", ".join(f"{it.module} {duration(ms)}" for it, ms in list(unused.items())[:MOST_NAMED])
     line = statement_of(next(iter(unused)))

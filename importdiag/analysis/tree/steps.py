@@ -64,6 +64,9 @@ def steps_of(
 
 def _usual_path(way: Way, line: Node, is_essential: bool) -> list[Node]:
     """Empty if the line does several things, none of which has most of the time."""
-    path = way.end.path_from(line) if line in way.end.outwards() else [*line.children.values()][-1:]
+    children = list(line.children.values())
+    path = way.end.path_from(line) if line in way.end.outwards() else children[-1:]
+    # `import a.b` imports a first, but `from . import a, b` has no one name.
+    has_one_name = bool(children) and children[-1].module.startswith(children[0].module)
     usual = list(takewhile(way.nodes.__contains__, path))
-    return usual or path[:is_essential]
+    return usual or path[: is_essential and has_one_name]

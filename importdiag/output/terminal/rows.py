@@ -14,6 +14,7 @@ from importdiag.output.breakdown import (
     contents_of,
     finding_of,
     listed_rows,
+    opened_row,
     place_of,
     share_of_start,
     start_ms,
@@ -70,9 +71,7 @@ def breakdown_lines(process: Process, width: int, detailed: int | None) -> list[
 
 
 def _opened(process: Process, width: int) -> Iterator[Text]:
-    """The statement that was measured has all the time, which says nothing."""
-    opened = process.opened
-    if opened and any(not step.file.startswith("<") for step in opened.way):
+    if opened := opened_row(process):
         lead = f"{share_of_start(opened, process)} is beneath "
         first, *rest = arrow_lines(steps_of(opened.way), width - len(lead), most=2)
         yield line(lead, (first, "cyan"))
