@@ -145,13 +145,24 @@ KINDS = (
         is_new_if="never",
         is_fixed_by="environment",
     ),
-    Kind("gc", is_new_if="never", is_fixed_by="tuning"),
+    Kind("gc", causes=("gc",), is_new_if="never", is_fixed_by="tuning"),
     # Where it ran.
-    Kind("native-constructor", needs="native_hooks", is_new_if="outgrew-module"),
-    Kind("link", needs="native_hooks", is_new_if="outgrew-module"),
+    Kind(
+        "native-constructor",
+        causes=("constructor",),
+        needs="native_hooks",
+        is_new_if="outgrew-module",
+    ),
+    Kind("link", causes=("link",), needs="native_hooks", is_new_if="outgrew-module"),
     Kind("native-call", needs="stacks", is_new_if="outgrew-module"),
     Kind("python-hotspot", is_plain=True, is_new_if="outgrew-module"),
-    Kind("shutdown", explains_max_ms=False, is_new_if="never", is_fixed_by="tuning"),
+    Kind(
+        "shutdown",
+        causes=("shutdown",),
+        explains_max_ms=False,
+        is_new_if="never",
+        is_fixed_by="tuning",
+    ),
     # These cut across the rest.
     Kind("heavy-import", is_plain=True, is_new_if="newly-imported"),
     Kind("repeated-import", scope="all-processes"),

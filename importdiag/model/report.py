@@ -225,6 +225,10 @@ class Finding:
     # The paths of the data files that `advice` names.
     data_files: list[str] = field(default_factory=list)
 
+    @property
+    def shown_ms(self) -> float:
+        return self.total_ms or self.ms
+
 
 @dataclass(slots=True)
 class Import:

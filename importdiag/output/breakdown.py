@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
+from typing import TypeVar
 
-from importdiag.model.report import Finding, Process, Row
+from importdiag.model.report import Finding, Import, Process, Row
 from importdiag.model.units import counted, duration, share
 from importdiag.output.text import place, steps_of
+
+Item = TypeVar("Item")
 
 
 def is_listed(row: Row) -> bool:
@@ -38,23 +42,25 @@ def start_ms(process: Process) -> float:
     return sum(row.ms for row in process.breakdown if not row.aside)
 
 
+def _at(rows: Sequence[Item], index: int | None) -> Item | None:
+    """A report from a stranger may point past its own lists."""
+    return rows[index] if index is not None and 0 <= index < len(rows) else None
+
+
 def finding_of(row: Row, process: Process) -> Finding | None:
-    """A report from a stranger may point past its findings."""
-    index = row.finding_index
-    return (
-        process.findings[index]
-        if index is not None and 0 <= index < len(process.findings)
-        else None
-    )
+    return _at(process.findings, row.finding_index)
+
+
+def import_of(part: Row | Finding, process: Process) -> Import | None:
+    return _at(process.imports, part.import_index)
 
 
 def place_of(row: Row, process: Process) -> str:
     """A log has no lines, but it has the importer."""
-    index = row.import_index
-    if row.file or row.is_rest or index is None or not 0 <= index < len(process.imports):
+    imported = import_of(row, process)
+    if row.file or row.is_rest or imported is None:
         return place(row.file, row.line)
-    importer = process.imports[index].parent
-    return f"from {importer}" if importer else ""
+    return f"from {imported.parent}" if imported.parent else ""
 
 
 def way_of(row: Row) -> str:

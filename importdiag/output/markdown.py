@@ -64,12 +64,13 @@ def _lines(report: Report, most_rows: int) -> Iterator[str]:
         yield from _experiments(report, most_rows)
     yield from _rows(report, most_rows)
     shown = explained_findings(report, min(MOST_FINDINGS, most_rows))
-    if shown or advice_to_users(report):
+    to_users = advice_to_users(report)
+    if shown or to_users:
         yield f"#### {WHAT_YOU_CAN_DO}\n"
     for number, finding in enumerate(shown, 1):
         yield from _finding(number, finding, report)
-    if advice := advice_to_users(report):
-        yield f"{prose(advice)}\n"
+    if to_users:
+        yield f"{prose(to_users)}\n"
     if rest := len(report.findings) - len(shown):
         yield f"And {counted(rest, 'other finding')}.\n"
     if not report.findings:
@@ -154,7 +155,7 @@ def _experiments(report: Report, most_rows: int) -> Iterator[str]:
 
 
 def _finding(number: int, finding: Finding, report: Report) -> Iterator[str]:
-    figures = duration_within(finding.total_ms or finding.ms, report.wall_ms)
+    figures = duration_within(finding.shown_ms, report.wall_ms)
     yield f"{number}. **{figures}** {prose(finding.title)} ({code(finding.kind)})"
     for label, steps in (("Where", trail(finding)), ("Imports", sections.import_chain(finding))):
         if steps:

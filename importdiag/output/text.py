@@ -57,10 +57,9 @@ def place(file: str | None, line: int | None) -> str:
 
 
 def steps_of(way: Sequence[Step]) -> list[str]:
-    what = (step.call if step.line else "(many lines)" for step in way)
     return [
-        f"{place(it.file, it.line)} {call or ''}".rstrip()
-        for it, call in zip(way, what, strict=True)
+        f"{place(it.file, it.line)} {(it.call or '') if it.line else '(many lines)'}".rstrip()
+        for it in way
     ]
 
 

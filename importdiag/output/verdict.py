@@ -50,7 +50,7 @@ def reading_order(findings: Sequence[Finding]) -> list[Finding]:
         is_general = kind.is_fixed_by == "tuning" and not finding.fix_line
         is_the_readers = finding.fix_in in ("project", "environment") and not is_general
         weight = 1 if is_the_readers else IF_GENERAL if is_general else IF_ANOTHERS
-        return (finding.total_ms or finding.ms) * (IF_NO_CHANGE if finding.cannot_wait else weight)
+        return finding.shown_ms * (IF_NO_CHANGE if finding.cannot_wait else weight)
 
     return sorted(findings, key=lambda finding: -value(finding))
 
@@ -63,7 +63,7 @@ def explained_findings(report: Report, most: int | None) -> list[Finding]:
         return ordered
     by_change: dict[object, Finding] = {}
     for position, finding in enumerate(ordered):
-        is_small = (finding.total_ms or finding.ms) < NO_CHANGE_FROM * start_ms(report.main)
+        is_small = finding.shown_ms < NO_CHANGE_FROM * start_ms(report.main)
         is_busy_machine = finding.mechanism == Mechanism.BUSY_MACHINE
         if finding.advice and not (
             is_busy_machine or is_faint(finding, report.main) or (finding.cannot_wait and is_small)

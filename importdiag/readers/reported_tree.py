@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.timeline.slices import MAJORITY, Slice, Stage
+from importdiag.analysis.timeline.slices import ASIDE_BY_CAUSE, MAJORITY, Slice, Stage
 from importdiag.analysis.tree.breakdown import Breakdown, Explained
 from importdiag.analysis.tree.nodes import Code, Node, Tree, import_made_by
 from importdiag.model.imports import package_of
@@ -20,13 +20,9 @@ from importdiag.model.stack import Frame
 
 # The quicker imports count as their importer's own time.
 MOST_NODES = 3000
-NOT_WORK = ("scheduler", "observer", "gc", "interpreter", "shutdown")
-CAUSES_OF_WORK = {
-    "native-constructor": ("constructor",),
-    "link": ("link",),
-    "gc": ("gc",),
-    "shutdown": ("shutdown",),
-}
+# A site hook has the time of the imports beneath it too, down to so many levels.
+LEVELS_OF_A_HOOK = 10
+NOT_WORK = (*ASIDE_BY_CAUSE, "shutdown")
 
 # An import, or None outside any, with a side and a cause.
 Cell = tuple[ImportSpan | None, Side, str]
@@ -130,22 +126,22 @@ class ReportedTree:
         """As much time as it has, of its causes, and from its own module first."""
         if finding.kind == "heavy-import":
             return
-        causes = kind_named(finding.kind).causes or CAUSES_OF_WORK.get(finding.kind)
-        is_hook = finding.kind == "site-hook"
+        causes = kind_named(finding.kind).causes
+        reach = LEVELS_OF_A_HOOK if finding.kind == "site-hook" else 1
         left = _nanoseconds(finding.ms)
 
         def distance(cell: Cell) -> int:
+            """How far above it the finding's module is. `reach` if that is out of reach."""
             above = [node.span.name for node in self.tree.imports[cell[0]].outwards() if node.span]
-            names = [*above, "__main__"]
-            return names.index(finding.module) if finding.module in names[: 1 + 9 * is_hook] else 99
+            names = [*above, "__main__"][:reach]
+            return names.index(finding.module) if finding.module in names else reach
 
+        is_in_one_module = finding.module and not (causes or finding.spread_over)
         fitting = [
             it for it in self._cells if (it[2] in causes if causes else it[2] not in NOT_WORK)
         ]
         for cell in sorted(fitting, key=distance):
-            if left <= 0 or (
-                distance(cell) == 99 and finding.module and not (causes or finding.spread_over)
-            ):
+            if left <= 0 or (is_in_one_module and distance(cell) == reach):
                 break
             time = min(left, self._cells[cell])
             self._cells[cell] -= time

@@ -68,9 +68,11 @@ def _read_again(
     for opened in opens:
         reads[opened.path].append(opened)
     again = {}
-    for path, its in sorted(reads.items(), key=lambda item: -len(item[1]) * (item[1][0].size or 0)):
+    # Each takes a pass over the slices, and most files are read only once.
+    repeated = ((path, its) for path, its in reads.items() if len(its) > 1)
+    for path, its in sorted(repeated, key=lambda item: -len(item[1]) * (item[1][0].size or 0)):
         # Reads that all come at one moment do not explain work that goes on for long after them.
-        turn_ms = ms_between(its[0].time, its[-1].time) / max(1, len(its) - 1)
+        turn_ms = ms_between(its[0].time, its[-1].time) / (len(its) - 1)
         could_take_ms = SLOWEST_MS_PER_BYTE * (its[0].size or 0)
         if could_take_ms >= turn_ms > 0 and turn_ms * len(its) > MAJORITY * label.ms:
             # One that no sample was near counts too. Only the first few have a stack.

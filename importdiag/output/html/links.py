@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from importdiag.model.imports import package_of
-from importdiag.model.report import Finding, Import, Process, Report, Row
+from importdiag.model.report import Finding, Process, Report, Row
+from importdiag.output.breakdown import import_of
 from importdiag.output.html.chart_data import has_clock
 
 # The data attributes of a button, which the page's script acts on. Empty for no link.
@@ -17,15 +18,8 @@ class FindingLink(NamedTuple):
     attributes: Link
 
 
-def _import_at(process: Process, index: int | None) -> Import | None:
-    """A report from a stranger may point past its imports."""
-    return (
-        process.imports[index] if index is not None and 0 <= index < len(process.imports) else None
-    )
-
-
 def link_of_row(row: Row, process: Process) -> Link:
-    if _import_at(process, row.import_index):
+    if import_of(row, process):
         return {"data-import": row.import_index}
     if row.start_ms is not None and has_clock(process):
         return {"data-moment": row.start_ms, "data-ms": row.ms}
@@ -35,7 +29,7 @@ def link_of_row(row: Row, process: Process) -> Link:
 def link_of_finding(finding: Finding, process: Process, report: Report) -> FindingLink | None:
     """A worker also shows the main process's findings about all the processes."""
     is_borrowed = process is not report.main and any(it is finding for it in report.findings)
-    row = _import_at(report.main if is_borrowed else process, finding.import_index)
+    row = import_of(finding, report.main if is_borrowed else process)
     if row is None:
         return None
     link: Link = {"data-import": finding.import_index}

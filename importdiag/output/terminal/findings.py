@@ -90,7 +90,7 @@ def finding_lines(
 
 
 def _lead(label: str, finding: Finding, wall_ms: float) -> Text:
-    time = duration_within(finding.total_ms or finding.ms, wall_ms)
+    time = duration_within(finding.shown_ms, wall_ms)
     return line(f"{label:<2} ", (f"{time}  ", f"bold {SIDE_STYLES[finding.side]}"))
 
 

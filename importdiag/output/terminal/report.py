@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 
 from rich.text import Text
 
@@ -77,12 +78,14 @@ def report_lines(
         *_footer(report, width, everything),
     ]
     room = SCREEN_HEIGHT - len(opening + first_run + closing)
+    # The next steps take a pass over all the imports, and most layouts offer the same.
+    pointers_for = cache(partial(pointer_lines, whole, width))
     for detailed, explained, brief, commands in [(None, None, 0, 2)] if everything else LAYOUTS:
         rows = breakdown_lines(report.main, width, detailed)
         advice = advice_lines(report, width, explained, brief)
         rows += [*_unattributed(report), *_slowest_line(report.main, rows + advice, width)]
         verdict = [*rows, *[BLANK] * bool(rows), *advice]
-        pointers = pointer_lines(whole, width, commands)
+        pointers = pointers_for(commands)
         if len(verdict + pointers) <= room:
             break
     views = [*own_line_rows(report.main, width), *table_lines(report, width)] if everything else []
