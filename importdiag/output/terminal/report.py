@@ -57,7 +57,8 @@ MOST_NOTES = 1000
 # Of a launcher's command, where its line is too long.
 SHORTEST_NAME = 16
 # Shares of the run.
-SYSTEM_NAMED_FROM, UNATTRIBUTED_NAMED_FROM, SLOWEST_LINE_FROM = 0.05, 0.03, 0.1
+SYSTEM_NAMED_FROM, UNATTRIBUTED_NAMED_FROM, SLOW_LINE_FROM = 0.05, 0.03, 0.1
+MOST_SLOW_LINES = 3
 BLANK = Text()
 
 
@@ -83,7 +84,7 @@ def report_lines(
     for detailed, explained, brief, commands in [(None, None, 0, 2)] if everything else LAYOUTS:
         rows = breakdown_lines(report.main, width, detailed)
         advice = advice_lines(report, width, explained, brief)
-        rows += [*_unattributed(report), *_slowest_line(report.main, rows + advice, width)]
+        rows += [*_unattributed(report), *_slow_lines(report.main, rows + advice, width)]
         verdict = [*rows, *[BLANK] * bool(rows), *advice]
         pointers = pointers_for(commands)
         if len(verdict + pointers) <= room:
@@ -131,19 +132,17 @@ def _unattributed(report: Report) -> list[Text]:
     return [line(text)] if is_notable else []
 
 
-def _slowest_line(process: Process, shown: Sequence[Text], width: int) -> list[Text]:
-    """For one that no row and no way has named."""
-    rows = notable_lines(process)[:1] if opens_with_lines(process) else []
-    rows = [row for row in rows if row.ms >= SLOWEST_LINE_FROM * process.wall_ms]
+def _slow_lines(process: Process, shown: Sequence[Text], width: int) -> Iterator[Text]:
+    """The reader's own, where no row and no way has named them."""
+    rows = notable_lines(process)[:MOST_SLOW_LINES] if opens_with_lines(process) else []
     text = " ".join(each.plain for each in shown) + " "
-    return [
-        fitted(
-            line(f"Your slowest line: {duration(row.ms)}, ", (f"{where} {call_of(row)}", "cyan")),
-            width,
-        )
-        for row in rows
-        if not re.search(re.escape(where := place(row.file, row.line)) + r"\D", text)
-    ]
+    for row in rows:
+        where = place(row.file, row.line)
+        is_named = re.search(re.escape(where) + r"\D", text)
+        if row.ms >= SLOW_LINE_FROM * process.wall_ms and not is_named:
+            lead = f"Your {'slowest ' * (row is rows[0])}line: {duration(row.ms)}, "
+            where = cut_from_left(where, width - len(lead) - 2)
+            yield fitted(line(lead, (f"{where} {call_of(row)}", "cyan")), width)
 
 
 def _launcher(report: Report, width: int) -> Text:

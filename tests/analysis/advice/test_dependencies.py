@@ -1,5 +1,6 @@
 """The way goes on into a dependency, and the advice rests on what was seen there."""
 
+import re
 from contextlib import contextmanager
 
 import pytest
@@ -180,6 +181,22 @@ def test_recursion_is_told_only_where_it_was_seen(run, depth, is_told):
     script(run, "walk(tree)")
     run.computes(200, python=[frame(run.write("tree.py", "x"), "walk")] * depth)
     assert ("walk() calls itself" in run.analysed().finding("python-hotspot").advice) == is_told
+
+
+def test_an_own_line_whose_import_was_opened_into_rows_is_still_named(run):
+    script(run, "import big\nbig.go()")
+    with run.importing("big", origin=run.install("big", "from . import a, b\na.f(), b.f()")):
+        for part in "ab":
+            with installed(run, f"big.{part}"):
+                for number in range(20):
+                    with installed(run, f"big.{part}.m{number}"):
+                        run.computes(5)
+    run.computes(250, 2, [frame(f"{run.site}/big/__init__.py", "go", 9)])
+    report = run.analysed().report
+    assert "big.a" in [row.name for row in report.main.breakdown]
+    # As on a screen that has no room for the finding on that import.
+    report.findings = [it for it in report.findings if it.own_line != 1]
+    assert re.search(r"Your line: 200 ms, .*main\.py:1", screen_of(report))
 
 
 def test_a_line_is_named_by_the_call_that_took_the_time(run):
