@@ -6,8 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from functools import cached_property
 
-from importdiag.analysis.following.answers import Answers
-from importdiag.analysis.following.threads import Threads
 from importdiag.analysis.module_names import ModuleNames
 from importdiag.analysis.own_code import OwnCode
 from importdiag.analysis.sources import Sources
@@ -17,21 +15,29 @@ from importdiag.analysis.timeline.slices import Slice, aside_of, heaviest, total
 from importdiag.analysis.timeline.walks import Walk
 from importdiag.analysis.tree.nodes import Node, Tree, subtree_sizes, time_by_node
 from importdiag.analysis.tree.owners import Owners
+from importdiag.analysis.waits.activity import Activity, awaits_its_parent, is_in
+from importdiag.analysis.waits.graph import Graph
+from importdiag.analysis.waits.roles import HELPER_KINDS
+from importdiag.analysis.waits.stay import Stay, last_stay
+from importdiag.analysis.waits.threads import Threads
 from importdiag.model.dataclass import dataclass
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.paths import absolute_path, below, below_site_packages, below_standard_library
 from importdiag.model.recording import ProcessRecording, Recording
-from importdiag.model.report import Process
+from importdiag.model.report import Finding, Row
 from importdiag.model.stack import Frame
 
 # Each may mean parsing a file.
 MOST_CALLERS_READ = 8
+# Of the time for which a running process was watched.
+STUCK_FROM_SHARE = 0.8
 
 
 @dataclass
 class Case:
     recording: Recording
     process: ProcessRecording
+    graph: Graph
     threads: Threads
     imports: ImportTree
     modules: ModuleNames
@@ -43,8 +49,10 @@ class Case:
     sources: Sources
     # The time that belongs to import hooks.
     hooked: Mapping[Slice, Hooked]
-    # The processes that have been analysed already, which includes this one's children.
-    others: Mapping[int, Process] = field(default_factory=dict)
+    # Each Python process's. A child's findings and rows are made before its parent's.
+    cases: Mapping[int, Case]
+    finding_of: dict[Slice, Finding] = field(default_factory=dict)
+    row_of: dict[Slice, Row] = field(default_factory=dict)
 
     @cached_property
     def whole_ms(self) -> float:
@@ -62,8 +70,32 @@ class Case:
         return Owners(self.tree, self.sources)
 
     @cached_property
-    def answers(self) -> Answers:
-        return Answers(self.timeline)
+    def is_at_rest(self) -> bool:
+        """It ends waiting to be given something to do, as it should: a helper, a worker with no
+        task, or a running process whose start is over."""
+        main, chains = self.threads.party(), self.graph.chains
+        if not self.timeline or self.timeline[-1].owner or self.timeline[-1].cause != "wait":
+            return False
+        blocked, role = chains.state(main).blocked, self.graph.roles[main.pid].kind
+        is_idle = self.threads.activity_in(blocked) == Activity.IDLE
+        if role in HELPER_KINDS or (self.process.worker and awaits_its_parent(blocked)):
+            return True
+        if not (self.process.is_seen_from_outside and blocked) or chains.edge_at_end(main):
+            return False
+        is_an_event = is_in(blocked.stack, ["threading.wait"]) and not blocked.awaits
+        is_busy = any(chains.activity(it) == Activity.AT_WORK for it in chains.others(main))
+        return (is_idle or is_an_event) and not (is_busy or self.process.has_open_spans)
+
+    @cached_property
+    def stay(self) -> Stay | None:
+        """None unless it was stopped in its work. A running process that moves on has none."""
+        if not (self.timeline and self.graph.was_stopped(self.process)) or self.is_at_rest:
+            return None
+        stay = last_stay(self.timeline, self.sources)
+        if self.graph.chains.of(self.threads.party()).cycle:
+            return stay._replace(is_moving=False)
+        is_short = total_ms(stay.pieces) < STUCK_FROM_SHARE * total_ms(self.timeline)
+        return None if is_short and self.process.is_seen_from_outside else stay
 
     def place(self, file: str, line: int) -> str:
         """For advice, which must read the same wherever the report is opened."""

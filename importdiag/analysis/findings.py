@@ -8,7 +8,7 @@ from itertools import groupby
 
 from importdiag.analysis.advice.advising import advise
 from importdiag.analysis.case import Case
-from importdiag.analysis.labels import hang, repeated_import
+from importdiag.analysis.labels import repeated_import
 from importdiag.analysis.labels.hot_spots import hot_spots
 from importdiag.analysis.labels.imports import import_labels
 from importdiag.analysis.labels.joining import large_and_small
@@ -32,13 +32,16 @@ NEARLY_ALL = 0.9
 
 def diagnose(case: Case) -> tuple[list[Explained], list[Finding]]:
     """The findings to show, and those that are too small for that. Both are costliest first."""
-    stuck = hang.stuck_slices(case)
+    stuck = case.stay.pieces if case.stay else []
     large, small = _labels(case, case.timeline[: len(case.timeline) - len(stuck)])
-    if stuck:
+    if case.stay:
+        # A run that ends by itself need not load this.
+        from importdiag.analysis.labels import hang
+
         # The labels of that time say what the hang consists of. A busy machine only slows it.
         causes = _labels(case, stuck)[0]
         cause = max(causes, key=lambda it: (it.kind != "cpu-contention", it.ms), default=None)
-        large.append(hang.describe(case, stuck, cause))
+        large.append(hang.describe(case, case.stay, cause))
     large.sort(key=lambda label: -label.ms)
     small.sort(key=lambda label: -label.ms)
     shown = [Explained(_finding(case, it, True), it.pieces, _is_apart(case, it)) for it in large]
@@ -47,8 +50,14 @@ def diagnose(case: Case) -> tuple[list[Explained], list[Finding]]:
 
 def findings_of_run(processes: Sequence[Process]) -> list[Finding]:
     """The main process's own, and those that are about all the processes together."""
-    findings = [*processes[0].findings, *repeated_import.find(processes)]
-    return sorted(findings, key=lambda finding: -finding.ms)
+    repeats = list(repeated_import.find(processes))
+    for finding in (it for process in processes[1:] for it in process.findings):
+        # A wait for workers that mostly import again ends once they are started in another way.
+        fixes = (it.advice for it in repeats if not it.cannot_wait and it.ms > finding.ms / 2)
+        finding.advice = (
+            next(fixes, finding.advice) if finding.child_kind == "heavy-import" else finding.advice
+        )
+    return sorted([*processes[0].findings, *repeats], key=lambda finding: -finding.ms)
 
 
 def _labels(case: Case, pieces: Sequence[Slice]) -> tuple[list[Label], list[Label]]:
@@ -96,6 +105,8 @@ def _finding(case: Case, label: Label, is_shown: bool) -> Finding:
         subjects=label.subjects,
         count=label.count,
         evidence=list(label.evidence),
+        essential=label.essential,
+        waits=label.waits,
         mechanism=label.mechanism,
         child_kind=label.child_kind,
         at_exit=label.is_at_exit,

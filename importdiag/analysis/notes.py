@@ -7,6 +7,7 @@ from itertools import islice
 
 from importdiag.analysis.events import MOST_EVENTS
 from importdiag.analysis.gaps import gap_named, gaps_in
+from importdiag.analysis.waits.roles import Role, ending_of
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.recording import MILLISECOND, Recording
 from importdiag.model.report import Process
@@ -21,8 +22,14 @@ MOST_PIDS = 5
 MANY_THREADS = 255
 
 
-def notes_on(recording: Recording, processes: Sequence[Process]) -> Iterator[str]:
+def notes_on(
+    recording: Recording, processes: Sequence[Process], roles: dict[int, Role]
+) -> Iterator[str]:
     main, described = recording.processes[0], processes[0]
+    killed = [it for it in recording.processes[1:] if it.error and (it.exit_code or 0) < 0]
+    for process in (it for it in killed[:MOST_PIDS] if it.pid in roles):
+        lived = duration((process.end - process.start) / MILLISECOND)
+        yield f"After {lived}, {ending_of(process, roles)}."
     if main.is_seen_from_outside:
         yield from _on_a_window(recording, described)
         return

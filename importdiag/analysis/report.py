@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,28 +10,16 @@ from typing import NamedTuple
 from importdiag.analysis.case import Case
 from importdiag.analysis.events import timeline_events
 from importdiag.analysis.findings import diagnose, findings_of_run
-from importdiag.analysis.following.focus import awaited_children, focus_of
-from importdiag.analysis.following.path import followed_timeline
-from importdiag.analysis.following.roles import Role, roles_in
-from importdiag.analysis.following.served import (
-    Ready,
-    book_noticing,
-    book_waits_for_children,
-    who_made_it_ready,
-)
-from importdiag.analysis.following.threads import Threads
 from importdiag.analysis.gaps import gaps_in
-from importdiag.analysis.labels.hang import thread_rows
 from importdiag.analysis.libraries import library_rows
 from importdiag.analysis.module_names import ModuleNames
 from importdiag.analysis.notes import notes_on
 from importdiag.analysis.own_code import OwnCode, unmatched_own
 from importdiag.analysis.sources import Sources
+from importdiag.analysis.thread_rows import thread_rows
 from importdiag.analysis.timeline.import_hooks import hooked_time
 from importdiag.analysis.timeline.import_tree import ImportTree
-from importdiag.analysis.timeline.import_wrappers import import_wrappers, unwrapped
 from importdiag.analysis.timeline.memory import growth_by_import
-from importdiag.analysis.timeline.nesting import with_packages_first
 from importdiag.analysis.timeline.sighted_walks import sighted_walks
 from importdiag.analysis.timeline.slices import (
     Slice,
@@ -47,8 +34,12 @@ from importdiag.analysis.tree.call_names import call_name
 from importdiag.analysis.tree.nodes import Node
 from importdiag.analysis.tree.own_lines import OwnLines
 from importdiag.analysis.unexplained import unexplained_kernel_ms
+from importdiag.analysis.waits.focus import awaited_children, focus_of
+from importdiag.analysis.waits.graph import Graph
+from importdiag.analysis.waits.path import slow_path
+from importdiag.analysis.waits.subtrees import add_childrens_rows
 from importdiag.model.paths import absolute_path
-from importdiag.model.recording import ImportSpan, ProcessRecording, Recording, Span
+from importdiag.model.recording import ImportSpan, ProcessRecording, Recording
 from importdiag.model.report import (
     Collectors,
     Import,
@@ -77,25 +68,30 @@ class Analysis(NamedTuple):
 def analyse(recording: Recording, files: SourceFiles | None = None) -> Analysis:
     """What it draws from `files` is added to the recording, so a replay needs none."""
     main, *others = recording.processes
-    sources = Sources(recording.machine, files)
-    ready, roles = who_made_it_ready(recording), roles_in(recording)
-    judged: dict[int, Process] = {}
-    cases = {
-        process.pid: _open_case(recording, process, judged, sources, ready)
-        for process in (main, *(process for process in others if process.is_python))
-    }
-    # Children first, as a parent that waits for one gives the child's own cause as evidence.
-    for pid, case in reversed(cases.items()):
-        process = _describe(case, roles[pid])
-        explained: list[Explained] = []
-        if case.process.is_instrumented or case.process.has_hooks:
-            explained, process.minor_findings = diagnose(case)
-        process.findings = [each.finding for each in explained]
-        _breakdown(case, explained).add_to(process)
-        judged[pid] = process
+    graph = Graph(recording, Sources(recording.machine, files))
+    cases: dict[int, Case] = {}
+    for process in (main, *(process for process in others if process.is_python)):
+        cases[process.pid] = _open_case(graph, process, cases)
+    # Children first, as a wait for one leads on into its findings and its rows.
+    judged = {pid: _judge(case) for pid, case in reversed(cases.items())}
     analysis = _analysis(recording, cases[main.pid], [judged[pid] for pid in cases])
     analysis.report.focus = focus_of(cases, judged, main.pid)
     return analysis
+
+
+def _judge(case: Case) -> Process:
+    process = _describe(case)
+    explained: list[Explained] = []
+    if case.process.is_instrumented or case.process.has_hooks:
+        explained, process.minor_findings = diagnose(case)
+    process.findings = [each.finding for each in explained]
+    breakdown = _breakdown(case, explained)
+    breakdown.add_to(process)
+    if len(case.cases) > 1:
+        case.finding_of = {piece: each.finding for each in explained for piece in each.pieces}
+        case.row_of = {piece: row for row, pieces in breakdown.parts for piece in pieces}
+        add_childrens_rows(case)
+    return process
 
 
 def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Analysis:
@@ -109,7 +105,7 @@ def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Ana
         processes=processes,
         notes=[
             *recording.notes,
-            *notes_on(recording, processes),
+            *notes_on(recording, processes, case.graph.roles),
             *(f"{text}." for text in unmatched),
         ],
         target=recording.target,
@@ -140,24 +136,9 @@ def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Ana
     return Analysis(report, unexplained_kernel_ms(main, case.timeline, case.walks))
 
 
-def _open_case(
-    recording: Recording,
-    process: ProcessRecording,
-    others: Mapping[int, Process],
-    sources: Sources,
-    ready: Ready | None,
-) -> Case:
-    by_thread: dict[int, list[Span]] = defaultdict(list, {process.main_thread: []})
-    wrappers = import_wrappers(process)
-    for span in process.spans:
-        by_thread[span.thread].append(unwrapped(span, wrappers))
-    spans = {thread: with_packages_first(its_spans) for thread, its_spans in by_thread.items()}
-    threads, imports = Threads(process, spans, recording.machine), ImportTree(spans)
-    made_ready = ready.thread if ready and ready.process is process else None
-    timeline = followed_timeline(threads, made_ready)
-    book_waits_for_children(recording, process, timeline, ready)
-    if ready:
-        book_noticing(timeline, ready)
+def _open_case(graph: Graph, process: ProcessRecording, cases: Mapping[int, Case]) -> Case:
+    recording, threads = graph.recording, graph.threads(process.pid)
+    imports, timeline = ImportTree(threads.spans), slow_path(graph, process)
     trace = recording.trace if process is recording.processes[0] else None
     if process.is_seen_from_outside:
         walks = list(sighted_walks(process, imports, timeline))
@@ -169,6 +150,7 @@ def _open_case(
     return Case(
         recording,
         process,
+        graph,
         threads,
         imports,
         modules,
@@ -176,16 +158,16 @@ def _open_case(
         walks=walks,
         own=own,
         tree=tree_of(process, imports, modules, own, timeline),
-        sources=sources,
-        hooked=hooked_time(process, imports, modules, timeline, wrappers),
-        others=others,
+        sources=graph.sources,
+        hooked=hooked_time(process, imports, modules, timeline, threads.wrappers),
+        cases=cases,
     )
 
 
-def _describe(case: Case, role: Role) -> Process:
+def _describe(case: Case) -> Process:
     """The caller adds the findings and the breakdown."""
     recording, process = case.recording, case.process
-    lines = OwnLines(case)
+    lines, role = OwnLines(case), case.graph.roles[process.pid]
     origin, slices = recording.processes[0].start, _slices_of_each_thread(case)
     at_work = {piece.thread for piece in (*slices, *case.timeline)}
     begun = program_start(process)
@@ -217,6 +199,8 @@ def _describe(case: Case, role: Role) -> Process:
         own=case.own.described,
         lines=lines.rows,
         rank_is_local=role.is_local,
+        job_size=process.job_size,
+        exit_code=process.exit_code,
         awaited=awaited_children(case),
         thread_names={it: process.thread_name(it) for it in process.threads if it in at_work},
         private_mb=None if process.most_private is None else round(to_mb(process.most_private), 1),

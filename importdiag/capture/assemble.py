@@ -71,6 +71,7 @@ def assemble(
             child.threads_at_stop = threads_last_seen(child)
         if outcome.stopped_as == "ok" and child.end == outcome.end:
             child.finished = None  # Its threads were still starting the server.
+        _add_ending(each, monitor, outcome, is_root=each is root)
         if child.is_python and (parent := monitor.followed.get(child.parent_pid or 0)):
             parent.records.process.python_children.append(child.pid)
     followed = sorted(monitor.followed.values(), key=lambda each: each.records.process.start)
@@ -114,6 +115,21 @@ def assemble(
     if (settings.until_text or settings.until_port) and not outcome.stopped_as:
         recording.notes.append("The target exited before it was ready, so --until never applied.")
     return recording
+
+
+def _add_ending(each: Followed, monitor: Monitor, outcome: Outcome, is_root: bool) -> None:
+    process, parent = (
+        each.records.process,
+        monitor.followed.get(each.records.process.parent_pid or 0),
+    )
+    code = parent.records.exit_codes.get(process.pid, process.exit_code) if parent else None
+    process.exit_code = (
+        None if is_root or (outcome.stopped_as and process.end == outcome.end) else code
+    )
+    if process.exit_code and _is_crash(process.exit_code):
+        others = (other for other in monitor.followed.values() if other is not each)
+        if not any(process.pid in other.records.signalled for other in others):
+            process.error = _crash_error(process.exit_code)
 
 
 def _children_at(monitor: Monitor, parent: ProcessRecording) -> Callable[[int], list[int]]:

@@ -8,7 +8,7 @@ from importdiag.model.recording import Blocked, BlockKind
 
 # How /proc names a socket, by its inode.
 SOCKET_LINK = re.compile(r"socket:\[(\d+)\]")
-LOCK_FILE = re.compile(r"(.*[._-])?lock|.*\.(lck|pid)", re.I)
+WRITES = ("write", "writev", "sendto", "sendmsg", "sendfile")
 WORDS: dict[BlockKind, tuple[str, str]] = {
     # With a subject, and without.
     "sleep": ("sleeping", "sleeping"),

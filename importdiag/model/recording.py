@@ -116,6 +116,12 @@ BlockKind = Literal[
 ]  # fmt: skip
 
 
+# What a wait on a lock is for. "lock" is one of Python's, and "mutex" a native one.
+Awaited = Literal["thread", "future", "lock", "gil", "mutex"]
+# The holder of a lock whose owner is none of the living threads.
+NO_THREAD = -1
+
+
 @dataclass(slots=True, eq=False)
 class Blocked:
     """One blocking call, as seen from outside."""
@@ -134,8 +140,12 @@ class Blocked:
     last_path: str | None = None
     paths_asked: int = 0
     children_polled: int = 0
-    # Of a running process: who has the file locked, and the module whose import it waits for.
+    # These four are looked for only in a long wait. `holder` is the thread that has what it awaits,
+    # or the process that has the file locked, and `peers` are those at the descriptor's other end.
+    awaits: Awaited | None = None
     holder: int | None = None
+    peers: tuple[int, ...] = ()
+    # The module whose import it waits for.
     module_lock: str | None = None
     # Set where no native stack can tell that the lock is the GIL.
     is_for_the_gil: bool = False
@@ -176,6 +186,8 @@ class ThreadRecording:
     name: str | None = None
     is_python: bool = False
     creator: int | None = None
+    # The exception that ended it, without its message.
+    error: TargetError | None = None
     samples: list[Sample] = field(default_factory=list)
     polls: list[Poll] = field(default_factory=list)
 
@@ -307,6 +319,8 @@ class ProcessRecording:
     rank: int | None = None
     # The launchers' variables that it started with, the innermost launcher's first.
     rank_variables: dict[str, int] = field(default_factory=dict)
+    # How many ranks the launcher that gave `rank` has.
+    job_size: int | None = None
     # The interpreter's library, if the program loaded it by itself.
     late_python: str | None = None
     worker: Worker | None = None
@@ -316,7 +330,10 @@ class ProcessRecording:
     # When the program's own first statement ran, and when its last had.
     main_start: int | None = None
     finished: int | None = None
+    # The exception that ended it, or a signal that no other process of the job had sent.
     error: TargetError | None = None
+    # Of a child. It is negative for a signal.
+    exit_code: int | None = None
 
     main_thread: int = 0
     spans: list[Span] = field(default_factory=list)

@@ -45,6 +45,8 @@ class Mechanism:
     LIBRARY_PATH = "library-path"
     SCRIPT = "script"
     FULL_PIPE = "full-pipe"
+    # Workers that are each waited for before the next is started.
+    ONE_AFTER_ANOTHER = "one-after-another"
     # Blocked on a lock, a read or a poll that names nothing, as a worker with no work is.
     IDLE = "idle"
     # Imports that one call sets off, and a package that its host loads by name.
@@ -126,6 +128,40 @@ class Line:
     memory_mb: float | None = None
 
 
+@dataclass(slots=True)
+class ChildRow:
+    """The part of a child's row for which its parent was waiting."""
+
+    pid: int
+    name: str
+    ms: float
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass(slots=True)
+class Wait:
+    """A thread or a process on the chain of waits, at the moment when the target was stopped."""
+
+    pid: int
+    thread: int
+    name: str
+    # What it waits for, or else what it is doing.
+    state: str
+    # What it has that the one before it wants.
+    holds: str | None = None
+    file: str | None = None
+    line: int | None = None
+    # The line of own code that led there, if that is another.
+    own_file: str | None = None
+    own_line: int | None = None
+    # The native function that it is in, with its library.
+    native: str | None = None
+    is_in_cycle: bool = False
+    # True if it is only one of several that the chain may lead to.
+    is_candidate: bool = False
+
+
 @dataclass
 class Row:
     """A part of a process's time. No moment is in two rows of its `breakdown`."""
@@ -154,6 +190,8 @@ class Row:
     start_ms: float | None = None
     # The position, in the process's `findings`, of the one that says what most of it is.
     finding_index: int | None = None
+    # Of a wait for children: their own rows in that time, costliest first.
+    children: list[ChildRow] = field(default_factory=list)
 
 
 @dataclass
@@ -224,6 +262,10 @@ class Finding:
     total_ms: float | None = None
     # The paths of the data files that `advice` names.
     data_files: list[str] = field(default_factory=list)
+    # How many lines of `evidence` are a part of the verdict.
+    essential: int = 0
+    # Of a hang: who waits for whom, from the main thread on.
+    waits: list[Wait] = field(default_factory=list)
 
     @property
     def shown_ms(self) -> float:
@@ -377,6 +419,10 @@ class Process:
     opened: Row | None = None
     # Work that is spread over several rows, costliest first.
     included: list[Row] = field(default_factory=list)
+    # How many ranks its launcher has in all.
+    job_size: int | None = None
+    # Of a child, if that was seen. It is negative for a signal.
+    exit_code: int | None = None
 
     def __repr__(self) -> str:
         imports = counted(len(self.imports), "import")
@@ -496,6 +542,8 @@ class Job:
     stragglers: list[Straggler] = field(default_factory=list)
     # What `--process` picked. Otherwise the report is that of the slowest rank.
     chosen: str | None = None
+    # How many ranks have no report.
+    missing: int = 0
 
 
 @dataclass

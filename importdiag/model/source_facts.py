@@ -26,6 +26,13 @@ class Release(NamedTuple):
     version: str
 
 
+class Loop(NamedTuple):
+    first_line: int
+    last_line: int
+    # False if only a count or the clock ends it, or nothing does.
+    is_checking: bool = True
+
+
 @dataclass(frozen=True)
 class LineFacts:
     # The dotted names that it calls, outermost first, with imported names spelled in full.
@@ -40,6 +47,8 @@ class LineFacts:
     is_definition: bool = False
     # The names that its import statements bind.
     names: tuple[str, ...] = ()
+    # Those around it in its function, innermost first.
+    loops: tuple[Loop, ...] = ()
 
     def use_of(self, module: str) -> Use | None:
         return self.uses.get(module.partition(".")[0]) or next(iter(self.uses.values()), None)

@@ -16,6 +16,7 @@ RUNTIME = re.compile(
     r"(ld-linux.*|ld-musl.*|ld-[\d.]+|linux-vdso|libnss_\w+"
     r"|lib(c|m|dl|rt|util|pthread|resolv|stdc\+\+|gcc_s|c\+\+|c\+\+abi)(-[\w.]+)?)\.so"
 )
+LOADER = re.compile(r"/ld-(linux[^/]*|[\d.]+\.so)$")
 # libffi is how the standard ctypes module makes a call.
 INTERPRETER = re.compile(r"/lib-dynload/|/libpython\d[^/]*$|/libffi[^/]*$")
 THREAD_RUNNERS = (

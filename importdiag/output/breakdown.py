@@ -78,6 +78,14 @@ def contents_of(row: Row, width: int = sys.maxsize) -> str:
     return next((text for text in texts if len(text) <= width), "".join(texts[-1:]))
 
 
+def childrens_rows(row: Row) -> list[str]:
+    """A child's only row would repeat its finding."""
+    rows = (
+        f"{duration(it.ms)} {it.name} {place(it.file, it.line)}".rstrip() for it in row.children
+    )
+    return [f"└ {text}" for text in rows] if row.children[1:] else []
+
+
 def opened_row(process: Process) -> Row | None:
     """The statement that was measured has all the time, which says nothing."""
     opened = process.opened

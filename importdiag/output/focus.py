@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from importdiag.model.kinds import kind_named
 from importdiag.model.paths import is_installed
-from importdiag.model.report import Finding, Process, Report, RoleKind
+from importdiag.model.report import Process, Report, RoleKind
 from importdiag.model.units import duration, share
 from importdiag.output.text import place
 
@@ -21,30 +20,17 @@ def view_of(report: Report, process: Process) -> Report:
     if process is report.main:
         return report
     across = [each for each in report.findings if kind_named(each.kind).scope == "all-processes"]
-    if process.role_kind in (RoleKind.TRACKER, RoleKind.FORK_SERVER):
-        across = []
-    # How workers are started can spare them their imports. A rank has to make its own.
-    is_worker = process.role_kind in (RoleKind.WORKER, RoleKind.DATA_LOADER)
-    own = [_with_the_workers_fix(each, across) for each in process.findings]
     return replace(
         report,
         wall_ms=process.wall_ms,
         ledger=process.ledger,
-        findings=[*across, *own] if is_worker else [*own, *across],
+        findings=[*process.findings, *across],
         processes=[process, *(each for each in report.processes if each is not process)],
         runs=[],
         first_run=None,
         syscalls=None,
         observer_ms=None,
     )
-
-
-def _with_the_workers_fix(finding: Finding, across: Sequence[Finding]) -> Finding:
-    """A wait for workers that mostly import again ends once they are started in another way."""
-    if finding.child_kind != "heavy-import":
-        return finding
-    fixes = (it.advice for it in across if not it.cannot_wait and it.ms > finding.ms / 2)
-    return replace(finding, advice=next(fixes, finding.advice))
 
 
 def on_the_launcher(report: Report, with_place: bool = True) -> str:

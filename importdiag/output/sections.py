@@ -13,6 +13,7 @@ from importdiag.model.paths import basename
 from importdiag.model.report import Finding, Process, Report
 from importdiag.model.units import counted, duration, duration_within, share
 from importdiag.output.breakdown import (
+    childrens_rows,
     contents_of,
     finding_of,
     listed_rows,
@@ -31,10 +32,13 @@ from importdiag.output.text import (
     unused_subject,
 )
 from importdiag.output.verdict import (
+    WHO_WAITS,
     call_of,
     lines_heading,
     notable_lines,
+    place_of_wait,
     top_finding,
+    waits_of,
     what_it_does,
 )
 
@@ -94,7 +98,7 @@ def breakdown_table(process: Process) -> Table:
             row.name,
             place_of(row, process),
             finding.title if (finding := finding_of(row, process)) else contents_of(row),
-            way_of(row),
+            "\n".join(filter(None, [way_of(row), *childrens_rows(row)])),
         ]
         for row in listed_rows(process)[: MOST_OWN_LINES * 2]
     ]
@@ -144,8 +148,8 @@ def job_tables(report: Report) -> list[Table]:
 def process_tables(report: Report) -> list[Table]:
     """Those that describe the main process, or the one that stands in its place."""
     return _with_rows([
-        _threads(report.main, report), *_first_run(report), _phases(report), _libraries(report),
-        *_syscalls(report), _runs(report),
+        _waits(report.main), _threads(report.main, report), *_first_run(report), _phases(report),
+        _libraries(report), *_syscalls(report), _runs(report),
     ])  # fmt: skip
 
 
@@ -211,6 +215,23 @@ def _unused(report: Report) -> Table:
         for row in rows
     ]
     return table
+
+
+def _waits(process: Process) -> Table:
+    rows = [
+        [
+            wait.name
+            + " (may be the one)" * wait.is_candidate
+            + " (in the cycle)" * wait.is_in_cycle,
+            place_of_wait(wait),
+            wait.holds or "",
+            wait.state,
+        ]
+        for wait in waits_of(process)
+    ]
+    return Table(
+        WHO_WAITS, ["Thread or process", "`Where", "Holds", "State"], rows, is_essential=True
+    )
 
 
 def _threads(process: Process, report: Report) -> Table:

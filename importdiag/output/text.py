@@ -118,8 +118,11 @@ def unused_subject(row: UnusedImport) -> str:
 
 def job_verdict(job: Job) -> str:
     hosts = counted(len({rank.host for rank in job.ranks}), "host")
-    verdict = counted(len(job.stragglers), "straggler") if job.stragglers else "no straggler"
-    return f"{counted(len(job.ranks), 'rank')} on {hosts}: {verdict}"
+    verdicts = [f"{job.missing:,} missing"] * bool(job.missing)
+    verdicts += [counted(len(job.stragglers), "straggler")] * bool(job.stragglers)
+    ranks = counted(len(job.ranks) + job.missing, "rank")
+    ranks = f"{len(job.ranks):,} of {ranks}" if job.missing else ranks
+    return f"{ranks} on {hosts}: {', '.join(verdicts) or 'no straggler'}"
 
 
 def straggler_cause(straggler: Straggler) -> str:

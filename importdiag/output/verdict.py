@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import kind_named
 from importdiag.model.paths import is_installed
-from importdiag.model.report import Finding, LedgerRow, Line, Mechanism, Process, Report
+from importdiag.model.report import Finding, LedgerRow, Line, Mechanism, Process, Report, Wait
 from importdiag.model.units import NOTABLE_MB, counted, duration, megabytes, whole_duration
 from importdiag.output.breakdown import start_ms
 from importdiag.output.memory import LARGE_MB
 from importdiag.output.text import place
 
-WHAT_YOU_CAN_DO = "What you can do"
+WHAT_YOU_CAN_DO, WHO_WAITS = "What you can do", "Who waits for whom"
 # How much a finding's time is worth to the reader, where its change is not theirs to make.
 IF_ANOTHERS, IF_GENERAL, IF_NO_CHANGE = 0.7, 0.4, 0.1
 # One with no change to make is explained from this share of the start.
@@ -61,12 +61,16 @@ def explained_findings(report: Report, most: int | None) -> list[Finding]:
     ordered = reading_order(report.findings)
     if most is None:
         return ordered
+    # Small costs on the way to a hang would only distract from it.
+    is_stuck = any(it.waits and it.ms > start_ms(report.main) / 2 for it in ordered[:1])
     by_change: dict[object, Finding] = {}
     for position, finding in enumerate(ordered):
         is_small = finding.shown_ms < NO_CHANGE_FROM * start_ms(report.main)
         is_busy_machine = finding.mechanism == Mechanism.BUSY_MACHINE
         if finding.advice and not (
-            is_busy_machine or is_faint(finding, report.main) or (finding.cannot_wait and is_small)
+            is_busy_machine
+            or is_faint(finding, report.main)
+            or ((finding.cannot_wait or is_stuck) and is_small)
         ):
             change = finding.fix_file, finding.fix_line, finding.advice
             by_change.setdefault(change if finding.fix_line else position, finding)
@@ -95,6 +99,17 @@ def top_finding(process: Process) -> Finding | None:
     """What describes a process in a list: where it is stuck, or else its costliest finding."""
     stuck = (it for it in process.findings if kind_named(it.kind).scope == "stuck")
     return next(stuck, process.findings[0] if process.findings else None)
+
+
+def waits_of(process: Process) -> list[Wait]:
+    """A chain of one says no more than its finding, unless it is a deadlock."""
+    waits = next((finding.waits for finding in process.findings if finding.waits), [])
+    return waits if waits[1:] or any(wait.is_in_cycle for wait in waits) else []
+
+
+def place_of_wait(wait: Wait) -> str:
+    steps = [place(wait.own_file, wait.own_line), place(wait.file, wait.line), wait.native]
+    return " → ".join(filter(None, steps))
 
 
 def exit_ms(process: Process) -> float:

@@ -90,11 +90,21 @@ def record_own_phase(arguments: "tuple[Any, ...]") -> None:
     write("begin" if starts else "end", "phase", str(name))
 
 
+signals_cap = Cap("calls", 20_000)
+
+
+def record_signal(arguments: "tuple[Any, ...]") -> None:
+    """A child that its own job ends has not died."""
+    if arguments[1] and signals_cap.allows_another():
+        write("signal", int(arguments[0]))
+
+
 def watch_activity(has_native_hooks: bool) -> None:
     calls = Cap("calls", 20_000)
     if has_native_hooks:  # They call each handler through it.
         handlers["guard"] = guarded  # type: ignore[assignment]
     handlers["importdiag.span"] = record_own_phase
+    handlers["os.kill"] = handlers["os.killpg"] = record_signal
     record_calls("subprocess.Popen", "spawn", describe_command, calls)
     for name in ("settrace", "setprofile", "monitoring.register_callback"):
         record_calls(f"sys.{name}", "hook", lambda *_, name=name: (f"sys.{name}",))

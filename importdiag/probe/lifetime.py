@@ -81,14 +81,18 @@ def on_uncaught_exception(arguments: "tuple[Any, ...]") -> None:
     _, kind, error, traceback = arguments
     if python_stack(current_frame()):
         return  # The program called the hook itself, and goes on.
+    mark_finished()
+    write("error", kind.__name__, str(error)[:2000], raised_at(traceback))
+
+
+def raised_at(traceback: "Any") -> "Field":
     place: Field = ""
     while traceback is not None:
         code = traceback.tb_frame.f_code
         if not code.co_filename.startswith("<frozen importlib"):
             place = (code.co_filename, traceback.tb_lineno or 0, code.co_name)
         traceback = traceback.tb_next
-    mark_finished()
-    write("error", kind.__name__, str(error)[:2000], place)
+    return place
 
 
 def watch_lifetime() -> None:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .sandboxing import watch_for_sandbox
     from .threads import native_ids, watch_threads
     from .tripwires import before_calls, callers_variables
-    from .variables import RANK_VARIABLES, watch_variables
+    from .variables import JOB_VARIABLES, watch_variables
 
 WORKER_NUMBERS = ("worker_id", "rank", "local_rank", "i")
 is_worker: "list[bool]" = []
@@ -40,7 +40,7 @@ def describe_process(kind: str, abilities: "list[str]") -> None:
         [str(word) for word in command],
         folder,
         abilities,
-        [(name, variable(name)) for name in RANK_VARIABLES],
+        [(name, variable(name)) for name in JOB_VARIABLES],
         variable("LD_PRELOAD"),
     )
     note_memory()

@@ -32,6 +32,8 @@ PAUSE_PER_COST = 30
 MOST_UNWRITTEN = 8
 # Among many threads, one that has been still for this many looks is checked whole only that often.
 FEW_THREADS = LOOKS_UNTIL_IDLE = 8
+# After so many looks it is asked whom it waits for. A pool's task may not have begun at first.
+ASKED_AFTER = (8, 32, 128, 512)
 # Windows rounds a shorter wait down to none, and would spin.
 QUICK_SWITCH_S = 0.001001 if sys.platform == "win32" else 0.000501
 NO_COLLECTION = 2**31 - 7
@@ -62,6 +64,32 @@ def columns_of(frame: "FrameType") -> "list[int]":
             first_line, last_line, *columns = position
             return columns if first_line == last_line and None not in columns else []
     return []
+
+
+def calls_of(frame: "FrameType | None", module: str, function: str, depth: int) -> "list[Any]":
+    """The `self` of each such call among the innermost frames."""
+    found = []
+    while frame and depth:
+        if (frame.f_code.co_name, frame.f_globals.get("__name__")) == (function, module):
+            found.append(frame.f_locals.get("self"))
+        frame, depth = frame.f_back, depth - 1
+    return found
+
+
+def awaited_in(frame: "FrameType") -> "tuple[str, int, str] | None":
+    """What a thread that stays put is waiting for, which thread has it, and the module's name."""
+    for module in ("_frozen_importlib", "importlib._bootstrap"):
+        for lock in calls_of(frame, module, "acquire", 1):
+            return "", 0, str(getattr(lock, "name", ""))
+    for thread in calls_of(frame, "threading", "join", 2):
+        return "thread", native_ids.get(getattr(thread, "_ident", 0), 0), ""
+    for future in calls_of(frame, "concurrent.futures._base", "result", 2):
+        for key, other in all_frames().items():
+            tasks = calls_of(other, "concurrent.futures.thread", "run", -1)
+            if any(getattr(task, "future", None) is future for task in tasks):
+                return "future", native_ids.get(key, 0), ""
+        return "future", 0, ""
+    return None
 
 
 class SwitchInterval:
@@ -250,4 +278,6 @@ class Sampler:
             if seen.still_for == 1 or cpu != seen.cpu:
                 columns = columns_of(frame) if seen.still_for == 1 else []
                 add_for_thread("still", now, cpu, thread, columns)
+            if seen.still_for in ASKED_AFTER and (awaited := awaited_in(frame)):
+                add_for_thread("awaits", now, -1, thread, *awaited)
         seen.innermost, seen.place, seen.cpu = innermost, (stack, frame.f_lasti), cpu

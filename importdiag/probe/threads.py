@@ -1,4 +1,6 @@
-"""Records the names of threads, and the sleeps of greenlets."""
+"""Records the names of threads, the errors that end them, and the sleeps of greenlets."""
+
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -7,7 +9,14 @@ if TYPE_CHECKING:
 
     from .imports import after_import
     from .journal import Cap, current_frame, python_stack, thread_id, thread_key, wall_clock, write
-    from .tripwires import Ending, before_calls, callers_variables, when_function_calls
+    from .lifetime import raised_at
+    from .tripwires import (
+        Ending,
+        before_calls,
+        before_reads,
+        callers_variables,
+        when_function_calls,
+    )
 
 # A server may start a thread for each request, and a greenlet may sleep in a loop for ever.
 names_cap, green_sleeps_cap = Cap("threads", 20_000), Cap("green-sleeps", 5000)
@@ -36,10 +45,17 @@ def on_thread_end(thread: "Any") -> None:
     native_ids.pop(thread_key(), None)
 
 
+def on_thread_error(_: object) -> None:
+    kind, _, traceback = sys.exc_info()
+    if kind and kind is not SystemExit and names_cap.allows_another():
+        write("thread-failed", kind.__name__, raised_at(traceback))
+
+
 def name_threads(threading: "Any") -> None:
     """A thread calls these just before its function and just after."""
     before_calls(getattr(threading, "Thread", None), "_set_native_id", on_thread_start)
     before_calls(getattr(threading, "Thread", None), "_delete", on_thread_end)
+    before_reads(getattr(threading, "Thread", None), "_invoke_excepthook", on_thread_error)
 
 
 def announce_sleep(_: None) -> None:

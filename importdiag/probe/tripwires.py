@@ -62,6 +62,25 @@ class OneCall:
             excuse(error)
 
 
+class AttributeWire:
+    """Takes the place of an attribute that each instance has for itself."""
+
+    def __init__(self, name: str, action: "Action") -> None:
+        self._name, self._action = name, action
+
+    def __get__(self, instance: "Any", owner: "Any" = None) -> "Any":
+        if self._name not in getattr(instance, "__dict__", ()):
+            raise AttributeError(self._name)
+        try:
+            self._action(instance)
+        except Exception as error:
+            excuse(error)
+        return instance.__dict__[self._name]
+
+    def __set__(self, instance: "Any", value: "Any") -> None:
+        instance.__dict__[self._name] = value
+
+
 def callers_variables() -> "Any":
     """For an action: those of the function that is making the call."""
     caller = current_frame(1)
@@ -73,6 +92,11 @@ def callers_variables() -> "Any":
 def before_calls(owner: "Any", name: str, action: "Action") -> None:
     if hasattr(owner, name):
         setattr(owner, name, Tripwire(getattr(owner, name), action))
+
+
+def before_reads(owner: "Any", name: str, action: "Action") -> None:
+    if owner and not hasattr(owner, name):
+        setattr(owner, name, AttributeWire(name, action))
 
 
 def when_function_calls(function: "Any", helper: str, action: "Action") -> None:

@@ -8,11 +8,17 @@ if TYPE_CHECKING:
     from .activity import decoded, handlers
     from .journal import add, system, variable, write
 
-# Launchers number their processes by these: torchrun's, Open MPI's, PMIx's, MPICH's and
-# Slurm's. Each may run inside those after it.
-RANK_VARIABLES = (
-    "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK",
-)  # fmt: skip
+# Launchers number their processes by the first of each pair, and count them in the second:
+# torchrun, Open MPI, PMIx, MPICH and Slurm. Each may run inside those after it.
+SIZE_VARIABLES = {
+    "RANK": "WORLD_SIZE",
+    "OMPI_COMM_WORLD_RANK": "OMPI_COMM_WORLD_SIZE",
+    "PMIX_RANK": "SLURM_NTASKS",
+    "PMI_RANK": "PMI_SIZE",
+    "SLURM_PROCID": "SLURM_NTASKS",
+}
+RANK_VARIABLES = (*SIZE_VARIABLES, "LOCAL_RANK")
+JOB_VARIABLES = (*RANK_VARIABLES, *SIZE_VARIABLES.values())
 LONGEST_VALUE = 2000
 # A program may set one variable in a loop, and must not crowd the others out.
 MOST_VALUES_OF_A_NAME, MOST_NAMES = 100, 5000

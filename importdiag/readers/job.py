@@ -21,7 +21,9 @@ class _Member(NamedTuple):
     source: str
     pid: int | None
     rank: Rank
+    # Its number in the job, or its node's where ranks are counted on each, and how many there are.
     number: int | None
+    size: int
     ms_by_cause: dict[str, float]
     findings: list[Finding]
     error: str | None
@@ -47,7 +49,7 @@ class JobSummary:
         for (is_local, number), process in ranks.items():
             if is_local:
                 name = f"rank {number} of {node_of(report) or source}"
-                self._add(source, report, process, name, None)
+                self._add(source, report, process, name, report.rank)
             else:
                 self._add(source, report, process, f"rank {number}", number)
 
@@ -61,7 +63,9 @@ class JobSummary:
             by_cause[row.cause] += row.ms
         findings = report.findings if is_main else process.findings
         error = report.error.type if report.error and is_main else None
-        self._members.append(_Member(source, process.pid, rank, number, by_cause, findings, error))
+        size = (report.main if process.rank_is_local else process).job_size or 0
+        member = _Member(source, process.pid, rank, number, size, by_cause, findings, error)
+        self._members.append(member)
 
     def remove(self, source: str) -> None:
         self._members = [member for member in self._members if member.source != source]
@@ -99,12 +103,20 @@ class JobSummary:
         ranks = sorted(
             (member.rank for member in self._members), key=lambda r: (len(r.name), r.name)
         )
-        return Job(ranks, stragglers)
+        return Job(ranks, stragglers, missing=len(self._missing()))
+
+    def _reports(self) -> Counter[int]:
+        numbered = {(it.source, it.number) for it in self._members if it.number is not None}
+        return Counter(number for _, number in numbered if 0 <= number < MOST_RANKS)
+
+    def _missing(self) -> list[int]:
+        reports, sizes = self._reports(), (it.size for it in self._members if it.size < MOST_RANKS)
+        size = max([0, *reports, *sizes]) if reports else 0
+        return sorted(set(range(size)) - reports.keys())
 
     def notes(self) -> Iterator[str]:
-        numbers = (member.number for member in self._members if member.number is not None)
-        reports = Counter(number for number in numbers if 0 <= number < MOST_RANKS)
-        if missing := sorted(set(range(max(reports, default=0))) - reports.keys()):
+        reports = self._reports()
+        if missing := self._missing():
             yield f"No report for {_ranks(missing)}: killed, still running, or saved elsewhere."
         if repeated := sorted(rank for rank, count in reports.items() if count > 1):
             yield (

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 
-from importdiag.analysis.following.roles import WIDTH_AS_ROLE, short_command
 from importdiag.analysis.labels.subprocess import A_CHILD, A_FORK
+from importdiag.analysis.waits.roles import WIDTH_AS_ROLE, short_command
 from importdiag.model.recording import Blocked, ImportSpan, ProcessRecording, Recording
 from importdiag.model.report import Finding, Report
 from importdiag.model.shell import command_line

@@ -8,7 +8,8 @@
 
 EXPORT size_t importdiag_reader_size(void) { return sizeof(struct reader); }
 
-static bool copy_map(int pid, uintptr_t address, struct process_map *map) {
+bool reader_copy_map(struct reader *reader, int pid, uintptr_t address) {
+    struct process_map *map = &reader->map;
     size_t head = offsetof(struct process_map, objects);
     return memory_read_uncached(pid, address, map, head) && map->object_count <= MAX_OBJECTS &&
            memory_read_uncached(pid, address + head, map->objects,
@@ -23,7 +24,7 @@ EXPORT size_t importdiag_read_thread(struct reader *reader, int pid, int thread,
     struct memory *memory = &reader->memory;
     struct process_map *map = &reader->map;
     struct text text = {output, 0, capacity};
-    if (!copy_map(pid, map_address, map)) return 0;
+    if (!reader_copy_map(reader, pid, map_address)) return 0;
     memory_reset(memory, pid);
 
     write_python_stack(&text, memory, map, python_thread_state(memory, map, thread),

@@ -22,10 +22,21 @@ struct last_asked {
     char path[PATH_SIZE / 2];
 };
 
+/* A table has the thread that took each of Python's locks, by the address of its semaphore. An entry
+ * is one word, so that it is never seen half written. Where two share one, the earlier is lost. */
+enum { TAKER_BITS = 10, TAKER_SHIFT = 42 };
+
+static inline size_t taker_slot(uintptr_t semaphore) { return semaphore * 0x9e3779b97f4a7c15 >> (64 - TAKER_BITS); }
+
+static inline uint64_t taker_entry(uintptr_t semaphore, uint64_t thread) {
+    return thread << TAKER_SHIFT | (semaphore & ((1ULL << TAKER_SHIFT) - 1));
+}
+
 struct process_map {
     int python_minor; /* 0 when Python's frames cannot be read. */
     int pthread_tid_offset;
     uintptr_t main_thread_state, code_type;
+    uintptr_t lock_takers;
     uintptr_t evaluator; /* _PyEval_EvalFrameDefault, where a native stack ends. */
     /* In a map that was made from outside, the objects' names are in importdiag's own memory. */
     bool has_own_names;

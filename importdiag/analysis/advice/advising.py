@@ -11,12 +11,12 @@ from importdiag.analysis.advice.known_packages import known_remedy
 from importdiag.analysis.advice.remedy import Remedy
 from importdiag.analysis.advice.slow_calls import cheap_form
 from importdiag.analysis.case import Case
-from importdiag.analysis.following.roles import is_helper
 from importdiag.analysis.labels.label import Label
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.own_code import STATEMENT
 from importdiag.analysis.timeline.slices import is_mostly
 from importdiag.analysis.tree.nodes import Node
+from importdiag.analysis.waits.roles import HELPER_KINDS
 from importdiag.model.imports import package_of
 from importdiag.model.kinds import kind_named
 from importdiag.model.report import Finding, FixIn
@@ -60,6 +60,8 @@ def _remedies(
     case: Case, label: Label, line: Node | None, is_shown: bool
 ) -> Iterator[Remedy | None]:
     """The most specific evidence comes first."""
+    if label.kind == "hang":
+        yield Remedy(label.remedy)  # The rest are for work that ends.
     is_in_code = kind_named(label.kind).is_fixed_by == "code"
     on_files = files.for_files(case, label) if is_shown and is_in_code else None
     yield thread_waits.for_other_thread(case, label)
@@ -129,7 +131,7 @@ def _whose(case: Case, label: Label, file: str | None, line: Node | None) -> Fix
         return "project"
     if file == STATEMENT:
         # multiprocessing writes such a statement too.
-        return None if is_helper(case.process) else "project"
+        return None if case.graph.roles[case.process.pid].kind in HELPER_KINDS else "project"
     if is_own:
         return "project"
     # Python and a launcher only do what they are asked, by code that is out of sight.

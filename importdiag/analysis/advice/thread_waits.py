@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from importdiag.analysis.advice.exiting import thread_at_exit
 from importdiag.analysis.advice.remedy import Remedy
 from importdiag.analysis.case import Case
-from importdiag.analysis.following.candidates import Candidate, candidates, in_words, on_own_locks
 from importdiag.analysis.labels.label import Label, Wording
-from importdiag.analysis.timeline.slices import Slice, heaviest, is_mostly, total_ms
+from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.timeline.slices import Slice, grouped, heaviest, is_mostly, total_ms
 from importdiag.analysis.tree.way import Way
+from importdiag.analysis.waits.threads import overlap
+from importdiag.model.blocking import describe_blocked
 from importdiag.model.units import share
 
 MOST_NAMED = 3
+# A thread that was at work for less of a wait than this is not named.
+AT_WORK_FROM = 0.1
 # The share of a finding from which its waits for the GIL are named.
 GIL_NAMED_FROM = 0.2
 FOR_THE_GIL = "Start that thread after the imports, or move its work to a process."
@@ -33,18 +37,33 @@ ADVICE_BY_WAY_OF_WAITING = {
 }
 
 
-def threads_at_work(case: Case, pieces: Sequence[Slice]) -> list[Candidate]:
-    """Other than those that were themselves waiting for these slices' thread."""
-    thread = heaviest(pieces, lambda piece: piece.thread) or case.process.main_thread
-    waiters = {piece.waiter.thread for piece in pieces if piece.waiter}
-    found = candidates(case.threads, thread, pieces[0].start, pieces[-1].end)
-    return [candidate for candidate in found if candidate.thread not in waiters]
+def threads_at_work(case: Case, pieces: Sequence[Slice]) -> list[Slice]:
+    """Of each other thread that worked during these waits, a slice of what it mostly did."""
+    threads, start, end = case.threads, pieces[0].start, pieces[-1].end
+    waiters = {it.thread for piece in pieces for it in (piece, piece.waiter) if it}
+    found = []
+    for thread in threads.others_alive(pieces[-1].thread, start, end):
+        seen = (
+            it for it in threads.during(thread, start, end) if it.blocked or it.state == "running"
+        )
+        work = [piece for piece in seen if not threads.is_parked(piece)]
+        is_at_work = overlap(work, start, end) > AT_WORK_FROM * (end - start)
+        if is_at_work and thread not in waiters and not threads.keeps_time(thread, start, end):
+            by_line = grouped(work, lambda piece: piece.stack.python[:1] or None)
+            found.append(max(next(iter(by_line.values()), work), key=lambda piece: piece.length))
+    return sorted(found, key=lambda piece: piece.state != "running")
 
 
-def named(case: Case, found: Sequence[Candidate]) -> str:
+def named(case: Case, found: Sequence[Slice]) -> str:
+    def in_words(piece: Slice) -> str:
+        wait = None if case.threads.is_gil_wait(piece.blocked) else piece.blocked
+        frames = (it for it in piece.stack.python if not standard_module(it.file))
+        place = "".join(f" at {case.place(it.file, it.line)}" for it in islice(frames, 1))
+        doing = describe_blocked(wait) if wait else "running"
+        return f"{case.process.thread_name(piece.thread)}, {doing}{place}"
+
     more = [f"{len(found) - MOST_NAMED:,} more"] if found[MOST_NAMED:] else []
-    first = (in_words(case.threads, candidate) for candidate in found[:MOST_NAMED])
-    return "; ".join([*first, *more])
+    return "; ".join([*map(in_words, found[:MOST_NAMED]), *more])
 
 
 def thread_wording(case: Case, pieces: Sequence[Slice], way: Way) -> Wording:
@@ -64,27 +83,12 @@ def thread_wording(case: Case, pieces: Sequence[Slice], way: Way) -> Wording:
     if case.process.most_threads == 1 and not case.process.threads:
         advice = "No other thread could release it. Remove the wait, or shorten it."
         return Wording(f"{way.actor} waits on a lock or an event", advice)
-    if case.process.threads_at_stop and pieces[-1].end >= case.timeline[-1].end:
-        return Wording(f"{way.actor} waits for another thread", _for_a_hang(case, pieces, at_work))
+    if case.stay and pieces[-1].end >= case.timeline[-1].end:
+        advice = "Which thread is to end the wait is not known. See why none of the others has."
+        return Wording(f"{way.actor} waits for another thread", advice)
     called = (case.function_name(frame) for frame in reversed(way.stack.python))
     advice = next(filter(None, map(ADVICE_BY_WAY_OF_WAITING.get, called)), FOR_ANY_THREAD)
     return Wording(f"{way.actor} waits for another thread", untold * bool(at_work) + advice)
-
-
-def _for_a_hang(case: Case, pieces: Sequence[Slice], at_work: Sequence[Candidate]) -> str:
-    threads, since = case.process.threads, pieces[0].start
-    ended = [number for number, thread in threads.items() if (thread.finished or 0) > since]
-    names = ", ".join(map(case.process.thread_name, ended[-MOST_NAMED:]))
-    living = [candidate for candidate in at_work if candidate.thread not in ended]
-    stuck = on_own_locks(case.threads, pieces[-1].thread, case.own.has)
-    sentences = [
-        "Which one cannot be told.",
-        f"Waiting for a lock too: {named(case, stuck)}." * bool(stuck),
-        f"Ended meanwhile, perhaps by an error: {names}." * bool(ended),
-        f"Still at work: {named(case, living)}." * bool(living),
-        "See which of them should end the wait." if stuck or ended or living else "All are idle.",
-    ]
-    return " ".join(filter(None, sentences))
 
 
 def _has_timed_out(case: Case, piece: Slice, has_candidates: bool) -> bool:
@@ -93,7 +97,7 @@ def _has_timed_out(case: Case, piece: Slice, has_candidates: bool) -> bool:
     would_be_seen = case.process.has_hooks or (case.process.has_looks and not has_candidates)
     if not (blocked and blocked.has_time_limit and would_be_seen):
         return False
-    is_cut_short = case.process.threads_at_stop and polls[-1].blocked is blocked
+    is_cut_short = case.stay and polls[-1].blocked is blocked
     return not (blocked.stack.is_native or is_cut_short)
 
 

@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 from importdiag.analysis.case import Case
-from importdiag.analysis.following.roles import is_helper
 from importdiag.analysis.labels.label import Label
 from importdiag.analysis.timeline.slices import MAJORITY, Slice, total_ms
+from importdiag.analysis.waits.roles import HELPER_KINDS
 from importdiag.model.recording import MILLISECOND
 from importdiag.model.report import Mechanism
 from importdiag.model.units import counted, duration
@@ -21,8 +21,8 @@ THROTTLED_FROM = 0.25
 def _pythons_beside(case: Case, pieces: Sequence[Slice]) -> int:
     """Those that lived in the middle of the wait, other than multiprocessing's idle helpers."""
     time = pieces[len(pieces) // 2].start
-    pythons = (process for process in case.recording.processes if process.is_python)
-    return sum(python.start <= time <= python.end and not is_helper(python) for python in pythons)
+    pids = (pid for pid, role in case.graph.roles.items() if role.kind not in HELPER_KINDS)
+    return sum(it.start <= time <= it.end for it in map(case.recording.by_pid.__getitem__, pids))
 
 
 def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:

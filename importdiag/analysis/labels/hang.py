@@ -2,189 +2,167 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import dropwhile, groupby, pairwise, takewhile
 
 from importdiag.analysis.case import Case
-from importdiag.analysis.following.activity import is_idle_worker
-from importdiag.analysis.following.candidates import awaiting_imports_of
-from importdiag.analysis.following.rest import at_rest, is_idle_helper
-from importdiag.analysis.following.roles import is_helper
-from importdiag.analysis.labels.label import Label
-from importdiag.analysis.libraries import library_of
-from importdiag.analysis.timeline.slices import Slice, heaviest, total_ms
-from importdiag.analysis.timeline.waits import is_between_processes, is_for_the_gil
-from importdiag.analysis.tree.way import way_at, way_of
+from importdiag.analysis.labels.deadlock import deadlock_wording
+from importdiag.analysis.labels.failures import failures_before
+from importdiag.analysis.labels.label import Label, Wording
+from importdiag.analysis.labels.parties import wait_rows
+from importdiag.analysis.timeline.slices import heaviest, is_mostly, total_ms
+from importdiag.analysis.timeline.walks import system_call_of
+from importdiag.analysis.tree.nodes import Node
+from importdiag.analysis.tree.way import Way, way_at, way_of
+from importdiag.analysis.waits.chains import Chain
+from importdiag.analysis.waits.stay import Stay
 from importdiag.model.blocking import describe_blocked
-from importdiag.model.paths import basename
-from importdiag.model.recording import Blocked, ThreadState
-from importdiag.model.report import Mechanism, Thread
-from importdiag.model.stack import Address, Frame, Stack
+from importdiag.model.kinds import kind_named
+from importdiag.model.report import Mechanism
+from importdiag.model.stack import Frame, Stack
+from importdiag.model.units import duration
 
-DEADLOCKED_AFTER_MS = 500
-# A loop is taken to be still going if its line was seen within this many of its longest turns.
-TURNS_OF_GRACE = 2
-# A running process that moved on later in the time for which it was watched is not stuck.
-STUCK_FROM_SHARE = 0.8
+MOST_LOOP_LINES = 5
+FAILED_FIRST = "Start with what failed before. "
 
 
-def stuck_slices(case: Case) -> list[Slice]:
-    """The end of the timeline, for as long as it has been on one line or in one loop."""
-    if not case.timeline:
-        return []
-    if case.process.is_seen_from_outside:
-        stuck = _last_stay(case) if case.process.threads_at_stop and not _is_idle(case) else []
-        is_stuck = total_ms(stuck) > STUCK_FROM_SHARE * total_ms(case.timeline)
-        return _from_the_deadlock(case, stuck) if is_stuck else []
-    has_exited = case.process.end < case.recording.processes[0].end
-    was_stopped = case.recording.status in ("timeout", "interrupted") and not has_exited
-    if not was_stopped or is_idle_helper(case, case.timeline[-1]):
-        return []
-    return _from_the_deadlock(case, _last_stay(case))
-
-
-def _from_the_deadlock(case: Case, stuck: list[Slice]) -> list[Slice]:
-    """A function may work for long before it deadlocks, all on one line of the module's body."""
-    if not (stuck and _is_deadlocked(case, stuck)):
-        return stuck
-    return list(dropwhile(lambda piece: piece.blocked is not stuck[-1].blocked, stuck))
-
-
-def _is_idle(case: Case) -> bool:
-    """A helper of multiprocessing's, a worker with no task or a server waits as it should."""
-    blocked = case.process.threads_at_stop[0].blocked
-    return is_idle_worker(case.process, blocked) or is_helper(case.process) or at_rest(case)
-
-
-def _last_stay(case: Case) -> list[Slice]:
-    last = case.timeline[-1]
-
-    def is_in_same_body(piece: Slice) -> bool:
-        is_retried = piece.owner is not None and piece.owner.error is not None
-        return piece.stage == last.stage and (piece.owner is last.owner or is_retried)
-
-    tail = list(takewhile(is_in_same_body, reversed(case.timeline)))[::-1]
-    seen = [piece for piece in tail if piece.owner is last.owner and _was_seen_on_its_line(piece)]
-    stays = [list(run) for _, run in groupby(seen, key=lambda piece: piece.stack.body)]
-    moved_on = [piece.end for piece in tail if piece.owner is not last.owner]
-    start = max([0, *moved_on[-1:], *(stay[-1].end for stay in stays[-2:-1])])
-    by_line: dict[Frame | None, list[list[Slice]]] = defaultdict(list)
-    for stay in stays:
-        by_line[stay[0].stack.body].append(stay)
-    for on_line in by_line.values():
-        turns = [later[0].start - earlier[0].start for earlier, later in pairwise(on_line)]
-        if turns and last.end - on_line[-1][0].start <= TURNS_OF_GRACE * max(turns):
-            start = min(start, on_line[0][0].start)
-    return [piece for piece in tail if piece.start >= start]
-
-
-def _was_seen_on_its_line(piece: Slice) -> bool:
-    """Other slices borrow the stack of a later sample."""
-    is_sampled = piece.sample is not None and piece.sample.time == piece.end
-    return piece.stack.body is not None and (is_sampled or piece.blocked is not None)
-
-
-def describe(case: Case, stuck: list[Slice], cause: Label | None) -> Label:
-    span, stack = stuck[-1].owner, way_of(case.tree, stuck).stack
-    if not stack.python and case.process.threads_at_stop:
-        frames = case.process.threads_at_stop[0].stack.python
-        body = next((at for at, frame in enumerate(frames) if frame.is_body), len(frames))
-        stack = Stack(frames[: body + 1], stack.native)
-    way = way_at(case.tree, span, stack)
-    (blocked,) = heaviest(stuck, lambda piece: (piece.blocked,)) or (None,)
-    state = describe_blocked(blocked) if blocked else "running"
-    where = f"importing {way.module}" if way.span else "in the program"
-    lead, title = "stopped while ", f"stopped while {where}, {state}"
-    remedy = "It was still at work. Run it again with a longer --timeout to see the whole start."
-    if case.process.is_seen_from_outside:
-        lead, title = "", f"still {where}, {state}"
-        remedy = "Watch it again, or for a longer --timeout, to see whether it moves on."
-    label = Label("hang", stuck, way, title, remedy, knows_of_exit=True, is_stuck=True)
-
-    if held_up := _held_up_by_the_import(case):
-        module, asker = held_up.module_lock, held_up.stack.python[0]
-        label.title = f"the import of {module} waits for a thread that imports {module} too"
-        label.subject = module
-        label.remedy = (
-            f"That is a deadlock: {case.place(asker.file, asker.line)} cannot go on until the "
-            "import has ended. Wait for the thread after the import, or import nothing there."
+def describe(case: Case, stay: Stay, cause: Label | None) -> Label:
+    """`cause` is what the time of the stay would be called if the run had ended by itself."""
+    way = _way_to(case, stay, cause)
+    label = Label("hang", stay.pieces, way, "", knows_of_exit=True, is_stuck=True)
+    chain, failures = case.graph.chains.of(case.threads.party()), failures_before(case, stay)
+    if wording := deadlock_wording(case, chain):
+        waits = (case.graph.chains.state(party).blocked for party in chain.cycle)
+        label.subject = next((it.module_lock for it in waits if it and it.module_lock), None)
+        label.line = _line_in_deadlock(case, chain)
+    elif stay.is_moving:
+        wording, failures = _for_progress(case, stay, way), []
+    elif cause and _says_enough(cause, stay):
+        lead = "" if case.process.is_seen_from_outside else "stopped while "
+        label = replace(cause, pieces=stay.pieces, way=way, child_kind=None, is_stuck=True)
+        wording = Wording(lead + cause.title, _remedy(cause, chain, bool(failures)))
+    else:
+        wording = _for_a_halt(case, stay, way, bool(failures))
+        label.evidence = _loop_lines(case, stay)
+        label.line = next(
+            (it for it in reversed(way.end.path_from()) if _is_in_loop(it, stay)), None
         )
-    elif _is_deadlocked(case, stuck):
-        loading = next(filter(None, map(library_of, reversed(stuck))), None)
-        place = f"a constructor of {basename(loading)}" if loading else way.actor
-        label.title = f"{place} waits on a lock that no thread is going to release"
-        label.subject, label.mechanism = "futex", Mechanism.IDLE
-        label.remedy = "This looks like a deadlock. Whoever mends it needs the threads' stacks."
-        if loading:
-            label.remedy += (
-                " A constructor holds the loader's lock, so it must not wait for threads."
-            )
-    elif cause:
-        inner = cause.way or way
-        stack = Stack(stack.python or inner.stack.python, inner.stack.native or stack.native)
-        return replace(
-            cause,
-            pieces=stuck,
-            way=replace(inner, span=span, stack=stack),
-            title=lead + cause.title,
-            evidence=[f"The time is of the kind {cause.kind}.", *cause.evidence],
-            child_kind=None,
-            is_stuck=True,
-        )
+    label.title, label.remedy = wording
+    label.waits = wait_rows(case, chain)
+    label.evidence = [*failures, *label.evidence]
+    label.essential = len(label.evidence) if label.kind == "hang" else len(failures)
     return label
 
 
-def _held_up_by_the_import(case: Case) -> Blocked | None:
-    """Another thread's wait for one of the main thread's imports, while that waits on a lock."""
-    waits = {thread.thread: thread.blocked for thread in case.process.threads_at_stop}
-    main = waits.get(case.process.main_thread)
-    if not main or main.kind != "lock" or main.has_time_limit:
-        return None
-    held_up = map(waits.get, awaiting_imports_of(case.process, case.process.main_thread))
-    return next((blocked for blocked in held_up if blocked and blocked.stack.python), None)
+def _way_to(case: Case, stay: Stay, cause: Label | None) -> Way:
+    span, stack = stay.pieces[-1].owner, way_of(case.tree, stay.pieces).stack
+    if not stack.python:
+        frames = case.graph.chains.state(case.threads.party()).stack.python
+        body = next((at for at, frame in enumerate(frames) if frame.is_body), len(frames))
+        stack = Stack(frames[: body + 1], stack.native)
+    if not (cause and cause.way):
+        return way_at(case.tree, span, stack)
+    stack = Stack(stack.python or cause.way.stack.python, cause.way.stack.native or stack.native)
+    return replace(cause.way, span=span, stack=stack)
 
 
-def _is_deadlocked(case: Case, stuck: list[Slice]) -> bool:
-    """Every thread waits on a lock, and the main thread has been in that one call throughout."""
-    threads, last = case.process.threads_at_stop, stuck[-1]
-    if not (threads and last.blocked) or last.cause == "subprocess":
-        return False
-    in_last = total_ms(piece for piece in stuck if piece.blocked is last.blocked)
-    all_wait = all(_waits_for_ever(case, thread) for thread in threads)
-    return all_wait and in_last > DEADLOCKED_AFTER_MS
+def _says_enough(cause: Label, stay: Stay) -> bool:
+    """The usual advice on computing or on a bare sleep is for work that ends."""
+    is_asleep = is_mostly(stay.pieces, lambda it: it.blocked and it.blocked.kind == "sleep")
+    is_bare = is_asleep and cause.subject in (None, *map(system_call_of, stay.pieces))
+    return kind_named(cause.kind).has_own_row and not (cause.kind == "wait" and is_bare)
 
 
-def _waits_for_ever(case: Case, thread: ThreadState) -> bool:
-    """A wait for the GIL has a time limit, but is only begun again."""
-    blocked = thread.blocked
-    if not (blocked and blocked.kind == "lock") or is_between_processes(thread.stack):
-        return False
-    return not blocked.has_time_limit or is_for_the_gil(blocked, case.recording.machine)
+def _remedy(cause: Label, chain: Chain, has_failed: bool) -> str:
+    """A wait that names nothing is best explained by what failed."""
+    is_vague = cause.mechanism == Mechanism.IDLE
+    if cause.kind == "subprocess" and not cause.child_kind:
+        remedy = "The child has not ended. Run it by hand, to see what it waits for."
+        remedy, is_vague = (remedy, False) if chain.edges else ("None of them is at work.", True)
+        return FAILED_FIRST * (has_failed and is_vague) + remedy
+    return (
+        FAILED_FIRST + "Nothing else has ended the wait."
+        if has_failed and is_vague
+        else cause.remedy
+    )
 
 
-def thread_rows(case: Case) -> list[Thread]:
-    rows = []
-    for thread in case.process.threads_at_stop:
-        # A stack that faulthandler wrote comes with no thread id, and so with no state.
-        state = "running" if thread.thread else "unknown"
-        state = describe_blocked(thread.blocked) if thread.blocked else state
-        native = [_frame_name(case, address) for address in _telling_frames(thread.stack)]
-        recorded = case.process.threads.get(thread.thread)
-        name = (recorded and recorded.name) or thread.name
-        rows.append(Thread(thread.thread, name, state, list(thread.stack.python), native))
-    return rows
+def _line_in_deadlock(case: Case, chain: Chain) -> Node | None:
+    """That of the party in native code, or else of the one that closes the cycle."""
+    parties = reversed(chain.cycle or chain.parties)
+    stacks = [case.graph.chains.state(it).stack for it in parties if it.pid == case.process.pid]
+    stack = max(stacks, key=lambda it: (bool(it.python), it.is_native), default=None)
+    return case.owners.asking_line(case.tree.node_at(None, stack.python)) if stack else None
 
 
-def _telling_frames(stack: Stack) -> Iterator[Address]:
-    """Of a run of frames in the interpreter or a runtime, the one that was called is enough."""
-    for role, run in groupby(stack.native, key=lambda address: address.role):
-        addresses = list(run)
-        yield from addresses if role == "library" else addresses[-1:]
+def _where(way: Way) -> str:
+    return f"importing {way.module}" if way.span else "in the program"
 
 
-def _frame_name(case: Case, address: Address) -> str:
-    machine = case.recording.machine
-    name = machine.name_of(address)
-    return f"{name} ({basename(address.library)})" if name else machine.symbol(address)
+def _longer(case: Case) -> str:
+    verb = "Watch" if case.process.is_seen_from_outside else "Run"
+    return f"{verb} it again with a longer --timeout"
+
+
+def _for_progress(case: Case, stay: Stay, way: Way) -> Wording:
+    return Wording(
+        f"stopped while still making progress, {_where(way)}",
+        f"It had come here only {duration(total_ms(stay.pieces))} before, so it was not stuck. "
+        f"{_longer(case)} to see the whole start.",
+    )
+
+
+def _for_a_halt(case: Case, stay: Stay, way: Way, has_failed: bool) -> Wording:
+    is_waiting = is_mostly(stay.pieces, lambda piece: piece.blocked)
+    wait = heaviest(stay.pieces, lambda piece: piece.blocked) if is_waiting else None
+    doing = describe_blocked(replace(wait, call=None)) if wait else "computing"
+    lead = FAILED_FIRST * has_failed
+    if stay.loop and stay.frame:
+        first, last, is_checking = stay.loop
+        place = case.place(stay.frame.file, first) + f"-{last}" * (last > first)
+        title = f"{_name_of(case, stay.frame)} stays in one loop, at {place}, {doing}"
+        if wait and is_checking:
+            unseen = "What it checks between its waits was not seen"
+            return Wording(
+                title, f"{lead}{unseen}. See what should end the loop, and why it has not."
+            )
+        if _opens_new_files(case, stay):
+            return Wording(
+                title, f"It was still opening new files, so it makes progress. {_longer(case)}."
+            )
+        remedy = f"See what should end this loop. If it is only long, {_longer(case).lower()}."
+        return Wording(title, lead + remedy)
+    title = f"{way.actor} stays in one call, {doing}"
+    if wait and wait.call in ("pause", "rt_sigsuspend"):
+        return Wording(title, f"{lead}Only a signal ends {wait.call}, and none came.")
+    return Wording(
+        title, f"{lead}Whether it would ever return is not known. {_longer(case)} to see."
+    )
+
+
+def _name_of(case: Case, frame: Frame) -> str:
+    module = case.modules.of(frame.file)
+    if module == "__main__":
+        return "the program" if frame.is_body else frame.function
+    return module if frame.is_body else f"{module}.{frame.function}"
+
+
+def _is_in_loop(node: Node, stay: Stay) -> bool:
+    file, line = node.place
+    return stay.frame is not None and file == stay.frame.file and line in stay.lines
+
+
+def _opens_new_files(case: Case, stay: Stay) -> bool:
+    """In the last quarter of the stay."""
+    start, last = stay.pieces[0].start, stay.pieces[-1]
+    first = {it.path: it.time for it in reversed(case.process.opens) if it.thread == last.thread}
+    return max(first.values(), default=0) > last.end - (last.end - start) // 4
+
+
+def _loop_lines(case: Case, stay: Stay) -> list[str]:
+    if not (stay.loop and stay.frame):
+        return []
+    lines = sorted(stay.lines, key=lambda line: -stay.lines[line])[:MOST_LOOP_LINES]
+    times = (
+        f"{case.place(stay.frame.file, it)} {duration(stay.lines[it])}" for it in sorted(lines)
+    )
+    return [f"Its lines: {', '.join(times)}."] * (len(lines) > 1)

@@ -12,7 +12,7 @@ from importdiag.analysis.tree.nodes import Node
 from importdiag.analysis.tree.way import Way, way_at
 from importdiag.model.dataclass import dataclass
 from importdiag.model.recording import Call
-from importdiag.model.report import FixIn
+from importdiag.model.report import FixIn, Wait
 from importdiag.model.stack import Address, Stack
 
 MOST_SUBJECTS = 50
@@ -40,6 +40,8 @@ class Label:
     subjects: list[str] = field(default_factory=list)
     count: int | None = None
     evidence: Sequence[str] = ()
+    essential: int = 0
+    waits: list[Wait] = field(default_factory=list)
     mechanism: str | None = None
     child_kind: str | None = None
     switches: dict[str, str] = field(default_factory=dict)

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from importdiag.analysis.following.roles import HELPER_KINDS
 from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.waits.roles import HELPER_KINDS
 from importdiag.model.imports import chain_to, package_of, with_children
 from importdiag.model.kinds import SHOWN_FROM_MS, is_worth_showing
 from importdiag.model.report import Finding, Import, Process, RoleKind

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from importdiag.analysis.case import Case
-from importdiag.analysis.following.children import cause_in, child_waited_for
-from importdiag.analysis.following.roles import HELPER_KINDS, role_of, short_command
 from importdiag.analysis.labels.label import MOST_SUBJECTS, Label, Wording, way_to_call
+from importdiag.analysis.labels.serial_starts import serial_wording
 from importdiag.analysis.timeline.slices import MOST_LINES, Slice, grouped, heaviest, total_ms
 from importdiag.analysis.timeline.waits import is_in_event_loop
 from importdiag.analysis.tree.way import Way, way_of
+from importdiag.analysis.waits.roles import HELPER_KINDS, role_of, short_command
+from importdiag.analysis.waits.subtrees import cause_in_child
 from importdiag.model.paths import basename
 from importdiag.model.recording import MILLISECOND, Call, ImportSpan, ProcessRecording
 from importdiag.model.report import Finding, Mechanism
@@ -92,10 +93,10 @@ def _was_started_by(child: ProcessRecording, call: Call) -> bool:
 
 def _command_of(case: Case, child: ProcessRecording) -> str:
     """A worker's command line is multiprocessing's, and says nothing."""
-    described = case.others.get(child.pid)
+    role = case.graph.roles.get(child.pid)
     is_worker = child.worker or child.was_forked or "multiprocessing." in " ".join(child.command)
-    if described:
-        is_worker = is_worker or described.role_kind in HELPER_KINDS
+    if role:
+        is_worker = is_worker or role.kind in HELPER_KINDS
         return role_of(child).name if is_worker else " ".join(child.command)
     return " ".join(child.first_command or child.command)
 
@@ -103,7 +104,7 @@ def _command_of(case: Case, child: ProcessRecording) -> str:
 def _command_waited_for(
     case: Case, piece: Slice, spawns: Sequence[Call], asked_as: dict[ProcessRecording, str]
 ) -> str:
-    child = child_waited_for(case, piece)
+    child = case.recording.by_pid.get(piece.child)
     if child and child.command:
         return asked_as.get(child) or _command_of(case, child)
     earlier = bisect_right(spawns, piece.end, key=lambda call: call.time)
@@ -128,8 +129,7 @@ def _describe(
         others = f" or the like ({counted(count, 'child', 'children')})"
 
     evidence = []
-    child = heaviest(by_command.get(names[0], []), lambda piece: child_waited_for(case, piece))
-    cause = cause_in(case, child) if child else None
+    cause = cause_in_child(case, by_command.get(names[0], []))
     if cause:
         evidence.append(f"In that child: {cause.title} ({cause.kind}, {duration(cause.ms)}).")
     if len(by_command) > 1:
@@ -137,16 +137,18 @@ def _describe(
             f"{duration(total_ms(waits))}: {short_command(name, WIDTH_IN_EVIDENCE)}"
             for name, waits in list(by_command.items())[:MOST_LINES]
         ]
+    title = wording(way.actor, names[0], has_waited=bool(pieces)).title + others
+    serial = serial_wording(case, way.actor, pieces) if count > 1 and pieces else None
     return Label(
         "subprocess",
         pieces,
         way,
-        wording(way.actor, names[0], has_waited=bool(pieces)).title + others,
-        _advice(way, cause),
+        *(serial or Wording(title, _advice(way, cause))),
         subject=shortened(names[0], WIDTH_AS_SUBJECT),
         subjects=[shortened(name, WIDTH_AS_SUBJECT) for name in names[:MOST_SUBJECTS]],
         count=count,
         evidence=evidence,
+        mechanism=Mechanism.ONE_AFTER_ANOTHER if serial else None,
         child_kind=cause.kind if cause else None,
     )
 
@@ -159,6 +161,6 @@ def wording(actor: str, command: str, has_waited: bool = True) -> Wording:
 def _advice(way: Way, cause: Finding | None) -> str:
     if cause and cause.mechanism == Mechanism.FULL_PIPE:
         return "The child's pipe is full. Read its output while it runs, as communicate() does."
-    if cause and way.span is None:
+    if cause and (way.span is None or cause.kind == "hang"):
         return f"The time goes in the child. {cause.advice}"
     return ADVICE

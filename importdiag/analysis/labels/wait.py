@@ -9,8 +9,6 @@ from dataclasses import replace
 
 from importdiag.analysis.advice.thread_waits import named, thread_wording, threads_at_work
 from importdiag.analysis.case import Case
-from importdiag.analysis.following.activity import is_idle_worker
-from importdiag.analysis.following.rest import at_rest, is_idle_helper
 from importdiag.analysis.labels.label import Label, Wording, way_to_call
 from importdiag.analysis.timeline.slices import Slice, grouped, heaviest, total_ms
 from importdiag.analysis.timeline.waits import is_between_processes, is_in_event_loop
@@ -18,15 +16,16 @@ from importdiag.analysis.timeline.walks import system_call_of
 from importdiag.analysis.tree.nodes import Node
 from importdiag.analysis.tree.owners import innermost_line
 from importdiag.analysis.tree.way import spread_of, way_of
-from importdiag.model.blocking import describe_blocked
+from importdiag.analysis.waits.activity import awaits_its_parent
+from importdiag.analysis.waits.roles import HELPER_KINDS
+from importdiag.model.blocking import WRITES, describe_blocked
 from importdiag.model.imports import package_of
 from importdiag.model.recording import Call
 from importdiag.model.report import FixIn, Mechanism
 
-PIPE_WRITES = ("write", "writev", "sendto", "sendmsg")
 IDLE_CALLS = ("read", "futex", "acquire", "poll", "ppoll", "epoll_wait", "epoll_pwait")
 MECHANISM_BY_CALL: dict[str | None, str] = {
-    **dict.fromkeys(PIPE_WRITES, Mechanism.FULL_PIPE),
+    **dict.fromkeys(WRITES, Mechanism.FULL_PIPE),
     **dict.fromkeys(IDLE_CALLS, Mechanism.IDLE),
 }
 
@@ -78,6 +77,15 @@ class _Wait:
         self.actor = self.way.actor
         self.subject = heaviest(pieces, lambda piece: piece.subject)
         self.blocked = heaviest(pieces, lambda piece: piece.blocked)
+        waits = (piece.blocked for piece in pieces if piece.blocked)
+        last = [
+            it.blocked
+            for it in case.process.threads_at_stop
+            if it.blocked and it.thread == pieces[-1].thread
+        ]
+        self.holder = next(
+            (it.holder for it in (*waits, *last) if it.holder and it.kind == kind), None
+        )
         self.call = heaviest(pieces, system_call_of)
         # The watcher looks every few milliseconds and misses shorter waits, so there may be more.
         self.turns = len({piece.blocked for piece in pieces if piece.blocked})
@@ -112,11 +120,14 @@ def _describe(wait: _Wait) -> Label:
         title = f"{wait.actor} sleeps on after thread {case.process.thread_name(thread)} is done"
         advice = "Wait on a join, an event or a future, which end at once."
         return wait.label(title, f"It only looks now and then. {advice}", line=wait.line)
-    if is_idle_worker(case.process, wait.blocked) or is_idle_helper(case, wait.pieces[-1]):
+    is_helper = case.graph.roles[case.process.pid].kind in HELPER_KINDS and not wait.way.span
+    if is_helper or (case.process.worker and awaits_its_parent(wait.blocked)):
         title = f"the {'worker' if case.process.worker else 'helper'} is idle, waiting for a task"
         return replace(wait.label(title, "The time goes in another process."), has_no_line=True)
-    if at_rest(case):
+    if case.is_at_rest and case.process.is_seen_from_outside:
         return replace(_for_rest(wait), has_no_line=True)
+    if wait.kind == "sleep" and wait.holder:
+        return _for_file_lock(wait)
     if wait.subject and wait.kind in ("sleep", "lock"):
         advice = "It keeps checking that path. Delete it if it is a stale lock, or supply it."
         return wait.label(f"{wait.actor} waits for {wait.subject}", advice, "environment")
@@ -176,8 +187,7 @@ def _for_file_lock(wait: _Wait) -> Label:
     if not wait.subject:
         advice = "Find the process that holds the lock which this line asks for."
         return wait.label(title, advice, "environment")
-    holder = heaviest(wait.pieces, lambda piece: piece.blocked and piece.blocked.holder)
-    if holder == wait.case.process.pid:
+    if (holder := wait.holder) == wait.case.process.pid:
         return wait.label(title, "The process holds it itself, through another descriptor.")
     command = shlex.join(["fuser", "-v", wait.subject])
     advice = "Find the process that holds it, while it does"
@@ -193,7 +203,7 @@ def _for_lock(wait: _Wait) -> Label:
         return wait.label(title, "See what the other processes of the job are doing.")
     # Where Python itself waits, the line to look at is the thread's.
     at_work = [] if wait.line else threads_at_work(wait.case, wait.pieces)
-    frames = at_work[0].usual.stack.python if len(at_work) == 1 else ()
+    frames = at_work[0].stack.python if len(at_work) == 1 else ()
     line = wait.case.owners.asking_line(wait.case.tree.node_at(None, frames))
     return wait.label(*thread_wording(wait.case, wait.pieces, wait.way), line=line)
 
@@ -221,7 +231,7 @@ def _for_client(wait: _Wait) -> Label:
 
 
 def _for_rest(wait: _Wait) -> Label:
-    blocked = wait.case.process.threads_at_stop[0].blocked
+    blocked = wait.case.graph.chains.state(wait.case.threads.party()).blocked
     doing = describe_blocked(replace(blocked, call=None)) if blocked else "waiting"
     advice = "It is in no import and no thread is at work, so its start seems to be over."
     return wait.label(f"the program is idle, {doing}", advice, "project")
@@ -240,7 +250,7 @@ def _for_data(wait: _Wait) -> Label:
     if wait.blocked is None or wait.kind == "other":
         return _for_something_else(wait)
     advice = "Nothing has written to it. If the program reads standard input, give it some."
-    if wait.call in PIPE_WRITES:
+    if wait.call in WRITES:
         advice = "The pipe is full. Have its reader read sooner, or write less."
     return wait.label(f"{wait.actor} is {describe_blocked(wait.blocked)}", advice)
 

@@ -97,7 +97,7 @@ class Slice:
     gil_holder: int | None = None
     # The thread that a polling loop was for, if that one was done already.
     overslept: int | None = None
-    # The process that it was for, where the call does not say.
+    # The child that it waited for.
     child: int | None = None
     # These are read many times, so they are worked out once. To change the start, the end or the
     # phase, use `replace`.

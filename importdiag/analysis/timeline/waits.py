@@ -8,9 +8,9 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from importdiag.analysis.module_names import FROZEN
-from importdiag.model.blocking import LOCK_FILE, SOCKET_LINK
+from importdiag.model.blocking import SOCKET_LINK
 from importdiag.model.machine import Machine
-from importdiag.model.paths import absolute_path, basename
+from importdiag.model.paths import absolute_path
 from importdiag.model.recording import Blocked, Poll, ProcessRecording
 from importdiag.model.stack import Stack
 
@@ -52,7 +52,7 @@ def explain_waits(process: ProcessRecording, polls: Sequence[Poll]) -> dict[Bloc
         if wait == ("wait", None) and blocked.kind != "input":
             loops[blocked.stack.python, blocked.stack.foreign].append(blocked)
     for turns in loops.values():
-        if polled := _what_is_polled(turns, peers, process, polls[-1].blocked is turns[-1]):
+        if polled := _what_is_polled(turns, peers, process):
             waits.update(dict.fromkeys(turns, polled))
     return waits
 
@@ -81,7 +81,7 @@ def is_between_processes(stack: Stack) -> bool:
 
 def is_for_the_gil(blocked: Blocked, machine: Machine) -> bool:
     """The GIL is the interpreter's one condition variable. Python's own locks are semaphores."""
-    if blocked.is_for_the_gil:
+    if blocked.is_for_the_gil or blocked.awaits == "gil":
         return True
     stack = blocked.stack
     in_runtime = list(takewhile(lambda address: address.role == "runtime", stack.native))
@@ -105,7 +105,7 @@ def _by_itself(blocked: Blocked, peers: dict[int, str], process: ProcessRecordin
 
 
 def _what_is_polled(
-    turns: list[Blocked], peers: dict[int, str], process: ProcessRecording, was_cut_short: bool
+    turns: list[Blocked], peers: dict[int, str], process: ProcessRecording
 ) -> Wait | None:
     """A loop that sleeps is waiting for whatever it keeps asking about in between."""
     # The count is 0 for a turn that ended before it could be read.
@@ -117,11 +117,11 @@ def _what_is_polled(
     for turn in turns:
         if turn.last_path and turn.last_path not in searched:
             times_asked[turn.last_path].add(turn.paths_asked)
-    # If the run was stopped, a single turn may be all that there was time for.
+    locked = {turn.last_path for turn in turns if turn.holder}
     for path, asked in sorted(times_asked.items(), key=lambda item: -len(item[1])):
         if socket := SOCKET_LINK.fullmatch(path):
             if len(asked) > 1 and (peer := peers.get(int(socket[1]))):
                 return Wait("network", peer)
-        elif len(asked) > 1 or (was_cut_short and LOCK_FILE.fullmatch(basename(path))):
+        elif len(asked) > 1 or path in locked:
             return Wait("wait", path)
     return None

@@ -65,6 +65,8 @@ class Breakdown:
     own: Own | None
 
     def add_to(self, process: Process) -> None:
+        # Each row of the breakdown, with its time.
+        self.parts: list[tuple[Row, Sequence[Slice]]] = []
         self._finding_of = {
             piece: index
             for index, each in enumerate(self.explained)
@@ -86,6 +88,7 @@ class Breakdown:
         branches, opened = cut(self.tree, plain, whole, MOST_ROWS - len(causes), is_project)
         owners = {branch.owner for branch in branches if not branch.is_rest}
         rows += (self._branch_row(branch, branch.owner in owners) for branch in branches)
+        self.parts += zip(rows, [*groups.values(), *(it.pieces for it in branches)], strict=True)
         rows.sort(key=lambda row: -row.ms)
         self._explain_large_asides(rows, groups)
         process.breakdown = _with_unique_names([row for row in rows if row.ms > 0])

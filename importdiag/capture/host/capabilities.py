@@ -35,7 +35,7 @@ def reader_library() -> ctypes.CDLL:
         "set_objects": (None, [pointer, pointer, size]),
         "find_interpreter": (flag, [*thread, integer, size, size, size]),
         "read_unhooked": (size, [*thread, size, size, pointer, *output]),
-        "strings_at_hand": (size, [*thread, integer, *output]),
+        "list_frames": (size, [*thread, size, size, *output]),
         "start_sampler": (pointer, [integer]),
         "stop_sampler": (None, [pointer]),
         "memory_file": (integer, [ctypes.c_char_p]),

@@ -10,8 +10,11 @@ from typing import NamedTuple
 
 from importdiag.capture.journal.stacks import StackDecoder
 from importdiag.model.dataclass import dataclass
-from importdiag.model.recording import ProcessRecording
+from importdiag.model.recording import Awaited, ProcessRecording
 from importdiag.model.stack import Stack
+
+# A `Blocked`'s `awaits`, `holder` and `module_lock`.
+AwaitedFields = tuple[Awaited | None, int | None, str | None]
 
 
 class Round(NamedTuple):
@@ -33,6 +36,7 @@ class Stay:
     rounds: range = range(0)
     # Where on its line the instruction's expression begins and ends.
     columns: list[int] = field(default_factory=list)
+    awaited: AwaitedFields | None = None
 
     @property
     def is_in_the_probe(self) -> bool:
@@ -45,6 +49,7 @@ class LookRecords:
         self.rounds: list[Round] = []
         # The sampler's own. It starts a new one after each fork.
         self.own_threads: set[int] = set()
+        self._awaited: list[tuple[int, int, AwaitedFields]] = []
         self._stays: dict[int, list[Stay]] = defaultdict(list)
         self._columns: dict[tuple[int, int], list[int]] = {}
 
@@ -56,6 +61,9 @@ class LookRecords:
 
     def on_still(self, time: int, thread: int, columns: list[int]) -> None:
         self._columns[thread, time] = columns
+
+    def on_awaits(self, time: int, thread: int, awaited: Awaited, holder: int, module: str) -> None:
+        self._awaited.append((time, thread, (awaited or None, holder or None, module or None)))
 
     def on_looked(self, time: int, thread: int, process_cpu: int, cost: int) -> None:
         self.rounds.append(Round(time, process_cpu))
@@ -72,6 +80,10 @@ class LookRecords:
                 stay.rounds = range(first, end)
                 if end - first > 1:
                     stay.columns = self._columns.get((thread, times[first + 1]), [])
+        for time, thread, awaited in sorted(self._awaited, key=lambda it: it[0]):
+            stays = self._stays.get(thread, [])
+            if at := bisect_left(stays, time, key=lambda stay: stay.start):
+                stays[at - 1].awaited = awaited
         return {
             thread: [stay for stay in stays if stay.rounds and (stay.stack.python or stay.within)]
             for thread, stays in self._stays.items()

@@ -30,8 +30,8 @@ from importdiag.model.recording import (
     Span,
     Worker,
 )
-from importdiag.model.report import TargetError
 from importdiag.model.target import interpreter_flags
+from importdiag.probe.variables import RANK_VARIABLES, SIZE_VARIABLES
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +40,10 @@ MOST_LOGGED = 20
 
 
 def set_ranks(process: ProcessRecording, variables: dict[str, int]) -> None:
-    process.rank_variables = variables
-    process.rank = next((n for name, n in variables.items() if name != LOCAL_RANK), None)
+    process.rank_variables = {name: n for name, n in variables.items() if name in RANK_VARIABLES}
+    given = [name for name in process.rank_variables if name != LOCAL_RANK]
+    process.rank = variables[given[0]] if given else None
+    process.job_size = variables.get(SIZE_VARIABLES[given[0]]) if given else None
 
 
 class ProcessRecords:
@@ -63,6 +65,9 @@ class ProcessRecords:
         # When each `-X importtime` row was printed, if the native hooks saw it.
         self.row_times: list[int] = []
         self.latest_samples: dict[int, Sample] = {}
+        # The processes that it has sent a signal, and how its children have ended.
+        self.signalled: set[int] = set()
+        self.exit_codes: dict[int, int] = {}
         self.threads = ThreadRecords(self.process, self.decoder)
         self.looks = LookRecords(self.process, self.decoder)
         # When the library of a Python that was loaded late had been written to disk.
@@ -259,9 +264,13 @@ class ProcessRecords:
         """Only its clocks matter."""
 
     def on_error(self, time: int, thread: int, kind: str, message: str, place: str) -> None:
-        error = self.process.error = TargetError(kind, message)
-        for frame in self.decoder.frames(place):
-            error.file, error.line = frame.file, frame.line
+        self.process.error = self.decoder.error(kind, message, place)
+
+    def on_signal(self, time: int, thread: int, pid: int) -> None:
+        self.signalled.add(abs(pid))
+
+    def on_child_ended(self, time: int, thread: int, pid: int, exit_code: int) -> None:
+        self.exit_codes[pid] = exit_code
 
     def on_importtime(self, time: int, thread: int, line: str) -> None:
         if row := parse_row(line):

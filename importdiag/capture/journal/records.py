@@ -85,11 +85,13 @@ RECORDS: dict[str, Fields] = {
     "listing": {"root": str, "missing": str, **_STACKS},
     "listed": {"root": str, "folders": int, "entries": int},
     "importtime": {"line": str},
+    "child-ended": {"pid": int, "exit_code": int},
     "exit": {},
     # It tells of each Python thread, and of who ends whose wait. The probe gives their names.
     "thread": {"creator": int, "asked_address": int},
     "thread-name": {"name": str},
     "thread-finished": {"name": str},
+    "thread-failed": {"kind": str, "place": str},
     "thread-end": {},
     "waited": {**_BEGUN, "waker": int},
     "counts": {"schedstat": str, "sleeps": int, "bytes_read": int},
@@ -97,14 +99,17 @@ RECORDS: dict[str, Fields] = {
     "message": {},
     "green-sleep": {"length": int, "python": str},
     # The probe's sampler tells of its own thread, of each other one that has moved or has used CPU
-    # time where it was, and then of the whole round. A thread that has gone has an empty stack.
+    # time where it was, of whom one that stays is waiting for, and then of the whole round.
+    # A thread that has gone has an empty stack.
     "looker": {},
     "look": {"python": str, "within": str},
     "still": {"columns": _numbers},
+    "awaits": {"awaited": str, "holder": int, "module": str},
     "looked": {"process_cpu": int, "cost": int},
     # Calls that are about to be made, from libc's hooks or from audit events.
     "spawn": {"words": _words, **_STACKS},
     "not-spawned": {},
+    "signal": {"pid": int},
     "without-hooks": {"words": _words, "folder": str, "keeps_path": _flag},
     "shell": {"line": str, **_STACKS},
     "connect": {"peer": str, "inode": int, **_STACKS},

@@ -7,6 +7,7 @@ import sys
 
 from importdiag.capture.journal.records import NEXT_PART, items
 from importdiag.model.imports import package_of
+from importdiag.model.report import TargetError
 from importdiag.model.stack import GENERATED_CODE, NO_STACK, Address, Frame, Stack, role_of_library
 
 # It brings the probe in, and then runs the user's own.
@@ -34,6 +35,10 @@ class StackDecoder:
 
     def frames(self, field: str) -> tuple[Frame, ...]:
         return tuple(filter(None, map(self._frame, items(field))))
+
+    def error(self, kind: str, message: str, place: str) -> TargetError:
+        raised = (TargetError(kind, message, it.file, it.line) for it in self.frames(place))
+        return next(raised, TargetError(kind, message))
 
     def _frame(self, text: str) -> Frame | None:
         if text not in self._frames:

@@ -54,6 +54,10 @@ class ThreadRecords:
         if other := self.python_thread(thread, time):
             other.name, other.finished = name, time
 
+    def on_thread_failed(self, time: int, thread: int, kind: str, place: str) -> None:
+        if other := self.python_thread(thread, time):
+            other.error = self.decoder.error(kind, "", place)
+
     def on_thread_end(self, time: int, thread: int) -> None:
         self.asked_addresses.pop(thread, None)
         if other := self.python_thread(thread, time):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable
 
 from importdiag.capture.journal.look_records import LookRecords, Stay
 from importdiag.capture.looks.clocks import rebuilt
-from importdiag.model.recording import ProcessRecording, ThreadRecording
+from importdiag.model.recording import Poll, ProcessRecording, ThreadRecording
 
 
 def merge_looks(
@@ -53,6 +54,20 @@ def _merge_stays(
             other.end = other.end or other.finished or ended
         where = Whereabouts(process, thread, its, looks.rounds, computing)
         ThreadLooks(where, calls, tick).merge(watcher_saw_calls)
+        for stay in (it for it in its if it.awaited):
+            _add_awaited(process.polls_of(thread), stay, looks.rounds[stay.rounds[-1]].time)
+
+
+def _add_awaited(polls: list[Poll], stay: Stay, end: int) -> None:
+    first, last = (bisect_left(polls, it, key=lambda poll: poll.time) for it in (stay.start, end))
+    for wait in {poll.blocked for poll in polls[first : last + 1]}:
+        if (
+            wait
+            and stay.awaited
+            and wait.kind == "lock"
+            and not (wait.holder or wait.is_for_the_gil)
+        ):
+            wait.awaits, wait.holder, wait.module_lock = stay.awaited
 
 
 def _forget_threads(process: ProcessRecording, threads: set[int]) -> None:

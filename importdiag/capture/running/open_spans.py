@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from itertools import takewhile
 from typing import NamedTuple
@@ -15,11 +14,10 @@ from importdiag.model.recording import (
     ProcessRecording,
     Span,
 )
-from importdiag.model.stack import Frame, Stack
+from importdiag.model.stack import LOADER, Frame, Stack
 
 # The file of the frame that stands for an import. Its function is the module's name.
 IMPORT = "<import>"
-LOADER = re.compile(r"/ld-(linux[^/]*|[\d.]+\.so)$")
 # dlopen reaches a constructor through at least this many of the loader's functions. The loader
 # calls out to a library at other times too, but by fewer.
 LOADER_FRAMES_OF_A_LOAD = 3
@@ -82,20 +80,19 @@ class OpenSpans:
         self._process = process
         self._open: dict[int, list[tuple[Doing, Span]]] = defaultdict(list)
 
-    def awaited_import(self, thread: int, stack: Stack) -> str | None:
-        """The module that the import system is at, if another thread is importing it already."""
+    def _awaits_an_import(self, thread: int, stack: Stack) -> bool:
+        """Whether the import system is at a module that another thread is importing already."""
         if not stack.python or stack.python[0].file != IMPORT:
-            return None
+            return False
         others = (its for other, its in self._open.items() if other != thread)
-        name = stack.python[0].function
-        return name if any(doing.name == name for its in others for doing, _ in its) else None
+        return any(doing.name == stack.python[0].function for its in others for doing, _ in its)
 
     def note(self, thread: int, stack: Stack) -> None:
         """Before the poll that read this stack is added."""
         polls, spans = self._process.polls_of(thread), self._open[thread]
         since = polls[-1].time if polls else 0
         imports = _imports_in(stack)
-        now = imports[:-1] if self.awaited_import(thread, stack) else imports
+        now = imports[:-1] if self._awaits_an_import(thread, stack) else imports
         now += _constructors_in(stack)
         pairs = zip(now, spans, strict=False)
         kept = len(list(takewhile(lambda pair: pair[0] == pair[1][0], pairs)))

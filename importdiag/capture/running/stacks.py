@@ -9,7 +9,7 @@ from collections import defaultdict
 from functools import cache, partial
 
 from importdiag.capture.host.capabilities import reader_library
-from importdiag.capture.journal.records import NEXT_FIELD, NEXT_ITEM
+from importdiag.capture.journal.records import NEXT_FIELD
 from importdiag.capture.journal.stacks import StackDecoder
 from importdiag.capture.running.image import Image, Interpreter
 from importdiag.capture.running.open_spans import IMPORT, OpenSpans, within_innermost_body
@@ -90,12 +90,11 @@ class UnhookedStacks:
     def read(self, thread: int, pc: int = 0, sp: int = 0, whole: bool = False) -> ThreadReading:
         if not (stack := self._whole_stack(thread, pc, sp)):
             return ThreadReading()
-        awaited = self.spans.awaited_import(thread, stack)
         if whole:
             python = tuple(frame for frame in stack.python if frame.file != IMPORT)
-            return ThreadReading(Stack(python, stack.native), awaited_import=awaited)
+            return ThreadReading(Stack(python, stack.native))
         self.spans.note(thread, stack)
-        return ThreadReading(within_innermost_body(stack), awaited_import=awaited)
+        return ThreadReading(within_innermost_body(stack))
 
     def _whole_stack(self, thread: int, pc: int = 0, sp: int = 0) -> Stack | None:
         """None if every reading was torn."""
@@ -125,13 +124,11 @@ class UnhookedStacks:
         python, _, native = os.fsdecode(output[:length]).partition(NEXT_FIELD)
         return self.decoder.stack(python, native)
 
-    def strings_at_hand(self, thread: int, deepest: int) -> list[str]:
-        """Those in the code and the variables of the thread's innermost function."""
-        state, output = self._buffers.state_and_output
-        length = reader_library().importdiag_strings_at_hand(
-            state, self._process.pid, self._inner_id(thread), deepest, output, len(output)
-        )
-        return os.fsdecode(output[:length]).split(NEXT_ITEM)
+    def list_frames(self, thread: int, futex: int) -> str:
+        return self._buffers.list_frames(self._process.pid, self.inner_id(thread), 0, futex)
+
+    def inner_id(self, thread: int) -> int:
+        return self._inner_id(thread)
 
     def stop_sampling(self) -> None:
         for thread, sampler in self.samplers.items():

@@ -11,7 +11,6 @@ import psutil
 from importdiag.capture.host.mounts import NamedPipes
 from importdiag.capture.journal.process_records import set_ranks
 from importdiag.capture.running.access import may_read
-from importdiag.capture.running.lock_files import LockFiles
 from importdiag.capture.running.open_folders import OpenFolders
 from importdiag.capture.running.proc_facts import (
     ProcessFacts,
@@ -23,7 +22,7 @@ from importdiag.capture.running.proc_facts import (
 from importdiag.capture.running.stacks import UnhookedStacks
 from importdiag.capture.running.times import set_times
 from importdiag.capture.watch.blocked_calls import BlockedCalls
-from importdiag.capture.watch.family import command_of, is_alive
+from importdiag.capture.watch.family import Family, command_of, is_alive
 from importdiag.capture.watch.last_seen import threads_last_seen
 from importdiag.capture.watch.proc_watcher import ProcWatcher
 from importdiag.capture.watch.thread_watcher import Instruments
@@ -31,7 +30,7 @@ from importdiag.capture.watch.usage import UsageReader
 from importdiag.model.paths import basename, is_python_program
 from importdiag.model.recording import MILLISECOND, ProcessRecording, Worker
 from importdiag.model.stack import NO_STACK, THREAD_RUNNERS, Frame
-from importdiag.probe.variables import RANK_VARIABLES
+from importdiag.probe.variables import JOB_VARIABLES
 
 RUNS_A_WORKER = "/multiprocessing/process.py"
 # Less running than this, with no native stacks, is not worth a note.
@@ -42,7 +41,12 @@ TIME_TO_EXEC = 400 * MILLISECOND
 
 class Watched:
     def __init__(
-        self, handle: psutil.Process, facts: ProcessFacts, pipes: NamedPipes, usage: UsageReader
+        self,
+        handle: psutil.Process,
+        facts: ProcessFacts,
+        pipes: NamedPipes,
+        usage: UsageReader,
+        family: Family,
     ) -> None:
         pid, now = handle.pid, time.perf_counter_ns()
         self.handle, self.root = handle, root_of(pid)
@@ -50,10 +54,9 @@ class Watched:
         self.process.was_forked, self.process.folder = facts.was_forked, link_of(pid, "cwd")
         self.stacks = UnhookedStacks(self.process)
         self.has_ended = self.lacks_native_samples = False
-        self.lock_files = LockFiles(self.process, self.stacks, self.root)
         calls = BlockedCalls(pid, peer_of=lambda inode: None)
-        instruments = Instruments(self.process, self.stacks, pipes, calls)
-        self.watcher = ProcWatcher(instruments, awaits_any_thread=True)
+        instruments = Instruments(self.process, self.stacks, pipes, calls, family)
+        self.watcher = ProcWatcher(instruments, awaits_any_thread=True, is_new=False)
         self._folders = OpenFolders(self.process)
         self._usage = usage
         self.look_over()
@@ -87,7 +90,7 @@ class Watched:
             process.was_forked &= not process.command
             process.command, variables = command, variables_of(pid)
             process.executable = interpreter_of(pid, command, variables)
-            given = (name for name in RANK_VARIABLES if variables.get(name, "").isdecimal())
+            given = (name for name in JOB_VARIABLES if variables.get(name, "").isdecimal())
             set_ranks(process, {name: int(variables[name]) for name in given})
 
     def _forget_what_followed_python(self) -> None:
@@ -101,7 +104,6 @@ class Watched:
         if self.process.is_seen_from_outside:
             self.watcher.poll()
             self._folders.look()
-            self.lock_files.look()
         self.process.end = time.perf_counter_ns()
 
     def finish(self) -> None:
@@ -117,7 +119,6 @@ class Watched:
         if not process.is_seen_from_outside:
             process.spans.clear()
             return
-        self.lock_files.explain_waits()
         process.major_faults -= self._usage_before[0]
         process.bytes_read -= self._usage_before[1]
         set_times(process)

@@ -28,7 +28,6 @@ NO_NATIVE_SAMPLES = (
     "The native stacks of running threads could not be sampled, so their time counts as Python's. "
     "That needs root, or kernel.perf_event_paranoid no higher than 2."
 )
-GUESSED_LOCK_FILE = "{} was found among the sleeping loop's variables, and not seen in a call."
 
 
 def record_window(target: Target, settings: Settings, launched: int, interrupt: Event) -> Recording:
@@ -113,7 +112,9 @@ class _Window:
             # importdiag is itself a descendant when a notebook asks about its own kernel.
             is_new = handle.pid not in self.watched and handle.pid != os.getpid()
             if is_new and (facts := facts_of(handle.pid)):
-                self.watched[handle.pid] = Watched(handle, facts, self._pipes, self._usage)
+                self.watched[handle.pid] = Watched(
+                    handle, facts, self._pipes, self._usage, self._family
+                )
 
     def _live(self) -> list[Watched]:
         return [each for each in self.watched.values() if not each.has_ended]
@@ -122,8 +123,6 @@ class _Window:
 def _notes(watched: list[Watched]) -> Iterator[str]:
     if any(each.lacks_native_samples for each in watched):
         yield NO_NATIVE_SAMPLES
-    for path in {it.path: None for each in watched for it in each.lock_files.polled.values()}:
-        yield GUESSED_LOCK_FILE.format(path)
 
 
 def _log_collectors(each: Watched) -> None:

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from importdiag.capture.host.small_files import PATIENCE_S, with_patience
 from importdiag.capture.source import calls
+from importdiag.capture.source.loops import loops_around
 from importdiag.capture.source.needs import Needs
 from importdiag.capture.source.outline import Outline
 from importdiag.capture.source.parsing import read_source
@@ -139,4 +140,5 @@ class _Files:
                 is_in_loop = is_in_loop or is_repeated
                 is_definition = is_definition or isinstance(node, calls.Definition)
         called = tuple(dict.fromkeys(filter(None, names)))
-        return LineFacts(called, is_in_loop, uses, is_definition, tuple(bound))
+        loops = loops_around(tree, line)
+        return LineFacts(called, is_in_loop, uses, is_definition, tuple(bound), loops)

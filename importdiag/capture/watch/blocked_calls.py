@@ -66,6 +66,10 @@ class KernelCall(NamedTuple):
         *arguments, sp, pc = (int(word, 16) for word in words[1:])
         return cls(system_call_name(int(words[0])) if arguments else None, tuple(arguments), sp, pc)
 
+    @property
+    def descriptor(self) -> int:
+        return _descriptor(self.arguments[0])
+
 
 def _descriptor(argument: int) -> int:
     """Only the low half of the register is meaningful, and it is signed."""

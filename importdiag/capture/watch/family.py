@@ -15,7 +15,7 @@ from importdiag.model.dataclass import dataclass
 
 # psutil parses /proc strictly, and a sandbox such as gVisor may lack any file or field of it.
 UNREADABLE = (psutil.Error, OSError, ValueError, LookupError, AttributeError, RuntimeError)
-FEW_THREADS, START_FIELD = 32, 19
+FEW_THREADS, START_FIELD, STATUS_FIELD = 32, 19, 49
 # In nanoseconds. It is about twenty times what a thread takes to read.
 PAUSE_PER_THREAD = 300_000
 
@@ -80,6 +80,14 @@ def is_alive(process: psutil.Process) -> bool:
         return False
     except UNREADABLE:
         return psutil.pid_exists(process.pid)
+
+
+def exit_code_of(pid: int) -> int | None:
+    """/proc has it only until the parent has asked for it."""
+    with suppress(IndexError, ValueError):
+        if (fields := stat_fields(f"/proc/{pid}"))[0] == b"Z":
+            return os.waitstatus_to_exitcode(int(fields[STATUS_FIELD]))
+    return None
 
 
 def _start_of(pid: int) -> int:

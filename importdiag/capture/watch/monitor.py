@@ -18,7 +18,7 @@ from importdiag.capture.journal.process_records import ProcessRecords
 from importdiag.capture.journal.records import Record
 from importdiag.capture.launch.workspace import is_full, is_sealed
 from importdiag.capture.watch.blocked_calls import BlockedCalls
-from importdiag.capture.watch.family import UNREADABLE, Family, command_of, is_alive
+from importdiag.capture.watch.family import UNREADABLE, Family, command_of, exit_code_of, is_alive
 from importdiag.capture.watch.proc_watcher import ProcWatcher
 from importdiag.capture.watch.psutil_watcher import PsutilWatcher
 from importdiag.capture.watch.snapshot import snapshot_threads
@@ -149,6 +149,7 @@ class Monitor:
         each.ended = now
         if each.watcher:
             each.watcher.poll_at_exit(now)
+        each.records.process.exit_code = exit_code_of(each.records.process.pid)
         self._release(each)
         self._read_the_rest(each)
         if each.stall:
@@ -186,9 +187,14 @@ class Monitor:
         calls = BlockedCalls(pid, partial(self._peer_of, each))
         stacks = HookedStacks(each.records, self._buffers, partial(self._read, each))
         instruments = Instruments(
-            each.records.process, stacks, self._pipes, calls, each.records.looks.own_threads
+            each.records.process,
+            stacks,
+            self._pipes,
+            calls,
+            self.family,
+            each.records.looks.own_threads,
         )
-        each.watcher = ProcWatcher(instruments, self._has_until)
+        each.watcher = ProcWatcher(instruments, self._has_until, is_new=True)
         try:
             each.exit_descriptor = os.pidfd_open(pid)
         except (AttributeError, OSError) as error:

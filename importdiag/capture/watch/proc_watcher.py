@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 
@@ -26,6 +26,8 @@ UNAWAITED_INTERVAL = 25 * MILLISECOND
 # No other thread can end these.
 WAITS_FOR_A_DISK = ("file", "page-fault")
 MOST_THREADS, MOST_AT_STOP = 10_000, 256
+# Ctrl-C ends a wait before it can be examined, so a long one is examined now and then.
+EXAMINED_EVERY, SHARE_FOR_EXAMINING = 1000 * MILLISECOND, 0.02
 
 
 def _next_of(queue: deque[ThreadWatcher]) -> Iterator[ThreadWatcher]:
@@ -37,8 +39,10 @@ def _next_of(queue: deque[ThreadWatcher]) -> Iterator[ThreadWatcher]:
 
 
 class ProcWatcher:
-    def __init__(self, instruments: Instruments, awaits_any_thread: bool) -> None:
-        """With `--until`, any thread may turn out to be the one that matters."""
+    def __init__(self, instruments: Instruments, awaits_any_thread: bool, is_new: bool) -> None:
+        """With `--until`, any thread may turn out to be the one that matters. A process that is not
+        new may have been waiting for long already."""
+        self._next_examination = time.perf_counter_ns() + EXAMINED_EVERY * is_new
         self.process = instruments.process
         self.main = ThreadWatcher(instruments, self.process.pid, self.process.polls)
         self._instruments, self._awaits_any_thread = instruments, awaits_any_thread
@@ -72,6 +76,27 @@ class ProcWatcher:
             self._last_round = now
             pause = int((time.thread_time_ns() - began) / SHARE_FOR_OTHERS)
             self._next_round = now + min(pause, LONGEST_PAUSE)
+        if is_waiting and now >= self._next_examination:
+            self._find_holders([self.main, *self._lively, *self._quiet][:MOST_AT_STOP])
+            pause = int((time.perf_counter_ns() - now) / SHARE_FOR_EXAMINING)
+            self._next_examination = now + max(pause, EXAMINED_EVERY)
+
+    def _find_holders(self, watchers: Iterable[ThreadWatcher]) -> None:
+        # A start that never waits for long need not load these.
+        from importdiag.capture.holders.processes import ProcessHolders
+        from importdiag.capture.holders.threads import ThreadHolders
+
+        pid, stacks = self.process.pid, self._instruments.stacks
+        waits = [(it.thread, it.blocked, it.call) for it in watchers if it.blocked and it.call]
+        ids = {stacks.inner_id(thread): thread for thread in self.thread_ids()}
+        calls = {thread: call for thread, _, call in waits}
+        threads = ThreadHolders(pid, ids, calls, stacks.list_frames)
+        processes = ProcessHolders(pid, self._instruments.family.members)
+        for thread, blocked, call in waits:
+            if blocked.call == "futex":
+                threads.explain(thread, blocked)
+            else:
+                processes.explain(blocked, call)
 
     def _poll_others(self, now: int, with_native: bool) -> None:
         self._discover(now, with_native)
@@ -117,4 +142,6 @@ class ProcWatcher:
         watchers = [ThreadWatcher(self._instruments, thread, []) for thread in ids]
         if len(watchers) > MOST_AT_STOP:
             watchers[1:] = sorted(watchers[1:], key=ThreadWatcher.waits_on_a_lock)
-        return [watcher.state() for watcher in watchers[:MOST_AT_STOP]]
+        states = [watcher.state() for watcher in watchers[:MOST_AT_STOP]]
+        self._find_holders(watchers[:MOST_AT_STOP])
+        return states

@@ -21,8 +21,6 @@ class ThreadReading(NamedTuple):
     last_path: str | None = None
     paths_asked: int = 0
     children_polled: int = 0
-    # A module that it has asked for, and that another thread is importing.
-    awaited_import: str | None = None
 
 
 class ThreadStacks(Protocol):
@@ -33,6 +31,12 @@ class ThreadStacks(Protocol):
 
     def note_running(self, thread: int, time: int) -> None:
         """The thread was just found on a CPU, or queued for one."""
+
+    def list_frames(self, thread: int, futex: int) -> str:
+        """As reader/frames.c does. It is empty for a thread whose frames cannot be read."""
+
+    def inner_id(self, thread: int) -> int:
+        """The id that it has inside its container."""
 
 
 def path_at(pid: int, descriptor: int, path: str = "") -> str | None:
@@ -59,6 +63,13 @@ class ReaderBuffers:
 
         return buffer(reader_library().importdiag_reader_size()), buffer(1 << 17)
 
+    def list_frames(self, pid: int, thread: int, map_address: int, futex: int) -> str:
+        state, output = self.state_and_output
+        length = reader_library().importdiag_list_frames(
+            state, pid, thread, map_address, futex, output, len(output)
+        )
+        return os.fsdecode(output[:length])
+
 
 class HookedStacks:
     def __init__(
@@ -69,6 +80,13 @@ class HookedStacks:
 
     def note_running(self, thread: int, time: int) -> None:
         """The hooks sample it from inside."""
+
+    def list_frames(self, thread: int, futex: int) -> str:
+        pid, address = self._records.process.pid, self._records.map_address
+        return self._buffers.list_frames(pid, thread, address, futex) if address else ""
+
+    def inner_id(self, thread: int) -> int:
+        return thread
 
     def read(self, thread: int, pc: int = 0, sp: int = 0, whole: bool = False) -> ThreadReading:
         records = self._records

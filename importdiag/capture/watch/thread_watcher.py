@@ -10,6 +10,7 @@ from collections.abc import Set
 from importdiag.capture.host.mounts import NamedPipes
 from importdiag.capture.host.small_files import read_proc, stat_fields
 from importdiag.capture.watch.blocked_calls import BlockedCalls, KernelCall
+from importdiag.capture.watch.family import Family
 from importdiag.capture.watch.stack_reader import ThreadReading, ThreadStacks
 from importdiag.model.dataclass import dataclass
 from importdiag.model.recording import Blocked, Poll, ProcessRecording, ThreadState
@@ -18,6 +19,7 @@ CALL = re.compile(rb"(running|-?\d+( 0x[0-9a-f]+)+)\n")
 COUNTERS = re.compile(rb"(\d+) (\d+) ([1-9]\d*)\n")
 SLEEPS = re.compile(rb"\nvoluntary_ctxt_switches:\s*(\d+)\n")
 BYTES_READ = re.compile(rb"\nread_bytes:\s*(\d+)\n")
+TRIES_FOR_A_CALL = 20
 
 
 @dataclass
@@ -28,6 +30,7 @@ class Instruments:
     stacks: ThreadStacks
     pipes: NamedPipes
     calls: BlockedCalls
+    family: Family
     # The threads of the probe's sampler.
     own_threads: Set[int] = frozenset()
 
@@ -38,16 +41,14 @@ def _count(pattern: re.Pattern[bytes], path: str) -> int:
 
 
 def _add_reading(blocked: Blocked, reading: ThreadReading) -> None:
-    blocked.stack, blocked.last_path, blocked.paths_asked, blocked.children_polled = reading[:4]
-    # A wait for the GIL has a time limit.
-    if blocked.kind == "lock" and not blocked.has_time_limit:
-        blocked.module_lock = reading.awaited_import
+    blocked.stack, blocked.last_path, blocked.paths_asked, blocked.children_polled = reading
 
 
 class ThreadWatcher:
     def __init__(self, instruments: Instruments, thread: int, polls: list[Poll]) -> None:
         self.thread, self.polls = thread, polls
         self.blocked: Blocked | None = None
+        self.call: KernelCall | None = None
         # When it was last found running or in a new call, and when last blocked.
         self.last_moved = self.last_blocked = 0
         self.sees_calls = False
@@ -113,7 +114,7 @@ class ThreadWatcher:
         return b"".join(stat_fields(self._task)[:1])
 
     def _explain(self, text: bytes) -> Blocked | None:
-        call = KernelCall.parse(text)
+        call = self.call = KernelCall.parse(text)
         if call is None:
             return Blocked("file" if text == b"D" else "other")
         if not call.pc or call.name in ("exit", "exit_group"):
@@ -150,10 +151,12 @@ class ThreadWatcher:
 
     def state(self) -> ThreadState:
         """With the whole of its Python stack."""
-        call = KernelCall.parse(self._call_text())
+        # One that waits for the GIL is awake for a moment every few milliseconds.
+        tries = (KernelCall.parse(self._call_text()) for _ in range(TRIES_FOR_A_CALL))
+        call = self.call = next(filter(None, tries), None)
         pc, sp = (call.pc, call.sp) if call else (0, 0)
         reading = self._instruments.stacks.read(self.thread, pc, sp, whole=True)
-        blocked = self._explain_call(call) if call else None
+        blocked = self.blocked = self._explain_call(call) if call else None
         if blocked:
             _add_reading(blocked, reading)
         return ThreadState(self.thread, self.kernel_name(), reading.stack, blocked)

@@ -9,16 +9,16 @@ from rich.text import Text
 
 from importdiag.model.imports import summed_ms
 from importdiag.model.paths import basename
-from importdiag.model.report import Job, Process, Report, Thread
+from importdiag.model.report import Job, Report
 from importdiag.model.shell import Shell
 from importdiag.model.units import duration, duration_within
 from importdiag.output.memory import is_large, known_mb
 from importdiag.output.next_steps import Step, next_steps
 from importdiag.output.terminal.screen import arrows, command_rows, fitted, line, wrapped
-from importdiag.output.text import STATUS_WORDS, job_verdict, place, straggler_cause, trail
+from importdiag.output.text import STATUS_WORDS, job_verdict, straggler_cause, trail
 from importdiag.output.verdict import top_finding
 
-FEW_THREADS, FEW_FRAMES, FEW_GROUPS, FEW_STRAGGLERS = 4, 6, 3, 5
+FEW_GROUPS, FEW_STRAGGLERS = 3, 5
 MOST_COMMAND_ROWS = 2
 ROLE_WIDTH = 34
 
@@ -55,35 +55,6 @@ def process_lines(report: Report, width: int, most: int | None) -> Iterator[Text
         yield fitted(row, width)
     if phases or others:
         yield Text()
-
-
-def stack_lines(process: Process, width: int, everything: bool) -> Iterator[Text]:
-    if not process.threads:
-        return
-    if chain := [row.name for row in process.imports if row.error == "unfinished"]:
-        yield line(("Importing: ", "bold"), arrows(chain, width - 11))
-    # A pool's idle threads all look the same.
-    alike: dict[object, list[Thread]] = {}
-    for thread in process.threads:
-        alike.setdefault((thread.state, tuple(thread.python), tuple(thread.native)), []).append(
-            thread
-        )
-    most_threads, most_frames = (None, None) if everything else (FEW_THREADS, FEW_FRAMES)
-    for thread, *twins in list(alike.values())[:most_threads]:
-        name = (
-            "Main thread" if thread is process.threads[0] else f"Thread {thread.id} ({thread.name})"
-        )
-        more = f" and {len(twins)} like it" if twins else ""
-        yield fitted(line((f"{name}{more}: ", "bold"), thread.state), width)
-        for symbol in thread.native[:most_frames]:
-            yield fitted(line("   ", (symbol, "magenta")), width)
-        for frame in thread.python[:most_frames]:
-            yield fitted(
-                line("   ", (f"{frame.function} ({place(frame.file, frame.line)})", "blue")), width
-            )
-    if most_threads and len(alike) > most_threads:
-        yield line((f"--all shows all {len(process.threads)} threads.", "dim"))
-    yield Text()
 
 
 def syscall_lines(report: Report, width: int, everything: bool) -> Iterator[Text]:

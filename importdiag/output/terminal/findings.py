@@ -145,8 +145,12 @@ def way_lines(finding: Finding, width: int, indent: str, most: int = 2) -> list[
 def evidence_lines(finding: Finding, width: int, indent: str, everything: bool) -> list[Text]:
     # What a child spent its time on is the real answer to why its parent waited.
     is_essential = finding.child_kind is not None or kind_named(finding.kind).shows_evidence
-    shown = finding.evidence[: None if everything else int(is_essential)]
-    lines = [text for evidence in shown for text in wrapped(evidence, width, indent, "dim")]
+    shown = finding.evidence[: None if everything else max(finding.essential, is_essential)]
+    lines = [
+        text
+        for evidence in shown
+        for text in wrapped(evidence, width, indent, "" if finding.essential else "dim")
+    ]
     if everything and len(finding.import_chain) > 1:
         chain = arrows([step.module for step in finding.import_chain], width - len(indent) - 9)
         lines.append(line(indent, (f"Imports: {chain}", "dim")))

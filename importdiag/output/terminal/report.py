@@ -20,7 +20,6 @@ from importdiag.output.terminal.details import (
     job_lines,
     pointer_lines,
     process_lines,
-    stack_lines,
     syscall_lines,
 )
 from importdiag.output.terminal.findings import advice_lines, finding_lines
@@ -34,6 +33,7 @@ from importdiag.output.terminal.screen import (
     wrapped,
 )
 from importdiag.output.terminal.tables import table_lines
+from importdiag.output.terminal.threads import stack_lines, wait_lines
 from importdiag.output.terminal.unused import unused_lines
 from importdiag.output.text import (
     STATUS_WORDS,
@@ -78,6 +78,7 @@ def report_lines(
         *_notes(report.notes, width),
         *_footer(report, width, everything),
     ]
+    waits = list(wait_lines(report.main, width, everything))
     room = SCREEN_HEIGHT - len(opening + first_run + closing)
     # The next steps take a pass over all the imports, and most layouts offer the same.
     pointers_for = cache(partial(pointer_lines, whole, width))
@@ -85,7 +86,7 @@ def report_lines(
         rows = breakdown_lines(report.main, width, detailed)
         advice = advice_lines(report, width, explained, brief)
         rows += [*_unattributed(report), *_slow_lines(report.main, rows + advice, width)]
-        verdict = [*rows, *[BLANK] * bool(rows), *advice]
+        verdict = [*rows, *[BLANK] * bool(rows), *waits, *advice]
         pointers = pointers_for(commands)
         if len(verdict + pointers) <= room:
             break

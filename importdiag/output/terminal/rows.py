@@ -11,6 +11,7 @@ from importdiag.model.report import WAITING_FOR_A_CPU, Finding, Process, Row
 from importdiag.model.units import duration, duration_within
 from importdiag.output.breakdown import (
     aside_rows,
+    childrens_rows,
     contents_of,
     finding_of,
     listed_rows,
@@ -32,7 +33,7 @@ from importdiag.output.terminal.screen import (
 from importdiag.output.text import ms_by_side, place, steps_of
 from importdiag.output.verdict import is_faint
 
-BAR_WIDTH = 6
+BAR_WIDTH, MOST_OF_CHILDREN = 6, 3
 # With details for no more rows than this, only the first cause has two lines for its way.
 TIGHT = 3
 NEARLY_ALL = 0.9
@@ -109,7 +110,10 @@ def _cause(
     lines += way_lines(finding, width, indent, way)
     if way > 1 and row.name not in " ".join(text.plain for text in lines):
         lines.append(fitted(line(indent, (row.name, "dim")), width))
-    return [*lines, *evidence_lines(finding, width, indent, everything)]
+    lines += evidence_lines(finding, width, indent, everything)
+    for child in childrens_rows(row)[: None if everything else MOST_OF_CHILDREN * (way > 1)]:
+        lines.append(fitted(line(indent, (child, "dim")), width))
+    return lines
 
 
 def _details(row: Row, finding: Finding | None, width: int, everything: bool) -> list[Text]:

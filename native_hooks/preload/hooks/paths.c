@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "../aside.h"
+#include "../batch.h"
 #include "../thread_table.h"
 #include "interpose.h"
 #include "opens.h"
@@ -140,14 +141,39 @@ HOOK_RECEIVE(recv)
 HOOK_RECEIVE(recvfrom)
 HOOK_RECEIVE(recvmsg)
 
+/* A negative code is that of a signal. */
+static void record_end_of_child(int child, int code) {
+    char buffer[160];
+    struct text record = TEXT_IN(buffer);
+    record_begin(&record, "child-ended", now());
+    record_number(&record, child);
+    record_number(&record, code);
+    batch_bypass(&record);
+}
+
+static void note_status(int child, const int *status) {
+    if (!status || !(WIFEXITED(*status) || WIFSIGNALED(*status))) return;
+    ASIDE(record_end_of_child, child, WIFEXITED(*status) ? WEXITSTATUS(*status) : -WTERMSIG(*status));
+}
+
 /* Waiting for a child with a time limit is a loop of one of these calls and a sleep. */
-#define HOOK_CHILD_POLL(name, found_none)                                                          \
+#define HOOK_CHILD_WAIT(name, status)                                                              \
     HOOK(int, name, ANY_PARAMETERS) {                                                              \
         int result = REAL(name)(ANY_ARGUMENTS);                                                    \
-        if (this_thread && !result && (found_none)) this_thread->last_asked.children_polled++;     \
+        if (this_thread && !result) this_thread->last_asked.children_polled++;                     \
+        if (this_thread && result > 0) note_status(result, (const int *)status);                   \
         return result;                                                                             \
     }
-HOOK_CHILD_POLL(waitpid, true)
-HOOK_CHILD_POLL(wait3, true)
-HOOK_CHILD_POLL(wait4, true)
-HOOK_CHILD_POLL(waitid, c && !((siginfo_t *)c)->si_pid)
+HOOK_CHILD_WAIT(waitpid, b)
+HOOK_CHILD_WAIT(wait3, a)
+HOOK_CHILD_WAIT(wait4, b)
+
+HOOK(int, waitid, idtype_t kind, id_t id, siginfo_t *found, int options) {
+    int result = REAL(waitid)(kind, id, found, options);
+    if (!this_thread || result || !found) return result;
+    bool has_exited = found->si_code == CLD_EXITED;
+    if (!found->si_pid) this_thread->last_asked.children_polled++;
+    else if (has_exited || found->si_code == CLD_KILLED || found->si_code == CLD_DUMPED)
+        ASIDE(record_end_of_child, found->si_pid, has_exited ? found->si_status : -found->si_status);
+    return result;
+}

@@ -1,5 +1,6 @@
-/* Records which thread ends another's wait. Every lock of Python's is a semaphore, and so are its
- * joins, events, queues and futures. An event loop is woken by a tiny write to a descriptor. */
+/* Records which thread ends another's wait, and notes which has each lock. Every lock of Python's is
+ * a semaphore, and so are its joins, events, queues and futures. An event loop is woken by a tiny
+ * write to a descriptor. */
 #include "wakes.h"
 
 #include <sys/socket.h>
@@ -79,6 +80,19 @@ static bool is_awaited_by_a_process(const void *semaphore) {
     return words[1] && words[2];
 }
 
+static uint64_t lock_takers[1 << TAKER_BITS];
+
+/* A release leaves the entry, as it is only read for a lock that somebody waits for. */
+static int taken(void *semaphore, int result) {
+    if (result) return result;
+    uintptr_t address = (uintptr_t)semaphore;
+    lock_takers[taker_slot(address)] = taker_entry(address, this_thread ? (uint64_t)this_thread->id : 0);
+    process_map.lock_takers = (uintptr_t)lock_takers;
+    return result;
+}
+
+HOOK(int, sem_trywait, void *semaphore) { return taken(semaphore, REAL(sem_trywait)(semaphore)); }
+
 HOOK(int, sem_post, void *semaphore) {
     if (this_thread && is_awaited_by_a_process(semaphore)) record_message();
     struct awaited *entry = entry_of(semaphore);
@@ -89,11 +103,11 @@ HOOK(int, sem_post, void *semaphore) {
 typedef int semaphore_wait(void *semaphore, long first, long second);
 
 static int wait_on(semaphore_wait *real, void *semaphore, long first, long second) {
-    if (!this_thread) return real(semaphore, first, second);
+    if (!this_thread) return taken(semaphore, real(semaphore, first, second));
     struct awaited *entry = entry_of(semaphore);
     entry->poster = 0, entry->semaphore = semaphore;
     struct moment start = wait_begins();
-    int result = real(semaphore, first, second);
+    int result = taken(semaphore, real(semaphore, first, second));
     wait_ended(start, result == 0 && entry->semaphore == semaphore ? entry->poster : 0);
     return result;
 }

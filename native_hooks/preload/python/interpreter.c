@@ -66,7 +66,7 @@ static bool may_interest_probe(const char *event) {
     static const char *const prefixes[] = {"exec",        "cpython.run_", "sys.set",
                                            "sys.mon",     "sys.exc",      "subprocess.",
                                            "importdiag.", "os.exec",      "os.posix_spawn",
-                                           "os.putenv",   "ctypes.dl"};
+                                           "os.putenv",   "os.kill",      "ctypes.dl"};
     for (size_t index = 0; index < COUNT(prefixes); index++)
         if (after_prefix(event, prefixes[index])) return true;
     return false;

@@ -28,6 +28,10 @@ HELPERS = {
     "multiprocessing.forkserver": Role(RoleKind.FORK_SERVER, "fork server"),
 }
 HELPER_KINDS = tuple(role.kind for role in HELPERS.values())
+OFTEN = {
+    "SIGKILL": ", which the kernel sends when memory runs out",
+    "SIGBUS": ", which a full /dev/shm can cause",
+}
 WIDTH_AS_ROLE = 40
 KERNEL_MODULES = ("ipykernel", "ipykernel_launcher")
 NAMED_AS_PARENTS = (RoleKind.RANK, RoleKind.WORKER, RoleKind.DATA_LOADER)
@@ -85,8 +89,16 @@ def role_of(process: ProcessRecording, rank: int | None = None) -> Role:
     return Role(RoleKind.OTHER, short_command(command, WIDTH_AS_ROLE) or "child")
 
 
-def is_helper(process: ProcessRecording) -> bool:
-    return role_of(process).kind in HELPER_KINDS
+def ending_of(process: ProcessRecording, roles: dict[int, Role]) -> str:
+    """For a child that has ended."""
+    program = "".join(map(basename, process.command[:1])) or process.pid
+    name = roles[process.pid].name if process.pid in roles else f"the child {program}"
+    code, error = process.exit_code or 0, process.error
+    if error and code < 0:
+        return f"{name} was killed by {error.type}" + OFTEN.get(error.type, "")
+    if error:
+        return f"{name} failed with {error.type}"
+    return f"{name} exited" + f" with code {code}" * (process.exit_code is not None and code >= 0)
 
 
 def _role_of_worker(worker: Worker) -> Role:

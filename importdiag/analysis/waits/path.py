@@ -1,20 +1,21 @@
-"""The timeline of the work: the main thread's, with each wait for another thread replaced by what
-that thread did meanwhile."""
+"""The slow path: the main thread's timeline, walked along the edges of its waits. A wait for a
+thread is replaced by what that did meanwhile, and one for a child names that child."""
 
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from itertools import dropwhile, groupby
 from operator import attrgetter
 
-from importdiag.analysis.following.links import Links
-from importdiag.analysis.following.threads import Link, Threads
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline.slices import PHASES, Slice
-from importdiag.model.recording import MILLISECOND
+from importdiag.analysis.waits.edges import Edge
+from importdiag.analysis.waits.graph import Graph
+from importdiag.model.recording import MILLISECOND, ProcessRecording
 from importdiag.model.stack import THREAD_RUNNERS, Stack
 
 # The holder of the GIL is looked for among this many slices on either side of a wait for it.
@@ -27,15 +28,21 @@ LONGEST_CHAIN = 16
 Chain = tuple[int, ...]
 
 
-def followed_timeline(threads: Threads, made_ready: int | None) -> list[Slice]:
-    """`made_ready` is the thread that ended a run with `--until`."""
-    process = threads.process
-    if not process.threads:
-        return threads.timeline(threads.main)
-    path = _Path(threads)
-    if made_ready is None or made_ready == threads.main:
-        return list(path.of(threads.main, process.start, process.end, ()))
-    return list(path.to_readiness(made_ready))
+def slow_path(graph: Graph, process: ProcessRecording) -> list[Slice]:
+    threads, path = graph.threads(process.pid), _Path(graph, process)
+    owner, sign = graph.ready or (None, None)
+    if not (process.threads or graph.descendants(process)):
+        timeline = threads.timeline(threads.main)
+    elif sign and owner is process and sign.thread != threads.main:
+        timeline = list(path.to_readiness(sign.thread))
+    else:
+        timeline = list(path.of(threads.main, process.start, process.end, ()))
+    for piece in timeline if sign else ():
+        # A server is idle from the moment that it is ready until we have noticed.
+        is_listening = piece.blocked and piece.blocked.kind == "listening"
+        if sign and is_listening and piece.start >= sign.time:
+            piece.side, piece.cause, piece.subject, piece.child = "system", "observer", None, None
+    return timeline
 
 
 def _cut(piece: Slice, start: int, end: int) -> Slice:
@@ -45,9 +52,8 @@ def _cut(piece: Slice, start: int, end: int) -> Slice:
 
 
 class _Path:
-    def __init__(self, threads: Threads) -> None:
-        self._threads = threads
-        self._links = cache(partial(Links, threads))
+    def __init__(self, graph: Graph, process: ProcessRecording) -> None:
+        self._graph, self._threads = graph, graph.threads(process.pid)
         self._joined = cache(_joined)
 
     def of(self, thread: int, start: int, end: int, chain: Chain) -> Iterator[Slice]:
@@ -56,40 +62,47 @@ class _Path:
         born, chain = timeline[0].start if timeline else start, (*chain, thread)
         if start < born and its and its.creator and self._may_follow(its.creator, chain):
             yield from self.of(its.creator, start, min(born, end), chain)
-        links = self._links(thread).of
-        for link, group in groupby(self._threads.during(thread, start, end), links.get):
+        edges = self._graph.edges(self._threads.party(thread))
+        for edge, group in groupby(self._threads.during(thread, start, end), edges.get):
             pieces = [_cut(piece, start, end) for piece in group]
-            if link is None:
+            if edge is None:
                 yield from map(self._with_gil_holder, pieces)
-            elif self._may_follow(link.thread, chain):
+            elif edge.on == "child":
+                yield from (_for_child(piece, edge.awaited.pid) for piece in pieces)
+            elif self._may_follow(edge.awaited.thread, chain):
                 for waiter in _merged(pieces):
-                    yield from self._followed(waiter, link, chain)
+                    yield from self._followed(waiter, edge, chain)
+            elif edge.on != "signal":
+                yield from pieces  # This wait closes a cycle.
 
-    def _followed(self, waiter: Slice, link: Link, chain: Chain) -> Iterator[Slice]:
-        its = self._threads.process.threads.get(link.thread)
+    def _followed(self, waiter: Slice, edge: Edge, chain: Chain) -> Iterator[Slice]:
+        thread = edge.awaited.thread
+        its = self._threads.process.threads.get(thread)
         if its and its.creator == waiter.thread and waiter.start < its.start < waiter.end:
             # It has been made, as its maker is waiting, but has had no CPU yet.
             queued = _cut(waiter, waiter.start, its.start)
             yield replace(queued, state="queued", blocked=None, side="system", cause="scheduler")
             waiter = _cut(waiter, its.start, waiter.end)
-        done = min(max(link.done or waiter.end, waiter.start), waiter.end)
+        done = min(max(edge.done or waiter.end, waiter.start), waiter.end)
         if waiter.start < done:
-            work = self.of(link.thread, waiter.start, done, chain)
-            # A thread that was idle meanwhile shows the link to be a wrong guess.
-            work = (it for it in work if link.is_sure or not self._has_no_task(it))
+            work = self.of(thread, waiter.start, done, chain)
+            # A thread that was idle meanwhile shows the edge to be a wrong guess.
+            work = (it for it in work if edge.is_sure or not self._has_no_task(it))
             yield from self._in_place_of(_cut(waiter, waiter.start, done), work)
         if done < waiter.end:
-            yield replace(waiter, start=done, overslept=link.thread)
+            yield replace(waiter, start=done, overslept=thread)
 
     def _has_no_task(self, piece: Slice) -> bool:
-        blocked = piece.blocked
-        if not blocked or blocked.kind != "lock" or self._threads.is_gil_wait(blocked):
-            return False
-        process = self._threads.process
-        is_last = (
-            process.is_seen_from_outside and process.polls_of(piece.thread)[-1].blocked is blocked
+        blocked, last = piece.blocked, self._threads.polls(piece.thread)[-1:]
+        is_the_last = (
+            any(poll.blocked is blocked for poll in last) and self._threads.process.threads_at_stop
         )
-        return not (blocked.has_time_limit or is_last) and piece.end < process.end
+        is_on_a_lock = blocked is not None and blocked.kind == "lock" and not is_the_last
+        return (
+            is_on_a_lock
+            and self._threads.is_parked(piece)
+            and piece.end < self._threads.process.end
+        )
 
     def _may_follow(self, thread: int, chain: Chain) -> bool:
         return thread not in chain and len(chain) < LONGEST_CHAIN
@@ -99,7 +112,7 @@ class _Path:
         main, process = self._threads.main, self._threads.process
         now = process.start
         for piece in self.of(thread, process.start, process.end, ()):
-            if self._threads.is_idle(piece) and piece.thread != main:
+            if self._threads.is_parked(piece) and piece.thread != main:
                 continue
             yield from self.of(main, now, piece.start, ()) if now < piece.start else ()
             yield piece
@@ -163,7 +176,9 @@ class _Path:
     @cached_property
     def _awaited(self) -> set[int]:
         """Starting a thread means waiting for it too, but only for a moment."""
-        waited = self._links(self._threads.main).time_by_thread
+        waited: Counter[int] = Counter()
+        for piece, edge in self._graph.edges(self._threads.party()).items():
+            waited[edge.awaited.thread] += piece.length
         return {thread for thread, time in waited.items() if time >= AWAITED_FROM}
 
     @cached_property
@@ -186,6 +201,13 @@ class _Path:
             return piece.side != "python", not piece.stack.python, distance(piece)
 
         return min(others, key=unlikelihood, default=None)
+
+
+def _for_child(piece: Slice, pid: int) -> Slice:
+    subject = piece.subject if piece.cause == "subprocess" else None
+    return (
+        replace(piece, cause="subprocess", subject=subject, child=pid) if piece.blocked else piece
+    )
 
 
 def _merged(pieces: list[Slice]) -> Iterator[Slice]:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from importdiag.analysis.following.threads import Threads, overlap
 from importdiag.analysis.timeline.slices import MAJORITY, Slice
+from importdiag.analysis.waits.threads import Threads, overlap
 from importdiag.model.recording import MILLISECOND
 
 # A thread that holds the GIL can finish while the waiter, awake already, queues for it.
@@ -34,7 +34,7 @@ def thread_that_stopped(
             if stop is None or not after <= stop <= limit:
                 continue
             # One that the waiter told to stop was not awaited.
-            wakes = (it for it in threads.wakes_of(thread) if after <= it.end <= stop)
+            wakes = (it for it in threads.wakes_of[thread] if after <= it.end <= stop)
             was_told = any(wake.waker == waiter for wake in wakes)
             if _was_at_work(threads, slices, began, stop) and not was_told:
                 stops.setdefault(thread, stop)
@@ -72,7 +72,7 @@ def _stop_in(threads: Threads, thread: int, slices: Sequence[Slice], began: int)
         # With no stack to tell, it may be any earlier wait again, or one for the GIL.
         has_a_stack = place if threads.is_python(thread) else last.blocked.stack.native
         is_new = bool(has_a_stack) and not is_routine
-        return rest[-1].start if threads.is_idle(last) or is_new else None
+        return rest[-1].start if threads.is_parked(last) or is_new else None
     seen = [piece for piece in slices if piece.stack.body and piece.stack_owner is None]
     left = [piece for piece in seen if piece.stack.body != seen[-1].stack.body]
     on_it = [piece for piece in seen if left and piece.stack.body == left[-1].stack.body]
@@ -84,5 +84,5 @@ def _stop_in(threads: Threads, thread: int, slices: Sequence[Slice], began: int)
 
 
 def _was_at_work(threads: Threads, slices: Sequence[Slice], began: int, stop: int) -> bool:
-    busy = sum(overlap(piece, began, stop) for piece in slices if not threads.is_idle(piece))
+    busy = overlap([piece for piece in slices if not threads.is_parked(piece)], began, stop)
     return busy > MAJORITY * (stop - began)

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from importdiag.analysis.following.threads import Threads
+from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.sources import Sources
 from importdiag.analysis.timeline.slices import Slice
 from importdiag.analysis.timeline.waits import LOOP_CALLS
+from importdiag.analysis.waits.threads import Threads
 from importdiag.model.dataclass import dataclass
 from importdiag.model.recording import MILLISECOND, Blocked
+from importdiag.model.stack import Stack
 
 # No other thread has a say in these.
 NOT_FOR_A_THREAD = ("file", "page-fault", "file-lock", "device", "input", "stopped")
@@ -64,6 +67,16 @@ def loops_of(threads: Threads, thread: int) -> list[list[Turn]]:
             loops.append(loop)
         loop.append(turn)
     return loops
+
+
+def is_fixed(stack: Stack, sources: Sources) -> bool:
+    """Whether the source shows that the loop around a wait checks nothing between its turns."""
+    for frame in (it for it in stack.python if not standard_module(it.file)):
+        if not (facts := sources.line(frame.file, frame.line)):
+            break
+        if facts.loops:
+            return not any(loop.is_checking for loop in facts.loops)
+    return False
 
 
 def unseen_until(threads: Threads, last: Turn) -> int:

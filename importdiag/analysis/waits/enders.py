@@ -1,17 +1,17 @@
-"""Tells, for each wait of a thread's, which other thread it was for."""
+"""The edges from one thread's waits to the threads that ended them."""
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 
-from importdiag.analysis.following.candidates import only_candidate
-from importdiag.analysis.following.overlaps import outlasted, was_waiting_anyway
-from importdiag.analysis.following.stops import thread_that_stopped
-from importdiag.analysis.following.threads import Link, Threads
-from importdiag.analysis.following.turns import DELAYS, Turn, loops_of, unseen_until
 from importdiag.analysis.timeline.slices import Slice
+from importdiag.analysis.waits.edges import Edge, Party
+from importdiag.analysis.waits.job import Job
+from importdiag.analysis.waits.overlaps import at_work_since, was_waiting_anyway
+from importdiag.analysis.waits.stops import thread_that_stopped
+from importdiag.analysis.waits.turns import DELAYS, Turn, is_fixed, loops_of, unseen_until
 from importdiag.model.recording import MILLISECOND, Wake
 
 # A thread that ends this many turns of one loop may only be reporting, or keeping time.
@@ -26,30 +26,26 @@ LONGEST_POLL_IN_A_SERVER = 1000 * MILLISECOND
 SHORTEST_SEARCHED, MOST_SEARCHED = 5 * MILLISECOND, 100
 
 
-class Links:
-    """`of` holds the awaited thread for each slice that has one."""
-
-    def __init__(self, threads: Threads, waiter: int) -> None:
-        self._threads, self._waiter = threads, waiter
-        process = threads.process
-        self._wakes = threads.wakes_of(waiter)
-        self._nudges = [wake for wake in threads.wakes_of(None) if wake.waker != waiter]
+class Enders:
+    def __init__(self, job: Job, party: Party, at_end: Edge | None) -> None:
+        """`at_end` is the edge of a wait that never ended."""
+        threads, waiter = job.threads(party.pid), party.thread
+        self._job, self._party, self._at_end = job, party, at_end
+        self._threads, self._waiter, process = threads, waiter, threads.process
+        self._wakes = threads.wakes_of[waiter]
+        self._nudges = [wake for wake in threads.wakes_of[None] if wake.waker != waiter]
         said_ready = (it for it in process.calls if it.kind == "ready" and it.thread == waiter)
         self._ready_at = next((call.time for call in said_ready), None)
-        self.of: dict[Slice, Link] = {}
+        self.edges: dict[Slice, Edge] = {}
         for wake in self._wakes:
             for piece in threads.during(waiter, wake.start, wake.end):
                 if piece.cause in ("wait", "unattributed") and piece.state != "running":
-                    self.of[piece] = Link(wake.waker, is_sure=True)
+                    self.edges[piece] = Edge(threads.party(wake.waker), is_sure=True)
         loops = loops_of(threads, waiter)
         lengths = sorted((loop[-1].end - loop[0].start for loop in loops), reverse=True)
         self._searched_from = max([SHORTEST_SEARCHED, *lengths[MOST_SEARCHED:][:1]])
         for loop in loops:
             self._link_loop(loop)
-        self.time_by_thread: Counter[int] = Counter()
-        for piece, link in self.of.items():
-            self.time_by_thread[link.thread] += piece.length
-        self.of.update(dict(outlasted(threads, waiter, self.of, self._at_work_since)))
 
     def _link_loop(self, loop: list[Turn]) -> None:
         """From the end, as the thread that ended a loop was awaited in its earlier turns too."""
@@ -73,18 +69,20 @@ class Links:
                 or turns_by_waker[wake.waker] < TURNS_OF_A_REPORTER
                 or self._is_done_after(wake)
             ):
-                ender = Link(wake.waker, is_sure=wake.waiter is not None)
+                ender = Edge(self._threads.party(wake.waker), is_sure=wake.waiter is not None)
             elif not wake:
                 ender = self._silent_ender(turn, polling, was_ready)
             if ender:
-                awaited, since = ender, self._at_work_since(ender.thread, turn.start)
+                awaited, since = ender, self._since(ender.awaited, turn.start)
             if awaited and turn.end > since:
                 between = self._delays_between(turn.end, (ender.done or 0) if ender else next_start)
-                self.of.update(dict.fromkeys([*turn.slices, *between], awaited))
+                self.edges.update(dict.fromkeys([*turn.slices, *between], awaited))
             next_start = turn.start
 
     def _delays_between(self, start: int, end: int) -> list[Slice]:
-        slices = (it for it in self._threads.during(self._waiter, start, end) if it not in self.of)
+        slices = (
+            it for it in self._threads.during(self._waiter, start, end) if it not in self.edges
+        )
         return [it for it in slices if it.cause in DELAYS]
 
     def _wake_of(self, turn: Turn) -> Wake | None:
@@ -94,8 +92,10 @@ class Links:
             at = bisect_right(self._nudges, turn.ended_by, key=_start)
             recent = (it for it in self._nudges[max(0, at - 8) : at] if it.end >= turn.ended_after)
             # A thread that was given its task after the turn cannot have ended it.
-            since, seen = self._at_work_since, turn.last_seen
-            return next((it for it in recent if since(it.waker, it.start) < seen), None)
+            party, seen = self._threads.party, turn.last_seen
+            return next(
+                (it for it in recent if self._since(party(it.waker), it.start) < seen), None
+            )
         at = bisect_right(self._wakes, turn.last_seen, key=_start)
         wake = self._wakes[at - 1] if at else None
         middle = (turn.start + min(turn.end, turn.last_seen)) // 2
@@ -104,13 +104,12 @@ class Links:
     def _is_done_after(self, wake: Wake) -> bool:
         slices = self._threads.during(wake.waker, wake.end, wake.end + TIME_TO_SETTLE)
         has_ended = not slices or slices[-1].end < wake.end + TIME_TO_SETTLE
-        return has_ended or any(map(self._threads.is_idle, slices))
+        return has_ended or any(map(self._threads.is_parked, slices))
 
-    def _silent_ender(self, turn: Turn, loop: Sequence[Turn], was_ready: bool) -> Link | None:
+    def _silent_ender(self, turn: Turn, loop: Sequence[Turn], was_ready: bool) -> Edge | None:
         threads, blocked, is_last = self._threads, turn.blocked, turn is loop[-1]
         if turn.is_cut_short:
-            thread = only_candidate(threads, self._waiter, blocked, loop[0].start, turn.end)
-            return None if thread is None else Link(thread)
+            return None if turn.slices[-1] in self.edges else self._at_end
         # The hooks see the waker of a lock of Python's, and a time limit is no waker.
         is_unseen_lock = not threads.process.has_hooks or blocked.stack.is_native
         is_untimed = not blocked.has_time_limit and blocked.time_limit is None
@@ -135,14 +134,12 @@ class Links:
         if by - began < self._searched_from:
             return None
         stop = thread_that_stopped(threads, self._waiter, began, after, by, is_exact)
-        return stop and Link(stop.thread, None if ends_at_once else stop.time)
+        if not stop or (not ends_at_once and is_fixed(blocked.stack, self._job.sources)):
+            return None
+        return Edge(threads.party(stop.thread), done=None if ends_at_once else stop.time)
 
-    def _at_work_since(self, thread: int, time: int) -> int:
-        """Since its start, or since the waiter last woke it to hand it a task."""
-        timeline, handed = self._threads.timeline(thread), self._threads.wakes_of(thread)
-        before = handed[: bisect_left(handed, time, key=lambda wake: wake.end)]
-        tasks = (wake.end for wake in reversed(before) if wake.waker == self._waiter)
-        return next(tasks, timeline[0].start if timeline else time)
+    def _since(self, awaited: Party, time: int) -> int:
+        return at_work_since(self._job, self._party, awaited, time)
 
 
 def _start(wake: Wake) -> int:

@@ -1,1 +1,0 @@
-"""Which thread or child a wait was for, and what that one did meanwhile."""

@@ -1,0 +1,133 @@
+"""A chain of waits that cannot end: a cycle, or a lock whose holder has gone."""
+
+from __future__ import annotations
+
+from importdiag.analysis.case import Case
+from importdiag.analysis.labels.label import Wording
+from importdiag.analysis.labels.parties import is_in_loader, party_name
+from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.timeline.waits import is_between_processes
+from importdiag.analysis.waits.activity import Activity
+from importdiag.analysis.waits.chains import Chain
+from importdiag.analysis.waits.edges import Party
+from importdiag.model.blocking import WRITES
+from importdiag.model.recording import NO_THREAD, Blocked
+
+# By what a cycle passes through. The first that applies is the likeliest to be the mistake.
+REMEDIES = {
+    "loader": (
+        "A library's constructor runs with the loader's lock held, so it must not wait for a "
+        "thread. Start that thread later, or do not wait for it there."
+    ),
+    "gil": (
+        "Native code must let the GIL go before it waits for a lock. Until it does, make the first "
+        "such call in one thread, before the others start."
+    ),
+    "import": (
+        "No other thread can import a module until its import has ended. Wait for the thread after "
+        "the import, or import nothing of it there."
+    ),
+    "full pipe": "Read the child's output while it runs, as communicate() does.",
+    "file-lock": "Release the file's lock before waiting for whoever needs it.",
+    "lock": "Take the locks in one order everywhere, and hold none while waiting for a thread.",
+    "mutex": "Take the locks in one order everywhere, and hold none while waiting for a thread.",
+    "future": "A task must not wait for another in its own pool. Give those a pool of their own.",
+    "pipe": "One of them has to write first, or to close its end of the pipe.",
+}
+AFTER_A_FORK = "Start the workers by spawn or forkserver, or fork before any thread is started."
+
+
+def deadlock_wording(case: Case, chain: Chain) -> Wording | None:
+    last = chain.parties[-1]
+    if not (blocked := case.graph.chains.state(last).blocked):
+        return None
+    if chain.cycle:
+        return _for_a_cycle(case, chain)
+    if blocked.kind != "lock" or not case.graph.chains.has_stalled(last):
+        return None
+    holder = chain.edges[-1].awaited.thread if len(chain.edges) == len(chain.parties) else None
+    return (holder and _for_a_lost_lock(case, last, blocked, holder)) or _for_no_one(
+        case, last, blocked
+    )
+
+
+def _for_a_cycle(case: Case, chain: Chain) -> Wording:
+    cycle, edges = chain.cycle, chain.edges[-len(chain.cycle) :]
+    waits = [case.graph.chains.state(party).blocked or Blocked("other") for party in cycle]
+    names = [party_name(case, party) for party in cycle]
+    kinds: set[str] = {edge.on for edge in edges}
+    kinds |= {"loader" for it in waits if it.awaits == "mutex" and is_in_loader(it)}
+    kinds |= {"full pipe" for it in waits if it.call in WRITES}
+    remedy = next((text for kind, text in REMEDIES.items() if kind in kinds), "")
+    title = f"{' and '.join(names)} wait for each other"
+    if len(cycle) > 2:
+        title = f"{names[0]} and {len(cycle) - 1:,} others wait for one another"
+    elif len(cycle) == 1 and kinds <= {"lock", "mutex", "file-lock"}:
+        title = f"{names[0]} waits for a lock that it holds itself"
+        remedy = "Release it before it is taken again, or make it one that can be, as an RLock can."
+    elif len(cycle) == 1:
+        title = f"{names[0]} waits for itself"
+    if module := next((it.module_lock for it in waits if it.module_lock), None):
+        is_joined = len(cycle) == 2 and kinds.isdisjoint(("lock", "mutex", "gil"))
+        title = (
+            f"the import of {module} waits for a thread that imports it too" if is_joined else title
+        )
+    is_timed = (
+        it.has_time_limit and edge.on != "gil" for it, edge in zip(waits, edges, strict=True)
+    )
+    remedy += " One of the waits has a time limit, so it may end in an error." * any(is_timed)
+    is_sure = all(edge.is_sure for edge in edges)
+    return Wording(f"{'' if is_sure else 'probably a '}deadlock: {title}", remedy.strip())
+
+
+def _for_a_lost_lock(case: Case, waiter: Party, blocked: Blocked, holder: int) -> Wording | None:
+    process = case.recording.by_pid[waiter.pid]
+    parent = case.recording.by_pid.get(process.parent_pid) if process.was_forked else None
+    thing = f"the import of {blocked.module_lock}" if blocked.module_lock else "a lock"
+    title = f"deadlock: {party_name(case, waiter)} waits for {thing} that"
+    if blocked.awaits in ("thread", "future", "gil"):
+        return None
+    if holder in process.threads or (holder == NO_THREAD and blocked.awaits and not parent):
+        owner = "a thread" if holder == NO_THREAD else process.thread_name(holder)
+        remedy = "Take it in a with block, which releases it however the thread ends."
+        return Wording(f"{title} {owner} still held when it ended", remedy)
+    if parent and holder in (NO_THREAD, parent.main_thread, *parent.threads):
+        owner = "a thread" if holder == NO_THREAD else parent.thread_name(holder)
+        remedy = f"A fork has a copy of each lock, but no thread to release it. {AFTER_A_FORK}"
+        return Wording(f"{title} {owner} of its parent held at the fork", remedy)
+    return None
+
+
+def _for_no_one(case: Case, waiter: Party, blocked: Blocked) -> Wording | None:
+    """The holder is not known, but no thread is left at work."""
+    chains, threads = case.graph.chains, case.graph.threads(waiter.pid)
+    process, innermost = threads.process, blocked.stack.python[:1]
+    # The portable sampler sees only that the program's own line waits on a lock.
+    is_direct = process.has_looks and any(not standard_module(it.file) for it in innermost)
+    is_a_lock = blocked.awaits in ("lock", "mutex") or is_direct
+    # A heartbeat releases no lock that it was not seen to hold, but it may yet set an event.
+    waits = [
+        chains.state(it).blocked
+        for it in (chains.others(waiter) if is_a_lock else chains.beside(waiter))
+    ]
+
+    def is_endless(wait: Blocked | None) -> bool:
+        is_on_a_lock = wait and wait.kind == "lock" and not is_between_processes(wait.stack)
+        return bool(
+            wait and is_on_a_lock and (not wait.has_time_limit or threads.is_gil_wait(wait))
+        )
+
+    is_for_workers = any(it.child for it in case.timeline[-1:]) and process is case.process
+    is_idle = threads.activity_in(blocked) == Activity.IDLE and process.worker
+    if is_for_workers or is_idle or not all(map(is_endless, [blocked, *waits])):
+        return None
+    remedy = "Who was to release it is not known." if is_a_lock else "See who was to end the wait."
+    if any(it.phase_kind == "constructors" for it in threads.timeline(waiter.thread)[-1:]):
+        remedy += f" {REMEDIES['loader']}"
+    parent = case.recording.by_pid.get(process.parent_pid)
+    if process.was_forked and parent and parent.threads and not process.threads:
+        remedy += f" A thread of its parent may have held it at the fork. {AFTER_A_FORK}"
+    thing = (
+        "a lock that no thread is left to release" if is_a_lock else "a thread, but none is at work"
+    )
+    return Wording(f"probably a deadlock: {party_name(case, waiter)} waits for {thing}", remedy)

@@ -1,0 +1,72 @@
+"""What failed before a hang. A wait is often for something that has died, or never began."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from importdiag.analysis.case import Case
+from importdiag.analysis.module_names import standard_module
+from importdiag.analysis.waits.activity import is_in
+from importdiag.analysis.waits.roles import ending_of
+from importdiag.analysis.waits.stay import Stay
+from importdiag.model.paths import basename
+from importdiag.model.recording import MILLISECOND, ImportSpan, LibrarySpan
+from importdiag.model.report import RoleKind
+
+# Optional imports and libraries fail all the time, so only one this near the halt counts.
+JUST_BEFORE = 250 * MILLISECOND
+MOST_NAMED = 3
+
+
+def failures_before(case: Case, stay: Stay) -> list[str]:
+    found = [*_of_processes(case), *_of_threads(case, stay), *_of_loads(case, stay)]
+    more = [f"And {len(found) - MOST_NAMED:,} more."] * (len(found) > MOST_NAMED)
+    return [*found[:MOST_NAMED], *more]
+
+
+def _of_processes(case: Case) -> Iterator[str]:
+    """Its children, and the other ranks. A rank is missed even if it has left without an error."""
+    graph, roles = case.graph, case.graph.roles
+    is_rank = roles[case.process.pid].kind == RoleKind.RANK
+    for process in case.recording.processes:
+        role = roles.get(process.pid)
+        is_peer = is_rank and role is not None and role.kind == RoleKind.RANK
+        has_failed = process.error or (role and (process.exit_code or 0) > 0)
+        is_related = is_peer or process in graph.descendants(case.process)
+        if is_related and process.end < case.process.end and (has_failed or is_peer):
+            yield f"Before that, {ending_of(process, roles)}."
+
+
+def _of_threads(case: Case, stay: Stay) -> Iterator[str]:
+    """One that has caught its error shows only by having ended while the wait went on."""
+    last, since = stay.pieces[-1], stay.pieces[0].start - JUST_BEFORE
+    is_for_a_signal = (
+        last.blocked and is_in(last.blocked.stack, ["threading.wait"]) and not last.child
+    )
+    for thread, its in case.process.threads.items():
+        if is_for_a_signal and not its.error and (its.finished or 0) > since:
+            yield f"Meanwhile, thread {case.process.thread_name(thread)} ended."
+        if error := its.error:
+            place = f" at {case.place(error.file, error.line)}" if error.file and error.line else ""
+            name = case.process.thread_name(thread)
+            yield f"Before that, thread {name} ended with {error.type}{place}."
+
+
+def _of_loads(case: Case, stay: Stay) -> Iterator[str]:
+    """In the module where it halted, and by the thread that did."""
+    last, loaded = stay.pieces[-1], {basename(it.path) for it in case.process.libraries}
+    # A call may work for a while before it fails, and the stay is then the whole of it.
+    since = stay.pieces[0].start - JUST_BEFORE
+    recent = [it for it in case.process.spans if it.thread == last.thread and it.end >= since]
+    searches = (it for it in recent if isinstance(it, LibrarySpan) and it.kind == "search")
+    for span in list(searches)[-1:]:
+        is_here = case.imports.running_at(span.thread, span.start) is last.owner
+        if is_here and basename(span.name) not in loaded:
+            yield f"Just before, the library {span.name} could not be loaded."
+    imports = (it for it in case.imports.spans if it.thread == last.thread and it.ended)
+    failed = max(imports, key=lambda span: span.end, default=None)
+    if isinstance(failed, ImportSpan) and failed.error and failed.end >= since:
+        asker = next(iter(failed.asked_by), None)
+        if case.imports.parents[failed] is last.owner and asker and not standard_module(asker.file):
+            place = case.place(asker.file, asker.line)
+            yield f"Just before, the import of {failed.name} at {place} failed with {failed.error}."

@@ -1,0 +1,1 @@
+"""Who waits for whom, among threads and processes alike."""
