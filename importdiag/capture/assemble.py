@@ -61,7 +61,10 @@ def assemble(
         each.records.threads.merge_own_polls()
         child = each.records.process
         saw_calls = bool(each.watcher and each.watcher.sees_calls)
-        merge_looks(each.records.looks, saw_calls, clock_tick(), _children_at(monitor, child))
+        children_at = _children_at(monitor, child)
+        if not child.has_looks:
+            each.records.waits.add_missed_waits(children_at)
+        merge_looks(each.records.looks, saw_calls, clock_tick(), children_at)
         was_cut_short = (
             outcome.stopped_as in ("interrupted", "timeout") and child.end == outcome.end
         )
@@ -122,13 +125,13 @@ def _add_ending(each: Followed, monitor: Monitor, outcome: Outcome, is_root: boo
         each.records.process,
         monitor.followed.get(each.records.process.parent_pid or 0),
     )
-    code = parent.records.exit_codes.get(process.pid, process.exit_code) if parent else None
+    code = parent.records.waits.exit_codes.get(process.pid, process.exit_code) if parent else None
     process.exit_code = (
         None if is_root or (outcome.stopped_as and process.end == outcome.end) else code
     )
     if process.exit_code and _is_crash(process.exit_code):
         others = (other for other in monitor.followed.values() if other is not each)
-        if not any(process.pid in other.records.signalled for other in others):
+        if not any(process.pid in other.records.waits.signalled for other in others):
             process.error = _crash_error(process.exit_code)
 
 
@@ -139,7 +142,7 @@ def _children_at(monitor: Monitor, parent: ProcessRecording) -> Callable[[int], 
         for pid, seen in monitor.family.sightings.items()
         if parent.has_looks and seen.parent == parent.pid
     }
-    for each in monitor.followed.values() if parent.has_looks else ():
+    for each in monitor.followed.values() if parent.is_python else ():
         if (child := each.records.process).parent_pid == parent.pid:
             lives[child.pid] = child.start, child.end
     return lambda time: [pid for pid, (start, end) in lives.items() if start <= time <= end]

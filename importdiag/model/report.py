@@ -47,8 +47,10 @@ class Mechanism:
     FULL_PIPE = "full-pipe"
     # Workers that are each waited for before the next is started.
     ONE_AFTER_ANOTHER = "one-after-another"
-    # Blocked on a lock, a read or a poll that names nothing, as a worker with no work is.
+    # Blocked on a lock, a read or a poll that names nothing.
     IDLE = "idle"
+    # A worker or a helper waits for its parent, which is no part of its own start.
+    NO_TASK = "no-task"
     # Imports that one call sets off, and a package that its host loads by name.
     CALL = "call"
     PLUGIN = "plugin"

@@ -66,9 +66,9 @@ def explained_findings(report: Report, most: int | None) -> list[Finding]:
     by_change: dict[object, Finding] = {}
     for position, finding in enumerate(ordered):
         is_small = finding.shown_ms < NO_CHANGE_FROM * start_ms(report.main)
-        is_busy_machine = finding.mechanism == Mechanism.BUSY_MACHINE
+        is_anothers = finding.mechanism in (Mechanism.BUSY_MACHINE, Mechanism.NO_TASK)
         if finding.advice and not (
-            is_busy_machine
+            is_anothers
             or is_faint(finding, report.main)
             or ((finding.cannot_wait or is_stuck) and is_small)
         ):

@@ -27,12 +27,18 @@ REMEDIES = {
         "No other thread can import a module until its import has ended. Wait for the thread after "
         "the import, or import nothing of it there."
     ),
-    "full pipe": "Read the child's output while it runs, as communicate() does.",
+    "full pipe": (
+        "Read what the child sends before waiting for it: use communicate(), or empty its queue "
+        "first."
+    ),
     "file-lock": "Release the file's lock before waiting for whoever needs it.",
     "lock": "Take the locks in one order everywhere, and hold none while waiting for a thread.",
     "mutex": "Take the locks in one order everywhere, and hold none while waiting for a thread.",
     "future": "A task must not wait for another in its own pool. Give those a pool of their own.",
     "pipe": "One of them has to write first, or to close its end of the pipe.",
+    "socket": "Answer it from another thread, or before waiting for it.",
+    "signal": "Tell that thread to stop, or give it what it waits for, before waiting for it.",
+    "thread": "Only one of them may wait for the other.",
 }
 AFTER_A_FORK = "Start the workers by spawn or forkserver, or fork before any thread is started."
 
@@ -119,7 +125,8 @@ def _for_no_one(case: Case, waiter: Party, blocked: Blocked) -> Wording | None:
 
     is_for_workers = any(it.child for it in case.timeline[-1:]) and process is case.process
     is_idle = threads.activity_in(blocked) == Activity.IDLE and process.worker
-    if is_for_workers or is_idle or not all(map(is_endless, [blocked, *waits])):
+    is_at_exit = process.finished and not is_a_lock
+    if is_for_workers or is_idle or is_at_exit or not all(map(is_endless, [blocked, *waits])):
         return None
     remedy = "Who was to release it is not known." if is_a_lock else "See who was to end the wait."
     if any(it.phase_kind == "constructors" for it in threads.timeline(waiter.thread)[-1:]):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.waits.activity import is_in
+from importdiag.analysis.waits.activity import is_in, meets_other_ranks
 from importdiag.analysis.waits.roles import ending_of
 from importdiag.analysis.waits.stay import Stay
 from importdiag.model.paths import basename
@@ -22,6 +22,21 @@ def failures_before(case: Case, stay: Stay) -> list[str]:
     found = [*_of_processes(case), *_of_threads(case, stay), *_of_loads(case, stay)]
     more = [f"And {len(found) - MOST_NAMED:,} more."] * (len(found) > MOST_NAMED)
     return [*found[:MOST_NAMED], *more]
+
+
+def ranks_waiting_for(case: Case) -> list[str]:
+    """Those that are at a meeting point, which this rank has not come to."""
+    graph, chains = case.graph, case.graph.chains
+    ranks = [pid for pid, role in graph.roles.items() if role.kind == RoleKind.RANK]
+    alive = (pid for pid in ranks if graph.was_stopped(case.recording.by_pid[pid]))
+    there = [
+        pid for pid in alive if meets_other_ranks(chains.state(graph.threads(pid).party()).stack)
+    ]
+    if case.process.pid not in ranks or case.process.pid in there or not there:
+        return []
+    names = ", ".join(graph.roles[pid].name for pid in there[:MOST_NAMED])
+    more = f" and {len(there) - MOST_NAMED:,} more" * (len(there) > MOST_NAMED)
+    return [f"Waiting for it in torch.distributed: {names}{more}."]
 
 
 def _of_processes(case: Case) -> Iterator[str]:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from importdiag.analysis.advice.exiting import thread_at_exit
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.deadlock import deadlock_wording
-from importdiag.analysis.labels.failures import failures_before
+from importdiag.analysis.labels.failures import failures_before, ranks_waiting_for
 from importdiag.analysis.labels.label import Label, Wording
 from importdiag.analysis.labels.parties import wait_rows
 from importdiag.analysis.timeline.slices import heaviest, is_mostly, total_ms
 from importdiag.analysis.timeline.walks import system_call_of
 from importdiag.analysis.tree.nodes import Node
 from importdiag.analysis.tree.way import Way, way_at, way_of
+from importdiag.analysis.waits.activity import meets_other_ranks
 from importdiag.analysis.waits.chains import Chain
 from importdiag.analysis.waits.stay import Stay
 from importdiag.model.blocking import describe_blocked
@@ -27,7 +29,7 @@ FAILED_FIRST = "Start with what failed before. "
 
 def describe(case: Case, stay: Stay, cause: Label | None) -> Label:
     """`cause` is what the time of the stay would be called if the run had ended by itself."""
-    way = _way_to(case, stay, cause)
+    way, last = _way_to(case, stay, cause), stay.pieces[-1]
     label = Label("hang", stay.pieces, way, "", knows_of_exit=True, is_stuck=True)
     chain, failures = case.graph.chains.of(case.threads.party()), failures_before(case, stay)
     if wording := deadlock_wording(case, chain):
@@ -36,6 +38,9 @@ def describe(case: Case, stay: Stay, cause: Label | None) -> Label:
         label.line = _line_in_deadlock(case, chain)
     elif stay.is_moving:
         wording, failures = _for_progress(case, stay, way), []
+    elif last.stage == "shutdown" and last.waiter and last.waiter.blocked and not last.gil_holder:
+        title, remedy = thread_at_exit(case, case.graph.chains.state(chain.parties[0]).stack.python)
+        wording = Wording(f"{title}, {case.process.thread_name(last.thread)}", remedy)
     elif cause and _says_enough(cause, stay):
         lead = "" if case.process.is_seen_from_outside else "stopped while "
         label = replace(cause, pieces=stay.pieces, way=way, child_kind=None, is_stuck=True)
@@ -48,8 +53,9 @@ def describe(case: Case, stay: Stay, cause: Label | None) -> Label:
         )
     label.title, label.remedy = wording
     label.waits = wait_rows(case, chain)
-    label.evidence = [*failures, *label.evidence]
-    label.essential = len(label.evidence) if label.kind == "hang" else len(failures)
+    context = [*ranks_waiting_for(case), *failures]
+    label.evidence = [*context, *label.evidence]
+    label.essential = len(label.evidence) if label.kind == "hang" else len(context)
     return label
 
 
@@ -74,7 +80,9 @@ def _says_enough(cause: Label, stay: Stay) -> bool:
 
 def _remedy(cause: Label, chain: Chain, has_failed: bool) -> str:
     """A wait that names nothing is best explained by what failed."""
-    is_vague = cause.mechanism == Mechanism.IDLE
+    is_vague = cause.mechanism == Mechanism.IDLE or any(
+        meets_other_ranks(it.stack) for it in cause.pieces[-1:]
+    )
     if cause.kind == "subprocess" and not cause.child_kind:
         remedy = "The child has not ended. Run it by hand, to see what it waits for."
         remedy, is_vague = (remedy, False) if chain.edges else ("None of them is at work.", True)

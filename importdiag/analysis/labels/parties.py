@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import takewhile
-from string import ascii_uppercase
+from itertools import count, takewhile
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.module_names import standard_module
@@ -46,11 +45,11 @@ def is_in_loader(blocked: Blocked) -> bool:
     return any(LOADER.search(address.library) for address in runtime)
 
 
-def _thing(edge: Edge, blocked: Blocked, letter: str) -> str | None:
+def _thing(edge: Edge, blocked: Blocked, number: int) -> str | None:
     """What the one wants and the other holds, if the wait is for a thing."""
     return {
-        "lock": f"lock {letter}",
-        "mutex": LOADERS_LOCK if is_in_loader(blocked) else f"native lock {letter}",
+        "lock": f"lock {number}",
+        "mutex": LOADERS_LOCK if is_in_loader(blocked) else f"native lock {number}",
         "gil": "the GIL",
         "import": f"the import of {blocked.module_lock}",
         "file-lock": f"the lock on {blocked.subject or blocked.last_path}",
@@ -59,19 +58,17 @@ def _thing(edge: Edge, blocked: Blocked, letter: str) -> str | None:
 
 def wait_rows(case: Case, chain: Chain) -> list[Wait]:
     chains, rows = case.graph.chains, {party: _row(case, party) for party in chain.parties}
-    letters = iter(ascii_uppercase)
+    numbers = count(1)
     for party, edge in zip(chain.parties, chain.edges, strict=False):
         blocked, name = (
             chains.state(party).blocked or Blocked("other"),
             party_name(case, edge.awaited),
         )
-        letter = (
-            next(letters, "") if edge.on in ("lock", "mutex") and not is_in_loader(blocked) else ""
-        )
+        number = next(numbers) if edge.on in ("lock", "mutex") and not is_in_loader(blocked) else 0
         state = WAITS_FOR.get(edge.on, "waits for {}").format(name)
         if edge.on == "pipe" and blocked.call in WRITES:
             state = f"waits for {name} to read a full pipe"
-        if thing := _thing(edge, blocked, letter):
+        if thing := _thing(edge, blocked, number):
             state = f"wants {thing}"
             if edge.awaited in rows:
                 holder = rows[edge.awaited]
@@ -92,7 +89,13 @@ def wait_rows(case: Case, chain: Chain) -> list[Wait]:
 def _row(case: Case, party: Party) -> Wait:
     state = case.graph.chains.state(party)
     threads = case.graph.threads(party.pid)
-    doing = describe_blocked(state.blocked) if state.blocked else "running"
+    doing = (
+        describe_blocked(state.blocked)
+        if state.blocked
+        else "running"
+        if state.stack.python or state.stack.native
+        else "not seen"
+    )
     doing = "waiting for the GIL" if threads.is_gil_wait(state.blocked) else doing
     row = Wait(party.pid, party.thread, party_name(case, party), doing)
     frames = state.stack.python

@@ -123,7 +123,8 @@ def _describe(wait: _Wait) -> Label:
     is_helper = case.graph.roles[case.process.pid].kind in HELPER_KINDS and not wait.way.span
     if is_helper or (case.process.worker and awaits_its_parent(wait.blocked)):
         title = f"the {'worker' if case.process.worker else 'helper'} is idle, waiting for a task"
-        return replace(wait.label(title, "The time goes in another process."), has_no_line=True)
+        label = wait.label(title, "The time goes in another process.")
+        return replace(label, has_no_line=True, mechanism=Mechanism.NO_TASK)
     if case.is_at_rest and case.process.is_seen_from_outside:
         return replace(_for_rest(wait), has_no_line=True)
     if wait.kind == "sleep" and wait.holder:

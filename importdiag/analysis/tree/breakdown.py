@@ -30,6 +30,7 @@ from importdiag.model.report import (
     FINDING_KINDS,
     WAITING_FOR_A_CPU,
     Finding,
+    Mechanism,
     Own,
     PackageCost,
     Process,
@@ -112,7 +113,7 @@ class Breakdown:
         is_in_code = kind_named(finding.kind).is_fixed_by == "code"
         row = self._row(next(filter(None, calls if is_in_code else ()), finding.kind), pieces)
         row.file, row.line = finding.fix_file, finding.fix_line
-        row.aside, row.way = finding.at_exit, finding.way
+        row.aside, row.way = finding.at_exit or finding.mechanism == Mechanism.NO_TASK, finding.way
         row.is_cause, row.finding_index, row.import_index = True, key, finding.import_index
         return row
 

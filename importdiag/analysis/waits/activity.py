@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline.waits import is_for_the_gil, is_in_event_loop
+from importdiag.model.blocking import WRITES
 from importdiag.model.machine import Machine
 from importdiag.model.recording import Blocked
 from importdiag.model.stack import Stack
@@ -39,15 +40,21 @@ class Activity(IntEnum):
 def activity_in(blocked: Blocked | None, machine: Machine) -> Activity:
     if blocked is None or (blocked.kind == "lock" and is_for_the_gil(blocked, machine)):
         return Activity.AT_WORK
-    if any(frame.file.endswith(MEETS_OTHER_RANKS) for frame in blocked.stack.python):
+    if meets_other_ranks(blocked.stack):
         return Activity.HELD_UP
-    if blocked.kind in ("listening", "input") or is_in(blocked.stack, RELAYS):
+    if blocked.kind in ("listening", "input") or (
+        is_in(blocked.stack, RELAYS) and blocked.call not in WRITES
+    ):
         return Activity.IDLE
     if blocked.kind not in ("lock", "socket", "pipe", "other"):
         return Activity.AT_WORK
     is_serving = blocked.kind != "socket" and is_in_event_loop(blocked.stack)
     is_idle = (is_serving or is_in(blocked.stack, AWAITS_A_TASK)) and not blocked.module_lock
     return Activity.IDLE if is_idle else Activity.HELD_UP
+
+
+def meets_other_ranks(stack: Stack) -> bool:
+    return any(frame.file.endswith(MEETS_OTHER_RANKS) for frame in stack.python)
 
 
 def awaits_its_parent(blocked: Blocked | None) -> bool:

@@ -30,6 +30,8 @@ READERS = ("socket", "listening", "pipe", "child")
 STALLED_FROM = 200 * MILLISECOND
 # A thread that waits for the GIL wakes now and then, for less than this.
 BRIEF = MILLISECOND
+# So many may have come after the end.
+FEW_POLLS = 20
 # A thread is judged to keep time by this much of its end.
 RECENTLY = 3000 * MILLISECOND
 
@@ -85,11 +87,17 @@ class Chains:
     def _state(self, party: Party) -> ThreadState:
         if not (process := self._job.recording.by_pid.get(party.pid)):
             return ThreadState(party.thread, "", NO_STACK, None)
-        if state := next((it for it in process.threads_at_stop if it.thread == party.thread), None):
+        threads = self._job.threads(process.pid)
+        if state := threads.at_stop.get(party.thread):
             return state
-        last = self._job.threads(party.pid).timeline(party.thread)[-1:]
-        stack, blocked = (last[0].stack, last[0].blocked) if last else (NO_STACK, None)
-        return ThreadState(party.thread, "", stack, blocked)
+        polls = [
+            poll for poll in threads.polls(party.thread)[-FEW_POLLS:] if poll.time <= process.end
+        ]
+        blocked = polls[-1].blocked if polls else None
+        stacks = [
+            it.stack for it in ([blocked] if blocked else process.samples_of(party.thread)[-1:])
+        ]
+        return ThreadState(party.thread, "", stacks[0] if stacks else NO_STACK, blocked)
 
     def activity(self, party: Party) -> Activity:
         """One that only keeps time counts as idle."""
@@ -105,11 +113,12 @@ class Chains:
         """The process's other threads that are not idle, the busiest first. A native one that waits
         is taken to be a pool's."""
         threads, activities = self._job.threads(party.pid), {}
-        listed = {state.thread for state in threads.process.threads_at_stop}
         for other in self.beside(party):
             blocked = self.state(other).blocked
             is_pythons = threads.is_python(other.thread) or (blocked and blocked.awaits)
-            is_read = other.thread in listed or threads.process.polls_of(other.thread)
+            is_read = (
+                blocked or self.state(other).stack.python or not threads.is_python(other.thread)
+            )
             if is_read and (its := self.activity(other)) > (
                 Activity.IDLE if is_pythons else Activity.HELD_UP
             ):
@@ -188,16 +197,16 @@ class Chains:
         return None if candidates else self._to_busy_child(party, blocked)
 
     def _stuck(self, party: Party, others: list[Party]) -> Party | None:
-        """One that is in a deadlock, or that waits for this party, if no other could end the wait."""
-        stuck = []
+        """One that is deadlocked, or that waits for this party, if no other could end the wait."""
+        stuck, threads = [], self._job.threads(party.pid)
         for other in others:
             chain, blocked = self.of(other, only_seen=True), self.state(other).blocked
-            if chain.cycle or party in chain.parties:
+            is_at_exit = threads.process.finished and other.thread == threads.main
+            if chain.cycle or (party in chain.parties and not is_at_exit):
                 stuck.append(other)
             elif not (blocked and is_in(blocked.stack, ["threading.wait"])):
                 return None
         # A native lock is held across a call into Python, and so most likely across an import.
-        threads = self._job.threads(party.pid)
         importing = {it.thread for it in threads.process.spans if stuck[1:] and not it.ended}
         return max(
             stuck, key=lambda it: (it.thread != threads.main, it.thread in importing), default=None

@@ -29,8 +29,8 @@ HELPERS = {
 }
 HELPER_KINDS = tuple(role.kind for role in HELPERS.values())
 OFTEN = {
-    "SIGKILL": ", which the kernel sends when memory runs out",
-    "SIGBUS": ", which a full /dev/shm can cause",
+    "SIGKILL": " (as when memory runs out)",
+    "SIGBUS": " (as when /dev/shm is full)",
 }
 WIDTH_AS_ROLE = 40
 KERNEL_MODULES = ("ipykernel", "ipykernel_launcher")

@@ -16,7 +16,7 @@ from importdiag.analysis.timeline.waits import is_for_the_gil
 from importdiag.analysis.waits.activity import Activity, activity_in
 from importdiag.analysis.waits.edges import Party
 from importdiag.model.machine import Machine
-from importdiag.model.recording import Blocked, ProcessRecording, Span, Wake
+from importdiag.model.recording import Blocked, Poll, ProcessRecording, Span, Wake
 
 
 class Threads:
@@ -29,7 +29,8 @@ class Threads:
         self.spans = {thread: with_packages_first(its) for thread, its in spans.items()}
         self.ids = list(dict.fromkeys([self.main, *process.threads, *spans]))
         self.timeline = cache(self._timeline)
-        self.polls = cache(partial(with_green_sleeps, process))
+        self.polls = cache(self._polls)
+        self.at_stop = {state.thread: state for state in process.threads_at_stop}
         self.is_gil_wait = cache(self._is_gil_wait)
         self.activity_in = cache(partial(activity_in, machine=machine))
         # In order. Those with no waiter are the writes that may have woken an event loop.
@@ -40,6 +41,16 @@ class Threads:
 
     def party(self, thread: int | None = None) -> Party:
         return Party(self.process.pid, thread or self.main)
+
+    def _polls(self, thread: int) -> Sequence[Poll]:
+        """Of hundreds of threads, one may have been found in its last wait only at the stop."""
+        polls, state = with_green_sleeps(self.process, thread), self.at_stop.get(thread)
+        last = polls[-1] if polls else Poll(0, -1, -1, -1, None)
+        if not (state and state.blocked) or thread == self.main or last.time > self.process.end:
+            return polls
+        is_known = last.blocked and last.blocked.stack.python[:1] == state.stack.python[:1]
+        blocked = last.blocked if is_known else state.blocked
+        return [*polls, last._replace(time=self.process.end, cpu=-1, blocked=blocked)]
 
     def _timeline(self, thread: int) -> list[Slice]:
         return build_timeline(self.process, thread, self.spans.get(thread, ()), self.polls(thread))

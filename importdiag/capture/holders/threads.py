@@ -5,10 +5,10 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
-from importdiag.capture.host.small_files import read_memory
+from importdiag.capture.host.small_files import read_memory, read_proc
 from importdiag.capture.journal.records import NEXT_ITEM, NEXT_PART
 from importdiag.capture.watch.blocked_calls import KernelCall
 from importdiag.model.recording import NO_THREAD, Awaited, Blocked
@@ -25,6 +25,7 @@ WANTED_IN: dict[tuple[str, str], Awaited] = {
     ("_base", "exception"): "future",
 }
 RUNS_A_THREAD, RUNS_A_TASK = ("threading", "_bootstrap"), ("thread", "run")
+JOINS_AT_EXIT = ("threading", "_shutdown")
 IMPORT_SYSTEM = "<frozen importlib._bootstrap>"
 ASKS_FOR_A_MODULE = ("_find_and_load", "_lock_unlock_module")
 FRAMES_OF_A_WAIT = 3
@@ -69,26 +70,15 @@ def _stem(file: str) -> str:
 
 class ThreadHolders:
     def __init__(
-        self,
-        pid: int,
-        threads: Mapping[int, int],
-        calls: Mapping[int, KernelCall],
-        list_frames: Callable[[int, int], str],
+        self, pid: int, threads: Mapping[int, int], list_frames: Callable[[int, int], str]
     ) -> None:
         """`threads` has each thread's id by the one that it has inside its container."""
-        self._pid, self._threads, self._calls = pid, threads, calls
+        self._pid, self._threads = pid, threads
+        self._listing = cache(lambda thread, futex: _parsed(list_frames(thread, futex)))
 
-        @cache
-        def listing(thread: int) -> _Listing | None:
-            call = calls.get(thread)
-            futex = call.arguments[0] if call and call.name == "futex" else 0
-            return _parsed(list_frames(thread, futex))
-
-        self._listing = listing
-
-    def explain(self, thread: int, blocked: Blocked) -> None:
-        futex, operation, expected = self._calls[thread].arguments[:3]
-        its = self._listing(thread)
+    def explain(self, thread: int, blocked: Blocked, call: KernelCall) -> None:
+        futex, operation, expected = call.arguments[:3]
+        its = self._listing(thread, futex)
         if its and blocked.has_time_limit and (holder := self._holder_of_the_gil(futex)):
             blocked.awaits, blocked.holder = "gil", holder
         elif operation & FUTEX_OPERATION == FUTEX_WAIT and expected == CONTENDED:
@@ -110,22 +100,32 @@ class ThreadHolders:
                 blocked.awaits, blocked.holder = awaited, self._who_has(frame.first)
         is_a_signal = its.frames and its.frames[0].place == ("threading", "wait")
         if its.lock and not (blocked.awaits or blocked.module_lock or is_a_signal):
-            blocked.awaits, blocked.holder = "lock", self._holder_of_lock(its)
+            # Until 3.13 each thread holds a lock for as long as it lives.
+            is_a_join = any(it.place == JOINS_AT_EXIT for it in its.frames[:1])
+            blocked.awaits = "thread" if is_a_join else "lock"
+            blocked.holder = self._holder_of_lock(its)
 
     def _holder_of_lock(self, its: _Listing) -> int | None:
         if its.lock_taker:
             return self._threads.get(its.lock_taker, its.lock_taker)
         if its.lock_owner:
-            owners = (it for it, other in self._listings() if other.pthread == its.lock_owner)
+            owners = (it for it, other in self._listings.items() if other.pthread == its.lock_owner)
             return next(owners, NO_THREAD)
         return self._who_has(its.lock)
 
-    def _listings(self) -> Iterator[tuple[int, _Listing]]:
-        return ((it, its) for it in self._threads.values() if (its := self._listing(it)))
+    @cached_property
+    def _listings(self) -> dict[int, _Listing]:
+        listings = {}
+        for thread in self._threads.values():
+            call = KernelCall.parse(read_proc(f"/proc/{self._pid}/task/{thread}/syscall"))
+            futex = call.arguments[0] if call and call.name == "futex" else 0
+            if its := self._listing(thread, futex):
+                listings[thread] = its
+        return listings
 
     def _who_has(self, wanted: int) -> int | None:
         """None if several seem to, as one that waits on a condition has let its lock go."""
-        holders = [thread for thread, its in self._listings() if wanted in _possessions(its)]
+        holders = [thread for thread, its in self._listings.items() if wanted in _possessions(its)]
         return holders[0] if len(holders) == 1 else None
 
     def _holder_of_the_gil(self, futex: int) -> int | None:
@@ -133,7 +133,7 @@ class ThreadHolders:
         for offset in range(0, GIL_REACH - GIL.size, 8):
             interval, state, is_held = GIL.unpack_from(before, offset)
             if is_held == 1 and 0 < interval < 2**32 < state * 2**12:
-                return next((it for it, its in self._listings() if its.state == state), None)
+                return next((it for it, its in self._listings.items() if its.state == state), None)
         return None
 
     def _bytes(self, address: int, size: int) -> bytes:

@@ -19,6 +19,7 @@ from importdiag.capture.journal.open_records import OpenRecords
 from importdiag.capture.journal.records import Record, parse_record
 from importdiag.capture.journal.stacks import StackDecoder
 from importdiag.capture.journal.thread_records import ThreadRecords
+from importdiag.capture.journal.wait_records import WaitRecords
 from importdiag.model.imports import HEADER
 from importdiag.model.paths import is_python_program
 from importdiag.model.recording import (
@@ -65,9 +66,7 @@ class ProcessRecords:
         # When each `-X importtime` row was printed, if the native hooks saw it.
         self.row_times: list[int] = []
         self.latest_samples: dict[int, Sample] = {}
-        # The processes that it has sent a signal, and how its children have ended.
-        self.signalled: set[int] = set()
-        self.exit_codes: dict[int, int] = {}
+        self.waits = WaitRecords(self.process, self.decoder)
         self.threads = ThreadRecords(self.process, self.decoder)
         self.looks = LookRecords(self.process, self.decoder)
         # When the library of a Python that was loaded late had been written to disk.
@@ -83,7 +82,7 @@ class ProcessRecords:
         ]
         self._handlers: dict[str, Callable[..., None]] = {
             name[3:].replace("_", "-"): getattr(part, name)
-            for part in (self, self._imports, self.threads, self.looks, *parts)
+            for part in (self, self._imports, self.threads, self.waits, self.looks, *parts)
             for name in dir(type(part))
             if name.startswith("on_")
         }
@@ -265,12 +264,6 @@ class ProcessRecords:
 
     def on_error(self, time: int, thread: int, kind: str, message: str, place: str) -> None:
         self.process.error = self.decoder.error(kind, message, place)
-
-    def on_signal(self, time: int, thread: int, pid: int) -> None:
-        self.signalled.add(abs(pid))
-
-    def on_child_ended(self, time: int, thread: int, pid: int, exit_code: int) -> None:
-        self.exit_codes[pid] = exit_code
 
     def on_importtime(self, time: int, thread: int, line: str) -> None:
         if row := parse_row(line):

@@ -85,6 +85,7 @@ RECORDS: dict[str, Fields] = {
     "listing": {"root": str, "missing": str, **_STACKS},
     "listed": {"root": str, "folders": int, "entries": int},
     "importtime": {"line": str},
+    "long-wait": {"call": str, "start": int, **_STACKS},
     "child-ended": {"pid": int, "exit_code": int},
     "exit": {},
     # It tells of each Python thread, and of who ends whose wait. The probe gives their names.

@@ -87,16 +87,14 @@ class ProcWatcher:
         from importdiag.capture.holders.threads import ThreadHolders
 
         pid, stacks = self.process.pid, self._instruments.stacks
-        waits = [(it.thread, it.blocked, it.call) for it in watchers if it.blocked and it.call]
         ids = {stacks.inner_id(thread): thread for thread in self.thread_ids()}
-        calls = {thread: call for thread, _, call in waits}
-        threads = ThreadHolders(pid, ids, calls, stacks.list_frames)
+        threads = ThreadHolders(pid, ids, stacks.list_frames)
         processes = ProcessHolders(pid, self._instruments.family.members)
-        for thread, blocked, call in waits:
-            if blocked.call == "futex":
-                threads.explain(thread, blocked)
-            else:
-                processes.explain(blocked, call)
+        for watcher in watchers:
+            if watcher.blocked and watcher.call and watcher.blocked.call == "futex":
+                threads.explain(watcher.thread, watcher.blocked, watcher.call)
+            elif watcher.blocked and watcher.call:
+                processes.explain(watcher.blocked, watcher.call)
 
     def _poll_others(self, now: int, with_native: bool) -> None:
         self._discover(now, with_native)
@@ -137,11 +135,20 @@ class ProcWatcher:
         return []
 
     def thread_states(self) -> list[ThreadState]:
-        """Of too many, those that wait on a lock are left out first."""
+        """Of too many, those that wait on a lock are left out, unless another waits for them."""
         ids = sorted(self.thread_ids(), key=lambda thread: thread != self.process.pid)
         watchers = [ThreadWatcher(self._instruments, thread, []) for thread in ids]
         if len(watchers) > MOST_AT_STOP:
             watchers[1:] = sorted(watchers[1:], key=ThreadWatcher.waits_on_a_lock)
-        states = [watcher.state() for watcher in watchers[:MOST_AT_STOP]]
-        self._find_holders(watchers[:MOST_AT_STOP])
+        states: list[ThreadState] = []
+        left_out = {watcher.thread: watcher for watcher in watchers[MOST_AT_STOP:]}
+
+        def with_their_holders(unread: list[ThreadWatcher]) -> Iterator[ThreadWatcher]:
+            for watcher in unread:  # Grows as it is read.
+                states.append(watcher.state())
+                yield watcher
+                if watcher.blocked and watcher.blocked.holder in left_out:
+                    unread.append(left_out.pop(watcher.blocked.holder or 0))
+
+        self._find_holders(with_their_holders(watchers[:MOST_AT_STOP]))
         return states

@@ -11,6 +11,7 @@
 #include "../thread_table.h"
 #include "interpose.h"
 #include "opens.h"
+#include "wakes.h"
 
 /* The headers of glibc before 2.20 lack it. */
 #ifndef F_OFD_SETLK
@@ -151,17 +152,19 @@ static void record_end_of_child(int child, int code) {
     batch_bypass(&record);
 }
 
-static void note_status(int child, const int *status) {
+static void note_status(int child, const int *status, int64_t start) {
     if (!status || !(WIFEXITED(*status) || WIFSIGNALED(*status))) return;
     ASIDE(record_end_of_child, child, WIFEXITED(*status) ? WEXITSTATUS(*status) : -WTERMSIG(*status));
+    wait_note_if_long("wait4", start);
 }
 
 /* Waiting for a child with a time limit is a loop of one of these calls and a sleep. */
 #define HOOK_CHILD_WAIT(name, status)                                                              \
     HOOK(int, name, ANY_PARAMETERS) {                                                              \
+        int64_t start = clock_ns(CLOCK_MONOTONIC);                                                 \
         int result = REAL(name)(ANY_ARGUMENTS);                                                    \
         if (this_thread && !result) this_thread->last_asked.children_polled++;                     \
-        if (this_thread && result > 0) note_status(result, (const int *)status);                   \
+        if (this_thread && result > 0) note_status(result, (const int *)status, start);            \
         return result;                                                                             \
     }
 HOOK_CHILD_WAIT(waitpid, b)

@@ -4,11 +4,13 @@
 #include "wakes.h"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "../aside.h"
 #include "../batch.h"
 #include "../evidence.h"
 #include "../sampling/early_timers.h"
+#include "../thread_clock.h"
 #include "../thread_table.h"
 #include "interpose.h"
 #include "readiness.h"
@@ -50,6 +52,44 @@ void wait_ended(struct moment start, int waker) {
     if (!start.wall || !threads_are_several()) return;
     if (allows(&allowances[is_main_thread], clock_ns(CLOCK_MONOTONIC) - start.wall))
         ASIDE(record_wait, start.wall, start.cpu, waker);
+}
+
+static void record_long_wait(const char *call, int64_t start) {
+    char buffer[24];
+    struct text began = TEXT_IN(buffer);
+    struct moment end = now();
+    text_number(&began, start);
+    account_for_lost_time(end);
+    record_with_stacks("long-wait", end, call, text_terminate(&began));
+}
+
+static bool was_long(int64_t start) {
+    static struct allowance allowance = {20 * MILLISECOND, 0};
+    return is_main_thread && observing && allows(&allowance, clock_ns(CLOCK_MONOTONIC) - start);
+}
+
+void wait_note_if_long(const char *call, int64_t start) {
+    if (was_long(start)) ASIDE(record_long_wait, call, start);
+}
+
+static void record_if_a_pipe(int descriptor, int64_t start) {
+    struct stat status = {0};
+    kernel_call(SYS_fstat, descriptor, (long)&status, 0, 0);
+    if (S_ISFIFO(status.st_mode)) record_long_wait("read", start);
+}
+
+HOOK(long, read, int descriptor, void *data, size_t size) {
+    int64_t start = clock_ns(CLOCK_MONOTONIC);
+    long result = REAL(read)(descriptor, data, size);
+    if (was_long(start)) ASIDE(record_if_a_pipe, descriptor, start);
+    return result;
+}
+
+HOOK(int, poll, ANY_PARAMETERS) {
+    int64_t start = clock_ns(CLOCK_MONOTONIC);
+    int result = wait_undisturbed(ANY_ARGUMENTS, REAL(poll));
+    wait_note_if_long("poll", start);
+    return result;
 }
 
 /* A waiter names its semaphore here, and whoever posts it leaves its own id. Where two share an
@@ -109,6 +149,7 @@ static int wait_on(semaphore_wait *real, void *semaphore, long first, long secon
     struct moment start = wait_begins();
     int result = taken(semaphore, real(semaphore, first, second));
     wait_ended(start, result == 0 && entry->semaphore == semaphore ? entry->poster : 0);
+    wait_note_if_long("futex", start.wall);
     return result;
 }
 

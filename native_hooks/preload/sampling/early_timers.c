@@ -30,12 +30,11 @@ int wait_undisturbed(ANY_PARAMETERS, int (*real)(ANY_PARAMETERS)) {
     return result;
 }
 
-/* SA_RESTART does not apply to these. Sleeps, select and semaphores have hooks of their own. */
+/* SA_RESTART does not apply to these. Sleeps, poll, select and semaphores have hooks of their own. */
 #define HOOK_WAIT(name)                                                                            \
     HOOK(int, name, ANY_PARAMETERS) {                                                              \
         return has_early_timers ? wait_undisturbed(ANY_ARGUMENTS, REAL(name)) : REAL(name)(ANY_ARGUMENTS); \
     }
-HOOK_WAIT(poll)
 HOOK_WAIT(__poll_chk)
 HOOK_WAIT(ppoll)
 HOOK_WAIT(pselect)
