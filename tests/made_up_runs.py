@@ -227,6 +227,18 @@ class MadeUpRun:
             for number, wait in enumerate(waits)
         ]
 
+    def stopped(self, status="timeout", **facts):
+        """Analyses the run as if it had been stopped now, with each thread where it last was."""
+        for process in (it for it in self._family() if it.end >= self.now - MILLISECOND):
+            process.end = self.now
+            alive = [thread for thread, its in process.threads.items() if not its.end]
+            for thread in (process.main_thread, *alive):
+                wait = next((poll.blocked for poll in process.polls_of(thread)[-1:]), None)
+                last = [wait] if wait else process.samples_of(thread)[-1:]
+                stack = last[0].stack if last else Stack()
+                process.threads_at_stop.append(ThreadState(thread, "python", stack, wait))
+        return self.analysed(status, **facts)
+
     def recording(self, status="ok", code=0, **facts):
         facts = {"cpu_count": 2, "sees_blocked_calls": True} | facts
         return Recording(Target(["app"]), status, code, self._family(), self.machine, 1, **facts)

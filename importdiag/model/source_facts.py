@@ -31,6 +31,8 @@ class Loop(NamedTuple):
     last_line: int
     # False if only a count or the clock ends it, or nothing does.
     is_checking: bool = True
+    # A for loop or a comprehension, which mostly has an end.
+    is_for: bool = False
 
 
 @dataclass(frozen=True)

@@ -85,11 +85,14 @@ def on_uncaught_exception(arguments: "tuple[Any, ...]") -> None:
     write("error", kind.__name__, str(error)[:2000], raised_at(traceback))
 
 
-def raised_at(traceback: "Any") -> "Field":
+def raised_at(traceback: "Any", standard: str = "<frozen importlib") -> "Field":
+    """The innermost place whose file does not begin with `standard`, or is an installed one."""
     place: Field = ""
     while traceback is not None:
         code = traceback.tb_frame.f_code
-        if not code.co_filename.startswith("<frozen importlib"):
+        if not code.co_filename.startswith(("<frozen importlib", standard)) or (
+            "-packages" in code.co_filename
+        ):
             place = (code.co_filename, traceback.tb_lineno or 0, code.co_name)
         traceback = traceback.tb_next
     return place

@@ -47,8 +47,10 @@ def on_thread_end(thread: "Any") -> None:
 
 def on_thread_error(_: object) -> None:
     kind, _, traceback = sys.exc_info()
-    if kind and kind is not SystemExit and names_cap.allows_another():
-        write("thread-failed", kind.__name__, raised_at(traceback))
+    if kind and traceback and kind is not SystemExit and names_cap.allows_another():
+        # The outermost frame is threading's own.
+        standard = traceback.tb_frame.f_code.co_filename.rpartition("threading.py")[0] or "<frozen"
+        write("thread-failed", kind.__name__, raised_at(traceback, standard))
 
 
 def name_threads(threading: "Any") -> None:

@@ -183,7 +183,7 @@ def test_a_deadlocked_worker_is_shown_with_its_own_line(stage):
     )
     result = stage.run("--timeout", "2", "--", stage.python, "pool.py")
     hang = result.report.focused.findings[0]
-    assert (hang.kind, hang.fix_line, "deadlock" in hang.advice) == ("hang", 5, True)
+    assert (hang.kind, hang.fix_line, "deadlock" in hang.title) == ("hang", 5, True)
     assert "pool.py:5" in result.out
 
 

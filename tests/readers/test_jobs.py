@@ -8,8 +8,8 @@ from importdiag.model.json_forms.report_json import to_json
 from importdiag.model.report import TargetError
 
 
-def save_rank(path, rank, sleep_ms=0, error=None):
-    run = MadeUpRun(rank=rank, error=error)
+def save_rank(path, rank, sleep_ms=0, error=None, **facts):
+    run = MadeUpRun(rank=rank, error=error, **facts)
     with run.importing("job"):
         run.computes(1000)
         run.sleeps(sleep_ms)
@@ -55,3 +55,11 @@ def test_a_nodes_ranks_are_its_children_that_are_ranks_whatever_the_others_are_c
     assert [rank.name for rank in job.ranks] == ["rank 0", "rank 1"]
     (straggler,) = job.stragglers
     assert (straggler.rank.name, straggler.finding.module) == ("rank 1", "site_setup")
+
+
+def test_ranks_beyond_the_last_report_are_missed_by_the_size_of_the_job(tool, tmp_path):
+    for rank in range(3):
+        save_rank(tmp_path / f"{rank}.json", rank, job_size=8)
+    shown = " ".join(tool("show", ".").out.split())
+    assert "3 of 8 ranks on 1 host: 5 missing" in shown and "no straggler" not in shown
+    assert importdiag.load(tmp_path).job.missing == 5

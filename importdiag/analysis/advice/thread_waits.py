@@ -14,6 +14,7 @@ from importdiag.analysis.timeline.slices import Slice, grouped, heaviest, is_mos
 from importdiag.analysis.tree.way import Way
 from importdiag.analysis.waits.threads import overlap
 from importdiag.model.blocking import describe_blocked
+from importdiag.model.stack import Stack
 from importdiag.model.units import share
 
 MOST_NAMED = 3
@@ -35,6 +36,18 @@ ADVICE_BY_WAY_OF_WAITING = {
     ),
     "queue.get": "Take from the queue on first use, or have that thread fill it sooner.",
 }
+# The same, for a wait that never ended.
+UNENDED = {
+    "queue.join": Wording(
+        "for a queue's tasks", "That takes a task_done() for every item. See where one is missed."
+    ),
+    "threading._wait": Wording("at a barrier", "Too few threads have come. See which has not."),
+    "threading.acquire": Wording("for a semaphore", "See which path never releases it."),
+}
+
+
+def unended_wait(case: Case, stack: Stack) -> Wording | None:
+    return next(filter(None, (UNENDED.get(case.function_name(it)) for it in stack.python)), None)
 
 
 def threads_at_work(case: Case, pieces: Sequence[Slice]) -> list[Slice]:
@@ -80,10 +93,13 @@ def thread_wording(case: Case, pieces: Sequence[Slice], way: Way) -> Wording:
     if heaviest(pieces, lambda piece: piece.stage) == "shutdown":
         title, advice = thread_at_exit(case, way.stack.python)
         return Wording(title, untold * bool(at_work) + advice)
+    is_cut_short = case.stay and pieces[-1].end >= case.timeline[-1].end
+    if is_cut_short and (known := unended_wait(case, way.stack)):
+        return Wording(f"{way.actor} waits {known.title}", known.remedy)
     if case.process.most_threads == 1 and not case.process.threads:
         advice = "No other thread could release it. Remove the wait, or shorten it."
         return Wording(f"{way.actor} waits on a lock or an event", advice)
-    if case.stay and pieces[-1].end >= case.timeline[-1].end:
+    if is_cut_short:
         advice = "Which thread is to end the wait is not known. See why none of the others has."
         return Wording(f"{way.actor} waits for another thread", advice)
     called = (case.function_name(frame) for frame in reversed(way.stack.python))

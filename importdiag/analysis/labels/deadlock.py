@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from importdiag.analysis.advice.thread_waits import unended_wait
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import Wording
 from importdiag.analysis.labels.parties import is_in_loader, party_name
 from importdiag.analysis.module_names import standard_module
-from importdiag.analysis.timeline.waits import is_between_processes
+from importdiag.analysis.timeline.waits import is_between_processes, is_in_event_loop
 from importdiag.analysis.waits.activity import Activity
 from importdiag.analysis.waits.chains import Chain
 from importdiag.analysis.waits.edges import Party
 from importdiag.model.blocking import WRITES
+from importdiag.model.paths import basename
 from importdiag.model.recording import NO_THREAD, Blocked
 
 # By what a cycle passes through. The first that applies is the likeliest to be the mistake.
@@ -49,12 +51,25 @@ def deadlock_wording(case: Case, chain: Chain) -> Wording | None:
         return None
     if chain.cycle:
         return _for_a_cycle(case, chain)
+    if _has_nothing_to_wake_it(case, last, blocked):
+        title = f"the event loop of {party_name(case, last)} has nothing left to wake it"
+        remedy = "It has no timer, connection, child or thread at work. See what its tasks await."
+        return Wording(f"probably a deadlock: {title}", remedy)
     if blocked.kind != "lock" or not case.graph.chains.has_stalled(last):
         return None
     holder = chain.edges[-1].awaited.thread if len(chain.edges) == len(chain.parties) else None
     return (holder and _for_a_lost_lock(case, last, blocked, holder)) or _for_no_one(
         case, last, blocked
     )
+
+
+def _has_nothing_to_wake_it(case: Case, party: Party, blocked: Blocked) -> bool:
+    """Only epoll's time limit is read."""
+    chains, is_untimed = case.graph.chains, blocked.time_limit is None
+    is_alone = not (blocked.children or blocked.subject or chains.others(party))
+    is_a_loop = (blocked.call or "").startswith("epoll_") and is_in_event_loop(blocked.stack)
+    is_on_its_own_pipe = is_a_loop and blocked.kind == "pipe" and not blocked.peers
+    return is_on_its_own_pipe and is_untimed and is_alone and chains.has_stalled(party)
 
 
 def _for_a_cycle(case: Case, chain: Chain) -> Wording:
@@ -73,6 +88,9 @@ def _for_a_cycle(case: Case, chain: Chain) -> Wording:
         remedy = "Release it before it is taken again, or make it one that can be, as an RLock can."
     elif len(cycle) == 1:
         title = f"{names[0]} waits for itself"
+    callers = [address for it in waits if not is_in_loader(it) for address in it.stack.foreign]
+    if "loader" in kinds and len(cycle) == 2 and callers:
+        title = f"loading {basename(callers[0].library)} waits for a thread that needs the loader"
     if module := next((it.module_lock for it in waits if it.module_lock), None):
         is_joined = len(cycle) == 2 and kinds.isdisjoint(("lock", "mutex", "gil"))
         title = (
@@ -81,7 +99,7 @@ def _for_a_cycle(case: Case, chain: Chain) -> Wording:
     is_timed = (
         it.has_time_limit and edge.on != "gil" for it, edge in zip(waits, edges, strict=True)
     )
-    remedy += " One of the waits has a time limit, so it may end in an error." * any(is_timed)
+    remedy += " One of the waits has a time limit, which may end it." * any(is_timed)
     is_sure = all(edge.is_sure for edge in edges)
     return Wording(f"{'' if is_sure else 'probably a '}deadlock: {title}", remedy.strip())
 
@@ -128,13 +146,14 @@ def _for_no_one(case: Case, waiter: Party, blocked: Blocked) -> Wording | None:
     is_at_exit = process.finished and not is_a_lock
     if is_for_workers or is_idle or is_at_exit or not all(map(is_endless, [blocked, *waits])):
         return None
-    remedy = "Who was to release it is not known." if is_a_lock else "See who was to end the wait."
+    unknown = Wording("for a thread", "See who was to end the wait.")
+    doing, remedy = unended_wait(case, blocked.stack) or unknown
+    doing += ", and no thread is at work"
+    if is_a_lock:
+        doing, remedy = "for a lock that no thread is left to release", "Its holder is not known."
     if any(it.phase_kind == "constructors" for it in threads.timeline(waiter.thread)[-1:]):
         remedy += f" {REMEDIES['loader']}"
     parent = case.recording.by_pid.get(process.parent_pid)
     if process.was_forked and parent and parent.threads and not process.threads:
         remedy += f" A thread of its parent may have held it at the fork. {AFTER_A_FORK}"
-    thing = (
-        "a lock that no thread is left to release" if is_a_lock else "a thread, but none is at work"
-    )
-    return Wording(f"probably a deadlock: {party_name(case, waiter)} waits for {thing}", remedy)
+    return Wording(f"probably a deadlock: {party_name(case, waiter)} waits {doing}", remedy)

@@ -19,7 +19,10 @@ MOST_NAMED = 3
 
 
 def failures_before(case: Case, stay: Stay) -> list[str]:
-    found = [*_of_processes(case), *_of_threads(case, stay), *_of_loads(case, stay)]
+    last = stay.pieces[-1]
+    # A call may work for a while before it fails, and the stay is then the whole of it.
+    loads = _of_loads(case, last.thread, last.owner, stay.pieces[0].start)
+    found = [*_of_processes(case), *_of_threads(case, stay), *loads]
     more = [f"And {len(found) - MOST_NAMED:,} more."] * (len(found) > MOST_NAMED)
     return [*found[:MOST_NAMED], *more]
 
@@ -59,29 +62,28 @@ def _of_threads(case: Case, stay: Stay) -> Iterator[str]:
         last.blocked and is_in(last.blocked.stack, ["threading.wait"]) and not last.child
     )
     for thread, its in case.process.threads.items():
-        if is_for_a_signal and not its.error and (its.finished or 0) > since:
+        if is_for_a_signal and not its.error and its.finished and its.finished > since:
             yield f"Meanwhile, thread {case.process.thread_name(thread)} ended."
         if error := its.error:
             place = f" at {case.place(error.file, error.line)}" if error.file and error.line else ""
             name = case.process.thread_name(thread)
             yield f"Before that, thread {name} ended with {error.type}{place}."
+            yield from _of_loads(case, thread, None, its.finished or its.start)
 
 
-def _of_loads(case: Case, stay: Stay) -> Iterator[str]:
-    """In the module where it halted, and by the thread that did."""
-    last, loaded = stay.pieces[-1], {basename(it.path) for it in case.process.libraries}
-    # A call may work for a while before it fails, and the stay is then the whole of it.
-    since = stay.pieces[0].start - JUST_BEFORE
-    recent = [it for it in case.process.spans if it.thread == last.thread and it.end >= since]
+def _of_loads(case: Case, thread: int, module: ImportSpan | None, halted: int) -> Iterator[str]:
+    """In the module where that thread halted."""
+    loaded, since = {basename(it.path) for it in case.process.libraries}, halted - JUST_BEFORE
+    recent = [it for it in case.process.spans if it.thread == thread and it.end >= since]
     searches = (it for it in recent if isinstance(it, LibrarySpan) and it.kind == "search")
     for span in list(searches)[-1:]:
-        is_here = case.imports.running_at(span.thread, span.start) is last.owner
+        is_here = case.imports.running_at(span.thread, span.start) is module
         if is_here and basename(span.name) not in loaded:
             yield f"Just before, the library {span.name} could not be loaded."
-    imports = (it for it in case.imports.spans if it.thread == last.thread and it.ended)
+    imports = (it for it in case.imports.spans if it.thread == thread and it.ended)
     failed = max(imports, key=lambda span: span.end, default=None)
     if isinstance(failed, ImportSpan) and failed.error and failed.end >= since:
         asker = next(iter(failed.asked_by), None)
-        if case.imports.parents[failed] is last.owner and asker and not standard_module(asker.file):
+        if case.imports.parents[failed] is module and asker and not standard_module(asker.file):
             place = case.place(asker.file, asker.line)
             yield f"Just before, the import of {failed.name} at {place} failed with {failed.error}."

@@ -36,6 +36,8 @@ def describe(case: Case, stay: Stay, cause: Label | None) -> Label:
         waits = (case.graph.chains.state(party).blocked for party in chain.cycle)
         label.subject = next((it.module_lock for it in waits if it and it.module_lock), None)
         label.line = _line_in_deadlock(case, chain)
+        if failures and not chain.cycle:
+            wording = Wording(wording.title, FAILED_FIRST + wording.remedy)
     elif stay.is_moving:
         wording, failures = _for_progress(case, stay, way), []
     elif last.stage == "shutdown" and last.waiter and last.waiter.blocked and not last.gil_holder:
@@ -52,7 +54,9 @@ def describe(case: Case, stay: Stay, cause: Label | None) -> Label:
             (it for it in reversed(way.end.path_from()) if _is_in_loop(it, stay)), None
         )
     label.title, label.remedy = wording
-    label.waits = wait_rows(case, chain)
+    # What has died explains a wait better than a thread that merely lives.
+    has_failed = any(its.error for its in case.process.threads.values())
+    label.waits = [it for it in wait_rows(case, chain) if not (it.is_candidate and has_failed)]
     context = [*ranks_waiting_for(case), *failures]
     label.evidence = [*context, *label.evidence]
     label.essential = len(label.evidence) if label.kind == "hang" else len(context)
@@ -125,7 +129,7 @@ def _for_a_halt(case: Case, stay: Stay, way: Way, has_failed: bool) -> Wording:
     doing = describe_blocked(replace(wait, call=None)) if wait else "computing"
     lead = FAILED_FIRST * has_failed
     if stay.loop and stay.frame:
-        first, last, is_checking = stay.loop
+        first, last, is_checking, is_for = stay.loop
         place = case.place(stay.frame.file, first) + f"-{last}" * (last > first)
         title = f"{_name_of(case, stay.frame)} stays in one loop, at {place}, {doing}"
         if wait and is_checking:
@@ -137,8 +141,12 @@ def _for_a_halt(case: Case, stay: Stay, way: Way, has_failed: bool) -> Wording:
             return Wording(
                 title, f"It was still opening new files, so it makes progress. {_longer(case)}."
             )
+        if is_for:
+            return Wording(title, f"{lead}A for loop may only be long. {_longer(case)} to see.")
         remedy = f"See what should end this loop. If it is only long, {_longer(case).lower()}."
         return Wording(title, lead + remedy)
+    if wait and wait.kind == "sleep" and stay.pieces[0].blocked in (None, wait):
+        return Wording(f"{way.actor} sleeps", f"{lead}It is one long sleep. Shorten or remove it.")
     title = f"{way.actor} stays in one call, {doing}"
     if wait and wait.call in ("pause", "rt_sigsuspend"):
         return Wording(title, f"{lead}Only a signal ends {wait.call}, and none came.")

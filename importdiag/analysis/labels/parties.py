@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import count, takewhile
 
 from importdiag.analysis.case import Case
@@ -34,6 +35,7 @@ def party_name(case: Case, party: Party) -> str:
         )
     name = role.name if len(role.name) <= LONGEST_NAME else f"child {party.pid}"
     thread = process.thread_name(party.thread)
+    thread = f"thread {thread}" if thread == str(party.thread) else thread
     if party.thread == process.main_thread:
         return thread if process is case.process and role.kind == RoleKind.MAIN else name
     return thread if process is case.process else f"{thread} of {name}"
@@ -89,13 +91,8 @@ def wait_rows(case: Case, chain: Chain) -> list[Wait]:
 def _row(case: Case, party: Party) -> Wait:
     state = case.graph.chains.state(party)
     threads = case.graph.threads(party.pid)
-    doing = (
-        describe_blocked(state.blocked)
-        if state.blocked
-        else "running"
-        if state.stack.python or state.stack.native
-        else "not seen"
-    )
+    doing = "running" if state.stack.python or state.stack.native else "not seen"
+    doing = describe_blocked(replace(state.blocked, call=None)) if state.blocked else doing
     doing = "waiting for the GIL" if threads.is_gil_wait(state.blocked) else doing
     row = Wait(party.pid, party.thread, party_name(case, party), doing)
     frames = state.stack.python

@@ -199,10 +199,12 @@ class Chains:
     def _stuck(self, party: Party, others: list[Party]) -> Party | None:
         """One that is deadlocked, or that waits for this party, if no other could end the wait."""
         stuck, threads = [], self._job.threads(party.pid)
+        # The wait may then be for the thread that failed.
+        has_failed = any(its.error for its in threads.process.threads.values())
         for other in others:
             chain, blocked = self.of(other, only_seen=True), self.state(other).blocked
             is_at_exit = threads.process.finished and other.thread == threads.main
-            if chain.cycle or (party in chain.parties and not is_at_exit):
+            if chain.cycle or (party in chain.parties and not (is_at_exit or has_failed)):
                 stuck.append(other)
             elif not (blocked and is_in(blocked.stack, ["threading.wait"])):
                 return None

@@ -28,7 +28,7 @@ class Stay(NamedTuple):
     pieces: list[Slice]
     # True if it had not been there for long.
     is_moving: bool
-    # The innermost loop that it had kept to, and a frame in that.
+    # The loop that it had kept to, and a frame in that.
     loop: Loop | None = None
     frame: Frame | None = None
     # The milliseconds of each of that loop's lines.
@@ -61,9 +61,12 @@ def last_stay(timeline: Sequence[Slice], sources: Sources) -> Stay:
         start = max(start, since)
         seen = [piece for piece in seen if piece.start >= start]
         is_repeated = is_repeated or bool(loops or lines[1:])
-        around = (it for it in loops if it.first_line <= lines[0] and lines[-1] <= it.last_line)
-        by_stacks = Loop(lines[0], lines[-1]) if lines[1:] and not facts else None
-        if (loop := next(around, by_stacks)) and not standard_module(frame.file):
+        around = [it for it in loops if it.first_line <= lines[0] and lines[-1] <= it.last_line]
+        around += [Loop(lines[0], lines[-1])] * bool(lines[1:] and not facts)
+        # Samples cannot tell whether an inner loop ever ended, but a for loop is taken to.
+        outermost = None if stay.loop else next(reversed(around), None)
+        loop = next((it for it in around if not it.is_for), outermost)
+        if loop and not standard_module(frame.file):
             by_line = grouped(seen, lambda piece: piece.stack.python[-depth].line)  # noqa: B023
             times = {line: total_ms(by_line[line]) for line in lines if line in by_line}
             stay = Stay([], False, loop, frame, times)

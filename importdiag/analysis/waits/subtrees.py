@@ -46,8 +46,9 @@ def add_childrens_rows(case: Case) -> None:
         parent, rows = case.row_of[its[0]], dict[object, ChildRow]()
         for child, piece, length in _beneath(case, its):
             if row := child.row_of.get(piece):
-                new = ChildRow(child.process.pid, row.name, 0, row.file, row.line)
-                kept = rows.setdefault((row.name, row.file, row.line), new)
+                cause = child.finding_of.get(piece) if row.is_cause else None
+                key = cause.title if cause else row.name, row.file, row.line
+                kept = rows.setdefault(key, ChildRow(child.process.pid, key[0], 0, *key[1:]))
                 kept.ms = round(kept.ms + to_ms(length), 3)
         large = (row for row in rows.values() if row.ms >= LEAST_SHARE * parent.ms)
         parent.children = sorted(large, key=lambda row: -row.ms)[:MOST_ROWS]

@@ -89,9 +89,9 @@ class ThreadHolders:
             # pthread_join waits until the kernel has cleared the thread's id.
             blocked.awaits, blocked.holder = "thread", self._threads[expected]
         elif its and not blocked.stack.is_native:
-            self._explain_pythons(its, blocked)
+            self._explain_pythons(thread, its, blocked)
 
-    def _explain_pythons(self, its: _Listing, blocked: Blocked) -> None:
+    def _explain_pythons(self, thread: int, its: _Listing, blocked: Blocked) -> None:
         for frame in its.frames[:FRAMES_OF_A_WAIT]:
             if frame.place[0] == IMPORT_SYSTEM and frame.place[1] in ASKS_FOR_A_MODULE:
                 is_inside = its.frames[0].place == (IMPORT_SYSTEM, "acquire")
@@ -103,11 +103,13 @@ class ThreadHolders:
             # Until 3.13 each thread holds a lock for as long as it lives.
             is_a_join = any(it.place == JOINS_AT_EXIT for it in its.frames[:1])
             blocked.awaits = "thread" if is_a_join else "lock"
-            blocked.holder = self._holder_of_lock(its)
+            blocked.holder = self._holder_of_lock(thread, its)
 
-    def _holder_of_lock(self, its: _Listing) -> int | None:
-        if its.lock_taker:
-            return self._threads.get(its.lock_taker, its.lock_taker)
+    def _holder_of_lock(self, thread: int, its: _Listing) -> int | None:
+        taker = self._threads.get(its.lock_taker, its.lock_taker)
+        # A thread may take a lock twice on purpose, for another to release it.
+        if taker and (taker != thread or len(self._listings) == 1):
+            return taker
         if its.lock_owner:
             owners = (it for it, other in self._listings.items() if other.pthread == its.lock_owner)
             return next(owners, NO_THREAD)

@@ -21,7 +21,8 @@ def loops_around(tree: ast.AST, line: int) -> tuple[Loop, ...]:
         if isinstance(node, Function):
             loops.clear()
         elif isinstance(node, LOOPS):
-            loops.insert(0, Loop(node.lineno, node.end_lineno or line, _is_checking(node)))
+            last, is_for = node.end_lineno or line, not isinstance(node, ast.While)
+            loops.insert(0, Loop(node.lineno, last, _is_checking(node), is_for))
     return tuple(loops)
 
 

@@ -119,7 +119,8 @@ class ProcWatcher:
             self._known.add(thread)
             recording = threads.setdefault(thread, ThreadRecording(now))
             watcher = ThreadWatcher(self._instruments, thread, recording.polls)
-            if not recording.is_python:
+            # One that was given no name has its program's.
+            if not recording.is_python and watcher.kernel_name() != self.main.kernel_name():
                 recording.name = watcher.kernel_name() or None
             self._lively.appendleft(watcher)
 

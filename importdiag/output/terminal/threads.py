@@ -31,7 +31,7 @@ def wait_lines(process: Process, width: int, everything: bool) -> Iterator[Text]
         if not FEW_WAITS - 1 <= position < FEW_WAITS - 1 + len(hidden):
             yield from _wait(wait, "↻" if wait.is_in_cycle else " ", room, width)
     if candidates:
-        yield line(("  For which thread is not known. Not idle:", "dim"))
+        yield line(("  For which thread is not known. It may be:", "dim"))
     for wait in candidates:
         yield from _wait(wait, "?", room, width)
     yield Text()

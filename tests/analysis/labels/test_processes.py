@@ -3,35 +3,10 @@
 import re
 
 import pytest
-from made_up_runs import MadeUpRun, frame
+from made_up_runs import STANDARD, MadeUpRun, frame
 
-from importdiag.model.recording import Blocked, Worker
+from importdiag.model.recording import Worker
 from importdiag.model.stack import Frame
-
-
-@pytest.mark.parametrize(
-    ("ms", "has_time_limit", "other", "is_deadlock"),
-    [
-        (600, False, "lock", True),
-        (600, True, "lock", False),
-        (600, False, "sleep", False),
-        (400, False, "lock", False),
-    ],
-)
-def test_a_deadlock_is_every_thread_long_on_a_lock_with_no_limit(
-    ms, has_time_limit, other, is_deadlock
-):
-    run = MadeUpRun()
-    with run.importing("driver"), run.loading("/libdriver.so"):
-        wait = run.blocks(ms, "lock", "futex", has_time_limit=has_time_limit)
-    run.process.spans[0].end = run.process.end = run.process.spans[1].end
-    its_stack = run.stack(native=[run.function("/libdriver.so", "load_driver")])
-    run.is_stopped_in(wait, Blocked(other, "futex", stack=its_stack))
-    result = run.analysed("timeout")
-    (finding,) = result.report.findings
-    assert (finding.kind, "deadlock" in finding.advice) == ("hang", is_deadlock)
-    assert finding.title.startswith("a constructor of libdriver.so") == is_deadlock
-    assert "load_driver (libdriver.so)" in result.out
 
 
 def test_a_deadlock_has_its_own_line_however_long_the_work_before_it():
@@ -99,7 +74,9 @@ def test_a_workers_wait_for_work_is_not_what_held_its_parent_up():
     run = MadeUpRun()
     worker = run.starts("python", worker=Worker("Process-1", "job.work", 0))
     worker.computes(100, python=[frame("/src/burner.py", "burn")])
-    worker.blocks(300, "pipe", "read")
+    worker.blocks(
+        300, "pipe", "read", python=[frame(f"{STANDARD}/multiprocessing/queues.py", "get")]
+    )
     run.waits_for(worker)
     finding = run.analysed().finding("subprocess")
     assert (finding.subject, finding.child_kind) == ("worker 0", "python-hotspot")

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 from made_up_runs import JOIN, STANDARD, MadeUpRun, frame
 
-from importdiag.model.recording import MILLISECOND, Blocked, GreenSleep, Message
+from importdiag.model.recording import MILLISECOND, GreenSleep, Message
 from importdiag.model.stack import Stack
 
 EVENT = [frame(f"{STANDARD}/threading.py", "wait")]
@@ -293,24 +293,23 @@ def test_where_the_thread_cannot_be_told_the_candidates_are_named():
     with_a_bystander(run, 900)
     run.starts_thread("spare").idles(900)
     run.starts_thread("unseen")
-    run.is_stopped_in(run.blocks(900, "lock", "futex", line=3, python=EVENT), Blocked("sleep"))
-    (finding,) = run.analysed("timeout").report.findings
-    assert (finding.thread, "cannot be told" in finding.advice) == ("MainThread", True)
-    named = [
-        name for name in ("loader", "metrics", "spare", "unseen") if f"{name}, " in finding.advice
-    ]
-    assert named == ["loader", "metrics"]
+    run.blocks(900, "lock", "futex", line=3, python=EVENT)
+    (finding,) = run.stopped().report.findings
+    assert (finding.thread, "not known" in finding.advice) == ("MainThread", True)
+    candidates = [wait.name for wait in finding.waits if wait.is_candidate]
+    assert candidates == ["loader", "metrics", "spare"]
 
 
 def test_a_hang_names_a_thread_that_ended_and_one_that_waits_for_a_lock_too():
     run, loader = with_a_loader(200)
     loader.ends()
-    run.starts_thread("partner").blocks(900, "lock", "futex", line=6)
+    partner = run.starts_thread("partner")
+    partner.blocks(900, "lock", "futex", line=6)
     with_a_bystander(run, 900)
-    run.is_stopped_in(run.blocks(900, "lock", "futex", line=3), Blocked("sleep"))
-    advice = run.analysed("timeout").finding("hang").advice
-    assert "by an error: loader." in advice and "lock too: partner, " in advice
-    assert "Still at work: metrics, running in work at metrics.py:9." in advice
+    run.blocks(900, "lock", "futex", line=3, python=EVENT)
+    finding = run.stopped().finding("hang")
+    assert finding.evidence[: finding.essential] == ["Meanwhile, thread loader ended."]
+    assert [(it.name, it.line) for it in finding.waits[1:]] == [("metrics", 9), ("partner", 6)]
 
 
 def test_a_server_that_is_ready_is_not_told_to_end_the_measurement():

@@ -8,10 +8,9 @@ from made_up_runs import MadeUpRun
 import importdiag
 from importdiag.model.json_forms.report_json import to_json
 from importdiag.model.recording import Message, Worker
-from importdiag.model.report import Finding
-from importdiag.output.focus import focused_view
 
 LOADER = "torch.utils.data._utils.worker._worker_loop"
+HEAVY = "/venv/lib/python3.11/site-packages/heavy/__init__.py"
 
 
 def starts_rank(launcher, rank, local_rank=None, **inherited):
@@ -89,17 +88,18 @@ def test_a_busy_child_that_the_parent_never_hears_from_is_not_awaited():
 def test_a_rank_that_waits_for_its_workers_keeps_the_focus():
     run = MadeUpRun()
     rank = starts_rank(run, 0)
-    worker = rank.starts("python", worker=Worker("Process-1", LOADER, 0))
-    worker.computes(500)
+    with rank.importing("heavy", origin=HEAVY):
+        rank.computes(10)
+    worker = rank.starts("python", "-c", "multiprocessing.spawn", worker=Worker("P", LOADER, 0))
+    with worker.importing("heavy", origin=HEAVY):
+        for number in range(50):
+            with worker.importing(f"part{number}", origin=HEAVY.replace("heavy", f"part{number}")):
+                worker.computes(10, is_sampled=False)
     rank.waits_for(worker)
     run.waits_for(rank)
     result = run.analysed()
     assert result.report.focused.role == "rank 0"
-
-    result.report.focused.findings[0].child_kind = "heavy-import"
-    again = Finding("repeated-import", "python", 450, "again", advice="Start them by fork.")
-    result.report.findings.append(again)
-    assert focused_view(result.report).findings[0].advice == again.advice
+    assert result.report.focused.findings[0].advice == result.finding("repeated-import").advice
 
 
 def test_no_two_processes_have_one_role():

@@ -83,4 +83,4 @@ def test_a_deadlock_is_called_one(stage, profile):
         "app.py", "import threading\nlock = threading.Lock()\nlock.acquire()\nlock.acquire()"
     )
     finding = profile("app", timeout=2).finding("hang")
-    assert (finding.line, "deadlock" in finding.advice) == (4, True)
+    assert (finding.line, "deadlock" in finding.title) == (4, True)

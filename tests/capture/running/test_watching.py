@@ -126,38 +126,25 @@ def test_a_deadlock_in_an_extensions_constructor(edge_stage, start_job, watch):
     settle(job.pid)
     result = watch(job.pid, seconds=0.7)
     finding = assert_stuck_in_the_import(edge_stage, result)
-    assert finding.title.startswith("a constructor of driver.so waits on a lock")
+    assert finding.title == "deadlock: loading driver.so waits for a thread that needs the loader"
     assert (finding.module, finding.library) == ("driver", str(library))
     assert "load_driver (driver.so)" in result.report.main.threads[1].native
     assert job.poll() is None
 
 
-@pytest.mark.parametrize(
-    ("loop", "is_named"),
-    [
-        ("while os.path.exists(self.path): time.sleep(0.01)", True),
-        ("while True: time.sleep(0.01)", False),
-    ],
-    ids=["checks", "only holds it"],
-)
-def test_a_polled_lock_file_is_found_in_the_variables(edge_stage, start_job, watch, loop, is_named):
-    lock = edge_stage.write("build/lock")
-    edge_stage.write("uv.lock")
-    edge_stage.write(
+def test_a_lock_file_that_is_only_in_a_variable_is_not_named(stage, start_job, watch):
+    stage.write("uv.lock")
+    stage.write(
         "main.py",
         f"""
         import os, time
-        class Baton:
-            def run(self):
-                {READY}
-                {loop}
-        batons = [Baton()]
-        batons[0].path = os.path.join(os.getcwd(), "build", "lo" + "kc"[::-1])
-        batons[0].run()
+        LOCK = os.path.abspath("uv.lock"); {READY}
+        while not os.path.exists("done"): time.sleep(0.01)
         """,
     )
-    finding = watch(start_job(edge_stage, "main.py").pid, seconds=0.6).report.findings[0]
-    assert (finding.subject == str(lock)) == is_named
+    result = watch(start_job(stage, "main.py").pid, seconds=0.6)
+    assert "one loop, at main.py:3" in result.report.findings[0].title
+    assert "uv.lock" not in result.out
 
 
 @pytest.mark.parametrize("is_its_own", [False, True])
@@ -199,8 +186,9 @@ def test_a_deadlock_of_imports_is_named_despite_a_heartbeat(edge_stage, start_jo
     settle(job.pid)
     result = watch(job.pid, seconds=0.2)
     finding = result.report.findings[0]
-    assert finding.title.startswith("the import of app.stuck waits for a thread that imports")
-    assert "app/stuck.py:5" in finding.advice and result.report.main.lines[0].line == 5
+    assert finding.title.startswith("deadlock: the import of app.stuck waits for a thread that")
+    assert [wait.line for wait in finding.waits] == [7, 5]
+    assert finding.fix_line == result.report.main.lines[0].line == 5
 
 
 @pytest.mark.parametrize(

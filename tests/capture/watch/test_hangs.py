@@ -23,7 +23,11 @@ def test_a_deadlock_in_a_constructor_shows_both_threads(stage):
     stage.compile("blockers.c", "-DDEADLOCK", "-pthread")
     write_driver(stage, "import ctypes\nctypes.CDLL('./libblockers.so')  # culprit")
     result, finding = run_stuck(stage)
-    assert (finding.symbol, os.path.basename(finding.library)) == ("start_driver", "libblockers.so")
+    assert os.path.basename(finding.library) == "libblockers.so"
+    assert [(wait.native, wait.holds) for wait in finding.waits] == [
+        ("start_driver (libblockers.so)", "the loader's lock"),
+        ("load_driver (libblockers.so)", None),
+    ]
     waits = [thread.blocked for thread in result.observed.threads_at_stop]
     assert [(wait.kind, wait.has_time_limit) for wait in waits] == [("lock", False)] * 2
     main, other = result.report.main.threads
