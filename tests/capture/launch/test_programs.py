@@ -352,13 +352,15 @@ def test_the_traces_have_a_track_for_each_process_and_nest_properly(stage):
 
 
 def test_each_rank_saves_its_report_and_only_the_first_prints(stage):
+    stage.env["SLURM_NTASKS"] = "8"
     for variable, rank in (("SLURM_PROCID", 0), ("SLURM_PROCID", 1), ("RANK", 2)):
         stage.env[variable] = str(rank)
         result = stage.tool("--output-dir", "out", "--python", stage.python, "keyword")
         assert (result.code, bool(result.out)) == (0, rank == 0)
         assert len(list(stage.folder.glob(f"out/rank{rank}-*.json"))) == 1
-    ranks = importdiag.load(stage.folder / "out").job.ranks
-    assert [(each.name, each.host) for each in ranks] == [
+    job = importdiag.load(stage.folder / "out").job
+    assert job.missing == 5
+    assert [(each.name, each.host) for each in job.ranks] == [
         (f"rank {rank}", os.uname().nodename) for rank in range(3)
     ]
 

@@ -128,3 +128,21 @@ def test_a_file_of_a_namespace_belongs_to_the_distribution_that_lists_it(tmp_pat
         (site / f"{name}.dist-info/RECORD").write_text(f"{listed},,\n")
     assert release_of(f"{site}/google/pb/a.py") == ("protobuf", "5.1")
     assert release_of(f"{site}/stray.py") is None
+
+
+@pytest.mark.parametrize(
+    ("header", "body", "is_checking"),
+    [
+        ("for _ in range(10)", "pass", False),
+        ("while True", "pass", False),
+        ("while tries < 10", "tries += 1", False),
+        ("while time.monotonic() < end", "pass", False),
+        ("while not ready", "pass", True),
+        ("while thread.is_alive()", "pass", True),
+        ("for _ in range(10)", "if ready: break", True),
+        ("for _ in attempts()", "pass", True),
+    ],
+)
+def test_a_loop_is_fixed_if_only_a_count_or_the_clock_ends_it(header, body, is_checking):
+    (loop,) = facts_of(f"{header}:\n    sleep(1)\n    {body}", 2).loops
+    assert loop == (1, 3, is_checking, header.startswith("for"))
