@@ -91,11 +91,14 @@ class Case:
         """None unless it was stopped in its work. A running process that moves on has none."""
         if not (self.timeline and self.graph.was_stopped(self.process)) or self.is_at_rest:
             return None
-        stay = last_stay(self.timeline, self.sources)
+        stay = last_stay(self.timeline, self.sources, self.graph.frames_at_fork(self.process))
         if self.graph.chains.of(self.threads.party()).cycle:
             return stay._replace(is_moving=False)
+        if self.graph.chains.is_queueing(self.threads.party(), stay.loop):
+            stay = stay._replace(is_moving=True, is_queueing=True)
         is_short = total_ms(stay.pieces) < STUCK_FROM_SHARE * total_ms(self.timeline)
-        return None if is_short and self.process.is_seen_from_outside else stay
+        moves_on = is_short or stay.is_queueing
+        return None if moves_on and self.process.is_seen_from_outside else stay
 
     def place(self, file: str, line: int) -> str:
         """For advice, which must read the same wherever the report is opened."""

@@ -7,7 +7,7 @@ from itertools import islice
 
 from importdiag.analysis.events import MOST_EVENTS
 from importdiag.analysis.gaps import gap_named, gaps_in
-from importdiag.analysis.waits.roles import Role, ending_of
+from importdiag.analysis.waits.roles import Role, endings_of
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.recording import MILLISECOND, Recording
 from importdiag.model.report import Process
@@ -27,9 +27,8 @@ def notes_on(
 ) -> Iterator[str]:
     main, described = recording.processes[0], processes[0]
     killed = [it for it in recording.processes[1:] if it.error and (it.exit_code or 0) < 0]
-    for process in (it for it in killed[:MOST_PIDS] if it.pid in roles):
-        lived = duration((process.end - process.start) / MILLISECOND)
-        yield f"After {lived}, {ending_of(process, roles)}."
+    for ending in endings_of((it for it in killed if it.pid in roles), roles):
+        yield f"During the run, {ending}."
     if main.is_seen_from_outside:
         yield from _on_a_window(recording, described)
         return

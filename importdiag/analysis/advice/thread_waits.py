@@ -43,6 +43,9 @@ UNENDED = {
     ),
     "threading._wait": Wording("at a barrier", "Too few threads have come. See which has not."),
     "threading.acquire": Wording("for a semaphore", "See which path never releases it."),
+    "asyncio.base_events._run_once": Wording(
+        "inside its event loop", "That keeps every task of the loop from running. Await it instead."
+    ),
 }
 
 

@@ -43,7 +43,7 @@ def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
         advice = "This is not the program's doing. Measure again, or on a quieter machine."
         has_too_many_threads, mechanism = False, Mechanism.BUSY_MACHINE
     elif (workers := _pythons_beside(case, pieces)) > cpus + 1:
-        title = f"waiting for a CPU ({workers:,} Python processes, {counted(cpus, 'CPU')})"
+        title = f"waiting for a CPU ({workers:,} Python processes at once, {counted(cpus, 'CPU')})"
         advice = "The job's own processes are the competition. Start fewer, or give it more CPUs."
     else:
         title = f"waiting for a CPU ({counted(threads, 'thread')}, {counted(cpus, 'CPU')})"

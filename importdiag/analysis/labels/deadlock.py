@@ -9,7 +9,7 @@ from importdiag.analysis.labels.parties import is_in_loader, party_name
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline.waits import is_between_processes, is_in_event_loop
 from importdiag.analysis.waits.activity import Activity
-from importdiag.analysis.waits.chains import Chain
+from importdiag.analysis.waits.chains import STALLED_FROM, Chain
 from importdiag.analysis.waits.edges import Party
 from importdiag.model.blocking import WRITES
 from importdiag.model.paths import basename
@@ -96,12 +96,12 @@ def _for_a_cycle(case: Case, chain: Chain) -> Wording:
         title = (
             f"the import of {module} waits for a thread that imports it too" if is_joined else title
         )
-    is_timed = (
-        it.has_time_limit and edge.on != "gil" for it, edge in zip(waits, edges, strict=True)
+    is_timed = any(
+        wait.has_time_limit and edge.on not in ("gil", "signal", "thread", "future")
+        for wait, edge in zip(waits, edges, strict=True)
     )
-    remedy += " One of the waits has a time limit, which may end it." * any(is_timed)
-    is_sure = all(edge.is_sure for edge in edges)
-    return Wording(f"{'' if is_sure else 'probably a '}deadlock: {title}", remedy.strip())
+    lead = "deadlock" if all(edge.is_sure for edge in edges) else "probably a deadlock"
+    return Wording(f"{lead}{' until a time limit' * is_timed}: {title}", remedy)
 
 
 def _for_a_lost_lock(case: Case, waiter: Party, blocked: Blocked, holder: int) -> Wording | None:
@@ -111,7 +111,10 @@ def _for_a_lost_lock(case: Case, waiter: Party, blocked: Blocked, holder: int) -
     title = f"deadlock: {party_name(case, waiter)} waits for {thing} that"
     if blocked.awaits in ("thread", "future", "gil"):
         return None
-    if holder in process.threads or (holder == NO_THREAD and blocked.awaits and not parent):
+    its = process.threads.get(holder)
+    if its and (its.finished or its.end or 0) > process.end - STALLED_FROM:
+        return None  # It may have released the lock after that was read.
+    if its or (holder == NO_THREAD and blocked.awaits and not parent):
         owner = "a thread" if holder == NO_THREAD else process.thread_name(holder)
         remedy = "Take it in a with block, which releases it however the thread ends."
         return Wording(f"{title} {owner} still held when it ended", remedy)
@@ -128,7 +131,8 @@ def _for_no_one(case: Case, waiter: Party, blocked: Blocked) -> Wording | None:
     process, innermost = threads.process, blocked.stack.python[:1]
     # The portable sampler sees only that the program's own line waits on a lock.
     is_direct = process.has_looks and any(not standard_module(it.file) for it in innermost)
-    is_a_lock = blocked.awaits in ("lock", "mutex") or is_direct
+    is_shared = is_between_processes(blocked.stack)
+    is_a_lock = blocked.awaits in ("lock", "mutex") or is_direct or is_shared
     # A heartbeat releases no lock that it was not seen to hold, but it may yet set an event.
     waits = [
         chains.state(it).blocked
@@ -136,24 +140,32 @@ def _for_no_one(case: Case, waiter: Party, blocked: Blocked) -> Wording | None:
     ]
 
     def is_endless(wait: Blocked | None) -> bool:
-        is_on_a_lock = wait and wait.kind == "lock" and not is_between_processes(wait.stack)
-        return bool(
-            wait and is_on_a_lock and (not wait.has_time_limit or threads.is_gil_wait(wait))
-        )
+        is_timed = wait and wait.has_time_limit and not threads.is_gil_wait(wait)
+        return bool(wait and wait.kind == "lock" and not is_timed)
 
     is_for_workers = any(it.child for it in case.timeline[-1:]) and process is case.process
     is_idle = threads.activity_in(blocked) == Activity.IDLE and process.worker
     is_at_exit = process.finished and not is_a_lock
-    if is_for_workers or is_idle or is_at_exit or not all(map(is_endless, [blocked, *waits])):
+    # Its holder may be a process that is not watched.
+    is_unwatched = is_shared and process.is_seen_from_outside
+    if is_for_workers or is_idle or is_at_exit or is_unwatched:
         return None
-    unknown = Wording("for a thread", "See who was to end the wait.")
-    doing, remedy = unended_wait(case, blocked.stack) or unknown
-    doing += ", and no thread is at work"
+    if not all(map(is_endless, [blocked, *waits])):
+        return None
+    doing, remedy = "for a thread", "See who was to end the wait."
     if is_a_lock:
-        doing, remedy = "for a lock that no thread is left to release", "Its holder is not known."
+        doing, remedy = "for a lock", "Its holder is not known."
+    elif not waits:
+        doing, remedy = (
+            "on an event or a queue",
+            "Only a signal's handler could end it.",
+        )
+    doing, remedy = unended_wait(case, blocked.stack) or (doing, remedy)
     if any(it.phase_kind == "constructors" for it in threads.timeline(waiter.thread)[-1:]):
         remedy += f" {REMEDIES['loader']}"
     parent = case.recording.by_pid.get(process.parent_pid)
-    if process.was_forked and parent and parent.threads and not process.threads:
+    if process.was_forked and parent and parent.threads and not (process.threads or is_shared):
         remedy += f" A thread of its parent may have held it at the fork. {AFTER_A_FORK}"
-    return Wording(f"probably a deadlock: {party_name(case, waiter)} waits {doing}", remedy)
+    others = "process" if is_shared else "thread"
+    title = f"{party_name(case, waiter)} waits {doing}, and no other {others} is at work"
+    return Wording(f"probably a deadlock: {title}", remedy)

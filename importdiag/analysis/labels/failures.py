@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from importdiag.analysis.case import Case
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.waits.activity import is_in, meets_other_ranks
-from importdiag.analysis.waits.roles import ending_of
+from importdiag.analysis.waits.roles import endings_of
 from importdiag.analysis.waits.stay import Stay
 from importdiag.model.paths import basename
-from importdiag.model.recording import MILLISECOND, ImportSpan, LibrarySpan
+from importdiag.model.recording import MILLISECOND, ImportSpan, LibrarySpan, ProcessRecording
 from importdiag.model.report import RoleKind
 
 # Optional imports and libraries fail all the time, so only one this near the halt counts.
@@ -22,7 +22,8 @@ def failures_before(case: Case, stay: Stay) -> list[str]:
     last = stay.pieces[-1]
     # A call may work for a while before it fails, and the stay is then the whole of it.
     loads = _of_loads(case, last.thread, last.owner, stay.pieces[0].start)
-    found = [*_of_processes(case), *_of_threads(case, stay), *loads]
+    ended = (f"Before that, {it}." for it in endings_of(_processes_lost(case), case.graph.roles))
+    found = [*ended, *_of_threads(case, stay), *loads]
     more = [f"And {len(found) - MOST_NAMED:,} more."] * (len(found) > MOST_NAMED)
     return [*found[:MOST_NAMED], *more]
 
@@ -42,7 +43,7 @@ def ranks_waiting_for(case: Case) -> list[str]:
     return [f"Waiting for it in torch.distributed: {names}{more}."]
 
 
-def _of_processes(case: Case) -> Iterator[str]:
+def _processes_lost(case: Case) -> Iterator[ProcessRecording]:
     """Its children, and the other ranks. A rank is missed even if it has left without an error."""
     graph, roles = case.graph, case.graph.roles
     is_rank = roles[case.process.pid].kind == RoleKind.RANK
@@ -50,9 +51,13 @@ def _of_processes(case: Case) -> Iterator[str]:
         role = roles.get(process.pid)
         is_peer = is_rank and role is not None and role.kind == RoleKind.RANK
         has_failed = process.error or (role and (process.exit_code or 0) > 0)
+        # Without the hooks the code is not seen, but a pool's worker should have stayed.
+        is_a_pools = process.worker and process.worker.function == "multiprocessing.pool.worker"
+        has_vanished = is_a_pools and process.exit_code is None and not process.finished
         is_related = is_peer or process in graph.descendants(case.process)
-        if is_related and process.end < case.process.end and (has_failed or is_peer):
-            yield f"Before that, {ending_of(process, roles)}."
+        is_missed = has_failed or has_vanished or is_peer
+        if is_related and is_missed and process.end < case.process.end:
+            yield process
 
 
 def _of_threads(case: Case, stay: Stay) -> Iterator[str]:
@@ -61,9 +66,12 @@ def _of_threads(case: Case, stay: Stay) -> Iterator[str]:
     is_for_a_signal = (
         last.blocked and is_in(last.blocked.stack, ["threading.wait"]) and not last.child
     )
-    for thread, its in case.process.threads.items():
-        if is_for_a_signal and not its.error and its.finished and its.finished > since:
-            yield f"Meanwhile, thread {case.process.thread_name(thread)} ended."
+    threads = case.process.threads
+    ended = [it for it, its in threads.items() if (its.finished or since) > since and not its.error]
+    if ended and is_for_a_signal:
+        more = f" and {len(ended) - 1:,} more" * bool(ended[1:])
+        yield f"Meanwhile, thread {case.process.thread_name(ended[0])}{more} ended."
+    for thread, its in threads.items():
         if error := its.error:
             place = f" at {case.place(error.file, error.line)}" if error.file and error.line else ""
             name = case.process.thread_name(thread)

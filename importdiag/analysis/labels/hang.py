@@ -10,14 +10,14 @@ from importdiag.analysis.labels.deadlock import deadlock_wording
 from importdiag.analysis.labels.failures import failures_before, ranks_waiting_for
 from importdiag.analysis.labels.label import Label, Wording
 from importdiag.analysis.labels.parties import wait_rows
-from importdiag.analysis.timeline.slices import heaviest, is_mostly, total_ms
+from importdiag.analysis.timeline.slices import Slice, heaviest, is_mostly, total_ms
 from importdiag.analysis.timeline.walks import system_call_of
 from importdiag.analysis.tree.nodes import Node
 from importdiag.analysis.tree.way import Way, way_at, way_of
 from importdiag.analysis.waits.activity import meets_other_ranks
 from importdiag.analysis.waits.chains import Chain
 from importdiag.analysis.waits.stay import Stay
-from importdiag.model.blocking import describe_blocked
+from importdiag.model.blocking import WRITES, describe_blocked
 from importdiag.model.kinds import kind_named
 from importdiag.model.report import Mechanism
 from importdiag.model.stack import Frame, Stack
@@ -32,7 +32,7 @@ def describe(case: Case, stay: Stay, cause: Label | None) -> Label:
     way, last = _way_to(case, stay, cause), stay.pieces[-1]
     label = Label("hang", stay.pieces, way, "", knows_of_exit=True, is_stuck=True)
     chain, failures = case.graph.chains.of(case.threads.party()), failures_before(case, stay)
-    if wording := deadlock_wording(case, chain):
+    if wording := None if stay.is_queueing else deadlock_wording(case, chain):
         waits = (case.graph.chains.state(party).blocked for party in chain.cycle)
         label.subject = next((it.module_lock for it in waits if it and it.module_lock), None)
         label.line = _line_in_deadlock(case, chain)
@@ -46,7 +46,7 @@ def describe(case: Case, stay: Stay, cause: Label | None) -> Label:
     elif cause and _says_enough(cause, stay):
         lead = "" if case.process.is_seen_from_outside else "stopped while "
         label = replace(cause, pieces=stay.pieces, way=way, child_kind=None, is_stuck=True)
-        wording = Wording(lead + cause.title, _remedy(cause, chain, bool(failures)))
+        wording = Wording(lead + cause.title, _remedy(case, cause, chain, bool(failures)))
     else:
         wording = _for_a_halt(case, stay, way, bool(failures))
         label.evidence = _loop_lines(case, stay)
@@ -56,7 +56,8 @@ def describe(case: Case, stay: Stay, cause: Label | None) -> Label:
     label.title, label.remedy = wording
     # What has died explains a wait better than a thread that merely lives.
     has_failed = any(its.error for its in case.process.threads.values())
-    label.waits = [it for it in wait_rows(case, chain) if not (it.is_candidate and has_failed)]
+    rows = [] if stay.is_queueing else wait_rows(case, chain)
+    label.waits = [it for it in rows if not (it.is_candidate and has_failed)]
     context = [*ranks_waiting_for(case), *failures]
     label.evidence = [*context, *label.evidence]
     label.essential = len(label.evidence) if label.kind == "hang" else len(context)
@@ -82,20 +83,31 @@ def _says_enough(cause: Label, stay: Stay) -> bool:
     return kind_named(cause.kind).has_own_row and not (cause.kind == "wait" and is_bare)
 
 
-def _remedy(cause: Label, chain: Chain, has_failed: bool) -> str:
+def _remedy(case: Case, cause: Label, chain: Chain, has_failed: bool) -> str:
     """A wait that names nothing is best explained by what failed."""
-    is_vague = cause.mechanism == Mechanism.IDLE or any(
-        meets_other_ranks(it.stack) for it in cause.pieces[-1:]
-    )
-    if cause.kind == "subprocess" and not cause.child_kind:
-        remedy = "The child has not ended. Run it by hand, to see what it waits for."
-        remedy, is_vague = (remedy, False) if chain.edges else ("None of them is at work.", True)
-        return FAILED_FIRST * (has_failed and is_vague) + remedy
-    return (
-        FAILED_FIRST + "Nothing else has ended the wait."
-        if has_failed and is_vague
-        else cause.remedy
-    )
+    last = cause.pieces[-1:]
+    if cause.kind == "subprocess" and not cause.child_kind and last:
+        return FAILED_FIRST * has_failed + _for_a_child(case, last[0], chain)
+    is_vague = cause.mechanism == Mechanism.IDLE or any(meets_other_ranks(it.stack) for it in last)
+    if has_failed and is_vague:
+        return FAILED_FIRST + "Nothing else has ended the wait."
+    is_replaced = has_failed and cause.kind == "subprocess" and cause.child_kind != "hang"
+    return FAILED_FIRST.strip() if is_replaced else cause.remedy
+
+
+def _for_a_child(case: Case, wait: Slice, chain: Chain) -> str:
+    """For one whose own time says nothing."""
+    child, blocked = case.recording.by_pid.get(wait.child), wait.blocked
+    if not chain.edges:
+        return "None of them is at work."
+    if blocked and blocked.call in WRITES:
+        return (
+            "It has stopped reading what it is sent, as when nothing reads its own output. "
+            "communicate() writes and reads at once."
+        )
+    if child and not case.graph.was_stopped(child) and blocked and blocked.kind == "pipe":
+        return "It has ended, but something that it started still has its pipe. Redirect that."
+    return "The child has not ended. Run it by hand, to see what it waits for."
 
 
 def _line_in_deadlock(case: Case, chain: Chain) -> Node | None:
@@ -116,10 +128,11 @@ def _longer(case: Case) -> str:
 
 
 def _for_progress(case: Case, stay: Stay, way: Way) -> Wording:
+    sign = f"It had come here only {duration(total_ms(stay.pieces))} before"
+    sign = "Its threads were still finishing one by one" if stay.is_queueing else sign
     return Wording(
         f"stopped while still making progress, {_where(way)}",
-        f"It had come here only {duration(total_ms(stay.pieces))} before, so it was not stuck. "
-        f"{_longer(case)} to see the whole start.",
+        f"{sign}, so it was not stuck. {_longer(case)} to see the whole start.",
     )
 
 

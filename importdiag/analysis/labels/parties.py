@@ -16,7 +16,7 @@ from importdiag.model.recording import Blocked
 from importdiag.model.report import RoleKind, Wait
 from importdiag.model.stack import LOADER
 
-MOST_CANDIDATES, LONGEST_NAME = 8, 32
+MOST_CANDIDATES, LONGEST_NAME, FRAMES_OF_A_PLACE = 8, 32, 4
 LOADERS_LOCK = "the loader's lock"
 WAITS_FOR = {
     "thread": "waits for {} to end",
@@ -81,10 +81,14 @@ def wait_rows(case: Case, chain: Chain) -> list[Wait]:
     last = chain.parties[-1]
     wait = chains.state(last).blocked
     is_open = len(chain.edges) < len(chain.parties) and wait and wait.kind == "lock"
-    for other in chains.others(last)[:MOST_CANDIDATES] if is_open else ():
-        if other not in rows:
-            rows[other] = _row(case, other)
-            rows[other].is_candidate = True
+    # Hundreds of threads may be at one line.
+    alike: dict[object, list[Party]] = {}
+    for other in [last, *(it for it in chains.others(last) if it not in rows)] if is_open else ():
+        place = chains.state(other).stack.python if other.pid == last.pid else ()
+        alike.setdefault(place[:FRAMES_OF_A_PLACE] or other, []).append(other)
+    for first, *rest in list(alike.values())[: 1 + MOST_CANDIDATES]:
+        row = rows.setdefault(first, replace(_row(case, first), is_candidate=True))
+        row.state += f", with at least {len(rest):,} more" * bool(rest)
     return list(rows.values())
 
 
@@ -93,6 +97,8 @@ def _row(case: Case, party: Party) -> Wait:
     threads = case.graph.threads(party.pid)
     doing = "running" if state.stack.python or state.stack.native else "not seen"
     doing = describe_blocked(replace(state.blocked, call=None)) if state.blocked else doing
+    if state.blocked and state.blocked.kind == "lock" and state.blocked.has_time_limit:
+        doing = "waiting, with a time limit"
     doing = "waiting for the GIL" if threads.is_gil_wait(state.blocked) else doing
     row = Wait(party.pid, party.thread, party_name(case, party), doing)
     frames = state.stack.python

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
 
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline.slices import Slice
-from importdiag.analysis.timeline.waits import LOOP_CALLS
+from importdiag.analysis.timeline.waits import LOOP_CALLS, is_between_processes
 from importdiag.analysis.waits.activity import Activity, is_in
 from importdiag.analysis.waits.children import busyness
 from importdiag.analysis.waits.edges import Edge, On, Party
 from importdiag.analysis.waits.job import Job
 from importdiag.analysis.waits.roles import HELPER_KINDS
 from importdiag.model.recording import MILLISECOND, NO_THREAD, Blocked, ThreadState
+from importdiag.model.source_facts import Loop
 from importdiag.model.stack import NO_STACK
 
 JOINS = ("threading.join", "threading._shutdown")
+# Events, queues and conditions all wait in the first. Then come a barrier and a semaphore.
+SIGNALS, SHARED_SIGNALS = "threading.wait", ("threading._wait", "threading.acquire")
 AWAITS_A_POOL = (
     *(f"concurrent.futures._base.{it}" for it in ("result", "exception", "wait", "as_completed")),
     "multiprocessing.pool.wait", "multiprocessing.pool.next",
@@ -28,8 +31,9 @@ LOOPS_THREADS = ("asyncio_", "uvloop_")
 READERS = ("socket", "listening", "pipe", "child")
 # The threads are not all read at one instant, so a party to a deadlock must have stalled this long.
 STALLED_FROM = 200 * MILLISECOND
-# A thread that waits for the GIL wakes now and then, for less than this.
-BRIEF = MILLISECOND
+# A thread that waits for the GIL wakes now and then, for less than this. The portable sampler
+# sees those moments only added up.
+BRIEF, BRIEF_IN_LOOKS = MILLISECOND, 40 * MILLISECOND
 # So many may have come after the end.
 FEW_POLLS = 20
 # A thread is judged to keep time by this much of its end.
@@ -123,19 +127,47 @@ class Chains:
                 Activity.IDLE if is_pythons else Activity.HELD_UP
             ):
                 activities[other] = its
+        activities |= {it: self.activity(it) for it in self._sharing_its_lock(party)}
         return sorted(activities, key=lambda other: -activities[other])
+
+    def _sharing_its_lock(self, party: Party) -> Iterator[Party]:
+        """Any process of the job may have a lock of multiprocessing's. One that waits for a child
+        is no more at work than that child."""
+        job, blocked = self._job, self.state(party).blocked
+        for pid in job.roles if blocked and is_between_processes(blocked.stack) else ():
+            its = job.threads(pid)
+            if pid != party.pid and job.was_stopped(its.process):
+                is_for_a_child = (edge := self._seen(its.party())) and edge.on == "child"
+                if not is_for_a_child and self.activity(its.party()) > Activity.IDLE:
+                    yield its.party()
 
     def stall(self, party: Party) -> list[Slice]:
         """The end of its timeline in which it has done no work."""
-        timeline = reversed(self._job.threads(party.pid).timeline(party.thread))
-        return list(takewhile(lambda it: it.state != "running" or it.length < BRIEF, timeline))[
-            ::-1
-        ]
+        threads = self._job.threads(party.pid)
+        brief = BRIEF_IN_LOOKS if threads.process.has_looks else BRIEF
+        backwards = reversed(threads.timeline(party.thread))
+        return [*takewhile(lambda it: it.state != "running" or it.length < brief, backwards)][::-1]
 
     def has_stalled(self, party: Party) -> bool:
-        process, stall = self._job.recording.by_pid[party.pid], self.stall(party)
+        """One whose waits keep ending, as in a queue for a lock, has not."""
+        threads, stall = self._job.threads(party.pid), self.stall(party)
+        process, wakes = threads.process, threads.wakes_of[party.thread]
         least = min(STALLED_FROM, (process.end - process.start) // 2)
-        return bool(stall) and process.end - stall[0].start >= least
+        woken = next((it.end for it in reversed(wakes) if it.end <= process.end), 0)
+        return bool(stall) and process.end - max(stall[0].start, woken) >= least
+
+    def is_queueing(self, party: Party, loop: Loop | None) -> bool:
+        """Whether its wait for threads is getting somewhere: they were still ending, or still
+        waking its `loop` over their results."""
+        threads, blocked = self._job.threads(party.pid), self.state(party).blocked
+        if blocked and blocked.kind != "lock":
+            return False
+        lately = threads.process.end - STALLED_FROM
+        # A timer that starts its successor ends too, but only one at a time.
+        old = (it for it in threads.process.threads.values() if it.start < lately)
+        ended = sum((it.finished or it.end or 0) > lately for it in old)
+        wakes = sum(it.end > lately for it in threads.wakes_of[party.thread])
+        return bool(blocked and ended > 1) or (wakes > 1 and bool(loop and loop.is_for))
 
     def _seen_edge(self, party: Party) -> Edge | None:
         """One that a collector supplied."""
@@ -199,14 +231,17 @@ class Chains:
     def _stuck(self, party: Party, others: list[Party]) -> Party | None:
         """One that is deadlocked, or that waits for this party, if no other could end the wait."""
         stuck, threads = [], self._job.threads(party.pid)
-        # The wait may then be for the thread that failed.
-        has_failed = any(its.error for its in threads.process.threads.values())
-        for other in others:
-            chain, blocked = self.of(other, only_seen=True), self.state(other).blocked
+        waits = [self.state(it).blocked for it in others]
+        # The wait may be for a thread that failed, for a timer, or for any of a crowd.
+        is_open = any(its.error for its in threads.process.threads.values())
+        is_open |= any(it and it.has_time_limit and is_in(it.stack, [SIGNALS]) for it in waits)
+        is_open |= is_in(self.state(party).stack, SHARED_SIGNALS)
+        for other, blocked in zip(others, waits, strict=True):
+            chain = self.of(other, only_seen=True)
             is_at_exit = threads.process.finished and other.thread == threads.main
-            if chain.cycle or (party in chain.parties and not (is_at_exit or has_failed)):
+            if chain.cycle or (party in chain.parties and not (is_at_exit or is_open)):
                 stuck.append(other)
-            elif not (blocked and is_in(blocked.stack, ["threading.wait"])):
+            elif not (blocked and is_in(blocked.stack, [SIGNALS])):
                 return None
         # A native lock is held across a call into Python, and so most likely across an import.
         importing = {it.thread for it in threads.process.spans if stuck[1:] and not it.ended}
@@ -217,7 +252,8 @@ class Chains:
     def _may_be_for_a_thread(self, party: Party, blocked: Blocked) -> bool:
         """A main thread may also poll for one, or serve while it works."""
         is_main = party == self._job.threads(party.pid).party()
-        return blocked.kind == "lock" or (is_main and self.activity(party) == Activity.IDLE)
+        is_in_process = blocked.kind == "lock" or _is_own_server(party, blocked)
+        return is_in_process or (is_main and self.activity(party) == Activity.IDLE)
 
     def _candidates(self, party: Party, blocked: Blocked) -> tuple[On, list[Party]]:
         """Only a join or a pool's task is surely for some thread."""
@@ -237,6 +273,10 @@ class Chains:
             # A task that waits for another of its pool may be what keeps that from starting.
             in_a_task = [it for it in [*others, party] if self._runs_a_task(it)]
             return "future", in_a_task[:1] if party in in_a_task else in_a_task
+        if _is_own_server(party, blocked):
+            return "socket", []
+        if any(threads.is_gil_wait(it.blocked) for it in threads.timeline(party.thread)[-1:]):
+            return "gil", []
         return blocked.awaits or ("mutex" if blocked.stack.is_native else "signal"), []
 
     def _runs_a_task(self, party: Party) -> bool:
@@ -247,7 +287,7 @@ class Chains:
         """For a parent that only sleeps or listens, and asks for nothing that was seen."""
         job, threads = self._job, self._job.threads(party.pid)
         last = threads.timeline(party.thread)[-1:]
-        is_idle = blocked.kind in ("sleep", "listening") or is_in(blocked.stack, ["threading.wait"])
+        is_idle = blocked.kind in ("sleep", "listening") or is_in(blocked.stack, [SIGNALS])
         has_a_subject = blocked.kind != "listening" and any(piece.subject for piece in last)
         if not is_idle or has_a_subject or party.thread != threads.main or self.others(party):
             return None
@@ -260,3 +300,7 @@ class Chains:
         ]
         child = max(children, key=lambda it: busyness(job, it, it.end), default=None)
         return Edge(job.threads(child.pid).party(), "child") if child else None
+
+
+def _is_own_server(party: Party, blocked: Blocked) -> bool:
+    return blocked.kind == "socket" and blocked.peers == (party.pid,)

@@ -50,8 +50,15 @@ def _child_in_focus(case: Case, process: Process) -> int | None:
     if case.stay and not case.stay.is_moving:
         # A cycle is shown from its first party, which the others are children of.
         chain = case.graph.chains.of(case.threads.party())
-        parties = chain.parties[: len(chain.parties) - len(chain.cycle[1:])]
-        return next((party.pid for party in parties if party.pid != process.pid), None)
+        edges = chain.edges[: len(chain.parties) - len(chain.cycle[1:]) - 1]
+        edge = next((it for it in edges if it.awaited.pid != process.pid), None)
+        if not edge or edge.on != "child":
+            return None
+        # One of many that came and went, as under a supervisor, is not what it was stuck on.
+        child, halt = case.recording.by_pid[edge.awaited.pid], case.stay.pieces[0].start
+        ended = (it for it in case.graph.descendants(case.process) if halt < it.end < child.end)
+        is_brief = child.end - child.start < MAJORITY * (child.end - halt)
+        return None if is_brief and any(it.error for it in ended) else child.pid
     if process.role_kind == RoleKind.RANK or not process.awaited:
         return None  # A rank is the user's program, and no launcher.
     if any(it.mechanism == Mechanism.ONE_AFTER_ANOTHER for it in process.findings[:1]):

@@ -39,6 +39,11 @@ class Job:
         alive = (it for it in self.descendants(process) if it.start < end and start < it.end)
         return max((it for it in alive if it.is_python), key=_lifetime, default=None)
 
+    def frames_at_fork(self, process: ProcessRecording) -> int:
+        parent = self.recording.by_pid.get(process.parent_pid) if process.was_forked else None
+        spawns = (it for it in reversed(parent.calls if parent else ()) if it.kind == "spawn")
+        return next((len(it.stack.python) for it in spawns if it.time <= process.start), 0)
+
     def was_stopped(self, process: ProcessRecording) -> bool:
         """By a timeout, by Ctrl-C or by the end of the watching, and not by its own exit."""
         if process.is_seen_from_outside:

@@ -133,7 +133,9 @@ class _Path:
 
     def _beneath(self, waiter: Slice, piece: Slice) -> Slice | None:
         """As if the line that waits had called the thread's function."""
-        if piece.blocked and piece.blocked.kind == "listening":
+        # Of hundreds of threads, few are seen in time. The wait for one is known all the same.
+        is_unseen = piece.cause == "unattributed" and waiter.cause == "wait"
+        if is_unseen or (piece.blocked and piece.blocked.kind == "listening"):
             return None
         is_python = self._threads.is_python(piece.thread)
         piece = replace(piece, waiter=waiter, stage=waiter.stage, owner=piece.owner or waiter.owner)

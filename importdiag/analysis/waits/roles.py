@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from importdiag.model.paths import basename
@@ -89,16 +90,24 @@ def role_of(process: ProcessRecording, rank: int | None = None) -> Role:
     return Role(RoleKind.OTHER, short_command(command, WIDTH_AS_ROLE) or "child")
 
 
-def ending_of(process: ProcessRecording, roles: dict[int, Role]) -> str:
-    """For a child that has ended."""
-    program = "".join(map(basename, process.command[:1])) or process.pid
-    name = roles[process.pid].name if process.pid in roles else f"the child {program}"
-    code, error = process.exit_code or 0, process.error
-    if error and code < 0:
-        return f"{name} was killed by {error.type}" + OFTEN.get(error.type, "")
+def endings_of(children: Iterable[ProcessRecording], roles: dict[int, Role]) -> Iterator[str]:
+    """Those that ended in the same way share a sentence."""
+    names: dict[str, list[str]] = {}
+    for child in children:
+        program = "".join(map(basename, child.command[:1])) or child.pid
+        name = roles[child.pid].name if child.pid in roles else f"the child {program}"
+        names.setdefault(_ending_of(child), []).append(name)
+    for ending, (first, *rest) in names.items():
+        yield f"{first} {ending}" + f", and {len(rest):,} more ended in that way" * bool(rest)
+
+
+def _ending_of(child: ProcessRecording) -> str:
+    code, error = child.exit_code, child.error
+    if error and code and code < 0:
+        return f"was killed by {error.type}" + OFTEN.get(error.type, "")
     if error:
-        return f"{name} failed with {error.type}"
-    return f"{name} exited" + f" with code {code}" * (process.exit_code is not None and code >= 0)
+        return f"failed with {error.type}"
+    return "ended" if code is None or code < 0 else f"exited with code {code}"
 
 
 def _role_of_worker(worker: Worker) -> Role:

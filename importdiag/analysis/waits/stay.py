@@ -33,10 +33,13 @@ class Stay(NamedTuple):
     frame: Frame | None = None
     # The milliseconds of each of that loop's lines.
     lines: Mapping[int, float] = {}
+    # True if it moves on only as other threads take their turns.
+    is_queueing: bool = False
 
 
-def last_stay(timeline: Sequence[Slice], sources: Sources) -> Stay:
-    """It goes inwards from the module's body, through each call that the stay was all within."""
+def last_stay(timeline: Sequence[Slice], sources: Sources, inherited: int) -> Stay:
+    """It goes inwards from the module's body, through each call that the stay was all within.
+    A fork has `inherited` so many frames from its parent, whose loops it does not run."""
     last = timeline[-1]
 
     def is_in_same_body(piece: Slice) -> bool:
@@ -52,7 +55,8 @@ def last_stay(timeline: Sequence[Slice], sources: Sources) -> Stay:
             break
         frame, first = seen[-1].stack.python[-depth], seen[0].start
         facts = None if standard_module(frame.file) else sources.line(frame.file, frame.line)
-        loops = facts.loops if facts else ()
+        is_parents = depth <= inherited and len(seen[-1].stack.python) > inherited
+        loops = facts.loops if facts and not is_parents else ()
         since, lines = _since(seen, depth, loops[-1] if loops else None, last.end)
         is_stray = sum(it.start >= since for it in seen) <= STRAY_SAMPLES and not last.blocked
         is_one_turn = is_repeated and last.end - since < MAJORITY * (last.end - max(start, first))
@@ -64,7 +68,9 @@ def last_stay(timeline: Sequence[Slice], sources: Sources) -> Stay:
         around = [it for it in loops if it.first_line <= lines[0] and lines[-1] <= it.last_line]
         around += [Loop(lines[0], lines[-1])] * bool(lines[1:] and not facts)
         # Samples cannot tell whether an inner loop ever ended, but a for loop is taken to.
-        outermost = None if stay.loop else next(reversed(around), None)
+        waiter = seen[-1].waiter
+        is_the_waiters = waiter and stay.frame in waiter.stack.python
+        outermost = None if stay.loop and not is_the_waiters else next(reversed(around), None)
         loop = next((it for it in around if not it.is_for), outermost)
         if loop and not standard_module(frame.file):
             by_line = grouped(seen, lambda piece: piece.stack.python[-depth].line)  # noqa: B023

@@ -81,8 +81,6 @@ class ProcessHolders:
     def _connected_to(self, peer: str) -> Iterator[int]:
         """Only the job's own, which serve the port that this one has connected to."""
         host, _, port = peer.rpartition(":")
-        if not self._job[1:]:
-            return
         own = {it.laddr.ip for it in _connections(self._pid) if it.raddr}
         for pid in self._job if host.strip("[]") in own else ():
             if any(str(it.laddr.port) == port for it in _connections(pid) if it.laddr):

@@ -113,8 +113,12 @@ class ProcWatcher:
 
     def _discover(self, now: int, with_native: bool) -> None:
         threads = self.process.threads
-        new = set(self.thread_ids() if with_native else threads) - self._known
-        new -= self._instruments.own_threads
+        listed = set(self.thread_ids() if with_native else threads)
+        # Among hundreds, a thread's own poll comes too late to tell when it ended.
+        for thread in (self._known - listed) & threads.keys():
+            if not (threads[thread].end or os.path.exists(f"/proc/{thread}")):
+                threads[thread].end = now
+        new = listed - self._known - self._instruments.own_threads
         for thread in sorted(new)[: max(0, MOST_THREADS - len(self._known))]:
             self._known.add(thread)
             recording = threads.setdefault(thread, ThreadRecording(now))

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from made_up_runs import JOIN, STANDARD, MadeUpRun, frame
 
 from importdiag.model.recording import NO_THREAD, Worker
+from importdiag.model.report import TargetError
 
 EVENT = [frame(f"{STANDARD}/threading.py", "wait")]
 RESULT = [*EVENT, frame(f"{STANDARD}/concurrent/futures/_base.py", "result")]
@@ -216,3 +217,50 @@ def test_it_is_a_deadlock_just_if_the_main_threads_chain_returns_to_itself(holde
     finding = hang_of(run.stopped())
     assert [wait.thread for wait in finding.waits] == [threads[at].thread for at in chain]
     assert ("deadlock" in finding.title) == (holders[chain[-1]] is not None)
+
+
+@pytest.mark.parametrize("ended_ms", [MS - 50, 100])
+def test_threads_that_take_a_lock_in_turn_are_making_progress(ended_ms):
+    run = program()
+    *done, waiting = (run.starts_thread(f"job-{number}") for number in range(4))
+    for thread in done:
+        thread.sleeps(ended_ms)
+        thread.ends()
+    wants(waiting, "lock", done[-1])
+    wants(run, "thread", waiting)
+    title = hang_of(run.stopped()).title
+    assert title.startswith("deadlock" if ended_ms == 100 else "stopped while still making")
+
+
+@pytest.mark.parametrize("other", [None, "timer", "failed"])
+def test_a_joined_thread_is_taken_to_wait_for_its_joiner_only_if_no_other_is_meant(other):
+    run = program()
+    consumer = run.starts_thread("consumer")
+    consumer.blocks(MS, "lock", "futex", python=EVENT)
+    if other == "timer":
+        run.starts_thread("timer").blocks(MS, "lock", "futex", python=EVENT, has_time_limit=True)
+    elif other:
+        (producer := run.starts_thread("producer")).ends()
+        run.process.threads[producer.thread].error = TargetError("KeyError")
+    wants(run, "thread", consumer)
+    assert any(wait.is_in_cycle for wait in hang_of(run.stopped()).waits) == (other is None)
+
+
+def test_a_request_to_a_thread_that_wants_the_askers_lock():
+    run = program()
+    wants(run.starts_thread("server"), "lock", run)
+    run.blocks(MS, "socket", "recvfrom", "127.0.0.1:80", peers=(1,))
+    finding = hang_of(run.stopped())
+    assert finding.title == "probably a deadlock: MainThread and server wait for each other"
+
+
+@pytest.mark.parametrize("is_at_work", [False, True])
+def test_workers_that_wait_for_locks_of_multiprocessing(is_at_work):
+    run, enter = program(), [frame(f"{STANDARD}/multiprocessing/synchronize.py", "__enter__")]
+    one, two = (run.starts("python", worker=Worker("P", "app.work", it)) for it in range(2))
+    one.blocks(MS, "lock", "futex", python=enter)
+    two.computes(MS) if is_at_work else two.blocks(MS, "lock", "futex", python=enter)
+    run.waits_for(one)
+    finding = hang_of(run.stopped())
+    assert ("deadlock" in finding.title) != is_at_work
+    assert [wait.name for wait in finding.waits] == ["worker 0", "worker 1"]

@@ -5,6 +5,7 @@ from made_up_runs import STANDARD, MadeUpRun, frame
 
 from importdiag.model.recording import MILLISECOND, Worker
 from importdiag.model.report import TargetError
+from importdiag.model.source_facts import LineFacts, Loop
 
 LAUNCH = [frame(f"{STANDARD}/multiprocessing/popen_spawn_posix.py", "_launch")]
 
@@ -85,3 +86,36 @@ def test_a_worker_that_died_is_named_with_its_signal():
     result = run.stopped()
     assert "worker 0 was killed by SIGKILL" in result.finding("hang").evidence[0]
     assert "worker 0 was killed by SIGKILL" in " ".join(run.analysed().out.split())
+
+
+def test_a_supervisor_whose_workers_keep_dying_keeps_the_focus():
+    run = MadeUpRun()
+    for number in range(8):
+        dies = {"exit_code": -6, "error": TargetError("SIGABRT")} if number < 7 else {}
+        (worker := starts_worker(run, number, **dies)).sleeps(250)
+        run.waits_for(worker)
+    result = run.stopped()
+    assert result.report.focused.role == "main"
+    assert "worker 0 was killed by SIGABRT, and 6 more" in result.finding("hang").evidence[0]
+
+
+def test_a_fork_is_not_in_the_loop_that_made_it():
+    run = MadeUpRun(script="/src/app.py")
+    run.machine.sources.lines["/src/app.py"] = {9: LineFacts(loops=(Loop(8, 9),))}
+    worker = run.starts("python", line=9, was_forked=True, script="/src/app.py")
+    worker.computes(2000, line=9, python=[frame("/src/app.py", "work", 3)])
+    run.waits_for(worker, line=10)
+    assert "stays in one call" in run.stopped().report.focused.findings[0].title
+
+
+@pytest.mark.parametrize(
+    ("call", "child_ms", "advice"),
+    [("write", 2000, "communicate()"), ("read", 10, "It has ended"), ("read", 2000, "by hand")],
+)
+def test_a_child_that_is_not_python_is_judged_by_its_pipe(call, child_ms, advice):
+    run = MadeUpRun()
+    child = run.starts("cat", is_python=False, has_probe=False)
+    child.computes(child_ms, is_sampled=False)
+    python = [frame(f"{STANDARD}/subprocess.py", "communicate")]
+    run.blocks(2000, "pipe", call, python=python, children=(child.process.pid,))
+    assert advice in run.stopped().finding("hang").advice
