@@ -104,6 +104,8 @@ def thread_wording(case: Case, pieces: Sequence[Slice], way: Way) -> Wording:
         return Wording(f"{way.actor} waits on a lock or an event", advice)
     if is_cut_short:
         advice = "Which thread is to end the wait is not known. See why none of the others has."
+        if len(at_work) == 1:
+            advice = f"Start with the only other thread at work: {named(case, at_work)}."
         return Wording(f"{way.actor} waits for another thread", advice)
     called = (case.function_name(frame) for frame in reversed(way.stack.python))
     advice = next(filter(None, map(ADVICE_BY_WAY_OF_WAITING.get, called)), FOR_ANY_THREAD)

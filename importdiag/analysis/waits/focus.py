@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
+from operator import attrgetter
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.timeline.slices import MAJORITY, Slice, grouped, heaviest, to_ms, total_ms
 from importdiag.analysis.tree.own_lines import own_place
+from importdiag.analysis.waits.stay import Stay
 from importdiag.analysis.waits.threads import overlap
 from importdiag.model.recording import ProcessRecording
 from importdiag.model.report import AwaitedChild, Mechanism, Process, RoleKind
@@ -54,11 +56,9 @@ def _child_in_focus(case: Case, process: Process) -> int | None:
         edge = next((it for it in edges if it.awaited.pid != process.pid), None)
         if not edge or edge.on != "child":
             return None
-        # One of many that came and went, as under a supervisor, is not what it was stuck on.
-        child, halt = case.recording.by_pid[edge.awaited.pid], case.stay.pieces[0].start
-        ended = (it for it in case.graph.descendants(case.process) if halt < it.end < child.end)
-        is_brief = child.end - child.start < MAJORITY * (child.end - halt)
-        return None if is_brief and any(it.error for it in ended) else child.pid
+        last = case.graph.chains.state(chain.parties[-1]).blocked
+        is_in_turn = _is_one_of_a_series(case.stay, edge.awaited.pid) and not (last and last.awaits)
+        return None if is_in_turn else edge.awaited.pid
     if process.role_kind == RoleKind.RANK or not process.awaited:
         return None  # A rank is the user's program, and no launcher.
     if any(it.mechanism == Mechanism.ONE_AFTER_ANOTHER for it in process.findings[:1]):
@@ -66,3 +66,10 @@ def _child_in_focus(case: Case, process: Process) -> int | None:
     own_ms = total_ms(piece for piece in case.timeline if piece.cause not in NOT_ITS_OWN)
     is_launcher = sum(row.ms for row in process.awaited) > MAJORITY * own_ms
     return process.awaited[0].pid if is_launcher else None
+
+
+def _is_one_of_a_series(stay: Stay, pid: int) -> bool:
+    """As under a supervisor: it has had little longer than those before it."""
+    waits = grouped(stay.pieces, attrgetter("child"))
+    its_ms = total_ms(waits.pop(pid, []))
+    return sum(total_ms(its) > its_ms / 2 for its in waits.values()) > 1
