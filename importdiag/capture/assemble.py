@@ -121,17 +121,15 @@ def assemble(
 
 
 def _add_ending(each: Followed, monitor: Monitor, outcome: Outcome, is_root: bool) -> None:
-    process, parent = (
-        each.records.process,
-        monitor.followed.get(each.records.process.parent_pid or 0),
-    )
+    process = each.records.process
+    parent = monitor.followed.get(process.parent_pid or 0)
     code = parent.records.waits.exit_codes.get(process.pid, process.exit_code) if parent else None
-    process.exit_code = (
-        None if is_root or (outcome.stopped_as and process.end == outcome.end) else code
-    )
+    was_stopped = outcome.stopped_as and process.end == outcome.end
+    process.exit_code = None if is_root or was_stopped else code
     if process.exit_code and _is_crash(process.exit_code):
         others = (other for other in monitor.followed.values() if other is not each)
-        if not any(process.pid in other.records.waits.signalled for other in others):
+        sent = process.pid, -process.exit_code
+        if not any(sent in other.records.waits.signalled for other in others):
             process.error = _crash_error(process.exit_code)
 
 

@@ -119,7 +119,10 @@ def unused_subject(row: UnusedImport) -> str:
 def job_verdict(job: Job) -> str:
     hosts = counted(len({rank.host for rank in job.ranks}), "host")
     verdicts = [f"{job.missing:,} missing"] * bool(job.missing)
-    verdicts += [counted(len(job.stragglers), "straggler")] * bool(job.stragglers)
+    if job.ranks[1:] and all(rank.status == "timeout" for rank in job.ranks):
+        verdicts.append("all timed out")
+    elif job.stragglers:
+        verdicts.append(counted(len(job.stragglers), "straggler"))
     ranks = counted(len(job.ranks) + job.missing, "rank")
     ranks = f"{len(job.ranks):,} of {ranks}" if job.missing else ranks
     return f"{ranks} on {hosts}: {', '.join(verdicts) or 'no straggler'}"

@@ -96,7 +96,7 @@ signals_cap = Cap("calls", 20_000)
 def record_signal(arguments: "tuple[Any, ...]") -> None:
     """A child that its own job ends has not died."""
     if arguments[1] and signals_cap.allows_another():
-        write("signal", int(arguments[0]))
+        write("signal", int(arguments[0]), int(arguments[1]))
 
 
 def watch_activity(has_native_hooks: bool) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from math import inf
 from statistics import median_low
 from typing import NamedTuple
 
@@ -27,6 +28,10 @@ class _Member(NamedTuple):
     ms_by_cause: dict[str, float]
     findings: list[Finding]
     error: str | None
+
+    @property
+    def hang(self) -> Finding | None:
+        return next((it for it in self.findings if it.kind == "hang"), None)
 
 
 class JobSummary:
@@ -72,29 +77,34 @@ class JobSummary:
 
     def sources_slowest_first(self) -> dict[str, int | None]:
         """Each with the id of its slowest rank."""
-        excess = self._excesses()
-        members = sorted(
-            zip(excess, self._members, strict=True), key=lambda p: (-p[0], -p[1].rank.wall_ms)
-        )
         slowest: dict[str, int | None] = {}
-        for _, member in members:
+        for _, member in self._slowest_first():
             slowest.setdefault(member.source, member.pid)
         return slowest
 
+    def _slowest_first(self) -> list[tuple[float, _Member]]:
+        """Of ranks that all hang, the one that does so in a way of its own holds up the rest."""
+        alike = Counter(it.hang.title for it in self._members if it.hang)
+
+        def order(pair: tuple[float, _Member]) -> tuple[float, ...]:
+            excess, member = pair
+            return alike[member.hang.title] if member.hang else inf, -excess, -member.rank.wall_ms
+
+        return sorted(zip(self._excesses(), self._members, strict=True), key=order)
+
     def job(self) -> Job:
-        pairs = zip(self._excesses(), self._members, strict=True)
-        slow = [(ms, member) for ms, member in pairs if ms or member.rank.status != "ok"]
+        slow = [(ms, it) for ms, it in self._slowest_first() if ms or it.rank.status != "ok"]
         usual_causes = self._usual([member.ms_by_cause for member in self._members])
         usual_findings = self._usual(
             [{_identity(each): each.ms for each in member.findings} for member in self._members]
         )
         stragglers = []
-        for excess, member in sorted(slow, key=lambda pair: -pair[0]):
+        for excess, member in slow:
             growth = {cause: ms - usual_causes[cause] for cause, ms in member.ms_by_cause.items()}
             grown = [(each.ms - usual_findings[_identity(each)], each) for each in member.findings]
             by, finding = max(grown, key=lambda pair: pair[0], default=(0, None))
             cause = max(growth, key=growth.__getitem__, default=None)
-            finding = finding if by > CAUSE_FROM_SHARE * excess else None
+            finding = member.hang or (finding if by > CAUSE_FROM_SHARE * excess else None)
             if not excess and member.rank.status in ("failed", "crashed"):
                 cause = finding = None
             stragglers.append(

@@ -34,7 +34,8 @@ EXPORT size_t importdiag_read_thread(struct reader *reader, int pid, int thread,
 
     struct last_asked asked = {0};
     if (asked_address) memory_read_uncached(pid, asked_address, &asked, sizeof asked);
-    const int64_t numbers[] = {asked.paths_asked, asked.children_polled, asked.descriptor};
+    int64_t only_child = asked.polls_of_child > 2 ? asked.child : 0;
+    const int64_t numbers[] = {asked.paths_asked, asked.children_polled, only_child, asked.descriptor};
     for (size_t index = 0; index < COUNT(numbers); index++) {
         text_char(&text, NEXT_FIELD);
         text_number(&text, numbers[index]);

@@ -18,6 +18,8 @@ struct loaded_object {
 /* What a thread asked about last: it names what a sleeping loop polls. */
 struct last_asked {
     int64_t paths_asked, children_polled;
+    /* The child that was polled last, and how often in a row. */
+    int64_t child, polls_of_child;
     int descriptor;
     char path[PATH_SIZE / 2];
 };

@@ -63,3 +63,14 @@ def test_ranks_beyond_the_last_report_are_missed_by_the_size_of_the_job(tool, tm
     shown = " ".join(tool("show", ".").out.split())
     assert "3 of 8 ranks on 1 host: 5 missing" in shown and "no straggler" not in shown
     assert importdiag.load(tmp_path).job.missing == 5
+
+
+def test_of_ranks_that_all_hang_the_odd_one_is_explained(tool, tmp_path):
+    for rank in range(4):
+        run = MadeUpRun(rank=rank)
+        run.blocks(2000, "socket", "recvfrom", f"10.0.0.{2 if rank == 2 else 1}:80")
+        (tmp_path / f"{rank}.json").write_text(to_json(run.stopped().report))
+    report = importdiag.load(tmp_path)
+    assert (report.rank, report.job.stragglers[0].rank.name) == (2, "rank 2")
+    assert all(it.finding.kind == "hang" for it in report.job.stragglers)
+    assert "all timed out" in tool("show", ".").out

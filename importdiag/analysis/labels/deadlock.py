@@ -47,10 +47,10 @@ AFTER_A_FORK = "Start the workers by spawn or forkserver, or fork before any thr
 
 def deadlock_wording(case: Case, chain: Chain) -> Wording | None:
     last = chain.parties[-1]
-    if not (blocked := case.graph.chains.state(last).blocked):
-        return None
     if chain.cycle:
         return _for_a_cycle(case, chain)
+    if not (last.pid in case.cases and (blocked := case.graph.chains.state(last).blocked)):
+        return None
     if _has_nothing_to_wake_it(case, last, blocked):
         title = f"the event loop of {party_name(case, last)} has nothing left to wake it"
         remedy = "It has no timer, connection, child or thread at work. See what its tasks await."

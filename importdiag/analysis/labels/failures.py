@@ -21,8 +21,9 @@ MOST_NAMED = 3
 def failures_before(case: Case, stay: Stay) -> list[str]:
     last = stay.pieces[-1]
     # A call may work for a while before it fails, and the stay is then the whole of it.
-    loads = _of_loads(case, last.thread, last.owner, stay.pieces[0].start)
-    ended = (f"Before that, {it}." for it in endings_of(_processes_lost(case), case.graph.roles))
+    loads = _of_loads(case, last.thread, stay.module, stay.pieces[0].start)
+    lost = _processes_lost(case, stay)
+    ended = (f"Before that, {it}." for it in endings_of(lost, case.graph.roles))
     found = [*ended, *_of_threads(case, stay), *loads]
     more = [f"And {len(found) - MOST_NAMED:,} more."] * (len(found) > MOST_NAMED)
     return [*found[:MOST_NAMED], *more]
@@ -43,14 +44,16 @@ def ranks_waiting_for(case: Case) -> list[str]:
     return [f"Waiting for it in torch.distributed: {names}{more}."]
 
 
-def _processes_lost(case: Case) -> Iterator[ProcessRecording]:
+def _processes_lost(case: Case, stay: Stay) -> Iterator[ProcessRecording]:
     """Its children, and the other ranks. A rank is missed even if it has left without an error."""
     graph, roles = case.graph, case.graph.roles
     is_rank = roles[case.process.pid].kind == RoleKind.RANK
     for process in case.recording.processes:
         role = roles.get(process.pid)
         is_peer = is_rank and role is not None and role.kind == RoleKind.RANK
-        has_failed = process.error or (role and (process.exit_code or 0) > 0)
+        # Tools fail all the time, as git does outside a repository.
+        is_telling = role or process.start >= stay.pieces[0].start
+        has_failed = process.error or (is_telling and (process.exit_code or 0) > 0)
         # Without the hooks the code is not seen, but a pool's worker should have stayed.
         is_a_pools = process.worker and process.worker.function == "multiprocessing.pool.worker"
         has_vanished = is_a_pools and process.exit_code is None and not process.finished
@@ -76,6 +79,7 @@ def _of_threads(case: Case, stay: Stay) -> Iterator[str]:
             place = f" at {case.place(error.file, error.line)}" if error.file and error.line else ""
             name = case.process.thread_name(thread)
             yield f"Before that, thread {name} ended with {error.type}{place}."
+        if error or (is_for_a_signal and thread in ended[:MOST_NAMED]):
             yield from _of_loads(case, thread, None, its.finished or its.start)
 
 
@@ -94,4 +98,6 @@ def _of_loads(case: Case, thread: int, module: ImportSpan | None, halted: int) -
         asker = next(iter(failed.asked_by), None)
         if case.imports.parents[failed] is module and asker and not standard_module(asker.file):
             place = case.place(asker.file, asker.line)
-            yield f"Just before, the import of {failed.name} at {place} failed with {failed.error}."
+            tries = sum(it.name == failed.name and it.end >= since for it in case.imports.spans)
+            lead, times = ("The", f" {tries:,} times") if tries > 1 else ("Just before, the", "")
+            yield f"{lead} import of {failed.name} at {place} failed{times} with {failed.error}."

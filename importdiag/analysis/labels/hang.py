@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from importdiag.analysis.advice.exiting import thread_at_exit
 from importdiag.analysis.case import Case
+from importdiag.analysis.labels import subprocess
 from importdiag.analysis.labels.deadlock import deadlock_wording
 from importdiag.analysis.labels.failures import failures_before, ranks_waiting_for
 from importdiag.analysis.labels.label import Label, Wording
-from importdiag.analysis.labels.parties import wait_rows
+from importdiag.analysis.labels.parties import party_name, wait_rows
 from importdiag.analysis.timeline.slices import Slice, heaviest, is_mostly, total_ms
 from importdiag.analysis.timeline.walks import system_call_of
 from importdiag.analysis.tree.nodes import Node
@@ -17,7 +18,7 @@ from importdiag.analysis.tree.way import Way, way_at, way_of
 from importdiag.analysis.waits.activity import meets_other_ranks
 from importdiag.analysis.waits.chains import Chain
 from importdiag.analysis.waits.stay import Stay
-from importdiag.model.blocking import WRITES, describe_blocked
+from importdiag.model.blocking import describe_blocked
 from importdiag.model.kinds import kind_named
 from importdiag.model.report import Mechanism
 from importdiag.model.stack import Frame, Stack
@@ -35,7 +36,7 @@ def describe(case: Case, stay: Stay, cause: Label | None) -> Label:
     if wording := None if stay.is_queueing else deadlock_wording(case, chain):
         waits = (case.graph.chains.state(party).blocked for party in chain.cycle)
         label.subject = next((it.module_lock for it in waits if it and it.module_lock), None)
-        label.line = _line_in_deadlock(case, chain)
+        label.line = _line_in_deadlock(case, chain) if chain.parties[1:] else None
         if failures and not chain.cycle:
             wording = Wording(wording.title, FAILED_FIRST + wording.remedy)
     elif stay.is_moving:
@@ -46,7 +47,8 @@ def describe(case: Case, stay: Stay, cause: Label | None) -> Label:
     elif cause and _says_enough(cause, stay):
         lead = "" if case.process.is_seen_from_outside else "stopped while "
         label = replace(cause, pieces=stay.pieces, way=way, child_kind=None, is_stuck=True)
-        wording = Wording(lead + cause.title, _remedy(case, cause, chain, bool(failures)))
+        remedy = _remedy(case, cause, chain, bool(failures))
+        wording = Wording(lead + _title(case, cause, chain), remedy)
     else:
         wording = _for_a_halt(case, stay, way, bool(failures))
         label.evidence = _loop_lines(case, stay)
@@ -65,7 +67,7 @@ def describe(case: Case, stay: Stay, cause: Label | None) -> Label:
 
 
 def _way_to(case: Case, stay: Stay, cause: Label | None) -> Way:
-    span, stack = stay.pieces[-1].owner, way_of(case.tree, stay.pieces).stack
+    span, stack = stay.module, way_of(case.tree, stay.pieces).stack
     if not stack.python:
         frames = case.graph.chains.state(case.threads.party()).stack.python
         body = next((at for at, frame in enumerate(frames) if frame.is_body), len(frames))
@@ -83,16 +85,26 @@ def _says_enough(cause: Label, stay: Stay) -> bool:
     return kind_named(cause.kind).has_own_row and not (cause.kind == "wait" and is_bare)
 
 
+def _title(case: Case, cause: Label, chain: Chain) -> str:
+    """Most of the children that it has ever had may be gone."""
+    is_plain = cause.count == 1 and chain.edges
+    if cause.kind != "subprocess" or cause.mechanism or is_plain or not cause.way:
+        return cause.title
+    if not (child := next((it for it in chain.parties if it.pid != case.process.pid), None)):
+        return f"{cause.way.actor} waits for its children"
+    role = case.graph.roles.get(child.pid)
+    return subprocess.wording(cause.way.actor, role.name if role else party_name(case, child)).title
+
+
 def _remedy(case: Case, cause: Label, chain: Chain, has_failed: bool) -> str:
     """A wait that names nothing is best explained by what failed."""
-    last = cause.pieces[-1:]
-    if cause.kind == "subprocess" and not cause.child_kind and last:
-        return FAILED_FIRST * has_failed + _for_a_child(case, last[0], chain)
-    is_vague = cause.mechanism == Mechanism.IDLE or any(meets_other_ranks(it.stack) for it in last)
-    if has_failed and is_vague:
+    is_for_a_child = cause.kind == "subprocess" and cause.child_kind != "hang"
+    is_meeting = meets_other_ranks(case.graph.chains.state(chain.parties[-1]).stack)
+    if has_failed and (is_for_a_child or is_meeting or cause.mechanism == Mechanism.IDLE):
         return FAILED_FIRST + "Nothing else has ended the wait."
-    is_replaced = has_failed and cause.kind == "subprocess" and cause.child_kind != "hang"
-    return FAILED_FIRST.strip() if is_replaced else cause.remedy
+    if is_for_a_child and cause.pieces and not (cause.child_kind or cause.mechanism):
+        return _for_a_child(case, cause.pieces[-1], chain)
+    return cause.remedy
 
 
 def _for_a_child(case: Case, wait: Slice, chain: Chain) -> str:
@@ -100,11 +112,6 @@ def _for_a_child(case: Case, wait: Slice, chain: Chain) -> str:
     child, blocked = case.recording.by_pid.get(wait.child), wait.blocked
     if not chain.edges:
         return "None of them is at work."
-    if blocked and blocked.call in WRITES:
-        return (
-            "It has stopped reading what it is sent, as when nothing reads its own output. "
-            "communicate() writes and reads at once."
-        )
     if child and not case.graph.was_stopped(child) and blocked and blocked.kind == "pipe":
         return "It has ended, but something that it started still has its pipe. Redirect that."
     return "The child has not ended. Run it by hand, to see what it waits for."
@@ -146,10 +153,8 @@ def _for_a_halt(case: Case, stay: Stay, way: Way, has_failed: bool) -> Wording:
         place = case.place(stay.frame.file, first) + f"-{last}" * (last > first)
         title = f"{_name_of(case, stay.frame)} stays in one loop, at {place}, {doing}"
         if wait and is_checking:
-            unseen = "What it checks between its waits was not seen"
-            return Wording(
-                title, f"{lead}{unseen}. See what should end the loop, and why it has not."
-            )
+            lead = lead or "What it checks between its waits was not seen. "
+            return Wording(title, f"{lead}See what should end the loop, and why it has not.")
         if _opens_new_files(case, stay):
             return Wording(
                 title, f"It was still opening new files, so it makes progress. {_longer(case)}."

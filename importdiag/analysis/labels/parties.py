@@ -37,7 +37,8 @@ def party_name(case: Case, party: Party) -> str:
     thread = process.thread_name(party.thread)
     thread = f"thread {thread}" if thread == str(party.thread) else thread
     if party.thread == process.main_thread:
-        return thread if process is case.process and role.kind == RoleKind.MAIN else name
+        is_named_so = role.kind == RoleKind.MAIN or (process.threads and name != role.name)
+        return thread if process is case.process and is_named_so else name
     return thread if process is case.process else f"{thread} of {name}"
 
 

@@ -15,6 +15,7 @@ from importdiag.analysis.waits.children import busyness
 from importdiag.analysis.waits.edges import Edge, On, Party
 from importdiag.analysis.waits.job import Job
 from importdiag.analysis.waits.roles import HELPER_KINDS
+from importdiag.model.blocking import WRITES
 from importdiag.model.recording import MILLISECOND, NO_THREAD, Blocked, ThreadState
 from importdiag.model.source_facts import Loop
 from importdiag.model.stack import NO_STACK
@@ -152,6 +153,11 @@ class Chains:
         """One whose waits keep ending, as in a queue for a lock, has not."""
         threads, stall = self._job.threads(party.pid), self.stall(party)
         process, wakes = threads.process, threads.wakes_of[party.thread]
+        if not process.is_python:
+            return self.state(party).blocked is not None  # It has a state only if it stood still.
+        if stall and (last := stall[-1].blocked) and last.call in WRITES:
+            # A pipe is full for a moment whenever its reader is the slower one.
+            stall = [piece for piece in stall if piece.blocked is last]
         least = min(STALLED_FROM, (process.end - process.start) // 2)
         woken = next((it.end for it in reversed(wakes) if it.end <= process.end), 0)
         return bool(stall) and process.end - max(stall[0].start, woken) >= least
@@ -180,10 +186,13 @@ class Chains:
             return Edge(threads.party(blocked.holder), blocked.awaits, is_sure=True)
         if blocked.holder:
             return self._to_process(party, blocked.holder, "file-lock")
+        if blocked.kind == "child" and blocked.children and not threads.process.is_python:
+            child = blocked.children[0]
+            return Edge(Party(child, child), "child", is_sure=not blocked.children[1:])
         last = next((it for it in reversed(threads.timeline(party.thread)) if it.blocked), None)
         if last and (edge := self._to_children(party).get(last)):
-            child = self._job.python_of(edge.awaited.pid, last.start, last.end)
-            awaited = self._job.threads(child.pid).party() if child else edge.awaited
+            python = self._job.python_of(edge.awaited.pid, last.start, last.end)
+            awaited = self._job.threads(python.pid).party() if python else edge.awaited
             return edge._replace(awaited=awaited) if edge.is_sure else None
         peers = [pid for pid in blocked.peers if pid != party.pid]
         # Each fork has the parent's descriptors too, though it does not use them.

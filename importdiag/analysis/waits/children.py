@@ -50,6 +50,8 @@ class Children:
         # A worker that has no task is only the likeliest of those that the call was for.
         its = self._job.threads(child.pid)
         has_no_task = child.worker and awaits_its_parent(its.wait_at(piece.start))
+        if self._kind(child) in HELPER_KINDS:
+            has_no_task = its.activity_at(piece.start) == Activity.IDLE
         return Edge(its.party(), "child", is_sure=not has_no_task)
 
     def _gets_ready(self, piece: Slice) -> ProcessRecording | None:

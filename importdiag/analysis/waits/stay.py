@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import groupby, pairwise, takewhile
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.sources import Sources
 from importdiag.analysis.timeline.slices import MAJORITY, Slice, grouped, is_mostly, total_ms
+from importdiag.model.recording import ImportSpan
 from importdiag.model.source_facts import Loop
 from importdiag.model.stack import Frame
 
@@ -20,7 +21,7 @@ STRAY_SAMPLES = 2
 # A stay is a halt from half of the run, or from a smaller share if it is long too. A wait for
 # something other than the clock needs less.
 LONG_SHARE, LONG_MS, LONG_WAIT_MS = 0.2, 1500, 500
-DEEPEST = 40
+DEEPEST, RETRIED_FROM = 40, 3
 
 
 class Stay(NamedTuple):
@@ -35,20 +36,21 @@ class Stay(NamedTuple):
     lines: Mapping[int, float] = {}
     # True if it moves on only as other threads take their turns.
     is_queueing: bool = False
+    # The import in whose body it stayed.
+    module: ImportSpan | None = None
 
 
 def last_stay(timeline: Sequence[Slice], sources: Sources, inherited: int) -> Stay:
     """It goes inwards from the module's body, through each call that the stay was all within.
     A fork has `inherited` so many frames from its parent, whose loops it does not run."""
-    last = timeline[-1]
+    last, start, retried = timeline[-1], 0, _retried(timeline)
+    body = next((it.owner for it in reversed(timeline) if it.owner not in retried), None)
 
     def is_in_same_body(piece: Slice) -> bool:
-        is_retried = piece.owner is not None and piece.owner.error is not None
-        return piece.stage == last.stage and (piece.owner is last.owner or is_retried)
+        return piece.stage == last.stage and (piece.owner is body or piece.owner in retried)
 
     pieces = list(takewhile(is_in_same_body, reversed(timeline)))[::-1]
-    start = max((piece.end for piece in pieces if piece.owner is not last.owner), default=0)
-    seen = [it for it in pieces if it.owner is last.owner and _was_seen_on_its_line(it)]
+    seen = [it for it in pieces if it.owner is body and _was_seen_on_its_line(it)]
     stay, is_repeated = Stay([], False), False
     for depth in range(1, DEEPEST):
         if not (seen := [it for it in seen if len(it.stack.python) >= depth]):
@@ -77,7 +79,14 @@ def last_stay(timeline: Sequence[Slice], sources: Sources, inherited: int) -> St
             times = {line: total_ms(by_line[line]) for line in lines if line in by_line}
             stay = Stay([], False, loop, frame, times)
     pieces = [piece for piece in pieces if piece.start >= start] or [last]
-    return stay._replace(pieces=pieces, is_moving=_is_brief(pieces, timeline))
+    return stay._replace(pieces=pieces, is_moving=_is_brief(pieces, timeline), module=body)
+
+
+def _retried(timeline: Sequence[Slice]) -> set[ImportSpan]:
+    """An import that fails again and again is a part of the loop that tries it."""
+    attempts = {it.owner for it in timeline if it.owner and (it.owner.error or not it.owner.ended)}
+    failures = Counter(span.name for span in attempts if span.ended)
+    return {span for span in attempts if failures[span.name] >= RETRIED_FROM}
 
 
 def _since(seen: list[Slice], depth: int, loop: Loop | None, end: int) -> tuple[int, list[int]]:

@@ -110,7 +110,7 @@ RECORDS: dict[str, Fields] = {
     # Calls that are about to be made, from libc's hooks or from audit events.
     "spawn": {"words": _words, **_STACKS},
     "not-spawned": {},
-    "signal": {"pid": int},
+    "signal": {"pid": int, "number": int},
     "without-hooks": {"words": _words, "folder": str, "keeps_path": _flag},
     "shell": {"line": str, **_STACKS},
     "connect": {"peer": str, "inode": int, **_STACKS},

@@ -14,13 +14,13 @@ KIND_BY_CALL: dict[str, BlockKind] = {"futex": "lock", "wait4": "child", "read":
 class WaitRecords:
     def __init__(self, process: ProcessRecording, decoder: StackDecoder) -> None:
         self.process, self.decoder = process, decoder
-        # The processes that it has sent a signal, and its children's exit codes.
-        self.signalled: set[int] = set()
+        # Each process and signal that it has sent, and its children's exit codes.
+        self.signalled: set[tuple[int, int]] = set()
         self.exit_codes: dict[int, int] = {}
         self._long: list[tuple[int, int, Blocked]] = []
 
-    def on_signal(self, time: int, thread: int, pid: int) -> None:
-        self.signalled.add(abs(pid))
+    def on_signal(self, time: int, thread: int, pid: int, number: int) -> None:
+        self.signalled.add((abs(pid), number))
 
     def on_child_ended(self, time: int, thread: int, pid: int, exit_code: int) -> None:
         self.exit_codes[pid] = exit_code

@@ -21,7 +21,7 @@ from importdiag.capture.watch.blocked_calls import BlockedCalls
 from importdiag.capture.watch.family import UNREADABLE, Family, command_of, exit_code_of, is_alive
 from importdiag.capture.watch.proc_watcher import ProcWatcher
 from importdiag.capture.watch.psutil_watcher import PsutilWatcher
-from importdiag.capture.watch.snapshot import snapshot_threads
+from importdiag.capture.watch.snapshot import snapshot_if_stuck, snapshot_threads
 from importdiag.capture.watch.stack_reader import HookedStacks, ReaderBuffers
 from importdiag.capture.watch.thread_watcher import Instruments
 from importdiag.capture.watch.usage import UsageReader
@@ -50,6 +50,7 @@ POLLS_PER_USAGE_READING = 8
 # A thread has stalled when this share of the polls in this long found it blocked.
 STALL, STALLED_SHARE = 500 * MILLISECOND, 0.8
 MOST_POLLS_IN_A_STALL = STALL // FIRST_POLL_INTERVAL + 1
+MOST_OTHERS = 64
 
 
 @dataclass(eq=False)
@@ -318,6 +319,15 @@ class Monitor:
                     self._folder,
                     lambda: self._read(each),  # noqa: B023
                 )
+        if not may_have_reacted and capabilities().has_proc:
+            self._snapshot_other_programs()
+
+    def _snapshot_other_programs(self) -> None:
+        """They are not polled as they run, but one may be stuck on a full pipe or a lock too."""
+        others = [each for each in self._live if not each.records.process.is_python][:MOST_OTHERS]
+        for each in others:
+            self._watch(each)
+        snapshot_if_stuck([(it.records.process, it.watcher) for it in others if it.watcher])
 
     def cut_off(self, moment: int) -> None:
         """What the target does after this moment is a reaction to being stopped."""

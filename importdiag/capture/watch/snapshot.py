@@ -6,7 +6,7 @@ import os
 import re
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from importdiag.capture.journal.process_records import ProcessRecords
 from importdiag.capture.watch.family import UNREADABLE
 from importdiag.capture.watch.stack_reader import signal_thread
 from importdiag.capture.watch.watcher import Watcher
-from importdiag.model.recording import ThreadState
+from importdiag.model.recording import ProcessRecording, ThreadState
 from importdiag.model.stack import Frame, Stack
 from importdiag.probe.dumps import dump_signal
 
@@ -34,6 +34,16 @@ def snapshot_threads(
     if records.dumps_stacks:
         _add_dumped_stacks(threads, records.process.pid, folder)
     return threads
+
+
+def snapshot_if_stuck(watched: Sequence[tuple[ProcessRecording, Watcher]]) -> None:
+    """For processes that have not been polled before. Those that move on get no state."""
+    for _, watcher in watched:
+        watcher.poll()
+    time.sleep(2 * TIME_TO_ANSWER_S * bool(watched))
+    for process, watcher in watched:
+        if watcher.is_still_in_its_call():
+            process.threads_at_stop = watcher.thread_states()[:1]
 
 
 def _add_native_stacks_of_running(

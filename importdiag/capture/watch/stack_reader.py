@@ -21,6 +21,8 @@ class ThreadReading(NamedTuple):
     last_path: str | None = None
     paths_asked: int = 0
     children_polled: int = 0
+    # The one child that it keeps polling.
+    only_child: int = 0
 
 
 class ThreadStacks(Protocol):
@@ -100,12 +102,13 @@ class HookedStacks:
             state, pid, thread, records.map_address, asked, pc, sp, whole, output, len(output)
         )
         match os.fsdecode(output[:length]).split(NEXT_FIELD):
-            case [python, native, paths_asked, children_polled, descriptor, path]:
+            case [python, native, paths_asked, children_polled, only_child, descriptor, path]:
                 is_file = path and not SOCKET_LINK.fullmatch(path)
                 return ThreadReading(
                     records.decoder.stack(python, native),
                     path_at(pid, int(descriptor), path) if is_file else path or None,
                     int(paths_asked),
                     int(children_polled),
+                    int(only_child),
                 )
         return ThreadReading()

@@ -41,7 +41,9 @@ def _count(pattern: re.Pattern[bytes], path: str) -> int:
 
 
 def _add_reading(blocked: Blocked, reading: ThreadReading) -> None:
-    blocked.stack, blocked.last_path, blocked.paths_asked, blocked.children_polled = reading
+    blocked.stack, blocked.last_path, blocked.paths_asked, blocked.children_polled = reading[:4]
+    if blocked.kind == "sleep" and reading.only_child in blocked.children:
+        blocked.children = (reading.only_child,)
 
 
 class ThreadWatcher:

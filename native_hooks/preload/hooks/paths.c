@@ -158,24 +158,30 @@ static void note_status(int child, const int *status, int64_t start) {
     wait_note_if_long("wait4", start);
 }
 
+static void note_poll(int child) {
+    struct last_asked *asked = &this_thread->last_asked;
+    asked->polls_of_child = asked->child == child ? asked->polls_of_child + 1 : 1;
+    asked->child = child, asked->children_polled++;
+}
+
 /* Waiting for a child with a time limit is a loop of one of these calls and a sleep. */
-#define HOOK_CHILD_WAIT(name, status)                                                              \
+#define HOOK_CHILD_WAIT(name, child, status)                                                       \
     HOOK(int, name, ANY_PARAMETERS) {                                                              \
         int64_t start = clock_ns(CLOCK_MONOTONIC);                                                 \
         int result = REAL(name)(ANY_ARGUMENTS);                                                    \
-        if (this_thread && !result) this_thread->last_asked.children_polled++;                     \
+        if (this_thread && !result) note_poll((int)child);                                         \
         if (this_thread && result > 0) note_status(result, (const int *)status, start);            \
         return result;                                                                             \
     }
-HOOK_CHILD_WAIT(waitpid, b)
-HOOK_CHILD_WAIT(wait3, a)
-HOOK_CHILD_WAIT(wait4, b)
+HOOK_CHILD_WAIT(waitpid, a, b)
+HOOK_CHILD_WAIT(wait3, 0, a)
+HOOK_CHILD_WAIT(wait4, a, b)
 
 HOOK(int, waitid, idtype_t kind, id_t id, siginfo_t *found, int options) {
     int result = REAL(waitid)(kind, id, found, options);
     if (!this_thread || result || !found) return result;
     bool has_exited = found->si_code == CLD_EXITED;
-    if (!found->si_pid) this_thread->last_asked.children_polled++;
+    if (!found->si_pid) note_poll(kind == P_PID ? (int)id : 0);
     else if (has_exited || found->si_code == CLD_KILLED || found->si_code == CLD_DUMPED)
         ASIDE(record_end_of_child, found->si_pid, has_exited ? found->si_status : -found->si_status);
     return result;

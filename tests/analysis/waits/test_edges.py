@@ -264,3 +264,12 @@ def test_workers_that_wait_for_locks_of_multiprocessing(is_at_work):
     finding = hang_of(run.stopped())
     assert ("deadlock" in finding.title) != is_at_work
     assert [wait.name for wait in finding.waits] == ["worker 0", "worker 1"]
+
+
+def test_a_pipe_that_is_full_only_for_moments_is_no_deadlock():
+    run = program()
+    child = run.starts("python", "tool.py")
+    for _ in range(40):
+        child.blocks(MS / 40, "pipe", "write", peers=(1,))
+    run.waits_for(child)
+    assert "deadlock" not in run.stopped().out

@@ -96,3 +96,14 @@ def test_a_queue_whose_tasks_are_never_done():
     run.starts_thread("worker").idles(2000)
     run.blocks(2000, "lock", "futex", python=[*EVENT, frame(f"{STANDARD}/queue.py", "join")])
     assert "task_done()" in run.stopped().finding("hang").advice
+
+
+def test_an_import_that_is_retried_is_no_progress():
+    run = program(Loop(2, 7))
+    for _ in range(20):
+        with run.importing("driver", line=4, error="ModuleNotFoundError"):
+            run.computes(1, is_sampled=False)
+        run.sleeps(100, line=7)
+    finding = run.stopped().finding("hang")
+    assert "stays in one loop" in finding.title and finding.ms > 2000
+    assert "driver at /src/app.py:4 failed 20 times" in finding.evidence[0]

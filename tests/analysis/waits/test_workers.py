@@ -110,7 +110,7 @@ def test_a_fork_is_not_in_the_loop_that_made_it():
 
 @pytest.mark.parametrize(
     ("call", "child_ms", "advice"),
-    [("write", 2000, "communicate()"), ("read", 10, "It has ended"), ("read", 2000, "by hand")],
+    [("read", 10, "It has ended"), ("read", 2000, "by hand")],
 )
 def test_a_child_that_is_not_python_is_judged_by_its_pipe(call, child_ms, advice):
     run = MadeUpRun()
@@ -119,3 +119,15 @@ def test_a_child_that_is_not_python_is_judged_by_its_pipe(call, child_ms, advice
     python = [frame(f"{STANDARD}/subprocess.py", "communicate")]
     run.blocks(2000, "pipe", call, python=python, children=(child.process.pid,))
     assert advice in run.stopped().finding("hang").advice
+
+
+def test_an_idle_fork_server_is_no_party():
+    run = MadeUpRun()
+    server = run.starts("python", "-c", "from multiprocessing.forkserver import main")
+    serving = [frame(f"{STANDARD}/multiprocessing/forkserver.py", "main")]
+    server.blocks(2000, "pipe", "epoll_wait", python=serving)
+    run.computes(50)
+    run.waits_for(server)
+    result = run.stopped()
+    assert result.report.focused.role == "main"
+    assert result.finding("hang").title.endswith("waits for its children")

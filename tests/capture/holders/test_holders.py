@@ -96,6 +96,31 @@ def test_a_child_that_needs_its_waiting_parent(stage, code, state):
     assert finding.waits[1].state.endswith(state)
 
 
+@pytest.mark.parametrize("is_deadlock", [True, False])
+def test_a_program_that_is_not_python_fills_its_pipe(stage, is_deadlock):
+    loop = "p.wait()" if is_deadlock else "while True: p.stdout.read(2**16)"
+    start = "p = subprocess.Popen(['sh', '-c', 'yes; true'], stdout=subprocess.PIPE)"
+    finding = hang_of(stage, f"import subprocess\n{start}\n{loop}")
+    assert [name for name, _ in cycle_of(finding)] == ["MainThread", "sh", "yes"] * is_deadlock
+
+
+def test_a_parent_waits_for_the_child_that_it_polls_and_not_for_a_busier_one(stage):
+    finding = hang_of(
+        stage,
+        """
+        import multiprocessing, time
+        def spin():
+            while True: pass
+        def load():
+            time.sleep(60)
+        multiprocessing.Process(target=spin, daemon=True).start()
+        (loader := multiprocessing.Process(target=load)).start()
+        while loader.is_alive(): time.sleep(0.05)
+        """,
+    )
+    assert finding.fix_line == 5
+
+
 def test_a_lock_that_another_thread_is_to_release_is_no_deadlock(stage):
     finding = hang_of(
         stage,
@@ -134,7 +159,9 @@ def test_a_worker_that_died_is_told_from_one_that_was_ended(stage):
         workers = [multiprocessing.Process(target=it, args=(60,) * (it is time.sleep))
                    for it in (time.sleep, os.abort)]
         for worker in workers: worker.start()
-        workers[1].join(); workers[0].terminate(); workers[0].join()
+        os.waitid(os.P_PID, workers[1].pid, os.WEXITED | os.WNOWAIT)
+        for worker in workers: os.kill(worker.pid, 15)
+        for worker in workers: worker.join()
         """,
     )
     (note,) = (note for note in stage.run("app").report.notes if "killed" in note)
