@@ -58,9 +58,8 @@ def deadlock_wording(case: Case, chain: Chain) -> Wording | None:
     if blocked.kind != "lock" or not case.graph.chains.has_stalled(last):
         return None
     holder = chain.edges[-1].awaited.thread if len(chain.edges) == len(chain.parties) else None
-    return (holder and _for_a_lost_lock(case, last, blocked, holder)) or _for_no_one(
-        case, last, blocked
-    )
+    lost = _for_a_lost_lock(case, last, blocked, holder) if holder else None
+    return lost or _for_no_one(case, last, blocked)
 
 
 def _has_nothing_to_wake_it(case: Case, party: Party, blocked: Blocked) -> bool:
@@ -156,10 +155,7 @@ def _for_no_one(case: Case, waiter: Party, blocked: Blocked) -> Wording | None:
     if is_a_lock:
         doing, remedy = "for a lock", "Its holder is not known."
     elif not waits:
-        doing, remedy = (
-            "on an event or a queue",
-            "Only a signal's handler could end it.",
-        )
+        doing, remedy = "on an event or a queue", "Only a signal's handler could end it."
     doing, remedy = unended_wait(case, blocked.stack) or (doing, remedy)
     if any(it.phase_kind == "constructors" for it in threads.timeline(waiter.thread)[-1:]):
         remedy += f" {REMEDIES['loader']}"

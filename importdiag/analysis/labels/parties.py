@@ -63,10 +63,8 @@ def wait_rows(case: Case, chain: Chain) -> list[Wait]:
     chains, rows = case.graph.chains, {party: _row(case, party) for party in chain.parties}
     numbers = count(1)
     for party, edge in zip(chain.parties, chain.edges, strict=False):
-        blocked, name = (
-            chains.state(party).blocked or Blocked("other"),
-            party_name(case, edge.awaited),
-        )
+        blocked = chains.state(party).blocked or Blocked("other")
+        name = party_name(case, edge.awaited)
         number = next(numbers) if edge.on in ("lock", "mutex") and not is_in_loader(blocked) else 0
         state = WAITS_FOR.get(edge.on, "waits for {}").format(name)
         if edge.on == "pipe" and blocked.call in WRITES:
