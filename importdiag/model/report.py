@@ -47,6 +47,8 @@ class Mechanism:
     FULL_PIPE = "full-pipe"
     # Workers that are each waited for before the next is started.
     ONE_AFTER_ANOTHER = "one-after-another"
+    # Any other hang in a wait for children. The subjects of both are commands.
+    CHILDREN = "children"
     # Blocked on a lock, a read or a poll that names nothing.
     IDLE = "idle"
     # A worker or a helper waits for its parent, which is no part of its own start.

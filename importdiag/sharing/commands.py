@@ -10,7 +10,7 @@ from functools import cache
 from importdiag.analysis.labels.subprocess import A_CHILD, A_FORK
 from importdiag.analysis.waits.roles import WIDTH_AS_ROLE, short_command
 from importdiag.model.recording import Blocked, ImportSpan, ProcessRecording, Recording
-from importdiag.model.report import Finding, Report
+from importdiag.model.report import Finding, Mechanism, Report
 from importdiag.model.shell import command_line
 from importdiag.sharing.arguments import ArgumentMasker
 from importdiag.sharing.texts import Texts
@@ -18,6 +18,7 @@ from importdiag.sharing.texts import Texts
 # A command can hold backticks itself, so it runs to the last one.
 IN_A_SENTENCE = re.compile(r"(?s)((?:waits for|waiting for|starts) `)(.*)(?=`)")
 IN_EVIDENCE = re.compile(r"(?s)^(\d[\d.m ]*s: )(.*)")
+FOR_CHILDREN = (Mechanism.CHILDREN, Mechanism.ONE_AFTER_ANOTHER)
 
 
 def mask_recording(recording: Recording) -> ArgumentMasker:
@@ -100,7 +101,8 @@ def mask_report(report: Report) -> ArgumentMasker:
         return text
 
     for finding in {id(each): each for each in findings_in(report)}.values():
-        if finding.kind == "subprocess" or IN_A_SENTENCE.search(finding.title):
+        is_for_children = finding.kind == "subprocess" or finding.mechanism in FOR_CHILDREN
+        if is_for_children or IN_A_SENTENCE.search(finding.title):
             finding.subject = finding.subject and command(finding.subject)
             finding.subjects = list(map(command, finding.subjects))
             finding.evidence = [IN_EVIDENCE.sub(after_lead, row) for row in finding.evidence]

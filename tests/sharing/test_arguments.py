@@ -122,6 +122,48 @@ def test_no_planted_word_is_in_any_member_of_the_zip(is_saved, plant):
     assert "waits for `python job.py" in texts["summary.md"]
 
 
+def stopped_among_tools(run, word):
+    for number in range(3):
+        child = run.starts(f"tool{number}", word, is_python=False)
+        child.computes(300)
+        run.waits_for(child)
+    run.is_stopped_in(run.blocks(9000, "child", "wait4"))
+
+
+def stopped_beneath_a_shell(run, word):
+    first = run.starts("sh", "-c", f"true {word}", is_python=False)
+    first.computes(300)
+    run.waits_for(first)
+    # A process can rewrite its name to hold its arguments.
+    last = run.starts(f"server: /data/{word}", is_python=False)
+    last.is_stopped_in(last.sleeps(9000))
+    run.is_stopped_in(run.blocks(9000, "child", "wait4", children=(last.process.pid,)))
+
+
+def stopped_among_ranks(run, word):
+    for rank in range(4):
+        child = run.starts("python", "job.py", f"-w{word}", rank=rank)
+        child.computes(900)
+        wait = run.blocks(902, "child", "wait4", children=(child.process.pid,))
+    run.is_stopped_in(wait)
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+@pytest.mark.parametrize(
+    "script", [stopped_among_tools, stopped_beneath_a_shell, stopped_among_ranks]
+)
+def test_a_hang_whose_title_has_no_command_keeps_no_childs_argument(script, is_saved):
+    run, redaction = MadeUpRun(command=["python", "app.py"]), Redaction()
+    script(run, "xqzhunter")
+    recording = run.recording("timeout")
+    assert "xqzhunter" in to_json(analyse(recording).report)
+    if not is_saved:
+        redaction.mask_recording(recording)
+    report = from_json(to_json(analyse(recording).report))
+    redaction.mask_report(report, NOBODY)
+    assert report.findings[0].kind == "hang" and "xqz" not in to_json(report)
+
+
 def test_an_argument_is_masked_where_the_target_used_it_but_code_keeps_its_name():
     run = MadeUpRun(command=["python", "app.py", "/data/Tenant42", "acme-corp", "mylib", "walks"])
     with run.importing("mylib"):

@@ -47,6 +47,8 @@ def describe(case: Case, stay: Stay, cause: Label | None) -> Label:
     elif cause and _says_enough(cause, stay):
         lead = "" if case.process.is_seen_from_outside else "stopped while "
         label = replace(cause, pieces=stay.pieces, way=way, child_kind=None, is_stuck=True)
+        if cause.kind == "subprocess":
+            label.mechanism = cause.mechanism or Mechanism.CHILDREN
         remedy = _remedy(case, cause, chain, bool(failures))
         wording = Wording(lead + _title(case, cause, chain), remedy)
     else:

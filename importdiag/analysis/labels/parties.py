@@ -10,8 +10,8 @@ from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.thread_rows import frame_name
 from importdiag.analysis.waits.chains import Chain
 from importdiag.analysis.waits.edges import Edge, Party
+from importdiag.analysis.waits.roles import program_of
 from importdiag.model.blocking import WRITES, describe_blocked
-from importdiag.model.paths import basename
 from importdiag.model.recording import Blocked
 from importdiag.model.report import RoleKind, Wait
 from importdiag.model.stack import LOADER
@@ -30,9 +30,7 @@ def party_name(case: Case, party: Party) -> str:
     """A thread of the process at hand goes by its own name, and any other by its process's role."""
     process, role = case.recording.by_pid.get(party.pid), case.graph.roles.get(party.pid)
     if not (process and role):
-        return (
-            basename(process.command[0]) if process and process.command else f"process {party.pid}"
-        )
+        return program_of(" ".join(process.command if process else ())) or f"process {party.pid}"
     name = role.name if len(role.name) <= LONGEST_NAME else f"child {party.pid}"
     thread = process.thread_name(party.thread)
     thread = f"thread {thread}" if thread == str(party.thread) else thread

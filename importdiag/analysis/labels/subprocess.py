@@ -13,9 +13,8 @@ from importdiag.analysis.labels.serial_starts import serial_wording
 from importdiag.analysis.timeline.slices import MOST_LINES, Slice, grouped, heaviest, total_ms
 from importdiag.analysis.timeline.waits import is_in_event_loop
 from importdiag.analysis.tree.way import Way, way_of
-from importdiag.analysis.waits.roles import HELPER_KINDS, role_of, short_command
+from importdiag.analysis.waits.roles import HELPER_KINDS, program_of, role_of, short_command
 from importdiag.analysis.waits.subtrees import cause_in_child
-from importdiag.model.paths import basename
 from importdiag.model.recording import MILLISECOND, Call, ImportSpan, ProcessRecording
 from importdiag.model.report import Finding, Mechanism
 from importdiag.model.stack import Stack
@@ -34,14 +33,14 @@ def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
     commands = {piece: _command_waited_for(case, piece, spawns, asked_as) for piece in pieces}
     # One module's commands make one finding, and so do several modules that run the same program.
     programs = {
-        module: _program(heaviest(waits, commands.get) or "")
+        module: program_of(heaviest(waits, commands.get) or "")
         for (module,), waits in grouped(pieces, lambda piece: (piece.owner,)).items()
     }
 
     def group_of(module: ImportSpan | None, command: str) -> tuple[str, bool]:
         """The user's own children are kept apart from a dependency's, as the fix differs."""
         is_own = module is None or case.own.has(module.origin or "")
-        return programs[module] if module in programs else _program(command), is_own
+        return programs[module] if module in programs else program_of(command), is_own
 
     waited = grouped(pieces, lambda piece: group_of(piece.owner, commands[piece]))
     started: dict[tuple[str, bool], list[Call]] = defaultdict(list)
@@ -49,10 +48,6 @@ def labels(case: Case, pieces: list[Slice]) -> Iterator[Label]:
         started[group_of(way_to_call(case, call).span, call.subject)].append(call)
     for key in {**waited, **started}:
         yield _describe(case, waited.get(key, []), started[key], commands)
-
-
-def _program(command: str) -> str:
-    return basename(command.partition(" ")[0])
 
 
 def _spawns(case: Case) -> tuple[list[Call], dict[ProcessRecording, str]]:

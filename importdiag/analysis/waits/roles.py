@@ -94,7 +94,7 @@ def endings_of(children: Iterable[ProcessRecording], roles: dict[int, Role]) -> 
     """Those that ended in the same way share a sentence."""
     names: dict[str, list[str]] = {}
     for child in children:
-        program = "".join(map(basename, child.command[:1])) or child.pid
+        program = program_of(" ".join(child.command)) or child.pid
         name = roles[child.pid].name if child.pid in roles else f"the child {program}"
         names.setdefault(_ending_of(child), []).append(name)
     for ending, (first, *rest) in names.items():
@@ -118,6 +118,11 @@ def _role_of_worker(worker: Worker) -> Role:
     if worker.function.startswith(("torch.multiprocessing.", "torch.distributed.")):
         return Role(RoleKind.RANK, f"rank {worker.number}", worker.number, is_local=True)
     return Role(RoleKind.WORKER, f"worker {worker.number}", worker.number)
+
+
+def program_of(command: str) -> str:
+    """Only the first word, as a process can rewrite its name to hold its arguments."""
+    return basename(command.partition(" ")[0])
 
 
 def short_command(command: str, limit: int) -> str:
