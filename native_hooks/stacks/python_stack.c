@@ -71,6 +71,14 @@ static uintptr_t code_of(struct memory *memory, const struct python_layout *layo
     return python_reference(memory, frame + layout->code);
 }
 
+static bool is_exactly(const char *text, const char *expected) {
+    const char *rest = after_prefix(text, expected);
+    return rest && !*rest;
+}
+
+/* The interpreter puts these around a call from C and, from 3.13, around that of a class. */
+static bool is_a_shim(const char *file) { return is_exactly(file, "<shim>") || is_exactly(file, "__init__"); }
+
 /* Returns false for a frame of the import system's or of the probe's, which is left out. */
 static bool write_frame(struct text *text, struct memory *memory, const struct python_layout *layout,
                         uintptr_t frame, const char *name, bool is_first,
@@ -79,8 +87,7 @@ static bool write_frame(struct text *text, struct memory *memory, const struct p
     uintptr_t code = code_of(memory, layout, frame);
     const char *file =
         python_str(memory, layout, memory_word(memory, code + layout->filename), TEXT_IN(buffer));
-    if (after_prefix(file, "<frozen importlib._bootstrap") || after_prefix(file, "<shim>"))
-        return false;
+    if (after_prefix(file, "<frozen importlib._bootstrap") || is_a_shim(file)) return false;
     if (!is_first) text_char(text, NEXT_ITEM);
     text_string(text, file);
     text_char(text, NEXT_PART);
@@ -91,10 +98,7 @@ static bool write_frame(struct text *text, struct memory *memory, const struct p
 }
 
 /* Every import passes through this function, whose first argument is the module's name. */
-static bool makes_an_import(const char *function) {
-    const char *rest = after_prefix(function, "_find_and_load");
-    return rest && !*rest;
-}
+static bool makes_an_import(const char *function) { return is_exactly(function, "_find_and_load"); }
 
 /* This one's is that of a module which another thread is importing. */
 static bool awaits_an_import(const char *function) { return after_prefix(function, "_lock_unlock_module"); }

@@ -103,3 +103,20 @@ def test_a_child_whose_pipe_is_full_is_seen_writing(stage):
 def test_a_stopped_process_is_seen_to_be(stage):
     write_driver(stage, "import os, signal\nos.kill(os.getpid(), signal.SIGSTOP)  # culprit")
     assert run_stuck(stage)[0].waits("stopped")
+
+
+def test_the_interpreters_own_frame_around_a_constructor_is_left_out(any_stage):
+    any_stage.write(
+        "app.py",
+        """
+        import time
+        class Client:
+            def __init__(self, seconds):
+                time.sleep(seconds)
+        # The interpreter specialises a call only once it has been made a few times.
+        for seconds in [0] * 20 + [0.3]:
+            Client(seconds)
+        """,
+    )
+    way = any_stage.run("app").finding("wait").way
+    assert {os.path.basename(step.file) for step in way} == {"app.py"}
