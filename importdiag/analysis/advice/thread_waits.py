@@ -41,7 +41,7 @@ UNENDED = {
     "queue.join": Wording(
         "for a queue's tasks", "That takes a task_done() for every item. See where one is missed."
     ),
-    "threading._wait": Wording("at a barrier", "Too few threads have come. See which has not."),
+    "threading._wait": Wording("at a barrier", "Too few have come. See which has not."),
     "threading.acquire": Wording("for a semaphore", "See which path never releases it."),
     "asyncio.base_events._run_once": Wording(
         "inside its event loop", "That keeps every task of the loop from running. Await it instead."

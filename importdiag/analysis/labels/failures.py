@@ -45,7 +45,7 @@ def ranks_waiting_for(case: Case) -> list[str]:
 
 
 def _processes_lost(case: Case, stay: Stay) -> Iterator[ProcessRecording]:
-    """Its children, and the other ranks. A rank is missed even if it has left without an error."""
+    """Its children, and its fellow workers or ranks. A rank is missed even if it left in order."""
     graph, roles = case.graph, case.graph.roles
     is_rank = roles[case.process.pid].kind == RoleKind.RANK
     for process in case.recording.processes:
@@ -57,7 +57,8 @@ def _processes_lost(case: Case, stay: Stay) -> Iterator[ProcessRecording]:
         # Without the hooks the code is not seen, but a pool's worker should have stayed.
         is_a_pools = process.worker and process.worker.function == "multiprocessing.pool.worker"
         has_vanished = is_a_pools and process.exit_code is None and not process.finished
-        is_related = is_peer or process in graph.descendants(case.process)
+        is_a_fellow = process.worker and process.parent_pid == case.process.parent_pid
+        is_related = is_peer or is_a_fellow or process in graph.descendants(case.process)
         is_missed = has_failed or has_vanished or is_peer
         if is_related and is_missed and process.end < case.process.end:
             yield process

@@ -10,7 +10,7 @@ from importdiag.analysis.labels import subprocess
 from importdiag.analysis.labels.deadlock import deadlock_wording
 from importdiag.analysis.labels.failures import failures_before, ranks_waiting_for
 from importdiag.analysis.labels.label import Label, Wording
-from importdiag.analysis.labels.parties import party_name, wait_rows
+from importdiag.analysis.labels.parties import wait_rows
 from importdiag.analysis.timeline.slices import Slice, heaviest, is_mostly, total_ms
 from importdiag.analysis.timeline.walks import system_call_of
 from importdiag.analysis.tree.nodes import Node
@@ -95,7 +95,8 @@ def _title(case: Case, cause: Label, chain: Chain) -> str:
     if not (child := next((it for it in chain.parties if it.pid != case.process.pid), None)):
         return f"{cause.way.actor} waits for its children"
     role = case.graph.roles.get(child.pid)
-    return subprocess.wording(cause.way.actor, role.name if role else party_name(case, child)).title
+    command = role.name if role else " ".join(case.recording.by_pid[child.pid].command)
+    return subprocess.wording(cause.way.actor, command or subprocess.A_CHILD).title
 
 
 def _remedy(case: Case, cause: Label, chain: Chain, has_failed: bool) -> str:

@@ -250,8 +250,10 @@ def _for_data(wait: _Wait) -> Label:
         return wait.label(f"{wait.actor} waits in an event loop, for a timer or a thread", advice)
     if wait.blocked is None or wait.kind == "other":
         return _for_something_else(wait)
-    advice = "Nothing has written to it. If the program reads standard input, give it some."
-    if wait.call in WRITES:
+    advice = "Nothing has written to it. See who should, at its other end."
+    if wait.kind == "input":
+        advice = "Nothing has written to it. If the program reads standard input, give it some."
+    elif wait.call in WRITES:
         advice = "The pipe is full. Have its reader read sooner, or write less."
     return wait.label(f"{wait.actor} is {describe_blocked(wait.blocked)}", advice)
 

@@ -88,6 +88,25 @@ def test_a_worker_that_died_is_named_with_its_signal():
     assert "worker 0 was killed by SIGKILL" in " ".join(run.analysed().out.split())
 
 
+def test_a_worker_at_a_barrier_is_told_of_the_fellow_that_died():
+    run = MadeUpRun()
+    waiting = starts_worker(run, 0)
+    starts_worker(run, 1, exit_code=-11, error=TargetError("SIGSEGV")).computes(100)
+    barrier = [frame(f"{STANDARD}/multiprocessing/synchronize.py", "wait")]
+    waiting.blocks(2000, "lock", "futex", python=barrier)
+    run.waits_for(waiting)
+    focus = run.stopped().report.focused
+    assert focus.role == "worker 0"
+    assert "worker 1 was killed by SIGSEGV" in focus.findings[0].evidence[0]
+
+
+@pytest.mark.parametrize(("kind", "is_named"), [("input", True), ("pipe", False)])
+def test_standard_input_is_named_only_if_that_is_what_is_read(kind, is_named):
+    run = MadeUpRun()
+    run.blocks(2000, kind, "read")
+    assert ("standard input" in run.stopped().finding("hang").advice) == is_named
+
+
 def test_a_supervisor_whose_workers_keep_dying_keeps_the_focus():
     run = MadeUpRun()
     for number in range(8):
