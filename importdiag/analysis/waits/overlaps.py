@@ -62,6 +62,8 @@ def outlasted(job: Job, waiter: Party, edges: Mapping[Slice, Edge]) -> Iterator[
     timeline = job.threads(waiter.pid).timeline(waiter.thread) if edges else []
     for edge, group in groupby(reversed(timeline), edges.get):
         slices = list(group)[::-1]
+        # A wait at exit decides nothing of the start, even if it is for the same party.
+        later = later if later and later.last.stage == slices[-1].stage else None
         if edge is None:
             own_time = sum(it.length for it in slices if it.cause not in DELAYS or it.blocked)
             later = None if own_time > SLACK else later
@@ -85,8 +87,7 @@ def _outlasts(job: Job, later: _Later, earlier: Edge, slices: Sequence[Slice]) -
         if not (later.edge.on == earlier.on and is_as_busy):
             return False
     return (
-        later.last.stage == slices[-1].stage
-        and since < slices[0].start + SLACK
+        since < slices[0].start + SLACK
         and until - slices[-1].end > max(SLACK, OUTLASTS_BY * (until - since))
         and not its.keeps_time(thread, since, until)
     )

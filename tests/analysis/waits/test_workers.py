@@ -32,13 +32,19 @@ def test_a_childs_rows_lie_beneath_the_wait_for_it():
     assert result.report.focused.role == "main" and "└ 300 ms large" in result.out
 
 
-def test_of_workers_that_are_joined_in_turn_the_last_to_end_decides():
+@pytest.mark.parametrize("has_a_late_poll", [False, True])
+def test_of_workers_that_are_joined_in_turn_the_last_to_end_decides(has_a_late_poll):
     run = MadeUpRun()
     workers = [starts_worker(run, number) for number in range(3)]
     for worker, ms in zip(workers, (600, 700, 1000), strict=True):
         worker.computes(ms)
     for worker in workers:
         run.waits_for(worker)
+    run.finishes()
+    run.computes(10)
+    if has_a_late_poll:
+        # A watcher that is held up after its look dates the wait into the exit.
+        run.blocks(1, "child", "wait4", children=(worker.process.pid,))
     assert run.analysed().report.focused.role == "worker 2"
 
 
