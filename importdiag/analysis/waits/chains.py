@@ -15,6 +15,7 @@ from importdiag.analysis.waits.children import busyness
 from importdiag.analysis.waits.edges import Edge, On, Party
 from importdiag.analysis.waits.job import Job
 from importdiag.analysis.waits.roles import HELPER_KINDS
+from importdiag.analysis.waits.turns import POLL_LAG
 from importdiag.model.blocking import WRITES
 from importdiag.model.recording import MILLISECOND, NO_THREAD, Blocked, ThreadState
 from importdiag.model.source_facts import Loop
@@ -146,8 +147,14 @@ class Chains:
         """The end of its timeline in which it has done no work."""
         threads = self._job.threads(party.pid)
         brief = BRIEF_IN_LOOKS if threads.process.has_looks else BRIEF
-        backwards = reversed(threads.timeline(party.thread))
-        return [*takewhile(lambda it: it.state != "running" or it.length < brief, backwards)][::-1]
+        # Its CPU time since the last poll is not known, so one such moment may seem longer.
+        is_shut_out = threads.is_gil_wait(self.state(party).blocked)
+        known_until = threads.process.end - POLL_LAG * is_shut_out
+
+        def is_still(piece: Slice) -> bool:
+            return piece.state != "running" or piece.length < brief or piece.start > known_until
+
+        return [*takewhile(is_still, reversed(threads.timeline(party.thread)))][::-1]
 
     def has_stalled(self, party: Party) -> bool:
         """One whose waits keep ending, as in a queue for a lock, has not."""

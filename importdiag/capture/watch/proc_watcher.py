@@ -26,6 +26,7 @@ UNAWAITED_INTERVAL = 25 * MILLISECOND
 # No other thread can end these.
 WAITS_FOR_A_DISK = ("file", "page-fault")
 MOST_THREADS, MOST_AT_STOP = 10_000, 256
+TIME_TO_SETTLE = 120 * MILLISECOND
 # Ctrl-C ends a wait before it can be examined, so a long one is examined now and then.
 EXAMINED_EVERY, SHARE_FOR_EXAMINING = 1000 * MILLISECOND, 0.02
 
@@ -146,11 +147,12 @@ class ProcWatcher:
         if len(watchers) > MOST_AT_STOP:
             watchers[1:] = sorted(watchers[1:], key=ThreadWatcher.waits_on_a_lock)
         states: list[ThreadState] = []
+        deadline = time.perf_counter_ns() + TIME_TO_SETTLE
         left_out = {watcher.thread: watcher for watcher in watchers[MOST_AT_STOP:]}
 
         def with_their_holders(unread: list[ThreadWatcher]) -> Iterator[ThreadWatcher]:
             for watcher in unread:  # Grows as it is read.
-                states.append(watcher.state())
+                states.append(watcher.state(deadline))
                 yield watcher
                 if watcher.blocked and watcher.blocked.holder in left_out:
                     unread.append(left_out.pop(watcher.blocked.holder or 0))

@@ -19,7 +19,9 @@ CALL = re.compile(rb"(running|-?\d+( 0x[0-9a-f]+)+)\n")
 COUNTERS = re.compile(rb"(\d+) (\d+) ([1-9]\d*)\n")
 SLEEPS = re.compile(rb"\nvoluntary_ctxt_switches:\s*(\d+)\n")
 BYTES_READ = re.compile(rb"\nread_bytes:\s*(\d+)\n")
-TRIES_FOR_A_CALL = 20
+TRIES_FOR_A_CALL, PAUSE_FOR_A_CALL_S = 20, 0.002
+# A thread has stood still if it ran for less than this share of its last few polls.
+STILL_BELOW, RECENT_POLLS = 0.05, 8
 
 
 @dataclass
@@ -151,11 +153,22 @@ class ThreadWatcher:
     def kernel_name(self) -> str:
         return os.fsdecode(read_proc(f"{self._task}/comm")).strip()
 
-    def state(self) -> ThreadState:
-        """With the whole of its Python stack."""
-        # One that waits for the GIL is awake for a moment every few milliseconds.
-        tries = (KernelCall.parse(self._call_text()) for _ in range(TRIES_FOR_A_CALL))
-        call = self.call = next(filter(None, tries), None)
+    def _next_call(self, deadline: int) -> KernelCall | None:
+        """One that waits for the GIL wakes every few milliseconds, and may then queue for a CPU."""
+        polls = self._process.polls_of(self.thread)[-RECENT_POLLS:]
+        was_still = any(it.blocked for it in polls) and (
+            polls[-1].cpu - polls[0].cpu < STILL_BELOW * (polls[-1].time - polls[0].time)
+        )
+        for _ in range(TRIES_FOR_A_CALL):
+            if call := KernelCall.parse(self._call_text()):
+                return call
+            if was_still and time.perf_counter_ns() < deadline:
+                time.sleep(PAUSE_FOR_A_CALL_S)
+        return None
+
+    def state(self, deadline: int) -> ThreadState:
+        """With the whole of its Python stack. Until `deadline`, it may be given time to block."""
+        call = self.call = self._next_call(deadline)
         pc, sp = (call.pc, call.sp) if call else (0, 0)
         reading = self._instruments.stacks.read(self.thread, pc, sp, whole=True)
         blocked = self.blocked = self._explain_call(call) if call else None

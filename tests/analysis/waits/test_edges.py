@@ -94,6 +94,17 @@ def test_the_gil_against_a_native_lock():
     assert {wait.native for wait in finding.waits} == {"get_once (libonce.so)"}
 
 
+def test_a_thread_that_was_awake_at_its_last_poll_still_waits_for_the_gil():
+    run = program()
+    other = run.starts_thread("other")
+    wants(other, "gil", run, has_time_limit=True)
+    for_the_gil = run.process.polls_of(other.thread)[-1].blocked
+    other.computes(4, is_sampled=False)
+    for_the_mutex = run.blocks(MS + 4, "lock", "futex", awaits="mutex", holder=other.thread)
+    run.is_stopped_in(for_the_mutex, for_the_gil)
+    assert hang_of(run.analysed("timeout")).title.startswith("deadlock: ")
+
+
 def test_an_import_that_waits_for_a_thread_which_imports_it():
     run = program()
     with run.importing("plugins", ended=False):
