@@ -1,5 +1,7 @@
 #include "python_stack.h"
 
+#include <string.h>
+
 enum { MAX_THREADS = 4096, MAX_FRAMES = 4096, INNER_FRAMES = 24, FRAMES_OF_WHOLE_STACK = 120 };
 enum { MAX_FILES = 64 };
 
@@ -71,13 +73,8 @@ static uintptr_t code_of(struct memory *memory, const struct python_layout *layo
     return python_reference(memory, frame + layout->code);
 }
 
-static bool is_exactly(const char *text, const char *expected) {
-    const char *rest = after_prefix(text, expected);
-    return rest && !*rest;
-}
-
 /* The interpreter puts these around a call from C and, from 3.13, around that of a class. */
-static bool is_a_shim(const char *file) { return is_exactly(file, "<shim>") || is_exactly(file, "__init__"); }
+static bool is_a_shim(const char *file) { return !strcmp(file, "<shim>") || !strcmp(file, "__init__"); }
 
 /* Returns false for a frame of the import system's or of the probe's, which is left out. */
 static bool write_frame(struct text *text, struct memory *memory, const struct python_layout *layout,
@@ -98,7 +95,7 @@ static bool write_frame(struct text *text, struct memory *memory, const struct p
 }
 
 /* Every import passes through this function, whose first argument is the module's name. */
-static bool makes_an_import(const char *function) { return is_exactly(function, "_find_and_load"); }
+static bool makes_an_import(const char *function) { return !strcmp(function, "_find_and_load"); }
 
 /* This one's is that of a module which another thread is importing. */
 static bool awaits_an_import(const char *function) { return after_prefix(function, "_lock_unlock_module"); }

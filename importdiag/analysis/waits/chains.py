@@ -59,7 +59,7 @@ class Chains:
     def __init__(self, job: Job, to_children: Callable[[Party], Mapping[Slice, Edge]]) -> None:
         self._job, self._to_children = job, to_children
         self.state, self.others = cache(self._state), cache(self._others)
-        self._living = cache(self._living_threads)
+        self._living, self.has_stalled = cache(self._living_threads), cache(self._has_stalled)
         self._seen, self.edge_at_end = cache(self._seen_edge), cache(self._edge_at_end)
 
     def of(self, party: Party, only_seen: bool = False) -> Chain:
@@ -156,12 +156,13 @@ class Chains:
 
         return [*takewhile(is_still, reversed(threads.timeline(party.thread)))][::-1]
 
-    def has_stalled(self, party: Party) -> bool:
+    def _has_stalled(self, party: Party) -> bool:
         """One whose waits keep ending, as in a queue for a lock, has not."""
-        threads, stall = self._job.threads(party.pid), self.stall(party)
+        threads = self._job.threads(party.pid)
         process, wakes = threads.process, threads.wakes_of[party.thread]
         if not process.is_python:
             return self.state(party).blocked is not None  # It has a state only if it stood still.
+        stall = self.stall(party)
         if stall and (last := stall[-1].blocked) and last.call in WRITES:
             # A pipe is full for a moment whenever its reader is the slower one.
             stall = [piece for piece in stall if piece.blocked is last]
