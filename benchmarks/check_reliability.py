@@ -1,7 +1,9 @@
 """How often `check --against` fails unchanged code, and how often it catches a regression.
 
 It makes a git repository with a src layout, whose package does a fixed amount of computing on
-import, and runs the real command on it. The regression is more of the same computing.
+import, and runs the real command on it. The regression is more of the same computing. With
+--numpy it imports numpy first, whose threads compete with it, and the regression is a share of both
+parts.
 """
 
 import argparse
@@ -32,22 +34,21 @@ def build(rounds):
 TABLE = build({rounds})
 """
 BUDGET = '[[tool.importdiag.budgets]]\nmodule = "subject"\nmax_regression = "{allowance:g}%"\n'
-CPU_TIME = (
-    "import time; start = time.process_time(); import subject; print(time.process_time() - start)"
-)
+CPU_TIME = "import time; start = time.thread_time(); import {}; print(time.thread_time() - start)"
 
 
-def write_package(project: Path, rounds: int, modules: int) -> None:
+def write_package(project: Path, rounds: int, modules: int, has_numpy: bool = False) -> None:
     package = project / "src" / "subject"
     package.mkdir(parents=True, exist_ok=True)
     names = [f"part{number}" for number in range(modules)]
     for name in names:
         (package / f"{name}.py").write_text(BODY.format(rounds=rounds))
-    (package / "__init__.py").write_text(f"from . import {', '.join(names)}\n")
+    first = "import numpy\n" if has_numpy else ""
+    (package / "__init__.py").write_text(f"{first}from . import {', '.join(names)}\n")
 
 
-def import_ms(project: Path) -> float:
-    command = [sys.executable, "-B", "-c", CPU_TIME]
+def import_ms(project: Path, module: str = "subject") -> float:
+    command = [sys.executable, "-B", "-c", CPU_TIME.format(module)]
     runs = (subprocess.check_output(command, cwd=project / "src") for _ in range(7))
     return 1000 * statistics.median(map(float, runs))
 
@@ -60,13 +61,16 @@ def calibrated_rounds(project: Path, wanted_ms: float) -> int:
     return rounds
 
 
-def make_project(project: Path, rounds: int, extra_modules: int, allowance: float) -> None:
+def make_project(project: Path, rounds: int, change: int, options: argparse.Namespace) -> None:
     write_package(project, rounds, MODULES)
-    (project / "pyproject.toml").write_text(BUDGET.format(allowance=allowance))
+    whole = 1 + import_ms(project, "numpy") / import_ms(project) if options.numpy else 1
+    write_package(project, rounds, MODULES, options.numpy)
+    (project / "pyproject.toml").write_text(BUDGET.format(allowance=options.allowance))
     git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.invalid"]
     for words in (["init", "-q"], ["add", "."], ["commit", "-q", "--no-gpg-sign", "-m", "Base"]):
         subprocess.run([*git, *words], cwd=project, check=True)
-    write_package(project, rounds, MODULES + extra_modules)
+    extra_modules = round(MODULES * whole * change / 100)
+    write_package(project, rounds, MODULES + extra_modules, options.numpy)
 
 
 @contextmanager
@@ -92,7 +96,7 @@ def check_once(project: Path) -> dict[str, Any]:
         capture_output=True,
         text=True,
     )
-    if done.returncode not in (0, 1):
+    if not done.stdout:
         sys.exit(f"check exited with {done.returncode}:\n{done.stderr}")
     (rule,) = json.loads(done.stdout)["budgets"][0]["rules"]
     return {
@@ -125,6 +129,7 @@ def parse_options() -> argparse.Namespace:
     add("--conditions", nargs="+", choices=("idle", "loaded"), default=["idle", "loaded"])
     add("--changes", nargs="+", type=int, choices=range(0, 105, 5), default=[0, 25], metavar="PCT")
     add("--import-ms", type=float, default=100)
+    add("--numpy", action="store_true", help="import numpy too")
     add("--allowance", type=float, default=10, metavar="PCT")
     add("--burners", type=int, default=os.cpu_count(), help="busy processes when loaded")
     add("--jobs", type=int, default=1, help="checks at once; with more, no run is really idle")
@@ -145,7 +150,7 @@ def main() -> None:
         rounds = calibrated_rounds(Path(folder, "calibration"), options.import_ms)
         projects = {change: Path(folder, f"plus{change}") for change in options.changes}
         for change, project in projects.items():
-            make_project(project, rounds, MODULES * change // 100, options.allowance)
+            make_project(project, rounds, change, options)
         for condition in options.conditions:
             with busy_processes(options.burners if condition == "loaded" else 0):
                 for change, project in projects.items():

@@ -95,7 +95,7 @@ class TimedCheck:
 
     def _sample(self, once_more: Callable[[], RuleResult]) -> RuleResult:
         start, cap, count = time.monotonic(), self.settings.max_seconds, 0
-        while (result := once_more()).verdict == "inconclusive":
+        while (result := once_more()).verdict in timed_rules.UNDECIDED:
             count += 1
             is_late = time.monotonic() - start >= (cap or USUAL_SECONDS)
             if is_late and (cap or count >= timed_rules.ENOUGH_RUNS):

@@ -18,6 +18,8 @@ from importdiag.model.dataclass import dataclass
 # The test's guesses at the share of values on one side, with their weights. Half of the weight is
 # on "all of them", so a clear case needs hardly more pairs than a sign test that looks only once.
 ALTERNATIVES = ((1.0, 0.5), (0.9, 0.2), (0.8, 0.15), (0.7, 0.1), (0.6, 0.05))
+# The guesses of `is_often`, as parts of the way from the usual share to all.
+STEPS_UP = (0.3, 0.6, 0.95)
 # Student's t for a two-sided 95% interval, by the number of values.
 STUDENT = {2: 12.71, 3: 4.31, 4: 3.19, 5: 2.78, 6: 2.58, 7: 2.45, 8: 2.37, 9: 2.31, 10: 2.27}
 
@@ -62,6 +64,19 @@ def interval_of_few(values: Sequence[float]) -> Interval:
     reach = STUDENT[min(len(values), max(STUDENT))] * stdev(values) / math.sqrt(len(values))
     middle, centre = median(values), mean(values)
     return Interval(middle, min(middle, centre - reach), max(middle, centre + reach))
+
+
+def is_often(hits: int, count: int, usual: float, error: float) -> bool:
+    """Whether the share of hits is above `usual`. It may be asked after every value, too."""
+    evidence = sum(
+        math.exp(min(700, _log_odds(hits, count - hits, usual + (1 - usual) * step, usual)))
+        for step in STEPS_UP
+    )
+    return evidence * error >= len(STEPS_UP)
+
+
+def _log_odds(hits: int, misses: int, share: float, usual: float) -> float:
+    return hits * math.log(share / usual) + misses * math.log((1 - share) / (1 - usual))
 
 
 def fewest_pairs(error: float = 0.05) -> int:

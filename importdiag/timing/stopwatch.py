@@ -1,4 +1,4 @@
-"""Times a target with no collector in it, leaving out the time that it waited for a CPU."""
+"""Times a target with no collector in it, leaving out the time that other jobs took its CPU."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.capture.launch.workspace import plain_environment
 from importdiag.capture.watch.family import UNREADABLE
 from importdiag.model.target import Settings, Target
-from importdiag.timing.timed_run import time_run
+from importdiag.timing.timed_run import Timing, time_run
 
 SHORTEST_MS = 0.001
 BARE_RUNS = 5
@@ -36,17 +36,17 @@ def _timed(statement, path, cpu):
     def now():
         try:
             with open("/proc/self/schedstat", "rb") as file:
-                return time.perf_counter_ns() - int(file.read().split()[1])
+                return time.perf_counter_ns(), int(file.read().split()[1])
         except (OSError, IndexError):
-            return time.perf_counter_ns()
+            return time.perf_counter_ns(), 0
     code = compile(statement, "<string>", "exec")
     start = now()
     try:
         exec(code, globals())
     finally:
-        elapsed = now() - start
+        end = now()
         with open(path, "wb") as file:
-            file.write(b"%d" % elapsed)
+            file.write(b"%d %d" % (end[0] - start[0], end[1] - start[1]))
 """
 
 
@@ -78,11 +78,14 @@ class Stopwatch:
             if self._target.statement is not None:
                 call = f"_timed({arguments[-1]!a}, {str(reading)!a}, {cpu})"
                 arguments = [*arguments[:-1], TIMED_STATEMENT + call]
-            whole = self._run(arguments, folder)
+            timing = self._run(arguments, folder)
             # There is no reading of a command, or after os._exit or exec.
-            if reading.exists() and (nanoseconds := reading.read_bytes()):
-                return max(SHORTEST_MS, round(int(nanoseconds) / 1e6 - self._held_ms(folder), 3))
-            return max(SHORTEST_MS, round(whole - self._start_up_ms(folder), 3))
+            if reading.exists() and (nanoseconds := reading.read_bytes().split()):
+                elapsed_ms, queued_ms = (int(it) / 1e6 for it in nanoseconds)
+                ms = elapsed_ms - timing.queued.excused_ms(queued_ms) - self._held_ms(folder)
+            else:
+                ms = _own_ms(timing) - self._start_up_ms(folder)
+            return max(SHORTEST_MS, round(ms, 3))
 
     def _held_ms(self, folder: Path) -> float:
         """The sandbox's delays would make a regression look smaller. Those of the interpreter's
@@ -99,15 +102,19 @@ class Stopwatch:
         if self.bare_ms is None:
             bare = [self._interpreter or "", "-c", "pass"]
             # The least, as too much would hide a part of the target's own time.
-            runs = (self._run(bare, folder) for _ in range(BARE_RUNS))
+            runs = (_own_ms(self._run(bare, folder)) for _ in range(BARE_RUNS))
             self.bare_ms = min(runs) if bare[0] else 0.0
         return self.bare_ms
 
-    def _run(self, arguments: list[str], folder: Path) -> float:
+    def _run(self, arguments: list[str], folder: Path) -> Timing:
         limit_s, log = self._settings.timeout or math.inf, folder / "output"
         timing = time_run(
             arguments, self._environment, self._settings, log, limit_s, CaughtSignals()
         )
         if timing.status != "ok":
             raise RunFailed(f"in a timed run: {timing.error}")
-        return timing.ms - timing.queued_ms
+        return timing
+
+
+def _own_ms(timing: Timing) -> float:
+    return timing.ms - timing.queued.excused_ms()

@@ -8,11 +8,9 @@ import subprocess
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
-from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.launch.guardian import guardian
 from importdiag.capture.launch.readiness import Readiness
 from importdiag.capture.launch.signals import CaughtSignals
@@ -20,6 +18,7 @@ from importdiag.model.dataclass import dataclass
 from importdiag.model.target import Settings
 from importdiag.model.units import duration, shortened
 from importdiag.timing.leftovers import MARK, Leftovers
+from importdiag.timing.run_queue import QueueTime, RunQueue
 
 POLL_S, READY_POLL_S = 0.1, 0.004
 TAIL_BYTES = 4096
@@ -40,7 +39,7 @@ class Timing:
     status: Literal["ok", "failed", "timeout", "interrupted"] = "ok"
     error: str | None = None
     # The part of `ms` that its main thread spent waiting for a CPU.
-    queued_ms: float = 0.0
+    queued: QueueTime = QueueTime()
     # The class of the exception that ended the run.
     error_type: str | None = None
     # Of a run that was ended once it was ready: the bytes that its largest process had then.
@@ -78,7 +77,7 @@ def time_run(
         open(log, "rb") as written,
         guardian() as guard,
     ):
-        began = time.perf_counter()
+        queue, began = RunQueue(), time.perf_counter()
         try:
             child = (sandbox.start if sandbox else subprocess.Popen)(
                 arguments,
@@ -95,11 +94,11 @@ def time_run(
         leftovers.follow(child.pid)
         began, queued_before_ms = (sandbox and sandbox.set_up) or (began, 0.0)
         ended: list[float] = []
-        queued_ms: list[float] = []
 
         def wait() -> None:
             # Popen.wait with a timeout polls, which would round the time up by as much as 50 ms.
-            queued_ms.append(_wait_and_read_queued_ms(child))
+            queue.read_at_exit(child.pid)
+            child.wait()
             ended.append(time.perf_counter())
 
         family, waiter = leftovers.family, threading.Thread(target=wait, daemon=True)
@@ -126,8 +125,8 @@ def time_run(
                         return _failure(ms, child.returncode, written)
                     if readiness.is_awaited:
                         return Timing(ms, "failed", "it exited before it was ready")
-                    queued = max(0, queued_ms[0] - queued_before_ms)
-                    return Timing(ms, queued_ms=queued, ended=Ended(child.pid, began, ended[0]))
+                    queued = queue.time(queued_before_ms)
+                    return Timing(ms, queued=queued, ended=Ended(child.pid, began, ended[0]))
                 if whole_ms > 1000 * limit_s:
                     return Timing(ms, "timeout", f"still running after {duration(ms)}")
                 family.refresh()
@@ -137,18 +136,6 @@ def time_run(
             else:
                 leftovers.stop(child)
             waiter.join()
-
-
-def _wait_and_read_queued_ms(child: subprocess.Popen[bytes]) -> float:
-    """Its time in the run queue can be read only before it is reaped."""
-    queued_ms = 0.0
-    if capabilities().has_proc:
-        with suppress(ChildProcessError):  # Stopping it has reaped it.
-            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
-        with suppress(OSError, IndexError), open(f"/proc/{child.pid}/schedstat", "rb") as file:
-            queued_ms = int(file.read().split()[1]) / 1e6
-    child.wait()
-    return queued_ms
 
 
 def _failure(ms: float, code: int, written: BinaryIO) -> Timing:

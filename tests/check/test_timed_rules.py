@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from importdiag.check.timed_rules import judge_regression, judge_time
+from importdiag.check.timed_rules import UNDECIDED, judge_regression, judge_time
 
 
 def simulated_verdicts(slowdown, spread, trials=300):
@@ -17,7 +17,7 @@ def simulated_verdicts(slowdown, spread, trials=300):
 
     for _ in range(trials):
         old, new, verdict = [], [], "inconclusive"
-        while verdict == "inconclusive" and len(old) < 40:
+        while verdict in UNDECIDED and len(old) < 40:
             old.append(run(100))
             new.append(run(100 * slowdown))
             verdict = judge_regression(old, new, 0.1, "main").verdict
@@ -39,3 +39,42 @@ def test_a_tiny_slowdown_and_a_single_stall_break_nothing():
     assert judge_regression([1.0] * 20, [2.5] * 20, 0.1, "main").verdict == "pass"
     assert judge_time([900.0, *[90.0] * 14], 100).verdict == "pass"
     assert judge_time([90.0, 110.0] * 20, 100).verdict == "inconclusive"
+
+
+def first_verdict(judge, most=60):
+    """What sampling ends with, where `judge` takes the number of runs."""
+    for count in range(1, most + 1):
+        if (result := judge(count)).verdict not in UNDECIDED:
+            break
+    return result
+
+
+def test_a_start_that_is_far_over_in_every_second_run_fails():
+    runs = [20.0, 520.0] * 30
+    limited = first_verdict(lambda count: judge_time(runs[:count], 100))
+    assert limited.verdict == "fail" and "of the runs took about 520 ms" in limited.summary
+    compared = first_verdict(lambda n: judge_regression([20.0] * n, runs[:n], 0.1, "main"))
+    assert compared.verdict == "fail"
+
+
+def test_code_that_was_always_slow_in_half_of_its_runs_is_no_regression():
+    generator = random.Random(3)
+    for _ in range(200):
+        old, new = ([generator.choice([20.0, 520.0]) for _ in range(60)] for _ in range(2))
+        judged = first_verdict(lambda n, a=old, b=new: judge_regression(a[:n], b[:n], 0.1, "main"))
+        assert judged.verdict != "fail"
+
+
+def test_rare_stalls_do_not_fail_a_limit():
+    generator = random.Random(4)
+    for _ in range(300):
+        runs = [900.0 if generator.random() < 0.05 else 90.0 for _ in range(60)]
+        assert first_verdict(lambda n, runs=runs: judge_time(runs[:n], 100)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("runs", "why"), [([500.0] * 3, "too few runs"), ([20.0, 500.0] * 3, "vary too much")]
+)
+def test_an_open_question_that_is_not_a_close_one_is_not_checked(runs, why):
+    result = judge_time(runs, 100)
+    assert result.verdict == "unchecked" and why in result.summary
