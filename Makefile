@@ -33,7 +33,7 @@ lint: install
 	if command -v actionlint; then actionlint .github/workflows/*.yml; fi
 
 budget: install
-	$(BIN)/importdiag check --python $(BIN)/python --strict
+	$(BIN)/importdiag check --python $(BIN)/python
 
 bench: install
 	$(BIN)/python -m pip install --quiet --editable '.[dev,bench]'

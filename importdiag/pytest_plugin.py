@@ -18,6 +18,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--importdiag", action="store_true", help="run each budget in pyproject.toml as a test"
     )
     group.addoption("--importdiag-against", metavar="GIT_REF", help="the commit for max_regression")
+    group.addoption(
+        "--importdiag-no-strict", action="store_true", help="skip a budget that was not checked"
+    )
 
 
 # First, so that -k and --deselect see the budgets.

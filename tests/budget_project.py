@@ -43,3 +43,14 @@ def commit(stage):
 
 def site_packages(stage):
     return stage.plain("-c", "import site; print(site.getsitepackages()[0])").stdout.strip()
+
+
+def add_package(stage, name, text=""):
+    """A third party's module, outside the project."""
+    stage.env["PYTHONPATH"] = str(stage.folder.parent / "site-packages")
+    return stage.write(f"../site-packages/{name}.py", text)
+
+
+def snapshot(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files}

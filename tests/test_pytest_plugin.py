@@ -34,6 +34,13 @@ def test_each_budget_is_a_test(stage):
     assert "app.py:1 imports json" in done.stdout
 
 
+def test_a_budget_that_was_not_checked_fails(stage):
+    stage.write("app.py")
+    configure(stage, 'module = "app"\nlock = true')
+    assert "1 failed" in run_pytest(stage, "--importdiag").stdout
+    assert "1 skipped" in run_pytest(stage, "--importdiag", "--importdiag-no-strict").stdout
+
+
 def test_no_secret_and_no_command_reaches_the_log(stage):
     stage.write("app.py", "raise type('Odd##[error]', (Exception,), {})('madeup-message')")
     configure(stage, 'command = ["python", "app.py", "madeup-word"]\nmax_modules = 900')

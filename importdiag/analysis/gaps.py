@@ -51,8 +51,17 @@ GAPS = {
     "unseen-python": Gap(
         "the target ran a Python that could not be observed",
         (ALL_IMPORTS, *FINDINGS),
-        "Look for a child with an environment of its own, one older than 3.8, or, without the "
-        "native hooks, one under -I, -E or -S.",
+        "Look for a child with an environment or a user of its own, one older than 3.8, or, "
+        "without the native hooks, one under -I, -E or -S.",
+    ),
+    "unseen-program": Gap(
+        "the command ran a Python that could not be observed, and that may be its program",
+        (MAIN_IMPORTS,),
+    ),
+    "early-exit": Gap(
+        "the target exited in the middle of its import, so what follows was never imported",
+        (*IMPORTS, *FINDINGS, TIME),
+        "If it is a program, give it as a command.",
     ),
     "no-end": Gap(
         "the records stop before the program's end, as after os._exit",

@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterator
 
 from importdiag.analysis.gaps import gap_named
-from importdiag.capture.host.programs import runs_python
+from importdiag.capture.host.programs import LAUNCHERS, runs_python
 from importdiag.model.kinds import kind_named
-from importdiag.model.recording import ProcessRecording, Recording
+from importdiag.model.recording import Call, ImportSpan, ProcessRecording, Recording
 from importdiag.model.report import Report
 
 NO_HOOKS = "the native hooks did not run (see `importdiag doctor`)"
+CHANGE_RIGHTS = ("su", "sudo", "doas", "runuser", "setpriv", "gosu", "unshare", "bwrap", "chroot")
 WHY_MISSING = {
     "native_hooks": NO_HOOKS,
     "stacks": "stacks could not be read (see `importdiag doctor`)",
@@ -39,11 +40,55 @@ def suspected_gaps(recording: Recording) -> Iterator[str]:
     """Those that are too unsure for a report's notes, but on which a gate must not pass."""
     main, *others = recording.processes
     # A child that has only just started has had no time to speak, nor to import.
-    if any(_is_unseen_python(child) for child in others if child.end < main.end):
+    last = max(it.end for it in (main, *recording.ancestors_of(main)))
+    unseen = [child for child in others if child.end < last and _is_unseen_python(child)]
+    if unseen or _lacks_a_journal(recording):
         yield "unseen-python"
+    if any(not any(it.is_python for it in recording.ancestors_of(each)) for each in unseen):
+        yield "unseen-program"
+    if not recording.target.command and recording.status == "ok" and _exits_in_an_import(main):
+        yield "early-exit"
     # Only the hooks can break the seal once a process has given up its rights and its files.
     if main.has_probe and not (main.has_hooks or main.finished) and recording.status == "ok":
         yield "no-end"
+
+
+def _lacks_a_journal(recording: Recording) -> bool:
+    """Whether more Pythons were started and waited for than have left records. A child that has
+    given up its rights can neither write a journal nor say so."""
+    started = sum(
+        _starts_python(call, process.folder) and _is_waited_for(call, process)
+        for process in recording.processes
+        for call in process.calls
+        if call.kind == "spawn"
+    )
+    return started > sum(it.is_python for it in recording.processes[1:])
+
+
+def _starts_python(call: Call, folder: str | None) -> bool:
+    """A shell line may name a Python that it never runs."""
+    program = os.path.basename("".join(call.words[:1]))
+    if program in CHANGE_RIGHTS:
+        return runs_python(["env", *call.words[1:]], folder)
+    return program not in LAUNCHERS and runs_python(call.words, folder)
+
+
+def _is_waited_for(call: Call, process: ProcessRecording) -> bool:
+    waits = (it.blocked for it in process.all_polls() if it.blocked and it.time > call.time)
+    callers = (it.function for it in call.stack.python if it.file.endswith("subprocess.py"))
+    return bool({"run", "call"}.intersection(callers)) or any(it.kind == "child" for it in waits)
+
+
+def _exits_in_an_import(process: ProcessRecording) -> bool:
+    """Whether an import that the target's own statement asks for never came to its end."""
+    ended_until = 0
+    for span in sorted(process.spans, key=lambda it: it.start):
+        is_main = isinstance(span, ImportSpan) and span.thread == process.main_thread
+        if isinstance(span, ImportSpan) and is_main and span.start >= ended_until:
+            if span.error == "SystemExit" or not span.ended:
+                return True
+            ended_until = span.end
+    return False
 
 
 def _is_unseen_python(process: ProcessRecording) -> bool:

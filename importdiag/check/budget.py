@@ -19,11 +19,11 @@ TARGET_KEYS = ("module", "code", "command")
 RULE_KEYS = (
     "max_ms", "max_modules", "max_memory_mb", "forbid", "forbid_findings", "max_regression",
 )  # fmt: skip
-KEYS = ("name", *TARGET_KEYS, *RULE_KEYS, "timeout")
+KEYS = ("name", *TARGET_KEYS, *RULE_KEYS, "lock", "timeout")
 DEFAULT_TIMEOUT_S = 600.0
 
 PERCENTAGE = re.compile(r"\s*\+?(\d{1,9}(?:\.\d+)?)\s*%\s*")
-MODULE_PATTERN = re.compile(r"(?:[\w*?]|\[[^]]+\])+(?:\.(?:[\w*?]|\[[^]]+\])+)*")
+MODULE_PATTERN = re.compile(r"(?:[\w*?-]|\[[^]]+\])+(?:\.(?:[\w*?-]|\[[^]]+\])+)*")
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Budget:
     max_regression: float | None = None
     timeout: float = DEFAULT_TIMEOUT_S
     max_memory_mb: float | None = None
+    # Whether it must keep to the lock. None if that depends on there being one.
+    lock: bool | None = None
 
     @property
     def rules(self) -> list[str]:
@@ -63,12 +65,14 @@ def budget_from(table: Mapping[str, Any]) -> Budget:
             raise UsageError(f"forbid_findings: {unknown('kind', kind, FINDING_KINDS)}")
     patterns = _words(table, "forbid", '["torch"]')
     for pattern in patterns:
-        # A distribution's name, such as scikit-learn, would match nothing and pass for ever.
+        # A path or a requirement would match nothing, and pass for ever.
         if not MODULE_PATTERN.fullmatch(pattern):
-            raise UsageError(f"forbid: {pattern!r} is not a name to import, or a glob of one")
+            raise UsageError(f"forbid: {pattern!r} is not a package's name, or a glob of one")
     most = table.get("max_modules")
     if most is not None and (type(most) is not int or most < 0):
         _reject("max_modules", "a whole number, such as 200", most)
+    if type(lock := table.get("lock")) not in (bool, type(None)):
+        _reject("lock", "true or false", lock)
     return Budget(
         name=_text(table, "name") or ", ".join(target.modules) or str(target),
         target=target,
@@ -79,6 +83,7 @@ def budget_from(table: Mapping[str, Any]) -> Budget:
         forbid_findings=kinds,
         max_regression=_share(table, "max_regression"),
         timeout=_positive(table, "timeout") or DEFAULT_TIMEOUT_S,
+        lock=lock,
     )
 
 

@@ -12,16 +12,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from importdiag.analysis.gaps import gap_named
-from importdiag.capture.host.distributions import packages_of_distribution
 from importdiag.capture.launch.interpreter import choose_interpreter
+from importdiag.check.advice import add_advice
+from importdiag.check.against.comparison import Comparison
 from importdiag.check.budget import Budget
 from importdiag.check.exact_rules import check_exact_rules
 from importdiag.check.footprint import Footprint, Host, check_lock
 from importdiag.check.formats.masking import lock_masker, mask_result, public_budget
 from importdiag.check.lock import LockEntry
-from importdiag.check.problems import Explainer, programs_imports
+from importdiag.check.problems import Explainer
 from importdiag.check.result import ABOUT_CHANGE, BudgetResult, RuleResult, worst
-from importdiag.check.runs import CheckSettings, TargetInTree, observe_once
+from importdiag.check.runs import CheckSettings, Observed, TargetInTree, observe_once
 from importdiag.check.timed_check import TimedCheck
 from importdiag.model.errors import UsageError
 from importdiag.model.imports import chain_to, package_of
@@ -41,7 +42,9 @@ class BudgetCheck:
         self._redaction, self.lock_name = Redaction(), budget.name
         self.public = public_budget(budget, self._redaction)
         budget = replace(budget, name=name or self.public.name)
-        if not (budget.rules or settings.updates_lock or settings.lock is not None):
+        has_lock = settings.updates_lock or settings.lock is not None or settings.had_lock
+        self.is_locked = has_lock if budget.lock is None else budget.lock
+        if not (budget.rules or self.is_locked):
             raise UsageError(
                 f"budget {budget.name!r} has no rule: set max_ms, max_modules, max_memory_mb, "
                 "forbid, forbid_findings or max_regression, or lock it with --update"
@@ -50,7 +53,6 @@ class BudgetCheck:
         self.explainer = Explainer(os.path.realpath(settings.project))
         self.notes: list[str] = []
         self.in_place = TargetInTree(budget.target, self._run_settings(), self.explainer.project)
-        self.timing = TimedCheck(budget, settings, self.in_place, self.notes)
         # What `--update` would record. It is set once the target has run, and been seen whole.
         self.lock_entry: LockEntry | None = None
 
@@ -58,8 +60,8 @@ class BudgetCheck:
         """Raises UsageError if the budget cannot be checked as it is written."""
         start = time.monotonic()
         with self.masking_errors():
-            report = self.observe()
-            rules = self._judged(report)
+            run = self.observe()
+            report, rules = run.report, self._judged(run)
         result = BudgetResult(
             name=self.budget.name,
             target=str(self.public.target),
@@ -79,28 +81,33 @@ class BudgetCheck:
         except UsageError as error:
             raise UsageError(self._redaction.secret_masker().without_known(str(error))) from None
 
-    def _judged(self, report: Report) -> list[RuleResult]:
-        rules = []
+    def _judged(self, run: Observed) -> list[RuleResult]:
+        report = run.report
         if report.status != "ok":
-            rules.append(self._failure_of(report))
-        elif not report.collectors.probe:
+            return [self._failure_of(report)]
+        if not report.collectors.probe:
             reason = " ".join(report.notes) or "importdiag could not see into its Python."
             raise UsageError(f"budget {self.budget.name!r} cannot be checked: {reason}")
-        else:
-            self.notes += [gap_named(name).note for name in report.gaps]
-            try:
-                for rule in self._rules(report):
-                    rules.append(rule)
-            except RunFailed as error:
-                rules.append(RuleResult("target", "error", f"failed {error}"))
-            broken = [rule for rule in rules if rule.verdict == "fail"]
-            if {rule.rule for rule in broken} - set(ABOUT_CHANGE) and (
-                is_new := self._what_is_new(report)
-            ):
-                self.explainer.put_changes_first(broken, report.main, is_new)
+        self.notes += [gap_named(name).note for name in report.gaps]
+        timing = TimedCheck(self.budget, self.settings, self.in_place, run)
+        rules = list(check_exact_rules(self.budget, report, self.explainer, run.run_modules))
+        rules += [self._lock_rule(report)] if self.is_locked else []
+        try:
+            for rule in timing.rules():
+                rules.append(rule)
+        except RunFailed as error:
+            rules.append(RuleResult("target", "error", f"failed {error}"))
+        broken = [rule for rule in rules if rule.verdict == "fail"]
+        if {rule.rule for rule in broken} - set(ABOUT_CHANGE) and (
+            is_new := self._what_is_new(report, timing.comparison)
+        ):
+            self.explainer.put_changes_first(broken, report.main, is_new)
+        self.notes += timing.comparison.notes if timing.comparison else []
+        problems = {id(it): it for rule in broken for it in rule.problems}
+        add_advice(list(problems.values()), self.in_place, run)
         return rules
 
-    def observe(self) -> Report:
+    def observe(self) -> Observed:
         side = self.in_place
         if self.settings.trees:
             untouched = {**side.settings.environment, "PYTHONDONTWRITEBYTECODE": "1"}
@@ -133,52 +140,36 @@ class BudgetCheck:
         path = os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", os.defpath)])
         return replace(settings, environment={**variables, "PATH": path})
 
-    def _rules(self, report: Report) -> Iterator[RuleResult]:
-        self._refuse_distribution_names(report)
-        yield from check_exact_rules(self.budget, report, self.explainer)
-        if self.settings.updates_lock or self.settings.lock is not None:
-            footprint = self._footprint(report)
-            if self.settings.updates_lock and footprint.gap:
-                yield RuleResult("lock", "unchecked", f"not recorded: {footprint.gap}")
-            elif self.settings.updates_lock:
-                self.lock_entry = footprint.entry
-                size = counted(len(footprint.entry.packages), "package")
-                yield RuleResult("lock", "pass", f"recorded, with {size}")
-            else:
-                yield check_lock(footprint, self.settings.lock or ())
-
-        yield from self.timing.rules(report)
+    def _lock_rule(self, report: Report) -> RuleResult:
+        footprint = self._footprint(report)
+        if not self.settings.updates_lock:
+            return check_lock(footprint, self.settings.lock)
+        if footprint.gap:
+            return RuleResult("lock", "unchecked", f"not recorded: {footprint.gap}")
+        self.lock_entry = footprint.entry
+        size = counted(len(footprint.entry.packages), "package")
+        return RuleResult("lock", "pass", f"recorded, with {size}")
 
     def _footprint(self, report: Report) -> Footprint:
         mask = lock_masker(self._redaction, report)
         return Footprint(self.lock_name, report, self.explainer, _this_host(), mask)
 
-    def _what_is_new(self, report: Report) -> Callable[[str], bool] | None:
+    def _what_is_new(
+        self, report: Report, comparison: Comparison | None
+    ) -> Callable[[str], bool] | None:
         """Tells whether a module is new since the ref or, failing that, since the lock."""
-        if (at_ref := self.timing.modules_at_ref(report)) is not None:
+        if comparison and (at_ref := comparison.modules_at_ref()) is not None:
             return lambda name: name not in at_ref
         if not self.settings.lock:
             return None
         added = self._footprint(report).packages_beyond(self.settings.lock)
         return lambda name: package_of(name) in added
 
-    def _refuse_distribution_names(self, report: Report) -> None:
-        """Forbidding `pyyaml` would pass for ever, as its package is `yaml`."""
-        imported = {name for process in report.processes for name in programs_imports(process)}
-        for name in self.budget.forbid or ():
-            packages = packages_of_distribution(name, report.main.search_path)
-            meant = sorted(imported.intersection(packages), key=lambda it: it.startswith("_"))
-            if meant and name not in {*packages, *imported}:
-                raise UsageError(
-                    f"budget {self.budget.name!r}: forbid takes the names that are imported, and "
-                    f"the distribution {name} is imported as {meant[0]}"
-                )
-
     def _failure_of(self, report: Report) -> RuleResult:
         error, imports = report.error, report.main.imports
         culprit = next(iter(report.findings), None) if report.status == "timeout" else None
         if culprit:
-            problem = self.explainer.of_finding(culprit)
+            problem = replace(self.explainer.of_finding(culprit), module=None)
         else:
             failed = [at for at, row in enumerate(imports) if error and row.name == error.module]
             problem = self.explainer.problem(

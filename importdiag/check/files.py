@@ -54,7 +54,7 @@ def read_budgets(path: Path) -> list[Budget]:
 def budgets_in(path: Path, data: bytes | None = None) -> list[Budget]:
     """`data` stands in for the file's content."""
     try:
-        tools = _read_toml(path, data).get("tool")
+        tools = read_toml(path, data).get("tool")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     section = tools.get("importdiag", {}) if isinstance(tools, dict) else {}
@@ -84,7 +84,7 @@ def read_lock(path: Path) -> list[lock.LockEntry] | None:
     if path.is_dir():
         raise InputError(f"{path}: a folder, not a lock file")
     try:
-        return lock.from_document(_read_toml(path))
+        return lock.from_document(read_toml(path))
     except NewerFormat as error:
         raise InputError(f"{path}: {error}") from None
     except InputError as error:
@@ -116,7 +116,7 @@ def editing(path: Path) -> Iterator[None]:
         turn.release()
 
 
-def _read_toml(path: Path, data: bytes | None = None) -> dict[str, Any]:
+def read_toml(path: Path, data: bytes | None = None) -> dict[str, Any]:
     if path.is_char_device() and not str(path).startswith("/dev/std"):
         raise InputError("a device, not a file")
     try:

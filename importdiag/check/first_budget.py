@@ -34,7 +34,8 @@ from importdiag.timing.stopwatch import RunFailed, Stopwatch
 TIMED_RUNS = 3
 # A CI runner can be half as fast as a laptop. Counts change only with the code and the Python.
 TIME_FACTOR, LEAST_SPARE_MS = 2.5, 50
-MODULES_FACTOR, LEAST_SPARE_MODULES = 1.2, 10
+# One cheap module of the standard library, as logging, can bring thirty others.
+MODULES_FACTOR, LEAST_SPARE_MODULES = 1.2, 40
 ALLOWANCE = "10%"
 
 
@@ -47,7 +48,7 @@ def add_budget(
     trial = BudgetCheck(job.budgets[0], settings)
     with trial.masking_errors():
         measured = _limits(trial)
-    table = {"name": job.budgets[0].name, **measured, **given}
+    table = {"name": job.budgets[0].name, **measured, "lock": True, **given}
     check = BudgetCheck(budget_from(table), settings)
     result = check.run()
     write_formats(CheckResult(result.verdict, [result]), job.files)
@@ -61,9 +62,9 @@ def add_budget(
     if result.verdict == "unchecked" or not check.lock_entry:
         raise UsageError("nothing was written, since the budget could not be checked")
 
-    # Once there is a lock, a budget that it lacks is not checked, which --strict refuses.
+    # Once there is a lock, a budget that it lacks is not checked.
     named = zip(others, public_names(others), strict=True) if lock is None else ()
-    entries = {name: _entry_of(budget, check) for budget, name in named}
+    entries = {name: _entry_of(budget, check) for budget, name in named if budget.lock is not False}
     with editing(path), editing(job.lock_path):
         _budgets_beside(given, path)
         locked = [*filter(None, entries.values()), *(read_lock(job.lock_path) or ())]
@@ -107,7 +108,7 @@ def _budgets_beside(given: Mapping[str, Any], path: Path) -> list[Budget]:
 
 def _limits(check: BudgetCheck) -> dict[str, Any]:
     """A target that fails gets none, and checking it then says what is wrong."""
-    report, side = check.observe(), check.in_place
+    report, side = check.observe().report, check.in_place
     if report.status != "ok":
         return {}
     stopwatch = Stopwatch(side.target, side.settings, report.python.path)

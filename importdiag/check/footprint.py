@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from importdiag.analysis.gaps import IMPORTS
+from importdiag.capture.host.distributions import local_sources
 from importdiag.check.blind_spots import NO_HOOKS, gap_that_hides
 from importdiag.check.exact_rules import findings_of_any_length
 from importdiag.check.lock import SECTIONS, LockEntry, storable
@@ -58,6 +59,14 @@ class Footprint:
         self._report, self._explainer, self._host, self._mask = report, explainer, host, mask
         # For each item of each section, the line that first caused it.
         self.items: dict[str, dict[str, Problem]] = {section: {} for section in SECTIONS}
+        self.imported: set[str] = set()
+        # After `pip install .`, own code is in site-packages.
+        sources = local_sources({entry for it in report.processes for entry in it.search_path})
+        self._own = {
+            name
+            for name, it in sources.items()
+            if explainer.is_own(os.path.realpath(it)) and os.path.isdir(it)
+        }
         for process in report.processes:
             self._add_packages(process)
             self._add_libraries(process)
@@ -71,7 +80,7 @@ class Footprint:
             host.platform,
             report.collectors.native_hooks,
             **{section: sorted(items) for section, items in self.items.items()},
-            preloaded=sorted({package_of(row.name) for row in early if row.name[:1] != "_"}),
+            preloaded=sorted({package_of(row.name) for row in early if self._is_others(row)}),
         )
 
     def locked_in(self, entries: Sequence[LockEntry]) -> LockEntry | None:
@@ -90,15 +99,21 @@ class Footprint:
 
     def _add_packages(self, process: Process) -> None:
         for name, index in programs_imports(process).items():
-            package = package_of(name)
-            # Which private modules the standard library has depends on how it was built.
-            is_private = package[:1] == "_" and _is_standard_import(process.imports[index])
+            package, row = package_of(name), process.imports[index]
+            self.imported.add(package)
             # A plugin system may make up a new name for each run.
-            is_left_out = is_private or process.imports[index].by_hand
-            if not is_left_out and package not in self.items["packages"]:
+            if not row.by_hand and package not in self.items["packages"] and self._is_others(row):
                 self._add(
                     "packages", package, self._explainer.of_import("", process.imports, index)
                 )
+
+    def _is_others(self, row: Import) -> bool:
+        """Whether it is a third party's. The standard library and own code are no news."""
+        if not os.path.isabs(row.origin or "") or _is_standard_import(row):
+            return False
+        return (
+            not self._explainer.is_own(row.origin or "") and package_of(row.name) not in self._own
+        )
 
     def _add_libraries(self, process: Process) -> None:
         first = programs_imports(process)
@@ -111,10 +126,11 @@ class Footprint:
             if not is_interpreters:
                 problem = self._explainer.problem(
                     "",
-                    "Load it on first use.",
+                    "",
                     chain_to(process.imports, index),
                     ImportStep("", library.file, library.line),
                 )
+                problem.module = None if index is None else library.module
                 self._add("libraries", library_name(library.path), problem)
 
     def _add_findings(self) -> None:
@@ -163,7 +179,10 @@ def _is_standard_import(row: Import) -> bool:
     return is_standard(origin)
 
 
-def check_lock(footprint: Footprint, entries: Sequence[LockEntry]) -> RuleResult:
+def check_lock(footprint: Footprint, entries: Sequence[LockEntry] | None) -> RuleResult:
+    if entries is None:
+        summary = f"the lock file is gone: restore it, run {UPDATE}, or set lock = false"
+        return RuleResult("lock", "unchecked", summary)
     now, locked = footprint.entry, footprint.locked_in(entries)
     if locked is None:
         others = [_label(entry) for entry in entries if entry.budget == now.budget]
@@ -181,20 +200,22 @@ def check_lock(footprint: Footprint, entries: Sequence[LockEntry]) -> RuleResult
         return RuleResult("lock", "fail", summary, list(_by_line(added)))
     if footprint.gap:
         return RuleResult("lock", "unchecked", f"nothing new was seen, but {footprint.gap}")
-    if not now.native_hooks:
+    if locked.native_hooks and not is_alike:
         return RuleResult("lock", "unchecked", f"no new package, but {NO_HOOKS}")
     if not is_alike:
         summary = f"no new package, but the rest was locked without native hooks: run {UPDATE}"
         return RuleResult("lock", "unchecked", summary)
+    harmless = {*now.preloaded, *footprint.imported, *sys.stdlib_module_names}
     gone = [
         item
         for section in SECTIONS
         for item in getattr(locked, section)
-        if item not in footprint.items[section] and item not in now.preloaded
+        if item not in footprint.items[section] and not (section == "packages" and item in harmless)
     ]
     more = ", …" if len(gone) > 5 else ""
     tighten = f"; {', '.join(gone[:5])}{more} no longer needed, so {UPDATE} can tighten it"
-    return RuleResult("lock", "pass", "nothing new" + (tighten if gone else ""))
+    seen = "nothing new" if now.native_hooks else "nothing new in what Python code does"
+    return RuleResult("lock", "pass", seen + (tighten if gone else ""))
 
 
 def _label(entry: LockEntry) -> str:

@@ -45,6 +45,7 @@ class Job:
     is_whole_project: bool
     # The path for each format to write.
     files: Mapping[str, str]
+    is_strict: bool
 
 
 def run_job(job: Job, lock: Sequence[LockEntry]) -> Verdict:
@@ -63,13 +64,17 @@ def run_job(job: Job, lock: Sequence[LockEntry]) -> Verdict:
         BudgetResult(check.budget.name, str(check.public.target), "error", stopped)
         for check in checks[len(results) :]
     ]
-    result = CheckResult(worst([budget.verdict for budget in results]), results)
+    result = CheckResult(
+        worst([budget.verdict for budget in results]), results, strict=job.is_strict
+    )
 
     closing = [tally_line(result)]
-    unlocked = [check.budget.name for check in checks if not check.lock_entry]
+    if result.verdict == "unchecked" and job.is_strict and not job.settings.updates_lock:
+        closing.append(line("What was not checked fails the job. --no-strict lets it pass."))
+    unlocked = [check.budget.name for check in checks if check.is_locked and not check.lock_entry]
     if job.settings.updates_lock and result.verdict == "error":
         closing.append(line(f"{job.lock_path} was left as it is, since a target did not finish."))
-    elif job.settings.updates_lock and len(unlocked) < len(checks):
+    elif job.settings.updates_lock and any(check.lock_entry for check in checks):
         _update_lock(job, lock, checks)
         closing.append(line(f"Wrote {job.lock_path}."))
     try:

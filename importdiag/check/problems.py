@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from importdiag.analysis.advice.deferring import UNJUDGED
 from importdiag.check.result import Problem, RuleResult
 from importdiag.diff.comparing import compare, own_ms
 from importdiag.model.imports import chain_to, package_of
@@ -38,31 +39,38 @@ class Explainer:
         self, cause: str, advice: str, chain: list[ImportStep], last: ImportStep | None = None
     ) -> Problem:
         steps = [step for step in (*chain, last) if step and step.file and step.file[0] != "<"]
-        own = [step for step in steps if self._is_own(step.file or "")]
+        own = [step for step in steps if self.is_own(step.file or "")]
         step = (own or steps or [ImportStep("")])[-1]
         file = step.file and os.path.join(self.project, step.file)
         return Problem(cause, advice, chain, file, step.line)
 
-    def _is_own(self, file: str) -> bool:
+    def is_own(self, file: str) -> bool:
         return is_within(os.path.join(self.project, file), self.project) and not is_installed(file)
 
     def of_import(self, cause: str, imports: Sequence[Import], index: int) -> Problem:
         chain = chain_to(imports, index)
         own = [
-            step for step in chain if step.file and step.file[0] != "<" and self._is_own(step.file)
+            step for step in chain if step.file and step.file[0] != "<" and self.is_own(step.file)
         ]
-        name = (own or chain)[-1].module
-        advice = f"Import {name} inside the function that uses it, or under TYPE_CHECKING."
+        problem, row = self.problem(cause, "", chain), imports[index]
         if len(chain) == 1 and not own:
-            advice = f"The target imports it itself. `importdiag {name} --tree` shows its parts."
-        elif imports[index].function:
-            advice = f"It is imported by {imports[index].function}(): call that later, if at all."
-        return self.problem(cause, advice, chain)
+            problem.advice = (
+                f"The target imports it itself. `importdiag {row.name} --tree` shows its parts."
+            )
+        elif row.function and own and own[-1] is chain[-1]:
+            problem.advice = f"It is imported by {row.function}(): call that later, if at all."
+        else:
+            problem.module = row.name
+        return problem
 
     def of_finding(self, finding: Finding, cause: str | None = None) -> Problem:
         cause = cause or f"{finding.title} ({finding.kind}, {duration(finding.ms)})"
         last = ImportStep("", finding.file, finding.line)
-        return self.problem(cause, finding.advice, finding.import_chain, last)
+        advice = UNJUDGED.sub("", finding.advice).strip()
+        problem = self.problem(cause, advice, finding.import_chain, last)
+        if advice != finding.advice and finding.import_chain:
+            problem.module = finding.import_chain[-1].module
+        return problem
 
     def put_changes_first(
         self, broken: Sequence[RuleResult], process: Process, is_new: Callable[[str], bool]
@@ -77,7 +85,7 @@ class Explainer:
                 changes = growth or self.additions(process, is_new, least_ms)
                 places = {(each.file, each.line) for each in changes}
                 rest = [each for each in rule.problems if (each.file, each.line) not in places]
-                rule.problems = [*changes, *rest][:MOST_CAUSES]
+                rule.problems = [*changes, *rest][: max(MOST_CAUSES, len(changes))]
             elif rule.rule in ("forbid", "forbid_findings"):
                 rule.problems.sort(
                     key=lambda each: not any(is_new(step.module) for step in each.import_chain)
@@ -104,8 +112,8 @@ class Explainer:
         sizes: dict[int, float] = defaultdict(float)
         for index, row in enumerate(imports):
             if row.memory_mb and not row.at_start_up:
-                path = _path_to(imports, index)
-                outside = (at for at in path if not self._is_own(imports[at].origin or os.sep))
+                path = path_to(imports, index)
+                outside = (at for at in path if not self.is_own(imports[at].origin or os.sep))
                 sizes[next((at for at in outside if at != path[0]), index)] += row.memory_mb
         problems: list[Problem] = []
         for index, mb in sorted(sizes.items(), key=lambda item: -item[1])[:MOST_CAUSES]:
@@ -113,9 +121,8 @@ class Explainer:
                 break
             row, cause = imports[index], f"{imports[index].name} adds {megabytes(mb)}"
             problems.append(self.of_import(cause, imports, index))
-            if self._is_own(row.origin or os.sep):
-                advice = "Load its data on first use, or import it only where it is needed."
-                problems[-1].advice = advice
+            if self.is_own(row.origin or os.sep):
+                problems[-1].advice = "Load its data on first use."
         return problems
 
     def additions(
@@ -126,7 +133,7 @@ class Explainer:
         brought: dict[int, list[Import]] = defaultdict(list)
         for name, index in programs_imports(process).items():
             if is_new(name):
-                outermost = next(at for at in _path_to(imports, index) if is_new(imports[at].name))
+                outermost = next(at for at in path_to(imports, index) if is_new(imports[at].name))
                 brought[outermost].append(imports[index])
         ms = {index: sum(map(own_ms, rows)) for index, rows in brought.items()}
         if least_ms is None:
@@ -142,7 +149,7 @@ class Explainer:
 
     def _entry_to_dependency(self, imports: Sequence[Import], index: int) -> int:
         """The outermost import on the way to this one that is of another package."""
-        path = _path_to(imports, index)
+        path = path_to(imports, index)
         home = package_of(imports[path[0]].name)
         return next((each for each in path if package_of(imports[each].name) != home), path[0])
 
@@ -163,7 +170,7 @@ class Explainer:
 
     def _of_module(self, what: str, report: Report, index: int) -> Problem:
         row = report.main.imports[index]
-        if row.parent_index is not None and not self._is_own(row.origin or os.sep):
+        if row.parent_index is not None and not self.is_own(row.origin or os.sep):
             return self.of_import(f"{row.name} {what}", report.main.imports, index)
         advice = f"Move work out of its body. `importdiag {row.name} --all` shows where time goes."
         chain = chain_to(report.main.imports, index)
@@ -196,7 +203,7 @@ class Explainer:
         return named[:MOST_CAUSES] or [problem for _, problem in causes[:1]]
 
 
-def _path_to(imports: Sequence[Import], index: int) -> list[int]:
+def path_to(imports: Sequence[Import], index: int) -> list[int]:
     path = [index]
     while (parent := imports[path[0]].parent_index) is not None:
         path.insert(0, parent)

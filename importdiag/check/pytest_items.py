@@ -13,6 +13,7 @@ from typing import Any
 import pytest
 
 from importdiag.check.against.git_trees import copied_trees
+from importdiag.check.against.repository import is_in_git
 from importdiag.check.budget import Budget, budget_from
 from importdiag.check.checking import BudgetCheck
 from importdiag.check.files import LOCK_NAME, find_configuration, read_budgets, read_lock
@@ -37,14 +38,18 @@ def _check(
     python: str = sys.executable,
     lock: Sequence[LockEntry] | None = None,
     name: str | None = None,
+    had_lock: bool = False,
 ) -> BudgetResult:
-    """Fails the test if the budget is broken."""
+    """Fails the test if the budget is broken, or could not be checked."""
     ref = None if budget.max_regression is None else against
     with nullcontext() if ref is None else copied_trees(str(project), ref) as trees:
         folders = [str(folder) for folder in config.getini("pythonpath")]
-        settings = CheckSettings(str(project), python, search_path=folders, trees=trees, lock=lock)
+        settings = CheckSettings(
+            str(project), python, search_path=folders, trees=trees, lock=lock, had_lock=had_lock
+        )
         result = BudgetCheck(budget, settings, name).run()
-    if result.verdict in ("fail", "error"):
+    is_strict = not config.getoption("importdiag_no_strict")
+    if result.verdict in ("fail", "error") or (result.verdict == "unchecked" and is_strict):
         pytest.fail(budget_text(result), pytrace=False)
     return result
 
@@ -85,8 +90,11 @@ class BudgetItem(pytest.Item):
 
     def runtest(self) -> None:
         against = self.config.getoption("importdiag_against")
-        project = self.path.parent
-        result = _check(self.config, self.budget, project, against, lock=self.lock, name=self.label)
+        project, lock = self.path.parent, self.lock
+        had_lock = lock is None and is_in_git(project / LOCK_NAME, against)
+        result = _check(
+            self.config, self.budget, project, against, sys.executable, lock, self.label, had_lock
+        )
         if result.verdict != "pass":
             pytest.skip(budget_text(result))
 

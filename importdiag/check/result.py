@@ -15,7 +15,7 @@ SCHEMA = 1
 Verdict = Literal["error", "fail", "unchecked", "inconclusive", "pass", "skipped"]
 WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "unchecked", "inconclusive", "pass", "skipped")
 # The rules that compare with an earlier state.
-ABOUT_CHANGE = ("lock", "max_regression")
+ABOUT_CHANGE = ("max_regression", "lock")
 
 
 @dataclass
@@ -29,6 +29,8 @@ class Problem:
     # The last line on the way that is in the project, if there is one.
     file: str | None = None
     line: int | None = None
+    # The module that should not be imported, where the advice says whether it can wait.
+    module: str | None = None
 
 
 @dataclass
@@ -62,6 +64,8 @@ class CheckResult:
     verdict: Verdict
     budgets: list[BudgetResult]
     schema: int = SCHEMA
+    # Whether a rule that was not checked fails the job.
+    strict: bool = True
 
 
 def worst(verdicts: list[Verdict]) -> Verdict:

@@ -37,7 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--config", metavar="FILE", help="the budgets (default: the nearest pyproject.toml)")
     add("--lock", metavar="FILE", help="the lock file (default: importdiag.lock beside them)")
     add("--only", action="append", metavar="NAME", help="check just this budget")
-    add("--strict", action="store_true", help="exit with 2 if a rule could not be checked")
+    add(
+        "--strict",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="exit with 2 if a rule could not be checked, as by default",
+    )
     add("--max-seconds", type=float, metavar="SECONDS", help="the time for each timed rule")
     add("--timeout", type=float, metavar="SECONDS", help="the time for one run (default: 600)")
     add("--no-native", action="store_true", help="load no native hooks into the target")
@@ -174,6 +179,7 @@ def _chosen_budgets(options: argparse.Namespace, configuration: Path) -> list[Bu
 def _check(options: argparse.Namespace, files: dict[str, str]) -> Verdict:
     from pathlib import Path
 
+    from importdiag.check.against.repository import is_in_git
     from importdiag.check.files import LOCK_NAME, read_lock
     from importdiag.check.first_budget import add_budget
     from importdiag.check.formats.masking import named_for_lock
@@ -208,9 +214,14 @@ def _check(options: argparse.Namespace, files: dict[str, str]) -> Verdict:
         max_seconds=options.max_seconds,
         lock=lock if is_locked or not _has_target(options) else None,
         updates_lock=options.update,
+        had_lock=lock is None
+        and not _has_target(options)
+        and is_in_git(lock_path, options.against),
     )
     is_whole_project = not (options.only or _has_target(options))
-    job = Job(budgets, settings, options.against, lock_path, is_whole_project, files)
+    job = Job(
+        budgets, settings, options.against, lock_path, is_whole_project, files, options.strict
+    )
     if options.init:
         return add_budget(_table_from(options), configuration, job, lock)
     return run_job(job, lock or ())

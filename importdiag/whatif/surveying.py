@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Collection
-from contextlib import suppress
+import subprocess
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from importdiag.capture.launch.repeated_input import RepeatedInput
@@ -38,15 +39,32 @@ def list_unused(
     if obstacle := "the target did not succeed" if report.status != "ok" else stdin.obstacle:
         report.notes.append(NOT_LISTED.format(obstacle))
         return
-    with catching_signals() as caught, workspace() as folder, suppress(Stopped):
-        project = project_of(report, recording)
+    with stdin.for_a_run() as given, surveyed(report, recording, target, settings, given):
+        pass
+
+
+@contextmanager
+def surveyed(
+    report: Report,
+    recording: Recording,
+    target: Target,
+    settings: Settings,
+    stdin: int | None = subprocess.DEVNULL,
+) -> Iterator[Planner | None]:
+    """Runs the target again, and adds its unused imports to the report, or a note that says why
+    not. The planner may make further runs, so it is of use only inside this."""
+    with catching_signals() as caught, workspace() as folder:
+        project, planner = project_of(report, recording), None
         runs = Runs(report, target, settings, folder, caught, math.inf, project.files)
-        with stdin.for_a_run() as runs.plain.stdin:
-            error = runs.run(partial(runs.plain.rehearse, own=project.files)).error
-        if error:
-            report.notes.append(NOT_LISTED.format(f"a second run of the target failed: {error}"))
-        else:
-            planner_from(runs, project)
+        runs.plain.stdin = stdin
+        with suppress(Stopped):
+            if error := runs.run(partial(runs.plain.rehearse, own=project.files)).error:
+                reason = f"a second run of the target failed: {error}"
+                report.notes.append(NOT_LISTED.format(reason))
+            else:
+                planner = planner_from(runs, project)
+        with suppress(Stopped):
+            yield planner
 
 
 def survey_in(variant: Variant, project: Project) -> Survey:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from budget_project import check, commit, configure, git, site_packages
+from budget_project import add_package, check, commit, configure, git, site_packages, snapshot
 from stage import TOOL
 
 SLOW = "import time\ntime.sleep(0.06)\n"
@@ -25,11 +25,6 @@ def install_finder(stage, folder, position):
         FINDER.format(folder=str(stage.folder / folder), position=position)
     )
     Path(site_packages(stage), "app.pth").write_text("import finder\n")
-
-
-def snapshot(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
 
 
 @pytest.mark.parametrize("layout", ["flat", "pth", "finder", "installed"])
@@ -155,16 +150,16 @@ def test_a_module_that_the_ref_lacks_is_not_compared_with_itself(own_stage):
     own_stage.write("src/app.py")
     Path(site_packages(own_stage), "app.pth").write_text(f"{own_stage.folder / 'src'}\n")
     result = check(own_stage, "app", "--max-regression", "10%", *AGAINST)
-    assert (result.code, result.rules["max_regression"]["verdict"]) == (0, "unchecked")
+    assert (result.code, result.rules["max_regression"]["verdict"]) == (2, "unchecked")
     assert "no module app" in result.text
 
 
-def test_a_fix_for_a_broken_ref_does_not_fail(stage):
+def test_a_broken_ref_is_no_baseline(stage):
     stage.write("app.py", "raise KeyError")
     commit(stage)
     stage.write("app.py")
     result = check(stage, "app", "--max-regression", "10%", *AGAINST)
-    assert (result.code, result.rules["max_regression"]["verdict"]) == (0, "unchecked")
+    assert (result.code, result.rules["max_regression"]["verdict"]) == (2, "unchecked")
     assert "KeyError" in result.text
 
 
@@ -224,15 +219,14 @@ def test_a_failure_opens_with_what_changed_and_gives_its_chain_once(stage, basel
     stage.write("app/__init__.py", "import unittest\nfrom . import plots")
     stage.write("app/plots.py")
     stage.write("other.py")
+    add_package(stage, "chart")
     modules = check(stage, "app", "--max-modules", "900").rules["max_modules"]["measured"]
-    app = f'module = "app"\nmax_modules = {modules}\nforbid = ["colorsys"]'
+    app = f'module = "app"\nmax_modules = {modules}\nforbid = ["chart"]'
     configure(stage, app, 'module = "other"\nmax_regression = "900%"')
     commit(stage) if baseline == "ref" else check(stage, "--update")
-    stage.write("app/plots.py", "import colorsys")
+    stage.write("app/plots.py", "import chart")
     result = check(stage, "--markdown", "c.md", *(AGAINST if baseline == "ref" else ()))
-    first = (
-        "new package: colorsys" if baseline == "lock" else "colorsys is newly imported (1 module"
-    )
+    first = "new package: chart" if baseline == "lock" else "chart is newly imported (1 module"
     assert result.code == 1 and result.out.splitlines()[2].strip().startswith(first)
     for text in (result.out, (stage.folder / "c.md").read_text()):
         assert text.count("imports app.plots") == 1 and "unittest" not in text

@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from budget_project import check, configure
+from budget_project import add_package, check, configure
 from interpreters import interpreters
 from made_up_runs import MadeUpRun
 from stage import ROOT, TOOL
@@ -47,7 +47,7 @@ def test_lost_records_pass_nothing_and_lock_nothing(stage, limit, native):
     fill = "import os; os.system('cat /dev/zero >$TMPDIR/zeros 2>&-')\n" * ("mount" in limit)
     imports = "import asyncio, unittest, http.server, xmlrpc.client\nimport colorsys"
     stage.write("app.py", fill + imports)
-    done = under(stage, script, "--strict", "app", "--forbid", "colorsys", *native)
+    done = under(stage, script, "app", "--forbid", "colorsys", *native)
     assert (
         done.returncode == 2
         and "NOT CHECKED  forbid  none seen, but records were lost" in done.stdout
@@ -72,28 +72,29 @@ def test_lost_records_pass_nothing_and_lock_nothing(stage, limit, native):
 )
 def test_a_loss_that_leaves_no_broken_record_is_known_too(stage, source):
     stage.write("app.py", source)
-    result = check(stage, "--strict", "app", *EVERY_RULE)
+    result = check(stage, "app", *EVERY_RULE)
     assert result.code == 2 and "Records were lost" in result.text
     assert set(verdicts(result).values()) <= {"unchecked"}
 
 
 def test_a_budget_that_was_not_seen_whole_keeps_its_old_lock(stage):
     configure(stage, 'module = "app"', 'module = "other"')
+    add_package(stage, "first"), add_package(stage, "second")
     for name in ("app.py", "other.py"):
-        stage.write(name, "import colorsys")
+        stage.write(name, "import first")
     assert check(stage, "--update").code == 0
     stage.write("app.py", NO_DESCRIPTORS)
-    stage.write("other.py", "import quopri")
+    stage.write("other.py", "import second")
     assert check(stage, "--update").code == 2
     app, other = (stage.folder / "importdiag.lock").read_text().split("[[locked]]")[1:]
-    assert ("colorsys" in app, "colorsys" in other, "quopri" in other) == (True, False, True)
+    assert ("first" in app, "first" in other, "second" in other) == (True, False, True)
 
 
 def test_a_connection_is_seen_where_process_vm_readv_is_refused(stage):
     stage.env["LD_PRELOAD"] = str(stage.compile("deny_ptrace.c"))
-    result = check(stage, "--strict", "-c", CONNECT, "--forbid-findings", "network")
+    result = check(stage, "-c", CONNECT, "--forbid-findings", "network")
     assert result.code == 1 and "127.0.0.1:9" in result.text
-    result = check(stage, "--strict", "csv", "--forbid-findings", "native-call")
+    result = check(stage, "csv", "--forbid-findings", "native-call")
     assert result.code == 2 and "stacks could not be read" in result.text
 
 
@@ -110,7 +111,7 @@ def test_a_connection_is_seen_where_process_vm_readv_is_refused(stage):
 )
 def test_a_python_with_a_cleared_environment_does_not_escape(stage, source):
     stage.write("tool", f"#!{stage.python}\nimport colorsys").chmod(0o755)
-    result = check(stage, "--strict", "-c", f"import os, subprocess, sys; {source}", *EVERY_RULE)
+    result = check(stage, "-c", f"import os, subprocess, sys; {source}", *EVERY_RULE)
     assert result.code == 2
     assert verdicts(result)["forbid"] == verdicts(result)["forbid_findings"] == "unchecked"
 
@@ -130,7 +131,7 @@ def test_children_that_were_seen_or_never_started_hide_nothing(stage):
             os.execv(sys.executable, [sys.executable, "-c", "pass"])
     """
     stage.write("app.py", source)
-    assert check(stage, "--strict", "app", *EVERY_RULE).code == 0
+    assert check(stage, "app", *EVERY_RULE).code == 0
 
 
 @pytest.mark.parametrize(
@@ -138,7 +139,7 @@ def test_children_that_were_seen_or_never_started_hide_nothing(stage):
     ["import os; os._exit(0)", "import subprocess as s, sys; s.run([sys.executable, '-Ic', ''])"],
 )
 def test_what_only_the_hooks_could_vouch_for_is_not_checked_without_them(stage, code):
-    words = ("--strict", "-c", code, "--forbid", "colorsys")
+    words = ("-c", code, "--forbid", "colorsys")
     assert (check(stage, *words).code, check(stage, *words, "--no-native").code) == (0, 2)
 
 
@@ -150,7 +151,7 @@ def test_a_connection_past_the_cap_on_calls_is_not_ruled_out(stage):
                 local.connect_ex("absent")
     """
     stage.write("app.py", f"{source}    import os; os.system('true')")
-    result = check(stage, "--strict", "app", "--forbid-findings", "subprocess", "--forbid", "csv")
+    result = check(stage, "app", "--forbid-findings", "subprocess", "--forbid", "csv")
     assert result.code != 0 and verdicts(result)["forbid"] == "pass"
     assert "Only the first 20,000 connections" in result.text
 
@@ -193,7 +194,7 @@ def test_a_module_is_imported_though_imports_are_lazy(stage):
     stage.write(
         "app.py", "import colorsys, quopri, time\ncolorsys.ONE_THIRD\ntime.sleep(0.05)  # culprit"
     )
-    rules = ("--strict", "--forbid", "colorsys", "--max-ms", "10")
+    rules = ("--forbid", "colorsys", "--max-ms", "10")
     assert verdicts(check(stage, "app", *rules)) == {"forbid": "fail", "max_ms": "fail"}
     result = check(stage, "-c", "import app", "--forbid", "quopri")
     assert result.code == 1 and "PYTHON_LAZY_IMPORTS was left out" in result.text

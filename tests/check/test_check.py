@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
-from budget_project import check, configure
+from budget_project import add_package, check, configure
 
 from importdiag.check.files import read_lock
 
@@ -34,7 +34,7 @@ def test_a_forbidden_package_is_traced_to_the_projects_own_line(stage):
     assert problem["cause"] == "json.decoder is imported"
     assert place_of(problem) == ("plots.py", 2)
     assert "app/__init__.py:1 imports app.plots app/plots.py:2 imports json" in result.text
-    assert "Import json inside the function" in result.text
+    assert "app.plots can wait: import it from a module __getattr__" in result.text
     assert result.rules["max_modules"]["problems"][0]["cause"].startswith("json brings in")
 
 
@@ -45,18 +45,11 @@ def test_a_limit_may_be_met_and_a_missing_or_similar_package_is_not_forbidden(st
     assert check(stage, "app", "--max-modules", "1").code == 1
 
 
-def test_forbidding_a_distributions_name_is_an_error_and_no_pass(stage):
-    stage.write("markup.py")
-    stage.write("PyMarkup-1.0.dist-info/top_level.txt", "_markup\nmarkup\n")
-    stage.env["PYTHONPATH"] = str(stage.folder)
-    result = check(stage, "markup", "--forbid", "pymarkup")
-    assert result.code == 2 and "pymarkup is imported as markup" in result.text
-    assert check(stage, "keyword", "--forbid", "pymarkup").code == 0
-
-
 def test_max_modules_says_that_children_are_not_counted(stage):
-    result = check(stage, "--max-modules", "5", "--", "sh", "-c", "python -c pass; python -c pass")
-    assert "only the first Python is counted" in result.text
+    result = check(
+        stage, "--max-modules", "500", "-c", "import os, sys; os.system(f'{sys.executable} -c 0')"
+    )
+    assert "not counting 1 child Python" in result.text
 
 
 def test_findings_are_forbidden_however_short(stage):
@@ -77,9 +70,9 @@ def test_a_numeric_look_up_is_not_the_network(stage):
 def test_a_rule_without_its_collector_says_so(stage):
     words = ("json", "--forbid-findings", "network", "--no-native")
     result = check(stage, *words)
-    assert (result.code, result.rules["forbid_findings"]["verdict"]) == (0, "unchecked")
+    assert (result.code, result.rules["forbid_findings"]["verdict"]) == (2, "unchecked")
     assert "NOT CHECKED" in result.out and "native hooks" in result.out
-    assert check(stage, *words, "--strict").code == 2
+    assert check(stage, *words, "--no-strict").code == 0
     result = check(stage, "--max-modules", "5", "--", "true")
     assert result.code == 2 and "never started Python" in result.err
 
@@ -109,10 +102,10 @@ def test_max_ms_names_the_cause(stage):
     assert ("app.py", 2) in map(place_of, result.rules["max_ms"]["problems"])
 
 
-def test_too_little_time_is_inconclusive_and_does_not_fail(stage):
+def test_too_little_time_is_not_green(stage):
     result = check(stage, "json", "--max-ms", "0.001", "--max-seconds", "0.0001")
-    assert (result.code, result.rules["max_ms"]["verdict"]) == (0, "inconclusive")
-    assert "INCONCLUSIVE" in result.out and "1 inconclusive" in result.out
+    assert (result.code, result.rules["max_ms"]["verdict"]) == (2, "unchecked")
+    assert "too few runs to tell" in result.text
 
 
 def test_each_form_of_target_runs_in_the_configurations_folder(stage):
@@ -130,7 +123,8 @@ def test_each_form_of_target_runs_in_the_configurations_folder(stage):
 
 def test_the_lock_names_each_addition(stage):
     small_tree(stage)
-    stage.write("extra.py")
+    add_package(stage, "extra", "import more")
+    add_package(stage, "more")
     stage.write("online.py", CONNECT)
     stage.write("plain.c", "int answer(void) { return 42; }")
     stage.compile("plain.c", output="libplain.so.1")
@@ -151,7 +145,7 @@ def test_the_lock_names_each_addition(stage):
     result = check(stage)
     assert result.code == 1
     assert {each["cause"]: place_of(each) for each in result.rules["lock"]["problems"]} == {
-        "new packages: extra, online": ("app.py", 1),
+        "new packages: extra, more": ("app.py", 1),
         "new native library: libplain.so": ("app.py", 2),
         "new child process: true": ("app.py", 3),
         "new folder walked: data": ("app.py", 4),
@@ -181,7 +175,7 @@ def test_a_lock_from_another_python_is_recognised_and_kept(stage):
     foreign = '[[locked]]\nbudget = "{}"\npython = "3.7"\nplatform = "darwin-arm64"\n'
     lock = stage.write("importdiag.lock", "format = 1\n" + foreign.format("json"))
     result = check(stage)
-    assert (result.code, result.rules["lock"]["verdict"]) == (0, "unchecked")
+    assert (result.code, result.rules["lock"]["verdict"]) == (2, "unchecked")
     assert "the lock is for Python 3.7 on darwin-arm64" in result.text
     lock.write_text(lock.read_text() + foreign.format("deleted"))
     check(stage, "--update")

@@ -1,7 +1,7 @@
 """check --init."""
 
 import pytest
-from budget_project import check, configure
+from budget_project import add_package, check, configure
 from made_up_runs import MadeUpRun
 
 from importdiag.check.files import budgets_in, read_budgets, read_lock
@@ -13,7 +13,8 @@ PROJECT = "# Ours.\n[project]\nname   =  'café'  # Odd spaces.\n\n[tool.other]\
 def test_the_budget_holds_has_room_and_is_locked(stage):
     path = stage.write("pyproject.toml", PROJECT)
     path.chmod(0o640)
-    stage.write("app.py", "import colorsys, os\nos.system('true')")
+    add_package(stage, "first"), add_package(stage, "second")
+    stage.write("app.py", "import colorsys, first, os\nos.system('true')")
     made = check(stage, "--init", "app", "--forbid", "csv")
     assert made.code == 0 and "Added to pyproject.toml" in made.out
     assert path.read_text().startswith(PROJECT) and path.stat().st_mode & 0o777 == 0o640
@@ -21,9 +22,9 @@ def test_the_budget_holds_has_room_and_is_locked(stage):
     assert (budget.forbid, budget.forbid_findings) == (["csv"], ["fs-walk", "network"])
     assert budget.max_modules >= made.rules["max_modules"]["measured"] + 10
     (locked,) = read_lock(stage.folder / "importdiag.lock")
-    assert (locked.packages, locked.children) == (["app", "colorsys"], ["true"])
-    assert check(stage, "--strict").code == 0
-    stage.write("app.py", "import quopri")
+    assert (locked.packages, locked.children) == (["first"], ["true"])
+    assert check(stage).code == 0
+    stage.write("app.py", "import second")
     assert check(stage).rules["lock"]["verdict"] == "fail"
     assert "has a budget for that already" in check(stage, "--init", "app").err
 
@@ -33,7 +34,7 @@ def test_the_other_budgets_still_pass_strictly(stage):
     code = 'print("a \\\\ b")\nimport colorsys'
     assert check(stage, "--init", "-c", code, "--max-ms", "60000").code == 0
     assert read_budgets(stage.folder / "pyproject.toml")[1].target.code == code
-    assert check(stage, "--strict").code == 0
+    assert check(stage).code == 0
 
 
 @pytest.mark.parametrize(

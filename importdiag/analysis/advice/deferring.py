@@ -6,6 +6,7 @@ may have effects: `whatif` observes those, so here an import is only ever named 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -25,6 +26,10 @@ NEEDED_AS = {
     "star": "with *",
 }
 IF_SAFE = "whatif checks that it has no side effects."
+# From where some advice says to put off an import, which no run has shown to be safe.
+UNJUDGED = re.compile(
+    r"(?:Try (?:importing|putting off)|You can try putting|\S+ needs \S+ only ).*"
+)
 # Each import that is looked at means parsing a file, and each name means searching one.
 MOST_READ, MOST_NAMES = 6, 30
 # A way out is looked for only for work with this share of the run.

@@ -54,7 +54,7 @@ def imported_distributions(
     # lib64 is often a link to lib.
     for folder in {os.path.realpath(each): each for each in search_path}.values():
         for name, version, metadata in metadata_in([folder]):
-            installed[name].append(_Installed(version or _version_in(metadata), folder, metadata))
+            installed[name].append(_Installed(version or version_in(metadata), folder, metadata))
     names = installed.keys() & set(map(normal_name, origins))
     if unnamed := {package for package in origins if normal_name(package) not in installed}:
         names |= {
@@ -83,7 +83,7 @@ def installer_of(metadata: str) -> str | None:
     return read_text(f"{metadata}/INSTALLER", 40).strip() or None
 
 
-def _version_in(metadata: str) -> str:
+def version_in(metadata: str) -> str:
     match = re.search(r"^Version: (\S+)", read_text(f"{metadata}/PKG-INFO", 2000), re.M)
     return match[1] if match else "unknown"
 
@@ -102,9 +102,11 @@ def metadata_in(folders: Iterable[str]) -> Iterator[tuple[str, str | None, str]]
             yield normal_name(match[1]), match[2], os.path.join(folder, match[0])
 
 
-def packages_of_distribution(name: str, search_path: Iterable[str]) -> list[str]:
-    found = (path for each, _, path in metadata_in(search_path) if each == normal_name(name))
-    return sorted({package for metadata in found for package in _packages_of(metadata)})
+def files_of(metadata: str) -> list[str]:
+    """Relative to site-packages, with slashes. Without a list of files, its top-level names."""
+    if listed := read_text(f"{metadata}/RECORD", -1):
+        return [line.rsplit(",", 2)[0].strip('"') for line in listed.splitlines() if line]
+    return [name for package in _packages_of(metadata) for name in (package, f"{package}.py")]
 
 
 def release_of(file: str) -> Release | None:
@@ -112,7 +114,7 @@ def release_of(file: str) -> Release | None:
     if not (owner := _owner_of(file)):
         return None
     name, version, metadata = owner
-    return Release(name, version or _version_in(metadata))
+    return Release(name, version or version_in(metadata))
 
 
 def metadata_of(file: str) -> str | None:

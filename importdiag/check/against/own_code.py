@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from importdiag.capture.host.distributions import local_sources
 from importdiag.capture.launch.workspace import plain_environment
-from importdiag.check.against.git_trees import Repository, link_or_copy
+from importdiag.check.against.git_trees import link_or_copy
+from importdiag.check.against.repository import Repository
 from importdiag.model.imports import package_of
 from importdiag.model.json_forms.report_json import from_json, to_json
 from importdiag.model.paths import below, is_installed, is_within, search_entry_of, top_level_of
@@ -31,8 +32,9 @@ class OwnCode:
         # Packages whose folder has another name, as under setuptools' package_dir.
         self._renamed: dict[str, str] = {}
         installed_from = self._entries_of_installed(report)
+        self.installed_packages = set(installed_from)
         for row in _with_files(report):
-            if name := self._tracked(row.origin or ""):
+            if name := self.tracked(row.origin or ""):
                 self.modules[row.name] = search_entry_of(row.name, name)
                 folder = top_level_of(row.name, name)
                 is_top_package = "." not in row.name and folder not in ("", name)
@@ -45,9 +47,9 @@ class OwnCode:
                 if home := next(homes, None):
                     self.modules[row.name] = home
         words = report.target.command if report.target else []
-        self.scripts = [word for word in words if self._tracked(os.path.join(project, word))]
+        self.scripts = [word for word in words if self.tracked(os.path.join(project, word))]
         run = (process.script for process in report.processes if process.script)
-        self.scripts += filter(self._tracked, run)
+        self.scripts += filter(self.tracked, run)
         # The ref may import a package of the repository that the working tree no longer does.
         on_path = (os.path.realpath(it) for it in report.main.search_path if os.path.isabs(it))
         folders = {str(folder) for file in repository.files for folder in Path(file).parents}
@@ -56,6 +58,11 @@ class OwnCode:
             for path in on_path
             if is_within(path, self.root) and (it := os.path.relpath(path, self.root)) in folders
         ]
+
+    @property
+    def homes(self) -> list[str]:
+        """The folders whose settings may concern the target, the project's first."""
+        return [self._usual[0], *sorted(set(map(os.path.normpath, self.modules.values())))]
 
     def _entries_of_installed(self, report: Report) -> dict[str, list[str]]:
         """Where each package that was installed from this repository may be, likeliest first."""
@@ -80,7 +87,7 @@ class OwnCode:
             )
         return entries
 
-    def _tracked(self, path: str) -> str | None:
+    def tracked(self, path: str) -> str | None:
         name = below(os.path.realpath(path), self.root)
         return name if name in self.repository.files else None
 
@@ -122,13 +129,13 @@ class OwnCode:
         loaded = [(row.name, row.origin or "") for row in _with_files(report)]
         loaded += [("__main__", process.script) for process in report.processes if process.script]
         for name, file in loaded:
-            is_ours = name in self.modules or self._tracked(file)
+            is_ours = name in self.modules or self.tracked(file)
             if is_ours and not is_within(os.path.realpath(file), tree):
                 return name, file
         return None
 
     def is_in(self, tree: str, module: str, file: str) -> bool:
-        entries, tracked = {*self.modules.values(), *self._usual}, self._tracked(file)
+        entries, tracked = {*self.modules.values(), *self._usual}, self.tracked(file)
         has_file = tracked is not None and os.path.exists(os.path.join(tree, tracked))
         return has_file or any(_has_module(tree, entry, module) for entry in entries)
 
@@ -140,11 +147,12 @@ class OwnCode:
         shared = (it for it in linked if not is_within(os.path.realpath(it), tree))
         return sorted({os.path.relpath(path, tree) for path in shared})
 
-    def as_if_in_place(self, tree: str, report: Report) -> Report:
-        """The report with the user's own paths, as the copy will soon be gone."""
+    def as_if_in_place(self, tree: str, report: Report, others: Mapping[str, str]) -> Report:
+        """The report with the user's own paths, as the copy will soon be gone. `others` are
+        further folders, each with the one that it stands for."""
         text = to_json(report)
         links = [tuple(os.path.join(tree, it, "") for it in pair) for pair in self._renamed.items()]
-        for paths in (*links, (tree, self.root)):
+        for paths in (*others.items(), *links, (tree, self.root)):
             copy, original = (json.dumps(path)[1:-1] for path in paths)
             text = text.replace(copy, original)
         return from_json(text)

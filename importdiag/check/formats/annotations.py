@@ -3,38 +3,64 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, zip_longest
+from typing import TypeVar
 
-from importdiag.check.formats.text import LABELS, Told, in_reading_order
-from importdiag.check.result import CheckResult, Problem
-from importdiag.model.paths import is_installed
+from importdiag.check.formats.text import LABELS, Told, in_reading_order, trail_of
+from importdiag.check.result import WORST_FIRST, BudgetResult, CheckResult, Problem
+from importdiag.model.paths import below, is_installed, normalised, with_slashes
 from importdiag.output.ci_commands import inert_text
 from importdiag.output.text import printable
 
-LEVELS = {"error": "error", "fail": "error", "unchecked": "warning", "inconclusive": "warning"}
+T = TypeVar("T")
+
+LEVELS = {"error": "error", "fail": "error", "unchecked": "error", "inconclusive": "warning"}
+# Of each level, GitHub shows this many for a step.
+MOST_SHOWN = 10
 IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 IN_PROPERTY = IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def workflow_commands(result: CheckResult, workspace: str) -> Iterator[str]:
-    for budget in result.budgets:
-        for rule, told in in_reading_order([it for it in budget.rules if it.verdict in LEVELS]):
-            summary = printable(f"{LABELS[rule.verdict]}: {rule.summary}")
-            for each in told or [Told(Problem("", ""), [], "")]:
-                properties = {
-                    **_location(each.problem, workspace),
-                    "title": f"Import budget {budget.name} ({rule.rule})",
-                }
-                listed = ",".join(
-                    f"{name}={printable(value).translate(IN_PROPERTY)}"
-                    for name, value in properties.items()
-                )
-                message = "\n".join([summary, *each.lines]).translate(IN_MESSAGE)
-                yield "::" + inert_text(f"{LEVELS[rule.verdict]} {listed}::{message}")
+    """The budgets take turns, so that one with many problems does not crowd out the rest."""
+    levels = LEVELS if result.strict else {**LEVELS, "unchecked": "warning"}
+    budgets = sorted(result.budgets, key=lambda it: WORST_FIRST.index(it.verdict))
+    for level in ("error", "warning"):
+        verdicts = [verdict for verdict, its in levels.items() if its == level]
+        texts = _in_turns(_annotations(it, verdicts, workspace) for it in budgets)
+        for text in islice(texts, MOST_SHOWN):
+            yield "::" + inert_text(f"{level} {text}")
+
+
+def _in_turns(lists: Iterable[Iterable[T]]) -> Iterator[T]:
+    return (it for turn in zip_longest(*lists) for it in turn if it is not None)
+
+
+def _annotations(budget: BudgetResult, verdicts: Sequence[str], workspace: str) -> Iterator[str]:
+    """Its rules take turns too."""
+    rules = in_reading_order([it for it in budget.rules if it.verdict in verdicts])
+    listed_by_rule = (
+        [(rule, it) for it in rule.problems or [Problem("", "")]] for rule, _ in rules
+    )
+    for rule, problem in _in_turns(listed_by_rule):
+        properties = {
+            **_location(problem, workspace),
+            "title": f"Import budget {budget.name} ({rule.rule})",
+        }
+        listed = ",".join(
+            f"{name}={printable(value).translate(IN_PROPERTY)}"
+            for name, value in properties.items()
+        )
+        # Each stands alone, as the one above it may not be shown.
+        whole = Told(problem, trail_of(problem), problem.advice)
+        summary = printable(f"{LABELS[rule.verdict]}: {rule.summary}")
+        yield f"{listed}::" + "\n".join([summary, *whole.lines]).translate(IN_MESSAGE)
 
 
 def _location(problem: Problem, workspace: str) -> dict[str, str]:
-    file = os.path.relpath(problem.file, os.path.realpath(workspace)) if problem.file else ".."
-    if file.split(os.sep)[0] == ".." or is_installed(f"/{file}"):
+    path = normalised(problem.file or "")
+    file = below(path, workspace) or below(path, os.path.realpath(workspace))
+    if not file or is_installed(f"/{file}"):
         return {}
-    return {"file": file, "line": str(problem.line or 1)}
+    return {"file": with_slashes(path)[-len(file) :], "line": str(problem.line or 1)}

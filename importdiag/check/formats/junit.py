@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from importdiag.check.formats.text import LABELS, rule_text
 from importdiag.check.result import BudgetResult, CheckResult
 from importdiag.output.text import printable
 
-TAGS = {
+TAGS: dict[str, str] = {
     "error": "error",
     "fail": "failure",
-    "unchecked": "skipped",
+    "unchecked": "error",
     "inconclusive": "skipped",
     "skipped": "skipped",
 }
@@ -22,13 +22,15 @@ NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
 
 def render(result: CheckResult) -> str:
-    root = Element("testsuites", _totals(result.budgets), name="importdiag")
+    tags = TAGS if result.strict else {**TAGS, "unchecked": "skipped"}
+    root = Element("testsuites", _totals(result.budgets, tags), name="importdiag")
+    del root.attrib["skipped"]  # The schema has it only for a suite.
     for budget in result.budgets:
         name = printable(budget.name)
-        suite = SubElement(root, "testsuite", _totals([budget]), name=name)
+        suite = SubElement(root, "testsuite", _totals([budget], tags), name=name)
         for rule in budget.rules:
             case = SubElement(suite, "testcase", classname=f"importdiag.{name}", name=rule.rule)
-            if tag := TAGS.get(rule.verdict):
+            if tag := tags.get(rule.verdict):
                 message = printable(f"{LABELS[rule.verdict]}: {rule.summary}")
                 SubElement(case, tag, message=message).text = rule_text(rule)
             else:
@@ -38,9 +40,8 @@ def render(result: CheckResult) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{document}\n'
 
 
-def _totals(budgets: Iterable[BudgetResult]) -> dict[str, str]:
-    budgets = list(budgets)
-    tags = Counter(TAGS.get(rule.verdict) for budget in budgets for rule in budget.rules)
+def _totals(budgets: Sequence[BudgetResult], tag_of: Mapping[str, str]) -> dict[str, str]:
+    tags = Counter(tag_of.get(rule.verdict) for budget in budgets for rule in budget.rules)
     return {
         "tests": str(tags.total()),
         "failures": str(tags["failure"]),

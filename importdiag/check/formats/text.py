@@ -93,9 +93,9 @@ def in_reading_order(rules: Sequence[RuleResult]) -> Iterator[tuple[RuleResult, 
         yield rule, told
 
 
-def _urgency(rule: RuleResult) -> tuple[int, bool]:
+def _urgency(rule: RuleResult) -> tuple[int, int]:
     rank = min(WORST_FIRST.index(rule.verdict), WORST_FIRST.index("pass"))
-    return rank, rule.verdict == "fail" and rule.rule not in ABOUT_CHANGE
+    return rank, (*ABOUT_CHANGE, rule.rule).index(rule.rule) if rule.verdict == "fail" else 0
 
 
 def _overlap(first: Sequence[str], second: Sequence[str]) -> int:

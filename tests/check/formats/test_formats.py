@@ -1,13 +1,17 @@
 import json
+import ntpath
 import re
+from types import SimpleNamespace
+from xml.etree.ElementTree import fromstring
 
 import junitparser
+import pytest
 import yaml
 from budget_project import configure
 from markdown_it import MarkdownIt
 from stage import ROOT
 
-from importdiag.check.formats import junit
+from importdiag.check.formats import annotations, junit
 from importdiag.check.formats import markdown as check_markdown
 from importdiag.check.formats.annotations import workflow_commands
 from importdiag.check.result import BudgetResult, CheckResult, Problem, RuleResult
@@ -67,6 +71,38 @@ def test_text_stays_text_in_an_annotation():
     (command,) = workflow_commands(awkward_result(), "/w")
     assert command.startswith("::error file=a%2Cb%3Ac.py,line=3,title=")
     assert "5%25" in command and "\n" not in command and "\x1b" not in command
+
+
+def test_ten_annotations_are_shared_among_the_budgets():
+    def budget(name, count):
+        problems = [Problem(f"cause {it}", "", [], "/w/app.py", it + 1) for it in range(count)]
+        return BudgetResult(name, name, "fail", [RuleResult("forbid", "fail", "", problems)])
+
+    result = CheckResult("fail", [budget("first", 30), budget("second", 30), budget("third", 1)])
+    names = [re.search(r"budget (\w+)", it)[1] for it in workflow_commands(result, "/w")]
+    assert [names.count(it) for it in ("first", "second", "third")] == [5, 4, 1]
+
+
+def test_annotations_on_windows(monkeypatch):
+    monkeypatch.setattr(annotations, "os", SimpleNamespace(path=ntpath))
+    problems = [Problem("", "", [], it, 3) for it in (r"C:\lib\x.py", r"D:\a\src\app.py")]
+    rule = RuleResult("forbid", "fail", "", problems)
+    result = CheckResult("fail", [BudgetResult("app", "app", "fail", [rule])])
+    elsewhere, here = workflow_commands(result, r"d:\a")
+    assert elsewhere.startswith("::error title=") and "file=src/app.py,line=3" in here
+
+
+@pytest.mark.parametrize(
+    ("strict", "tag", "level"), [(True, "error", "error"), (False, "skipped", "warning")]
+)
+def test_what_was_not_checked_is_shown_as_the_exit_code_has_it(strict, tag, level):
+    budget = BudgetResult("app", "app", "unchecked", [RuleResult("lock", "unchecked", "gone")])
+    result = CheckResult("unchecked", [budget], strict=strict)
+    root = fromstring(junit.render(result))
+    assert root.find(f"testsuite/testcase/{tag}") is not None
+    # All that junit-10.xsd allows there.
+    assert root.attrib.keys() == {"name", "time", "tests", "failures", "errors"}
+    assert next(workflow_commands(result, "/w")).startswith(f"::{level} ")
 
 
 def test_the_manuals_workflow_needs_nothing_that_a_fork_lacks():

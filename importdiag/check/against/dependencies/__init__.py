@@ -1,0 +1,1 @@
+"""Gives each side of `--against` the dependencies that it declares."""

@@ -1,0 +1,51 @@
+"""Finds the program among a command's Pythons. The first may be a shell line's helper, or uv's."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from importdiag.check.problems import programs_imports
+from importdiag.model.paths import basename
+from importdiag.model.recording import ProcessRecording, Recording
+from importdiag.model.report import Interpreter, Process, Report
+
+UV = ("uv", "uvx", "uv.exe", "uvx.exe")
+UVS_PROBE = "python.get_interpreter_info"
+
+
+def helpers_of_uv(recording: Recording) -> set[int]:
+    """Before it starts the program, uv may probe interpreters and run build backends."""
+    helpers = set()
+    for process in recording.processes:
+        line = [process, *recording.ancestors_of(process)]
+        for child, parent in pairwise(line):
+            if _is_uv(parent):
+                siblings = (it for it in recording.processes if it.parent_pid == parent.pid)
+                helpers.update([process.pid] * any(it.start > child.start for it in siblings))
+        # A static uv leaves no record of its own.
+        if UVS_PROBE in " ".join(process.command):
+            helpers.add(process.pid)
+    return helpers
+
+
+def _is_uv(process: ProcessRecording) -> bool:
+    return basename("".join(process.command[:1])) in UV
+
+
+def put_program_first(report: Report, recording: Recording, helpers: set[int]) -> None:
+    """Those that no other Python started lose their parent. The largest becomes the main one."""
+    first = report.main
+    report.processes = [it for it in report.processes if it.pid not in helpers] or [first]
+    for process in report.processes:
+        if not any(it.is_python for it in recording.ancestors_of(recording.by_pid[process.pid])):
+            process.parent_pid = None
+    program = max(programs_of(report), key=lambda it: len(programs_imports(it)))
+    report.processes.sort(key=lambda it: it is not program)
+    if program is not first:
+        recorded = recording.by_pid[program.pid]
+        report.python = Interpreter(recorded.executable, recorded.python_version)
+        report.focus, report.findings = program.pid, program.findings
+
+
+def programs_of(report: Report) -> list[Process]:
+    return [it for it in report.processes if it is report.main or it.parent_pid is None]
