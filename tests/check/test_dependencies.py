@@ -121,6 +121,17 @@ def test_a_uv_lock_and_a_command_that_uv_runs(index):
     assert [it.name for it in stage.folder.glob(".venv/lib/*/*/dep-*")] == ["dep-2.0.dist-info"]
 
 
+@pytest.mark.parametrize(("at_ref", "code"), [(None, 1), ("2.0", 0)])
+def test_a_forgotten_lock_counts_only_where_there_is_no_other(index, at_ref, code):
+    stage = index.stage
+    index.publish("dep", "1.0", "import time; time.sleep(0.05)")
+    index.publish("dep", "2.0", f"{SLOW}time.sleep(0.05)")
+    stage.write("poetry.lock", 'package = [{name = "dep", version = "1.0"}]')
+    bump(stage, f"dep=={at_ref}" * bool(at_ref), "dep==2.0  # From now on.")
+    index.install("dep==2.0")
+    assert check(stage, *AGAINST).code == code
+
+
 def test_the_old_side_does_not_find_a_package_that_was_added(index):
     index.publish("dep", "1.0", "try: import extra\nexcept ImportError: pass")
     index.publish("extra", "1.0", SLOW)

@@ -84,16 +84,17 @@ class Dependencies:
             if not group.is_optional
             or 2 * sum(has(it.requirement) for it in group.wanted) > len(group.wanted)
         }
-        today = [(label, it) for label in in_use if label in new for it in new[label].wanted]
-        settled = {_name(it) for _, it in today if _is_pin(it) and has(it.requirement)}
+        today = ((label, it) for label, group in new.items() for it in group.wanted)
         stale = {(label, _name(it)) for label, it in today if not has(it.requirement)}
 
         def wants_of(declared: Declarations) -> Wants:
             found: dict[str, list[Wanted]] = defaultdict(list)
-            for label, group in declared.groups.items():
-                for it in group.wanted if label in in_use else ():
-                    if not (_name(it) in settled and (label, _name(it)) in stale):
-                        found[_name(it)].append(it)
+            listed = (
+                (label, it) for label, group in declared.groups.items() for it in group.wanted
+            )
+            for label, wanted in sorted(listed, key=lambda it: (it[0], _name(it[1])) in stale):
+                if label in in_use:
+                    found[_name(wanted)].append(wanted)
             return {name: _merged(it) for name, it in found.items() if name not in self._own_names}
 
         return wants_of(self._declared[0]), wants_of(self._declared[1])
