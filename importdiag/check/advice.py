@@ -47,7 +47,8 @@ def _verdict(problem: Problem, planner: Planner) -> str:
             places = dict.fromkeys(place(*it.place) for it in sorted(change.bindings))
             if all(map(planner.judge.is_dropped, change.bindings)):
                 return f"Nothing uses {step.module}: remove its import at {some_of(places)}."
-            # Other code may read the name, so it must stay.
-            how = "from a module __getattr__" if change.served else "on first use"
-            return f"{step.module} can wait: import it {how}, and not at {some_of(places)}."
+            return (
+                f"{step.module} can wait: move its import from {some_of(places)} to its first use. "
+                f"`importdiag whatif --defer {step.module}` gives the edit."
+            )
     return refusals[0] if refusals else NOT_KNOWN

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from itertools import pairwise
 
 from importdiag.check.problems import programs_imports
@@ -45,6 +46,13 @@ def put_program_first(report: Report, recording: Recording, helpers: set[int]) -
         recorded = recording.by_pid[program.pid]
         report.python = Interpreter(recorded.executable, recorded.python_version)
         report.focus, report.findings = program.pid, program.findings
+
+
+def file_run_as(module: str, process: Process) -> str | None:
+    """The file that `-m` ran."""
+    paths = (os.path.join(entry, *module.split(".")) for entry in process.search_path)
+    files = (path + ending for path in paths for ending in (f"{os.sep}__main__.py", ".py"))
+    return next((it for it in files if os.path.isabs(it) and os.path.isfile(it)), None)
 
 
 def programs_of(report: Report) -> list[Process]:

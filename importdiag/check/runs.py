@@ -12,7 +12,7 @@ from importdiag.check.against.git_trees import Trees
 from importdiag.check.blind_spots import suspected_gaps
 from importdiag.check.exact_subjects import calls_in, keep_exact_subjects
 from importdiag.check.lock import LockEntry
-from importdiag.check.programs import helpers_of_uv, put_program_first
+from importdiag.check.programs import file_run_as, helpers_of_uv, put_program_first
 from importdiag.measuring import analyse
 from importdiag.model.dataclass import dataclass
 from importdiag.model.paths import environment_of
@@ -92,6 +92,9 @@ def observe_once(side: TargetInTree, redaction: Redaction | None = None) -> Obse
     redaction.mask_error(report)
     keep_exact_subjects(report, calls)
     report.target, report.host = side.target, platform.node()
+    for process in report.processes:
+        if module := modules.get(process.pid or 0):
+            process.script = process.script or file_run_as(module, process)
     if side.target.command and report.status == "ok":
         put_program_first(report, recording, helpers)
     return Observed(report, recording, [it for it in modules.values() if it])

@@ -57,7 +57,7 @@ class TimedCheck:
             elif allowance is not None:
                 raise UsageError(
                     f"budget {self.budget.name!r} imports nothing from "
-                    f"{comparison.trees.repository.root} or its dependencies, so --against would "
+                    f"{comparison.trees.repository.root}, so --against would "
                     "compare the same code with itself"
                 )
         if limit is not None:

@@ -136,6 +136,14 @@ def test_a_script_is_compared_too(stage):
     assert "tool.py:2" in result.text
 
 
+def test_a_module_that_m_runs_is_compared_too(stage):
+    stage.write("tool.py")
+    commit(stage)
+    stage.write("tool.py", SLOW)
+    result = check(stage, "--max-regression", "10%", *AGAINST, "--", "python", "-m", "tool")
+    assert result.code == 1 and "own code: 1 module at" in result.text
+
+
 def test_a_hook_that_defeats_the_copies_is_an_error(own_stage):
     own_stage.write("src/app.py")
     configure(own_stage, BUDGET)

@@ -35,7 +35,9 @@ def verdicts(result):
 
 def under(stage, script, *words):
     command = [*script, *TOOL, "check", "--python", stage.python, *words]
-    return subprocess.run(command, cwd=stage.folder, env=stage.env, capture_output=True, text=True)
+    # Under a limit on the size of files, Python would leave importdiag's own bytecode cut short.
+    env = {**stage.env, "PYTHONDONTWRITEBYTECODE": "1"}
+    return subprocess.run(command, cwd=stage.folder, env=env, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("native", [[], ["--no-native"]])

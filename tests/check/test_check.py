@@ -34,7 +34,7 @@ def test_a_forbidden_package_is_traced_to_the_projects_own_line(stage):
     assert problem["cause"] == "json.decoder is imported"
     assert place_of(problem) == ("plots.py", 2)
     assert "app/__init__.py:1 imports app.plots app/plots.py:2 imports json" in result.text
-    assert "app.plots can wait: import it from a module __getattr__" in result.text
+    assert "app.plots can wait: move its import from app/__init__.py:1" in result.text
     assert result.rules["max_modules"]["problems"][0]["cause"].startswith("json brings in")
 
 

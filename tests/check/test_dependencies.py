@@ -1,19 +1,26 @@
 """Each side of --against has its own dependencies. The installers are real."""
 
+import hashlib
+import json
 import os
 import re
 import shutil
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
 import pytest
 import uv
 from budget_project import check, commit, configure, site_packages, snapshot
+from packaging.requirements import Requirement
+
+from importdiag.check.against.dependencies.installed import Installed
 
 BUDGET = 'module = "app"\nmax_regression = "10%"'
 AGAINST = ("--against", "main", "--max-seconds", "100")
 SLOW = "import time\ntime.sleep(0.08)\n"
+PINNED = 'package = [{name = "dep", version = "2.0"}]'
 
 
 class Index:
@@ -132,6 +139,67 @@ def test_a_forgotten_lock_counts_only_where_there_is_no_other(index, at_ref, cod
     assert check(stage, *AGAINST).code == code
 
 
+@pytest.mark.parametrize(
+    ("file", "text", "besides"),
+    [
+        ("docker/Dockerfile", "RUN pip install 'dep=={}'", {}),
+        ("requirements.txt", "dep=={}", {"uv.lock": PINNED}),
+        ("requirements.txt", "dep=={}", {"uv.lock": PINNED, ".gitignore": "uv.lock"}),
+        ("requirements.txt", "dep=={} --hash=sha256:{}", {}),
+    ],
+    ids=["no known form", "an unrelated lock", "an ignored lock", "hashes"],
+)
+def test_a_bump_is_found_wherever_it_is_declared(index, file, text, besides):
+    for name, content in besides.items():
+        index.stage.write(name, content)
+    for version, source in (("1.0", ""), ("2.0", SLOW)):
+        commit(index.stage)
+        index.publish("dep", version, source)
+        wheel = next(index.folder.glob(f"dep-{version}-*")).read_bytes()
+        index.stage.write(file, text.format(version, hashlib.sha256(wheel).hexdigest()))
+    index.install("dep==2.0")
+    index.stage.env |= {"UV_REQUIRE_HASHES": "1"} if "hash" in text else {}
+    assert causes(check(index.stage, *AGAINST))[0] == "dep 1.0 → 2.0"
+
+
+def test_a_fork_is_not_taken_for_its_upstream(tmp_path):
+    (folder := tmp_path / "dep-1.0.dist-info").mkdir()
+    origin = {"url": "https://x.invalid/fork", "vcs_info": {"requested_revision": "main"}}
+    (folder / "direct_url.json").write_text(json.dumps(origin))
+    has = Installed([str(tmp_path)], {}).has
+    ends = ("fork@main", "upstream@main", "fork@v1")
+    found = [has(Requirement(f"dep @ git+https://x.invalid/{it}")) for it in ends]
+    assert found == [True, False, False]
+
+
+def test_own_code_that_was_not_recognised_is_not_compared_with_itself(index):
+    stage = index.stage
+    index.publish("dep", "1.0", SLOW)
+    index.publish("built", "1.0", "import dep")
+    stage.write("requirements.txt", "dep")
+    commit(stage)
+    index.install("dep", "built")
+    result = check(stage, "built", "--max-regression", "10%", *AGAINST)
+    assert result.code == 2 and "imports nothing from" in result.text
+    assert check(stage, "dep", "--max-regression", "10%", *AGAINST).code == 0
+
+
+def test_uv_is_held_to_the_indexes_that_pip_would_use(index):
+    stage = index.stage
+    for version, source in (("1.0", ""), ("2.0", SLOW)):
+        index.publish("dep", version, source)
+    bump(stage, "dep==1.0", "dep==2.0")
+    pip = [sys.executable, "-m", "pip", "--python", stage.python, "install", "-q", "dep==2.0"]
+    subprocess.run(pip, env=stage.env, check=True)
+    del stage.env["UV_FIND_LINKS"], stage.env["UV_NO_INDEX"]
+    settings = stage.write("../pip.conf", f"[global]\nfind-links = {stage.temporary}")
+    stage.env["PIP_CONFIG_FILE"] = str(settings)
+    assert causes(check(stage, *AGAINST))[0] == "dep 1.0 → 2.0"
+    (index.folder / "dep-1.0-py3-none-any.whl").unlink()
+    (index.folder / "dep-2.0-py3-none-any.whl").unlink()
+    assert "provided package locations" in check(stage, *AGAINST).text
+
+
 def test_the_old_side_does_not_find_a_package_that_was_added(index):
     index.publish("dep", "1.0", "try: import extra\nexcept ImportError: pass")
     index.publish("extra", "1.0", SLOW)
@@ -188,10 +256,14 @@ def test_a_version_that_cannot_be_installed_is_not_checked(index, request):
 
 
 def test_a_changed_line_that_names_no_distribution_is_not_checked(index):
-    index.publish("dep", "1.0")
+    index.publish("dep", "1.0", SLOW)
     line = "dep\ngit+https://me:hunter2@example.invalid/x.git@"
     bump(index.stage, f"{line}v1", f"{line}v2")
     index.install("dep")
     result = check(index.stage, *AGAINST)
     assert result.code == 2 and "requirements.txt:2" in result.text
     assert "hunter2" not in result.text
+    for version in ("v1", "v2"):
+        commit(index.stage)
+        index.stage.write("requirements-docs.txt", f"git+https://example.invalid/x@{version}")
+    assert check(index.stage, *AGAINST).code == 0

@@ -107,7 +107,7 @@ def test_lfs_objects_are_used_where_they_are_here_and_never_downloaded(stage):
 
 
 @pytest.mark.parametrize(
-    ("changed", "code"), [("fast.c", 2), ("api.proto", 2), ("tests/other.c", 0), ("notes.md", 0)]
+    ("changed", "code"), [("fast.c", 2), ("api.proto", 2), ("tests/other.c", 0), ("setup.py", 2)]
 )
 def test_what_cannot_be_rebuilt_is_not_checked(stage, changed, code):
     configure(stage, BUDGET)
@@ -115,9 +115,12 @@ def test_what_cannot_be_rebuilt_is_not_checked(stage, changed, code):
     stage.write("fast.c", "int answer(void) { return 42; }")
     stage.compile("fast.c")
     stage.write("api_pb2.py")
+    stage.write("setup.py", "setup(version='1')")
     stage.write("app.py", "import api_pb2, ctypes; ctypes.CDLL('./libfast.so')")
     commit(stage)
-    stage.write(changed, "/* Changed. */")
+    stage.write(changed, "MACROS = ['FAST']")
+    if changed != "setup.py":
+        stage.write("setup.py", "setup(version='2', install_requires=[])")
     commit(stage)
     result = check(stage, *AGAINST)
     assert result.code == code, result.text

@@ -100,8 +100,12 @@ def test_the_standard_library_and_own_modules_are_no_news(stage):
 @pytest.mark.parametrize(
     ("dependency", "plots", "advice"),
     [
-        ("def draw(): 1", "def show(): heavy.draw()", r"heavy can wait: .* at plots.py:1"),
-        ("class Base: 1", "class Plot(heavy.Base): 1\nshow = 1", r"plots can wait: .* at app.py:1"),
+        ("def draw(): 1", "def show(): heavy.draw()", r"heavy can wait: .* from plots.py:1"),
+        (
+            "class Base: 1",
+            "class Plot(heavy.Base): 1\nshow = 1",
+            r"plots can wait: .* from app.py:1",
+        ),
         ("import os\nos.environ['MODE'] = 'fast'", "def show(): heavy.x", "not safe"),
     ],
     ids=["unused", "needed by an unused module", "there for its effect"],

@@ -42,7 +42,7 @@ class Comparison:
 
     @property
     def can_differ(self) -> bool:
-        return bool(self._own.modules or self._own.scripts) or self._dependencies.are_imported()
+        return bool(self._own.modules or self._own.scripts) or self._dependencies.are_the_target()
 
     @cached_property
     def copies(self) -> Copies:
@@ -73,8 +73,10 @@ class Comparison:
 
     def _as_if_in_place(self, side: TargetInTree, report: Report) -> Report:
         built, sites = self.copies.environments, self._dependencies.users.sites
-        own_sites = [str(built.old.site), str(built.new.site)] if built and sites else []
-        return self._own.as_if_in_place(side.tree, report, dict.fromkeys(own_sites, sites[0]))
+        others: dict[str, str] = {}
+        for environment in built[:2] if built and sites else ():
+            others |= {str(environment.site): sites[0], str(environment.prefix): self._run.prefix}
+        return self._own.as_if_in_place(side.tree, report, others)
 
     def _failure(self, side: TargetInTree, run: Observed) -> str:
         report = self._own.as_if_in_place(side.tree, run.report, {})

@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import field
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from importdiag.capture.host.small_files import read_text
 from importdiag.capture.launch.scratch import scratch_folder
@@ -20,6 +20,7 @@ from importdiag.check.against.repository import SUBMODULE, Entry, Repository, is
 from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
 
+ASIDE = {"test", "tests", "doc", "docs", "example", "examples", "benchmarks"}
 LFS_POINTER = re.compile(r"version https://git-lfs\S+\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\n")
 
 
@@ -39,6 +40,10 @@ class Trees:
     def folder(self) -> Path:
         return Path(self.new).parent
 
+    @property
+    def changed_in_the_product(self) -> list[PurePath]:
+        return [it for it in map(PurePath, sorted(self.changed)) if ASIDE.isdisjoint(it.parts)]
+
 
 @contextmanager
 def copied_trees(folder: str, ref: str) -> Iterator[Trees]:
@@ -47,7 +52,8 @@ def copied_trees(folder: str, ref: str) -> Iterator[Trees]:
     commit = repository.commit_of(ref)
     with scratch_folder() as parent:
         old, new = (parent.resolve() / name for name in ("old", "new"))
-        trees = Trees(ref, commit, repository, str(old), str(new))
+        # A whole hash would be masked, as it looks like a secret.
+        trees = Trees(ref[:10] if ref == commit else ref, commit, repository, str(old), str(new))
         try:
             new.mkdir()
             for name in sorted(repository.files):

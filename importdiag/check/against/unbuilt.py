@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 from collections.abc import Iterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from importdiag.check.against.git_trees import Trees
 from importdiag.check.against.own_code import OwnCode
@@ -16,11 +17,11 @@ from importdiag.model.paths import below, is_installed, is_within
 NATIVE = re.compile(r"\.(so(\.[\d.]+)?|pyd|dylib|dll)$")
 NATIVE_SOURCE = re.compile(
     r"(?i)(\.([ch](c|h|pp|xx)?|cuh?|hip|mm?|pyx|px[di]|rs|go|zig|f(or|\d\d)?|pyf|i|s|cmake)"
-    r"|meson\.build|CMakeLists\.txt|Cargo\.(toml|lock))(\.in)?$"
+    r"|setup\.py|meson\.build|CMakeLists\.txt|Cargo\.(toml|lock))(\.in)?$"
 )
 # These become a file whose name holds theirs, as api.proto becomes api_pb2.py.
 GENERATING = (".proto", ".ui", ".qrc", ".g4", ".in")
-NOT_SHIPPED = {"test", "tests", "doc", "docs", "example", "examples", "benchmarks"}
+BUILD_KEYWORDS = ("ext_modules", "cmdclass", "rust_extensions", "cffi_modules")
 
 
 def what_is_lacking(trees: Trees, tree: str, run: Observed) -> str | None:
@@ -32,12 +33,30 @@ def what_is_lacking(trees: Trees, tree: str, run: Observed) -> str | None:
 
 
 def what_is_unbuilt(trees: Trees, own: OwnCode, in_place: Observed) -> str | None:
-    shipped = (it for it in sorted(trees.changed) if NOT_SHIPPED.isdisjoint(PurePath(it).parts))
-    sources = list(map(PurePath, shipped))
+    sources = [
+        it
+        for it in trees.changed_in_the_product
+        if it.name != "setup.py" or _build_in(Path(trees.old, it)) != _build_in(Path(trees.new, it))
+    ]
     for built in map(PurePath, _built_files(own, in_place)):
         if source := next((it for it in sources if _goes_into(it, built)), None):
             return f"{source} has changed, and {built.name} cannot be rebuilt for {trees.ref}"
     return None
+
+
+def _build_in(setup: Path) -> str:
+    """A setup.py without its metadata, so that a release or a new requirement changes nothing."""
+    try:
+        module = ast.parse(setup.read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return ""
+    module.body = [
+        it for it in module.body if not re.match(r"(?i)\w*version\w* =", ast.unparse(it))
+    ]
+    for node in ast.walk(module):
+        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("setup"):
+            node.keywords = [it for it in node.keywords if it.arg in BUILD_KEYWORDS]
+    return ast.dump(module)
 
 
 def _built_files(own: OwnCode, run: Observed) -> Iterator[str]:

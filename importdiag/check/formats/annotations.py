@@ -8,7 +8,7 @@ from itertools import islice, zip_longest
 from typing import TypeVar
 
 from importdiag.check.formats.text import LABELS, Told, in_reading_order, trail_of
-from importdiag.check.result import WORST_FIRST, BudgetResult, CheckResult, Problem
+from importdiag.check.result import WORST_FIRST, BudgetResult, CheckResult, Problem, RuleResult
 from importdiag.model.paths import below, is_installed, normalised, with_slashes
 from importdiag.output.ci_commands import inert_text
 from importdiag.output.text import printable
@@ -40,10 +40,7 @@ def _in_turns(lists: Iterable[Iterable[T]]) -> Iterator[T]:
 def _annotations(budget: BudgetResult, verdicts: Sequence[str], workspace: str) -> Iterator[str]:
     """Its rules take turns too."""
     rules = in_reading_order([it for it in budget.rules if it.verdict in verdicts])
-    listed_by_rule = (
-        [(rule, it) for it in rule.problems or [Problem("", "")]] for rule, _ in rules
-    )
-    for rule, problem in _in_turns(listed_by_rule):
+    for rule, problem in _in_turns([(it, each) for each in _marked(it)] for it, _ in rules):
         properties = {
             **_location(problem, workspace),
             "title": f"Import budget {budget.name} ({rule.rule})",
@@ -56,6 +53,12 @@ def _annotations(budget: BudgetResult, verdicts: Sequence[str], workspace: str) 
         whole = Told(problem, trail_of(problem), problem.advice)
         summary = printable(f"{LABELS[rule.verdict]}: {rule.summary}")
         yield f"{listed}::" + "\n".join([summary, *whole.lines]).translate(IN_MESSAGE)
+
+
+def _marked(rule: RuleResult) -> list[Problem]:
+    """After the first, a problem is worth a place only if it has a line."""
+    first, *rest = rule.problems or [Problem("", "")]
+    return [first, *(it for it in rest if it.file)]
 
 
 def _location(problem: Problem, workspace: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ import configparser
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import field
 from pathlib import Path
@@ -36,9 +36,14 @@ INDEX_OPTIONS = (
     "-i", "--index-url", "--extra-index-url", "--no-index", "-f", "--find-links", "--pre",
     "--trusted-host", "--only-binary", "--no-binary",
 )  # fmt: skip
+HASH = re.compile(r"sha256\W+([0-9a-f]{64})")
 POETRY_RANGE = re.compile(r"([\^~])\s*(\d+(?:\.\d+)*)(\S*)")
 # A file may be of any shape.
 MISREAD = (InputError, OSError, ValueError, LookupError, TypeError, AttributeError, SyntaxError)
+
+
+# A file, and the name of a group in it.
+Label = tuple[str, str]
 
 
 class Wanted(NamedTuple):
@@ -51,6 +56,7 @@ class Wanted(NamedTuple):
     is_direct: bool = True
     # Lines of a requirements file that say where to find it.
     options: tuple[str, ...] = ()
+    hashes: tuple[str, ...] = ()
 
 
 @dataclass
@@ -62,20 +68,28 @@ class Group:
 
 
 class Declarations:
-    def __init__(self, tree: str, folders: Iterable[str], markers: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        tree: str,
+        folders: Iterable[str],
+        markers: Mapping[str, str],
+        ignored: Collection[str] = (),
+    ) -> None:
+        """A file that git ignores is today's in both trees, so it tells nothing."""
         self._tree, self._markers = Path(tree), dict(markers)
-        self.groups: dict[tuple[str, str], Group] = {}
+        self.groups: dict[Label, Group] = {}
         self.files: set[str] = set()
-        # What could not be understood, by its file and its text, with what to tell the user.
-        self.unread: dict[tuple[str, bytes], str] = {}
+        # What could not be understood, by its group and its text, with what to tell the user.
+        self.unread: dict[tuple[Label, bytes], str] = {}
         found = (it for name in FILES for at in folders for it in sorted(Path(tree, at).glob(name)))
         for path in filter(Path.is_file, dict.fromkeys(found)):
             try:
-                self._read(path)
+                if self._name(path) not in ignored:
+                    self._read(path)
             except (*MISREAD, configparser.Error) as error:
                 why = error if isinstance(error, InputError) else "it is not of the usual form"
                 content = path.read_bytes() if path.stat().st_size <= LARGEST else os.urandom(8)
-                self.unread[self._name(path), content] = f"{self._name(path)}: {why}"
+                self.unread[(self._name(path), ""), content] = f"{self._name(path)}: {why}"
 
     def _name(self, path: Path) -> str:
         return os.path.relpath(path, self._tree)
@@ -93,7 +107,7 @@ class Declarations:
         file, groups = self._name(path), dict[str, Iterable[str]]()
         if path.suffix == ".txt":
             options: list[str] = []
-            listed = list(self._listed(path, options, "constraints" not in path.name, set()))
+            listed = list(self._listed(path, options, "constraints" not in path.name, []))
             wanted = [it._replace(options=(*options, *it.options)) for it in listed]
             self.groups[file, ""] = Group(path.name != "requirements.txt", wanted)
         elif any(map(path.match, LOCKS)):
@@ -103,8 +117,16 @@ class Declarations:
         else:
             groups = {"": (_in_setup_py if path.suffix == ".py" else _in_cfg)(self._text(path))}
         for name, texts in groups.items():
-            wanted = [Wanted(it, file) for it in map(Requirement, texts) if self._holds(it.marker)]
-            self.groups[file, name] = Group(bool(name), wanted)
+            self.groups[file, name] = group = Group(bool(name))
+            for text in filter(None, (COMMENT.sub("", it).strip() for it in texts)):
+                try:
+                    group.wanted += self._wanted(text.removeprefix("-e "), path)
+                except MISREAD:
+                    self.unread[(file, name), text.encode()] = f"{file}: a requirement is malformed"
+
+    def _wanted(self, text: str, path: Path) -> list[Wanted]:
+        found = _wanted_by(text, path.parent, self._name(path))
+        return [it for it in found if self._holds(it.requirement.marker)]
 
     def _holds(self, marker: object) -> bool:
         # One that asks for extras or groups is settled by what is installed.
@@ -112,16 +134,18 @@ class Declarations:
         return not (marker and is_plain) or Marker(str(marker)).evaluate(self._markers)
 
     def _listed(
-        self, path: Path, options: list[str], is_direct: bool, seen: set[Path]
+        self, path: Path, options: list[str], is_direct: bool, seen: list[Path]
     ) -> Iterator[Wanted]:
-        if path.resolve() in seen:
+        """`seen` begins with the file that includes the others."""
+        if any(map(path.samefile, seen)):
             return
-        seen.add(path.resolve())
+        seen.append(path)
         file, text = self._name(path), ""
         for number, line in enumerate([*self._text(path).splitlines(), ""], 1):
             text += (line := COMMENT.sub("", line).strip()).removesuffix("\\")
             if line.endswith("\\") or not text:
                 continue
+            hashes = tuple(HASH.findall(text))
             option, value = found.groups() if (found := OPTION.fullmatch(text)) else ("", text)
             value, text = re.split(r"\s+--\w", value)[0] if not option else value.strip("'\""), ""
             try:
@@ -132,12 +156,15 @@ class Declarations:
                     is_folder = value and (path.parent / value).is_dir()
                     options.append(f"{option} {_uri(path.parent / value) if is_folder else value}")
                 elif option in ("", "-e", "--editable"):
-                    for it in _wanted_by(value, path.parent, file):
-                        if self._holds(it.requirement.marker):
-                            yield it._replace(is_direct=is_direct)
+                    # A file with hashes lists all that is needed, as a lock does.
+                    for it in self._wanted(value, path):
+                        yield it._replace(
+                            is_direct=is_direct, is_locked=bool(hashes), hashes=hashes
+                        )
             except MISREAD:
                 # Its text may hold a password.
-                self.unread[file, value.encode()] = f"{file}:{number}: it names no distribution"
+                key = (self._name(seen[0]), ""), value.encode()
+                self.unread[key] = f"{file}:{number}: it names no distribution"
 
     def _locked(self, path: Path) -> Iterator[Wanted]:
         if path.name == "Pipfile.lock":
@@ -154,7 +181,8 @@ class Declarations:
             ]
             if any(map(self._holds, markers)) and (pin := _pin_of(package, path.parent)):
                 requirement = Requirement(package["name"] + pin[0])
-                yield Wanted(requirement, self._name(path), True, False, pin[1])
+                hashes = () if requirement.url else tuple(HASH.findall(str(package)))
+                yield Wanted(requirement, self._name(path), True, False, pin[1], hashes)
 
 
 def _uri(path: Path) -> str:
@@ -206,13 +234,20 @@ def _pin_of(package: Mapping[str, Any], folder: Path) -> tuple[str, tuple[str, .
 
 def _in_pyproject(document: Mapping[str, Any]) -> dict[str, Iterable[str]]:
     project, poetry = document.get("project", {}), document.get("tool", {}).get("poetry", {})
-    groups = {"": [*project.get("dependencies", ()), *_in_poetry(poetry)]}
+    groups = {"": [*project.get("dependencies", ()), *_in_poetry(poetry), *_git_sources(document)]}
     optional = {**project.get("optional-dependencies", {}), **document.get("dependency-groups", {})}
     optional |= {name: _in_poetry(table) for name, table in poetry.get("group", {}).items()}
     return {
         name: [it for it in texts if isinstance(it, str)]
         for name, texts in (groups | optional).items()
     }
+
+
+def _git_sources(document: Mapping[str, Any]) -> Iterator[str]:
+    for name, source in document.get("tool", {}).get("uv", {}).get("sources", {}).items():
+        if isinstance(source, dict) and "git" in source and "subdirectory" not in source:
+            revision = source.get("rev") or source.get("tag") or source.get("branch")
+            yield f"{name} @ git+{source['git']}" + f"@{revision}" * bool(revision)
 
 
 def _in_poetry(table: Mapping[str, Any]) -> Iterator[str]:

@@ -8,13 +8,14 @@ from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import PathDistribution
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from importdiag.capture.host.distributions import files_of, metadata_in, normal_name, version_in
 from importdiag.capture.host.small_files import read_text
-from importdiag.model.paths import below_site_packages
+from importdiag.model.paths import below_site_packages, is_console_script, with_folder
 
 
 class Installed:
@@ -38,9 +39,10 @@ class Installed:
         if (name := normal_name(requirement.name)) not in self.versions:
             return False
         if requirement.url:
-            # The revision, or the archive's name.
-            last = requirement.url.partition("#")[0].replace("@", "/").rpartition("/")[2]
-            return f'{last}"' in self.origin_of(name)
+            address = urlsplit(requirement.url)
+            path, _, revision = address.path.partition("@")
+            origin = self.origin_of(name)
+            return all(it in origin for it in (address.hostname or "", f'{path}"', f'{revision}"'))
         return requirement.specifier.contains(self.versions[name], prereleases=True)
 
     def needed_by(self, roots: Iterable[Requirement]) -> dict[str, Requirement]:
@@ -73,6 +75,11 @@ class Installed:
         """The path may be in any environment."""
         file = (below_site_packages(path or "") or "").replace("\\", "/")
         return self._owners.get(file) or self._owners.get(file.partition("/")[0])
+
+    def owner_of_script(self, path: str) -> str | None:
+        ending = f"/{with_folder(path)}"
+        scripts = (name for file, name in self._owners.items() if file.endswith(ending))
+        return next(scripts, None) if is_console_script(path) else self.owner_of(path)
 
     def owners_of(self, paths: Iterable[str]) -> set[str]:
         return set(filter(None, map(self.owner_of, paths)))

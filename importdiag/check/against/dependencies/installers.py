@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -25,9 +26,9 @@ log = logging.getLogger(__name__)
 TIMEOUT_S = 1800
 # These would send files elsewhere, or hold the old side to today's versions.
 LEFT_OUT = re.compile(r"PYTHONPATH|(PIP|UV)_(TARGET|PREFIX|ROOT|USER|CONSTRAINT|OVERRIDE)")
-PIPS_INDEX = re.compile(
-    r"(?m)^(?:global|install|:env:)\.(index-url|extra-index-url|find-links|no-index)=(.*)"
-)
+# Each overrides those before it.
+PIPS_SECTIONS = ("global", "install", ":env:")
+PIPS_INDEXES = "index-url|extra-index-url|find-links|no-index"
 COMPLAINT = re.compile(r"(?ms)^\s*(?:ERROR:|error:|\N{MULTIPLICATION SIGN}) *(.*)")
 
 
@@ -88,8 +89,13 @@ class Installer:
         words += ["--prefix", str(prefix), "--quiet"]
         log.info("%s installs into %s", self.name, prefix)
         if self._uv:
-            command = [self._uv, "pip", "install", "--python", str(python), *words]
-            run_tool(command, folder, self._pips_indexes)
+            variables = self._pips_indexes
+            # uv has this only as an option.
+            alone = {**variables, **os.environ}.get("UV_NO_INDEX", "").lower()
+            words += ["--no-index"] * (alone in ("1", "true", "yes", "on"))
+            run_tool(
+                [self._uv, "pip", "install", "--python", str(python), *words], folder, variables
+            )
         elif self._pip:
             quick = ["--no-compile", "--no-input", "--no-user", "--disable-pip-version-check"]
             run_tool([*self._pip, "--python", str(python), "install", *quick, *words], prefix)
@@ -102,7 +108,9 @@ class Installer:
         installers = [installer_of(it) for it in self._users.metadata.values()]
         if not self._pip or installers.count("pip") <= installers.count("uv"):
             return {}
-        found = dict(PIPS_INDEX.findall(run_tool([*self._pip, "config", "list"], os.sep)))
+        listed = run_tool([*self._pip, "config", "list"], os.sep)
+        rows = (re.findall(rf"(?m)^{it}\.({PIPS_INDEXES})=(.*)", listed) for it in PIPS_SECTIONS)
+        found = dict(chain.from_iterable(rows))
         variables = {"UV_INDEX_STRATEGY": "unsafe-best-match"}
         for name, value in found.items():
             separator = "," if name == "find-links" else " "

@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -17,15 +17,16 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from importdiag.capture.host.distributions import normal_name
-from importdiag.check.against.dependencies.declarations import Declarations, Wanted
+from importdiag.capture.host.distributions import metadata_in, normal_name
+from importdiag.check.against.dependencies.declarations import Declarations, Label, Wanted
 from importdiag.check.against.dependencies.environment import Environment
 from importdiag.check.against.dependencies.installed import Installed
 from importdiag.check.against.dependencies.installers import CannotBuild, Installer
+from importdiag.check.against.dependencies.mentions import changed_mentions
 from importdiag.check.against.git_trees import Trees
 from importdiag.check.against.own_code import OwnCode
 from importdiag.check.runs import Observed
-from importdiag.model.paths import below_site_packages, with_slashes
+from importdiag.model.paths import below_site_packages, is_installed, is_standard, with_slashes
 
 CONDA_FILE = re.compile(r"environment.*\.ya?ml|conda-lock\.yml|pixi\.(toml|lock)")
 NO_CEILING: tuple[int, ...] = (1 << 30,)
@@ -62,8 +63,8 @@ class Dependencies:
 
     @cached_property
     def _declared(self) -> list[Declarations]:
-        trees = self._trees.old, self._trees.new
-        return [Declarations(tree, self._folders, self._markers) for tree in trees]
+        trees, ignored = (self._trees.old, self._trees.new), self._trees.repository.ignored
+        return [Declarations(tree, self._folders, self._markers, ignored) for tree in trees]
 
     @cached_property
     def _own_names(self) -> set[str]:
@@ -73,43 +74,73 @@ class Dependencies:
         return {name for name, text in origins.items() if is_inside(text) and "dir_info" in text}
 
     @cached_property
-    def wants(self) -> tuple[Wants, Wants]:
-        """The old side's and the new side's. Of files that disagree, those count from which the
-        user's environment was evidently made."""
-        old, new = (it.groups for it in self._declared)
-        has = self.users.has
-        in_use = {
+    def _unused_groups(self) -> set[Label]:
+        groups = [it for declared in self._declared for it in declared.groups.items()]
+        return {label for label, _ in groups} - {
             label
-            for label, group in (*old.items(), *new.items())
+            for label, group in groups
             if not group.is_optional
-            or 2 * sum(has(it.requirement) for it in group.wanted) > len(group.wanted)
+            or 2 * sum(self.users.has(it.requirement) for it in group.wanted) > len(group.wanted)
         }
-        today = ((label, it) for label, group in new.items() for it in group.wanted)
-        stale = {(label, _name(it)) for label, it in today if not has(it.requirement)}
 
-        def wants_of(declared: Declarations) -> Wants:
+    @cached_property
+    def wants(self) -> tuple[Wants, Wants]:
+        """The old side's and the new side's."""
+        has = self.users.has
+        listed = [
+            [
+                ((label, _name(it)), it)
+                for label, group in declared.groups.items()
+                for it in group.wanted
+                if label not in self._unused_groups
+            ]
+            for declared in self._declared
+        ]
+        before, today = map(dict, listed)
+
+        def doubt(entry: tuple[tuple[Label, str], Wanted]) -> tuple[bool, bool]:
+            """Of files that disagree, one that the environment keeps to counts, and then one that
+            has changed its mind."""
+            was, now = before.get(entry[0]), today.get(entry[0])
+            is_stale = now is not None and not has(now.requirement)
+            return is_stale, not (was and now) or _key(was) == _key(now)
+
+        def wants_of(entries: Iterable[tuple[tuple[Label, str], Wanted]]) -> Wants:
             found: dict[str, list[Wanted]] = defaultdict(list)
-            listed = (
-                (label, it) for label, group in declared.groups.items() for it in group.wanted
-            )
-            for label, wanted in sorted(listed, key=lambda it: (it[0], _name(it[1])) in stale):
-                if label in in_use:
-                    found[_name(wanted)].append(wanted)
+            for (_, name), wanted in sorted(entries, key=doubt):
+                found[name].append(wanted)
             return {name: _merged(it) for name, it in found.items() if name not in self._own_names}
 
-        return wants_of(self._declared[0]), wants_of(self._declared[1])
+        old, new = map(wants_of, listed)
+        for was, now in changed_mentions(self._trees):
+            known = new.get(name := _name(now))
+            is_open = _key(old.get(name)) == _key(known) and not (known and _is_pin(known))
+            is_followed = has(now.requirement) and not has(was.requirement)
+            if is_open and is_followed and name not in self._own_names:
+                old[name], new[name] = was, now
+        return old, new
 
     @cached_property
     def _used(self) -> set[str]:
-        return self.users.owners_of(self._run.loaded)
+        hooks = (str(it) for site in self.users.sites for it in Path(site).glob("*.pth"))
+        return self.users.owners_of([*self._run.loaded, *hooks])
 
-    def are_imported(self) -> bool:
-        roots = (it.requirement for it in self.wants[1].values())
-        return not self._used.isdisjoint(self.users.needed_by(roots))
+    def are_the_target(self) -> bool:
+        """Whether the target imports only them. Anything else may be own code, installed in a way
+        that was not recognised."""
+        report, roots = self._run.report, (it.requirement for it in self.wants[1].values())
+        asked = (it for it in report.main.imports if it.parent is None and not it.at_start_up)
+        files = [it.origin or "" for it in asked if os.path.isabs(it.origin or "")]
+        owners = {self.users.owner_of(it) for it in files if not is_standard(it)}
+        if report.target and report.target.command:
+            owners.add(self.users.owner_of_script(report.main.script or ""))
+        declared = self.users.needed_by(roots).keys() - self._own_names
+        return bool(owners) and owners <= declared
 
     @cached_property
     def _differing(self) -> set[str]:
-        if not any(it.files & self._trees.changed for it in self._declared):
+        is_read = any(it.files & self._trees.changed for it in self._declared)
+        if not (is_read or any(changed_mentions(self._trees))):
             return set()
         old, new = self.wants
         return {name for name in old | new if _key(old.get(name)) != _key(new.get(name))}
@@ -149,7 +180,8 @@ class Dependencies:
 
     def build(self) -> Environments | None:
         """None if the user's environment serves both sides. Raises CannotBuild."""
-        self._refuse_what_is_unread()
+        for obstacle in self._obstacles():
+            raise CannotBuild(obstacle)
         needs = [self._to_install(wants) for wants in self.wants]
         if not any(needs) and self._used.isdisjoint(self._only_for_today(self.users)):
             return None
@@ -166,15 +198,24 @@ class Dependencies:
         self._also |= self.users.owners_of(at_ref.loaded)
         return self._has_failed or self._to_install(self.wants[0]) != before
 
-    def _refuse_what_is_unread(self) -> None:
-        old, new = (it.unread for it in self._declared)
+    def _obstacles(self) -> Iterator[str]:
+        trees, (old, new) = self._trees, (it.unread for it in self._declared)
         for key in sorted(old.keys() ^ new.keys()):
-            where = "in the working tree" if key in new else f"at {self._trees.ref}"
-            raise CannotBuild(f"the dependencies {where} cannot be read: {(old | new)[key]}")
+            if key[0] not in self._unused_groups:
+                where = "in the working tree" if key in new else f"at {trees.ref}"
+                yield f"the dependencies {where} cannot be read: {(old | new)[key]}"
         is_conda = os.path.isdir(os.path.join(self._run.prefix, "conda-meta"))
-        for path in map(PurePath, sorted(self._trees.changed) if is_conda else ()):
-            if CONDA_FILE.fullmatch(path.name) and str(path.parent) in self._folders:
-                raise CannotBuild(f"{path} has changed, and conda's packages cannot be installed")
+        for path in trees.changed_in_the_product:
+            if is_conda and CONDA_FILE.fullmatch(path.name) and str(path.parent) in self._folders:
+                yield f"{path} has changed, and conda's packages cannot be installed"
+            is_replaced = all(Path(it, path).exists() for it in (trees.old, trees.new))
+            name = normal_name(path.name.partition("-")[0])
+            if path.suffix == ".whl" and is_replaced and name in self._used:
+                yield f"{path} has changed, but its version has not"
+        apart = (it for it in self._run.report.main.search_path if not is_installed(it))
+        for name, _, metadata in metadata_in(apart) if self._differing else ():
+            if name in self._differing and metadata.endswith(".dist-info"):
+                yield f"{name} has changed, and is installed outside the environment"
 
     def _built(self, needs: Sequence[set[str]]) -> Environments:
         trees, python = self._trees, self._run.report.python.path or ""
@@ -209,9 +250,12 @@ class Dependencies:
         roots = [wants[name].requirement for name in names]
         locked, done = {name for name in names if wants[name].is_locked}, set[str]()
         while locked:
-            for options in {wants[name].options for name in locked}:
-                alike = (wants[name] for name in sorted(locked) if wants[name].options == options)
-                installer.install(environment.python, folder, _lines(alike), None)
+            # pip takes hashes for all of a file or for none of it.
+            batches = defaultdict(list)
+            for wanted in map(wants.__getitem__, sorted(locked)):
+                batches[wanted.options, bool(wanted.hashes)].append(wanted)
+            for batch in batches.values():
+                installer.install(environment.python, folder, _lines(batch), None)
             done, now = done | locked, environment.installed()
             missing = now.needed_by(roots).keys() - now.metadata.keys() - done
             locked = {name for name in missing if name in wants and wants[name].is_locked}
@@ -275,8 +319,10 @@ def _ceiling(requirement: Requirement) -> tuple[int, ...]:
     return min(ceilings)
 
 
-def _lines(wanted: Iterable[Wanted]) -> Mapping[str, None]:
-    return dict.fromkeys(line for it in wanted for line in (*it.options, str(it.requirement)))
+def _lines(wanted: Sequence[Wanted]) -> list[str]:
+    options = dict.fromkeys(line for it in wanted for line in it.options)
+    pins = (" --hash=sha256:".join([str(it.requirement), *it.hashes]) for it in wanted)
+    return [*options, *pins]
 
 
 def _shown(wanted: Wanted) -> str:
