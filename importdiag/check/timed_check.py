@@ -112,7 +112,9 @@ class TimedCheck:
             yield result
 
     def _max_regression(self, allowance: float, ref: str, copies: Copies) -> RuleResult:
-        python, sides = self._report.python.path, (copies.old, copies.new)
+        built, sides = copies.environments, (copies.old, copies.new)
+        # Only the ref's start-up is left out, so that a new version's site hook counts.
+        python = str(built.old.python) if built else self._report.python.path
         before, after = (Stopwatch(it.target, it.settings, python) for it in sides)
         old_ms: list[float] = []
         new_ms: list[float] = []

@@ -162,6 +162,17 @@ def test_a_bump_is_found_wherever_it_is_declared(index, file, text, besides):
     assert causes(check(index.stage, *AGAINST))[0] == "dep 1.0 → 2.0"
 
 
+def test_a_site_hook_that_comes_with_a_bump_counts_for_a_command(index):
+    index.publish("hook", "1.0", file="hook.pth")
+    index.publish("hook", "2.0", "import time; time.sleep(0.2)", file="hook.pth")
+    configure(index.stage, 'command = ["python", "app.py"]\nmax_regression = "10%"')
+    index.stage.write("app.py")
+    bump(index.stage, "hook==1.0", "hook==2.0")
+    index.install("hook==2.0")
+    result = check(index.stage, *AGAINST)
+    assert result.code == 1 and min(result.rules["max_regression"]["runs_ms"]) > 100
+
+
 def test_a_fork_is_not_taken_for_its_upstream(tmp_path):
     (folder := tmp_path / "dep-1.0.dist-info").mkdir()
     origin = {"url": "https://x.invalid/fork", "vcs_info": {"requested_revision": "main"}}
