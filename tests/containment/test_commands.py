@@ -82,7 +82,8 @@ def test_no_command_lets_changed_code_at_the_users_data(own_stage, tool):
 
     words = "--python", stage.python, "--against", "HEAD", "--max-regression", "9000%", "app"
     code, screen = tool("check", *words)
-    assert code == 0 and ("HEAD was not allowed to overwrite" in screen) == tool.cannot_copy
+    assert code == (2 if tool.cannot_copy else 0)
+    assert ("HEAD was not allowed to overwrite" in screen) == tool.cannot_copy
     assert ("NOT CHECKED" in screen) == tool.cannot_copy
     assert [live.read_text(), far.read_text(), installed.exists()] == [
         "precious",
