@@ -82,9 +82,9 @@ def _is_waited_for(call: Call, process: ProcessRecording) -> bool:
 def _exits_in_an_import(process: ProcessRecording) -> bool:
     """Whether an import that the target's own statement asks for never came to its end."""
     ended_until = 0
-    for span in sorted(process.spans, key=lambda it: it.start):
-        is_main = isinstance(span, ImportSpan) and span.thread == process.main_thread
-        if isinstance(span, ImportSpan) and is_main and span.start >= ended_until:
+    imports = (it for it in process.spans if isinstance(it, ImportSpan))
+    for span in sorted(imports, key=lambda it: it.start):
+        if span.thread == process.main_thread and span.start >= ended_until:
             if span.error == "SystemExit" or not span.ended:
                 return True
             ended_until = span.end

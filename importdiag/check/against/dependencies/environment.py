@@ -29,7 +29,7 @@ KEPT_BY_STAND_INS = ("METADATA", "WHEEL", "direct_url.json")
 
 class Environment:
     def __init__(self, prefix: Path, users_python: str, users: Installed) -> None:
-        self.prefix, self._users_python, self._users = prefix, users_python, users
+        self.prefix, self._users = prefix, users
         self._users_prefix = environment_of(users_python)
         run_tool([users_python, "-I", "-m", "venv", "--without-pip", str(prefix)], prefix.parent)
         self.python = prefix / PROGRAMS / ("python.exe" if sys.platform == "win32" else "python")

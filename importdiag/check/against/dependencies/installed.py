@@ -45,19 +45,18 @@ class Installed:
             return all(it in origin for it in (address.hostname or "", f'{path}"', f'{revision}"'))
         return requirement.specifier.contains(self.versions[name], prereleases=True)
 
-    def needed_by(self, roots: Iterable[Requirement]) -> dict[str, Requirement]:
+    def needed_by(self, roots: Iterable[Requirement]) -> set[str]:
         """Themselves too. What is not installed is listed, and followed no further."""
-        found: dict[str, Requirement] = {}
         queue, followed = list(roots), set()
         for requirement in queue:  # Grows as it is read.
-            found.setdefault(name := normal_name(requirement.name), requirement)
+            name = normal_name(requirement.name)
             for extra in ("", *requirement.extras):
                 if name in self.metadata and (name, extra) not in followed:
                     followed.add((name, extra))
                     markers = {**self.markers, "extra": extra}
                     requires = self._requirements_of(name)
                     queue += [it for it in requires if not it.marker or it.marker.evaluate(markers)]
-        return found
+        return {normal_name(it.name) for it in queue}
 
     def _requirements_of(self, name: str) -> list[Requirement]:
         if name not in self._requires:

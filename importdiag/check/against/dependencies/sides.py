@@ -134,7 +134,7 @@ class Dependencies:
         owners = {self.users.owner_of(it) for it in files if not is_standard(it)}
         if report.target and report.target.command:
             owners.add(self.users.owner_of_script(report.main.script or ""))
-        declared = self.users.needed_by(roots).keys() - self._own_names
+        declared = self.users.needed_by(roots) - self._own_names
         return bool(owners) and owners <= declared
 
     @cached_property
@@ -152,8 +152,8 @@ class Dependencies:
             is_capped = today and not (today.is_locked or _is_pin(wants[name]))
             if today and is_capped and _ceiling(requirement) > _ceiling(today.requirement):
                 return False
-            needs = self.users.needed_by([requirement]) if requirement.extras else {}
-            return self.users.has(requirement) and needs.keys() <= self.users.metadata.keys()
+            needs = self.users.needed_by([requirement]) if requirement.extras else set()
+            return self.users.has(requirement) and needs <= self.users.metadata.keys()
 
         return {name for name in self._differing & wants.keys() if not is_met(name)}
 
@@ -170,18 +170,20 @@ class Dependencies:
 
     def _only_for_today(self, at_ref: Installed) -> set[str]:
         """A package may import whatever it finds, so the old side must not find these."""
-        if self._has_failed or not self._differing:
+        if self._has_failed:
             return set()
         old, new = ([it.requirement for it in wants.values()] for wants in self.wants)
-        today = self.users.needed_by(new).keys() & self.users.metadata.keys()
+        today = self.users.needed_by(new) & self.users.metadata.keys()
         others = self.users.metadata.keys() - today - self._own_names
         kept = at_ref.needed_by([*old, *map(Requirement, others)])
-        return today - kept.keys() - self._own_names
+        return today - kept - self._own_names
 
     def build(self) -> Environments | None:
         """None if the user's environment serves both sides. Raises CannotBuild."""
         for obstacle in self._obstacles():
             raise CannotBuild(obstacle)
+        if not self._differing:
+            return None
         needs = [self._to_install(wants) for wants in self.wants]
         if not any(needs) and self._used.isdisjoint(self._only_for_today(self.users)):
             return None
@@ -257,7 +259,7 @@ class Dependencies:
             for batch in batches.values():
                 installer.install(environment.python, folder, _lines(batch), None)
             done, now = done | locked, environment.installed()
-            missing = now.needed_by(roots).keys() - now.metadata.keys() - done
+            missing = now.needed_by(roots) - now.metadata.keys() - done
             locked = {name for name in missing if name in wants and wants[name].is_locked}
         if free := {*names} - done:
             # What else the target imports must still fit.
