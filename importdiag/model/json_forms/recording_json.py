@@ -1,4 +1,4 @@
-"""A measurement's versioned JSON form. docs/recordings.md describes it."""
+"""A measurement's versioned JSON form. docs/internals/formats.md describes it."""
 
 from __future__ import annotations
 
