@@ -20,6 +20,7 @@ from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.host.machine import name_tables
 from importdiag.capture.host.own_names import own_names
 from importdiag.capture.launch import page_cache
+from importdiag.capture.launch.interpreter import with_environment_first
 from importdiag.capture.launch.repeated_input import RepeatedInput
 from importdiag.capture.launch.signals import putting_off_interrupt
 from importdiag.capture.launch.workspace import plain_environment, workspace
@@ -54,6 +55,7 @@ def profile(
     cold: bool = False,
     until: str | None = None,
     until_port: int | None = None,
+    until_ok: str | None = None,
     output: Streams = "inherit",
     cwd: str | os.PathLike[str] | None = None,
     env: Mapping[str, str | None] | None = None,
@@ -73,7 +75,7 @@ def profile(
     for name, kinds, values in (
         ("a name in own", (str, os.PathLike), own),
         ("a module", (str,), modules),
-        ("code and until", (str, NoneType), (code, until)),
+        ("code, until and until_ok", (str, NoneType), (code, until, until_ok)),
         ("a word of command", (str, os.PathLike), command or ()),
         ("python and cwd", (str, os.PathLike, NoneType), (python, cwd)),
         ("a value of env", (str, NoneType), (env or {}).values()),
@@ -94,6 +96,7 @@ def profile(
         cold=cold,
         until_text=until,
         until_port=until_port,
+        until_ok=until_ok,
         streams=output,
         folder=None if cwd is None else os.fspath(cwd),
         environment=env or {},
@@ -118,6 +121,7 @@ def measure(
     recording before it is analysed."""
     target.validate()
     settings.validate(target)
+    settings = with_environment_first(target, settings)
     with putting_off_interrupt() as interrupt:
         if target.pid is not None:
             return _watch(target, settings, interrupt, keep, mask)

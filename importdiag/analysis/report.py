@@ -128,6 +128,8 @@ def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Ana
         unmatched_own=unmatched,
         until_text=recording.until_text,
         until_port=recording.until_port,
+        until_ok=recording.until_ok,
+        python_option=recording.python_option,
         gaps=gaps_in(recording),
         shell=recording.machine.shell,
     )
@@ -258,7 +260,7 @@ def _error_of(case: Case) -> TargetError | None:
     """Adds the innermost import that the error came out of, or that the crash cut short."""
     error, status = case.process.error, case.recording.status
     if error is None or status not in ("failed", "crashed"):
-        return None
+        return case.recording.unanswered and replace(case.recording.unanswered)
     last: ImportSpan | None = None
     for span in case.imports.spans:
         was_ended_by_it = span.error == error.type if status == "failed" else not span.ended

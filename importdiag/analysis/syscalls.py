@@ -77,7 +77,10 @@ def _call_text(name: str, arguments: str, result: str) -> str:
 
 
 def ranked(tallies: dict[str, Tally]) -> list[CallGroup]:
-    groups = (tally.group(name) for name, tally in tallies.items())
+    return slowest(tally.group(name) for name, tally in tallies.items())
+
+
+def slowest(groups: Iterable[CallGroup]) -> list[CallGroup]:
     return sorted(groups, key=lambda group: (-group.ms, -group.calls))[:GROUPS_KEPT]
 
 

@@ -13,6 +13,8 @@ from importdiag.capture.host.machine import describe_machine
 from importdiag.capture.host.opened_files import describe_opened_files
 from importdiag.capture.host.pth_files import mark_site_hooks
 from importdiag.capture.journal.importtime import merge_rows
+from importdiag.capture.launch.interpreter import checked_interpreter
+from importdiag.capture.launch.workspace import plain_environment
 from importdiag.capture.launchers import drop_launchers
 from importdiag.capture.looks.merging import merge_looks
 from importdiag.capture.watch.last_seen import threads_last_seen
@@ -44,6 +46,8 @@ class Outcome(NamedTuple):
     stopped_as: Status | None
     exit_code: int
     throttled: int
+    # Set if the command of `--until-ok` never succeeded.
+    unanswered: TargetError | None = None
 
 
 def assemble(
@@ -92,6 +96,8 @@ def assemble(
     _add_unpacking(main, monitor.followed.get(process.parent_pid or 0))
 
     status = outcome.stopped_as or _status_of(outcome.exit_code)
+    if status == "ok" and outcome.unanswered:
+        status = "failed"
     if status == "crashed":
         process.error = _crash_error(outcome.exit_code)
     processes = [process, *(each.records.process for each in followed if each is not main)]
@@ -114,9 +120,16 @@ def assemble(
         own=list(settings.own),
         until_text=settings.until_text,
         until_port=settings.until_port,
+        until_ok=settings.until_ok,
+        unanswered=outcome.unanswered,
+        python_option=settings.python and checked_interpreter(settings.python),
     )
     if (settings.until_text or settings.until_port) and not outcome.stopped_as:
         recording.notes.append("The target exited before it was ready, so --until never applied.")
+    if status == "failed":
+        from importdiag.capture.host.missing_modules import explain_missing_module
+
+        explain_missing_module(recording, plain_environment(settings.environment).get("PATH"))
     return recording
 
 

@@ -16,7 +16,7 @@ from importdiag.capture.assemble import Outcome, assemble
 from importdiag.capture.host.cpus import throttled_ns
 from importdiag.capture.launch.guardian import guardian
 from importdiag.capture.launch.plan import WITHOUT_HOOKS, Launch, plan_launch
-from importdiag.capture.launch.readiness import Readiness
+from importdiag.capture.launch.readiness import PORT_CHECK_SHARE, Readiness
 from importdiag.capture.launch.repeated_input import RepeatedInput
 from importdiag.capture.launch.signals import (
     CaughtSignals,
@@ -42,8 +42,6 @@ log = logging.getLogger(__name__)
 # How long a command, and any other target, may take to clean up after Ctrl-C.
 COMMANDS_GRACE_S, STATEMENTS_GRACE_S = 10, 3
 PORT_INTERVAL = 10 * MILLISECOND
-# Reading the socket tables is slow on a busy host, so it gets at most this share of our time.
-PORT_CHECK_SHARE = 0.1
 # An orphan is known only once it has written to its journal.
 TIME_TO_SHOW_UP = 500 * MILLISECOND
 
@@ -141,7 +139,12 @@ class _Run:
 
     def record(self) -> Recording:
         throttled = throttled_ns()
-        with catching_signals() as caught, guardian() as guard, self.input as stdin:
+        with (
+            self.readiness,
+            catching_signals() as caught,
+            guardian() as guard,
+            self.input as stdin,
+        ):
             launched = time.perf_counter_ns()
             child = self._start(stdin, {} if self.shares_terminal else guard.apart)
             if not (self.shares_terminal and self.target.command):
@@ -159,6 +162,9 @@ class _Run:
                 if stopped_as:
                     monitor.cut_off(end)
                 monitor.finish(end)
+                client = self.readiness.client
+                # What it says once the server is being stopped tells nothing.
+                unanswered = client.give_up(is_patient=not stopped_as) if client else None
                 if stopped_as:
                     self._stop(child, monitor, caught)
             except BaseException:
@@ -171,9 +177,11 @@ class _Run:
 
         how = f"stopped by importdiag ({stopped_as})" if stopped_as else "ended"
         log.info("pid %d %s, with code %d", child.pid, how, child.returncode)
-        outcome = Outcome(launched, end, stopped_as, child.returncode, throttled_ns() - throttled)
+        throttled = throttled_ns() - throttled
+        outcome = Outcome(launched, end, stopped_as, child.returncode, throttled, unanswered)
         recording = assemble(self.target, self.settings, monitor, outcome)
         recording.notes[:0] = self.launch.notes
+        recording.attempt_time = client.time_alone if client else 0
         if monitor.ran_out_of_room and monitor.has_lost_records:
             recording.notes.append("The temporary folder is full. Set TMPDIR to one with room.")
         burst.mark()
@@ -223,7 +231,11 @@ class _Run:
             while caught.to_pass_on:
                 child.send_signal(caught.to_pass_on.pop(0))
             if ready_at := self._ready_at(monitor, now):
-                return "ok", ready_at
+                if not self.readiness.client:
+                    return "ok", ready_at
+                # Only a look after the answer tells which threads were done by then.
+                monitor.look_at_every_thread()
+                return "ok", time.perf_counter_ns()
             if self.settings.timeout is not None and now - launched >= self.settings.timeout * 1e9:
                 return "timeout", now
             burst.step(monitor, now)
@@ -243,7 +255,7 @@ class _Run:
 
     def _ready_at(self, monitor: Monitor, now: int) -> int | None:
         if now >= self._next_port_check:
-            self.readiness.check_port(monitor.family.members.values())
+            self.readiness.check_ports(monitor.family.members.values())
             affordable = int((time.perf_counter_ns() - now) / PORT_CHECK_SHARE)
             self._next_port_check = now + max(PORT_INTERVAL, affordable)
         return self.readiness.ready_at

@@ -19,7 +19,7 @@ TARGET_KEYS = ("module", "code", "command")
 RULE_KEYS = (
     "max_ms", "max_modules", "max_memory_mb", "forbid", "forbid_findings", "max_regression",
 )  # fmt: skip
-KEYS = ("name", *TARGET_KEYS, *RULE_KEYS, "lock", "timeout")
+KEYS = ("name", *TARGET_KEYS, "until_ok", *RULE_KEYS, "lock", "timeout")
 DEFAULT_TIMEOUT_S = 600.0
 
 PERCENTAGE = re.compile(r"\s*\+?(\d{1,9}(?:\.\d+)?)\s*%\s*")
@@ -40,6 +40,7 @@ class Budget:
     max_memory_mb: float | None = None
     # Whether it must keep to the lock. None if that depends on there being one.
     lock: bool | None = None
+    until_ok: str | None = None
 
     @property
     def rules(self) -> list[str]:
@@ -84,6 +85,7 @@ def budget_from(table: Mapping[str, Any]) -> Budget:
         max_regression=_share(table, "max_regression"),
         timeout=_positive(table, "timeout") or DEFAULT_TIMEOUT_S,
         lock=lock,
+        until_ok=_text(table, "until_ok"),
     )
 
 
@@ -101,7 +103,7 @@ def _target(table: Mapping[str, Any]) -> Target:
 
 def _reject(key: str, wanted: str, value: object) -> NoReturn:
     # The message goes to a CI log, and a target's words may be secret.
-    is_private = key in ("code", "command") and value
+    is_private = key in ("code", "command", "until_ok") and value
     shown = f"this {type(value).__name__}" if is_private else shortened(repr(value), 60)
     raise UsageError(f"{key} should be {wanted}, not {shown}")
 

@@ -12,7 +12,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from importdiag.analysis.gaps import gap_named
-from importdiag.capture.launch.interpreter import choose_interpreter
+from importdiag.capture.launch.interpreter import (
+    checked_interpreter,
+    choose_interpreter,
+    with_environment_first,
+)
 from importdiag.check.advice import add_advice
 from importdiag.check.against.comparison import Comparison
 from importdiag.check.budget import Budget
@@ -130,15 +134,14 @@ class BudgetCheck:
             syscalls="off",
             streams="discard",
             folder=self.explainer.project,
+            until_ok=self.budget.until_ok,
+            # An old commit may lack the script that asks.
+            until_folder=self.explainer.project,
         )
-        if target.command and given is None:
-            return settings
-        python = choose_interpreter(target, given, settings.folder)
-        if not target.command:
-            return replace(settings, python=python)
-        # A command is looked up in that interpreter's environment first.
-        path = os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", os.defpath)])
-        return replace(settings, environment={**variables, "PATH": path})
+        if target.command:
+            python = None if given is None else checked_interpreter(given)
+            return with_environment_first(target, replace(settings, python=python))
+        return replace(settings, python=choose_interpreter(target, given, settings.folder))
 
     def _lock_rule(self, report: Report) -> RuleResult:
         footprint = self._footprint(report)

@@ -75,6 +75,7 @@ def add_budget(
         closing += f" It lacks {', '.join(missing)}: `importdiag check --update` says why."
     public = check.public
     shown = {"name": public.name, "code": public.target.code, "command": public.target.command}
+    shown["until_ok"] = public.until_ok
     rows = (line("  ", row) for row in _table_rows(table | shown))
     screen.show([line((f"Added to {path}:", "bold")), *rows, *wrapped(closing, screen.width)])
     return "pass"
@@ -91,7 +92,7 @@ def _budgets_beside(given: Mapping[str, Any], path: Path) -> list[Budget]:
     """Refuses a budget that could not be added."""
     new, others = budget_from(given), budgets_in(path) if path.exists() else []
     for other in others:
-        if other.name == new.name or other.target == new.target:
+        if other.name == new.name or (other.target, other.until_ok) == (new.target, new.until_ok):
             raise UsageError(
                 f"{path} has a budget for that already, {public_budget(other).name!r}: edit it, or "
                 "lock it anew with check --update"
@@ -138,7 +139,8 @@ def _rounded_up(number: float) -> int:
 
 
 def _entry_of(budget: Budget, like: BudgetCheck) -> LockEntry | None:
-    check = BudgetCheck(Budget(budget.name, budget.target, timeout=budget.timeout), like.settings)
+    unruled = Budget(budget.name, budget.target, timeout=budget.timeout, until_ok=budget.until_ok)
+    check = BudgetCheck(unruled, like.settings)
     try:
         check.run()
     except UsageError:

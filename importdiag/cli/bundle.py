@@ -15,8 +15,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    target_options.add_target(parser, may_be_running=True)
-    target_options.add_collectors(parser)
+    target_options.add_measured_target(parser)
     group = parser.add_argument_group("the bundle")
     group.add_argument(
         "-o",
@@ -40,7 +39,7 @@ def execute(options: argparse.Namespace) -> int:
     is_piped = "-" in destinations.checked(files, options).values()
     if options.output == "-" and sys.stdout.isatty():
         raise UsageError("a zip is not for a terminal: give -o FILE.zip")
-    settings = target_options.settings_from(options, "stderr" if is_piped else "inherit")
+    settings = target_options.settings_from(options, target, "stderr" if is_piped else "inherit")
     redaction = report_options.redaction_from(options)
     with target_options.measured(target, settings, options, redaction) as report:
         _pack(report, redaction.mask_report(report) if redaction else None, options, is_piped)

@@ -6,8 +6,9 @@ import argparse
 import math
 import time
 
-from importdiag.cli import destinations, exit_codes, report_options
-from importdiag.cli.target_options import TARGET_USAGE
+from importdiag.cli import destinations, exit_codes, report_options, target_options
+from importdiag.cli.parser import Once
+from importdiag.cli.target_options import has_target
 from importdiag.model.errors import ImportdiagError, InputError, UsageError
 from importdiag.output.files import complain
 
@@ -26,11 +27,14 @@ FORMATS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = f"%(prog)s [options] [{TARGET_USAGE}]"
-    parser.set_defaults(command=[])
     add = parser.add_argument
-    add("--python", metavar="PATH", help="the interpreter (default: the activated environment's)")
-    add("--against", metavar="GIT_REF", help="compare the working tree with this commit")
+    add("--python", action=Once, metavar="PATH", help=target_options.PYTHON_HELP)
+    add(
+        "--against",
+        action=Once,
+        metavar="GIT_REF",
+        help="compare the working tree with this commit",
+    )
     add("--init", action="store_true", help="add a budget that the target meets today, and lock it")
     add("--update", action="store_true", help="write the lock file")
     add("--bisect", action="store_true", help="exit as `git bisect run` expects")
@@ -47,9 +51,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, metavar="SECONDS", help="the time for one run (default: 600)")
     add("--no-native", action="store_true", help="load no native hooks into the target")
 
-    add = parser.add_argument_group("one budget, without a file").add_argument
-    add("modules", nargs="*", metavar="MODULE", help="import these")
-    add("-c", dest="code", metavar="CODE", help="run this statement")
+    target_options.add_until_ok(target_options.add_target(parser))
+    parser.usage = "%(prog)s [options] [TARGET]"
+    add = parser.add_argument_group("rules for that target").add_argument
     add("--max-ms", type=float, metavar="MS", help="its time, less the interpreter's start-up")
     add("--max-modules", type=int, metavar="N", help="how many modules it may import")
     add("--max-memory-mb", type=float, metavar="MB", help="how much memory its imports may add")
@@ -61,18 +65,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from importdiag.capture.launch.interpreter import checked_interpreter
+    from importdiag.cli.typed_target import read_target
     from importdiag.sharing.redaction import Redaction
 
     report_options.mask_log(Redaction())
-    files = destinations.checked(destinations.given(options, FORMATS, "check "), options)
     _reject_contradictions(options)
-    if not options.bisect:
-        return _exit_code(_check(options, files), options.strict)
-    # A mistake in these is the same at every commit.
-    if _has_target(options):
-        _budget_from_options(options)
     if options.python is not None:
         checked_interpreter(options.python)
+    try:
+        read_target(options)
+    except UsageError as error:
+        if not options.bisect:
+            raise
+        complain(str(error))  # An old commit may lack the script.
+        return exit_codes.CANNOT_MEASURE_COMMIT
+    files = destinations.checked(destinations.given(options, FORMATS, "check "), options)
+    if not options.bisect:
+        return _exit_code(_check(options, files), options.strict)
+    # A mistake in it is the same at every commit.
+    if has_target(options):
+        _budget_from_options(options)
     start = time.monotonic()
     try:
         verdict = _check(options, files)
@@ -94,23 +106,20 @@ def _exit_code(verdict: Verdict, is_strict: bool) -> int:
     return codes.get(verdict, exit_codes.DONE)
 
 
-def _has_target(options: argparse.Namespace) -> bool:
-    return bool(options.modules or options.command or options.code is not None)
-
-
 def _reject_contradictions(options: argparse.Namespace) -> None:
     from importdiag.check.budget import RULE_KEYS
 
-    rules = [f"--{key.replace('_', '-')}" for key in RULE_KEYS if getattr(options, key) is not None]
+    keys = (*RULE_KEYS, "until_ok")
+    rules = [f"--{key.replace('_', '-')}" for key in keys if getattr(options, key) is not None]
     problems = {
         f"{', '.join(rules)} needs a target, as in: importdiag check mypkg --max-ms 200": (
-            rules and not _has_target(options)
+            rules and not has_target(options)
         ),
         "--config and --only are for budgets in a file, so they take no target": (
-            _has_target(options) and ((options.config and not options.init) or options.only)
+            has_target(options) and ((options.config and not options.init) or options.only)
         ),
         "--init needs a target, as in: importdiag check --init mypkg": (
-            options.init and not _has_target(options)
+            options.init and not has_target(options)
         ),
         "--init cannot be used with --against or --bisect": (
             options.init and (options.against is not None or options.bisect)
@@ -138,7 +147,7 @@ def _budget_from_options(options: argparse.Namespace) -> Budget:
 def _table_from(options: argparse.Namespace) -> dict[str, object]:
     from importdiag.check.budget import RULE_KEYS
 
-    table = {key: getattr(options, key) for key in (*RULE_KEYS, "code", "timeout")}
+    table = {key: getattr(options, key) for key in (*RULE_KEYS, "code", "until_ok", "timeout")}
     table |= {"module": options.modules or None, "command": options.command or None}
     for key in ("forbid", "forbid_findings"):
         table[key] = [word.strip() for words in table[key] or () for word in words.split(",")]
@@ -154,7 +163,7 @@ def _configuration(options: argparse.Namespace) -> Path:
 
     if options.config:
         return Path(options.config)
-    find = nearest_configuration if _has_target(options) else find_configuration
+    find = nearest_configuration if has_target(options) else find_configuration
     return Path(short_path(str(find(Path.cwd()) or Path.cwd() / "pyproject.toml")))
 
 
@@ -164,8 +173,9 @@ def _chosen_budgets(options: argparse.Namespace, configuration: Path) -> list[Bu
     from importdiag.check.budget import unknown
     from importdiag.check.files import read_budgets
 
-    has_target = _has_target(options)
-    budgets = [_budget_from_options(options)] if has_target else read_budgets(configuration)
+    budgets = (
+        [_budget_from_options(options)] if has_target(options) else read_budgets(configuration)
+    )
     names = [budget.name for budget in budgets]
     for name in set(options.only or ()) - set(names):
         raise UsageError(f"--only: {unknown('budget', name, names)}")
@@ -188,7 +198,7 @@ def _check(options: argparse.Namespace, files: dict[str, str]) -> Verdict:
     from importdiag.output.text import short_path
 
     configuration = _configuration(options)
-    is_in_file = options.init or not _has_target(options)
+    is_in_file = options.init or not has_target(options)
     project = configuration.absolute().parent if is_in_file else Path.cwd()
     lock_path = Path(options.lock or short_path(str(project / LOCK_NAME)))
     edited = {"configuration": str(configuration)} if options.init else {}
@@ -199,7 +209,8 @@ def _check(options: argparse.Namespace, files: dict[str, str]) -> Verdict:
     if options.lock and lock is None and not edited:
         raise InputError(f"{lock_path}: no such file; --update writes it")
     budgets = _chosen_budgets(options, configuration)
-    words = (word for it in budgets for word in (*it.target.command, it.target.code or ""))
+    texts = ((*it.target.command, it.target.code or "", it.until_ok or "") for it in budgets)
+    words = (word for its in texts for word in its)
     named = destinations.files_named_in(words, str(project))
     destinations.checked(files, options, str(configuration), str(lock_path), *named)
 
@@ -212,13 +223,11 @@ def _check(options: argparse.Namespace, files: dict[str, str]) -> Verdict:
         python=options.python,
         native=not options.no_native,
         max_seconds=options.max_seconds,
-        lock=lock if is_locked or not _has_target(options) else None,
+        lock=lock if is_locked or not has_target(options) else None,
         updates_lock=options.update,
-        had_lock=lock is None
-        and not _has_target(options)
-        and is_in_git(lock_path, options.against),
+        had_lock=lock is None and not has_target(options) and is_in_git(lock_path, options.against),
     )
-    is_whole_project = not (options.only or _has_target(options))
+    is_whole_project = not (options.only or has_target(options))
     job = Job(
         budgets, settings, options.against, lock_path, is_whole_project, files, options.strict
     )

@@ -24,7 +24,8 @@ def given(options: argparse.Namespace, formats: Iterable[str], lead: str = "") -
 
 def checked(files: dict[str, str], options: argparse.Namespace, *inputs: str) -> dict[str, str]:
     """For a command that takes a target. Raises UsageError if one of the files would do harm."""
-    texts = [*options.command, options.code or "", getattr(options, "verify", None) or ""]
+    texts = [*options.command, options.code or "", options.until_ok or ""]
+    texts.append(getattr(options, "verify", None) or "")
     require_harmless(files, [*inputs, *files_named_in(texts)] if files else ())
     return files
 

@@ -6,13 +6,16 @@ import argparse
 import sys
 
 from importdiag.cli import exit_codes
+from importdiag.cli.parser import Once
 
 # Sleeps so that a blocked call can be caught.
 TRIAL = "import time; time.sleep(0.05)"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--python", metavar="PATH", help="the interpreter to try them on")
+    parser.add_argument(
+        "--python", action=Once, metavar="PATH", help="the interpreter to try them on"
+    )
 
 
 def execute(options: argparse.Namespace) -> int:

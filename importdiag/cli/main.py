@@ -23,7 +23,7 @@ COMMANDS = {
     "show": "explain a saved report, a recording, a bundle, a folder of reports or a log",
     "whatif": "try fixes, and measure what each saves",
     "check": "enforce the budgets in pyproject.toml",
-    "diff": "say what changed between two reports",
+    "diff": "say what changed between two reports, or two environments",
     "bundle": "make a redacted bug report",
     "doctor": "say which collectors work here, and how to enable the rest",
 }

@@ -16,8 +16,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    target_options.add_target(parser, may_be_running=True)
-    target_options.add_collectors(parser)
+    target_options.add_measured_target(parser)
     report_options.add_views(parser)
     report_options.add_formats(parser)
     parser.add_argument_group("many machines").add_argument(
@@ -34,7 +33,10 @@ def execute(options: argparse.Namespace, present: Presenter = report_options.pre
     is_stdout_taken = report_options.uses_standard_output(options)
     is_kept = files or options.output_dir is not None or present is not report_options.present
     settings = target_options.settings_from(
-        options, "stderr" if is_stdout_taken else "inherit", describes_environment=bool(is_kept)
+        options,
+        target,
+        "stderr" if is_stdout_taken else "inherit",
+        describes_environment=bool(is_kept),
     )
     redaction = report_options.redaction_from(options)
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from importdiag.cli.parser import Once
 from importdiag.model.errors import UsageError
 from importdiag.output.replacing import write_output
 
@@ -19,29 +20,58 @@ if TYPE_CHECKING:
     from importdiag.model.target import Settings, Streams, Target
     from importdiag.sharing.redaction import Redaction
 
-TARGET_USAGE = "MODULE... | -c CODE | -- COMMAND ARG..."
+TARGET_FORMS = """\
+MODULE...             import these; a distribution's name will do
+SCRIPT.py ARG...      as python takes them: all that follows is the target's
+-m MODULE ARG...
+-c CODE
+MODULE:FUNCTION ARG...
+-- COMMAND ARG...     run anything that starts Python"""
+PYTHON_HELP = "an interpreter or environment (default: the activated one, or the project's .venv)"
 
 
-def add_target(
-    parser: argparse.ArgumentParser,
-    may_be_running: bool = False,
-    timeout_help: str = "stop the target and report where it was",
-) -> None:
-    parser.usage = f"%(prog)s [options] {TARGET_USAGE}{' | --pid PID' * may_be_running}"
-    parser.set_defaults(command=[], pid=None)
-    group = parser.add_argument_group("target")
-    group.add_argument("modules", nargs="*", metavar="MODULE", help="import these")
-    group.add_argument("-c", dest="code", metavar="CODE", help="run this statement")
-    if may_be_running:
-        group.add_argument(
-            "--pid", type=int, help="watch this running process for 3 seconds, or for --timeout"
-        )
+def add_target(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    parser.usage = "%(prog)s [options] TARGET"
+    parser.set_defaults(command=[], program=[], pid=None)
+    group = parser.add_argument_group("TARGET", TARGET_FORMS)
+    group.add_argument("modules", nargs="*", help=argparse.SUPPRESS)
+    group.add_argument("-c", dest="code", action=Once, help=argparse.SUPPRESS)
+    return group
+
+
+def add_python(group: argparse._ArgumentGroup) -> None:
+    group.add_argument("--python", action=Once, metavar="PATH", help=PYTHON_HELP)
+
+
+def add_until_ok(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
-        "--python", metavar="PATH", help="the interpreter (default: the activated environment's)"
+        "--until-ok", action=Once, metavar="COMMAND", help="stop a server once this succeeds"
+    )
+
+
+def add_ends(
+    group: argparse._ArgumentGroup, timeout_help: str = "stop the target and report where it was"
+) -> None:
+    add_until_ok(group)
+    group.add_argument("--until", action=Once, metavar="TEXT", help="... or it has printed this")
+    group.add_argument(
+        "--until-port", action=Once, type=int, metavar="PORT", help="... or listens on this port"
     )
     group.add_argument("--timeout", type=float, metavar="SECONDS", help=timeout_help)
-    group.add_argument("--until", metavar="TEXT", help="stop the target once it has printed this")
-    group.add_argument("--until-port", type=int, metavar="PORT", help="... or listens on this port")
+
+
+def add_measured_target(parser: argparse.ArgumentParser) -> None:
+    """For a command that reports on one target, which may be running already."""
+    group = add_target(parser)
+    group.add_argument(
+        "--pid",
+        action=Once,
+        type=int,
+        help="watch this running process for 3 seconds, or for --timeout",
+    )
+    add_python(group)
+    add_ends(group)
+    add_collectors(parser)
 
 
 def add_own(parser: argparse.ArgumentParser) -> None:
@@ -82,13 +112,17 @@ def add_collectors(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def has_target(options: argparse.Namespace) -> bool:
+    return bool(options.modules or options.command or options.program or options.code is not None)
+
+
 def target_from(options: argparse.Namespace) -> Target:
+    from importdiag.cli.typed_target import read_target
     from importdiag.model.target import Target
 
-    if not (
-        options.modules or options.command or options.code is not None or options.pid is not None
-    ):
-        raise UsageError(f"nothing to measure: give {TARGET_USAGE}, or see --help")
+    if not has_target(options) and options.pid is None:
+        raise UsageError("nothing to measure: give a module, a script or -- COMMAND, or see --help")
+    read_target(options)
     target = Target(options.modules, options.code, options.command, options.pid)
     target.validate()
     if target.pid is not None and options.unused:
@@ -96,24 +130,40 @@ def target_from(options: argparse.Namespace) -> Target:
     return target
 
 
-def settings_from(
-    options: argparse.Namespace, streams: Streams, describes_environment: bool = True
-) -> Settings:
-    """For a command that has called both `add_target` and `add_collectors`."""
+def basic_settings(options: argparse.Namespace, target: Target) -> Settings:
+    """For a command that has `--python`, `--no-native`, `--own` and the options of `add_ends`."""
     from importdiag.capture.host.own_names import own_names
+    from importdiag.capture.launch.interpreter import with_environment_first
     from importdiag.model.target import Settings
 
-    return Settings(
+    settings = Settings(
         python=options.python,
-        runs=options.runs,
         timeout=options.timeout,
         native=not options.no_native,
-        syscalls=options.syscalls,
-        cold=options.cold,
         until_text=options.until,
         until_port=options.until_port,
-        streams=streams,
+        until_ok=options.until_ok,
         own=own_names(options.own),
+    )
+    settings.validate(target)
+    return with_environment_first(target, settings)
+
+
+def settings_from(
+    options: argparse.Namespace,
+    target: Target,
+    streams: Streams,
+    describes_environment: bool = True,
+) -> Settings:
+    """For a command that has called `add_measured_target`."""
+    from dataclasses import replace
+
+    return replace(
+        basic_settings(options, target),
+        runs=options.runs,
+        syscalls=options.syscalls,
+        cold=options.cold,
+        streams=streams,
         describes_environment=describes_environment,
     )
 

@@ -9,6 +9,7 @@ import re
 import sys
 
 from importdiag.cli import destinations, exit_codes, report_options, target_options
+from importdiag.cli.parser import Once
 from importdiag.model.errors import UsageError
 from importdiag.output.replacing import write_output
 
@@ -25,8 +26,10 @@ DEFAULT_BUDGET_S = 120
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    target_options.add_target(
-        parser, timeout_help="the limit for one run (default: ten times the usual run, plus 20 s)"
+    group = target_options.add_target(parser)
+    target_options.add_python(group)
+    target_options.add_ends(
+        group, "the limit for one run (default: ten times the usual run, plus 20 s)"
     )
     target_options.add_own(parser)
     group = parser.add_argument_group("a patch for your code")
@@ -35,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--verify",
+        action=Once,
         metavar="COMMAND",
         help="leave out each edit that fails this, such as your tests",
     )
@@ -73,19 +77,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from importdiag.capture.host.own_names import own_names
-    from importdiag.model.target import Settings
-
     target = target_options.target_from(options)
-    settings = Settings(
-        python=options.python,
-        timeout=options.timeout,
-        native=not options.no_native,
-        until_text=options.until,
-        until_port=options.until_port,
-        own=own_names(options.own),
-    )
-    settings.validate(target)
+    settings = target_options.basic_settings(options, target)
     wishes = _wishes_from(options, target)
     destinations.checked(destinations.given(options, [*report_options.FORMATS, "patch"]), options)
 
@@ -124,6 +117,7 @@ def _write_patch(outcome: Outcome, path: str) -> None:
 def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
     from importdiag.capture.launch.interpreter import checked_interpreter
     from importdiag.model.paths import is_python_program
+    from importdiag.model.target import is_module_name
     from importdiag.whatif.experimenting import Wishes
     from importdiag.whatif.workloads import Also, words_of
 
@@ -134,7 +128,7 @@ def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
     if options.verify is not None and not options.verify.strip():
         raise UsageError('--verify needs a command, such as "python -m pytest"')
     for module in options.defer:
-        if not all(part.isidentifier() for part in module.split(".")):
+        if not is_module_name(module):
             raise UsageError(f"--defer {module}: not a module name")
     for setting in options.env:
         if not re.match(r"[A-Za-z_]\w*=", setting, re.ASCII):
@@ -168,6 +162,7 @@ def _experiment_in_private(
     from importdiag.whatif.workloads import Also
 
     redaction.masked_target(target)
+    redaction.masked_line(settings.until_ok or "")
     also = [
         Also.of(command, redaction.masked_target(Target(command=command)).command)
         for command, _ in wishes.also

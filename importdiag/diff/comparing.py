@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from statistics import median
 
-from importdiag.diff.comparison import Comparison, Difference, ImportedModules, TimeChange
+from importdiag.diff.comparison import (
+    Comparison,
+    Difference,
+    ImportedModules,
+    Interleaving,
+    TimeChange,
+)
 from importdiag.diff.memory import memory_changes
+from importdiag.diff.versions import version_changes
 from importdiag.model.dataclass import dataclass
 from importdiag.model.imports import chain_to, package_of
 from importdiag.model.kinds import is_worth_showing, kind_named
 from importdiag.model.paths import basename
 from importdiag.model.report import Finding, Import, Report
+from importdiag.timing.paired import Interval, median_interval
 
 # Of the whole run.
 ROW_NOISE = 0.05
@@ -28,6 +36,8 @@ NOT_THE_TARGETS = ("scheduler", "observer")
 # These take no longer on a slower machine.
 WAITING = ("wait", "network")
 LIBRARY_VERSION = re.compile(r"(?:-[0-9a-f]{8})+(?=\.)|\.cpython-[^.]+|\.abi3|(?<=\.so)(\.\w+)+$")
+
+Pairs = Sequence[tuple[Report, Report]]
 
 
 @dataclass(frozen=True)
@@ -49,7 +59,7 @@ class _Noise:
             self.change(name, old.get(name), new.get(name), waited.get(name, 0))
             for name in {**old, **new}
         ]
-        return sorted(rows, key=lambda row: (row.is_noise, -abs(row.change_ms), row.name))
+        return sorted(rows, key=_largest_first)
 
     def change(self, name: str, old: float | None, new: float | None, waited: float) -> TimeChange:
         return TimeChange(
@@ -60,11 +70,37 @@ class _Noise:
             self.hides(old or 0, new or 0, waited),
         )
 
+    def paired(self, pairs: Sequence[Sequence[Mapping[str, float]]]) -> list[TimeChange]:
+        """The medians of runs that were made in turn. A smaller change counts if they agree."""
+        old, new = (_medians(side) for side in zip(*pairs, strict=True))
+        rows = self.changes(old, new, {})
+        for row in (row for row in rows if row.is_noise and abs(row.change_ms) > self.ms):
+            both = [b[row.name] - a[row.name] for a, b in pairs if row.name in a and row.name in b]
+            row.is_noise = not (both and _is_sure(median_interval(both)))
+        return sorted(rows, key=_largest_first)
 
-def compare(old: Report, new: Report) -> Comparison:
-    modules = _ms_by_module(old), _ms_by_module(new)
+
+def _largest_first(row: TimeChange) -> tuple[bool, float, str]:
+    return row.is_noise, -abs(row.change_ms), row.name
+
+
+def _medians(runs: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    names = dict.fromkeys(name for run in runs for name in run)
+    return {name: median(run[name] for run in runs if name in run) for name in names}
+
+
+def _is_sure(change: Interval) -> bool:
+    return change.low > 0 or change.high < 0
+
+
+def paired_total(pairs: Pairs) -> Interval:
+    return median_interval([own_wall_ms(new) - own_wall_ms(old) for old, new in pairs])
+
+
+def compare(old: Report, new: Report, pairs: Pairs = ()) -> Comparison:
+    """With `pairs` of runs that were made in turn, the two reports are their typical ones."""
     floor = max(NOISE_MS, NOISE_SHARE_OF_WALL * min(old.wall_ms, new.wall_ms))
-    noise = _Noise(floor, _noise_share(old, new), _drift(old, new))
+    noise = _Noise(floor, _noise_share(old, new), 1.0 if pairs else _drift(old, new))
     # Only the whole was measured several times: each part still comes from one run.
     parts = _Noise(floor, max(noise.share, NOISE_SHARE), noise.drift)
 
@@ -72,6 +108,8 @@ def compare(old: Report, new: Report) -> Comparison:
         rows_of: Callable[[Report], Iterable[tuple[str, float]]],
         waited: Iterable[tuple[str, float]] = (),
     ) -> list[TimeChange]:
+        if pairs:
+            return parts.paired([[_summed(rows_of(it)) for it in pair] for pair in pairs])
         return parts.changes(_summed(rows_of(old)), _summed(rows_of(new)), _summed(waited))
 
     waits = [(row.cause, row.ms) for row in old.ledger if row.cause in WAITING]
@@ -84,6 +122,10 @@ def compare(old: Report, new: Report) -> Comparison:
         row.is_noise |= row.name in NOT_THE_TARGETS
     packages = changes(lambda report: _by_package(_ms_by_module(report)), _by_package(waited_in))
     total = noise.change("total", old.wall_ms, new.wall_ms, waited_ms)
+    is_hidden = noise.hides(own_wall_ms(old), own_wall_ms(new), waited_ms)
+    if pairs:
+        (total,) = changes(lambda report: [("total", own_wall_ms(report))])
+        is_hidden = total.is_noise
     # A package or a cause that clearly changed counts, even as a small part of a noisy whole.
     clear = (
         sum(row.change_ms for row in packages if not row.is_noise),
@@ -92,7 +134,6 @@ def compare(old: Report, new: Report) -> Comparison:
     is_explained = any(
         abs(ms) > max(floor, abs(total.change_ms) / 2) and ms * total.change_ms > 0 for ms in clear
     )
-    is_hidden = noise.hides(_own_wall_ms(old), _own_wall_ms(new), waited_ms)
     total.is_noise = is_hidden and not is_explained
     return Comparison(
         verdict="noise" if total.is_noise else "slower" if total.change_ms > 0 else "faster",
@@ -102,30 +143,40 @@ def compare(old: Report, new: Report) -> Comparison:
         drift=round(noise.drift, 3),
         causes=sorted(causes, key=lambda row: row.is_noise),
         packages=packages,
-        modules=parts.changes(*modules, waited_in),
+        modules=changes(lambda report: _ms_by_module(report).items(), waited_in.items()),
         libraries=changes(_libraries) if _saw_libraries_alike(old, new) else [],
         new_imports=imports_only_in(new, old),
         removed_imports=imports_only_in(old, new),
         new_findings=_findings_only_in(new, old),
         removed_findings=_findings_only_in(old, new),
         environment=_differences(_facts(old), _facts(new)),
-        notes=list(_notes(old, new)),
+        notes=list(_notes(old, new, pairs)),
         unfinished=[side for side, it in (("old", old), ("new", new)) if it.status != "ok"],
         memory=memory_changes(old, new),
-        rows=_row_changes(old, new, parts),
+        rows=_row_changes(old, new, changes(_rows)),
+        pairs=_described(pairs) if pairs else None,
+        versions=version_changes(old, new, packages),
     )
 
 
-def _row_changes(old: Report, new: Report, noise: _Noise) -> list[TimeChange]:
+def _described(pairs: Pairs) -> Interleaving:
+    change = paired_total(pairs)
+    bounds = (round(change.low, 3), round(change.high, 3)) if change.is_bounded else ()
+    return Interleaving(len(pairs), *bounds)
+
+
+def _rows(report: Report) -> Iterator[tuple[str, float]]:
+    return ((row.name, row.ms) for row in report.main.breakdown if not (row.aside or row.is_rest))
+
+
+def _row_changes(old: Report, new: Report, changes: list[TimeChange]) -> list[TimeChange]:
     """A row on one side may be opened on the other, or be a part of the rest. So only those in both
     are compared, and by more than the share from which a part becomes a row of its own."""
-    sides = [
-        {row.name: row.ms for row in report.main.breakdown if not (row.aside or row.is_rest)}
-        for report in (old, new)
-    ]
-    shared = [{name: side[name] for name in sides[0] if name in sides[1]} for side in sides]
-    changes = noise.changes(shared[0], shared[1], {})
+    shared = dict(_rows(old)).keys() & dict(_rows(new)).keys()
+    places = {row.name: (row.file, row.line) for row in new.main.breakdown}
+    changes = [change for change in changes if change.name in shared]
     for change in changes:
+        change.file, change.line = places[change.name]
         change.is_noise |= abs(change.change_ms) < ROW_NOISE * min(old.wall_ms, new.wall_ms)
     return changes
 
@@ -183,7 +234,7 @@ def _saw_libraries_alike(old: Report, new: Report) -> bool:
     return old.collectors.native_hooks == new.collectors.native_hooks
 
 
-def _own_wall_ms(report: Report) -> float:
+def own_wall_ms(report: Report) -> float:
     return report.wall_ms - sum(row.ms for row in report.ledger if row.cause in NOT_THE_TARGETS)
 
 
@@ -253,9 +304,7 @@ def _findings_only_in(report: Report, other: Report) -> list[Finding]:
                 module_ms = modules.get(finding.module or "", 0)
                 if finding.spread_over:
                     # No one module tells how much of it there was, but the whole does.
-                    return (
-                        has_doubled and _own_wall_ms(report) - _own_wall_ms(other) > finding.ms / 2
-                    )
+                    return has_doubled and own_wall_ms(report) - own_wall_ms(other) > finding.ms / 2
                 return has_doubled and finding.ms > NEW_FROM_FACTOR * module_ms
             case "newly-imported":
                 is_known = any(it.subject == finding.subject for it in (*here, *moved))
@@ -291,7 +340,7 @@ def _differences(old: Mapping[str, str | None], new: Mapping[str, str | None]) -
     return [Difference(name, old.get(name), new.get(name)) for name in names]
 
 
-def _notes(old: Report, new: Report) -> Iterator[str]:
+def _notes(old: Report, new: Report, pairs: Pairs) -> Iterator[str]:
     for label, report in (("old", old), ("new", new)):
         if report.status != "ok":
             yield f"The {label} run did not finish ({report.status}), so its times are partial."
@@ -299,5 +348,5 @@ def _notes(old: Report, new: Report) -> Iterator[str]:
         yield "Only one report is of a measured run, so their causes and imports are not alike."
     elif not _saw_libraries_alike(old, new):
         yield "Only one run had the native hooks, so libraries are not compared."
-    if min(len(old.runs), len(new.runs)) < FEWEST_RUNS_FOR_SPREAD:
+    if not pairs and min(len(old.runs), len(new.runs)) < FEWEST_RUNS_FOR_SPREAD:
         yield f"With --runs {FEWEST_RUNS_FOR_SPREAD} on both, the noise of the total is measured."

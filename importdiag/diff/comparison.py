@@ -19,6 +19,30 @@ class TimeChange:
     new_ms: float | None
     change_ms: float
     is_noise: bool
+    # Of a row: the line that it starts from now.
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass
+class VersionChange:
+    """A distribution's, or Python's own."""
+
+    name: str
+    # None on the side that did not import it.
+    old: str | None
+    new: str | None
+    # Of its own modules. None for Python, and where that is noise.
+    change_ms: float | None = None
+
+
+@dataclass
+class Interleaving:
+    """Runs that were made in turn. The bounds are on the total's change, at 95%."""
+
+    count: int
+    low_ms: float | None = None
+    high_ms: float | None = None
 
 
 @dataclass
@@ -71,3 +95,7 @@ class Comparison:
     memory: list[MemoryChange] = field(default_factory=list)
     # The rows of the breakdown that both reports have.
     rows: list[TimeChange] = field(default_factory=list)
+    versions: list[VersionChange] = field(default_factory=list)
+    # Only for two environments.
+    pairs: Interleaving | None = None
+    was_interrupted: bool = False

@@ -4,13 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from importdiag.diff.comparison import Comparison, ImportedModules, MemoryChange, TimeChange
+from importdiag.diff.comparison import (
+    Comparison,
+    ImportedModules,
+    Interleaving,
+    MemoryChange,
+    TimeChange,
+    VersionChange,
+)
 from importdiag.model.dataclass import dataclass
 from importdiag.model.report import Finding
 from importdiag.model.units import counted, duration, megabytes
 from importdiag.output.text import place
 
-MOST_ROWS = 8
+MOST_ROWS, MOST_ROWS_IN_BRIEF = 8, 5
+DETAILS = ("By cause", "By package", "By library", "Memory", "Removed imports")
 DRIFT_WORTH_SAYING = 0.15
 
 
@@ -39,8 +47,14 @@ def headline(comparison: Comparison) -> str:
 
 
 def sections(comparison: Comparison, shows_all: bool) -> Iterator[Section]:
-    differences = [[it.name, it.old or "-", it.new or "-"] for it in comparison.environment]
+    """Two environments differ in most things, so there the details are left for `--all`."""
+    is_brief = bool(comparison.pairs) and not shows_all
+    said = {text for it in comparison.versions for text in (it.name, f"{it.name} version")}
+    said |= {"interpreter"} if is_brief else set()
+    others = (it for it in comparison.environment if it.name not in said)
+    differences = [[it.name, it.old or "-", it.new or "-"] for it in others]
     every = [
+        _versions(comparison.versions),
         _findings("New findings", comparison.new_findings),
         _findings("Findings that are gone", comparison.removed_findings),
         _changes("By row", comparison.rows, shows_all),
@@ -53,19 +67,23 @@ def sections(comparison: Comparison, shows_all: bool) -> Iterator[Section]:
         _imports("Removed imports", comparison.removed_imports),
         Section(["Environment", "old", "new"], differences),
     ]
+    most = MOST_ROWS_IN_BRIEF if is_brief else MOST_ROWS
     for section in every:
-        if not shows_all and len(section.rows) > MOST_ROWS:
-            more = f"{len(section.rows) - MOST_ROWS} more with --all"
+        if not shows_all and len(section.rows) > most:
+            more = f"{len(section.rows) - most} more with --all"
             section.footer = "; ".join(filter(None, [more, section.footer]))
-            del section.rows[MOST_ROWS:]
-        if section.rows:
+            del section.rows[most:]
+        if section.rows and not (is_brief and section.headings[0] in DETAILS):
             yield section
 
 
 def notes(comparison: Comparison) -> Iterator[str]:
+    if pairs := comparison.pairs:
+        yield _on_pairs(pairs)
+    agreed = ", unless the pairs agree on it" * bool(pairs and pairs.low_ms is not None)
     yield (
-        f"A change under {duration(comparison.noise_ms)} or {comparison.noise_share:.0%} counts as "
-        "noise, and so does waiting for a CPU. What is new or gone is listed however quick."
+        f"Noise is waiting for a CPU, a change under {duration(comparison.noise_ms)}, and one "
+        f"under {comparison.noise_share:.0%}{agreed}. What is new or gone is listed however quick."
     )
     if abs(comparison.drift - 1) >= DRIFT_WORTH_SAYING:
         yield (
@@ -73,6 +91,23 @@ def notes(comparison: Comparison) -> Iterator[str]:
             "machine or the interpreter. That much is counted as noise too."
         )
     yield from comparison.notes
+
+
+def _on_pairs(pairs: Interleaving) -> str:
+    if pairs.low_ms is None or pairs.high_ms is None:
+        return f"From {counted(pairs.count, 'pair')} of runs, which is too few for an interval."
+    bounds = f"{signed(pairs.low_ms)} to {signed(pairs.high_ms)}"
+    return f"Medians of {pairs.count} interleaved pairs. The change is {bounds}, at 95%."
+
+
+def _versions(changes: Sequence[VersionChange]) -> Section:
+    rows = [
+        [it.name, it.old or "-", it.new or "-", signed(it.change_ms) if it.change_ms else ""]
+        for it in changes
+    ]
+    is_one_sided = any(None in (it.old, it.new) for it in changes)
+    footer = "- is not imported there" * is_one_sided
+    return Section(["Versions", "old", "new", "its own time"], rows, 3, footer)
 
 
 def _changes(
@@ -87,7 +122,8 @@ def _changes(
         old, new = ("-" if ms is None else duration(ms) for ms in (each.old_ms, each.new_ms))
         is_in_both = None not in (each.old_ms, each.new_ms)
         name = f"{each.name} (noise)" if each.is_noise and is_in_both else each.name
-        rows.append([name, old, new, signed(each.change_ms)])
+        where = place(each.file, each.line)
+        rows.append([f"{name}, {where}" if where else name, old, new, signed(each.change_ms)])
     footer = f"within noise: {counted(len(hidden), 'other')}, {signed(sum(hidden))} in all"
     return Section([title, "old", "new", "change"], rows, 1, footer if hidden else "")
 

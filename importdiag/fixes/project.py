@@ -13,6 +13,7 @@ from importdiag.analysis.module_names import ModuleNames
 from importdiag.analysis.own_code import STATEMENT, OwnCode
 from importdiag.capture.host.distributions import local_sources, metadata_of
 from importdiag.capture.host.small_files import read_text
+from importdiag.capture.launch.interpreter import is_python_environment
 from importdiag.capture.source.parsing import read_source
 from importdiag.model.imports import package_of
 from importdiag.model.paths import (
@@ -51,9 +52,7 @@ def version_of(text: str | None) -> Version:
 
 
 def is_environment(folder: str) -> bool:
-    marks = ("pyvenv.cfg", "conda-meta")
-    is_marked = any(os.path.exists(os.path.join(folder, mark)) for mark in marks)
-    return is_marked or os.path.basename(folder) == "node_modules"
+    return is_python_environment(folder) or os.path.basename(folder) == "node_modules"
 
 
 def _marked_root(folder: str) -> str | None:

@@ -19,6 +19,8 @@ class Distribution:
     installer: str | None = None
     # Other installations of the same name, which a search could find instead or mix in.
     duplicates: list[str] = field(default_factory=list)
+    # Those of its top-level packages that were imported.
+    packages: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -475,6 +475,11 @@ class Recording:
     own: list[OwnName] = field(default_factory=list)
     until_text: str | None = None
     until_port: int | None = None
+    until_ok: str | None = None
+    # How long that command took with no server, and how its last attempt ended if none succeeded.
+    attempt_time: int = 0
+    unanswered: TargetError | None = None
+    python_option: str | None = None
 
     @cached_property
     def by_pid(self) -> dict[int | None, ProcessRecording]:

@@ -427,6 +427,8 @@ class Process:
     job_size: int | None = None
     # Of a child, if that was seen. It is negative for a signal.
     exit_code: int | None = None
+    # What a log collector called its source, in a log of several. `role` ends with it.
+    label: str | None = None
 
     def __repr__(self) -> str:
         imports = counted(len(self.imports), "import")
@@ -442,6 +444,8 @@ class TargetError:
     file: str | None = None
     line: int | None = None
     module: str | None = None
+    # For a module that is missing: what may have been meant.
+    hint: str | None = None
 
 
 @dataclass
@@ -683,14 +687,16 @@ class Report:
     experiments: list[Experiment] = field(default_factory=list)
     # How many fixes `whatif` could try.
     candidates: int = 0
-    # The values of `--until` and `--until-port`.
+    # The values of `--until`, `--until-port` and `--until-ok`, and the interpreter of `--python`.
     until_text: str | None = None
     until_port: int | None = None
+    until_ok: str | None = None
+    python_option: str | None = None
     # A message for each `--own` that matched nothing. They are among the notes too.
     unmatched_own: list[str] = field(default_factory=list)
     # The id of the process that the screen describes.
     focus: int | None = None
-    # Its position in `processes`, where they have no ids, as in a log.
+    # Its position in `processes`, as those of a log may have no ids, or the same.
     focus_index: int | None = None
     # What the evidence lacks, as names such as "lost" and "calls". Each has a note.
     gaps: list[str] = field(default_factory=list)
@@ -713,6 +719,8 @@ class Report:
 
     @property
     def focused(self) -> Process:
-        if self.focus is None and self.focus_index in range(len(self.processes)):
-            return self.processes[self.focus_index or 0]
+        if self.focus_index in range(len(self.processes)):
+            process = self.processes[self.focus_index or 0]
+            if self.focus in (None, process.pid):
+                return process
         return next((each for each in self.processes if each.pid == self.focus), self.main)

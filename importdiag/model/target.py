@@ -7,7 +7,8 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import field
+from dataclasses import field, replace
+from keyword import iskeyword
 from typing import Any, Literal, Protocol, get_args
 
 from importdiag.model.dataclass import dataclass
@@ -19,6 +20,10 @@ SyscallMode = Literal["auto", "on", "off"]
 Streams = Literal["inherit", "stderr", "discard"]
 # How long a running process is watched.
 DEFAULT_WINDOW_S = 3.0
+
+
+def is_module_name(word: str) -> bool:
+    return all(part.isidentifier() and not iskeyword(part) for part in word.split("."))
 
 
 def interpreter_flags(command: Sequence[str]) -> str:
@@ -67,11 +72,8 @@ class Target:
         if self.pid is None and forms.count(True) != 1:
             raise UsageError("give exactly one target: modules, code or a command")
         for name in self.modules:
-            is_script = (
-                "/" in name or "\\" in name or (name.endswith(".py") and os.path.isfile(name))
-            )
-            if is_script or not all(part.isidentifier() for part in name.split(".")):
-                hint = f"; to run a script, use: -- python {name}" if is_script else ""
+            if not is_module_name(name) or (name.endswith(".py") and os.path.isfile(name)):
+                hint = f"; to run a script, give the command python {name}" * name.endswith(".py")
                 raise UsageError(f"{name!r} is not a module name{hint}")
 
     @property
@@ -125,6 +127,9 @@ class Settings:
     cold: bool = False
     until_text: str | None = None
     until_port: int | None = None
+    # A shell line, and the folder to run it in where that is not the target's.
+    until_ok: str | None = None
+    until_folder: str | None = None
     streams: Streams = "inherit"
     own: Sequence[OwnName] = ()
     # The target's working folder, and changes to its environment: None removes a variable.
@@ -133,6 +138,14 @@ class Settings:
     # The screen shows nothing of the installation, so a run for the screen alone does not read it.
     describes_environment: bool = True
     sandbox: Sandbox | None = None
+
+    @property
+    def has_until(self) -> bool:
+        return bool(self.until_text or self.until_port or self.until_ok)
+
+    def without_until(self) -> Settings:
+        """For running something other than the target."""
+        return replace(self, until_text=None, until_port=None, until_ok=None)
 
     def validate(self, target: Target) -> None:
         problems = {
@@ -146,8 +159,11 @@ class Settings:
             "--until-port must be from 1 to 65535": (
                 self.until_port is not None and not 0 < self.until_port < 65536
             ),
-            "--python does not apply to a command: name the interpreter in the command itself": (
-                bool(target.command) and self.python is not None
+            '--until-ok needs a command, such as "curl -f localhost:8000"': (
+                self.until_ok is not None and not self.until_ok.strip()
+            ),
+            "--until-ok cannot be used with --until or --until-port": bool(
+                self.until_ok and (self.until_text or self.until_port)
             ),
             f"{self.folder}: no such folder": bool(self.folder and not os.path.isdir(self.folder)),
         }
@@ -156,7 +172,7 @@ class Settings:
             "--runs": self.runs > 1,
             "--syscalls on": self.syscalls == "on",
             "--cold": self.cold,
-            "--until": self.until_text is not None or self.until_port is not None,
+            "--until": self.has_until,
         }.items():
             problem = f"{option} does not apply to --pid, which only watches the process"
             problems[problem] = is_given and target.pid is not None

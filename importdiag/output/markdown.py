@@ -109,7 +109,11 @@ def _rows(report: Report, most_rows: int) -> Iterator[str]:
 
 
 def _ends_of(report: Report) -> list[str]:
-    options = {"--until": report.until_text, "--until-port": report.until_port}
+    options = {
+        "--until": report.until_text,
+        "--until-port": report.until_port,
+        "--until-ok": report.until_ok,
+    }
     return [
         code(command_line([name, str(value)], report.shell))
         for name, value in options.items()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -66,19 +64,16 @@ def _has_an_import_to_try(process: Process) -> bool:
 
 def _arguments(report: Report) -> Iterator[str]:
     """Those that say what to run, and for how long."""
-    target, python = report.target or Target(), report.python.path
+    target = report.target or Target()
     if target.pid:
         yield from ("--pid", str(target.pid))
-    elif python and not (target.command or _is_default(python)):
-        yield from ("--python", short_path(python))
+    elif report.python_option:
+        yield from ("--python", short_path(report.python_option))
     if text := report.until_text:
         yield from [f"--until={text}"] if text.startswith("-") else ["--until", text]
     if report.until_port:
         yield from ("--until-port", str(report.until_port))
+    if report.until_ok:
+        yield from ("--until-ok", report.until_ok)
     yield from ["--", *target.command] if target.command else target.modules
     yield from () if target.code is None else ("-c", target.code)
-
-
-def _is_default(python: str) -> bool:
-    activated = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    return python.startswith(activated + os.sep) if activated else python == sys.executable

@@ -103,12 +103,25 @@ def error_line(report: Report) -> str | None:
     if error is None:
         is_plain_exit = report.status == "failed" and report.exit_code is not None
         return f"The target exited with code {report.exit_code}." if is_plain_exit else None
+    if error.type == "ModuleNotFoundError" and report.python.path:
+        error = replace(error, message=f"{error.message} in {short_path(report.python.path)}")
     where = [
         *([f"while importing {error.module}"] if error.module else []),
         *([f"at {place(error.file, error.line)}"] if error.file else []),
     ]
     text = ": ".join(filter(None, [error.type, error.message]))
-    return f"{text} ({', '.join(where)})" if where else text
+    if is_target_missing(report):
+        text = error.message
+    elif where:
+        text += f" ({', '.join(where)})"
+    return f"{text}. {error.hint}" if error.hint else text
+
+
+def is_target_missing(report: Report) -> bool:
+    """Whether a module that the target names is missing, and there is no more to say."""
+    error = report.error
+    is_missing = error and error.type == "ModuleNotFoundError" and error.file in (None, "<string>")
+    return bool(is_missing and report.target and not report.findings)
 
 
 def unused_subject(row: UnusedImport) -> str:

@@ -123,6 +123,8 @@ def timing_of(report: Report) -> str:
     if report.window:
         return f"watched for {duration(report.wall_ms)}"
     leaving = exit_ms(report.main)
+    if report.until_ok and report.status == "ok" and report.exit_code is None:
+        return f"{whole_duration(report.wall_ms)} to its first answer"
     if leaving < 1:
         return whole_duration(report.wall_ms)
     return f"{duration(report.wall_ms - leaving)} to start, {duration(leaving)} to exit"

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .activity import handlers
     from .boot import builtin
     from .imports import note_site_hook, starting_up
-    from .journal import Field, current_frame, python_stack, variable, write
+    from .journal import Field, current_frame, python_stack, system, variable, write
     from .memory import note_memory
 
 WAYS_TO_RUN = ("command", "file", "module", "stdin")
@@ -83,6 +83,16 @@ def on_uncaught_exception(arguments: "tuple[Any, ...]") -> None:
         return  # The program called the hook itself, and goes on.
     mark_finished()
     write("error", kind.__name__, str(error)[:2000], raised_at(traceback))
+    is_ours = variable("IMPORTDIAG_STATEMENT_OF") == str(system.getppid())
+    if is_ours and kind is ModuleNotFoundError and not traceback.tb_next:
+        leave_out_traceback()
+
+
+def leave_out_traceback() -> None:
+    """It would only repeat the report's one line. Handlers that run at exit can print again."""
+    if sys.version_info >= (3, 10):
+        builtin("atexit").register(setattr, sys, "stderr", sys.stderr)
+        sys.stderr = None
 
 
 def raised_at(traceback: "Any", standard: str = "<frozen importlib") -> "Field":

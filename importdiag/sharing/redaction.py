@@ -34,6 +34,7 @@ PATH_CALL = re.compile(
 )
 QUOTED = re.compile(r'"(?:[^"\\]|\\.)*(?:"|\\?$)')
 WHOSE_FAILURE = re.compile(f"{VERIFY_FAILS}|{CHECK_FAILS}|--also ")
+RANK_LABEL = re.compile(r"(?:rank|default)?\d{1,6}")
 # Linux keeps this much of a thread's name.
 LONGEST_THREAD_NAME = 15
 
@@ -69,6 +70,10 @@ class Redaction:
         code = target.code and masked_code(target.code, self._things)
         return replace(target, code=code, command=self._given.command(target.command))
 
+    def masked_line(self, line: str) -> str:
+        """Of a shell."""
+        return self._given.shell_line(line)
+
     def masked_title(self, title: str, variables: Iterable[tuple[str, str]]) -> str:
         """Of an experiment that may set those."""
         return experiments.without_values(title, variables, self._given)
@@ -84,6 +89,11 @@ class Redaction:
         experiments.mask_experiments(report, self._given, self._things)
         for workload in () if self._keeps_arguments else _workloads_of(report):
             workload.command = self._given.command(workload.command)
+        if report.until_ok:
+            self._given.secrets.update(patterns.secrets_in(report.until_ok))
+            self._given.secrets.update(patterns.secret_arguments(report.until_ok.split()))
+        if report.until_ok and not self._keeps_arguments:
+            report.until_ok = self.masked_line(report.until_ok)
         if not (self._keeps_arguments or self._maskers):
             self._maskers.append(commands.mask_report(report))
         secrets = self._secrets(report)
@@ -137,8 +147,12 @@ class Redaction:
             report.target = replace(
                 target, code=code, command=self._command(target.command, secrets)
             )
-        for process in report.processes:
+        for number, process in enumerate(report.processes, 1):
             process.command = self._command(process.command, secrets)
+            if process.label and not RANK_LABEL.fullmatch(process.label):
+                # Nothing tells which of its words name a host or a user.
+                self._things["log labels"].add(process.label)
+                process.role, process.label = "main" if number == 1 else f"process {number}", None
         for workload in _workloads_of(report):
             workload.command = self._command(workload.command, secrets)
         for group in (*syscalls.by_module, *syscalls.by_library) if syscalls else ():

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.host.cpus import cpu_quota
 from importdiag.capture.host.small_files import read_text
+from importdiag.capture.watch.family import UNREADABLE, Family
 
 
 class QueueTime(NamedTuple):
@@ -40,13 +41,28 @@ class RunQueue:
         if sys.platform == "linux" and capabilities().has_proc and self._is_shared:
             with suppress(OSError, ValueError):  # Stopping it has reaped it.
                 os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-                ran, queued, _ = map(int, read_text(f"/proc/{pid}/schedstat").split())
-                self._cpus = len(os.sched_getaffinity(pid))
-                self._ran_ms, self._queued_ms = ran / 1e6, queued / 1e6
+                self._read(pid)
+
+    def _read(self, pid: int) -> None:
+        ran, queued, _ = map(int, read_text(f"/proc/{pid}/schedstat").split())
+        self._cpus = len(os.sched_getaffinity(pid))
+        self._ran_ms, self._queued_ms = ran / 1e6, queued / 1e6
+
+    def time_so_far(self, pid: int, family: Family, queued_before_ms: float) -> QueueTime:
+        """Of a server that is ready, and still runs."""
+        with suppress(*UNREADABLE):
+            if sys.platform == "linux" and self._is_shared:
+                self._read(pid)
+                living_s = sum(sum(it.cpu_times()[:4]) for it in family.refresh())
+                return self._time(1000 * living_s, queued_before_ms)
+        return QueueTime()
 
     def time(self, queued_before_ms: float) -> QueueTime:
+        return self._time(_reaped_cpu_ms() - self._reaped_ms, queued_before_ms)
+
+    def _time(self, cpu_ms: float, queued_before_ms: float) -> QueueTime:
         """The rest of the run keeps its main thread waiting only while it fills every CPU."""
-        others_ms = max(0.0, _reaped_cpu_ms() - self._reaped_ms - self._ran_ms)
+        others_ms = max(0.0, cpu_ms - self._ran_ms)
         cpus = max(1.0, min(self._cpus, cpu_quota() or math.inf))
         return QueueTime(max(0.0, self._queued_ms - queued_before_ms), others_ms / cpus)
 

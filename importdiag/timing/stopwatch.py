@@ -75,11 +75,11 @@ class Stopwatch:
         """A statement begins on that CPU, and is free to leave it."""
         with scratch_folder() as folder:
             arguments, reading = self._arguments, folder / "reading"
-            if self._target.statement is not None:
+            if self._target.statement is not None and not self._settings.has_until:
                 call = f"_timed({arguments[-1]!a}, {str(reading)!a}, {cpu})"
                 arguments = [*arguments[:-1], TIMED_STATEMENT + call]
-            timing = self._run(arguments, folder)
-            # There is no reading of a command, or after os._exit or exec.
+            timing = self._run(arguments, folder, self._settings)
+            # There is no reading of a command or a server, or after os._exit or exec.
             if reading.exists() and (nanoseconds := reading.read_bytes().split()):
                 elapsed_ms, queued_ms = (int(it) / 1e6 for it in nanoseconds)
                 ms = elapsed_ms - timing.queued.excused_ms(queued_ms) - self._held_ms(folder)
@@ -94,23 +94,24 @@ class Stopwatch:
             return 0.0
         held_ms = sandbox.held_ms
         if held_ms and self._held_at_start_ms is None:
-            self._run([self._arguments[0], "-c", "pass"], folder)
+            self._run_bare(self._arguments[0], folder)
             self._held_at_start_ms = sandbox.held_ms
         return max(0.0, held_ms - (self._held_at_start_ms or 0))
 
     def _start_up_ms(self, folder: Path) -> float:
         if self.bare_ms is None:
-            bare = [self._interpreter or "", "-c", "pass"]
+            python = self._interpreter or ""
             # The least, as too much would hide a part of the target's own time.
-            runs = (_own_ms(self._run(bare, folder)) for _ in range(BARE_RUNS))
-            self.bare_ms = min(runs) if bare[0] else 0.0
+            runs = (_own_ms(self._run_bare(python, folder)) for _ in range(BARE_RUNS))
+            self.bare_ms = min(runs) if python else 0.0
         return self.bare_ms
 
-    def _run(self, arguments: list[str], folder: Path) -> Timing:
-        limit_s, log = self._settings.timeout or math.inf, folder / "output"
-        timing = time_run(
-            arguments, self._environment, self._settings, log, limit_s, CaughtSignals()
-        )
+    def _run_bare(self, python: str, folder: Path) -> Timing:
+        return self._run([python, "-c", "pass"], folder, self._settings.without_until())
+
+    def _run(self, arguments: list[str], folder: Path, settings: Settings) -> Timing:
+        limit_s, log = settings.timeout or math.inf, folder / "output"
+        timing = time_run(arguments, self._environment, settings, log, limit_s, CaughtSignals())
         if timing.status != "ok":
             raise RunFailed(f"in a timed run: {timing.error}")
         return timing

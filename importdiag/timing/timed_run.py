@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
 from importdiag.capture.launch.guardian import guardian
-from importdiag.capture.launch.readiness import Readiness
+from importdiag.capture.launch.readiness import PORT_CHECK_SHARE, Readiness
 from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.model.dataclass import dataclass
 from importdiag.model.target import Settings
@@ -76,6 +76,7 @@ def time_run(
         open(os.devnull if is_joined or not printed else printed, "wb") as apart,
         open(log, "rb") as written,
         guardian() as guard,
+        Readiness(settings) as readiness,
     ):
         queue, began = RunQueue(), time.perf_counter()
         try:
@@ -103,8 +104,7 @@ def time_run(
 
         family, waiter = leftovers.family, threading.Thread(target=wait, daemon=True)
         waiter.start()
-        readiness = Readiness(settings)
-        watch = readiness.text_watcher()
+        watch, next_port_check = readiness.text_watcher(), 0.0
         try:
             while True:
                 waiter.join(READY_POLL_S if readiness.is_awaited else POLL_S)
@@ -117,9 +117,16 @@ def time_run(
                     return Timing(ms, "failed")
                 if readiness.text:
                     watch(written.read())
-                readiness.check_port(family.members.values())
+                if time.perf_counter() >= next_port_check:
+                    asked = time.perf_counter()
+                    readiness.check_ports(family.members.values())
+                    next_port_check = asked + (time.perf_counter() - asked) / PORT_CHECK_SHARE
+                if has_exited and readiness.client:
+                    readiness.client.give_up(is_patient=True)
                 if readiness.ready_at:
-                    return Timing(ms, resident=family.largest_resident_set())
+                    ms -= max(0.0, whole_ms - (readiness.ready_at / 1e6 - 1000 * began))
+                    queued = queue.time_so_far(child.pid, family, queued_before_ms)
+                    return Timing(ms, queued=queued, resident=family.largest_resident_set())
                 if has_exited:
                     if child.returncode:
                         return _failure(ms, child.returncode, written)
@@ -128,7 +135,8 @@ def time_run(
                     queued = queue.time(queued_before_ms)
                     return Timing(ms, queued=queued, ended=Ended(child.pid, began, ended[0]))
                 if whole_ms > 1000 * limit_s:
-                    return Timing(ms, "timeout", f"still running after {duration(ms)}")
+                    doing = "not ready" if readiness.is_awaited else "still running"
+                    return Timing(ms, "timeout", f"{doing} after {duration(ms)}")
                 family.refresh()
         finally:
             if has_exited and not readiness.is_awaited:

@@ -70,7 +70,7 @@ class Behaviour:
     def _compared(self, changed: Effects, change: Change, moved: MovedLines) -> Failure | None:
         settings, has_children = self._runs.settings, bool(self._runs.report.processes[1:])
         # What one process prints races with the moment at which another is ready.
-        ends_anywhere = bool(settings.until_port or (settings.until_text and has_children))
+        ends_anywhere = settings.has_until and (has_children or not settings.until_text)
         for at, stream in enumerate(STREAMS):
             texts = [each.output[at] for each in (*self._plain, changed)]
             *plain, text = without_listings(texts, change.listings)
@@ -83,8 +83,7 @@ class Behaviour:
                 return Failure(f"{self._whose} {stream} differs from a plain run's: {how}")
             if not any(it.startswith(LOST_LINES) for it in change.warnings):
                 change.warnings.append(f"{LOST_LINES}{lost}.")
-        is_cut_off = bool(settings.until_port or settings.until_text)
         how = other_writes(
-            [each.written for each in self._plain], changed.written, is_cut_off, moved
+            [each.written for each in self._plain], changed.written, settings.has_until, moved
         )
         return Failure(how) if how else None

@@ -136,7 +136,7 @@ def _diagnose(
     uncached = (each for each in report.findings if each.kind == "no-bytecode")
     if report.status != "ok":
         is_budget = report.status == "timeout" and diagnosing.timeout != settings.timeout
-        hint = " Raise --budget, or use --until for a server." if is_budget else ""
+        hint = " Raise --budget, or use --until-ok for a server." if is_budget else ""
         report.notes.append(f"Nothing was tried, as the unchanged target did not succeed.{hint}")
     elif report.unmatched_own:
         raise UsageError("; ".join(report.unmatched_own))

@@ -87,7 +87,7 @@ class Runs:
         assert self._containment, "the target's runs settle on the protection"
         other = copy.copy(self)
         other.name, other._target, other._shape = name, Target(command=list(command)), PLAIN_SHAPE
-        other.settings = replace(self.settings, until_text=None, until_port=None)
+        other.settings = self.settings.without_until()
         other.arguments = without_cache_writes(plain_arguments(other._target, other.settings))
         other.contain(Containment(self.folder, self._containment.protection, [root]))
         return other

@@ -113,7 +113,8 @@ class Variant:
 
     def _swap_script(self, edited: Mapping[str, bytes]) -> None:
         for position, word in enumerate(self.arguments):
-            found = shutil.which(word) if position == 0 else None
+            path = self.settings.environment.get("PATH")
+            found = shutil.which(word, path=path) if position == 0 else None
             script = os.path.abspath(os.path.join(self.settings.folder or "", found or word))
             if script in edited:
                 launcher = self.home / "launcher.py"
@@ -189,7 +190,7 @@ class Variant:
         (self.home / "later").write_bytes(marshal.dumps(dict(plan), MARSHAL_VERSION))
         code = (SOURCES / "first_use.py").read_text(encoding="utf-8")
         arguments = [python, "-c", code, str(self.home / "later")]
-        settings = replace(self.settings, until_text=None, until_port=None)
+        settings = self.settings.without_until()
         log = self.home / "log"
         timing = time_run(arguments, self.environment, settings, log, limit_s, caught, None, True)
         return self._unless_refused(timing)

@@ -9,13 +9,14 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from importdiag.capture.launch.interpreter import path_with
 from importdiag.capture.launch.scratch import remove_tree
 from importdiag.capture.launch.workspace import plain_environment
 from importdiag.containment.protections import AUDIT_HOOK, LANDLOCK, protections
 from importdiag.containment.sandbox import Containment
-from importdiag.fixes.project import Project
+from importdiag.fixes.project import Project, is_environment
 from importdiag.model.errors import UsageError
-from importdiag.model.paths import is_installed, is_within
+from importdiag.model.paths import environment_of, is_installed, is_within
 from importdiag.model.shell import quoted
 from importdiag.model.target import Settings
 from importdiag.timing.timed_run import Timing, time_run
@@ -101,6 +102,8 @@ class Verifier:
         folders = [*map(str, entries), environment.get("PYTHONPATH", "")]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
         environment["PYTHONPYCACHEPREFIX"] = str(self._cache)
+        if is_environment(environment_of(python := self._runs.python)):
+            environment["PATH"] = path_with(python, os.get_exec_path(environment))
         folder = self._in_copy(self._folder)
         sandbox = self._containment.sandbox(is_unchanged=not edited)
         environment["PWD"], settings = str(folder), Settings(folder=str(folder), sandbox=sandbox)

@@ -59,6 +59,11 @@ def _child_in_focus(case: Case, process: Process) -> int | None:
         last = case.graph.chains.state(chain.parties[-1]).blocked
         is_in_turn = _is_one_of_a_series(case.stay, edge.awaited.pid) and not (last and last.awaits)
         return None if is_in_turn else edge.awaited.pid
+    server = case.graph.ready[0] if case.recording.until_ok and case.graph.ready else None
+    if server and server in case.graph.descendants(case.process):
+        # What a supervisor does once that has started, as watching files, holds nothing up.
+        is_most = server.end - server.start > MAJORITY * (server.end - case.process.start)
+        return server.pid if is_most else None
     if process.role_kind == RoleKind.RANK or not process.awaited:
         return None  # A rank is the user's program, and no launcher.
     if any(it.mechanism == Mechanism.ONE_AFTER_ANOTHER for it in process.findings[:1]):

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from functools import cache
 
 from importdiag.analysis.sources import Sources
+from importdiag.analysis.waits.answer import serving_thread, time_worked
 from importdiag.analysis.waits.roles import roles_in
 from importdiag.analysis.waits.threads import Threads
 from importdiag.model.recording import Call, ProcessRecording, Recording
+from importdiag.model.stack import NO_STACK
 
 THIS_HOST = ("127.", "[::1]", "[::ffff:127.", "0.0.0.0", "[::]", "unix:")
 
@@ -24,10 +26,22 @@ class Job:
     def _signs_of_readiness(self) -> Iterator[tuple[ProcessRecording, Call]]:
         recording, port = self.recording, str(self.recording.until_port)
         is_ended_by_us = recording.status == "ok" and recording.exit_code is None
+        if is_ended_by_us and recording.until_ok:
+            yield from self._answer()
         for process in recording.processes if is_ended_by_us else ():
             for it in process.calls:
                 if it.kind == "ready" or (it.kind == "listen" and endpoint(it.subject) == port):
                     yield process, it
+
+    def _answer(self) -> Iterator[tuple[ProcessRecording, Call]]:
+        """Of workers that all listen, the one that answered has done the most."""
+        end = max(process.end for process in self.recording.processes)
+        alive = [it for it in self.recording.processes if it.is_python and it.end == end]
+        every = [self.threads(process.pid) for process in alive]
+        serving = [its for its in every if serving_thread(its)] or every[:1]
+        if serving:
+            its = max(serving, key=lambda its: sum(time_worked(its, it) for it in its.ids))
+            yield its.process, Call("ready", serving_thread(its) or its.main, end, "", NO_STACK)
 
     def _descendants(self, process: ProcessRecording) -> list[ProcessRecording]:
         return [it for it in self.recording.processes if process in self.recording.ancestors_of(it)]

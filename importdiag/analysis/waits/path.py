@@ -13,6 +13,7 @@ from operator import attrgetter
 
 from importdiag.analysis.module_names import standard_module
 from importdiag.analysis.timeline.slices import PHASES, Slice
+from importdiag.analysis.waits import answer
 from importdiag.analysis.waits.edges import Edge
 from importdiag.analysis.waits.graph import Graph
 from importdiag.model.recording import MILLISECOND, ProcessRecording
@@ -33,14 +34,15 @@ def slow_path(graph: Graph, process: ProcessRecording) -> list[Slice]:
     owner, sign = graph.ready or (None, None)
     if not (process.threads or graph.descendants(process)):
         timeline = threads.timeline(threads.main)
-    elif sign and owner is process and sign.thread != threads.main:
+    elif sign and owner is process and (sign.thread != threads.main or graph.recording.until_ok):
         timeline = list(path.to_readiness(sign.thread))
     else:
         timeline = list(path.of(threads.main, process.start, process.end, ()))
+    if sign and graph.recording.until_ok:
+        return answer.without_the_clients_time(timeline, graph.recording.attempt_time)
     for piece in timeline if sign else ():
         # A server is idle from the moment that it is ready until we have noticed.
-        is_listening = piece.blocked and piece.blocked.kind == "listening"
-        if sign and is_listening and piece.start >= sign.time:
+        if sign and answer.is_listening(piece.blocked) and piece.start >= sign.time:
             piece.side, piece.cause, piece.subject, piece.child = "system", "observer", None, None
     return timeline
 
@@ -111,13 +113,42 @@ class _Path:
         """The main thread's work stands in wherever that thread has none to show."""
         main, process = self._threads.main, self._threads.process
         now = process.start
-        for piece in self.of(thread, process.start, process.end, ()):
-            if self._threads.is_parked(piece) and piece.thread != main:
+        pieces = self.of(thread, process.start, process.end, ())
+        is_answer = bool(self._graph.recording.until_ok)
+        for piece in self._to_answer(list(pieces), thread) if is_answer else pieces:
+            is_kept = piece.thread == main or (is_answer and answer.is_listening(piece.blocked))
+            if self._threads.is_parked(piece) and not is_kept:
                 continue
             yield from self.of(main, now, piece.start, ()) if now < piece.start else ()
             yield piece
             now = piece.end
         yield from self.of(main, now, process.end, ()) if now < process.end else ()
+
+    def _to_answer(self, pieces: list[Slice], server: int) -> Iterator[Slice]:
+        filled = list(self._with_helpers(pieces, server, 0))
+        since = answer.needed_from(filled, self._graph.recording.attempt_time)
+        return self._with_helpers(pieces, server, since) if since else iter(filled)
+
+    def _with_helpers(self, pieces: list[Slice], server: int, since: int) -> Iterator[Slice]:
+        """While a server only listens, another thread may be loading or handling the request."""
+        helpers = answer.likely_helpers(self._threads, server)
+        for is_idle, group in groupby(pieces, lambda piece: answer.is_listening(piece.blocked)):
+            if not is_idle:
+                yield from group
+                continue
+            for idle in _merged(list(group)):
+                work = self._work_of(helpers, max(idle.start, since), idle.end, (server,))
+                yield from self._in_place_of(idle, work)
+
+    def _work_of(self, threads: list[int], start: int, end: int, chain: Chain) -> Iterator[Slice]:
+        """Each thread fills what those before it leave."""
+        if threads and start < end:
+            first, *others = threads
+            for piece in answer.work_done(self._threads, first, self.of(first, start, end, chain)):
+                yield from self._work_of(others, start, piece.start, chain)
+                yield piece
+                start = piece.end
+            yield from self._work_of(others, start, end, chain)
 
     def _in_place_of(self, waiter: Slice, work: Iterator[Slice]) -> Iterator[Slice]:
         now = waiter.start
@@ -135,7 +166,7 @@ class _Path:
         """As if the line that waits had called the thread's function."""
         # Of hundreds of threads, few are seen in time. The wait for one is known all the same.
         is_unseen = piece.cause == "unattributed" and waiter.cause == "wait"
-        if is_unseen or (piece.blocked and piece.blocked.kind == "listening"):
+        if is_unseen or answer.is_listening(piece.blocked):
             return None
         is_python = self._threads.is_python(piece.thread)
         piece = replace(piece, waiter=waiter, stage=waiter.stage, owner=piece.owner or waiter.owner)

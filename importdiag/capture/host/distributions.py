@@ -19,6 +19,8 @@ METADATA = re.compile(r"([^-]+)(?:-([^-]+))?.*\.(?:dist|egg)-info$")
 CONDA_RECORD = re.compile(r"(.+)-([^-]+)-[^-]+\.json$")
 LOCAL_URL = re.compile(r'"url": *"file://([^"]+)"')
 EDITABLE = re.compile(r'"editable": *true')
+MODULE_PATH = re.compile(r"((?:\w+/)*\w+)(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd))")
+NOT_FOR_USERS = re.compile(r"(?:^|\.)(?:_|\d)|^(?:tests?|docs?|examples?|benchmarks?)(?:\.|$)|[/-]")
 LARGEST_RECORD = 1 << 23
 CONDA_NAMES = {"pytorch": "torch"}
 TORCH_SETTING = re.compile(r"^(__version__|cuda|hip|xpu)\b[^=\n]*= *['\"]([^'\"]+)['\"]", re.M)
@@ -35,7 +37,7 @@ class _Installed(NamedTuple):
     metadata: str
 
 
-def _listing(folder: str) -> list[str]:
+def listing(folder: str) -> list[str]:
     try:
         return sorted(os.listdir(folder))
     except (OSError, ValueError):
@@ -55,15 +57,15 @@ def imported_distributions(
     for folder in {os.path.realpath(each): each for each in search_path}.values():
         for name, version, metadata in metadata_in([folder]):
             installed[name].append(_Installed(version or version_in(metadata), folder, metadata))
-    names = installed.keys() & set(map(normal_name, origins))
+    names = {normal_name(it): {it} for it in origins if normal_name(it) in installed}
     if unnamed := {package for package in origins if normal_name(package) not in installed}:
         names |= {
-            name
+            name: its
             for name, copies in installed.items()
-            if name not in names and not unnamed.isdisjoint(_packages_of(copies[0].metadata))
+            if name not in names and (its := unnamed.intersection(_packages_of(copies[0].metadata)))
         }
 
-    records = map(CONDA_RECORD.match, _listing(f"{prefix}/conda-meta") if prefix else ())
+    records = map(CONDA_RECORD.match, listing(f"{prefix}/conda-meta") if prefix else ())
     in_conda = {normal_name(CONDA_NAMES.get(each[1], each[1])): each[2] for each in records if each}
     distributions = []
     for name in sorted(names):
@@ -75,7 +77,9 @@ def imported_distributions(
         ]
         if name in in_conda and installer in ("pip", "uv") and not others:
             duplicates.append(f"{in_conda[name]} by conda, besides this one by {installer}")
-        distributions.append(Distribution(name, used.version, installer, duplicates))
+        distributions.append(
+            Distribution(name, used.version, installer, duplicates, sorted(names[name]))
+        )
     return distributions
 
 
@@ -98,7 +102,7 @@ def _packages_of(metadata: str) -> Iterator[str]:
 def metadata_in(folders: Iterable[str]) -> Iterator[tuple[str, str | None, str]]:
     """Each distribution's name, the version in its metadata folder's name, and that folder."""
     for folder in folders:
-        for match in filter(None, map(METADATA.match, _listing(folder))):
+        for match in filter(None, map(METADATA.match, listing(folder))):
             yield normal_name(match[1]), match[2], os.path.join(folder, match[0])
 
 
@@ -107,6 +111,23 @@ def files_of(metadata: str) -> list[str]:
     if listed := read_text(f"{metadata}/RECORD", -1):
         return [line.rsplit(",", 2)[0].strip('"') for line in listed.splitlines() if line]
     return [name for package in _packages_of(metadata) for name in (package, f"{package}.py")]
+
+
+def modules_of(metadata: str) -> list[str]:
+    """Its outermost public packages and modules. In a namespace, that is as `google.protobuf`."""
+    files, site = files_of(metadata), os.path.dirname(metadata)
+    # An editable install has only a file that names the project's folder.
+    for pth in [file for file in files if file.endswith(".pth")]:
+        for folder in map(Path, filter(os.path.isabs, read_text(f"{site}/{pth}").splitlines())):
+            files += [f"{it.parent.name}/__init__.py" for it in folder.glob("*/__init__.py")]
+    packages = {file.removesuffix("/__init__.py") for file in files}
+    modules = set(read_text(f"{metadata}/top_level.txt").split())
+    for match in filter(None, map(MODULE_PATH.fullmatch, files)):
+        parts = match[1].split("/")
+        outer = (depth for depth in range(1, len(parts)) if "/".join(parts[:depth]) in packages)
+        modules.add(".".join(parts[: next(outer, len(parts))]))
+    namespaces = {module.partition(".")[0] for module in modules if "." in module}
+    return sorted(it for it in modules - namespaces if not NOT_FOR_USERS.search(it))
 
 
 def release_of(file: str) -> Release | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from importdiag.capture.host.capabilities import capabilities
 from importdiag.capture.journal.importtime import OWN_OPTIONS
 from importdiag.capture.launch.inheritance import adapted_to, can_load_hooks
-from importdiag.capture.launch.interpreter import choose_interpreter
+from importdiag.capture.launch.interpreter import checked_interpreter, choose_interpreter
 from importdiag.capture.launch.workspace import observing_environment, plain_environment
 from importdiag.model.dataclass import dataclass
 from importdiag.model.errors import UsageError
@@ -34,7 +34,10 @@ def plain_arguments(target: Target, settings: Settings) -> list[str]:
     """The command line that runs the target with no collector."""
     if target.statement is None:
         program, *arguments = target.command
-        if sys.platform == "win32":
+        if program in ("python", "python3") and settings.python is not None:
+            # Beside /usr/bin/python3.9, `python` is another one.
+            program = checked_interpreter(settings.python)
+        elif sys.platform == "win32":
             # Windows would look beside our own python.exe first, and for no batch file.
             program = _find_program(
                 program, plain_environment(settings.environment), settings.folder
@@ -69,6 +72,8 @@ def plan_launch(target: Target, settings: Settings, folder: Path) -> Launch:
     if diverts_rows and not target.command and not plain.get("PYTHONPROFILEIMPORTTIME"):
         arguments[1:1] = OWN_OPTIONS
         environment["IMPORTDIAG_IMPORTTIME"] = "1"
+    if not target.command:
+        environment["IMPORTDIAG_STATEMENT_OF"] = str(os.getpid())
     if has_hooks and not capabilities().shows_calls:
         environment["IMPORTDIAG_LOOK"] = "1"  # The hooks sample only threads that run.
     if has_hooks and settings.until_text:
@@ -91,7 +96,7 @@ def _find_program(name: str, environment: dict[str, str], folder: str | None) ->
     for spelling in (path, *[f"{path}.exe"] * (sys.platform == "win32")):
         if found := shutil.which(spelling, path=environment.get("PATH")):
             return os.path.abspath(found)
-    hint = f"; run it as: -- python {name}" if name.endswith(".py") else ""
+    hint = "; leave out the -- to run a script" if name.endswith(".py") else ""
     problem = "not executable" if os.path.exists(path) else "command not found"
     raise UsageError(f"{name}: {problem}{hint}")
 

@@ -1,4 +1,4 @@
-"""Tells when a server is ready, for `--until` and `--until-port`."""
+"""Tells when a server is ready, for `--until`, `--until-port` and `--until-ok`."""
 
 from __future__ import annotations
 
@@ -6,19 +6,47 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import psutil
 
 from importdiag.capture.watch.family import UNREADABLE
 from importdiag.model.target import Settings
 
+if TYPE_CHECKING:
+    from importdiag.capture.launch.client import Client
+
+
+# Reading the socket tables is slow on a busy host, so it gets at most this share of our time.
+PORT_CHECK_SHARE = 0.1
+
 
 class Readiness:
+    """Enter it just before the target is launched."""
+
     def __init__(self, settings: Settings) -> None:
         self.text, self.port = os.fsencode(settings.until_text or ""), settings.until_port
-        self.is_awaited = bool(self.text or self.port)
-        # When the text was printed or the port was found open, whichever came first.
+        self.is_awaited = settings.has_until
+        # When the text was printed, the port was found open or the command succeeded.
         self.ready_at: int | None = None
+        self._ports: set[int] = set()
+        self.client: Client | None = None
+        if settings.until_ok:
+            from importdiag.capture.launch import client
+
+            self.client = client.Client(settings, self._note_answer)
+
+    def __enter__(self) -> Readiness:
+        if self.client:
+            self.client.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self.client:
+            self.client.stop()
+
+    def _note_answer(self, time: int) -> None:
+        self.ready_at = time
 
     def text_watcher(self) -> Callable[[bytes], None]:
         """Takes one stream's output, in chunks that may end in the middle of the text."""
@@ -33,18 +61,22 @@ class Readiness:
 
         return watch
 
-    def check_port(self, processes: Iterable[psutil.Process]) -> None:
-        now = time.perf_counter_ns()
-        if self.port and self.ready_at is None and _is_listening(processes, self.port):
-            self.ready_at = now
+    def check_ports(self, processes: Iterable[psutil.Process]) -> None:
+        if (self.port or self.client) and self.ready_at is None:
+            now, ports = time.perf_counter_ns(), _listening_ports(processes)
+            if self.port in ports:
+                self.ready_at = now
+            if self.client and ports - self._ports:
+                self.client.try_now()
+            self._ports = ports
 
 
-def _is_listening(processes: Iterable[psutil.Process], port: int) -> bool:
+def _listening_ports(processes: Iterable[psutil.Process]) -> set[int]:
     """Looks at the target's own sockets. Connecting would show in its log, and would be answered
     by any other program that has the port."""
+    ports: set[int] = set()
     for process in processes:
         with suppress(*UNREADABLE):
-            for connection in process.net_connections("tcp"):
-                if connection.status == psutil.CONN_LISTEN and connection.laddr[1:] == (port,):
-                    return True
-    return False
+            sockets = process.net_connections("tcp")
+            ports.update(it.laddr[1] for it in sockets if it.status == psutil.CONN_LISTEN)
+    return ports

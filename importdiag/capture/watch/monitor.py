@@ -104,6 +104,11 @@ class Monitor:
         due = min(due, now + READ_INTERVAL)
         self._sleep(max(0, due - time.perf_counter_ns()))
 
+    def look_at_every_thread(self) -> None:
+        for each in self._live:
+            if each.watcher and each.ended is None:
+                each.watcher.poll_every_thread()
+
     def _poll_if_due(self, each: Followed, now: int) -> None:
         if each.watcher and each.ended is None and now >= each.next_poll:
             each.watcher.poll()

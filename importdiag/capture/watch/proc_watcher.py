@@ -82,6 +82,10 @@ class ProcWatcher:
             pause = int((time.perf_counter_ns() - now) / SHARE_FOR_EXAMINING)
             self._next_examination = now + max(pause, EXAMINED_EVERY)
 
+    def poll_every_thread(self) -> None:
+        self._next_round = 0
+        self.poll()
+
     def _find_holders(self, watchers: Iterable[ThreadWatcher]) -> None:
         # A start that never waits for long need not load these.
         from importdiag.capture.holders.processes import ProcessHolders

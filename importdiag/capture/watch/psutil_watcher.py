@@ -41,6 +41,9 @@ class PsutilWatcher:
             self._blocked = None
         self._polls.append(Poll(now, -1, -1, -1, self._blocked))
 
+    def poll_every_thread(self) -> None:
+        self.poll()
+
     def poll_at_exit(self, end: int) -> None:
         """Nothing can be read of a process that has exited."""
 

@@ -19,6 +19,9 @@ class Watcher(Protocol):
     def poll(self) -> None:
         """Adds to the polls in the process's recording."""
 
+    def poll_every_thread(self) -> None:
+        """Also those that are not due."""
+
     def poll_at_exit(self, end: int) -> None: ...
 
     def is_still_in_its_call(self) -> bool:

@@ -23,12 +23,13 @@ def public_budget(budget: Budget, redaction: Redaction | None = None) -> Budget:
     """To be shown, and not run. A budget that was given no name is called by its target."""
     redaction = redaction or Redaction()
     target = redaction.masked_target(budget.target)
+    until_ok = budget.until_ok and redaction.masked_line(budget.until_ok)
     known = redaction.secret_masker().without_known
     target = replace(
         target, code=target.code and known(target.code), command=list(map(known, target.command))
     )
     name = str(target) if budget.name == str(budget.target) else budget.name
-    return replace(budget, name=name, target=target)
+    return replace(budget, name=name, target=target, until_ok=until_ok and known(until_ok))
 
 
 def public_names(budgets: Sequence[Budget]) -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import keyword
 import os
 import re
 import shlex
@@ -15,11 +14,12 @@ from importdiag.cli import run
 from importdiag.cli.main import VERBOSE
 from importdiag.cli.parser import Parser
 from importdiag.model.errors import UsageError
+from importdiag.model.target import is_module_name
 
 # As a shell would delimit it. A quote that is never closed is left for shlex to refuse.
 WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\S)+""")
 OPTION = re.compile(r"--?[A-Za-z]")
-USAGE = """%%importdiag [options] CODE | MODULE... | -- COMMAND ARG...
+USAGE = """%%importdiag [options] CODE | MODULE... | SCRIPT.py ARG... | -- COMMAND ARG...
        %%%%importdiag [options]"""
 
 
@@ -57,7 +57,7 @@ def options_from(line: str, cell: str | None) -> argparse.Namespace:
     if cell is not None:
         # The magic's own line is line 1, so that the report's numbers are those beside the cell.
         options.code = f"{options.code or ''}\n{cell}"
-    if options.python is None and (options.modules or options.code is not None):
+    if options.python is None and (options.modules or options.program or options.code is not None):
         options.python = sys.executable
     return options
 
@@ -71,22 +71,20 @@ def _split(line: str, parser: Parser) -> tuple[list[str], str | None]:
     matches = takewhile(lambda match: not match[0].startswith("#"), WORD.finditer(line))
     for match in matches:
         typed = match[0]
-        if typed == "--" and code_start is None:
-            return [*words, typed, *(_unquoted(rest[0]) for rest in matches)], None
+        # Any other word with a slash or a colon may well be code.
+        is_program = typed in ("--", "-m") or typed.rstrip("\"'").endswith(".py")
+        if is_program and code_start is None and not re.search("[=(]", typed):
+            return [*words, *(_unquoted(it[0]) for it in (match, *matches))], None
         if OPTION.match(typed):
             value = next(matches, None) if parser.takes_value(typed) else None
             words += [_unquoted(typed), *([_unquoted(value[0])] if value else [])]
             continue
         if code_start is None:
             code_start, leading_options = match.start(), words.copy()
-        if not _is_module_name(typed):
+        if not is_module_name(typed):
             return leading_options, line[code_start:]
         words.append(typed)
     return words, None
-
-
-def _is_module_name(word: str) -> bool:
-    return all(part.isidentifier() and not keyword.iskeyword(part) for part in word.split("."))
 
 
 def _unquoted(typed: str) -> str:

@@ -39,6 +39,7 @@ from importdiag.output.text import (
     STATUS_WORDS,
     error_line,
     headline_of,
+    is_target_missing,
     ms_by_side,
     place,
     short_path,
@@ -67,6 +68,8 @@ def report_lines(
 ) -> list[Text]:
     """Explains as many findings as fit the screen, and at least one. Stacks of a hang, traced
     calls, unused imports, experiments and the ranks of a job come on top of that."""
+    if is_target_missing(report) and not everything:
+        return [line((error_line(report) or "", "red"))]
     whole, report = report, focused_view(report)
     name = _name_of(report) if report is whole else report.main.role
     launcher = [] if report is whole else [_launcher(whole, width)]
