@@ -30,7 +30,7 @@ from importdiag.check.runs import CheckSettings, Observed, TargetInTree, observe
 from importdiag.check.timed_check import TimedCheck
 from importdiag.model.errors import UsageError
 from importdiag.model.imports import chain_to, package_of
-from importdiag.model.report import ImportStep, Report
+from importdiag.model.report import UNANSWERED, ImportStep, Report
 from importdiag.model.target import Settings
 from importdiag.model.units import counted
 from importdiag.output.text import STATUS_WORDS, error_line
@@ -171,13 +171,17 @@ class BudgetCheck:
     def _failure_of(self, report: Report) -> RuleResult:
         error, imports = report.error, report.main.imports
         culprit = next(iter(report.findings), None) if report.status == "timeout" else None
+        if error and culprit and not culprit.import_chain:
+            culprit = None  # The server is up, and the error says what its client got.
         if culprit:
             problem = replace(self.explainer.of_finding(culprit), module=None)
         else:
             failed = [at for at, row in enumerate(imports) if error and row.name == error.module]
             problem = self.explainer.problem(
                 error_line(report) or f"It did not finish in {self.budget.timeout:g} s.",
-                f"Make it run with {report.python.path or 'Python'}, or change --python.",
+                f"Make it run with {report.python.path or 'Python'}, or change --python."
+                if not (error and error.type.startswith(UNANSWERED))
+                else "Run that command by hand while the target is up, to see all that it prints.",
                 chain_to(imports, failed[-1] if failed else None),
                 ImportStep("", error.file, error.line) if error else None,
             )

@@ -66,6 +66,9 @@ class Explainer:
     def of_finding(self, finding: Finding, cause: str | None = None) -> Problem:
         cause = cause or f"{finding.title} ({finding.kind}, {duration(finding.ms)})"
         last = ImportStep("", finding.file, finding.line)
+        if finding.own_file and not finding.import_chain:
+            # Outside any import, that line only starts the program.
+            last = ImportStep("", finding.own_file, finding.own_line)
         advice = UNJUDGED.sub("", finding.advice).strip()
         problem = self.problem(cause, advice, finding.import_chain, last)
         if advice != finding.advice and finding.import_chain:

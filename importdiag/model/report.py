@@ -435,6 +435,10 @@ class Process:
         return f"<Process {self.role}, pid {self.pid}: {duration(self.wall_ms)}, {imports}>"
 
 
+# How the `type` of an error begins that is the command's, and not the target's.
+UNANSWERED = "--until-ok never succeeded"
+
+
 @dataclass
 class TargetError:
     """The exception or signal that ended the target."""

@@ -146,7 +146,10 @@ def _for_a_plugin(case: Case, way: Way, plugin: Node) -> Remedy:
 
 def _for_many_by_name(case: Case, way: Way) -> Remedy | None:
     """A line with no import statement, which has many modules imported one after another."""
-    lines = [it for it in way.nodes if it.is_editable and not it.is_in_body and way.has_most(it)]
+    # A server loads the application by name too, but what that imports is its own choice.
+    last_own = max((it.depth for it in way.nodes if it.code.is_own and way.has_most(it)), default=0)
+    inner = (it for it in way.nodes if it.depth >= last_own or it.code.is_own)
+    lines = [it for it in inner if it.is_editable and not it.is_in_body and way.has_most(it)]
     imports = case.tree.imports.values() if lines else ()
     by_a_call = (node for node in imports if node.parent and not node.parent.is_in_body)
     made = Counter(statement_of(node).place for node in by_a_call)

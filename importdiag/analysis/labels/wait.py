@@ -220,11 +220,11 @@ def _for_device(wait: _Wait) -> Label:
 
 def _for_client(wait: _Wait) -> Label:
     advice = "Start-up was over by then. Stop there with --until-ok or --until-port."
+    if wait.case.recording.until_ok:
+        advice = "No work of the server's ended this. Look for a task's timer, or a slow command."
     if wait.case.recording.unanswered:
         advice = "It is up, but the command of --until-ok fails. Check the command's address."
-    elif wait.case.recording.until_ok:
-        advice = "No work of the server's ended this. Look for a task's timer, or a slow command."
-    if at_work := threads_at_work(wait.case, wait.pieces):
+    elif at_work := threads_at_work(wait.case, wait.pieces):
         advice = f"Other threads were at work meanwhile: {named(wait.case, at_work)}."
         if not wait.case.process.is_seen_from_outside:
             advice += (

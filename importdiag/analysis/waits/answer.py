@@ -17,7 +17,7 @@ from importdiag.model.recording import MILLISECOND, Blocked, Poll
 # A server may start a thread for each attempt that it turns away.
 MOST_THREADS = 8
 # Beyond the command's own time: noticing the port, and looking at the threads afterwards.
-OUR_DELAY, DELAY_UNDER_LOAD = 20 * MILLISECOND, 100 * MILLISECOND
+OUR_DELAY, DELAY_UNDER_LOAD = 40 * MILLISECOND, 100 * MILLISECOND
 # One that just missed it, the pause after that, and the one that succeeds.
 ATTEMPTS_TO_NOTICE = 5
 

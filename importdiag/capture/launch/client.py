@@ -13,7 +13,7 @@ from importdiag.capture.launch.signals import OWN_SESSION
 from importdiag.capture.launch.workspace import plain_environment
 from importdiag.capture.watch.family import Family
 from importdiag.model.errors import UsageError
-from importdiag.model.report import TargetError
+from importdiag.model.report import UNANSWERED, TargetError
 from importdiag.model.target import Settings
 
 # How long the first attempt has to end before the target starts, and the last one after it exited.
@@ -65,7 +65,7 @@ class Client:
         if self._code == 0:
             return None
         how = "was still under way" if was_under_way else f"exited with code {self._code}"
-        return TargetError(f"--until-ok never succeeded. Its last attempt {how}", self._output)
+        return TargetError(f"{UNANSWERED}. Its last attempt {how}", self._output)
 
     def stop(self, patience_s: float = 0) -> bool:
         """Tells whether a long attempt had to be ended."""
