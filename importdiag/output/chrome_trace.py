@@ -16,20 +16,20 @@ FIRST_TRACK_ID = 1 << 23
 
 def render(report: Report) -> str:
     track_ids = count(FIRST_TRACK_ID)
-    events = [
-        event
-        for position, process in enumerate(report.processes)
-        for event in _events(process, position, track_ids)
-    ]
+    events: list[dict[str, object]] = []
+    pids: set[int] = set()
+    for number, process in enumerate(report.processes, 1):
+        # The processes of a log may have no ids, or the same.
+        pid = process.pid or number
+        pid = next(track_ids) if pid in pids else pid
+        pids.add(pid)
+        events += _events(process, pid, track_ids)
     return (
         json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}, separators=(",", ":")) + "\n"
     )
 
 
-def _events(
-    process: Process, position: int, track_ids: Iterator[int]
-) -> Iterator[dict[str, object]]:
-    pid = process.pid or position + 1
+def _events(process: Process, pid: int, track_ids: Iterator[int]) -> Iterator[dict[str, object]]:
     yield {"ph": "M", "pid": pid, "name": "process_name", "args": {"name": printable(process.role)}}
     for number, track in enumerate(tracks_of(process)):
         place = {"pid": pid, "tid": next(track_ids) if number else pid}

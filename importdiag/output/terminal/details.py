@@ -46,11 +46,12 @@ def process_lines(report: Report, width: int, most: int | None) -> Iterator[Text
     for process in sorted(others[:most], key=lambda process: process.start_ms):
         top = top_finding(process)
         verdict = f"{top.kind} {duration(top.ms)}" if top else ""
-        figures = f"{duration(process.wall_ms):>8}{duration(summed_ms(process.imports)):>9}"
+        imports = duration(summed_ms(process.imports)) if process.imports else "?"
+        figures = f"{duration(process.wall_ms):>8}{imports:>9}"
         figures += f"{memory(known_mb(process.private_mb) or '?')}  {verdict}"
         row = line(
             fitted(line(process.role), role_width),
-            figures if process.instrumented else "not instrumented",
+            figures if process.instrumented or process.imports or top else "not instrumented",
         )
         yield fitted(row, width)
     if phases or others:
