@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from importdiag.model.errors import UsageError
-from importdiag.model.report import Process, Report
+from importdiag.model.report import Process, Report, RoleKind
 from importdiag.model.units import counted
 from importdiag.readers.job import node_of
 
@@ -20,6 +20,7 @@ def processes_named(report: Report, name: str) -> list[Process]:
     wanted = _plain(name).removesuffix(_plain(f"of {node_of(report)}"))
     rank = [report.main] if report.rank is not None and wanted == f"rank{report.rank}" else []
     whole = [each for each in processes if wanted in (_plain(each.role), str(each.pid))]
+    whole = whole or [report.main] * (wanted == RoleKind.MAIN)
     return whole or rank or [it for it in processes if _plain(it.role).endswith(f",{wanted}")]
 
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 
 from importdiag.model.errors import InputError
 from importdiag.model.imports import ImporttimeRow
 from importdiag.model.report import TargetError
+from importdiag.readers.collectors.prefixes import Label, Prefixes
+from importdiag.readers.collectors.records import ReadLines, unpacked
 from importdiag.readers.logged_rows import Rows
 from importdiag.readers.logged_tree import Forests
 from importdiag.readers.logs import ImporttimeLog
@@ -26,11 +28,27 @@ UNFINISHED_ROW = re.compile(MARK + r" *(?:(?:-?\d*|c[ached]*) *(?:\| *(?:\d*|c[a
 REST_OF_NAME = re.compile(r"[\w.]+")
 TERMINAL_WIDTHS = (79, 80, 119, 120)
 MARKDOWN_ESCAPE = re.compile(r"\\([_|\[\].*-])")
-# As written by Docker Compose, torchrun, `srun --label` and `mpirun --tag-output`.
-LABEL = re.compile(r"([\w.-]+) +\| |.*?\[((?:rank|default)\d+)\]:| *(\d+): |\[\d+,(\d+)\]<std")
 EXCEPTION = re.compile(r"((?:\w+\.)*[A-Z]\w*)(?:: (.*))?$")
 FRAME = re.compile(r'File "(.*)", line (\d{1,9})')
 TRACEBACK = "Traceback (most recent call last):"
+
+
+class ImporttimeGrammar:
+    """A row starts with its mark, so all that comes before it is someone else's."""
+
+    fewest_lines, usual_mark = 1, MARK
+
+    def find(self, line: str) -> int:
+        return line.find(MARK)
+
+    def prefix_length(self, head: str) -> int:
+        return len(head)
+
+    def is_whole(self, text: str) -> bool:
+        return bool(ROW.match(text)) or _is_header(text)
+
+    def is_first(self, text: str) -> bool:
+        return _is_header(text)
 
 
 def is_importtime_line(line: str) -> bool:
@@ -55,19 +73,22 @@ def _too_many_lines() -> InputError:
     return InputError(f"the log has more than the limit of {MOST_LINES:,} lines")
 
 
-def parse_importtime(read_lines: Callable[[], Iterable[str]], rows: Rows) -> ImporttimeLog:
-    """Reads the lines twice, and holds none of them."""
-    log, forests, traceback = ImporttimeLog(), Forests(rows), _Traceback()
-    width = _wrapping_width(_plain(read_lines()))
-    for line in _unwrapped(_plain(read_lines()), width):
-        label = _label_of(line)
+def parse_importtime(read_records: ReadLines, rows: Rows) -> ImporttimeLog:
+    """Reads the lines several times, and holds none of them."""
+    log, forests, grammar = ImporttimeLog(), Forests(rows), ImporttimeGrammar()
+    # By source, since its last row.
+    tracebacks: dict[Label, _Traceback] = defaultdict(_Traceback)
+    read_lines = unpacked(read_records, grammar)
+    width = _wrapping_width(_plain(read_records()))
+    prefixes = Prefixes(_unwrapped(_plain(read_lines()), width), grammar)
+    for label, line in prefixes.split(_unwrapped(_plain(read_lines()), width)):
         is_other_text = not _is_header(line)
         if not is_other_text:
             forests.add_header(label)
             log.headers += 1
         for row in _rows_in(line):
             is_other_text = log.ends_inside_a_row = False
-            traceback.forget()
+            tracebacks.pop(label, None)
             own, cumulative, _, name = row.groups()
             if "cached" in (own, cumulative):
                 log.cached_rows += 1
@@ -76,11 +97,14 @@ def parse_importtime(read_lines: Callable[[], Iterable[str]], rows: Rows) -> Imp
             else:
                 forests.add(label, ImporttimeRow(name, _depth_of(row), int(own), int(cumulative)))
         if is_other_text:
-            traceback.add(line)
+            if label in tracebacks or TRACEBACK in line:
+                tracebacks[label].add(line)
             if _is_unfinished(line):
                 log.unreadable_rows += 1
                 log.ends_inside_a_row = True
-    log.processes, log.error = forests.finished(), traceback.error
+    log.processes = forests.finished()
+    errors = (tracebacks[each.label].error for each in log.processes if each.label in tracebacks)
+    log.error = next(filter(None, errors), None)
     log.has_left_processes_out = forests.has_left_processes_out
     return log
 
@@ -100,12 +124,6 @@ def _depth_of(row: re.Match[str]) -> int:
     if len(row[3]) > 2 * DEEPEST:
         raise InputError(f"imports are nested deeper than the limit of {DEEPEST:,}")
     return len(row[3]) // 2
-
-
-def _label_of(line: str) -> str:
-    start = line.find(MARK)
-    match = LABEL.match(line[: min(start, 200)]) if start > 0 else None
-    return "".join(filter(None, match.groups())) if match else ""
 
 
 def _plain(lines: Iterable[str]) -> Iterator[str]:
@@ -168,12 +186,9 @@ class _Traceback:
 
     def __init__(self) -> None:
         self.error: TargetError | None = None
-        # The length of its lines' prefix, until its exception has come.
+        # How far its lines are indented, until its exception has come.
         self._margin: int | None = None
         self._place: tuple[str | None, int | None] = None, None
-
-    def forget(self) -> None:
-        self.error = self._margin = None
 
     def add(self, line: str) -> None:
         if TRACEBACK in line:

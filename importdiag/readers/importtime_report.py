@@ -11,12 +11,12 @@ from importdiag.model.report import (
     LedgerRow,
     Process,
     Report,
-    RoleKind,
     Status,
 )
 from importdiag.model.units import counted, duration
 from importdiag.readers.importtime_findings import logged_findings
 from importdiag.readers.logged_imports import MOST_IMPORTS, imports_of, rows_to_list
+from importdiag.readers.logged_processes import focus_among, name_processes
 from importdiag.readers.logged_tree import MOST_PROCESSES, Forest
 from importdiag.readers.logs import ImporttimeLog
 from importdiag.readers.reported_tree import ReportedTree
@@ -42,6 +42,7 @@ def report_of_importtime(log: ImporttimeLog) -> Report:
     forests, listed = log.processes, rows_to_list(log.processes)
     totals = list(map(_totals, forests))
     processes, judged = _processes(forests, listed, totals)
+    name_processes(processes, [forest.label for forest in forests])
     main, missing_us = processes[0], totals[0].missing_us
     status: Status = "failed" if log.error else "ok"
     is_cut_off = log.ends_inside_a_row or any(forest.is_unfinished for forest in forests)
@@ -57,15 +58,9 @@ def report_of_importtime(log: ImporttimeLog) -> Report:
         notes=[*notes, f"{_slowest_import(main)} {LIMITS}"],
         error=log.error,
         collectors=Collectors(importtime=True),
-        focus_index=_focus(processes),
+        focus_index=focus_among(processes),
         importtime_log=_as_printed(forests[0], listed[0]),
     )
-
-
-def _focus(processes: Sequence[Process]) -> int:
-    """A launcher imports little, and its workers do the rest."""
-    slowest = max(range(len(processes)), key=lambda at: processes[at].wall_ms)
-    return slowest if processes[0].wall_ms < processes[slowest].wall_ms / 2 else 0
 
 
 def _as_printed(forest: Forest, listed: Sequence[int]) -> list[str]:
@@ -103,14 +98,10 @@ def _processes(
         logged, wall_ms = imports_of(forest, listed[number]), totals[number].wall_us / 1000
         process = Process(
             pid=None,
-            role=(forest.label or f"process {number + 1}") if number else "main",
+            role="",
             wall_ms=wall_ms,
             imports=logged.imports,
             ledger=[LedgerRow("system", "unattributed", wall_ms)],
-            # The first process was not judged by the rules for a run; the others need only be
-            # listed.
-            instrumented=number > 0,
-            role_kind=RoleKind.OTHER if number else RoleKind.MAIN,
         )
         reported = ReportedTree(process, logged.row_counts)
         self_ms = [forest.rows.self_us[row] / 1000 for row in logged.numbers]

@@ -113,10 +113,11 @@ def lines_of(file: IO[bytes]) -> Iterator[str]:
     for block in blocks_of(file):
         has_invisible = any(chr(mark) in block for mark in INVISIBLE)
         for line in block.removesuffix("\n").split("\n"):
-            if (has_invisible or "[" in line) and not _is_plain(line):
-                line = COLOUR.sub("", line.translate(INVISIBLE) if has_invisible else line)
-            yield line
+            line = line.translate(INVISIBLE) if has_invisible else line
+            yield without_colours(line) if "[" in line else line
 
 
-def _is_plain(line: str) -> bool:
-    return line.isascii() and line.isprintable() and "[0m" not in line
+def without_colours(text: str) -> str:
+    """The plain tests are there for speed."""
+    is_plain = text.isascii() and text.isprintable() and "[0m" not in text
+    return text if is_plain else COLOUR.sub("", text)

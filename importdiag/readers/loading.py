@@ -17,9 +17,9 @@ from importdiag.model.json_forms.recording_json import is_recording
 from importdiag.model.json_forms.report_json import from_document, outline_from_document
 from importdiag.model.recording import Masker
 from importdiag.model.report import Report
-from importdiag.readers import strace_log
 from importdiag.readers.bundle_file import ZIP_MARKS, report_in_bundle
 from importdiag.readers.choosing import processes_named
+from importdiag.readers.collectors.records import holds_line_of, joined
 from importdiag.readers.importtime_log import check_limits, is_importtime_line, parse_importtime
 from importdiag.readers.input_files import (
     HEAD_BYTES,
@@ -33,6 +33,7 @@ from importdiag.readers.input_files import (
 from importdiag.readers.job import JobSummary
 from importdiag.readers.json_file import read_json
 from importdiag.readers.logged_rows import Rows
+from importdiag.readers.strace.columns import StraceGrammar
 
 log = logging.getLogger(__name__)
 
@@ -140,8 +141,9 @@ def _kind_of(file: IO[bytes]) -> Kind:
         return "json"
     # Each can hold lines of the other: strace shows rows being written, on the same stream.
     seen: dict[Kind, int] = {"importtime": 0, "strace": 0}
-    for number, line in enumerate(lines_of(file)):
-        if strace_log.is_strace_line(strace_log.without_log_time(line[:TELLING_CHARACTERS])):
+    grammar = StraceGrammar()
+    for number, line in enumerate(joined(lines_of(file))):
+        if holds_line_of(line[:TELLING_CHARACTERS], grammar):
             seen["strace"] += 1
         elif is_importtime_line(line[:TELLING_CHARACTERS]):
             seen["importtime"] += 1
@@ -163,28 +165,10 @@ def _load_importtime(file: IO[bytes]) -> Report:
         return report_of_importtime(log)
 
 
-def _check_line_lengths(file: IO[bytes]) -> None:
-    """Parsing up to a line that is too long could take minutes."""
-    for _ in blocks_of(file):
-        pass
-
-
-def _strace_lines(file: IO[bytes]) -> Iterator[str]:
-    return map(strace_log.without_log_time, lines_of(file))
-
-
 def _load_strace(file: IO[bytes]) -> Report:
-    from importdiag.readers.strace_report import StraceSummary, report_of_table
+    from importdiag.readers.strace.sources import read_trace
 
-    _check_line_lengths(file)
-    summary = StraceSummary(strace_log.parse_frames)
-    for call, stack in strace_log.parse_with_stacks(_strace_lines(file)):
-        summary.add(call, stack)
-    if not summary.is_empty:
-        return summary.report()
-    if totals := strace_log.parse_table(_strace_lines(file)):
-        return report_of_table(totals)
-    raise InputError("it looks like strace's output, but has no whole call")
+    return read_trace(file)
 
 
 def _strace_set(names: Sequence[str]) -> dict[int, str]:
@@ -209,17 +193,9 @@ def _strace_set(names: Sequence[str]) -> dict[int, str]:
 
 
 def _load_strace_set(files: dict[int, str]) -> Report:
-    from importdiag.readers.strace_report import StraceSummary
+    from importdiag.readers.strace.sources import read_trace_files
 
-    summary = StraceSummary(strace_log.parse_frames)
-    for pid, name in files.items():
-        with _opened(name) as file:
-            _check_line_lengths(file)
-            for call, stack in strace_log.parse_with_stacks(_strace_lines(file)):
-                summary.add(call._replace(thread=pid), stack)
-    if summary.is_empty:
-        raise InputError(f"{next(iter(files.values()))}: no whole call in this set of files")
-    return summary.report()
+    return read_trace_files(files, _opened)
 
 
 def files_read_for(names: Sequence[str]) -> Iterator[str]:

@@ -14,6 +14,7 @@ from itertools import pairwise, starmap
 
 from importdiag.model.dataclass import dataclass
 from importdiag.model.imports import ImporttimeRow
+from importdiag.readers.collectors.prefixes import Label
 from importdiag.readers.logged_rows import NO_PARENT, Rows
 
 # Where more of the parents than this do not add up, those that do may do so by chance.
@@ -36,7 +37,7 @@ NO_SIBLINGS = _Siblings()
 class Forest:
     """The rows of one process."""
 
-    def __init__(self, rows: Rows, label: str, has_header: bool, position: int) -> None:
+    def __init__(self, rows: Rows, label: Label, has_header: bool, position: int) -> None:
         self.rows, self.label, self.has_header = rows, label, has_header
         # Its place among the starts of the log's processes, or 0 if it is beyond their limit.
         self.position = position
@@ -144,7 +145,7 @@ def _is_rounding(shortfall_us: int, children: int) -> bool:
 
 
 class Forests:
-    """Sorts rows into processes, by the label that a launcher put before each line.
+    """Sorts rows into processes, by the label of their source.
 
     A child's rows come in the middle of its parent's, with no mark where they end.
     """
@@ -153,18 +154,18 @@ class Forests:
         self._rows = rows
         self._kept: list[Forest] = []
         # By label: the processes that may have more rows, the latest child last.
-        self._open: dict[str, list[Forest]] = {}
+        self._open: dict[Label, list[Forest]] = {}
         # By label: the position of a header that no row has followed yet.
-        self._headers: dict[str, int] = {}
+        self._headers: dict[Label, int] = {}
         self._position = 0
         self.has_left_processes_out = False
 
-    def add_header(self, label: str) -> None:
+    def add_header(self, label: Label) -> None:
         self._position += 1
         if label in self._open or label in self._headers or len(self._headers) < MOST_PROCESSES:
             self._headers[label] = self._position
 
-    def add(self, label: str, row: ImporttimeRow) -> None:
+    def add(self, label: Label, row: ImporttimeRow) -> None:
         if label in self._headers or label not in self._open:
             self._start(label)
         if not (stack := self._open.get(label)):
@@ -174,7 +175,7 @@ class Forests:
             stack[-1].resume_from(child)
         stack[-1].add(row)
 
-    def _start(self, label: str) -> None:
+    def _start(self, label: Label) -> None:
         """A child beyond the limit is still followed, to see where its parent resumes."""
         header, is_full = self._headers.pop(label, None), len(self._kept) == MOST_PROCESSES
         self.has_left_processes_out |= is_full

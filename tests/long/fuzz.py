@@ -16,8 +16,9 @@ with atheris.instrument_imports(include=["importdiag"]):
     from importdiag.capture.journal.process_records import ProcessRecords
     from importdiag.output import chrome_trace, markdown, speedscope
     from importdiag.output.terminal.report import report_lines
-    from importdiag.readers import importtime_report, replay, strace_report  # noqa: F401
+    from importdiag.readers import importtime_report, replay  # noqa: F401
     from importdiag.readers.loading import load
+    from importdiag.readers.strace import sources  # noqa: F401
 
 RECORDING = Path(__file__).parents[2] / "fixtures" / "recordings" / "format-1.gz"
 SEEDS = [

@@ -19,7 +19,8 @@ import importdiag
 from importdiag.model.imports import HEADER, ImporttimeRow
 
 # Loaded now, so that their limits can be set, and loading them is not measured.
-from importdiag.readers import importtime_report, loading, replay, strace_report  # noqa: F401
+from importdiag.readers import importtime_report, loading, replay  # noqa: F401
+from importdiag.readers.strace import sources  # noqa: F401
 
 MIB = 2**20
 REPORT = FIXTURES / "reports" / "schema-1.json"
@@ -34,7 +35,7 @@ def limit(monkeypatch):
             for constant in values.keys() & vars(module).keys() if "importdiag." in name else ():
                 monkeypatch.setattr(module, constant, values[constant])
 
-    turn_down(BLOCK=4096, MOST_IN_MEMORY=4096)
+    turn_down(BLOCK=4096, MOST_IN_MEMORY=4096, SAMPLE_LINES=50, MOST_PREFIXES=20)
     return turn_down
 
 
@@ -132,7 +133,7 @@ def test_findings_stop_where_their_chains_would_fill_the_memory(saved, limit):
 
 
 def call(thread, words, result=0):
-    return f"{thread} 1700000000.000001 {words} = {result} <0.000010>"
+    return f"{thread:<5} 1700000000.000001 {words} = {result} <0.000010>"
 
 
 def listing(thread, folder):
@@ -151,7 +152,7 @@ STRACE_SHAPES = {
     "names of calls": lambda n: [call(1, f"call{n}()")],
     "libraries": lambda n: [*listing(1, f"/{n}/a/b"), f" > /lib/library{n}.so(walk+0x1f) [0xfe1]"],
     "one stack": lambda n: [call(1, "getpid()") if n < 20 else f" > /lib/libc.so(f{n}) [0xfe1]"],
-    "unfinished calls": lambda n: [f"{n} read(3, <unfinished ...>"],
+    "unfinished calls": lambda n: [f"{n:<5} read(3, <unfinished ...>"],
     "rows of a table": lambda n: [
         f" 1.00 0.000100 10 10 call{n}"
         if n > 2
@@ -229,7 +230,7 @@ def test_what_is_past_a_limit_is_refused_before_it_is_held_or_parsed(saved, limi
 
 
 def test_an_strace_log_with_too_long_a_line_is_refused_before_it_is_parsed(saved, limit):
-    limit(LONGEST_LINE=MIB, parse_strace=None)
+    limit(LONGEST_LINE=MIB, StraceParser=None)
     with pytest.raises(importdiag.InputError, match="a line is larger"):
         importdiag.load(saved([*[call(1, "getpid()")] * 1000, "x" * MIB]))
 

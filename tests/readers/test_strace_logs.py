@@ -90,6 +90,7 @@ def test_any_text_gives_at_most_a_call_a_line(lines):
 def test_a_line_broken_by_other_output_is_mended():
     lines = [
         'write(1, "hi\\n", 3hi',
+        "  warn(message)",
         ") = 3",
         "vfork(strace: Process 7 attached",
         " <unfinished ...>",

@@ -36,47 +36,57 @@ MOST_UNFINISHED, LONGEST_UNFINISHED = 20_000, 8192
 
 
 def parse_strace(lines: Iterable[str]) -> Iterator[SystemCall]:
+    """A call comes when it has ended. Those that never did come last, with the result "?"."""
+    parser = StraceParser()
+    yield from filter(None, map(parser.parse, lines))
+    yield from parser.unfinished.values()
+
+
+class StraceParser:
     """Joins unfinished calls with their ends, and skips signals, exits, stacks and other text.
 
-    A call comes when it has ended. Those that never did come last, with the result "?".
     The gaps of -r are summed, and a time of day runs on past midnight.
     """
-    unfinished: OrderedDict[int | None, SystemCall] = OrderedDict()
-    clock = 0.0
-    # On standard error, the program's output and strace's own messages land inside a line.
-    broken: re.Match[str] | None = None
-    for line in lines:
+
+    def __init__(self) -> None:
+        self.unfinished: OrderedDict[int | None, SystemCall] = OrderedDict()
+        self.clock = 0.0
+        # On standard error, the program's output and strace's own messages land inside a line.
+        self._broken: re.Match[str] | None = None
+
+    def parse(self, line: str) -> SystemCall | None:
+        """The call that this line ends, if any."""
         if usual := USUAL_LINE.match(line):
-            broken = None
-            yield _usual_call(*usual.groups())
-            continue
-        start = START.match(line)
-        is_continued = False
+            self._broken = None
+            return _usual_call(*usual.groups())
+        start, is_continued = START.match(line), False
         if not start:
-            if not broken or not (RESULT.match(line) or line.rstrip().endswith(UNFINISHED)):
-                continue
-            start, is_continued = broken, True
-            line = ATTACHED.sub("", broken.string.rstrip()) + line
-        broken = None
+            if not self._broken or not (RESULT.match(line) or line.rstrip().endswith(UNFINISHED)):
+                return None
+            start, is_continued = self._broken, True
+            line = ATTACHED.sub("", start.string.rstrip()) + line
+        elif _is_source_code(line, start):
+            return None
+        self._broken = None
         bracketed, bare, hours, minutes, seconds, pointer, name, resumed = start.groups()
         time = float(seconds) if seconds else None
         if time is not None and time < EARLIEST_DATE:
             if hours:
                 time += 3600 * int(hours) + 60 * int(minutes)
-                clock = time + DAY * max(0, round((clock - time) / DAY))
+                self.clock = time + DAY * max(0, round((self.clock - time) / DAY))
             elif not is_continued:
-                clock += time
-            time = clock
+                self.clock += time
+            time = self.clock
         if not (name or resumed):
-            continue
+            return None
         thread = int(bracketed or bare) if bracketed or bare else None
-        rest = line[start.end() :].rstrip()
+        rest, unfinished = line[start.end() :].rstrip(), self.unfinished
         if resumed:
             # On standard error, strace drops the prefix once only one process is left.
             only = next(iter(unfinished)) if thread is None and len(unfinished) == 1 else thread
             begun = unfinished.pop(only if only in unfinished else None, None)
             if begun is None or begun.name != resumed:
-                continue
+                return None
             thread, time, name, instruction = begun.thread, begun.time, resumed, begun.instruction
             rest = begun.arguments + (" " if begun.arguments.endswith(",") else "") + rest
         else:
@@ -87,9 +97,7 @@ def parse_strace(lines: Iterable[str]) -> Iterator[SystemCall]:
             unfinished[thread] = SystemCall(
                 thread, time, name[:LONGEST_UNFINISHED], arguments, "?", None, None, instruction
             )
-            if len(unfinished) > MOST_UNFINISHED:
-                yield unfinished.pop(next(iter(unfinished)))
-            continue
+            return unfinished.popitem(last=False)[1] if len(unfinished) > MOST_UNFINISHED else None
         duration = None
         head, _, tail = rest.rpartition(" <")
         if DURATION.match(tail):
@@ -97,10 +105,16 @@ def parse_strace(lines: Iterable[str]) -> Iterator[SystemCall]:
         if ended := RESULT.match(rest):
             arguments, result, remark = ended.groups()
             error = remark.partition(" ")[0] if remark and remark[0] == "E" else None
-            yield SystemCall(thread, time, name, arguments, result, error, duration, instruction)
-        elif not resumed:
-            broken = start
-    yield from unfinished.values()
+            return SystemCall(thread, time, name, arguments, result, error, duration, instruction)
+        if not resumed:
+            self._broken = start
+        return None
+
+
+def _is_source_code(line: str, start: re.Match[str]) -> bool:
+    """A warning quotes a line such as `warn(text)`, often in the middle of a call."""
+    is_closed = line.endswith(")") and line.count("(") == line.count(")")
+    return is_closed and start[0].lstrip()[:-1].isidentifier() and not RESULT.match(line)
 
 
 def _usual_call(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from importdiag.analysis.timeline.recent import Recent
@@ -35,6 +36,11 @@ class Meaning(NamedTuple):
 ON_A_FILE, SLEEP = Meaning("filesystem"), Meaning("wait", "a sleep")
 
 
+@lru_cache(1000)
+def _is_on_files(name: str) -> bool:
+    return bool(ON_FILES.fullmatch(name))
+
+
 def caller_in(frames: Sequence[NativeFrame]) -> NativeFrame | None:
     """The innermost frame outside the runtimes, among those under the innermost Python frame."""
     for frame in frames:
@@ -52,7 +58,7 @@ class CallMeanings:
 
     def of(self, call: SystemCall) -> Meaning | None:
         name = call.name
-        if ON_FILES.fullmatch(name):
+        if _is_on_files(name):
             if name == "close" or name in OPENS:
                 self._note_file(call)
             return ON_A_FILE

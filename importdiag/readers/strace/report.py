@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field
 from weakref import WeakKeyDictionary
 
 from importdiag.analysis.labels import fs_walk, network, subprocess, wait
 from importdiag.analysis.labels.label import Wording
-from importdiag.analysis.syscalls import Tally, ranked
+from importdiag.analysis.syscalls import Tally, ranked, slowest
 from importdiag.analysis.timeline.traced_walks import MOST_WALKS, OPENS, QUOTED, TracedWalks
 from importdiag.analysis.timeline.walks import Walk
 from importdiag.model.dataclass import dataclass
@@ -23,14 +23,15 @@ from importdiag.model.report import (
     LedgerRow,
     Process,
     Report,
-    RoleKind,
     Side,
     Syscalls,
 )
 from importdiag.model.system_call import SystemCall, unescape
-from importdiag.readers.logged_calls import SLEEP, STARTS, CallMeanings, Meaning, caller_in
+from importdiag.readers.collectors.prefixes import Label
+from importdiag.readers.logged_processes import focus_among, name_processes
 from importdiag.readers.logs import NativeFrame
 from importdiag.readers.reported_tree import add_breakdowns
+from importdiag.readers.strace.meanings import SLEEP, STARTS, CallMeanings, Meaning, caller_in
 
 LIMITS = (
     "An strace log has no Python lines, and tracing slows each call. For modules and true times, "
@@ -98,6 +99,10 @@ class StraceSummary:
     @property
     def is_empty(self) -> bool:
         return not self._threads
+
+    @property
+    def has_python(self) -> bool:
+        return self._has_python or any(each.modules_loaded for each in self._threads.values())
 
     def add(self, call: SystemCall, stack: list[str]) -> None:
         if call.name not in self._names:
@@ -272,7 +277,10 @@ class StraceSummary:
         elif not has_times:
             yield "The log has no timestamps, so the time between calls is missing. Add -ttt."
         elif not self._has_fine_times:
-            yield "The log's timestamps are whole seconds, so its times are rough. Use -ttt -T."
+            yield (
+                "The log's timestamps are whole seconds, from -t or from a log collector, so its "
+                "times are rough. Use -ttt -T."
+            )
         elif not self._has_durations:
             yield "The log has no durations, so a wait is timed up to the next call. Add -T."
         if not self._names.intersection(OPENS) and self._lists_folders:
@@ -354,6 +362,33 @@ def _walk_finding(walk: Walk, time: _WalkTime, program: str) -> Finding:
     )
 
 
+def report_of_sources(summaries: Mapping[Label, StraceSummary]) -> Report:
+    """A process for each source. The first that ran Python is the main one."""
+    labels = sorted(summaries, key=lambda label: not summaries[label].has_python)
+    reports = [summaries[label].report() for label in labels]
+    whole = reports[0]
+    if len(reports) == 1:
+        return whole
+    whole.processes = [report.main for report in reports]
+    name_processes(whole.processes, labels)
+    whole.focus_index = focus_among(whole.processes)
+    by_module: list[CallGroup] = []
+    by_library: list[CallGroup] = []
+    for number, calls in enumerate(filter(None, (report.syscalls for report in reports)), 1):
+        # Two containers may well have the same pids. A label may be private, and a number is not.
+        for group in (*calls.by_module, *calls.by_library):
+            group.name += f" in process {number}" * (number > 1)
+        by_module += calls.by_module
+        by_library += calls.by_library
+    is_complete = all(report.status == "ok" for report in reports)
+    whole.status = "ok" if is_complete else "incomplete"
+    whole.syscalls = Syscalls("log", is_complete, slowest(by_module), slowest(by_library))
+    notes = dict.fromkeys(note for report in reports for note in report.notes if note != LIMITS)
+    count = f"The log holds the traces of {len(reports)} sources, each shown as one process."
+    whole.notes = [count, *notes, LIMITS]
+    return whole
+
+
 def report_of_table(totals: Sequence[CallTotal]) -> Report:
     """The table of `strace -c`."""
     by_call = sorted(totals, key=lambda total: (-total.ms, -total.calls))
@@ -376,14 +411,7 @@ def _report(
     notes: list[str],
 ) -> Report:
     ledger.sort(key=lambda row: -row.ms)
-    main = Process(
-        pid,
-        "main",
-        wall_ms,
-        ledger=ledger,
-        findings=findings,
-        instrumented=False,
-        role_kind=RoleKind.MAIN,
-    )
+    main = Process(pid, "", wall_ms, ledger=ledger, findings=findings)
+    name_processes([main], [()])
     add_breakdowns([main])
     return Report("ok", wall_ms, ledger, findings, [main], notes, syscalls=syscalls)

@@ -1,0 +1,1 @@
+"""Undoes what log collectors do to the lines of any log."""

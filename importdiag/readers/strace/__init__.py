@@ -1,0 +1,1 @@
+"""Reads the strace logs that people make themselves."""
