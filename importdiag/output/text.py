@@ -121,7 +121,8 @@ def is_target_missing(report: Report) -> bool:
     """Whether a module that the target names is missing, and there is no more to say."""
     error = report.error
     is_missing = error and error.type == "ModuleNotFoundError" and error.file in (None, "<string>")
-    return bool(is_missing and report.target and not report.findings)
+    has_done_work = any(finding.fix_in != "environment" for finding in report.findings)
+    return bool(is_missing and report.target and not has_done_work)
 
 
 def unused_subject(row: UnusedImport) -> str:

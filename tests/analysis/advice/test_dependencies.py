@@ -360,3 +360,15 @@ def test_a_file_that_an_argument_names_is_masked_in_a_saved_report(run):
     assert "private.csv is read 7 times" in report.findings[0].advice
     Redaction().mask_report(report)
     assert "private" not in to_json(report).replace("private_mb", "")
+
+
+def test_a_server_is_not_blamed_for_what_the_application_imports(run):
+    script(run, "import server\nserver.main()")
+    loading = frame(run.install("server", "def main():\n    load(name)"), "main", 2)
+    for number in range(6):
+        with installed(run, f"server.protocol{number}", line=2, python=[loading]):
+            run.computes(1)
+    with run.importing("app", 2, [loading], origin=run.write("app.py", "import heavy")):
+        run.imports_heavy("heavy")
+    finding = run.analysed().finding("heavy-import")
+    assert (finding.fix_in, finding.fix_file.endswith("app.py")) == ("project", True)
