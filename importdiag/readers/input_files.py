@@ -113,11 +113,11 @@ def lines_of(file: IO[bytes]) -> Iterator[str]:
     for block in blocks_of(file):
         has_invisible = any(chr(mark) in block for mark in INVISIBLE)
         for line in block.removesuffix("\n").split("\n"):
-            line = line.translate(INVISIBLE) if has_invisible else line
-            yield without_colours(line) if "[" in line else line
+            yield visible(line) if has_invisible or "[" in line else line
 
 
-def without_colours(text: str) -> str:
-    """The plain tests are there for speed."""
-    is_plain = text.isascii() and text.isprintable() and "[0m" not in text
-    return text if is_plain else COLOUR.sub("", text)
+def visible(line: str) -> str:
+    """Without colour codes or invisible marks. The plain tests are there for speed."""
+    if line.isascii() and line.isprintable() and "[0m" not in line:
+        return line
+    return COLOUR.sub("", line.translate(INVISIBLE))

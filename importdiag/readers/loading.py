@@ -135,7 +135,7 @@ def _kind_of(file: IO[bytes]) -> Kind:
     if not text and len(head) < HEAD_BYTES:
         raise InputError("it is empty; note that -X importtime and strace write to standard error")
     # A log may start with a line of JSON too, as Docker's do.
-    first, _, rest = text.partition("\n")
+    first, _, rest = text.replace("\r", "\n").partition("\n")
     is_json_line = first.rstrip().endswith("}") and rest.strip() and '"schema"' not in first
     if text.startswith("{") and not is_json_line:
         return "json"

@@ -276,6 +276,15 @@ def test_a_traceback_belongs_to_its_source(load):
     assert load(collected("compose", bystander)).status == "ok"
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "count"),
+    [("stderr", "Stderr.", 1), (" = ", "\\u00a0=\\u00a0", 3), ("}\n", ",}\n", 9), ("\n", "\r", -1)],
+)
+def test_a_record_that_was_touched_up_is_still_read(load, old, new, count):
+    records = collected("json-file", ((0, line) for line in trace()))
+    assert load(records.replace(old, new, count)) == load(trace())
+
+
 @pytest.mark.parametrize("form", ["compose", "BuildKit", "cat -n", "json-file"])
 def test_a_table_is_read_too(load, form):
     table = [

@@ -11,6 +11,7 @@ from importdiag.capture.watch.tracing import why_strace_cannot_run
 RUN = 'execve("/bin/python", ["python"], 0x1 /* 3 vars */) = 0'
 CHILD = [(0.001, RUN.replace("python", "git")), (0.5, "exit_group(0) = ?")]
 SLEEP = "clock_nanosleep(CLOCK_REALTIME, 0, {tv_sec=1, tv_nsec=0}, NULL) = 0"
+ENDED = "--- SIGCHLD {si_signo=SIGCHLD, si_code=CLD_EXITED, si_pid=8, si_uid=0} ---"
 WAIT = "wait4(8, NULL, 0, NULL) = 8"
 
 
@@ -35,10 +36,20 @@ def test_a_wait_has_the_time_of_the_child_and_of_its_children(tmp_path, wait):
 
 
 @pytest.mark.parametrize("between", [[SLEEP], ['read(3, "a", 9) = 1'], ["getpid() = 7"] * 200])
-def test_time_that_another_call_may_have_taken_is_not_a_wait(tmp_path, between):
-    report = load(tmp_path, ["vfork() = 8", *between, WAIT], CHILD)
-    assert (waits(report), report.wall_ms) == ({}, 504 + len(between))
-    assert "in which call the process spent 501 ms" in " ".join(report.notes)
+def test_a_parent_that_did_more_than_wait_waited_for_its_childs_last_pause(tmp_path, between):
+    child = [*[(0.01, "getpid() = 8")] * 10, *CHILD]
+    report = load(tmp_path, ["vfork() = 8", *between, WAIT], child)
+    assert (waits(report), report.wall_ms) == ({"git": 501}, 604 + len(between))
+    assert "in which call the process spent 101 ms" in " ".join(report.notes)
+
+
+def test_a_child_that_ended_before_the_wait_is_no_part_of_it(tmp_path):
+    report = load(tmp_path, ["vfork() = 8", 'read(3, "a", 9) = 1', ENDED, WAIT], CHILD)
+    assert (waits(report), report.wall_ms) == ({}, 506)
+
+
+def test_a_trace_without_the_start_of_a_child_still_has_its_time(tmp_path):
+    assert load(tmp_path, [ENDED], CHILD).wall_ms == 503
 
 
 def test_a_child_that_may_have_outlived_its_parent_adds_no_time(tmp_path):
@@ -47,8 +58,8 @@ def test_a_child_that_may_have_outlived_its_parent_adds_no_time(tmp_path):
 
 
 def test_a_wait_with_a_duration_is_not_counted_twice(tmp_path):
-    report = load(tmp_path, ["vfork() = 8 <0.000100>", f"{WAIT} <0.501000>"], CHILD)
-    assert (waits(report), report.wall_ms) == ({"git": 501}, 504)
+    report = load(tmp_path, ["vfork() = 8", 'read(3, "a", 9) = 1 <0.501000>', ENDED, WAIT], CHILD)
+    assert (waits(report), report.wall_ms) == ({"read": 501}, 506)
 
 
 @pytest.mark.skipif(bool(why_strace_cannot_run()), reason="strace cannot run")

@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import NamedTuple, Protocol
@@ -126,7 +125,7 @@ class Prefixes:
     def __init__(self, lines: Iterable[str], grammar: Grammar) -> None:
         """Learns them from the first of the lines."""
         self._grammar = grammar
-        self._layout = lru_cache(MOST_LAYOUTS)(self._layout_of)
+        self._layouts: dict[bytes, _Layout] = {}
         self._labels: dict[Tokens, Label] = {}
         # By the form of a known prefix, and of each of its beginnings: the blanks that end it, or
         # None if it must go on.
@@ -145,22 +144,28 @@ class Prefixes:
 
     def split(self, lines: Iterable[str]) -> Iterator[tuple[Label, str]]:
         """Each line's label, and its text. A line of no known source is unchanged."""
-        find, layout, labels = self._grammar.find, self._layout, self._labels
+        grammar, layouts, labels = self._grammar, self._layouts, self._labels
         is_usual, usual_label, usual_length = self._usual
         for line in lines:
             if is_usual(line):
                 yield usual_label, line[usual_length:]
                 continue
-            at = find(line)
-            if 0 <= at <= LONGEST_PREFIX:
-                length, tokens_of, _ = layout(shape_of(line[:at]))
+            at = grammar.find(line)
+            shape = shape_of(line[:at]) if 0 <= at <= LONGEST_PREFIX else None
+            # A new shape is slow to take apart, and the program's own lines can have any number.
+            if shape is not None and (shape in layouts or grammar.is_whole(line[at:])):
+                length, tokens_of, _ = layouts.get(shape) or self._layout(shape)
                 tokens = tokens_of(line)
                 if tokens in labels or self._is_late_source(tokens, line[:length], line[at:]):
                     yield labels[tokens], line[length:]
                     continue
             yield self._split_other(line) if self._forms else ((), line)
 
-    def _layout_of(self, shape: bytes) -> _Layout:
+    def _layout(self, shape: bytes) -> _Layout:
+        if shape in self._layouts:
+            return self._layouts[shape]
+        if len(self._layouts) == MOST_LAYOUTS:
+            self._layouts.clear()
         head = shape.decode()
         length = self._grammar.prefix_length(head)
         spans, numbered = [], []
@@ -168,7 +173,7 @@ class Prefixes:
             spans.append(slice(0, 0) if is_varying else slice(*token.span()))
             if form[-1] == NUMBERED:
                 numbered.append((form, spans[-1]))
-        return _Layout(length, _cutter(spans), numbered)
+        return self._layouts.setdefault(shape, _Layout(length, _cutter(spans), numbered))
 
     def _walk(self, text: str) -> Iterator[tuple[re.Match[str], Tokens, bool]]:
         """Each token, the form of the text up to its end, and whether it varies."""
@@ -188,7 +193,7 @@ class Prefixes:
                 values[form].append(head[span])
                 starts[form] += is_first
         self._counters = {form for form in values if varies(values[form], starts[form])}
-        self._layout.cache_clear()
+        self._layouts.clear()
 
     def _find_sources(self, sample: Sequence[tuple[str, bool]]) -> None:
         counts: Counter[Tokens] = Counter()
@@ -199,7 +204,7 @@ class Prefixes:
             tokens = tokens_of(head)
             counts[tokens] += 1
             starts[tokens] += is_first
-            examples[tokens] = head[:length]
+            examples.setdefault(tokens, head[:length])
         fewest = min(self._grammar.fewest_lines, max(counts.values(), default=0))
         for tokens in sorted(counts, key=len):
             count, outer = counts[tokens], self._outer(tokens)
@@ -251,14 +256,14 @@ class Prefixes:
         forms = [form for _, form, _ in self._walk(prefix)]
         for form in forms:
             self._forms.setdefault(form, None)
-        if forms:
-            self._forms[forms[-1]] = len(prefix) - len(prefix.rstrip())
+        if prefix:
+            self._forms[forms[-1] if forms else ()] = len(prefix) - len(prefix.rstrip())
 
     def _split_other(self, line: str) -> tuple[Label, str]:
         """Nothing marks where this line's text starts, so its prefix is the longest known one."""
         label: Label = ()
         tokens: Tokens = ()
-        end = blanks = 0
+        end, blanks = 0, self._forms.get(()) or 0
         for token, form, is_varying in self._walk(line):
             if form not in self._forms:
                 break

@@ -14,7 +14,7 @@ from contextlib import suppress
 from itertools import islice
 
 from importdiag.readers.collectors.prefixes import FURTHEST_MARK, Grammar, own_lines, varies
-from importdiag.readers.input_files import without_colours
+from importdiag.readers.input_files import visible
 
 SAMPLE_RECORDS = 2000
 MOST_FIELDS, MOST_LABEL_FIELDS, LONGEST_FIELD = 200, 16, 100
@@ -37,6 +37,7 @@ ReadLines = Callable[[], Iterable[str]]
 
 def _json_fields(line: str) -> Fields:
     before, brace, rest = line.partition("{")
+    rest = rest[:-2] + "}" if rest.endswith(",}") else rest
     try:
         record, _ = DECODER.raw_decode(brace + rest)
     except (ValueError, RecursionError):
@@ -62,9 +63,10 @@ def _logfmt_fields(line: str) -> Fields:
 
 def _csv_fields(line: str) -> Fields:
     try:
-        return {str(at): value for at, value in enumerate(next(csv.reader([line], strict=True)))}
+        row = next(csv.reader([line], strict=True))
     except csv.Error:
         return {}
+    return {str(column): value for column, value in enumerate(row[:MOST_FIELDS])}
 
 
 FORMATS = (_json_fields, _csv_fields, _logfmt_fields)
@@ -114,7 +116,7 @@ class _Records:
         sample, starts, ended = [], 0, 0
         for fields in map(fields_of, lines):
             text = fields.pop(key, "")
-            for line, at in own_lines(text.splitlines()[:1], grammar):
+            for line, at in own_lines(map(visible, text.splitlines()[:1]), grammar):
                 sample.append({name: value[-LONGEST_FIELD:] for name, value in fields.items()})
                 starts += grammar.is_first(line[at:])
                 ended += text.endswith("\n")
@@ -124,7 +126,7 @@ class _Records:
         self._keeps_line_ends = 2 * ended > len(sample)
         shared = sorted(set.intersection(*map(set, sample))) if sample else []
         columns = {name: [fields[name] for fields in sample] for name in shared}
-        steady = [name for name in shared if not varies(columns[name], starts)]
+        steady = [name for name in shared if _names_sources(columns[name], starts)]
         steady.sort(key=lambda name: -len(set(columns[name])))
         self._label_keys = steady[:MOST_LABEL_FIELDS]
 
@@ -139,9 +141,16 @@ class _Records:
             if self._keeps_line_ends and not text.endswith("\n"):
                 yield from pieces.hold(label, f"{label} | ", text)
                 continue
-            for line in without_colours(pieces.take(label) + text).removesuffix("\n").split("\n"):
-                yield f"{label} | " + line.removesuffix("\r")
+            for line in (pieces.take(label) + text).removesuffix("\n").split("\n"):
+                yield f"{label} | " + visible(line.removesuffix("\r"))
         yield from pieces.rest()
+
+
+def _names_sources(values: list[str], starts: int) -> bool:
+    """A field that is the same but for a stray record or two would make a source of each."""
+    counts = Counter(values)
+    has_strays = len(counts) > 1 and sum(count > 1 for count in counts.values()) == 1
+    return not has_strays and not varies(values, starts)
 
 
 class _Pieces:

@@ -18,13 +18,13 @@ from importdiag.readers.collectors.prefixes import (
 )
 from importdiag.readers.strace.stacks_and_tables import TABLE_ROW
 
-# A call, its end, a signal, an exit, a frame of -k or the header of -c. The first character stands
-# alone, which makes the search several times quicker.
+# A call, its end, a frame of -k or the header of -c. The first character stands alone, which
+# makes the search several times quicker.
 MARK = re.compile(
-    r"[a-z_<+>%-](?<![\w(./=-].)(?:"
+    r"[a-z_<>%](?<![\w(./=-].)(?:"
     # A label such as `web(1):` is no call, as a call's closing bracket has its result behind it.
     r"(?<=\w)\w{0,255}\((?![\w .=/-]{0,40}\)(?! +=))"
-    r"|(?<=<)\.\.\. \w+ resumed>|(?<=-)-- (?:SIG|stopped)|(?<=\+)\+\+ [eks]"
+    r"|(?<=<)\.\.\. \w+ resumed>"
     r"|(?<=>) /[^(]{1,500}\(|(?<=%) time +seconds +usecs/call +calls +errors +syscall)",
     re.ASCII,
 )
@@ -38,9 +38,9 @@ COLUMNS = re.compile(
 )
 # strace pads its pid on the right, and the whole seconds of -r on the left, to this width.
 COLUMN_WIDTH = 6
-ENDS_OF_A_PREFIX = ' \t:]>|)",;'
+ENDS_OF_A_PREFIX = ' \t:]>|)",;+'
 # strace prints no time before these, so one that is there is the collector's.
-UNTIMED = re.compile(r"(?<=\d )(?:\[pid +\d| > /|strace: Process \d| <unfinished \.\.\.>$|\) += )")
+UNTIMED = re.compile(r"\d (?=\[pid +\d| > /|strace: Process \d| <unfinished \.\.\.>$|\) += )")
 WAITS = ("clock_nanosleep(", "nanosleep(", "wait4(")
 NUMBER, WHOLE_SECONDS = re.compile(r"\d+"), re.compile(r"\d{1,5}(?=[. ])")
 # In seconds. A shorter call says nothing about the clock.
@@ -94,6 +94,9 @@ class StraceGrammar:
         self.notes: list[str] = []
 
     def find(self, line: str) -> int:
+        # The plain tests are there for speed.
+        if not ("= " in line or "...>" in line or "> /" in line or "    " in line):
+            return -1
         mark = MARK.search(line, 0, FURTHEST_MARK)
         if not mark and "    " in line:
             mark = TABLE_ROW_MARK.search(line, 0, LONGEST_PREFIX)
@@ -120,7 +123,7 @@ class StraceGrammar:
         found, after_a_word = None, False
         for token in TOKEN.finditer(head):
             start = token.start()
-            if _form(head[:start]) in self._prefixes:
+            if found and _form(head[:start]) in self._prefixes:
                 found = None
             is_apart = head[start - 1 : start] in ENDS_OF_A_PREFIX
             if not found and is_apart and (columns := COLUMNS.fullmatch(head, start)):
@@ -139,6 +142,8 @@ class StraceGrammar:
         latest: dict[str, tuple[str, str]] = {}
         coarse: set[str] = set()
         for line, at, columns in islice(self._with_columns(lines, prefixes), SAMPLE_LINES):
+            if not columns:
+                continue
             start, time = columns.start(), line[slice(*columns.span("time"))]
             form = _form(line[: columns.end("time")]) if time else ""
             if _is_gap(time) and len(time.partition(".")[2]) <= 3:
@@ -168,20 +173,20 @@ class StraceGrammar:
 
     def _with_columns(
         self, lines: Iterable[str], prefixes: set[str]
-    ) -> Iterator[tuple[str, int, re.Match[str]]]:
-        """The calls that have any. It adds what comes before strace's untimed text to the set."""
+    ) -> Iterator[tuple[str, int, re.Match[str] | None]]:
+        """The log's own lines. It adds what comes before strace's untimed text to the set."""
         by_shape: dict[bytes, re.Match[str] | None] = {}
         for line in lines:
             at = self.find(line)
             head = line[: LONGEST_PREFIX if at < 0 else min(at + 3, LONGEST_PREFIX)]
             if (untimed := UNTIMED.search(head)) and len(prefixes) < SAMPLE_LINES:
-                prefixes.add(_form(head[: untimed.start()]))
-            if 0 < at <= LONGEST_PREFIX:
+                prefixes.add(_form(head[: untimed.end()]))
+            if 0 <= at <= LONGEST_PREFIX:
                 shape = shape_of(line[:at])
-                if shape not in by_shape:
+                if shape not in by_shape and self.is_whole(line[at:]):
                     by_shape[shape] = self._columns(shape.decode())
-                if columns := by_shape[shape]:
-                    yield line, at, columns
+                if shape in by_shape:
+                    yield line, at, by_shape[shape]
 
 
 def _form(head: str) -> str:

@@ -20,12 +20,14 @@ from importdiag.readers.strace.meanings import STARTS, CallMeanings
 
 CHILD_ENDED = re.compile(r"--- SIGCHLD \{.{0,40}CLD_(?:EXITED|KILLED|DUMPED), si_pid=(\d{1,9})")
 REAPED = re.compile(r"si_pid=(\d{1,9})")
-PID = re.compile(r"\d{1,9}")
+PID = re.compile(r"[1-9]\d{0,8}")
 NEVER_BLOCKS = ("fcntl", "ioctl", "getrandom")
 # A parent that makes more calls than this before it waits was at work beside its child.
 MOST_CALLS_BEFORE_A_WAIT = 100
 # In seconds. Less than this is not worth a note.
 LEAST_TO_MENTION = 0.005
+# A gap is a process's last pause if all that follows takes less than this share of it.
+SHARE_AFTER_THE_LAST_PAUSE = 0.1
 
 
 @dataclass(slots=True)
@@ -37,13 +39,16 @@ class _Child:
     # Its parent's count of other work when it began.
     work_before: int
     end: int | None = None
-    # Whether its parent did nothing but wait for children until it ended.
-    is_awaited: bool = False
+    # Whether its parent was waiting for a child when it ended, and had done nothing else since.
+    ends_in_a_wait: bool = False
+    is_only_awaited: bool = False
 
 
 @dataclass(slots=True)
 class _File:
     seconds: float = 0.0
+    # From the start of its last pause to its end, or 0 if it was busy to the end.
+    last_seconds: float = 0.0
     has_durations: bool = False
     last_call: int = 0
     children: dict[int, _Child] = field(default_factory=dict)
@@ -54,6 +59,8 @@ class SharedClock:
         self._files: dict[int, _File] = {}
         # Any thread of a process may reap a child that another started.
         self._ended: set[int] = set()
+        # How many files no other is seen to start.
+        self._roots = 0
         # In seconds: a file's gaps, with those of all that ran within its time.
         self._totals: dict[int, float] = defaultdict(float)
 
@@ -66,6 +73,7 @@ class SharedClock:
             self._files[pid] = file
         started = {child for file in self._files.values() for child in file.children}
         order = [pid for pid in self._files if pid not in started]
+        self._roots = len(order)
         seen: set[int] = set()
         for pid in order:
             order += [child for child, _ in self._within(pid) if child not in seen]
@@ -78,14 +86,19 @@ class SharedClock:
         file, parser, meanings = _File(), StraceParser(), CallMeanings()
         # A call that can block for some other reason counts as more than any number of others.
         work, is_waiting, is_starting = 0, False, False
+        # The longest gap, and the clock before it.
+        pause = 0.0, 0.0
         for number, line in enumerate(lines):
-            if (call := parser.parse(line)) is None:
+            before, call = parser.clock, parser.parse(line)
+            pause = max(pause, (parser.clock - before, before))
+            if call is None:
                 ended = CHILD_ENDED.search(line, 0, 200)
                 self._note_end(file, ended and ended[1], number, work if is_waiting else None)
                 continue
             if not file.last_call and not _has_gap(line):
                 return None
-            file.last_call, file.has_durations = number, call.duration is not None
+            file.last_call = number
+            file.has_durations |= call.duration is not None
             meaning = meanings.of(call)
             is_waiting = meaning is not None and meaning.cause == "subprocess"
             if is_waiting:
@@ -101,7 +114,9 @@ class SharedClock:
                 work, is_starting = work + MOST_CALLS_BEFORE_A_WAIT + 1, False
             else:
                 work += 1
-        file.seconds = parser.clock
+        file.seconds, (gap, start) = parser.clock, pause
+        if file.seconds - start < (1 + SHARE_AFTER_THE_LAST_PAUSE) * gap:
+            file.last_seconds = file.seconds - start
         return file
 
     def _note_end(self, file: _File, pid: str | None, number: int, work: int | None) -> None:
@@ -109,11 +124,19 @@ class SharedClock:
         if pid is None:
             return
         self._ended.add(int(pid))
-        if (child := file.children.get(int(pid))) and child.end is None:
+        # A trace of only some calls may not show the start.
+        unseen = _Child(False, number, -MOST_CALLS_BEFORE_A_WAIT - 1)
+        if (child := file.children.setdefault(int(pid), unseen)).end is None:
             child.end = number
-            child.is_awaited = (
-                work is not None and work - child.work_before <= MOST_CALLS_BEFORE_A_WAIT
-            )
+            if work is not None:
+                child.ends_in_a_wait = True
+                child.is_only_awaited = work - child.work_before <= MOST_CALLS_BEFORE_A_WAIT
+
+    def _awaited(self, pid: int, child: _Child) -> float:
+        """The seconds of a child that are known to lie in the wait that saw it end."""
+        if child.is_only_awaited:
+            return self._totals[pid]
+        return self._files[pid].last_seconds if child.ends_in_a_wait else 0.0
 
     def _within(self, pid: int) -> Iterator[tuple[int, _Child]]:
         """The children that did not outlive it."""
@@ -128,9 +151,10 @@ class SharedClock:
             file = self._files[pid]
             # A call with no duration is timed up to the next, so time whose place is not known goes
             # after the call that starts the child, which is no wait.
-            is_at_end = child.is_awaited or file.has_durations
-            number = (child.end or file.last_call) if is_at_end else child.start
-            missing[number] += self._totals[child_pid]
+            total = self._totals[child_pid]
+            at_the_end = total if file.has_durations else self._awaited(child_pid, child)
+            missing[child.end or file.last_call] += at_the_end
+            missing[child.start] += total - at_the_end
         return missing
 
     def notes_on(self, pid: int | None) -> Iterator[str]:
@@ -141,16 +165,16 @@ class SharedClock:
             "With -ff, -r counts from the last line of any file, so a child's time is added to its "
             "parent's. Where processes ran at once, their shares are not known. Use -ttt."
         )
-        unplaced = sum(self._totals[each] for each, it in within.items() if not it.is_awaited)
+        unplaced = sum(self._totals[each] - self._awaited(each, it) for each, it in within.items())
         if unplaced > LEAST_TO_MENTION and not file.has_durations:
             yield (
                 f"The log does not show in which call the process spent {duration(1000 * unplaced)}"
                 " while its threads or children ran. That is unattributed, so its sleeps and waits "
                 "may be longer than shown."
             )
-        if lost := len(file.children) - len(within):
+        if len(within) < len(file.children) or self._roots > 1:
             yield (
-                f"The files do not show the whole life of {lost:,} of its children, so the process "
+                "The files do not show when every thread and child began and ended, so the process "
                 "may have taken longer than shown."
             )
 
