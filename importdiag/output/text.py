@@ -110,9 +110,7 @@ def error_line(report: Report) -> str | None:
         *([f"at {place(error.file, error.line)}"] if error.file else []),
     ]
     text = ": ".join(filter(None, [error.type, error.message]))
-    if is_target_missing(report):
-        text = error.message
-    elif where:
+    if where and not is_target_missing(report):
         text += f" ({', '.join(where)})"
     return f"{text}. {error.hint}" if error.hint else text
 

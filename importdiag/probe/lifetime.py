@@ -83,6 +83,7 @@ def on_uncaught_exception(arguments: "tuple[Any, ...]") -> None:
         return  # The program called the hook itself, and goes on.
     mark_finished()
     write("error", kind.__name__, str(error)[:2000], raised_at(traceback))
+    # For a target of modules, the statement is importdiag's own.
     is_ours = variable("IMPORTDIAG_STATEMENT_OF") == str(system.getppid())
     if is_ours and kind is ModuleNotFoundError and not traceback.tb_next:
         leave_out_traceback()

@@ -17,7 +17,7 @@ from importdiag.analysis.runs import report_of
 
 
 def test_a_missing_module_gives_the_targets_own_error(stage):
-    result = stage.run("absent")
+    result = stage.run("-c", "import absent")
     assert (result.code, result.report.status) == (3, "failed")
     assert result.err == stage.plain("-c", "import absent").stderr
     assert "No module named 'absent'" in result.out
@@ -90,14 +90,14 @@ def test_ctrl_c_reports_what_was_seen(stage, as_command, is_late):
         (["--python", "/no/such/python", "os"], "no such interpreter"),
         (["--python", "/bin/ls", "os"], "not CPython 3.8 or later"),
         (["--python", "burner.py", "os"], "not executable"),
-        (["--python", "python3", "--", "true"], "--python does not apply"),
+        (["--until-ok", " ", "os"], "--until-ok needs a command"),
+        (["--until-ok", "false", "--until", "up", "os"], "cannot be used with --until"),
         (["--jsn", "out", "os"], "did you mean --json?"),
         (["--runs", "0", "os"], "--runs must be 1 or more"),
         (["--runs", "many", "os"], "--runs"),
         (["--timeout", "nan", "os"], "--timeout must be"),
         (["os", "-c", "pass"], "exactly one target"),
-        (["train.py/x"], "use: -- python train.py/x"),
-        (["burner.py"], "use: -- python burner.py"),
+        (["train.py/x"], "train.py/x: no such file"),
         (["--"], "no command follows"),
         (["--", "no-such-program"], "no-such-program: command not found"),
         (["--json", "missing/out.json", "-c", "open('ran', 'w')"], "cannot write missing/out.json"),

@@ -228,7 +228,9 @@ def test_a_missing_module_gets_one_line(stage, make_environment):
     make_environment(stage.folder / ".venv")
     stage.write("jinja2.py")
     result = stage.tool("--json", "report.json", "jinja")
-    said = "No module named 'jinja' in .venv/bin/python. Did you mean jinja2?\n"
+    said = (
+        "ModuleNotFoundError: No module named 'jinja' in .venv/bin/python. Did you mean jinja2?\n"
+    )
     assert (result.code, result.out + result.err) == (3, said)
     assert stage.tool("show", "report.json").out == said
     assert stage.tool("-m", "jinja").out == said

@@ -61,7 +61,7 @@ def test_a_side_that_fails_or_is_not_really_run_gives_no_verdict(upgraded):
     Path(site_packages_in(str(upgraded.folder / "old"))[0], "dep.py").unlink()
     result = upgraded.tool("diff", "old", "new", "dep")
     assert (result.code, result.out.startswith("Not comparable")) == (3, True)
-    assert "In the old environment: No module named 'dep'" in result.out
+    assert "In the old environment: ModuleNotFoundError: No module named 'dep'" in result.out
 
     (upgraded.folder / "old/bin/mytool").unlink()
     for words, said in (

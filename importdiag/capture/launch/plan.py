@@ -72,7 +72,7 @@ def plan_launch(target: Target, settings: Settings, folder: Path) -> Launch:
     if diverts_rows and not target.command and not plain.get("PYTHONPROFILEIMPORTTIME"):
         arguments[1:1] = OWN_OPTIONS
         environment["IMPORTDIAG_IMPORTTIME"] = "1"
-    if not target.command:
+    if target.modules:
         environment["IMPORTDIAG_STATEMENT_OF"] = str(os.getpid())
     if has_hooks and not capabilities().shows_calls:
         environment["IMPORTDIAG_LOOK"] = "1"  # The hooks sample only threads that run.
