@@ -95,7 +95,7 @@ class StraceGrammar:
 
     def find(self, line: str) -> int:
         # The plain tests are there for speed.
-        if not ("= " in line or "...>" in line or "> /" in line or "    " in line):
+        if not ("= " in line or "...>" in line or "> /" in line or "    " in line or "% t" in line):
             return -1
         mark = MARK.search(line, 0, FURTHEST_MARK)
         if not mark and "    " in line:
