@@ -8,6 +8,7 @@ from itertools import islice
 from importdiag.analysis.events import MOST_EVENTS
 from importdiag.analysis.gaps import gap_named, gaps_in
 from importdiag.analysis.waits.roles import Role, endings_of
+from importdiag.analysis.waits.uv_helpers import program_behind_uv
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.recording import MILLISECOND, Recording
 from importdiag.model.report import Process
@@ -65,7 +66,7 @@ def notes_on(
         yield f"The command took {duration(wrapper_ms)} more, before it started Python."
     later_ms = (max(other.end for other in recording.processes) - main.end) / MILLISECOND
     rest = [other for other in processes[1:] if other.start_ms + other.wall_ms > described.wall_ms]
-    if rest and is_worth_showing(later_ms, described.wall_ms):
+    if rest and is_worth_showing(later_ms, described.wall_ms) and not program_behind_uv(recording):
         slowest = max(rest, key=lambda other: other.wall_ms)
         cause = "".join(f": {finding.title}" for finding in slowest.findings[:1])
         yield (

@@ -38,6 +38,7 @@ from importdiag.analysis.waits.focus import awaited_children, focus_of
 from importdiag.analysis.waits.graph import Graph
 from importdiag.analysis.waits.path import slow_path
 from importdiag.analysis.waits.subtrees import add_childrens_rows
+from importdiag.analysis.waits.uv_helpers import program_behind_uv
 from importdiag.model.paths import absolute_path
 from importdiag.model.recording import ImportSpan, ProcessRecording, Recording
 from importdiag.model.report import (
@@ -75,7 +76,7 @@ def analyse(recording: Recording, files: SourceFiles | None = None) -> Analysis:
     # Children first, as a wait for one leads on into its findings and its rows.
     judged = {pid: _judge(case) for pid, case in reversed(cases.items())}
     analysis = _analysis(recording, cases[main.pid], [judged[pid] for pid in cases])
-    analysis.report.focus = focus_of(cases, judged, main.pid)
+    analysis.report.focus = focus_of(cases, judged, (program_behind_uv(recording) or main).pid)
     return analysis
 
 

@@ -3,34 +3,10 @@
 from __future__ import annotations
 
 import os
-from itertools import pairwise
 
 from importdiag.check.problems import programs_imports
-from importdiag.model.paths import basename
-from importdiag.model.recording import ProcessRecording, Recording
+from importdiag.model.recording import Recording
 from importdiag.model.report import Interpreter, Process, Report
-
-UV = ("uv", "uvx", "uv.exe", "uvx.exe")
-UVS_PROBE = "python.get_interpreter_info"
-
-
-def helpers_of_uv(recording: Recording) -> set[int]:
-    """Before it starts the program, uv may probe interpreters and run build backends."""
-    helpers = set()
-    for process in recording.processes:
-        line = [process, *recording.ancestors_of(process)]
-        for child, parent in pairwise(line):
-            if _is_uv(parent):
-                siblings = (it for it in recording.processes if it.parent_pid == parent.pid)
-                helpers.update([process.pid] * any(it.start > child.start for it in siblings))
-        # A static uv leaves no record of its own.
-        if UVS_PROBE in " ".join(process.command):
-            helpers.add(process.pid)
-    return helpers
-
-
-def _is_uv(process: ProcessRecording) -> bool:
-    return basename("".join(process.command[:1])) in UV
 
 
 def put_program_first(report: Report, recording: Recording, helpers: set[int]) -> None:

@@ -6,13 +6,14 @@ import os
 import platform
 from collections.abc import Sequence
 
+from importdiag.analysis.waits.uv_helpers import helpers_of_uv
 from importdiag.capture.launch.workspace import workspace
 from importdiag.capture.run import Audience, record
 from importdiag.check.against.git_trees import Trees
 from importdiag.check.blind_spots import suspected_gaps
 from importdiag.check.exact_subjects import calls_in, keep_exact_subjects
 from importdiag.check.lock import LockEntry
-from importdiag.check.programs import file_run_as, helpers_of_uv, put_program_first
+from importdiag.check.programs import file_run_as, put_program_first
 from importdiag.measuring import analyse
 from importdiag.model.dataclass import dataclass
 from importdiag.model.paths import environment_of

@@ -39,6 +39,8 @@ def on_the_launcher(report: Report, with_place: bool = True) -> str:
     if ranks and report.main.role_number is not None:
         # A launcher such as mpirun is no Python, so the main process is only the first rank.
         return f"ran {1 + ranks:,} ranks"
+    if report.focused.start_ms >= report.wall_ms and not report.main.awaited:
+        return f"first ran another Python, for {duration(report.wall_ms)}"
     words = f"{'was watched for' if report.window else 'took'} {duration(report.wall_ms)}"
     if awaited := report.main.awaited:
         waited = min(report.wall_ms, sum(child.ms for child in awaited))

@@ -90,6 +90,8 @@ class _Cutter:
         # The branch that each top begins. A later part of a branch takes over its lines.
         self._branch_at: dict[Node, Branch] = {}
         self._searches = 0
+        # The calls by which a launcher, such as a server, comes to the project's code.
+        self._launching: set[Node] = set()
 
     def cut(self, room: int) -> Cut:
         if not self._sizes:
@@ -123,6 +125,8 @@ class _Cutter:
         # A row with the name of the target itself would say nothing.
         is_the_target = top.imported and top.code.is_own and importing_line(top) is None
         is_large = share > MAJORITY or (has_many and share > OPENED_FROM)
+        if top in self._launching and not branch.is_itself:
+            return True  # Its name would stand for all that is left of the program.
         if branch.is_itself or not (is_large or is_the_target):
             return False
         if top.frame and top.is_recursive:
@@ -224,6 +228,8 @@ class _Cutter:
         lifted = [top for tops in large.values() for top in tops]
         for top in sorted(lifted, key=lambda node: -node.depth):
             for above in top.path_from()[:-1]:
+                if top.own_line and above.frame and not above.own_line:
+                    self._launching.add(above)
                 self._sizes[above] -= self._sizes[top]
                 self._modules[above] = self._modules.get(above, 0) - self._modules.get(top, 0)
         branches = [self._branch(tops, branch) for tops in large.values()]

@@ -18,7 +18,7 @@ from importdiag.model.target import Settings
 
 # How long the first attempt has to end before the target starts, and the last one after it exited.
 HEAD_START_S, LAST_CHANCE_S = 1.0, 3.0
-# Attempts take a CPU from the target, so a pause is this many times as long as the last of them.
+# Attempts take a CPU from the target, so a pause is this many times as long as the quickest one.
 PAUSE_FACTOR, SHORTEST_PAUSE_S, LONGEST_PAUSE_S = 3, 0.01, 0.2
 CANNOT_RUN = (126, 127)
 TAIL_BYTES = 400
@@ -81,6 +81,7 @@ class Client:
         return is_under_way
 
     def _keep_trying(self) -> None:
+        pause_s = LONGEST_PAUSE_S
         while True:
             began = time.monotonic()
             self._is_due.clear()
@@ -93,8 +94,8 @@ class Client:
                 self._has_tried.set()
             if self._code == 0 or self._is_over:
                 return
-            pause_s = PAUSE_FACTOR * (time.monotonic() - began)
-            self._is_due.wait(min(max(pause_s, SHORTEST_PAUSE_S), LONGEST_PAUSE_S))
+            pause_s = min(pause_s, PAUSE_FACTOR * (time.monotonic() - began))
+            self._is_due.wait(max(pause_s, SHORTEST_PAUSE_S))
 
     def _try(self) -> bool:
         """False if it is too late for an attempt."""

@@ -372,3 +372,14 @@ def test_a_server_is_not_blamed_for_what_the_application_imports(run):
         run.imports_heavy("heavy")
     finding = run.analysed().finding("heavy-import")
     assert (finding.fix_in, finding.fix_file.endswith("app.py")) == ("project", True)
+
+
+def test_no_row_is_named_after_the_call_that_launches_the_application(run):
+    run.process.script = run._files[0] = run.write("../venv/bin/server", "import server")
+    calling = [frame(run.install("server", "def main():\n    load(name)"), "main", 2)]
+    run.process.executable = run.write("../venv/bin/python")
+    run.computes(80, python=[frame(calling[0].file, "configure", 5), *calling])
+    with run.importing("app", 1, calling, origin=run.write("app.py", "import heavy")):
+        run.imports_heavy("heavy")
+    rows = [row.name for row in run.analysed().report.main.breakdown]
+    assert rows[:2] == ["heavy", "server.configure"], rows

@@ -205,3 +205,15 @@ def test_of_ranks_that_mpirun_started_the_slowest_is_shown(tool, tmp_path):
     first.sleeps(100)
     (tmp_path / "node.json").write_text(to_json(first.analysed().report))
     assert re.search(r"ran 3 ranks\nrank 0 +900 ms", tool("show", ".").out)
+
+
+@pytest.mark.parametrize("first", ["python.get_interpreter_info", "json"])
+def test_the_focus_is_not_the_python_that_uv_asks_about_itself(first):
+    run = MadeUpRun(command=["python", "-I", "-c", "REDACTED"])
+    with run.importing(first):
+        run.computes(50)
+    program = MadeUpRun(2, 60, command=["python", "app.py"])
+    program.computes(300)
+    run.children.append(program)
+    result = run.analysed()
+    assert (result.report.focus == 2) == ("first ran another" in result.out) == (first != "json")
