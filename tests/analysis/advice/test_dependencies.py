@@ -382,4 +382,4 @@ def test_no_row_is_named_after_the_call_that_launches_the_application(run):
     with run.importing("app", 1, calling, origin=run.write("app.py", "import heavy")):
         run.imports_heavy("heavy")
     rows = [row.name for row in run.analysed().report.main.breakdown]
-    assert rows[:2] == ["heavy", "server.configure"], rows
+    assert rows[:2] == ["heavy", "load"], rows
