@@ -51,7 +51,7 @@ def diagnose(case: Case) -> tuple[list[Explained], list[Finding]]:
 def findings_of_run(processes: Sequence[Process]) -> list[Finding]:
     """The main process's own, and those that are about all the processes together."""
     repeats = list(repeated_import.find(processes))
-    for finding in (it for process in processes[1:] for it in process.findings):
+    for finding in (it for process in processes for it in process.findings):
         # A wait for workers that mostly import again ends once they are started in another way.
         fixes = (it.advice for it in repeats if not it.cannot_wait and it.ms > finding.ms / 2)
         finding.advice = (

@@ -172,3 +172,19 @@ def test_only_native_thread_pools_are_to_be_sized(python_threads, is_advised):
         run.starts_thread("idle")
     run.waits_for_a_cpu(300)
     assert ("OMP_NUM_THREADS" in run.analysed().finding("cpu-contention").advice) == is_advised
+
+
+def test_a_wait_for_a_worker_that_imports_again_gets_the_advice_on_that():
+    run, origin = MadeUpRun(script="/src/train.py"), "/venv/site-packages/heavy/__init__.py"
+    run.starts_up(10)
+    with run.importing("heavy", origin=origin):
+        run.computes(150)
+    loading = Worker("Process", "torch.utils.data._utils.worker._worker_loop", 0)
+    worker = run.starts("python", worker=loading, script="/src/train.py")
+    worker.starts_up(10)
+    with worker.importing("heavy", origin=origin):
+        for number in range(30):
+            with worker.importing(f"heavy.m{number}", origin=origin):
+                worker.computes(5)
+    run.waits_for(worker)
+    assert "persistent_workers=True" in run.analysed().finding("subprocess").advice
