@@ -140,8 +140,8 @@ class _Run:
     def record(self) -> Recording:
         throttled = throttled_ns()
         with (
-            self.readiness,
             catching_signals() as caught,
+            self.readiness.asking(caught),
             guardian() as guard,
             self.input as stdin,
         ):

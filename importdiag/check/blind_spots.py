@@ -46,7 +46,8 @@ def suspected_gaps(recording: Recording) -> Iterator[str]:
         yield "unseen-python"
     if any(not any(it.is_python for it in recording.ancestors_of(each)) for each in unseen):
         yield "unseen-program"
-    if not recording.target.command and recording.status == "ok" and _exits_in_an_import(main):
+    # A server that importdiag stopped has no exit code.
+    if not recording.target.command and recording.exit_code == 0 and _exits_in_an_import(main):
         yield "early-exit"
     # Only the hooks can break the seal once a process has given up its rights and its files.
     if main.has_probe and not (main.has_hooks or main.finished) and recording.status == "ok":

@@ -92,7 +92,7 @@ def _budgets_beside(given: Mapping[str, Any], path: Path) -> list[Budget]:
     """Refuses a budget that could not be added."""
     new, others = budget_from(given), budgets_in(path) if path.exists() else []
     for other in others:
-        if other.name == new.name or (other.target, other.until_ok) == (new.target, new.until_ok):
+        if other.name == new.name or other.target == new.target:
             raise UsageError(
                 f"{path} has a budget for that already, {public_budget(other).name!r}: edit it, or "
                 "lock it anew with check --update"

@@ -73,8 +73,10 @@ def execute(options: argparse.Namespace) -> int:
     if options.python is not None:
         checked_interpreter(options.python)
     try:
-        read_target(options)
-    except UsageError as error:
+        read_target(
+            options, str(_configuration(options).absolute().parent) if options.init else None
+        )
+    except InputError as error:
         if not options.bisect:
             raise
         complain(str(error))  # An old commit may lack the script.

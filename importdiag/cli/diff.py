@@ -95,6 +95,5 @@ def _of_environments(options: argparse.Namespace, files: dict[str, str]) -> Comp
     settings = target_options.basic_settings(options, target)
     destinations.checked(files, options)
     complain("running the target several times in each environment, with no input or output")
-    # Each side puts its own programs first on PATH.
-    settings = replace(settings, environment={}, streams="discard", syscalls="off")
+    settings = replace(settings, streams="discard", syscalls="off")
     return compare_environments(target, settings, (old, options.python), options.runs)

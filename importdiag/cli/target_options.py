@@ -133,7 +133,6 @@ def target_from(options: argparse.Namespace) -> Target:
 def basic_settings(options: argparse.Namespace, target: Target) -> Settings:
     """For a command that has `--python`, `--no-native`, `--own` and the options of `add_ends`."""
     from importdiag.capture.host.own_names import own_names
-    from importdiag.capture.launch.interpreter import with_environment_first
     from importdiag.model.target import Settings
 
     settings = Settings(
@@ -146,7 +145,7 @@ def basic_settings(options: argparse.Namespace, target: Target) -> Settings:
         own=own_names(options.own),
     )
     settings.validate(target)
-    return with_environment_first(target, settings)
+    return settings
 
 
 def settings_from(

@@ -9,27 +9,34 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import shlex
 import shutil
+import sys
 
 from importdiag.capture.launch import interpreter
 from importdiag.cli.parser import ENTRY_POINT, SCRIPT_SUFFIXES
-from importdiag.model.errors import UsageError
+from importdiag.model.errors import InputError, UsageError
+from importdiag.model.imports import package_of
 from importdiag.model.paths import environment_of, is_python_program
-from importdiag.model.target import is_module_name, module_in_command
+from importdiag.model.target import Target, is_module_name, module_in_command
 
 DISTRIBUTION = re.compile(r"[A-Za-z0-9][\w.-]*")
 STATEMENT = re.compile(r"(?:^|[;\n])\s*(?:lazy\s+)?(?:from|import)\s+[\w.]|^[\w.]+\(.*\)$", re.S)
 SCRIPTS_START = 1 << 16
 
 
-def read_target(options: argparse.Namespace) -> None:
-    """Leaves the target in `modules`, `code` or `command`."""
+def read_target(options: argparse.Namespace, saved_in: str | None = None) -> None:
+    """Leaves the target in `modules`, `code` or `command`. `saved_in` is the folder that it will be
+    run from later, by its words alone. A file that is not there raises InputError."""
     python = options.python
     if options.program:
         typed, options.program = options.program, []
-        options.command = _command_for(typed)
-        if options.command is not typed and not interpreter.environments_interpreter(python):
-            _choose_interpreter(options)
+        options.command = _command_for(typed, saved_in)
+        is_ours = options.command[0] == "python" != typed[0]
+        if is_ours and not interpreter.environments_interpreter(python):
+            options.command[0] = interpreter.PYTHON_ON_PATH
+            if saved_in is None:
+                _choose_interpreter(options)
     elif options.modules and options.code is None and not options.command:
         words = options.modules
         if words[0] in ("import", "from"):
@@ -42,13 +49,15 @@ def read_target(options: argparse.Namespace) -> None:
         _refuse_two_interpreters(options.command[0], python)
 
 
-def _command_for(words: list[str]) -> list[str]:
+def _command_for(words: list[str], saved_in: str | None) -> list[str]:
     first, *arguments = words
     if first.startswith("-m"):
         if not is_module_name(module := module_in_command(["python", *words]) or ""):
             raise UsageError(f"-m needs a module's name{f', not {module!r}' if module else ''}")
         return ["python", *words]
     if point := ENTRY_POINT.fullmatch(first):
+        if point["module"].endswith(".py"):
+            raise UsageError(f"{first}: leave out .py, as a module's name comes before the colon")
         # As a console script does.
         name = point["object"].partition(".")[0]
         code = f"from {point['module']} import {name}; raise SystemExit({point['object']}())"
@@ -56,12 +65,14 @@ def _command_for(words: list[str]) -> list[str]:
     if is_python_program(first):
         return words
     if not os.path.exists(first):
-        raise UsageError(_no_such_file(first))
+        raise InputError(_no_such_file(first))
     if os.path.isfile(os.path.join(first, "__init__.py")):
         name = _package_in(first)[1]
         raise UsageError(f"{first} can be imported or run: write `{name}` or `-m {name}`")
     is_a_program = not first.endswith(SCRIPT_SUFFIXES) and shutil.which(first)
-    return words if is_a_program else ["python", *words]
+    if saved_in and not (os.path.isabs(first) or os.path.samefile(saved_in, os.curdir)):
+        first = os.path.join(os.curdir, os.path.relpath(first, saved_in))
+    return [first, *arguments] if is_a_program else ["python", first, *arguments]
 
 
 def _package_in(folder: str) -> tuple[str, str]:
@@ -100,7 +111,7 @@ def _choose_interpreter(options: argparse.Namespace) -> None:
     """With no environment, a script is given the interpreter that its imports would be."""
     from importdiag.capture.host.small_files import read_text
 
-    _, first, *rest = options.command
+    program, first, *rest = options.command
     if module := module_in_command(options.command):
         modules = [module]
     elif first == "-c":
@@ -108,10 +119,8 @@ def _choose_interpreter(options: argparse.Namespace) -> None:
     else:
         modules = interpreter.IMPORT_STATEMENT.findall(read_text(first, SCRIPTS_START))
     chosen = interpreter.interpreter_that_finds(modules)
-    if shutil.which(os.path.basename(chosen)) == chosen:
-        options.command[0] = os.path.basename(chosen)
-    else:
-        options.python = chosen
+    if shutil.which(program) != chosen:
+        options.command[0], options.python = "python", chosen
 
 
 def _modules_in(words: list[str], python: str | None) -> list[str]:
@@ -123,7 +132,28 @@ def _modules_in(words: list[str], python: str | None) -> list[str]:
     for name in names:
         if not (is_module_name(name) or DISTRIBUTION.fullmatch(name)):
             raise UsageError(_why_not_a_module(name))
+        # Python would run that file, and only then find that it is no package.
+        top = package_of(name)
+        if top != name and os.path.isfile(f"{top}.py") and not os.path.isdir(top):
+            raise UsageError(f"{name} is neither a script nor a module. Did you mean {top}.py?")
+    _refuse_a_command(words, python)
     return modules_named(names, python)
+
+
+def _refuse_a_command(words: list[str], python: str | None) -> None:
+    """As `flask run` beside a run.py. Installed modules are no one's arguments."""
+    first, *rest = words
+    if any(map(_is_here, rest)) and not (_is_here(first) or first in sys.stdlib_module_names):
+        chosen = interpreter.choose_interpreter(Target([first]), python)
+        if "," not in first and shutil.which(first, path=os.path.dirname(chosen)):
+            raise UsageError(
+                f"{first} can be a command or a module. For the command, write "
+                f"`-- {shlex.join(words)}`. For the imports, write `{','.join(words)}`"
+            )
+
+
+def _is_here(word: str) -> bool:
+    return os.path.exists(word) or os.path.isfile(f"{word}.py")
 
 
 def _why_not_a_module(name: str) -> str:
@@ -134,7 +164,8 @@ def _why_not_a_module(name: str) -> str:
 
 
 def _refuse_two_interpreters(program: str, python: str) -> None:
-    if is_python_program(program) and os.path.dirname(program):
+    if is_python_program(program) and program not in ("python", "python3"):
         chosen = interpreter.checked_interpreter(python)
-        if environment_of(os.path.abspath(program)) != environment_of(chosen):
+        found = shutil.which(program, path=interpreter.path_with(chosen, os.get_exec_path()))
+        if environment_of(os.path.abspath(found or program)) != environment_of(chosen):
             raise UsageError(f"two interpreters are named, {python} and {program}: leave one out")

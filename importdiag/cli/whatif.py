@@ -77,8 +77,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    from importdiag.capture.launch.interpreter import with_environment_first
+
     target = target_options.target_from(options)
-    settings = target_options.basic_settings(options, target)
+    settings = with_environment_first(target, target_options.basic_settings(options, target))
     wishes = _wishes_from(options, target)
     destinations.checked(destinations.given(options, [*report_options.FORMATS, "patch"]), options)
 

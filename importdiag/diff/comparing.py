@@ -15,7 +15,7 @@ from importdiag.diff.comparison import (
     TimeChange,
 )
 from importdiag.diff.memory import memory_changes
-from importdiag.diff.versions import version_changes
+from importdiag.diff.versions import distribution_finder, version_changes
 from importdiag.model.dataclass import dataclass
 from importdiag.model.imports import chain_to, package_of
 from importdiag.model.kinds import is_worth_showing, kind_named
@@ -94,11 +94,12 @@ def _is_sure(change: Interval) -> bool:
 
 
 def paired_total(pairs: Pairs) -> Interval:
-    return median_interval([own_wall_ms(new) - own_wall_ms(old) for old, new in pairs])
+    return median_interval([_whole_ms(new) - _whole_ms(old) for old, new in pairs])
 
 
 def compare(old: Report, new: Report, pairs: Pairs = ()) -> Comparison:
-    """With `pairs` of runs that were made in turn, the two reports are their typical ones."""
+    """With `pairs` of runs that were made in turn, the two reports are their typical ones. The
+    total is then the whole command's, and the parts are of each report's first process."""
     floor = max(NOISE_MS, NOISE_SHARE_OF_WALL * min(old.wall_ms, new.wall_ms))
     noise = _Noise(floor, _noise_share(old, new), 1.0 if pairs else _drift(old, new))
     # Only the whole was measured several times: each part still comes from one run.
@@ -112,6 +113,11 @@ def compare(old: Report, new: Report, pairs: Pairs = ()) -> Comparison:
             return parts.paired([[_summed(rows_of(it)) for it in pair] for pair in pairs])
         return parts.changes(_summed(rows_of(old)), _summed(rows_of(new)), _summed(waited))
 
+    owner_of = distribution_finder(old, new)
+
+    def by_distribution(report: Report) -> Iterator[tuple[str, float]]:
+        return ((owner_of(name), ms) for name, ms in _ms_by_module(report).items())
+
     waits = [(row.cause, row.ms) for row in old.ledger if row.cause in WAITING]
     waited_ms = sum(ms for _, ms in waits)
     waited_in = _summed(
@@ -124,7 +130,7 @@ def compare(old: Report, new: Report, pairs: Pairs = ()) -> Comparison:
     total = noise.change("total", old.wall_ms, new.wall_ms, waited_ms)
     is_hidden = noise.hides(own_wall_ms(old), own_wall_ms(new), waited_ms)
     if pairs:
-        (total,) = changes(lambda report: [("total", own_wall_ms(report))])
+        (total,) = changes(lambda report: [("total", _whole_ms(report))])
         is_hidden = total.is_noise
     # A package or a cause that clearly changed counts, even as a small part of a noisy whole.
     clear = (
@@ -155,7 +161,7 @@ def compare(old: Report, new: Report, pairs: Pairs = ()) -> Comparison:
         memory=memory_changes(old, new),
         rows=_row_changes(old, new, changes(_rows)),
         pairs=_described(pairs) if pairs else None,
-        versions=version_changes(old, new, packages),
+        versions=version_changes(old, new, changes(by_distribution)),
     )
 
 
@@ -236,6 +242,13 @@ def _saw_libraries_alike(old: Report, new: Report) -> bool:
 
 def own_wall_ms(report: Report) -> float:
     return report.wall_ms - sum(row.ms for row in report.ledger if row.cause in NOT_THE_TARGETS)
+
+
+def _whole_ms(report: Report) -> float:
+    """From the start of the command's first Python to the end of its last."""
+    first = min(report.processes, key=lambda process: process.start_ms)
+    end = max(process.start_ms + process.wall_ms for process in report.processes)
+    return end - first.start_ms - sum(it.ms for it in first.ledger if it.cause in NOT_THE_TARGETS)
 
 
 def _noise_share(*reports: Report) -> float:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 import os
-import shutil
 import time
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from statistics import median
 
-from importdiag.capture.launch.interpreter import path_with
-from importdiag.diff.comparing import compare, own_wall_ms, paired_total
+from importdiag.analysis.waits.roles import HELPER_KINDS
+from importdiag.capture.host.small_files import read_text
+from importdiag.capture.launch.interpreter import is_python_environment
+from importdiag.diff.comparing import NOT_THE_TARGETS, compare, own_wall_ms, paired_total
 from importdiag.diff.comparison import Comparison
 from importdiag.measuring import measure
 from importdiag.model.errors import UsageError
-from importdiag.model.paths import is_python_program
-from importdiag.model.report import Report
+from importdiag.model.paths import environment_of
+from importdiag.model.report import Process, Report
 from importdiag.model.target import Settings, Target
 from importdiag.output.focus import view_of
 from importdiag.output.text import STATUS_WORDS, error_line
@@ -27,16 +32,18 @@ MOST_PAIRS = 20
 USUAL_S, LONGEST_S = 20, 120
 
 Pair = tuple[Report, Report]
+# A role, and how many processes had it before.
+Role = tuple[str, int]
 
 
 def compare_environments(
     target: Target, settings: Settings, pythons: tuple[str, str], count: int | None
 ) -> Comparison:
     """`count` is the number of pairs, if the user has set it. Ctrl-C ends the series early."""
-    _require_command_in_both(target, pythons)
     old, new = (partial(_run, target, replace(settings, python=python)) for python in pythons)
     began, pairs = time.monotonic(), [run_pair(old, new)]
-    _require_two_interpreters(pairs[0], pythons)
+    for report, python in zip(pairs[0], pythons, strict=True):
+        _require_own_interpreter(report, python)
     was_interrupted = False
     try:
         while _has_succeeded(pairs[-1]) and _wants_more(pairs[1:], count, time.monotonic() - began):
@@ -76,41 +83,49 @@ def _wants_more(pairs: list[Pair], count: int | None, spent_s: float) -> bool:
 
 
 def _compared(pairs: list[Pair]) -> Comparison:
-    """Behind a launcher, the program is the process that the screen would describe."""
-    is_launched = all(it.focused is not it.main for pair in pairs for it in pair)
-    parts = [(_program_of(a), _program_of(b)) for a, b in pairs] if is_launched else pairs
-    old, new = (sorted(side, key=own_wall_ms) for side in zip(*parts, strict=True))
+    """Of several Pythons, the one whose own work changed most is described."""
+    sides = [(_by_role(old), _by_role(new)) for old, new in pairs]
+    in_all = [role for role in sides[0][0] if all(role in it for pair in sides for it in pair)]
+
+    def change_in(role: Role) -> float:
+        return abs(median(_work_ms(new[role]) - _work_ms(old[role]) for old, new in sides))
+
+    role = max(in_all, key=change_in)
+    parts = [
+        (view_of(old, before[role]), view_of(new, after[role]))
+        for (old, new), (before, after) in zip(pairs, sides, strict=True)
+    ]
+    olds, news = (sorted(side, key=own_wall_ms) for side in zip(*parts, strict=True))
     middle = (len(pairs) - 1) // 2
-    comparison = compare(old[middle], new[middle], parts)
-    if is_launched:
-        comparison.notes.append(f"The times are those of {new[middle].main.role}.")
+    comparison = compare(olds[middle], news[middle], parts)
+    if any(it.processes[1:] for it in pairs[0]):
+        comparison.notes.append(f"The total is the whole command's. The rest is of {role[0]}.")
     return comparison
 
 
-def _program_of(report: Report) -> Report:
-    return view_of(report, report.focused)
+def _by_role(report: Report) -> dict[Role, Process]:
+    seen: dict[str, Iterator[int]] = defaultdict(itertools.count)
+    return {(it.role, next(seen[it.role])): it for it in report.processes}
 
 
-def _require_command_in_both(target: Target, pythons: tuple[str, str]) -> None:
-    """Else it would be taken from PATH, and be of a third environment."""
-    if target.command and not is_python_program(name := target.command[0]):
-        lacking = [it for it in pythons if not shutil.which(name, path=path_with(it, []))]
-        if len(lacking) == 1:
-            raise UsageError(
-                f"{name} is in only one of the environments: {os.path.dirname(lacking[0])} lacks it"
-            )
+def _work_ms(process: Process) -> float:
+    """A wait for a child only repeats what changed in that, and a helper's lasts as long as it."""
+    if process.role_kind in HELPER_KINDS:
+        return 0
+    others = sum(row.ms for row in process.ledger if row.cause in NOT_THE_TARGETS)
+    return process.wall_ms - others - sum(child.ms for child in process.awaited)
 
 
-def _require_two_interpreters(pair: Pair, pythons: tuple[str, str]) -> None:
-    old, new = (report.python.path for report in pair)
-    if (
-        old
-        and old == new
-        and pythons[0] != pythons[1]
-        and pair[0].target
-        and pair[0].target.command
-    ):
+def _require_own_interpreter(report: Report, python: str) -> None:
+    """A command that an environment lacks is taken from PATH, and may be of a third one."""
+    ran = report.python.path
+    # A shim's real interpreter is not known.
+    if not (ran and report.target and report.target.command) or read_text(python, 2) == "#!":
+        return
+    prefixes = [environment_of(it) for it in (ran, python)]
+    paths = prefixes if any(map(is_python_environment, prefixes)) else [ran, python]
+    if os.path.realpath(paths[0]) != os.path.realpath(paths[1]):
         raise UsageError(
-            f"both sides ran {old}, so the command takes no notice of the environment. "
-            "Name a program of the environments without its folder, as `python` or `mytool`"
+            f"the command ran {ran}, and not {python}. Name a program that both environments "
+            "have, without its folder, as `python` or `mytool`"
         )

@@ -2,30 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 from importdiag.diff.comparison import TimeChange, VersionChange
+from importdiag.model.environment import Distribution
 from importdiag.model.report import Report
 
 
-def version_changes(
-    old: Report, new: Report, packages: Sequence[TimeChange]
-) -> list[VersionChange]:
-    """Python comes first, and then the one whose time changed most."""
+def distribution_finder(*reports: Report) -> Callable[[str], str]:
+    """It takes a module's name, and gives nothing for one of no distribution's."""
+    every = (it for report in reports for it in _distributions_of(report).values())
+    owners = {package: it.name for it in every for package in it.packages or [it.name]}
+
+    def find(module: str) -> str:
+        packages = accumulate(module.split("."), "{}.{}".format)
+        return next(filter(None, map(owners.get, packages)), "")
+
+    return find
+
+
+def _distributions_of(report: Report) -> dict[str, Distribution]:
+    return {it.name: it for it in report.environment.distributions} if report.environment else {}
+
+
+def version_changes(old: Report, new: Report, times: Sequence[TimeChange]) -> list[VersionChange]:
+    """`times` are by distribution. Python comes first, and then the one that changed most."""
     if not (old.environment and new.environment):
         return []
     before, after = (
-        {it.name: it for it in side.distributions} for side in (old.environment, new.environment)
+        {k: it.version for k, it in _distributions_of(side).items()} for side in (old, new)
     )
-    clear = {row.name: row.change_ms for row in packages if not row.is_noise}
-    changes = []
-    for name in before.keys() | after.keys():
-        was, now = before.get(name), after.get(name)
-        if not (was and now and was.version == now.version):
-            its = {package for it in (was, now) if it for package in it.packages or [name]}
-            ms = round(sum(clear.get(package, 0) for package in its), 3) or None
-            versions = [it.version if it else None for it in (was, now)]
-            changes.append(VersionChange(name, versions[0], versions[1], ms))
+    clear = {row.name: row.change_ms for row in times if not row.is_noise}
+    changes = [
+        VersionChange(name, before.get(name), after.get(name), clear.get(name))
+        for name in before | after
+        if before.get(name) != after.get(name)
+    ]
     changes.sort(key=lambda it: (-abs(it.change_ms or 0), None in (it.old, it.new), it.name))
     python = VersionChange("Python", old.python.version, new.python.version)
     return [python] * (python.old != python.new) + changes

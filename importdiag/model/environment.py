@@ -19,7 +19,7 @@ class Distribution:
     installer: str | None = None
     # Other installations of the same name, which a search could find instead or mix in.
     duplicates: list[str] = field(default_factory=list)
-    # Those of its top-level packages that were imported.
+    # Its top-level packages that were imported, or its parts of a namespace that it shares.
     packages: list[str] = field(default_factory=list)
 
 

@@ -21,7 +21,10 @@ def processes_named(report: Report, name: str) -> list[Process]:
     rank = [report.main] if report.rank is not None and wanted == f"rank{report.rank}" else []
     whole = [each for each in processes if wanted in (_plain(each.role), str(each.pid))]
     whole = whole or [report.main] * (wanted == RoleKind.MAIN)
-    return whole or rank or [it for it in processes if _plain(it.role).endswith(f",{wanted}")]
+    by_its_end = [it for it in processes if _plain(it.role).endswith(f",{wanted}")]
+    # Compose puts the project's name before a service's.
+    by_label = [it for it in processes if wanted and _plain(it.label or "").endswith(wanted)]
+    return whole or rank or by_its_end or by_label
 
 
 def set_focus(report: Report, name: str) -> None:

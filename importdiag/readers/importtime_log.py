@@ -103,8 +103,8 @@ def parse_importtime(read_records: ReadLines, rows: Rows) -> ImporttimeLog:
                 log.unreadable_rows += 1
                 log.ends_inside_a_row = True
     log.processes = forests.finished()
-    errors = (tracebacks[each.label].error for each in log.processes if each.label in tracebacks)
-    log.error = next(filter(None, errors), None)
+    errors = ((at, tracebacks[each.label].error) for at, each in enumerate(log.processes))
+    log.failed_at, log.error = next(((at, it) for at, it in errors if it), (0, None))
     log.has_left_processes_out = forests.has_left_processes_out
     return log
 

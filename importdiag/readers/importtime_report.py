@@ -49,6 +49,7 @@ def report_of_importtime(log: ImporttimeLog) -> Report:
     if is_cut_off or forests[0].lacks_start or missing_us:
         status = "incomplete"
     notes = [*dict.fromkeys(_notes(log, missing_us)), *_notes_on_size(log, listed, judged)]
+    has_own_error = log.error and processes[log.failed_at].label
     return Report(
         status,
         main.wall_ms,
@@ -58,7 +59,8 @@ def report_of_importtime(log: ImporttimeLog) -> Report:
         notes=[*notes, f"{_slowest_import(main)} {LIMITS}"],
         error=log.error,
         collectors=Collectors(importtime=True),
-        focus_index=focus_among(processes),
+        # The error stands above the rows, so it must be of the same source.
+        focus_index=log.failed_at if has_own_error else focus_among(processes),
         importtime_log=_as_printed(forests[0], listed[0]),
     )
 

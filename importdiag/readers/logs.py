@@ -20,6 +20,8 @@ class ImporttimeLog:
     ends_inside_a_row: bool = False
     # The exception of a traceback that follows the last row.
     error: TargetError | None = None
+    # The position of the process that printed it.
+    failed_at: int = 0
 
 
 class NativeFrame(NamedTuple):

@@ -76,7 +76,7 @@ def time_run(
         open(os.devnull if is_joined or not printed else printed, "wb") as apart,
         open(log, "rb") as written,
         guardian() as guard,
-        Readiness(settings) as readiness,
+        Readiness(settings).asking(caught) as readiness,
     ):
         queue, began = RunQueue(), time.perf_counter()
         try:

@@ -13,7 +13,8 @@ from importdiag.capture.launch.interpreter import choose_interpreter, with_envir
 from importdiag.capture.launch.plan import plain_arguments
 from importdiag.cli import run, target_options
 from importdiag.cli.parser import Parser
-from importdiag.model.errors import UsageError
+from importdiag.cli.typed_target import read_target
+from importdiag.model.errors import ImportdiagError, UsageError
 from importdiag.model.target import Settings, Target
 
 
@@ -49,6 +50,8 @@ def project(tmp_path, monkeypatch, make_environment):
     monkeypatch.chdir(tmp_path)
     make_environment(tmp_path / ".venv")
     touch("pyproject.toml", "app.py", "my app.py", "pkg/__init__.py", "pkg/sub/__init__.py")
+    touch(".venv/bin/flask")
+    os.chmod(".venv/bin/flask", 0o755)
     touch("zipped/__main__.py", "both/__init__.py", "both/__main__.py", "src/lib/__init__.py")
     return Path(interpreter.site_packages_in(str(tmp_path / ".venv"))[0])
 
@@ -71,6 +74,8 @@ CALL = "from pkg.cli import App; raise SystemExit(App.run())"
         (["from", "a", "import", "b"], "from a import b"),
         (["import os; os.stat('a/b.py')"], "import os; os.stat('a/b.py')"),
         (["a,b", "c", "--runs=2"], ("a", "b", "c")),
+        (["flask,app"], ("flask", "app")),
+        (["flask", "jinja2"], ("flask", "jinja2")),
         (["pkg/", "./pkg/sub/", "--all"], ("pkg", "pkg.sub")),
     ],
 )
@@ -95,6 +100,10 @@ def test_what_has_one_meaning_is_taken_so(project, words, meant):
         (["ap.py"], ["no such file", "Did you mean app.py"]),
         # It would import the package pkg, and only then fail.
         (["pkg.py"], ["no such file"]),
+        (["app.pyy"], ["Did you mean app.py"]),
+        (["app.py:main"], ["leave out .py"]),
+        (["flask", "app"], ["`-- flask app`", "`flask,app`"]),
+        (["--python", ".venv", "--", "python3.99"], ["two interpreters"]),
         (["mkdocs --version"], ["after --", "after -c"]),
         (["jinja2==3.1"], ["give jinja2 alone"]),
         (["-m"], ["needs a module"]),
@@ -102,7 +111,7 @@ def test_what_has_one_meaning_is_taken_so(project, words, meant):
     ],
 )
 def test_what_has_two_meanings_or_none_is_refused(project, words, said):
-    with pytest.raises(UsageError) as refusal:
+    with pytest.raises(ImportdiagError) as refusal:
         target(*words)
     assert all(part in str(refusal.value) for part in said), refusal.value
     assert "hush" not in str(refusal.value)
@@ -178,6 +187,8 @@ def test_a_broken_environment_is_not_passed_over(project):
         program.unlink()
     with pytest.raises(UsageError, match=r"\.venv has no working interpreter"):
         target("json")
+    whole = Target(command=[sys.executable, "app.py"])
+    assert with_environment_first(whole, Settings()) == Settings()
 
 
 def test_a_strangers_environment_in_a_public_folder_is_not_run(project, tmp_path, monkeypatch):
@@ -189,7 +200,8 @@ def test_a_strangers_environment_in_a_public_folder_is_not_run(project, tmp_path
     assert choose_interpreter(Target(["json"]), None) == sys.executable
 
 
-def test_a_command_is_looked_up_in_the_environment_first(project, tmp_path):
+def test_a_command_is_looked_up_in_the_environment_first(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", os.pathsep.join(["/usr/bin", str(tmp_path / ".venv/bin")]))
     for python in (None, ".venv"):
         settings = with_environment_first(Target(command=["tool"]), Settings(python=python))
         assert os.get_exec_path(settings.environment)[0] == str(tmp_path / ".venv/bin")
@@ -213,6 +225,16 @@ def test_with_no_environment_a_script_gets_the_interpreter_that_has_its_imports(
     assert program("import pkg") == sys.executable
     monkeypatch.setattr(interpreter, "MARKS_OF_A_TOOL", ["pyvenv.cfg"])
     assert program("import pkg") == "python3"
+
+
+def test_a_script_that_is_saved_in_a_budget_is_named_from_its_folder(
+    project, tmp_path, monkeypatch
+):
+    Path(".venv").rename("elsewhere")
+    touch("pkg/app.py", text="import rich")
+    monkeypatch.chdir("pkg")
+    read_target(options := parsed("app.py"), saved_in=str(tmp_path))
+    assert (options.command, options.python) == (["python3", "./pkg/app.py"], None)
 
 
 def test_a_script_and_a_tool_run_in_the_projects_environment(stage, make_environment):

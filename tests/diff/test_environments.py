@@ -1,12 +1,16 @@
 import json
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from made_up_runs import MadeUpRun
 
+from importdiag.capture.host.distributions import imported_distributions
 from importdiag.capture.launch.interpreter import site_packages_in
+from importdiag.diff import environments
 from importdiag.diff.comparing import compare
+from importdiag.model.environment import Environment
 
 
 def report(**modules):
@@ -33,6 +37,34 @@ def test_a_small_change_counts_if_the_pairs_agree(seed, factor, verdict):
     assert comparison.verdict == verdict
     assert [it.name for it in comparison.modules if not it.is_noise] == ["a"] * (factor != 1)
     assert compare(*pairs[0]).verdict == "noise"
+
+
+def test_a_change_in_any_python_of_a_command_is_found():
+    def script(ms):
+        run, later = MadeUpRun(), MadeUpRun(2, 20, command=["python", "app.py"])
+        run.computes(15)
+        with later.importing("dep"):
+            later.computes(ms)
+        run.children.append(later)
+        return run.analysed().report
+
+    comparison = environments._compared([(script(50), script(250))] * 6)
+    assert (comparison.verdict, round(comparison.total.change_ms)) == ("slower", 200)
+    assert comparison.modules[0].name == "dep" and "python app.py" in comparison.notes[-1]
+
+
+def test_distributions_that_share_a_namespace_each_get_their_own_time(tmp_path):
+    def side(version, ms):
+        for part in "ab":
+            metadata = tmp_path / version / f"ns_{part}-{version}.dist-info"
+            metadata.mkdir(parents=True)
+            (metadata / "RECORD").write_text(f"nsp/{part}/__init__.py,,")
+        found = imported_distributions({"nsp": ""}, [str(tmp_path / version)], None)
+        measured = report(**{"nsp.a": 20, "nsp.b": ms})
+        return replace(measured, environment=Environment(distributions=found))
+
+    versions = compare(side("1", 20), side("2", 220)).versions
+    assert [(it.name, it.change_ms) for it in versions] == [("ns-b", 200), ("ns-a", None)]
 
 
 @pytest.fixture
@@ -65,8 +97,8 @@ def test_a_side_that_fails_or_is_not_really_run_gives_no_verdict(upgraded):
 
     (upgraded.folder / "old/bin/mytool").unlink()
     for words, said in (
-        (["--", "mytool"], "only one of the environments"),
-        (["--", "new/bin/mytool"], "takes no notice of the environment"),
+        (["--", "mytool"], "mytool: command not found"),
+        (["--", "new/bin/mytool"], "new/bin/python, and not"),
         ([], "need a target"),
     ):
         result = upgraded.tool("diff", "old", "new", *words)

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import random
+import re
 import time
 from datetime import datetime, timedelta
 
@@ -385,3 +386,16 @@ def test_a_long_line_takes_no_longer_than_its_length(load, piece):
     start = time.process_time()
     assert load([*lines, *long, *(f"web | {line}" for line in long)]).findings
     assert time.process_time() - start < 1
+
+
+def test_a_services_error_stands_above_its_own_rows(tool, tmp_path):
+    rows = [
+        "import time: self [us] | cumulative | imported package",
+        "import time: {0} | {0} | {1}",
+    ]
+    failure = ["Traceback (most recent call last):", "ValueError: no queue"]
+    lines = [f"shop-web-1  | {row.format(90_000, 'flask')}" for row in rows]
+    lines += [f"shop-worker-1  | {row.format(50_000, 'celery')}" for row in (*rows, *failure)]
+    (tmp_path / "log").write_text("\n".join(lines) + "\n")
+    assert re.search(r"(?s)worker-1.*no queue.*celery", tool("show", "log").out)
+    assert "flask" in tool("show", "log", "--process", "web-1").out.partition("Other")[0]

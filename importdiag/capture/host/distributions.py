@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -64,6 +64,12 @@ def imported_distributions(
             for name, copies in installed.items()
             if name not in names and (its := unnamed.intersection(_packages_of(copies[0].metadata)))
         }
+
+    claims = Counter(package for its in names.values() for package in its)
+    for name, its in names.items():
+        if shared := {package for package in its if claims[package] > 1}:
+            parts = modules_of(installed[name][0].metadata)
+            names[name] = its - shared | {it for it in parts if it.partition(".")[0] in shared}
 
     records = map(CONDA_RECORD.match, listing(f"{prefix}/conda-meta") if prefix else ())
     in_conda = {normal_name(CONDA_NAMES.get(each[1], each[1])): each[2] for each in records if each}

@@ -13,7 +13,13 @@ from dataclasses import replace
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from importdiag.capture.host.distributions import listing, metadata_in, modules_of, normal_name
+from importdiag.capture.host.distributions import (
+    MODULE_PATH,
+    listing,
+    metadata_in,
+    modules_of,
+    normal_name,
+)
 from importdiag.capture.host.small_files import with_patience
 from importdiag.capture.launch.interpreter import site_packages_in
 from importdiag.model.imports import package_of
@@ -23,7 +29,6 @@ from importdiag.model.report import TargetError
 from importdiag.model.target import module_in_command
 
 MISSING = re.compile(r"No module named '([\w.]+)'")
-MODULE_FILE = re.compile(r"(\w+)(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd))?")
 NEAR_ENOUGH, MOST_NAMED = 0.7, 3
 
 
@@ -67,8 +72,9 @@ def hint_for(name: str, folders: Sequence[str], programs: str | None = None) -> 
         return f"For the command, write `-- {name}`."
     *parents, last = name.split(".")
     places = [os.path.join(folder or os.curdir, *parents) for folder in folders]
-    files = (MODULE_FILE.fullmatch(entry) for place in places for entry in listing(place))
-    names = {it[1]: ".".join([*parents, it[1]]) for it in files if it and it[1] != "__pycache__"}
+    entries = (entry for place in places for entry in listing(place))
+    stems = (file[1] if (file := MODULE_PATH.fullmatch(it)) else it for it in entries)
+    names = {stem: ".".join([*parents, stem]) for stem in stems if stem.isidentifier()}
     if not parents:
         names |= {module: module for module in sys.stdlib_module_names}
     for distribution, _, metadata in metadata_in(folders):

@@ -19,12 +19,14 @@ from pathlib import Path
 from importdiag.capture.launch.workspace import plain_environment
 from importdiag.model.errors import UsageError
 from importdiag.model.imports import package_of
-from importdiag.model.paths import folders_above
+from importdiag.model.paths import folders_above, is_python_program
 from importdiag.model.target import Settings, Target
 
 log = logging.getLogger(__name__)
 
 IMPORT_STATEMENT = re.compile(r"(?:^|[;\n])\s*(?:from|import)\s+(\w+)")
+# On Windows, python3 is usually a link to the Microsoft Store.
+PYTHON_ON_PATH = "python" if sys.platform == "win32" else "python3"
 # uv and pipx leave these in an environment that is for one tool alone.
 MARKS_OF_A_TOOL = ("uv-receipt.toml", "pipx_metadata.json")
 
@@ -49,18 +51,23 @@ def interpreter_that_finds(modules: Iterable[str], folder: str | None = None) ->
     if all(_own_interpreter_finds(package_of(name), folder) for name in modules):
         log.info("the interpreter is importdiag's own, which finds the target's modules")
         return sys.executable
-    # On Windows, python3 is usually a link to the Microsoft Store.
-    name = "python" if sys.platform == "win32" else "python3"
-    log.info("the interpreter is %s on PATH, as importdiag's own lacks the target's modules", name)
-    return shutil.which(name) or sys.executable
+    log.info("the interpreter is the one on PATH, as importdiag's own lacks the target's modules")
+    return shutil.which(PYTHON_ON_PATH) or sys.executable
 
 
 def with_environment_first(target: Target, settings: Settings) -> Settings:
     """A command, and what it starts, is looked up in the environment as if that were activated."""
-    python = target.command and environments_interpreter(settings.python, settings.folder)
+    if not target.command:
+        return settings
+    program = target.command[0]
+    is_whole = os.path.isabs(program) or (is_python_program(program) and os.path.dirname(program))
+    return settings if is_whole and settings.python is None else activating(settings)
+
+
+def activating(settings: Settings) -> Settings:
+    python = environments_interpreter(settings.python, settings.folder)
     path = os.get_exec_path(plain_environment(settings.environment))
-    # An environment that is activated has its place on PATH already.
-    if not python or os.path.dirname(python) in (path if settings.python is None else path[:1]):
+    if not python or path[:1] == [os.path.dirname(python)]:
         return settings
     return replace(settings, environment={**settings.environment, "PATH": path_with(python, path)})
 

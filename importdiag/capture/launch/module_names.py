@@ -10,7 +10,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from importdiag.capture.launch.interpreter import ask, choose_interpreter, site_packages_in
-from importdiag.model.errors import UsageError
+from importdiag.model.errors import InputError, UsageError
 from importdiag.model.imports import package_of
 from importdiag.model.paths import environment_of
 from importdiag.model.target import Target, is_module_name
@@ -52,7 +52,7 @@ def _module_for(name: str, python: str, own: list[str]) -> str:
     metadata = next((path for found, _, path in installed if found == normal_name(name)), None)
     if not metadata and not is_module_name(name):
         hint = hint_for(name, ["", *listed, *folders], os.path.dirname(python))
-        raise UsageError(
+        raise InputError(
             f"no module or distribution named {name!r} in {python}. {hint}".strip(". ")
         )
     if not metadata or _is_module_in(name, [*listed, *folders]):

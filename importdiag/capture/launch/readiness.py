@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import psutil
 
+from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.capture.watch.family import UNREADABLE
 from importdiag.model.target import Settings
 
@@ -22,8 +23,6 @@ PORT_CHECK_SHARE = 0.1
 
 
 class Readiness:
-    """Enter it just before the target is launched."""
-
     def __init__(self, settings: Settings) -> None:
         self.text, self.port = os.fsencode(settings.until_text or ""), settings.until_port
         self.is_awaited = settings.has_until
@@ -36,14 +35,16 @@ class Readiness:
 
             self.client = client.Client(settings, self._note_answer)
 
-    def __enter__(self) -> Readiness:
+    @contextmanager
+    def asking(self, caught: CaughtSignals) -> Iterator[Readiness]:
+        """Enter it just before the target is launched."""
         if self.client:
-            self.client.start()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        if self.client:
-            self.client.stop()
+            self.client.start(lambda: bool(caught.interrupts or caught.to_pass_on))
+        try:
+            yield self
+        finally:
+            if self.client:
+                self.client.stop()
 
     def _note_answer(self, time: int) -> None:
         self.ready_at = time

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from importdiag.cli import run
 from importdiag.cli.main import VERBOSE
-from importdiag.cli.parser import Parser
+from importdiag.cli.parser import ENTRY_POINT, Parser
 from importdiag.model.errors import UsageError
 from importdiag.model.target import is_module_name
 
@@ -71,8 +71,9 @@ def _split(line: str, parser: Parser) -> tuple[list[str], str | None]:
     matches = takewhile(lambda match: not match[0].startswith("#"), WORD.finditer(line))
     for match in matches:
         typed = match[0]
-        # Any other word with a slash or a colon may well be code.
+        # Any other word with a slash may well be code.
         is_program = typed in ("--", "-m") or typed.rstrip("\"'").endswith(".py")
+        is_program |= bool(ENTRY_POINT.fullmatch(typed)) and is_module_name(typed.split(":")[0])
         if is_program and code_start is None and not re.search("[=(]", typed):
             return [*words, *(_unquoted(it[0]) for it in (match, *matches))], None
         if OPTION.match(typed):
@@ -81,7 +82,7 @@ def _split(line: str, parser: Parser) -> tuple[list[str], str | None]:
             continue
         if code_start is None:
             code_start, leading_options = match.start(), words.copy()
-        if not is_module_name(typed):
+        if not is_module_name(re.sub(r"(?<=\w)-(?=\w)", "_", typed)):
             return leading_options, line[code_start:]
         words.append(typed)
     return words, None

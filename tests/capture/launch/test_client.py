@@ -1,12 +1,19 @@
 """`--until-ok`, on real servers."""
 
 import json
+import queue
 import socket
+import time
 import zipfile
 
-import psutil
 import pytest
 from budget_project import check, configure
+
+from importdiag.capture.launch import client as client_module
+from importdiag.capture.launch.client import Client
+from importdiag.capture.watch.family import Family
+from importdiag.model.errors import UsageError
+from importdiag.model.target import Settings
 
 SERVER = """
     import http.server, sys
@@ -67,14 +74,46 @@ def test_one_that_never_succeeds_ends_at_the_timeout_with_its_last_output(stage)
         assert not any(b"hush" in bundle.read(name) for name in bundle.namelist())
 
 
-def test_an_attempt_under_way_is_waited_for_but_not_past_the_timeout(stage):
-    ask = "echo $$ >> attempts; while ! test -f up; do sleep 0.05; done; sleep 0.3"
-    assert stage.run("--until-ok", ask, "-c", "open('up', 'w')").code == 0
-    (stage.folder / "up").unlink()
-    result = stage.run("--timeout", 0.2, "--until-ok", ask, *SLEEPER)
-    assert "was still under way" in result.report.error.type
-    attempts = (stage.folder / "attempts").read_text().split()
-    assert len(attempts) == 2 and not psutil.pid_exists(int(attempts[1]))
+@pytest.fixture
+def client(tmp_path, monkeypatch):
+    monkeypatch.setattr(client_module, "HEAD_START_S", 0.3)
+
+    def started(command, is_cancelled=bool):
+        client = Client(Settings(until_ok=command, folder=str(tmp_path)), answers.put)
+        client.start(is_cancelled)
+        return client
+
+    started.answers = answers = queue.Queue()
+    return started
+
+
+def test_an_attempt_under_way_is_waited_for(client, tmp_path):
+    asking = client("while ! test -f up; do sleep 0.02; done")
+    assert client.answers.empty()
+    (tmp_path / "up").touch()
+    asking._head_start_s = 60
+    assert client.answers.get(timeout=60) and asking.give_up(is_patient=False) is None
+
+
+def test_a_command_that_is_only_slow_is_not_believed(client):
+    asking = client("sleep 1.5")
+    client.answers.get(timeout=60)
+    with pytest.raises(UsageError, match="whether or not the target is up"):
+        asking.give_up(is_patient=False)
+
+
+def test_no_attempt_is_left_behind(client, tmp_path):
+    pids = tmp_path / "pids"
+    stuck = client("sleep 60 & echo $! >> pids; wait")
+    assert "was still under way" in stuck.give_up(is_patient=False).type
+    client("sleep 60 & echo $! >> pids; exit 1").give_up(is_patient=True)
+    with pytest.raises(KeyboardInterrupt):
+        client("echo $$ >> pids; sleep 60", lambda: True)
+    left, deadline = Family(), time.monotonic() + 30
+    for pid in pids.read_text().split():
+        left.add(int(pid))
+    while left.refresh():
+        assert time.monotonic() < deadline
 
 
 @pytest.mark.parametrize(
