@@ -107,7 +107,7 @@ def _versions(changes: Sequence[VersionChange]) -> Section:
     ]
     is_one_sided = any(None in (it.old, it.new) for it in changes)
     footer = "- is not imported there" * is_one_sided
-    return Section(["Versions", "old", "new", "its own time"], rows, 3, footer)
+    return Section(["Versions", "old", "new", "its modules"], rows, 3, footer)
 
 
 def _changes(
