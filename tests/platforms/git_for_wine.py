@@ -19,7 +19,9 @@ def main():
     folder = Path(tempfile.mkdtemp(dir=os.environ["IMPORTDIAG_TEST_EXCHANGE"]))
     variables = [f"{name}={value}" for name, value in os.environ.items() if name[:4] == "GIT_"]
     git = ["env", *variables, "/usr/bin/git", "-C", os.getcwd(), *sys.argv[1:]]
-    run = f"{shlex.join(map(for_unix, git))} >out 2>error; echo $? >part; mv part code"
+    # Any other command may have been left a terminal, which never ends.
+    (folder / "in").write_bytes(sys.stdin.buffer.read() if "--index-info" in sys.argv else b"")
+    run = f"{shlex.join(map(for_unix, git))} <in >out 2>error; echo $? >part; mv part code"
     (folder / "run").write_bytes(f"cd {shlex.quote(for_unix(folder))}; {run}".encode())
     # Wine cannot wait for a program of the host's.
     subprocess.run(["start.exe", "/unix", "/bin/sh", for_unix(folder / "run")], capture_output=True)

@@ -167,3 +167,13 @@ def test_advice_can_be_pasted_into_cmd(stage):
     assert report.shell == "cmd"
     type_in(next(it.command for it in report.findings if it.kind == "no-bytecode"))
     assert list(stage.folder.glob("R&D*/__pycache__/large.*.pyc"))
+
+
+def test_a_script_runs_in_the_projects_environment_until_a_command_succeeds(
+    stage, make_environment
+):
+    make_environment(stage.folder / ".venv")
+    stage.write("app.py", "import sys, time\nopen('up', 'w').write(sys.prefix)\ntime.sleep(60)\n")
+    stage.write("ask.py", "assert open('up').read().endswith('.venv')\n")
+    result = stage.tool("--timeout", 50, "--until-ok", "python ask.py", "app.py", "--help")
+    assert result.code == 0 and "to its first answer" in result.out, result.out + result.err
