@@ -16,7 +16,7 @@ from importdiag.capture.assemble import Outcome, assemble
 from importdiag.capture.host.cpus import throttled_ns
 from importdiag.capture.launch.guardian import guardian
 from importdiag.capture.launch.plan import WITHOUT_HOOKS, Launch, plan_launch
-from importdiag.capture.launch.readiness import PORT_CHECK_SHARE, Readiness
+from importdiag.capture.launch.readiness import Readiness
 from importdiag.capture.launch.repeated_input import RepeatedInput
 from importdiag.capture.launch.signals import (
     CaughtSignals,
@@ -135,7 +135,7 @@ class _Run:
         self.input = audience.input.for_a_run() if audience.input else no_input
         self.readiness = Readiness(settings)
         self.streams = TargetStreams(settings.streams, self.readiness)
-        self._next_port_check = self._last_seen_alive = 0
+        self._last_seen_alive = 0
 
     def record(self) -> Recording:
         throttled = throttled_ns()
@@ -230,7 +230,8 @@ class _Run:
                 return None, end
             while caught.to_pass_on:
                 child.send_signal(caught.to_pass_on.pop(0))
-            if ready_at := self._ready_at(monitor, now):
+            self.readiness.check_ports(monitor.family.members.values(), PORT_INTERVAL)
+            if ready_at := self.readiness.ready_at:
                 if not self.readiness.client:
                     return "ok", ready_at
                 # Only a look after the answer tells which threads were done by then.
@@ -252,13 +253,6 @@ class _Run:
             self._last_seen_alive = now
         end = max(exited, self._last_seen_alive)
         return end if now - end > TIME_TO_SHOW_UP else None
-
-    def _ready_at(self, monitor: Monitor, now: int) -> int | None:
-        if now >= self._next_port_check:
-            self.readiness.check_ports(monitor.family.members.values())
-            affordable = int((time.perf_counter_ns() - now) / PORT_CHECK_SHARE)
-            self._next_port_check = now + max(PORT_INTERVAL, affordable)
-        return self.readiness.ready_at
 
     def _stop(
         self, child: subprocess.Popen[bytes], monitor: Monitor, caught: CaughtSignals

@@ -28,7 +28,7 @@ FORMATS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--python", action=Once, metavar="PATH", help=target_options.PYTHON_HELP)
+    target_options.add_python(parser)
     add(
         "--against",
         action=Once,

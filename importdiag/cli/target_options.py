@@ -39,7 +39,7 @@ def add_target(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     return group
 
 
-def add_python(group: argparse._ArgumentGroup) -> None:
+def add_python(group: argparse._ActionsContainer) -> None:
     group.add_argument("--python", action=Once, metavar="PATH", help=PYTHON_HELP)
 
 

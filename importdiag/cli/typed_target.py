@@ -32,8 +32,8 @@ def read_target(options: argparse.Namespace, saved_in: str | None = None) -> Non
     if options.program:
         typed, options.program = options.program, []
         options.command = _command_for(typed, saved_in)
-        is_ours = options.command[0] == "python" != typed[0]
-        if is_ours and not interpreter.environments_interpreter(python):
+        is_python_implied = options.command[0] == "python" and typed[0] != "python"
+        if is_python_implied and not interpreter.environments_interpreter(python):
             options.command[0] = interpreter.PYTHON_ON_PATH
             if saved_in is None:
                 _choose_interpreter(options)

@@ -20,7 +20,7 @@ from importdiag.model.dataclass import dataclass
 from importdiag.model.imports import chain_to, package_of
 from importdiag.model.kinds import is_worth_showing, kind_named
 from importdiag.model.paths import basename
-from importdiag.model.report import Finding, Import, Report
+from importdiag.model.report import Finding, Import, Process, Report
 from importdiag.timing.paired import Interval, median_interval
 
 # Of the whole run.
@@ -76,7 +76,7 @@ class _Noise:
         rows = self.changes(old, new, {})
         for row in (row for row in rows if row.is_noise and abs(row.change_ms) > self.ms):
             both = [b[row.name] - a[row.name] for a, b in pairs if row.name in a and row.name in b]
-            row.is_noise = not (both and _is_sure(median_interval(both)))
+            row.is_noise = not (both and median_interval(both).excludes_zero)
         return sorted(rows, key=_largest_first)
 
 
@@ -87,10 +87,6 @@ def _largest_first(row: TimeChange) -> tuple[bool, float, str]:
 def _medians(runs: Sequence[Mapping[str, float]]) -> dict[str, float]:
     names = dict.fromkeys(name for run in runs for name in run)
     return {name: median(run[name] for run in runs if name in run) for name in names}
-
-
-def _is_sure(change: Interval) -> bool:
-    return change.low > 0 or change.high < 0
 
 
 def paired_total(pairs: Pairs) -> Interval:
@@ -127,11 +123,12 @@ def compare(old: Report, new: Report, pairs: Pairs = ()) -> Comparison:
     for row in causes:
         row.is_noise |= row.name in NOT_THE_TARGETS
     packages = changes(lambda report: _by_package(_ms_by_module(report)), _by_package(waited_in))
-    total = noise.change("total", old.wall_ms, new.wall_ms, waited_ms)
-    is_hidden = noise.hides(own_wall_ms(old), own_wall_ms(new), waited_ms)
     if pairs:
         (total,) = changes(lambda report: [("total", _whole_ms(report))])
         is_hidden = total.is_noise
+    else:
+        total = noise.change("total", old.wall_ms, new.wall_ms, waited_ms)
+        is_hidden = noise.hides(own_wall_ms(old), own_wall_ms(new), waited_ms)
     # A package or a cause that clearly changed counts, even as a small part of a noisy whole.
     clear = (
         sum(row.change_ms for row in packages if not row.is_noise),
@@ -240,15 +237,15 @@ def _saw_libraries_alike(old: Report, new: Report) -> bool:
     return old.collectors.native_hooks == new.collectors.native_hooks
 
 
-def own_wall_ms(report: Report) -> float:
-    return report.wall_ms - sum(row.ms for row in report.ledger if row.cause in NOT_THE_TARGETS)
+def own_wall_ms(run: Report | Process) -> float:
+    return run.wall_ms - sum(row.ms for row in run.ledger if row.cause in NOT_THE_TARGETS)
 
 
 def _whole_ms(report: Report) -> float:
     """From the start of the command's first Python to the end of its last."""
     first = min(report.processes, key=lambda process: process.start_ms)
     end = max(process.start_ms + process.wall_ms for process in report.processes)
-    return end - first.start_ms - sum(it.ms for it in first.ledger if it.cause in NOT_THE_TARGETS)
+    return own_wall_ms(first) + end - (first.start_ms + first.wall_ms)
 
 
 def _noise_share(*reports: Report) -> float:

@@ -14,7 +14,7 @@ from statistics import median
 from importdiag.analysis.waits.roles import HELPER_KINDS
 from importdiag.capture.host.small_files import read_text
 from importdiag.capture.launch.interpreter import is_python_environment
-from importdiag.diff.comparing import NOT_THE_TARGETS, compare, own_wall_ms, paired_total
+from importdiag.diff.comparing import compare, own_wall_ms, paired_total
 from importdiag.diff.comparison import Comparison
 from importdiag.measuring import measure
 from importdiag.model.errors import UsageError
@@ -78,8 +78,7 @@ def _wants_more(pairs: list[Pair], count: int | None, spent_s: float) -> bool:
         return len(pairs) < count
     if len(pairs) < fewest_pairs():
         return spent_s < LONGEST_S
-    change = paired_total(pairs)
-    return change.low <= 0 <= change.high and len(pairs) < MOST_PAIRS and spent_s < USUAL_S
+    return not paired_total(pairs).excludes_zero and len(pairs) < MOST_PAIRS and spent_s < USUAL_S
 
 
 def _compared(pairs: list[Pair]) -> Comparison:
@@ -112,8 +111,7 @@ def _work_ms(process: Process) -> float:
     """A wait for a child only repeats what changed in that, and a helper's lasts as long as it."""
     if process.role_kind in HELPER_KINDS:
         return 0
-    others = sum(row.ms for row in process.ledger if row.cause in NOT_THE_TARGETS)
-    return process.wall_ms - others - sum(child.ms for child in process.awaited)
+    return own_wall_ms(process) - sum(child.ms for child in process.awaited)
 
 
 def _require_own_interpreter(report: Report, python: str) -> None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate
 
 from importdiag.diff.comparison import TimeChange, VersionChange
 from importdiag.model.environment import Distribution
+from importdiag.model.imports import names_down_to
 from importdiag.model.report import Report
 
 
@@ -16,8 +16,7 @@ def distribution_finder(*reports: Report) -> Callable[[str], str]:
     owners = {package: it.name for it in every for package in it.packages or [it.name]}
 
     def find(module: str) -> str:
-        packages = accumulate(module.split("."), "{}.{}".format)
-        return next(filter(None, map(owners.get, packages)), "")
+        return next(filter(None, map(owners.get, names_down_to(module))), "")
 
     return find
 

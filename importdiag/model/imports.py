@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from importdiag.model.report import Import, ImportStep
@@ -25,6 +26,11 @@ class ImporttimeRow(NamedTuple):
 
 def package_of(module: str) -> str:
     return module.partition(".")[0]
+
+
+def names_down_to(module: str) -> Iterator[str]:
+    """Of `a.b.c`, these are `a`, `a.b` and itself."""
+    return accumulate(module.split("."), "{}.{}".format)
 
 
 def chain_to(imports: Sequence[Import], index: int | None) -> list[ImportStep]:

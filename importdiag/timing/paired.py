@@ -36,6 +36,10 @@ class Interval:
     def is_bounded(self) -> bool:
         return math.isfinite(self.low) and math.isfinite(self.high)
 
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low > 0 or self.high < 0
+
 
 def difference(before: Sequence[float], after: Sequence[float], error: float = 0.05) -> Interval:
     """`after - before` in a typical pair. Divide `error` among the comparisons that are made."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
 from importdiag.capture.launch.guardian import guardian
-from importdiag.capture.launch.readiness import PORT_CHECK_SHARE, Readiness
+from importdiag.capture.launch.readiness import Readiness
 from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.model.dataclass import dataclass
 from importdiag.model.target import Settings
@@ -48,10 +48,6 @@ class Timing:
     ended: Ended | None = None
     # The part of `ms` after the end of the program, where that was marked.
     exit_ms: float | None = None
-
-
-def is_told_to_stop(caught: CaughtSignals) -> bool:
-    return bool(caught.interrupts or caught.to_pass_on)
 
 
 def time_run(
@@ -104,23 +100,20 @@ def time_run(
 
         family, waiter = leftovers.family, threading.Thread(target=wait, daemon=True)
         waiter.start()
-        watch, next_port_check = readiness.text_watcher(), 0.0
+        watch = readiness.text_watcher()
         try:
             while True:
                 waiter.join(READY_POLL_S if readiness.is_awaited else POLL_S)
                 has_exited = bool(ended)
                 whole_ms = 1000 * ((ended[0] if has_exited else time.perf_counter()) - began)
                 ms = whole_ms - (sandbox.held_ms if sandbox else 0)
-                if is_told_to_stop(caught):
+                if caught.tells_to_stop():
                     return Timing(ms, "interrupted")
                 if stops_if_refused and sandbox and sandbox.refused:
                     return Timing(ms, "failed")
                 if readiness.text:
                     watch(written.read())
-                if time.perf_counter() >= next_port_check:
-                    asked = time.perf_counter()
-                    readiness.check_ports(family.members.values())
-                    next_port_check = asked + (time.perf_counter() - asked) / PORT_CHECK_SHARE
+                readiness.check_ports(family.members.values())
                 if has_exited and readiness.client:
                     readiness.client.give_up(is_patient=True)
                 if readiness.ready_at:

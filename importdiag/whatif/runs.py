@@ -20,7 +20,7 @@ from importdiag.model.dataclass import dataclass
 from importdiag.model.paths import absolute_path, is_python_program
 from importdiag.model.report import Process, Report
 from importdiag.model.target import Settings, Target
-from importdiag.timing.timed_run import Timing, is_told_to_stop
+from importdiag.timing.timed_run import Timing
 from importdiag.whatif.endings import ends_with_a_child
 from importdiag.whatif.variant import PLAIN_SHAPE, Shape, Variant, without_cache_writes
 
@@ -125,7 +125,7 @@ class Runs:
     def allowance(self, share: float) -> Callable[[], bool]:
         """For work that runs nothing: whether it is still within that share of the time left."""
         until_left_s = (1 - share) * self.left_s()
-        return lambda: self.left_s() > until_left_s and not is_told_to_stop(self.caught)
+        return lambda: self.left_s() > until_left_s and not self.caught.tells_to_stop()
 
     @contextmanager
     def outside_budget(self) -> Iterator[None]:

@@ -10,12 +10,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import field
 from functools import partial
-from itertools import accumulate
 from typing import NamedTuple
 
 from importdiag.analysis.timeline.slices import MAJORITY, Slice
 from importdiag.analysis.tree.nodes import Node, Tree, importing_line, subtree_sizes, time_by_node
 from importdiag.model.dataclass import dataclass
+from importdiag.model.imports import names_down_to
 from importdiag.model.recording import MILLISECOND
 
 # So many rows are shown whatever their size, and up to so many if each has the share for it.
@@ -75,7 +75,7 @@ def dependency_name(tree: Tree, node: Node) -> str:
     name = node.module
     if node.code.is_pythons:
         return name
-    packages = accumulate(name.split("."), "{}.{}".format)
+    packages = names_down_to(name)
     return next((package for package in packages if package not in tree.namespaces), name)
 
 

@@ -55,13 +55,13 @@ def time_worked(threads: Threads, thread: int) -> int:
 def likely_helpers(threads: Threads, server: int) -> list[int]:
     """The other threads, from the likeliest. One that still ran may only have been tidying up."""
 
-    def likelihood(thread: int) -> tuple[bool, int]:
+    def still_ran(thread: int) -> bool:
         last = _last_poll(threads, thread)
-        return last is None or last.blocked is not None, time_worked(threads, thread)
+        return last is not None and last.blocked is None
 
     others = filter(threads.is_python, set(threads.ids) - {server})
     busiest = sorted(others, key=lambda it: (-time_worked(threads, it), it))[:MOST_THREADS]
-    return sorted(busiest, key=likelihood, reverse=True)
+    return sorted(busiest, key=still_ran)
 
 
 def _last_poll(threads: Threads, thread: int) -> Poll | None:

@@ -42,11 +42,11 @@ def explain_missing_module(recording: Recording, path: str | None) -> None:
         if error and error.type == "ModuleNotFoundError" and (name := MISSING.match(error.message)):
             programs = [os.path.dirname(main.executable or ""), path or ""]
             is_command = name[1] in words and shutil.which(words[0], path=os.pathsep.join(programs))
-            is_argument = is_command and name[1] != words[0]
-            hints = [
-                _in_another_environment(name[1], main) or hint_for(name[1], folders),
-                f"For the command, write `-- {shlex.join(words)}`." if is_command else "",
-            ][bool(is_argument) :]
+            hints = [f"For the command, write `-- {shlex.join(words)}`."] if is_command else []
+            # A command's argument is no misspelt module.
+            if not is_command or name[1] == words[0]:
+                near = _in_another_environment(name[1], main) or hint_for(name[1], folders)
+                hints.insert(0, near)
             main.error = replace(error, hint=" ".join(filter(None, hints)) or None)
 
     with_patience(explain)

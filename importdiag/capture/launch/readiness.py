@@ -29,6 +29,7 @@ class Readiness:
         # When the text was printed, the port was found open or the command succeeded.
         self.ready_at: int | None = None
         self._ports: set[int] = set()
+        self._next_check = 0
         self.client: Client | None = None
         if settings.until_ok:
             from importdiag.capture.launch import client
@@ -39,7 +40,7 @@ class Readiness:
     def asking(self, caught: CaughtSignals) -> Iterator[Readiness]:
         """Enter it just before the target is launched."""
         if self.client:
-            self.client.start(lambda: bool(caught.interrupts or caught.to_pass_on))
+            self.client.start(caught.tells_to_stop)
         try:
             yield self
         finally:
@@ -62,9 +63,13 @@ class Readiness:
 
         return watch
 
-    def check_ports(self, processes: Iterable[psutil.Process]) -> None:
-        if (self.port or self.client) and self.ready_at is None:
-            now, ports = time.perf_counter_ns(), _listening_ports(processes)
+    def check_ports(self, processes: Iterable[psutil.Process], least_pause: int = 0) -> None:
+        """It does nothing if it is called too soon again. The pause is in nanoseconds."""
+        now = time.perf_counter_ns()
+        if (self.port or self.client) and self.ready_at is None and now >= self._next_check:
+            ports = _listening_ports(processes)
+            affordable = int((time.perf_counter_ns() - now) / PORT_CHECK_SHARE)
+            self._next_check = now + max(least_pause, affordable)
             if self.port in ports:
                 self.ready_at = now
             if self.client and ports - self._ports:

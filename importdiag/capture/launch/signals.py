@@ -30,6 +30,9 @@ class CaughtSignals:
     interrupts: list[int] = field(default_factory=list)
     to_pass_on: list[int] = field(default_factory=list)
 
+    def tells_to_stop(self) -> bool:
+        return bool(self.interrupts or self.to_pass_on)
+
 
 @contextmanager
 def catching_signals() -> Iterator[CaughtSignals]:
