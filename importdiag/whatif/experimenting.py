@@ -6,20 +6,17 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import field, replace
-from functools import partial
 from typing import NamedTuple
 
 from importdiag.capture.launch.signals import catching_signals
 from importdiag.capture.launch.workspace import plain_environment, workspace
-from importdiag.containment.protections import CAVEATS, UNGUARDED, protections
-from importdiag.containment.sandbox import Containment
 from importdiag.fixes.by_hand import fixes_by_hand
 from importdiag.fixes.change import Change
 from importdiag.fixes.collector import pause_collector
 from importdiag.fixes.deferring.by_module import ModuleDeferrals
 from importdiag.fixes.deferring.unused import UnusedDeferral
 from importdiag.fixes.optional.packages import without_optional_packages
-from importdiag.fixes.project import Project, project_of
+from importdiag.fixes.project import project_of
 from importdiag.fixes.slow_calls import rewritten_calls
 from importdiag.fixes.surroundings import changes_around, set_variables
 from importdiag.measuring import measure
@@ -31,12 +28,13 @@ from importdiag.model.target import Settings, Target
 from importdiag.timing.leftovers import seeing_off
 from importdiag.whatif.bench import Bench
 from importdiag.whatif.checks import Checks
+from importdiag.whatif.containing import contain_and_rehearse
 from importdiag.whatif.linting.review import Reviewer
 from importdiag.whatif.narrowing import PLANNING_SHARE
 from importdiag.whatif.results import OUT_OF_TIME, headlined, why_no_patch, write_up
 from importdiag.whatif.runs import Budget, Runs, Stopped
 from importdiag.whatif.safety import Safety
-from importdiag.whatif.surveying import MOST_CALLS, planner_from
+from importdiag.whatif.surveying import planner_from
 from importdiag.whatif.trial import least_saving_ms
 from importdiag.whatif.variant import NO_WRITING, without_cache_writes
 from importdiag.whatif.verifying import Verifier
@@ -91,7 +89,7 @@ def experiment(
             tell("verifying the unchanged code" if wishes.verify else "listing its imports")
             verifier = Verifier(wishes.verify, project, runs) if wishes.verify else None
             tell("listing its imports")
-            _list_imports_contained(runs, project, recording)
+            contain_and_rehearse(runs, project, recording, project.files)
             runs.time_the_usual()
             workloads = []
             for also in wishes.also:
@@ -147,30 +145,6 @@ def _diagnose(
             "once first."
         )
     return report, kept[0].described
-
-
-def _list_imports_contained(runs: Runs, project: Project, recording: Recording) -> None:
-    """Settles on the first protection under which the unchanged target works."""
-    calls = (call for process in recording.processes for call in process.calls)
-    looked_up = {call.subject for call in calls if call.kind == "resolve"}
-    report, failures = runs.report, []
-    for protection in protections():
-        runs.contain(Containment(runs.folder, protection, [project.root], looked_up))
-        timing = runs.run(partial(runs.plain.rehearse, own=project.files, most_calls=MOST_CALLS))
-        if timing.status == "ok":
-            break
-        failures.append(timing)
-    else:
-        report.status = failures[0].status
-        report.notes.append(
-            "Nothing was tried, as the unchanged target failed in a second run, in which it was "
-            f"kept from changing your files: {failures[0].error}."
-        )
-        raise Stopped
-    if not (runs.plain.sandbox and runs.plain.sandbox.was_guarded):
-        report.notes.append(f"Nothing was tried: {UNGUARDED}.")
-        raise Stopped
-    report.notes += [CAVEATS[protection]] if protection in CAVEATS else []
 
 
 def _offer(bench: Bench, wishes: Wishes) -> None:

@@ -1,0 +1,1 @@
+"""Chooses the imports inside dependencies that a kit puts off."""
