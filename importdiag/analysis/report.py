@@ -16,6 +16,7 @@ from importdiag.analysis.module_names import ModuleNames
 from importdiag.analysis.notes import notes_on
 from importdiag.analysis.own_code import OwnCode, unmatched_own
 from importdiag.analysis.sources import Sources
+from importdiag.analysis.storage.requests import storage_of
 from importdiag.analysis.thread_rows import thread_rows
 from importdiag.analysis.timeline.import_hooks import hooked_time
 from importdiag.analysis.timeline.import_tree import ImportTree
@@ -133,6 +134,7 @@ def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Ana
         python_option=recording.python_option,
         gaps=gaps_in(recording),
         shell=recording.machine.shell,
+        storage=storage_of(recording),
     )
     if main.is_seen_from_outside:
         report.window = Window(to_ms(main.start - recording.launched), not main.threads_at_stop)

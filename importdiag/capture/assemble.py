@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from importdiag.capture.host.cpus import clock_tick, cpu_count, cpu_quota
+from importdiag.capture.host.file_sizes import file_sizes
 from importdiag.capture.host.machine import describe_machine
 from importdiag.capture.host.opened_files import describe_opened_files
 from importdiag.capture.host.pth_files import mark_site_hooks
@@ -124,6 +125,8 @@ def assemble(
         unanswered=outcome.unanswered,
         python_option=settings.python and checked_interpreter(settings.python),
     )
+    if process.has_probe and not settings.sandbox:
+        recording.machine.sizes = file_sizes(processes)
     if (settings.until_text or settings.until_port) and not outcome.stopped_as:
         recording.notes.append("The target exited before it was ready, so --until never applied.")
     if status == "failed":

@@ -50,6 +50,14 @@ class NameTableFacts:
     table_folder: str | None
 
 
+class FileSizes(NamedTuple):
+    """Of the files that a run read, once it had ended. One that has gone is left out."""
+
+    by_path: dict[str, int]
+    # False if a file system took too long to answer.
+    has_all: bool
+
+
 def mount_of(path: str, mounts: Mapping[str, str]) -> Mount | None:
     """Goes by the path's text: following its links could block on the very mount at fault."""
     for place in folders_above(path):
@@ -75,6 +83,8 @@ class Machine:
     shell: Shell = "sh"
     # What to put before a path to reach the file, for a process in another container.
     root: str = ""
+    # None where the paths that were used are not known.
+    sizes: FileSizes | None = None
 
     def name_of(self, address: Address) -> str | None:
         if address.library == GENERATED_CODE:

@@ -272,6 +272,19 @@ class FileOpen:
     size: int | None = None
 
 
+PathUseKind = Literal["read", "list", "look"]
+
+
+class PathUse(NamedTuple):
+    """The first time that a path was read, listed or otherwise asked about. The import system's
+    looks and reads for a module are left out."""
+
+    time: int
+    how: PathUseKind
+    # Absolute.
+    path: str
+
+
 class MemoryUse(NamedTuple):
     """A process's resident set in bytes, and the part of it that no file backs."""
 
@@ -291,6 +304,17 @@ class Worker(NamedTuple):
     name: str
     function: str
     number: int | None
+
+
+@dataclass(eq=False)
+class KitRecording:
+    """What a kit told of itself."""
+
+    folder: str | None = None
+    # By the name of each source module: "packed", "stale" or "absent".
+    modules: dict[str, str] = field(default_factory=dict)
+    # Why it could not be used.
+    off: str | None = None
 
 
 @dataclass(eq=False)
@@ -344,6 +368,10 @@ class ProcessRecording:
     calls: list[Call] = field(default_factory=list)
     listings: list[Listing] = field(default_factory=list)
     opens: list[FileOpen] = field(default_factory=list)
+    paths_used: list[PathUse] = field(default_factory=list)
+    # The kinds of which there were more than that holds.
+    capped_uses: list[PathUseKind] = field(default_factory=list)
+    kit: KitRecording | None = None
     importtime: list[ImporttimeRow] = field(default_factory=list)
     sampling_cost: int = 0
     record_count: int = 0
@@ -389,6 +417,9 @@ class ProcessRecording:
 
     def note_unshared(self, size: int) -> None:
         self.most_private = max(self.most_private or 0, size)
+
+    def was_packed(self, module: str | None) -> bool:
+        return self.kit is not None and self.kit.modules.get(module or "") == "packed"
 
     def all_samples(self) -> Iterator[Sample]:
         return chain(self.samples, *(thread.samples for thread in self.threads.values()))

@@ -10,6 +10,7 @@ from importdiag.model.environment import Environment
 from importdiag.model.kinds import KINDS
 from importdiag.model.shell import Shell
 from importdiag.model.stack import Frame
+from importdiag.model.storage import KitUse, Storage
 from importdiag.model.target import Target
 from importdiag.model.units import counted, duration, shortened
 
@@ -709,6 +710,10 @@ class Report:
     # The one that its commands are written for.
     shell: Shell = "sh"
     window: Window | None = None
+    # None where the files that were used are not known, as for a log.
+    storage: Storage | None = None
+    # None without a kit.
+    kit: KitUse | None = None
 
     def __repr__(self) -> str:
         """A notebook prints this, and the whole of a report runs to megabytes."""

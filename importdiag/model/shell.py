@@ -59,6 +59,15 @@ def adding_to_variable(name: str, addition: str, shell: Shell) -> str:
     return setting_variable(name, addition, shell).replace(" = ", " += ", 1)
 
 
+def putting_first(name: str, folder: str, shell: Shell) -> str:
+    """In a list of folders. An empty entry would stand for the current folder."""
+    if shell == "sh":
+        return f"export {name}={shlex.quote(folder)}${{{name}:+:${name}}}"
+    if shell == "cmd":
+        return f'if defined {name} (set "{name}={folder};%{name}%") else set "{name}={folder}"'
+    return f"{setting_variable(name, folder, shell)} + \";$env:{name}\".TrimEnd(';')"
+
+
 def renaming(old: str, new: str, shell: Shell) -> str:
     return command_line(["move" if shell == "cmd" else "mv", old, new], shell)
 

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .journal import (
+        IMPORT_SYSTEM,
         SURVIVES_RECURSION_ERROR,
         Cap,
         Field,
@@ -149,7 +150,38 @@ def record_calls_to_libc(calls: "Cap") -> None:
     record_calls("ctypes.dlopen", "dlopen", describe_first, calls)
     record_calls("time.sleep", "sleep", lambda *_: ("",), Cap("sleeps", 1000))
     record_calls("os.scandir", "list", describe_folder, Cap("listings", 20_000))
-    handlers["open"] = OpenRecorder().on_open
+    uses = UseRecorder()
+    handlers["open"] = OpenRecorder(uses).on_open
+    for event in ("os.listdir", "os.scandir"):
+        handlers[event] = uses.noting_listings(handlers.get(event))
+
+
+class UseRecorder:
+    """Records each path once, by the rules of native_hooks/preload/hooks/uses.c. No event tells of
+    a `stat`, so the only looks are opens that fail."""
+
+    def __init__(self) -> None:
+        own = (journal.folder + "/", journal.folder + "\\")
+        self.left_out = ("/proc/", "/sys/", "/dev/", "\\\\.\\", *own)
+        self.left = {"look": 20_000, "read": 15_000, "list": 5000}
+        self.seen: set[int] = set()
+
+    def note(self, how: str, path: str) -> None:
+        key = hash((how, path))
+        if key in self.seen or self.left[how] < 0 or not path or path.startswith(self.left_out):
+            return
+        self.seen.add(key)
+        self.left[how] -= 1
+        fields = ("used", how, path) if self.left[how] >= 0 else ("uses-capped", how)
+        (add if journal.is_tended else write)(*fields)
+
+    def noting_listings(self, then: "Handler | None") -> "Handler":
+        def handler(arguments: "tuple[Any, ...]") -> None:
+            self.note("list", *describe_folder(arguments[0]))
+            if then:
+                then(arguments)
+
+        return handler
 
 
 class OpenRecorder:
@@ -159,10 +191,9 @@ class OpenRecorder:
     STACKS_FOR_A_PATH, STACKS_OF_A_KIND = 8, 500
     TYPE_BITS, REGULAR, FOLDER = 0o170000, 0o100000, 0o040000
 
-    def __init__(self) -> None:
+    def __init__(self, uses: "UseRecorder") -> None:
         self.cap = Cap("opens", 20_000)
-        own = (journal.folder + "/", journal.folder + "\\")
-        self.left_out = ("/proc/", "/sys/", "/dev/", "\\\\.\\", *own)
+        self.uses, self.left_out = uses, uses.left_out
         self.times_opened = bytearray(1 << 16)
         # For first reads, and for the rest.
         self.stacks_left = [self.STACKS_OF_A_KIND] * 2
@@ -173,18 +204,25 @@ class OpenRecorder:
         if type(given) not in (str, bytes):
             return  # A descriptor, or an object whose methods are the target's code.
         name = decoded(given)
-        if name.endswith(self.CODE_SUFFIXES) or name.startswith(self.left_out):
+        if name.endswith(".pyc") or name.startswith(self.left_out):
             return
         stem = name.rstrip(".0123456789")
-        if stem.endswith(self.CODE_SUFFIXES) and name[len(stem)] == ".":
+        is_code = stem.endswith(self.CODE_SUFFIXES) and name[len(stem) :][:1] in ("", ".")
+        is_write = bool(flags & (system.O_WRONLY | system.O_RDWR))
+        caller = current_frame(2).f_back  # Beyond `guarded` and `dispatch`.
+        if is_code and (is_write or (caller and caller.f_globals.get("__name__") in IMPORT_SYSTEM)):
             return
         (path,) = describe_folder(name)
         # Only `os.open` has no mode. Its event omits `dir_fd`, so a new file's place is unknown.
         if mode is None and path != name:
             flags &= ~system.O_CREAT
-        if path.startswith(self.left_out) or not self.should_succeed(path, flags):
+        if path.startswith(self.left_out):
             return
-        caller = current_frame(3)  # Beyond `guarded` and `dispatch`.
+        should_succeed = self.should_succeed(path, flags)
+        if not is_write:
+            self.uses.note("read" if should_succeed else "look", path)
+        if is_code or not should_succeed or caller is None:
+            return
         if mode is not None:
             self.last_call = (path, id(caller), caller.f_lasti)
         elif self.is_an_openers(path, caller):
@@ -192,7 +230,6 @@ class OpenRecorder:
         if not self.cap.allows_another():
             handlers.pop("open", None)
             return
-        is_write = bool(flags & (system.O_WRONLY | system.O_RDWR))
         stack = python_stack(caller) if self.deserves_stack(path, is_write) else ""
         (add if journal.is_tended else write)("open", path, int(is_write), stack)
 

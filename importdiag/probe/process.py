@@ -123,7 +123,7 @@ def observe(
     journal.write_now(began or f"observer\x1f{start}\x1f{started[1]}\x1f{thread_id()}")
     if native:
         journal.close()  # The hooks have a descriptor of their own.
-        quicker = ["add", "write", "cpu_clock", "note_memory"]
+        quicker = ["add", "write", "cpu_clock", "clock_of_search", "note_memory"]
         quicker += ["write_with_stack"] if reads_stacks else []
         globals().update({name: native[name] for name in quicker})
     hide_own_settings(folder)

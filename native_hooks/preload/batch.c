@@ -72,6 +72,14 @@ void batch_bypass_or_drop(struct text *record) {
     kernel_call(SYS_close, file, 0, 0, 0);
 }
 
+void batch_map_or_drop(struct text *record) {
+    if (__atomic_test_and_set(&is_taken, __ATOMIC_ACQUIRE)) return batch_bypass_or_drop(record);
+    bool has_room = mapped_journal_make_room(record);
+    if (has_room) mapped_journal_append(record);
+    release();
+    if (!has_room) batch_bypass_or_drop(record);
+}
+
 void batch_after_fork(void) {
     if (is_ours(descriptor)) kernel_call(SYS_close, descriptor, 0, 0, 0);
     descriptor = -1, used = 0;

@@ -20,4 +20,6 @@ void batch_flush(void);
 void batch_bypass(struct text *record);
 /* The same, but if the journal cannot be opened the record is dropped, and the seal stays whole. */
 void batch_bypass_or_drop(struct text *record);
+/* For a record whose place among the others does not matter: mapped, or else as the one above. */
+void batch_map_or_drop(struct text *record);
 void batch_after_fork(void);

@@ -16,6 +16,8 @@ struct python_thread {
     } sampling;
     struct last_asked last_asked;
     bool last_was_missing;
+    /* What the import system is doing, until the probe's next record. */
+    bool is_searching, has_tried_bytecode;
     /* A lock that was refused is what the next sleep waits for, whatever else is asked before it. */
     int questions_to_ignore;
 };

@@ -1,4 +1,4 @@
-"""Takes the records of the data files that were opened."""
+"""Takes the records of the data files that were opened, and of all paths that were used."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from bisect import insort
 from operator import attrgetter
 
 from importdiag.capture.journal.stacks import StackDecoder
-from importdiag.model.recording import FileOpen, ProcessRecording
+from importdiag.model.recording import FileOpen, PathUse, PathUseKind, ProcessRecording
 
 ZIP_IMPORTER = "<frozen zipimport>"
 
@@ -27,3 +27,9 @@ class OpenRecords:
             # Threads write their records in any order.
             opened = FileOpen(thread, time, path, stack, is_write)
             insort(self.process.opens, opened, key=attrgetter("time"))
+
+    def on_used(self, time: int, thread: int, how: PathUseKind, path: str) -> None:
+        self.process.paths_used.append(PathUse(time, how, os.path.normpath(path)))
+
+    def on_uses_capped(self, time: int, thread: int, how: PathUseKind) -> None:
+        self.process.capped_uses.append(how)

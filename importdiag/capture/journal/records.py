@@ -13,6 +13,7 @@ Each kind is taken by the `on_` method of that name in one of the `*_records` mo
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -49,6 +50,12 @@ def _named_numbers(field: str) -> dict[str, int]:
 
 def _flag(field: str) -> bool:
     return bool(int(field))
+
+
+def _use_kind(field: str) -> str:
+    if field not in ("read", "list", "look"):
+        raise ValueError(field)
+    return sys.intern(field)
 
 
 Fields = dict[str, Callable[[str], object]]
@@ -125,6 +132,9 @@ RECORDS: dict[str, Fields] = {
     "list": {"folder": str, **_STACKS},
     # The hooks tell of an open that has succeeded, and an audit event of one that should.
     "open": {"path": str, "is_write": _flag, "python": str},
+    # Either tells, once, of each path that is read, listed or looked at, until it reaches a cap.
+    "used": {"how": _use_kind, "path": str},
+    "uses-capped": {"how": _use_kind},
     # Any collector tells of what it had to leave out.
     "gap": {"name": str},
     # The probe tells of the process's life.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from pathlib import Path
 
 from importdiag.model.errors import UsageError
-from importdiag.model.recording import ImportSpan, Recording
+from importdiag.model.file_uses import bytecode_of, timed_uses
+from importdiag.model.recording import Recording
 
 
 def require_eviction() -> None:
@@ -18,13 +18,9 @@ def require_eviction() -> None:
 def files_used(recording: Recording) -> set[str]:
     files: set[str] = set()
     for process in recording.processes:
-        files.update(library.path for library in process.libraries)
-        tag = "".join((process.python_version or "").split(".")[:2])
-        for span in process.spans:
-            if isinstance(span, ImportSpan) and span.origin and os.path.isabs(span.origin):
-                source = Path(span.origin)
-                cache = source.parent / "__pycache__" / f"{source.stem}.cpython-{tag}.pyc"
-                files.update((span.origin, str(cache)))
+        for _, use in timed_uses(process):
+            if use.how in ("module", "library"):
+                files.update((use.path, bytecode_of(use.path, process) or use.path))
     return files
 
 

@@ -6,6 +6,7 @@
 #include "../aside.h"
 #include "../evidence.h"
 #include "paths.h"
+#include "uses.h"
 
 /* A streak is a run of listings under the folder that began it. Its first folders get a record
  * each, so that the analysis can tell unrelated neighbours from one walk. */
@@ -129,6 +130,7 @@ static void note_folder(int descriptor, const char *relative_path) {
 }
 
 void listings_note_folder(int descriptor, const char *relative_path) {
+    uses_note(USE_LIST, descriptor, relative_path);
     state.skipping = state.skip_next || !listings_are_wanted();
     state.skip_next = false;
     if (!state.skipping) ASIDE(note_folder, descriptor, relative_path);

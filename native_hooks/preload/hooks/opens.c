@@ -17,7 +17,7 @@ static int stacks_of_first_reads, stacks_of_others;
 static uint8_t times_opened[1 << 16];
 
 /* Numbers follow the suffix in a library's version, and in the temporary name of new bytecode. */
-static bool is_code(const char *path) {
+bool opens_is_code(const char *path) {
     static const char *const suffixes[] = {".py", ".pyc", ".so"};
     size_t end = strlen(path);
     while (end && (path[end - 1] == '.' || (path[end - 1] >= '0' && path[end - 1] <= '9'))) end--;
@@ -43,9 +43,18 @@ static bool is_regular(int file) {
     return !kernel_call(SYS_fstat, file, (long)&status, 0, 0) && S_ISREG(status.st_mode);
 }
 
-static bool deserves_stack(const char *path, bool is_write) {
+bool opens_is_worth_recording(const struct text *path) {
+    return *path->data == '/' && path->length + 1 < path->capacity && !is_the_kernels_or_ours(path->data);
+}
+
+uint32_t opens_hash(const char *path) {
     uint32_t hash = 2166136261; /* FNV-1a */
     for (; *path; path++) hash = (hash ^ (uint8_t)*path) * 16777619;
+    return hash;
+}
+
+static bool deserves_stack(const char *path, bool is_write) {
+    uint32_t hash = opens_hash(path);
     uint8_t *times = &times_opened[(hash ^ hash >> 16) % COUNT(times_opened)];
     if (*times >= STACKS_FOR_A_PATH) return false;
     int *stacks = (*times)++ || is_write ? &stacks_of_others : &stacks_of_first_reads;
@@ -72,8 +81,7 @@ static void record_open(int file, int folder, const char *given, bool is_write) 
     struct text text = TEXT_IN(path);
     text_path_at(&text, folder, given);
     text_terminate(&text);
-    bool is_whole = *path == '/' && text.length + 1 < sizeof path;
-    if (!is_whole || is_the_kernels_or_ours(path) || !is_regular(file)) return;
+    if (!opens_is_worth_recording(&text) || !is_regular(file)) return;
     if (__atomic_add_fetch(&opens, 1, __ATOMIC_RELAXED) <= MAX_OPENS) write_open(time, path, is_write);
     else RECORD_GAP("opens");
 }
@@ -81,7 +89,7 @@ static void record_open(int file, int folder, const char *given, bool is_write) 
 void opens_note(int file, int folder, const char *path, int flags) {
     /* O_TMPFILE, whose path is a folder's, includes O_DIRECTORY. */
     if (!observing || opens > MAX_OPENS || flags & (O_DIRECTORY | O_PATH)) return;
-    if (is_code(path) || is_the_kernels_or_ours(path)) return;
+    if (opens_is_code(path) || is_the_kernels_or_ours(path)) return;
     ASIDE(record_open, file, folder, path, (flags & O_ACCMODE) != O_RDONLY);
 }
 

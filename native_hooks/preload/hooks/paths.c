@@ -11,6 +11,7 @@
 #include "../thread_table.h"
 #include "interpose.h"
 #include "opens.h"
+#include "uses.h"
 #include "wakes.h"
 
 /* The headers of glibc before 2.20 lack it. */
@@ -43,10 +44,22 @@ static void remember(long descriptor, long path_address, bool failed) {
     this_thread->last_was_missing = failed && errno == ENOENT;
 }
 
+/* After any other failure, such as a filter's, the path may not be readable. */
+static bool was_looked_up(long path_address, bool failed) {
+    return path_address && (!failed || errno == ENOENT || errno == ENOTDIR) && *(const char *)path_address;
+}
+
+static void note_open(long descriptor, long path_address, long flags, bool failed) {
+    if (flags & O_CREAT || !was_looked_up(path_address, failed)) return;
+    bool reads = !failed && (flags & O_ACCMODE) == O_RDONLY && !(flags & (O_DIRECTORY | O_PATH));
+    uses_note_open(reads ? USE_READ : USE_LOOK, (int)descriptor, (const char *)path_address);
+}
+
 #define HOOK_PATH(name, descriptor, path)                                                          \
     HOOK(int, name, ANY_PARAMETERS) {                                                              \
         int result = REAL(name)(ANY_ARGUMENTS);                                                    \
         remember(descriptor, path, result < 0);                                                    \
+        if (was_looked_up(path, result < 0)) uses_note(USE_LOOK, descriptor, (const char *)path);  \
         return result;                                                                             \
     }
 HOOK_PATH(access, AT_FDCWD, a)
@@ -80,6 +93,7 @@ static void remember_open(long descriptor, long path_address, bool failed, bool 
     HOOK(int, name, ANY_PARAMETERS) {                                                              \
         int result = REAL(name)(ANY_ARGUMENTS);                                                    \
         remember_open(descriptor, path, result < 0, ((flags) & O_ACCMODE) == O_WRONLY);            \
+        note_open(descriptor, path, flags, result < 0);                                            \
         if (result >= 0) opens_note(result, (int)descriptor, (const char *)path, (int)(flags));    \
         return result;                                                                             \
     }
@@ -91,8 +105,8 @@ HOOK_OPEN(openat, a, b, c)
 HOOK_OPEN(openat64, a, b, c)
 HOOK_OPEN(__openat_2, a, b, c)
 HOOK_OPEN(__openat64_2, a, b, c)
-HOOK_OPEN(creat, AT_FDCWD, a, O_WRONLY)
-HOOK_OPEN(creat64, AT_FDCWD, a, O_WRONLY)
+HOOK_OPEN(creat, AT_FDCWD, a, O_WRONLY | O_CREAT)
+HOOK_OPEN(creat64, AT_FDCWD, a, O_WRONLY | O_CREAT)
 
 static int access_of(const char *mode) { return strchr(mode, '+') ? O_RDWR : *mode == 'r' ? O_RDONLY : O_WRONLY; }
 
@@ -100,6 +114,7 @@ static int access_of(const char *mode) { return strchr(mode, '+') ? O_RDWR : *mo
     HOOK(void *, name, const char *path, const char *mode) {                                       \
         void *file = REAL(name)(path, mode);                                                       \
         remember_open(AT_FDCWD, (long)path, !file, file && *mode != 'r');                          \
+        if (*mode == 'r') note_open(AT_FDCWD, (long)path, access_of(mode), !file);                 \
         if (file) opens_note(fileno(file), AT_FDCWD, path, access_of(mode));                       \
         return file;                                                                               \
     }

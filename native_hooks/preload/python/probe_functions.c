@@ -4,6 +4,7 @@
 #include "../../stacks/python_stack.h"
 #include "../batch.h"
 #include "../evidence.h"
+#include "../hooks/uses.h"
 #include "../thread_clock.h"
 #include "collections.h"
 #include "resident_set.h"
@@ -56,6 +57,11 @@ static object *cpu_clock(object *self, object *argument) {
     return python.PyLong_FromLong(estimated_now().cpu);
 }
 
+static object *clock_of_search(object *self, object *argument) {
+    uses_begin_search();
+    return cpu_clock(self, argument);
+}
+
 static object *note_memory(object *self, object *argument) {
     (void)self, (void)argument;
     resident_set_note();
@@ -99,6 +105,7 @@ static object *record_arguments(object *arguments, enum urgency urgency, bool wi
     const char *name = kind ? python.PyUnicode_AsUTF8(kind) : NULL;
     if (!name) return NULL;
 
+    uses_leave_import_system();
     struct batched batched;
     struct text *record = batch_begin(&batched, name, moment);
     for (ssize_t index = 1, count = python.PyObject_Size(arguments); index < count; index++) {
@@ -137,6 +144,7 @@ void probe_functions_add_to(object *names, void (*on_fork)(void)) {
         {"is_recording", is_recording, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"on_collection", on_collection, METHOD_WITH_TUPLE, NULL},
         {"cpu_clock", cpu_clock, METHOD_WITHOUT_ARGUMENTS, NULL},
+        {"clock_of_search", clock_of_search, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"note_memory", note_memory, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"add", add, METHOD_WITH_TUPLE, NULL},
         {"write", add_and_write, METHOD_WITH_TUPLE, NULL},

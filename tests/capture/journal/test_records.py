@@ -20,7 +20,7 @@ WRITERS = {
         r'write\("begin" if starts else "([\w-]+)"',
     ],
     "native_hooks/**/*.c": [
-        r'\b(?:record|batch)_(?:begin|library)\([^,]+, "([\w-]+)"',
+        r'\b(?:record|batch)_(?:begin|begin_in|library)\([^,]+, "([\w-]+)"',
         r'\b(?:record_call|record_with_stacks|record_outcome)\("([\w-]+)"',
         r'record_begin\([^,]+, \w+ \? "([\w-]+)" : "([\w-]+)"',
     ],

@@ -1,0 +1,1 @@
+"""What a start asks of its file systems."""

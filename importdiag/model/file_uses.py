@@ -1,0 +1,66 @@
+"""Which files a process used, from its imports, its libraries and the paths that it recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
+from typing import Literal, NamedTuple
+
+from importdiag.model.paths import absolute_path
+from importdiag.model.recording import CompileSpan, ImportSpan, ProcessRecording
+
+
+class FileUse(NamedTuple):
+    # Absolute. After a "look" it need not exist, and a module's may lead into an archive.
+    path: str
+    how: Literal["module", "library", "read", "list", "look"]
+    module: str | None = None
+
+
+def file_of(origin: str | None, process: ProcessRecording) -> str | None:
+    """None for an origin such as "frozen" or "<string>"."""
+    if not origin or "." not in origin or origin[0] == "<":
+        return None
+    is_plain = origin[0] == "/" and "/." not in origin
+    return origin if is_plain else absolute_path(origin, process.folder)
+
+
+def timed_uses(process: ProcessRecording) -> list[tuple[int, FileUse]]:
+    """Each comes once, with the time of its first use. An extension counts only as a module."""
+    first: dict[FileUse, int] = {}
+    for span in process.spans:
+        if isinstance(span, ImportSpan) and (path := file_of(span.origin, process)):
+            first.setdefault(FileUse(path, "module", span.name), span.start)
+    known = {use.path for use in first}
+    for library in process.libraries:
+        path = file_of(library.path, process)
+        if path and path not in known and "libimportdiag_" not in path:
+            first.setdefault(FileUse(path, "library"), library.start)
+    known.update(use.path for use in process.paths_used if use.how != "look")
+    for time, how, path in process.paths_used:
+        if how != "look" or path not in known:
+            first.setdefault(FileUse(path, how), time)
+    return sorted(((time, use) for use, time in first.items()), key=itemgetter(0))
+
+
+def files_read(process: ProcessRecording, uses: Iterable[tuple[int, FileUse]]) -> Iterator[str]:
+    """For a module, that is its bytecode, or its source if it was compiled. For one that a kit
+    served, it is neither."""
+    spans = (span for span in process.spans if isinstance(span, CompileSpan))
+    compiled = {file_of(span.name, process) for span in spans}
+    for _, (path, how, module) in uses:
+        if process.was_packed(module):
+            continue
+        if how == "module" and path not in compiled:
+            yield bytecode_of(path, process) or path
+        elif how not in ("list", "look"):
+            yield path
+
+
+def bytecode_of(source: str, process: ProcessRecording) -> str | None:
+    """Where that process's Python keeps it by default. None for a file that is not source."""
+    if not source.endswith(".py"):
+        return None
+    cut = max(source.rfind("/"), source.rfind("\\")) + 1
+    tag = "".join((process.python_version or "").split(".")[:2])
+    return f"{source[:cut]}__pycache__{source[cut - 1]}{source[cut:-3]}.cpython-{tag}.pyc"
