@@ -90,6 +90,10 @@ class Survey:
     effects: list[Effect] = field(default_factory=list)
     # By module: the lines of own code that were running when it was first imported.
     ways: dict[str, list[Place]] = field(default_factory=dict)
+    # The imports that failed, or may have lacked a name. Noted only on request.
+    unsure: set[Place] = field(default_factory=set)
+    # By a module's file, the files that read its `__dict__`. Not noted together with effects.
+    namespace_readers: dict[str, set[str]] = field(default_factory=dict)
     # Effects were looked for, and the class of the exception that kept some from being seen.
     was_observed: bool = False
     failure: str | None = None
@@ -135,6 +139,10 @@ def read_survey(text: str, absolute: Callable[[str], str]) -> Survey:
             survey.effects.append(Effect(fields[0], place(*fields[1:3]), *fields[3:]))
         elif kind == "way":
             survey.ways.setdefault(fields[0], list(map(place, fields[1::2], fields[2::2])))
+        elif kind == "unsure":
+            survey.unsure.add(place(*fields))
+        elif kind == "namespace":
+            survey.namespace_readers.setdefault(fields[1], set()).add(absolute(fields[0]))
         elif kind == "observing":
             survey.was_observed = True
         elif kind == "unobserved":

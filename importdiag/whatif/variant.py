@@ -156,6 +156,15 @@ class Variant:
         self._write_plan()
         return timing
 
+    def observe(
+        self, parts: Sequence[str], limit_s: float, caught: CaughtSignals, **settings: object
+    ) -> Timing:
+        """An untimed run that lists the imports, with those parts of the probe."""
+        self._write_plan(["survey", *parts], **settings)
+        timing = self._run_afresh(self.environment, limit_s, caught)
+        self._write_plan()
+        return timing
+
     def _run_afresh(
         self, environment: dict[str, str], limit_s: float, caught: CaughtSignals
     ) -> Timing:
@@ -245,14 +254,20 @@ class Variant:
         is_path = file and not file.startswith("<")
         return os.path.abspath(os.path.join(self.settings.folder or "", file)) if is_path else file
 
+    def copies_used(self) -> set[str]:
+        """The edited files that some run has loaded."""
+        marks = {path.name.partition(".")[0] for path in self.home.glob("copy*used")}
+        return {file for file, copy in self.copies.items() if os.path.basename(copy) in marks}
+
     def why_not_applied(self) -> str | None:
         """Without this, a change that never reached the target would be called useless."""
         change = self.change
         needs_plan = self.copies or change.dropped_entries or change.skipped_hooks or change.hidden
         if needs_plan and not any(self.home.glob("*.survey")):
             return "the target ignores PYTHONPATH or skips site, as under -I, -E or -S"
-        for file, copy in self.copies.items():
-            if not any(self.home.glob(f"{os.path.basename(copy)}.*used")):
+        used = self.copies_used()
+        for file in self.copies:
+            if file not in used:
                 return f"{file} is neither imported in the usual way nor named in the command"
         if self.hides_files and not (self.home / "skipped").exists():
             return "this interpreter's .pth files could not be hidden"

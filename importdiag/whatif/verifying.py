@@ -22,7 +22,7 @@ from importdiag.model.target import Settings
 from importdiag.timing.timed_run import Timing, time_run
 from importdiag.whatif.copying import CannotCopy, copy_project
 from importdiag.whatif.runs import Runs
-from importdiag.whatif.variant import NO_WRITING
+from importdiag.whatif.variant import NO_WRITING, Variant
 
 # Tests that take this many times as long as on the unchanged code, and this much more, have hung.
 HUNG_FACTOR, HUNG_EXTRA_S = 5, 60
@@ -72,8 +72,8 @@ class Verifier:
         # As Python does, the drive's letter is left out.
         return list(Path(f"{self._cache}{os.path.splitdrive(folder)[1]}").glob(f"{name}.*.pyc"))
 
-    def run(self, edited: Mapping[str, bytes]) -> Timing:
-        """`edited` has the new content of own files."""
+    def run(self, edited: Mapping[str, bytes], variant: Variant | None = None) -> Timing:
+        """`edited` has the new content of own files. The variant's edits are to dependencies."""
         # Only in a private view of the files may the tests write through a link.
         may_link = self._containment.protection not in (LANDLOCK, AUDIT_HOOK)
         with self._runs.outside_budget():
@@ -100,18 +100,19 @@ class Verifier:
             self._in_copy(it) for it in project.search_entries() if is_within(it, project.root)
         ]
         folders = [*map(str, entries), environment.get("PYTHONPATH", "")]
+        folders[:0] = [str(variant.home / "site")] if variant else []
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
         environment["PYTHONPYCACHEPREFIX"] = str(self._cache)
         if is_environment(environment_of(python := self._runs.python)):
             environment["PATH"] = path_with(python, os.get_exec_path(environment))
         folder = self._in_copy(self._folder)
-        sandbox = self._containment.sandbox(is_unchanged=not edited)
+        sandbox = self._containment.sandbox(is_unchanged=not (edited or variant))
         environment["PWD"], settings = str(folder), Settings(folder=str(folder), sandbox=sandbox)
         with self._runs.outside_budget():
             arguments, caught = _run_by_shell(self._for_the_copy(self._given)), self._runs.caught
             timing = time_run(arguments, environment, settings, log, self._limit_s, caught, log)
             sandbox.reset()
-        if timing.error and edited and sandbox.refusal:
+        if timing.error and (edited or variant) and sandbox.refusal:
             timing = Timing(timing.ms, timing.status, sandbox.refusal)
         copies = {file: self._in_copy(project.source_of(file)) for file in edited}
         self._loaded_from_copy.update(it for it in edited if self._bytecode_of(copies[it]))

@@ -20,7 +20,7 @@ from importdiag.fixes.project import OLDEST_TARGET, Project, Version
 from importdiag.fixes.source import Sources
 from importdiag.fixes.survey import Binding, Place
 from importdiag.model.imports import package_of
-from importdiag.model.paths import absolute_path
+from importdiag.model.paths import absolute_path, is_standard
 
 ASSIGNED = re.compile(r"""\.(?<!self\.)(\w+) [-+|]?= |setattr\([\w.]+,\s*['"](\w+)""")
 LAZY_ANNOTATIONS = (3, 14)
@@ -61,6 +61,12 @@ class Hazards:
 
     def is_own(self, module: str) -> bool:
         return self.file_of(module) in self.project.files
+
+    def is_standard(self, module: str) -> bool:
+        origin = self.graph.origins.get(module, "")
+        return is_standard(origin) or (
+            not os.path.isabs(origin) and not os.path.splitext(origin)[1]
+        )
 
     def module_behind(self, binding: Binding) -> str:
         return binding.target if binding.target in self.graph.self_ms else binding.module

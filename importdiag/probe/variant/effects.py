@@ -42,6 +42,8 @@ class Body:
         self.idle: set[int] = set()
         # The body by which its package was entered. A dependency's tables are compared only there.
         self.entry = self
+        # For a module of a dependency that may be left unloaded: the packages that it can reach.
+        self.reach: set[str] | None = None
         # By kind and item: the first line to change it, and the values before and now.
         self.settings: dict[tuple[str, Any], tuple[int, Any, Any]] = {}
         self.effects: dict[tuple[Any, ...], None] = {}
@@ -79,6 +81,10 @@ class Observer:
         self._own = {"__main__"}
         self._changed = plan["Entries"](plan, referents, self._own)
         self._named = {*plan["SHARED"], *packages_named_in(self._own_files)}
+        # Each of these answers for its own changes, also to the tables of its package.
+        self._suspects: dict[str, list[str]] = plan.get("suspects", {})
+        self._named.update(*self._suspects.values())
+        self._most_entries = plan.get("most_entries", MOST_ENTRIES)
         # The modules whose tables are not watched yet.
         specs = (vars(it).get("__spec__") for it in sys.modules.values() if type(it) is MODULE)
         loaded = map(self._body_of, filter(None, specs))
@@ -104,7 +110,9 @@ class Observer:
         is_at_run_time = outer.entry is self._main
         if is_foreign and (body.package == outer.package or body.is_standard or is_at_run_time):
             body.entry = outer.entry
-        self._compare(outer, self._depth_for(outer) if body.entry is body else PROCESS)
+        if body.name in self._suspects:
+            body.entry, body.reach = body, set(self._suspects[body.name])
+        self._compare(outer, self._depth_for(outer) if self._is_apart(body) else PROCESS)
         stack.append(body)
         # Own code cannot see the tables of a package that it never imports.
         if not is_foreign or body.package in self._named:
@@ -112,7 +120,7 @@ class Observer:
 
     def end(self, has_failed: bool) -> None:
         *_, outer, body = stack = self._stack()
-        self._compare(body, self._depth_for(body) if body.entry is body else PROCESS)
+        self._compare(body, self._depth_for(body) if self._is_apart(body) else PROCESS)
         stack.pop()
         self._process.note_lasting(body, self._module_of)
         # A module that failed is gone, so whoever went on without it has its effects.
@@ -122,10 +130,17 @@ class Observer:
             else:
                 self._tell("effect", body.name, *effect)
 
+    def _is_apart(self, body: Body) -> bool:
+        """Whether its changes to tables are told from those of the module that imports it."""
+        if not self._suspects:
+            return body.entry is body
+        outer = next(it for it in reversed(self._stack()) if it is not body)
+        return body.reach is not None or (outer.reach is not None and not body.is_standard)
+
     def _depth_for(self, body: Body) -> int:
         if body.is_own and body.line and not body.has_acted:
             return ITSELF
-        if self._entries > MOST_ENTRIES:
+        if self._entries > self._most_entries:
             body.entry.note(0, "unknown")
             return PROCESS
         return ALL
@@ -217,6 +232,8 @@ class Observer:
         """Returns how many entries it compared."""
         shelves = [it for it in self._tables.shelves if it.home.is_own or depth == ALL]
         shelves = [it for it in shelves if it.home is body] if depth == ITSELF else shelves
+        if body.reach is not None:
+            shelves = [it for it in shelves if it.home.package in body.reach]
         # What a module makes is at home in it, and not in the table that it is put into.
         shelves.sort(key=lambda shelf: shelf.home is not body)
         changes = list(self._tables.changes(shelves))
@@ -226,6 +243,8 @@ class Observer:
         actor = body.entry
         # What a dependency imports for itself is part of it.
         inside = () if actor.is_own else [it.package for it in self._stack() if not it.is_own]
+        if self._suspects:
+            actor, inside = body if body.reach is not None else self._main, ()
         for home, table, entries in () if actor.is_standard or actor is self._main else changes:
             is_inside = home.name == actor.name or (not home.is_own and home.package in inside)
             line = body.line if body.is_own and self._last_depth >= ALL - home.is_own else 0
@@ -235,13 +254,15 @@ class Observer:
 
     def _on_definition(self, thing: "Any") -> None:
         body = self._acting
-        if not body.is_own or body is self._main or self._module_of(thing) != body.name:
+        is_watched = body.is_own or body.reach is not None
+        if not is_watched or body is self._main or self._module_of(thing) != body.name:
             return
         if type(thing) is FUNCTION:
             self._changed.born[id(thing)] = thing.__code__.co_firstlineno
             return
         line = self._changed.born[id(thing)] = body.line if self._last_depth != PROCESS else 0
-        for base in vars(type)["__mro__"].__get__(thing):
+        # A class that is still being made has no bases yet.
+        for base in vars(type)["__mro__"].__get__(thing) or ():
             if (home := self._module_of(base)) not in (body.name, "builtins"):
                 body.note(line, "subclass", vars(type)["__name__"].__get__(base), home)
 

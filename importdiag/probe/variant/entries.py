@@ -40,6 +40,8 @@ class Entries:
         is_private = table.is_private or (is_attribute and key[:1] == "_")
         code = self._code_of(actor, [key, new])
         is_standard = home.is_standard and home.name not in SHARED
+        # A part of a dependency that may stay unloaded can be missed by the rest of it.
+        is_a_part = actor.reach is not None and not home.is_standard
         if home.is_own:
             # A library's object fills in its own attributes when it is first used.
             is_of_a_library = is_attribute and not issubclass(table.of, (type, MODULE))
@@ -51,10 +53,12 @@ class Entries:
             # The standard library fills in its own values on first use, and libraries tell it of
             # their types. What own code assigns there is seen from its statements.
             or (is_standard and (code is None or (is_first and not actor.is_own)))
-            or (code is None and (is_private or (is_first and self._is_of(home, new))))
+            or (code is None and is_private and not (is_a_part and home.package == actor.package))
+            or (code is None and is_first and self._is_of(home, new) and not is_a_part)
             # A counter; or an entry for a class, which only those who have the class can ask for.
             or (type(old) is int and type(new) is int and new > old and is_attribute)
-            or (code is not None and code is key)
+            or (code is not None and code is key and not is_a_part)
+            or (is_a_part and is_first and self._is_made_by(actor, key))
         ):
             return
         line = line or self.born.get(id(code), 0)
@@ -63,6 +67,9 @@ class Entries:
 
     def _is_of(self, body: "Any", thing: "Any") -> bool:
         return bool(package_of(self._module_of(thing)) == body.package)
+
+    def _is_made_by(self, body: "Any", thing: "Any") -> bool:
+        return bool(self._module_of(thing) == body.name)
 
     def _is_bookkeeping(self, table: "Any", key: str, old: "Any", new: "Any") -> bool:
         """What Python, a lazy module or a cached property stores by itself."""

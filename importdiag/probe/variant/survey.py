@@ -26,12 +26,20 @@ def import_unnoticed(name: str) -> "Any":
             del sys.modules[added]
 
 
+def has_names(module: "Any", names: "Any") -> bool:
+    """Without waking a lazy module, or one whose attributes are watched."""
+    try:
+        return all(it in object.__getattribute__(module, "__dict__") for it in names or ())
+    except Exception:
+        return False
+
+
 def start(home: str, plan: "dict[str, Any]") -> None:
     builtins, bootstrap = vars(sys.modules["builtins"]), vars(sys.modules["_frozen_importlib"])
     by_statement, by_name = builtins["__import__"], bootstrap["_gcd_import"]
     opcodes = import_unnoticed("opcode").opmap
     importing = (opcodes["IMPORT_NAME"], opcodes["IMPORT_FROM"])
-    pid = os.getpid()
+    pid, notes_failures = os.getpid(), plan.get("notes_failures")
     path = f"{home}/{time.time_ns():020}-{pid}.survey"
     seen, flags = set(), os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
@@ -78,7 +86,17 @@ def start(home: str, plan: "dict[str, Any]") -> None:
             note(name, level and globals["__package__"], level, fromlist)
         except Exception:
             pass  # Wrong arguments are for the real function to refuse.
-        return by_statement(name, globals, locals, fromlist, level)
+        if not notes_failures:
+            return by_statement(name, globals, locals, fromlist, level)
+        is_sure = False
+        try:
+            module = by_statement(name, globals, locals, fromlist, level)
+            is_sure = has_names(module, fromlist)
+            return module
+        finally:
+            if not is_sure:
+                frame = sys._getframe(1)
+                write("unsure", frame.f_code.co_filename, frame.f_lineno or 0)
 
     def noted_name(name: str, package: "Any" = None, level: int = 0) -> "Any":
         try:  # noqa: SIM105

@@ -95,6 +95,8 @@ def start(home: str, plan: "dict[str, Any]") -> None:
                 write("use", *where, file, name)
                 if not where[-1]:
                     noted.add((name, importing[-1]))
+            elif name == "__dict__" and "observer" not in plan:
+                write("namespace", sys._getframe(1).f_code.co_filename, file)
             return module_type.__getattribute__(self, name)
 
         def reduce(self: "Any") -> "Any":
@@ -161,7 +163,7 @@ def start(home: str, plan: "dict[str, Any]") -> None:
         code, on_step, on_line = frame.f_code, None, None
         if code.co_name == "<module>":
             enter_body(frame, name)
-            on_line = plan["line_tracer"](frame)
+            on_line = plan["line_tracer"](frame) if "observer" in plan else None
         if name in homes:
             key = id(code), importing[-1]
             if key not in tracers:

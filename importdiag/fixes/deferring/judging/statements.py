@@ -120,6 +120,12 @@ class Statements:
             yield from self._in_helpers(file)
             yield from self._moments(file)
 
+    def written_in(self, module: str) -> Iterator[Effect]:
+        """From its source alone."""
+        path = self._hazards.file_of(module)
+        if path in self._own and self._hazards.sources.get(path):
+            yield from self._in_its_file(self._hazards.importing_file(path, module))
+
     def _in_its_file(self, file: ImportingFile) -> Iterator[Effect]:
         names, path = imported_names(file.source.tree), file.source.file
         others = {name.partition(".")[0] for name in names}

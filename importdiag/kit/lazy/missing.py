@@ -1,0 +1,77 @@
+"""Finds the modules that the program could miss, were they not loaded."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from functools import cache, cached_property
+
+from importdiag.fixes.deferring.hazards import Hazards
+from importdiag.fixes.deferring.judging.effects import SEARCHES, Effects
+from importdiag.fixes.deferring.judging.judge import POOLS
+from importdiag.fixes.deferring.judging.statements import Statements
+from importdiag.fixes.import_graph import Node, with_packages
+from importdiag.fixes.survey import Binding, Effect, Place, Survey
+from importdiag.kit.lazy.dependencies import Dependencies
+from importdiag.kit.lazy.needs import Needs
+from importdiag.model.imports import package_of
+
+DOCUMENTS = re.compile(r"(add|set)_?\w*doc(str\w*)?$")
+
+
+class Missing(Effects):
+    def __init__(
+        self, hazards: Hazards, needs: Needs, dependencies: Dependencies, observed: Survey
+    ) -> None:
+        """`observed` has the changes of each module that may be put off, told apart."""
+        super().__init__(hazards, observed, hazards.project.files)
+        self._needs, self._dependencies = needs, dependencies
+        self._written = Statements(hazards, Survey(), set(dependencies.files.values()))
+        self._calls_of = cache(self._calls_in)
+
+    def of_the_process(self) -> Iterator[Effect]:
+        """These must come when they did, even if their module is loaded later anyway."""
+        for module in list(self._observed):
+            yield from (it for it in self._of(module) if not it.home)
+        # After the main thread's end, these fail to import.
+        yield from (Effect(it, Place("", 0), "exit handler", "", "") for it in sorted(POOLS))
+
+    def in_tables(self, put_off: Collection[str], deferred: Collection[Binding]) -> list[Effect]:
+        """Not those whose table cannot be had without the module that changes it."""
+        actors = sorted(it for it in put_off if self._of(it))
+        reach = self._needs.among(actors, deferred)
+        effects = (it for actor in actors for it in self._of(actor))
+        return [it for it in effects if not reach.has(it.home, it.actor)]
+
+    def is_inside(self, effect: Effect, put_off: Collection[str]) -> bool:
+        """Whether a package does it to itself, of which nothing is loaded."""
+        package = package_of(effect.actor)
+        return package in put_off and package == package_of(effect.home)
+
+    def in_native_code(self, put_off: Collection[str], loaded: Collection[Node]) -> list[Effect]:
+        """A call whose result is thrown away may change what no comparison sees."""
+        calls = (it for module in sorted(put_off) for it in self._calls_of(module))
+        return [it for it in calls if it.home in loaded and it.home not in put_off]
+
+    def _calls_in(self, module: str) -> list[Effect]:
+        found = []
+        for effect in self._written.written_in(module):
+            homes = (it for it in with_packages(effect.subject) if it in self._needs.self_ms)
+            home = max(homes, key=len, default="")
+            # What can be set in the standard library is observed.
+            is_an_act = effect.kind == "call" and not DOCUMENTS.search(effect.subject)
+            if is_an_act and home and not self._hazards.is_standard(home):
+                found.append(effect._replace(home=home))
+        return found
+
+    def _may_find(self, effect: Effect, file: str, name: str) -> bool:
+        if name.lstrip("_")[:1].isupper():
+            return name == effect.subject
+        return file == self._hazards.file_of(effect.home) or super()._may_find(effect, file, name)
+
+    @cached_property
+    def _searches(self) -> list[tuple[str, str]]:
+        hazards = self._hazards
+        texts = {it: hazards.text_of(it) for it in self._dependencies.files.values()}
+        searching = (it for it in (texts | hazards.program_texts).items() if "__subcl" in it[1])
+        return [(file, name) for file, text in searching for name in SEARCHES.findall(text)]
