@@ -5,14 +5,16 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import closing
+import time
+from contextlib import closing, contextmanager
 from functools import cache
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 from interpreters import interpreters, outermost_interpreters
 from sample_program import plant_tree
-from stage import Result, Stage, clean_variables
+from stage import FIXTURES, Result, Stage, clean_variables
 from warm_tool import WarmTool
 
 from importdiag.capture.run import _Run
@@ -135,6 +137,34 @@ def any_stage(request, stage_for, make_environment, tmp_path):
 def edge_stage(request, stage_for, make_environment, tmp_path):
     """For slow tests that rest little on an interpreter's internals."""
     return stage_for(make_environment(tmp_path / "venv", interpreters()[request.param]))
+
+
+@pytest.fixture(scope="session")
+def mirroring(tmp_path_factory):
+    """Mounts a slow mirror of a folder. Once that has ended, `served` has its count of requests."""
+    mirror = tmp_path_factory.mktemp("mirror") / "mirror"
+    source = FIXTURES / "libraries" / "slow_mirror.c"
+    built = subprocess.run(["cc", source, "-o", mirror, "-lfuse3"], capture_output=True)
+    if built.returncode or not os.access("/dev/fuse", os.R_OK | os.W_OK):
+        pytest.skip("FUSE and its headers are needed")
+
+    @contextmanager
+    def mount(folder, point, **variables):
+        point.mkdir(exist_ok=True)
+        environment, counts = os.environ | {"MIRRORED": str(folder), **variables}, SimpleNamespace()
+        with subprocess.Popen(
+            [mirror, "-f", point], env=environment, stdout=subprocess.PIPE
+        ) as server:
+            try:
+                while not os.path.ismount(point):
+                    assert server.poll() is None
+                    time.sleep(0.01)
+                yield counts
+            finally:
+                server.terminate()
+                counts.served = int(server.communicate()[0])
+
+    return mount
 
 
 @pytest.fixture(scope="session")

@@ -26,7 +26,7 @@ from importdiag.model.dataclass import put_off_compiling
 READ_AT_START = ("PYTHON", "LD_", "GLIBC_", "LANG", "LC_")
 # Only the target's interpreter needs to heed it.
 FOR_THE_TARGET = "PYTHONDONTWRITEBYTECODE"
-NOT_IMPORTED = ("__main__", "probe", "pytest", "magic")
+NOT_IMPORTED = ("__main__", "probe", "kit.runtime", "pytest", "magic")
 LONGEST_MESSAGE = 2**20
 
 

@@ -22,6 +22,7 @@ COMMANDS = {
     "run": "measure a target and explain it (the default)",
     "show": "explain a saved report, a recording, a bundle, a folder of reports or a log",
     "whatif": "try fixes, and measure what each saves",
+    "kit": "make a folder that starts a target sooner, above all on network storage",
     "check": "enforce the budgets in pyproject.toml",
     "diff": "say what changed between two reports, or two environments",
     "bundle": "make a redacted bug report",

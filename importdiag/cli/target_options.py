@@ -60,6 +60,23 @@ def add_ends(
     group.add_argument("--timeout", type=float, metavar="SECONDS", help=timeout_help)
 
 
+def add_budget(group: argparse._ArgumentGroup, default_s: float) -> None:
+    group.add_argument(
+        "--budget",
+        type=float,
+        default=default_s,
+        metavar="SECONDS",
+        help="the most time to spend in all (default: %(default)s)",
+    )
+
+
+def check_budget_and_verify(options: argparse.Namespace) -> None:
+    if not 0 < options.budget < float("inf"):
+        raise UsageError("--budget must be a positive number of seconds")
+    if options.verify is not None and not options.verify.strip():
+        raise UsageError('--verify needs a command, such as "python -m pytest"')
+
+
 def add_measured_target(parser: argparse.ArgumentParser) -> None:
     """For a command that reports on one target, which may be running already."""
     group = add_target(parser)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import math
 import os
 import re
 import sys
@@ -60,13 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--only", action="store_true", help="try only those, and none of importdiag's suggestions"
     )
-    group.add_argument(
-        "--budget",
-        type=float,
-        default=DEFAULT_BUDGET_S,
-        metavar="SECONDS",
-        help="the most time to spend in all (default: %(default)s)",
-    )
+    target_options.add_budget(group, DEFAULT_BUDGET_S)
     group.add_argument(
         "--no-native", action="store_true", help="load no native hooks for the diagnosis"
     )
@@ -77,10 +70,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    from dataclasses import replace
+
     from importdiag.capture.launch.interpreter import with_environment_first
+    from importdiag.kit.folder import without_kits
 
     target = target_options.target_from(options)
     settings = with_environment_first(target, target_options.basic_settings(options, target))
+    # A kit would serve only the side that is not edited.
+    kits = without_kits(os.environ)
+    settings = replace(settings, environment={**settings.environment, **kits})
     wishes = _wishes_from(options, target)
     destinations.checked(destinations.given(options, [*report_options.FORMATS, "patch"]), options)
 
@@ -90,6 +89,7 @@ def execute(options: argparse.Namespace) -> int:
     else:
         outcome = _experiment_with_status(target, settings, wishes)
     report = outcome.report
+    report.notes += ["The kit on PYTHONPATH was left out of these runs."] * bool(kits)
     try:
         if options.patch is not None:
             _write_patch(outcome, options.patch)
@@ -123,12 +123,9 @@ def _wishes_from(options: argparse.Namespace, target: Target) -> Wishes:
     from importdiag.whatif.experimenting import Wishes
     from importdiag.whatif.workloads import Also, words_of
 
-    if not 0 < options.budget < math.inf:
-        raise UsageError("--budget must be a positive number of seconds")
+    target_options.check_budget_and_verify(options)
     if options.only and not (options.defer or options.env or options.other_python):
         raise UsageError("--only needs something to try: --defer, --env or --other-python")
-    if options.verify is not None and not options.verify.strip():
-        raise UsageError('--verify needs a command, such as "python -m pytest"')
     for module in options.defer:
         if not is_module_name(module):
             raise UsageError(f"--defer {module}: not a module name")

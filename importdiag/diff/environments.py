@@ -23,13 +23,8 @@ from importdiag.model.report import Process, Report
 from importdiag.model.target import Settings, Target
 from importdiag.output.focus import view_of
 from importdiag.output.text import STATUS_WORDS, error_line
-from importdiag.timing.interleaving import run_pair
+from importdiag.timing.interleaving import run_pair, wants_another_pair
 from importdiag.timing.leftovers import seeing_off
-from importdiag.timing.paired import fewest_pairs
-
-MOST_PAIRS = 20
-# No pair is begun after the first of these once there are enough to judge by, or after the second.
-USUAL_S, LONGEST_S = 20, 120
 
 Pair = tuple[Report, Report]
 # A role, and how many processes had it before.
@@ -76,9 +71,7 @@ def _has_succeeded(pair: Pair) -> bool:
 def _wants_more(pairs: list[Pair], count: int | None, spent_s: float) -> bool:
     if count is not None:
         return len(pairs) < count
-    if len(pairs) < fewest_pairs():
-        return spent_s < LONGEST_S
-    return not paired_total(pairs).excludes_zero and len(pairs) < MOST_PAIRS and spent_s < USUAL_S
+    return wants_another_pair(len(pairs), lambda: paired_total(pairs).excludes_zero, spent_s)
 
 
 def _compared(pairs: list[Pair]) -> Comparison:

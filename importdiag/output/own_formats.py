@@ -151,6 +151,9 @@ OWN_FORMATS = {
         ),
         inert_text,
     ),
+    "kit json": OwnFormat(
+        "a result of kit", _json_beginning_with('"kit":', r"\d+,", '"status":'), inert_json
+    ),
     # The reader of locks goes on to refuse one that has any key which is not ours.
     "lock": OwnFormat("a lock", _beginning_with(r"(?ms).*^(?:format *= *\d|\[\[locked\]\])")),
     "configuration": OwnFormat("a file of budgets", _is_configuration),

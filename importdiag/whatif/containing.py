@@ -14,7 +14,11 @@ from importdiag.whatif.surveying import MOST_CALLS
 
 
 def contain_and_rehearse(
-    runs: Runs, project: Project, recording: Recording, own: Collection[str] = ()
+    runs: Runs,
+    project: Project,
+    recording: Recording,
+    own: Collection[str] = (),
+    outcome: str = "Nothing was tried",
 ) -> None:
     """Settles on the first protection under which the unchanged target works. Its
     rehearsal observes the `own` files."""
@@ -30,11 +34,11 @@ def contain_and_rehearse(
     else:
         report.status = failures[0].status
         report.notes.append(
-            "Nothing was tried, as the unchanged target failed in a second run, in which it was "
+            f"{outcome}, as the unchanged target failed in a second run, in which it was "
             f"kept from changing your files: {failures[0].error}."
         )
         raise Stopped
     if not (runs.plain.sandbox and runs.plain.sandbox.was_guarded):
-        report.notes.append(f"Nothing was tried: {UNGUARDED}.")
+        report.notes.append(f"{outcome}: {UNGUARDED}.")
         raise Stopped
     report.notes += [CAVEATS[protection]] if protection in CAVEATS else []

@@ -1,4 +1,4 @@
-"""Says what `whatif` is doing: on one line of a terminal, or as a log."""
+"""Says what `whatif` or `kit` is doing: on one line of a terminal, or as a log."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 
 from importdiag.model.units import duration, shortened
+from importdiag.output.ci_commands import inert_text
 from importdiag.output.terminal.status_line import ERASE, STANDARD_ERROR, can_show_status
 from importdiag.output.text import printable
 
@@ -18,7 +19,7 @@ class ExperimentProgress:
     def __init__(self, budget_s: float) -> None:
         self._budget = duration(1000 * budget_s)
         self._is_redrawn = can_show_status()
-        self._logged = time.monotonic()
+        self._began = self._logged = time.monotonic()
 
     def __enter__(self) -> ExperimentProgress:
         _write(
@@ -31,6 +32,10 @@ class ExperimentProgress:
     def __exit__(self, *error: object) -> None:
         if self._is_redrawn:
             _write(ERASE.decode())
+
+    def tell(self, doing: str) -> None:
+        """Where all the time counts towards the budget."""
+        self.update(inert_text(doing), time.monotonic() - self._began)
 
     def update(self, doing: str, spent_s: float) -> None:
         now = time.monotonic()

@@ -9,7 +9,6 @@ import time
 from contextlib import suppress
 
 import pytest
-from stage import FIXTURES
 
 from importdiag.analysis.timeline.waits import is_for_the_gil
 from importdiag.model.recording import MILLISECOND
@@ -282,23 +281,10 @@ def write_many_modules(stage, folder):
 
 
 @pytest.fixture
-def slow_mount(stage):
-    mirror, mount = stage.folder.parent / "mirror", stage.folder / "mnt"
-    mount.mkdir()
-    source = FIXTURES / "libraries" / "slow_mirror.c"
-    built = subprocess.run(["cc", source, "-o", mirror, "-lfuse3"], capture_output=True)
-    if built.returncode or not os.access("/dev/fuse", os.R_OK | os.W_OK):
-        pytest.skip("FUSE and its headers are needed")
-    environment = os.environ | {"MIRRORED": str(stage.folder / "local")}
+def slow_mount(stage, mirroring):
     write_many_modules(stage, "local")
-    with subprocess.Popen([mirror, "-f", "-s", mount], env=environment) as server:
-        try:
-            while not os.path.ismount(mount):
-                assert server.poll() is None
-                time.sleep(0.01)
-            yield mount
-        finally:
-            server.terminate()
+    with mirroring(stage.folder / "local", stage.folder / "mnt"):
+        yield stage.folder / "mnt"
 
 
 def test_a_slow_mount_is_named_and_the_same_files_on_disk_are_not(stage, slow_mount):

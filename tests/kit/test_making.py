@@ -1,0 +1,72 @@
+import json
+import os
+import stat
+
+import pytest
+
+APP = "import sys, dep, settings, tools\nopen('runs', 'a').write('x')\nprint(dep.VALUE)"
+SECRET = "hunter2-is-long"
+
+
+def test_a_kit_is_made_timed_and_replaced_and_holds_no_secret(kits):
+    stage = kits.stage
+    # With no bytecode, each plain start compiles this.
+    kits.install("dep.py", "VALUE = 1\n" + "def f(a):\n    return [a + 1]\n" * 1500).chmod(0o640)
+    stage.write("settings.py", f"DB_PASSWORD = {SECRET!r}")
+    stage.write("tools.py", "KIND = 'plain'")
+    stage.write("app.py", APP + "\nimport os; os.path.exists(sys.argv[1])")
+    kits.folder.mkdir()
+    (kits.folder / "modules.pack").write_text("importdiag kit 1 cut off")
+    stage.env |= {"API_TOKEN": f"{SECRET}-variable", "PYTHONPATH": str(kits.folder)}
+    words = ["--python", stage.python, "--json", "kit.json", "app.py", f"{SECRET}-argument"]
+    result = stage.tool("kit", "-o", kits.folder, *words)
+    assert result.code == 0, result.out + result.err
+    made = json.loads((stage.folder / "kit.json").read_text())
+    assert made["folder"] == str(kits.folder) and made["private"] == ["settings"]
+    assert made["storage"]["requests"] > 0 and made["proof"]["pairs"] >= 6
+    assert f"PYTHONPATH={kits.folder}" in result.out and "interleaved pairs" in result.out
+    # Only the recorded run was not contained.
+    assert (stage.folder / "runs").read_text() == "x"
+    files = [path for path in kits.folder.rglob("*") if path.is_file()]
+    assert len(files) == 3 and not any(SECRET.encode() in path.read_bytes() for path in files)
+    assert not kits.pack.stat().st_mode & stat.S_IROTH
+    del stage.env["PYTHONPATH"]
+    assert kits.spied("import dep, settings, tools") == ("", ["settings.py"], "")
+
+    stage.env["PYTHONPATH"] = str(kits.folder)
+    stage.write("tools.py", "KIND = 'other'")
+    used = stage.run("app.py", "argument", bytecode=False).report.kit
+    assert (used.folder, used.stale, used.absent) == (str(kits.folder), 1, 1) and used.packed
+
+
+def test_a_target_that_fails_leaves_no_kit(stage):
+    result = stage.tool("kit", "-o", "kit", "--python", stage.python, "-c", "1 / 0")
+    assert result.code == 3 and "No kit was made" in result.out
+    assert "ZeroDivisionError" in result.out and not (stage.folder / "kit").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["json"], "-o FOLDER"),
+        (["app.py", "-o", "kit"], "before the target"),
+        (["json", "-o", "app.py"], "not a folder"),
+        (["json", "-o", "."], "it is not a kit"),
+        (["json", "-o", "hooks"], "it is not a kit"),
+        (["json", "-o", "-"], "needs the name of a folder"),
+        (["json", "-o", f"a{os.pathsep}b"], "PYTHONPATH cannot hold"),
+        (["json", "-o", "missing/kit"], "cannot write missing/kit"),
+        (["json", "-o", "kit", "--verify", "true"], "--verify is for --lazy"),
+        (["json", "-o", "kit", "--json", "app.py"], "will not replace app.py"),
+        (["-o", "kit", "--", "python", "-I", "app.py"], "ignores PYTHONPATH"),
+    ],
+)
+def test_wrong_usage_is_refused_before_anything_runs(tool, tmp_path, words, message):
+    (tmp_path / "hooks").mkdir()
+    files = [tmp_path / name for name in ("app.py", "hooks/sitecustomize.py", "hooks/modules.pack")]
+    for file in files:
+        file.write_text("importdiag kit 1")
+    result = tool("kit", *words)
+    assert result.code == 2 and message in result.err
+    assert {*tmp_path.rglob("*")} == {*files, tmp_path / "hooks"}
+    assert {file.read_text() for file in files} == {"importdiag kit 1"}
