@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from importdiag.fixes.change import Obstacle
@@ -35,7 +35,6 @@ class Chooser:
         # The modules that must still be loaded when they were, each with the reason.
         self._pinned: dict[str, str] = {}
         self._in_place: dict[Binding, set[str]] = defaultdict(set)
-        self._searched: set[str] = set()
 
     @property
     def lessons(self) -> int:
@@ -47,22 +46,26 @@ class Chooser:
             self.candidates.remove(binding)
             self.reasons[binding] = reason
 
-    def pin(self, modules: Iterable[str], reason: str) -> None:
-        for module in modules:
-            self._pinned.setdefault(module, reason)
+    def pin(self, modules: Iterable[str]) -> bool:
+        """For those whose effects were not observed. Returns whether any is new."""
+        count = len(self._pinned)
+        for module in sorted(modules):
+            self._pinned.setdefault(module, f"it leads to {module}, which the program needs")
+        return len(self._pinned) > count
 
     def _pin_for(self, effects: Iterable[Effect]) -> bool:
         count = len(self._pinned)
         for effect in effects:
             if effect.actor in self._needs.self_ms:
-                self.pin([effect.actor], told(effect))
+                self._pinned.setdefault(effect.actor, told(effect))
         return len(self._pinned) > count
 
-    def choose(self, missing: Missing) -> Choice:
+    def choose(self, missing: Missing, check_time: Callable[[], None]) -> Choice:
         """Where an import has to stay, those beneath it take its place. Cheap tests go first."""
         needs = self._needs
         self._pin_for(missing.of_the_process())
         while True:
+            check_time()
             self._keep_the_ways()
             deferred = self._worth_deferring()
             put_off = needs.put_off(deferred)
@@ -72,12 +75,14 @@ class Chooser:
             is_unsettled = (
                 self._pin_for(it for it in effects if not missing.is_inside(it, put_off))
                 or self._check_files(deferred)
+                or self.pin(put_off.difference(missing.suspects))
                 or self._keep_for_each_owner(deferred)
                 or self._pin_for(missing.in_native_code(put_off, needs.reached(deferred)))
             )
             if not is_unsettled:
                 submodules, unserved = self._submodules(deferred)
-                if not self._pin_for(self._dependencies.taken_for_granted(unserved)):
+                relied_on = self._dependencies.taken_for_granted(unserved, needs.reached(deferred))
+                if not self._pin_for(relied_on):
                     return Choice(self._with_companions(deferred, effects), submodules)
 
     def _worth_deferring(self) -> set[Binding]:
@@ -194,7 +199,6 @@ class Chooser:
                 continue
             if self._dependencies.can_edit(package):
                 served[package].add(name)
-            elif module not in self._searched:
+            else:
                 unserved.add(module)
-        self._searched |= unserved
         return served, unserved

@@ -8,6 +8,7 @@ from functools import cache
 
 from importdiag.fixes.change import Obstacle
 from importdiag.fixes.deferring.hazards import Hazards
+from importdiag.fixes.import_graph import Node
 from importdiag.fixes.project import Project
 from importdiag.fixes.survey import Binding, Effect, Place
 from importdiag.kit.lazy.module_file import ModuleFile
@@ -36,7 +37,7 @@ class Dependencies:
         self._hazards, self._graph = hazards, hazards.graph
         self.files = files_of_dependencies(hazards.project)
         self.file_of, self._text_of = cache(self._file_of), cache(hazards.text_of)
-        survey = self._graph.survey
+        survey, self._searched = self._graph.survey, set[str]()
         self._taken = {(it.module, name) for it in survey.requests for name in it.names}
 
     def _file_of(self, module: str) -> ModuleFile:
@@ -86,11 +87,20 @@ class Dependencies:
             return Place(file, 1 + text.count("\n", 0, match.end()))
         return self._hazards.rebound_at(binding.module, binding.attribute)
 
-    def taken_for_granted(self, submodules: Collection[str]) -> Iterator[Effect]:
-        """Those that some file reaches through their package, without importing them."""
+    def taken_for_granted(
+        self, submodules: Collection[str], loaded: Collection[Node]
+    ) -> Iterator[Effect]:
+        """Those that some file may reach through their package, without importing them."""
         endings: dict[str, list[str]] = {}
         for module in submodules:
-            endings.setdefault(".".join(module.split(".")[-2:]), []).append(module)
+            package = module.rpartition(".")[0]
+            # These are cheap, and any file may rely on one.
+            if package in loaded and self._hazards.is_standard(module):
+                yield Effect(module, Place("", 0), "submodule", "", "")
+                continue
+            if module not in self._searched:
+                self._searched.add(module)
+                endings.setdefault(".".join(module.split(".")[-2:]), []).append(module)
         parents = {ending.partition(".")[0] + "." for ending in endings}
         files = (*self.files.values(), *self._hazards.program_texts) if endings else ()
         for file in files:

@@ -27,19 +27,21 @@ def deferrals_of(
         result.avoided = proof.avoided
         result.deferred = [row for _, row in _rows(needs, proof.choice.deferred, proof.avoided)]
     still_loaded = set(unused) - result.avoided
-    for binding, row in _rows(needs, chooser.reasons, still_loaded):
+    for binding, row in _rows(needs, chooser.reasons, still_loaded, innermost=True):
         row.reason = chooser.reasons[binding]
         result.kept += [row] * (row.ms >= WORTH_MS)
     return result
 
 
 def _rows(
-    needs: Needs, bindings: Collection[Binding], modules: Collection[str]
+    needs: Needs, bindings: Collection[Binding], modules: Collection[str], innermost: bool = False
 ) -> list[tuple[Binding, HeavyImport]]:
-    """One for each statement, costliest first. A module counts for the outermost that led to it."""
+    """One for each statement, costliest first. A module counts for the outermost that led to it,
+    or else for the innermost."""
     ms, first = Counter[Place](), dict[Place, Binding]()
     for module in sorted(modules):
-        if binding := next((it for it in needs.way_to(module) if it in bindings), None):
+        way = needs.way_to(module)[:: -1 if innermost else 1]
+        if binding := next((it for it in way if it in bindings), None):
             ms[binding.place] += needs.self_ms[module]  # type: ignore[assignment]
             first.setdefault(binding.place, binding)
     for binding in bindings:

@@ -21,13 +21,26 @@ DOCUMENTS = re.compile(r"(add|set)_?\w*doc(str\w*)?$")
 
 class Missing(Effects):
     def __init__(
-        self, hazards: Hazards, needs: Needs, dependencies: Dependencies, observed: Survey
+        self,
+        hazards: Hazards,
+        needs: Needs,
+        dependencies: Dependencies,
+        observed: Survey,
+        suspects: Collection[str],
     ) -> None:
-        """`observed` has the changes of each module that may be put off, told apart."""
+        """`observed` has the changes of each of the `suspects`, told apart."""
         super().__init__(hazards, observed, hazards.project.files)
         self._needs, self._dependencies = needs, dependencies
+        self.suspects = suspects
         self._written = Statements(hazards, Survey(), set(dependencies.files.values()))
         self._calls_of = cache(self._calls_in)
+        for entry, module in dict.fromkeys(needs.cycles()):
+            # It is safe if the module's package enters the cycle too, as that comes first.
+            home = module.rpartition(".")[0] or "__main__"
+            if not hazards.is_standard(module):
+                self._observed[entry.owner].append(
+                    Effect(entry.owner, entry.place, "cycle", module, home)
+                )
 
     def of_the_process(self) -> Iterator[Effect]:
         """These must come when they did, even if their module is loaded later anyway."""
@@ -46,7 +59,8 @@ class Missing(Effects):
     def is_inside(self, effect: Effect, put_off: Collection[str]) -> bool:
         """Whether a package does it to itself, of which nothing is loaded."""
         package = package_of(effect.actor)
-        return package in put_off and package == package_of(effect.home)
+        is_a_change = effect.kind != "cycle"
+        return is_a_change and package in put_off and package == package_of(effect.home)
 
     def in_native_code(self, put_off: Collection[str], loaded: Collection[Node]) -> list[Effect]:
         """A call whose result is thrown away may change what no comparison sees."""

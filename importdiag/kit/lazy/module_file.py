@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from importdiag.capture.source.name_uses import Function
+from importdiag.fixes.change import Obstacle
 from importdiag.fixes.deferring.importing_file import ImportingFile, Site, running_statements
 from importdiag.fixes.deferring.judging.judge import KEPT_ON_PURPOSE
 from importdiag.fixes.deferring.pieces import check_surroundings
@@ -18,8 +19,9 @@ from importdiag.fixes.import_graph import is_in_any
 from importdiag.fixes.source import Source, last_line, names_in
 
 HOOKS = ("__getattr__", "__dir__")
-# Such a module puts another object in its place, or reads its own `__dict__`.
+# Such a module puts another object in its place, or may read its own `__dict__`.
 HANDLES_ITSELF = re.compile(r"modules\[__name__\](?!\.__class__)|modules\.\w+\(__name__")
+REPLACES_ITSELF = re.compile(r"modules\[__name__\] *= ")
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
@@ -63,24 +65,30 @@ class ModuleFile(ImportingFile):
         self._problems: dict[str, tuple[int, str]] = {}
         # Those that see the module's names as a dict: `globals()`, `eval` and the like.
         self.namespace_calls: list[ast.Call] = []
-        self._all_read_at = 0
+        self._all_read_at, self._handles_itself = 0, HANDLES_ITSELF.search(source.text)
         self._chains: set[str] = set()
         self._imported = {site.name for site in self.sites}
         self._visit(source.tree.body if self._imported else (), Scope())
 
     @cached_property
     def hooks(self) -> list[ast.stmt]:
-        """The statements that give it a `__getattr__` or a `__dir__` of its own."""
-        if not any(hook in self.source.text for hook in HOOKS):
+        """The statements that give it its own `__getattr__` or `__dir__`, or replace it."""
+        if not any(word in self.source.text for word in (*HOOKS, "modules[__name__]")):
             return []
         statements = (node for node, _, _ in running_statements(self.source.tree.body))
         plain = (it for it in statements if isinstance(it, Function) or not hasattr(it, "body"))
-        return [it for it in plain if not _bound_in([it]).isdisjoint(HOOKS)]
+        return [
+            node
+            for node in plain
+            if not _bound_in([node]).isdisjoint(HOOKS)
+            or (isinstance(node, ast.Assign) and REPLACES_ITSELF.search(self.source.text_of(node)))
+        ]
 
     @cached_property
     def why_left_alone(self) -> str | None:
-        if HANDLES_ITSELF.search(self.source.text):
-            return f"{self.module} handles its own entry in sys.modules"
+        replacements = " ".join(self.source.text_of(node) for node in self.hooks)
+        if REPLACES_ITSELF.search(self.source.text) and not REPLACES_ITSELF.search(replacements):
+            return f"{self.module} puts another object in its place"
         is_set_unseen = re.search(r"""\[['"]__(getattr|dir)__['"]\] *=""", self.source.text)
         if is_set_unseen or any(isinstance(node, ast.Delete) for node in self.hooks):
             return f"{self.module} changes its own __getattr__"
@@ -89,9 +97,11 @@ class ModuleFile(ImportingFile):
     def check(self, site: Site) -> None:
         """Raises Obstacle if the import has to run where it stands."""
         name, line = site.name, site.node.lineno
+        if self._handles_itself:
+            raise Obstacle(f"{self.module} handles its own entry in sys.modules")
         if name in self._problems:
             raise self.obstacle(*self._problems[name])
-        if getattr(site.node, "is_lazy", False):
+        if self.source.lines[line - 1].lstrip().startswith("lazy "):
             raise self.obstacle(line, "is lazy already")
         if self._all_read_at >= line:
             raise self.obstacle(self._all_read_at, "reads all the module's names")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from importdiag.fixes.import_graph import ImportGraph, Node, with_packages
+from importdiag.fixes.import_graph import ImportGraph, Node, is_in_any, with_packages
 from importdiag.fixes.survey import Binding, NameUse, Origin, Place, Survey
 from importdiag.model.imports import package_of
 from importdiag.model.report import Import
@@ -64,6 +64,19 @@ class Needs(ImportGraph):
                 exact = [it for it in there if module in self.needs_of(it)]
                 self._ways[module] = [*self.way_to(origin.owner), *(exact or there)]
         return self._ways[module]
+
+    def cycles(self) -> Iterator[tuple[Binding, str]]:
+        """Each import by which a cycle was entered, with each other module in that cycle. A package
+        comes before its submodules in any order, so those do not count."""
+        for request in self.survey.requests:
+            last = request.origin.owner
+            asked = {it for name in request.modules for it in with_packages(name)}
+            way = self.way_to(last)
+            for at, entry in enumerate(way):
+                if entry.owner in asked and not is_in_any(last, [entry.owner]):
+                    inside = {last, *(it.owner for it in way[at:])} - {entry.owner}
+                    yield from ((entry, module) for module in sorted(inside))
+                    break
 
     def among(self, marks: Sequence[str], deferred: Collection[Binding] = ()) -> Reach:
         """Which of the marks each node needs, in one pass for them all."""

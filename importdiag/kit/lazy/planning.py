@@ -18,6 +18,7 @@ from importdiag.kit.lazy.needs import Needs
 from importdiag.kit.lazy.observing import observe_effects, observe_uses
 from importdiag.kit.lazy.proving import Proof, Prover
 from importdiag.model.recording import Recording
+from importdiag.timing.timed_run import Timing
 from importdiag.whatif.behaviour import Failure
 from importdiag.whatif.narrowing import MOST_PLANS, Bisection
 from importdiag.whatif.runs import Runs, Stopped
@@ -60,7 +61,6 @@ class _Planning:
         self._chooser = Chooser(needs, self._dependencies)
         self._prover = Prover(runs, project, needs, self._dependencies, verifier, tell)
         self._unused = needs.avoided(self._chooser.candidates)
-        self._suspects = needs.put_off(self._chooser.candidates)
         self._best: Proof | None = None
 
     def deferrals(self) -> Deferrals:
@@ -68,8 +68,8 @@ class _Planning:
         if not self._unused:
             raise Obstacle("this run uses all that its dependencies import")
         self._tell("observing what the unused imports change")
-        observed = observe_effects(runs, self._project, self._needs, self._suspects)
-        missing = Missing(self._hazards, self._needs, self._dependencies, observed)
+        observed = observe_effects(runs, self._project, self._needs, self._unused)
+        missing = Missing(self._hazards, self._needs, self._dependencies, observed, self._unused)
         if missing.why_unknown:
             raise Obstacle(f"what imports do could not be observed: {missing.why_unknown}")
         try:
@@ -87,10 +87,16 @@ class _Planning:
     def _has_time(self) -> bool:
         return self._runs.left_s() > RUNS_RESERVED * self._runs.usual_s
 
+    def _check_time(self) -> None:
+        if self._runs.caught.tells_to_stop():
+            self._runs.unless_interrupted(Timing(0, "interrupted"))
+        if self._runs.left_s() < 0:
+            raise Stopped
+
     def _settles(self, missing: Missing) -> bool:
         """Tries one choice. What that shows goes into the next."""
         self._tell("choosing the imports to defer")
-        choice = self._chooser.choose(missing)
+        choice = self._chooser.choose(missing, self._check_time)
         if not choice.deferred:
             return True
         count = self._chooser.lessons
@@ -105,7 +111,7 @@ class _Planning:
         # The graph is a prediction, and only those modules were observed that it named.
         unjudged = proof.avoided - self._needs.put_off(choice.deferred)
         unjudged = {it for it in unjudged if not self._hazards.is_standard(it)}
-        self._chooser.pin(unjudged, "what its import does was not observed")
+        self._chooser.pin(unjudged)
         for module in proof.unedited:
             self._dependencies.files.pop(module)
             bindings = self._needs.bindings_of(module)

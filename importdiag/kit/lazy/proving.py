@@ -113,10 +113,6 @@ class Prover:
         return Failure(f"on first use, {use.error}", use.error_type)
 
     def _other_entries(self, avoided: Collection[str]) -> list[str]:
-        """Those that a module beneath them imports again. That one may now be asked for first."""
-        needs, found = self._needs, dict[str, None]()
-        for module in needs.in_order(avoided):
-            above = {it.owner for it in needs.way_to(module)} - set(with_packages(module))
-            if any(it.module in above and it.module in avoided for it in needs.bindings_of(module)):
-                found[module] = None
-        return list(found)
+        """Into cycles of imports. Any of them may now be asked for first."""
+        found = (module for entry, module in self._needs.cycles() if entry.owner in avoided)
+        return list(dict.fromkeys(it for it in found if it in avoided))

@@ -47,6 +47,10 @@ class LazyNames:
         for hook, ours in () if self._is_eager else hooks.items():
             if self._names.get(hook) != ours:
                 self._own[hook], self._names[hook] = self._names.get(hook), ours
+        # A package may have put a module of its own class in its place.
+        other = sys.modules.get(self._names.get("__name__", ""))
+        if not self._is_eager and other is not self.module and isinstance(other, type(sys)):
+            vars(other).setdefault("__getattr__", self._get_submodule)
 
     def defer(self, name: str, module: str, attribute: str, is_top: bool, later: "Any") -> None:
         """The `later` modules are imported together with it."""
@@ -114,6 +118,11 @@ class LazyNames:
         if self._own["__getattr__"] and key not in self._loading:
             return self._own["__getattr__"](name)
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
+
+    def _get_submodule(self, name: str) -> "Any":
+        if name not in self._submodules:
+            raise AttributeError(f"module {self._names['__name__']!r} has no attribute {name!r}")
+        return self._get(name)
 
     def _list(self) -> "Any":
         added = {"__lazy_names__", "__lazy_module__", *(k for k, v in self._own.items() if not v)}

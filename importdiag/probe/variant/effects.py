@@ -24,6 +24,10 @@ MOST_LINES_OF_DEPENDENCIES, MOST_STEPS = 1000, 5000
 MOST_NOTED = 200
 # With a docstring, and the test for a type checker.
 IMPORTS = (b"import ", b"from ", b'"""', b"if TYPE_CHECKING:")
+OF_AN_IMPORT = (
+    "IMPORT_NAME", "IMPORT_FROM", "LOAD_CONST", "LOAD_SMALL_INT", "STORE_NAME", "POP_TOP", "RESUME",
+    "EXTENDED_ARG", "NOP", "CACHE",
+)  # fmt: skip
 FUNCTION, MODULE = type(lambda: 0), type(sys)
 # An audit hook is not traced, so what it is handed runs several times quicker.
 UNTRACED = "importdiag.call"
@@ -44,6 +48,8 @@ class Body:
         self.entry = self
         # For a module of a dependency that may be left unloaded: the packages that it can reach.
         self.reach: set[str] | None = None
+        # The offset of its latest import statement around which the tables were compared.
+        self.compared_at = 0
         # By kind and item: the first line to change it, and the values before and now.
         self.settings: dict[tuple[str, Any], tuple[int, Any, Any]] = {}
         self.effects: dict[tuple[Any, ...], None] = {}
@@ -84,6 +90,8 @@ class Observer:
         # Each of these answers for its own changes, also to the tables of its package.
         self._suspects: dict[str, list[str]] = plan.get("suspects", {})
         self._named.update(*self._suspects.values())
+        opcodes = plan["import_unnoticed"]("opcode").opmap
+        self._importing = {opcodes[name] for name in OF_AN_IMPORT if name in opcodes}
         self._most_entries = plan.get("most_entries", MOST_ENTRIES)
         # The modules whose tables are not watched yet.
         specs = (vars(it).get("__spec__") for it in sys.modules.values() if type(it) is MODULE)
@@ -112,7 +120,8 @@ class Observer:
             body.entry = outer.entry
         if body.name in self._suspects:
             body.entry, body.reach = body, set(self._suspects[body.name])
-        self._compare(outer, self._depth_for(outer) if self._is_apart(body) else PROCESS)
+        is_apart = self._is_apart(body) and not self._has_only_imported(outer, body)
+        self._compare(outer, self._depth_for(outer) if is_apart else PROCESS)
         stack.append(body)
         # Own code cannot see the tables of a package that it never imports.
         if not is_foreign or body.package in self._named:
@@ -136,6 +145,19 @@ class Observer:
             return body.entry is body
         outer = next(it for it in reversed(self._stack()) if it is not body)
         return body.reach is not None or (outer.reach is not None and not body.is_standard)
+
+    def _has_only_imported(self, outer: Body, body: Body) -> bool:
+        """Since a suspect's tables were last compared. That halves the comparisons."""
+        frame: Any = sys._getframe(2)
+        while frame and frame.f_code.co_filename.startswith("<frozen imp"):
+            frame = frame.f_back
+        if not (self._suspects and frame and frame.f_code.co_name == "<module>"):
+            return False
+        steps = frame.f_code.co_code[outer.compared_at : frame.f_lasti : 2]
+        is_idle = outer.compared_at <= frame.f_lasti and self._importing.issuperset(steps)
+        is_its_body = frame.f_globals.get("__name__") == outer.name
+        outer.compared_at = frame.f_lasti if is_its_body else outer.compared_at
+        return is_idle and is_its_body and outer.reach is not None and outer.reach == body.reach
 
     def _depth_for(self, body: Body) -> int:
         if body.is_own and body.line and not body.has_acted:

@@ -123,6 +123,22 @@ def test_an_annotation_can_still_be_evaluated_and_a_file_run_by_hand(stage):
     assert stage.plain("-B", "-c", code).stdout == f"False {{'x': {thing}}} {thing}\n{thing}\n"
 
 
+def test_a_package_that_replaces_itself_still_serves_its_submodules(stage):
+    text = """
+        import sys
+        class Lazy(type(sys)):
+            def __getattr__(self, name):
+                raise AttributeError(name)
+        new = Lazy(__name__)
+        new.__path__, new.__spec__ = __path__, __spec__
+        sys.modules[__name__] = new
+    """
+    stage.write("sdk/part.py", "NAME = 'part'")
+    stage.write("sdk/__init__.py").write_bytes(edited(file_of(text), ["part"]).content)
+    done = stage.plain("-B", "-c", "import sdk; print(sdk.part.NAME, hasattr(sdk, 'absent'))")
+    assert done.stdout == "part False\n", done.stderr
+
+
 def test_an_added_line_has_the_number_of_the_next():
     text = "if 1:\n    import heavy\ndef __dir__(): return []\ndef __getattr__(name): heavy"
     content, lines = edited(file_of(text))

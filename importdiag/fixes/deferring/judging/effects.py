@@ -73,7 +73,7 @@ SEARCHES = re.compile(r"([\w\])]+)\.__subclasses__")
 def told(effect: Effect) -> str:
     place = effect.place if effect.place.line else effect.place.file
     if effect.kind == "submodule":
-        return f"{place} uses {effect.actor} without importing it"
+        return f"{f'{place} uses' if place else 'code may use'} {effect.actor} without importing it"
     doing = DOINGS[effect.kind].format(effect.subject or "the environment")
     return f"importing {effect.actor} {doing}" + (f" ({place})" if place else "")
 

@@ -129,8 +129,9 @@ class Statements:
     def _in_its_file(self, file: ImportingFile) -> Iterator[Effect]:
         names, path = imported_names(file.source.tree), file.source.file
         others = {name.partition(".")[0] for name in names}
-        handlers = [it for it in ast.walk(file.source.tree) if isinstance(it, ast.ExceptHandler)]
-        for node in _at_load(file):
+        statements = list(_at_load(file))
+        handlers = [it for node in statements for it in getattr(node, "handlers", ())]
+        for node in statements:
             # A failed import comes later anyway, whatever it is raised as.
             if isinstance(node, ast.Raise) and not any(node in it.body for it in handlers):
                 yield Effect(file.module, Place(path, node.lineno), "check", "", "")
