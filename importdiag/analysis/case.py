@@ -26,6 +26,7 @@ from importdiag.model.paths import absolute_path, below, below_site_packages, be
 from importdiag.model.recording import ProcessRecording, Recording
 from importdiag.model.report import Finding, Row
 from importdiag.model.stack import Frame
+from importdiag.model.storage import Storage
 
 # Each may mean parsing a file.
 MOST_CALLERS_READ = 8
@@ -51,6 +52,8 @@ class Case:
     hooked: Mapping[Slice, Hooked]
     # Each Python process's. A child's findings and rows are made before its parent's.
     cases: Mapping[int, Case]
+    # That of the whole run.
+    storage: Storage | None
     finding_of: dict[Slice, Finding] = field(default_factory=dict)
     row_of: dict[Slice, Row] = field(default_factory=dict)
 

@@ -111,6 +111,7 @@ def _finding(case: Case, label: Label, is_shown: bool) -> Finding:
         child_kind=label.child_kind,
         at_exit=label.is_at_exit,
         command=label.command,
+        kit_helps=label.kit_helps,
         thread=case.thread_name(pieces),
     )
     lines = advise(case, label, finding, is_shown)

@@ -16,6 +16,7 @@ from importdiag.analysis.module_names import ModuleNames
 from importdiag.analysis.notes import notes_on
 from importdiag.analysis.own_code import OwnCode, unmatched_own
 from importdiag.analysis.sources import Sources
+from importdiag.analysis.storage.kits import kit_use_of
 from importdiag.analysis.storage.requests import storage_of
 from importdiag.analysis.thread_rows import thread_rows
 from importdiag.analysis.timeline.import_hooks import hooked_time
@@ -54,6 +55,7 @@ from importdiag.model.report import (
     Window,
 )
 from importdiag.model.source_facts import SourceFiles
+from importdiag.model.storage import Storage
 from importdiag.model.units import to_mb
 
 # What writing one record costs the target, as measured by the benchmarks.
@@ -72,8 +74,9 @@ def analyse(recording: Recording, files: SourceFiles | None = None) -> Analysis:
     main, *others = recording.processes
     graph = Graph(recording, Sources(recording.machine, files))
     cases: dict[int, Case] = {}
+    storage = storage_of(recording)
     for process in (main, *(process for process in others if process.is_python)):
-        cases[process.pid] = _open_case(graph, process, cases)
+        cases[process.pid] = _open_case(graph, process, cases, storage)
     # Children first, as a wait for one leads on into its findings and its rows.
     judged = {pid: _judge(case) for pid, case in reversed(cases.items())}
     analysis = _analysis(recording, cases[main.pid], [judged[pid] for pid in cases])
@@ -134,14 +137,17 @@ def _analysis(recording: Recording, case: Case, processes: list[Process]) -> Ana
         python_option=recording.python_option,
         gaps=gaps_in(recording),
         shell=recording.machine.shell,
-        storage=storage_of(recording),
+        storage=case.storage,
+        kit=kit_use_of(recording),
     )
     if main.is_seen_from_outside:
         report.window = Window(to_ms(main.start - recording.launched), not main.threads_at_stop)
     return Analysis(report, unexplained_kernel_ms(main, case.timeline, case.walks))
 
 
-def _open_case(graph: Graph, process: ProcessRecording, cases: Mapping[int, Case]) -> Case:
+def _open_case(
+    graph: Graph, process: ProcessRecording, cases: Mapping[int, Case], storage: Storage | None
+) -> Case:
     recording, threads = graph.recording, graph.threads(process.pid)
     imports, timeline = ImportTree(threads.spans), slow_path(graph, process)
     trace = recording.trace if process is recording.processes[0] else None
@@ -166,6 +172,7 @@ def _open_case(graph: Graph, process: ProcessRecording, cases: Mapping[int, Case
         sources=graph.sources,
         hooked=hooked_time(process, imports, modules, timeline, threads.wrappers),
         cases=cases,
+        storage=storage,
     )
 
 

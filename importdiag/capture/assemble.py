@@ -58,6 +58,9 @@ def assemble(
     outcome: Outcome,
 ) -> Recording:
     root = drop_launchers(monitor)
+    for pid in [pid for pid, each in monitor.followed.items() if each.records.kit.is_reader]:
+        del monitor.followed[pid]
+        monitor.family.sightings.pop(pid, None)
     if outcome.stopped_as == "interrupted":
         outcome = _before_any_reaction(outcome, monitor)
     for each in monitor.followed.values():
@@ -70,6 +73,7 @@ def assemble(
         if not child.has_looks:
             each.records.waits.add_missed_waits(children_at)
         merge_looks(each.records.looks, saw_calls, clock_tick(), children_at)
+        each.records.kit.set_own_work_apart()
         was_cut_short = (
             outcome.stopped_as in ("interrupted", "timeout") and child.end == outcome.end
         )

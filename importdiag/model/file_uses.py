@@ -48,19 +48,18 @@ def files_read(process: ProcessRecording, uses: Iterable[tuple[int, FileUse]]) -
     served, it is neither."""
     spans = (span for span in process.spans if isinstance(span, CompileSpan))
     compiled = {file_of(span.name, process) for span in spans}
+    tag = "".join((process.python_version or "").split(".")[:2])
     for _, (path, how, module) in uses:
-        if process.was_packed(module):
+        if process.kit and process.was_packed(module):
             continue
         if how == "module" and path not in compiled:
-            yield bytecode_of(path, process) or path
+            yield _bytecode_of(path, tag) if path.endswith(".py") else path
         elif how not in ("list", "look"):
             yield path
 
 
-def bytecode_of(source: str, process: ProcessRecording) -> str | None:
-    """Where that process's Python keeps it by default. None for a file that is not source."""
-    if not source.endswith(".py"):
-        return None
-    cut = max(source.rfind("/"), source.rfind("\\")) + 1
-    tag = "".join((process.python_version or "").split(".")[:2])
-    return f"{source[:cut]}__pycache__{source[cut - 1]}{source[cut:-3]}.cpython-{tag}.pyc"
+def _bytecode_of(source: str, tag: str) -> str:
+    """Where Python keeps it by default."""
+    slash = "/" if source[0] == "/" else "\\"
+    folder, _, name = source.rpartition(slash)
+    return f"{folder}{slash}__pycache__{slash}{name[:-3]}.cpython-{tag}.pyc"

@@ -25,7 +25,7 @@ LOCAL_RANK = "LOCAL_RANK"
 SpanKind = Literal[
     "import", "find", "finder", "bytecode", "compile", "extension-load", "extension-init",
     "search", "map", "relocate", "constructors", "gc", "resolve", "site-hook", "phase",
-    "observer", "traced", "start-up", "unpack", "lost",
+    "observer", "traced", "start-up", "unpack", "lost", "read-ahead",
 ]  # fmt: skip
 
 

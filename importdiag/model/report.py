@@ -271,6 +271,8 @@ class Finding:
     essential: int = 0
     # Of a hang: who waits for whom, from the main thread on.
     waits: list[Wait] = field(default_factory=list)
+    # True if `advice` is to make a kit.
+    kit_helps: bool = False
 
     @property
     def shown_ms(self) -> float:

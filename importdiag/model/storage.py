@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from importdiag.model.dataclass import dataclass
 
+# A kit is worth making again once it lacks this many modules, and this share of those it serves.
+MANY_MISSED, MANY_MISSED_SHARE = 20, 0.1
+
 
 @dataclass
 class Storage:
@@ -16,8 +19,10 @@ class Storage:
     read_mb: float
     # For the rest, such as a base interpreter and the system's libraries on a local disk.
     other_requests: int = 0
-    # False if the run used more paths than are recorded, or their sizes could not all be read.
+    # False without the native hooks, beyond their caps, or if the sizes could not all be read.
     complete: bool = True
+    # The network mount that has most of those files, if one does.
+    network_mount: str | None = None
 
 
 @dataclass
@@ -31,3 +36,8 @@ class KitUse:
     absent: int = 0
     # Why it could not be used.
     off: str | None = None
+
+    @property
+    def needs_making(self) -> bool:
+        missed = self.stale + self.absent
+        return bool(self.off) or missed >= max(MANY_MISSED, MANY_MISSED_SHARE * self.packed)

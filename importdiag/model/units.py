@@ -46,6 +46,11 @@ def counted(number: int, singular: str, plural: str | None = None) -> str:
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
 
 
+def roughly(number: int) -> int:
+    """Down to two digits, for an estimate."""
+    return number - number % int(10 ** max(0, len(str(number)) - 2))
+
+
 def shortened(text: str, limit: int) -> str:
     text = " ".join(text.split())
     return text if len(text) <= limit else text[: limit - 1] + "…"

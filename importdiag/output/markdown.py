@@ -15,6 +15,7 @@ from importdiag.output.focus import focused_view, on_the_launcher
 from importdiag.output.import_tree import tree_rows
 from importdiag.output.markdown_text import block, code, prose, table_row
 from importdiag.output.memory import is_large, memory_sentence
+from importdiag.output.next_steps import kit_step
 from importdiag.output.text import (
     STATUS_WORDS,
     error_line,
@@ -29,6 +30,7 @@ from importdiag.output.verdict import (
     WHAT_YOU_CAN_DO,
     advice_to_users,
     explained_findings,
+    storage_sentences,
     timing_of,
 )
 
@@ -77,6 +79,9 @@ def _lines(report: Report, most_rows: int) -> Iterator[str]:
         yield f"{sections.verdict_without_findings(report)}\n"
     if is_large(report.main):
         yield f"{prose(memory_sentence(report.main))}\n"
+    yield from (f"{prose(sentence)}\n" for sentence in storage_sentences(report))
+    if step := kit_step(whole):
+        yield f"{step.purpose}:\n\n{block(step.command, LONGEST_COMMAND)}"
     for note in report.notes[:MOST_NOTES]:
         yield f"> Note: {prose(note)}\n"
 

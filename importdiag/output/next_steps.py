@@ -11,6 +11,9 @@ from importdiag.model.report import Process, Report
 from importdiag.model.shell import command_line
 from importdiag.model.target import Target
 from importdiag.output.text import short_path
+from importdiag.output.verdict import advises_a_kit, is_cached_from_a_network
+
+KIT_FOLDER = "kit"
 
 
 class Step(NamedTuple):
@@ -27,11 +30,23 @@ def next_steps(report: Report) -> list[Step]:
         "whatif": f"Try {fixes}" if report.candidates else _may_help(report) and "See what helps",
         "bundle": any(finding.distribution for finding in report.findings) and "For maintainers",
     }
-    return [
-        Step(purpose, name, command_line(["importdiag", name, *_arguments(report)], report.shell))
-        for name, purpose in purposes.items()
-        if purpose
-    ]
+    others = [_step(report, purpose, name) for name, purpose in purposes.items() if purpose]
+    return [*filter(None, [kit_step(report)]), *others]
+
+
+def kit_step(report: Report) -> Step | None:
+    if report.experiments or not report.target or report.status != "ok":
+        return None
+    if kit := report.kit:
+        folder = short_path(kit.folder or KIT_FOLDER)
+        return _step(report, "Make it again", "kit", "-o", folder) if kit.needs_making else None
+    is_wanted = advises_a_kit(report) or is_cached_from_a_network(report)
+    return _step(report, "Make a kit", "kit", "-o", KIT_FOLDER) if is_wanted else None
+
+
+def _step(report: Report, purpose: str, name: str, *options: str) -> Step:
+    words = ["importdiag", name, *options, *_arguments(report)]
+    return Step(purpose, name, command_line(words, report.shell))
 
 
 def _may_help(report: Report) -> bool:

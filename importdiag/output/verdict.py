@@ -9,7 +9,8 @@ from importdiag.model.imports import package_of
 from importdiag.model.kinds import kind_named
 from importdiag.model.paths import is_installed
 from importdiag.model.report import Finding, LedgerRow, Line, Mechanism, Process, Report, Wait
-from importdiag.model.units import NOTABLE_MB, counted, duration, megabytes, whole_duration
+from importdiag.model.storage import KitUse
+from importdiag.model.units import NOTABLE_MB, counted, duration, megabytes, roughly, whole_duration
 from importdiag.output.breakdown import start_ms
 from importdiag.output.memory import LARGE_MB
 from importdiag.output.text import place
@@ -26,6 +27,8 @@ LINE_SHOWN_FROM_MS, LINE_SHOWN_FROM_SHARE = 10, 0.02
 # A line is described by its imports, or by a cause, from this share of its time; by two from that.
 TELLING_SHARE, SECOND_CAUSE_SHARE = 0.4, 0.25
 MOST_PACKAGES = 3
+# At a millisecond each, these are worth a kit.
+MANY_REQUESTS = 500
 WHAT_A_LINE_DOES = {
     "constructor": "initialises a library",
     "link": "links libraries",
@@ -93,6 +96,40 @@ def advice_to_users(report: Report) -> str:
     name, its = (package_of(modules[0]), "it") if len(modules) == 1 else ("them", "each")
     saved = duration(start_ms(process))
     return f"If you only use {name}, import {its} where it is needed: other runs skip {saved}."
+
+
+def advises_a_kit(report: Report) -> bool:
+    first = report.first_run.findings if report.first_run else []
+    findings = (finding for process in report.processes for finding in process.findings)
+    return any(finding.kit_helps for finding in (*findings, *first))
+
+
+def is_cached_from_a_network(report: Report) -> bool:
+    """This start did not wait for its files, but one on another machine will."""
+    storage = report.storage
+    is_remote = storage and storage.network_mount and storage.requests >= MANY_REQUESTS
+    return bool(is_remote) and not (report.kit or advises_a_kit(report))
+
+
+def storage_sentences(report: Report, everything: bool = False) -> list[str]:
+    """A warm start from a local disk has none, unless everything is asked for."""
+    sentences = [_kit_sentence(report.kit)] if report.kit else []
+    if (storage := report.storage) and (everything or is_cached_from_a_network(report)):
+        where = f" of the network mount {storage.network_mount}" if storage.network_mount else ""
+        sentences.append(
+            f"Storage: a cold start makes {'about' if storage.complete else 'at least'} "
+            f"{counted(roughly(storage.requests), 'request')}{where}, and reads "
+            f"{megabytes(storage.read_mb)} from {counted(storage.files, 'file')}."
+        )
+    return sentences
+
+
+def _kit_sentence(kit: KitUse) -> str:
+    if kit.off and not kit.packed:
+        return f"Kit: not used, as {kit.off}."
+    counts = f"{counted(kit.packed, 'module')} from the pack, {kit.stale:,} stale"
+    counts += f", {kit.absent:,} not in it" * bool(kit.absent)
+    return f"Kit: {counts}." + f" It then gave up, as {kit.off}." * bool(kit.off)
 
 
 def top_finding(process: Process) -> Finding | None:

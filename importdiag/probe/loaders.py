@@ -12,11 +12,12 @@ if TYPE_CHECKING:
 
     from .boot import builtin
     from .calls import AfterCall, BeforeCall, watch_helper
-    from .imports import importing, times_imports
+    from .imports import importing, imports_cap, times_imports
     from .journal import (
         Cap,
         add,
         cpu_clock,
+        excuse,
         file_status,
         pass_on_unless_ours,
         wall_clock,
@@ -35,6 +36,9 @@ runs_cap = Cap("runs-by-hand", 20_000)
 # They are given the path of each extension, before it is loaded.
 before_extension: "list[Callable[[str], None]]" = []
 
+# While this holds, a fork is the kit's and none of the program's.
+kit_reads_ahead: "list[bool]" = []
+
 
 class ReadingTripwire(Tripwire):
     """For `get_code`. Every import trips it, so it does its work without a further call."""
@@ -47,6 +51,21 @@ class ReadingTripwire(Tripwire):
         name = loader.__dict__.get("name")
         reading[name if type(name) is str else None] = wall_clock(), cpu_clock()
         return self.__wrapped__.__get__(loader, owner)
+
+    @staticmethod
+    def on_kit(what: str, subject: str) -> None:
+        """A kit looks for this name, and tells what it does. Saved kits rely on it."""
+        try:
+            if what == "reading-ahead":
+                kit_reads_ahead.append(True)
+            elif what == "read-ahead":
+                kit_reads_ahead.clear()
+            if what not in ("packed", "stale", "absent"):
+                write("kit", what, subject)
+            elif not imports_cap.is_reached:
+                add("kit", what, subject)  # A record is written before the module's code runs.
+        except Exception as error:
+            excuse(error)
 
 
 def begin_running(code: "Any", namespace: "Any" = None, *_: object) -> "AfterCall | None":

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .imports import after_import, starting_up, time_imports
     from .journal import journal, system, thread_id, variable, wall_clock, write
     from .lifetime import on_run, watch_lifetime
-    from .loaders import time_loaders, time_zip_imports
+    from .loaders import kit_reads_ahead, time_loaders, time_zip_imports
     from .memory import memory_gauge, note_memory
     from .sampler_life import end_early, start_sampler
     from .sandboxing import watch_for_sandbox
@@ -153,6 +153,12 @@ def observe(
         abilities.append("dumps")
 
     def in_forked_child() -> None:
+        if kit_reads_ahead:
+            journal.close()
+            write("kit-reader")
+            if native:
+                native["stop_observing"]()
+            return
         if native and not native["is_recording"]():
             return  # A sandbox may end the process for any call that follows.
         journal.close()

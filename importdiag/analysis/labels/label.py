@@ -46,6 +46,7 @@ class Label:
     child_kind: str | None = None
     switches: dict[str, str] = field(default_factory=dict)
     command: str | None = None
+    kit_helps: bool = False
     fix_in: FixIn | None = None
     total_ms: float | None = None
     # These are set where they are not the way's.

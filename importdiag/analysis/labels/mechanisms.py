@@ -60,9 +60,11 @@ def _mechanism_of(case: Case) -> Callable[[Slice], str | None]:
             return "trace_hook"
         if piece in case.hooked:
             return "import_hook"
+        phase = piece.phase_kind
+        if phase == "read-ahead":
+            return "storage"
         if piece.site_hook:
             return "site_hook"
-        phase = piece.phase_kind
         if phase == "unpack":
             return "unpacking"
         if phase in ("find", "finder", "search") and search_path.covers(case, piece):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from importdiag.analysis.case import Case
 from importdiag.analysis.labels.label import Label
+from importdiag.analysis.storage.kits import kit_advice
 from importdiag.analysis.timeline.slices import Slice, grouped, heaviest, with_times
 from importdiag.analysis.tree.way import way_at
 from importdiag.model.imports import package_of
@@ -61,6 +62,14 @@ def _modules(case: Case, compiled: Compiled, pieces: list[Slice]) -> Label:
     example = next(of_worst, next(iter(compiled)))
     reason, advice = _why_missing(case, example)
     command = None if _is_in_an_archive(example) else _compile_command(case, example, compiled)
+    facts = case.recording.machine.bytecode.get(example.cache)
+    is_read_only = bool(command and facts and not facts.is_writable)
+    kit = (
+        kit_advice(case.recording, "holds the bytecode, and needs no write access")
+        if is_read_only
+        else ""
+    )
+    advice = f"{kit} Or mend the environment. {advice}" if kit else advice
     count = len({span.name for span in compiled})
     return Label(
         "no-bytecode",
@@ -73,6 +82,7 @@ def _modules(case: Case, compiled: Compiled, pieces: list[Slice]) -> Label:
         count=count,
         evidence=[with_times(by_package, 4)],
         command=command,
+        kit_helps=bool(kit),
     )
 
 

@@ -5,13 +5,13 @@ docs/internals/analysis.md has the rules, and how well they fit.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-from importdiag.analysis.storage.scope import Scope
+from importdiag.analysis.storage.scope import Scope, folder_of
 from importdiag.model.file_uses import files_read, timed_uses
-from importdiag.model.paths import dirname
+from importdiag.model.paths import is_within
 from importdiag.model.recording import LoadedLibrary, ProcessRecording, Recording
 from importdiag.model.storage import Storage
 from importdiag.model.units import to_mb
@@ -30,71 +30,71 @@ LARGE_FILE = 8 * KB * KB
 
 
 class _Tally:
-    """Requests and bytes, each by whether they are in the scope."""
+    """Requests and bytes, by path."""
 
     def __init__(self, scope: Scope) -> None:
         self._has = cache(scope.has)
-        self._looked_up: set[str] = set()
-        self.requests, self.bytes = Counter[bool](), Counter[bool]()
+        # Besides the one look-up that each path has.
+        self.requests: defaultdict[str, int] = defaultdict(int)
+        self.listings: list[str] = []
+        self.bytes: dict[str, int] = {}
 
-    def look_up(self, path: str) -> bool:
-        """Each name on the way is asked for once. Returns whether the file is in the scope."""
-        folder = path.rpartition("/")[0] or dirname(path)
-        is_counted = self._has(folder)
-        if path not in self._looked_up:
-            self._looked_up.add(path)
-            self.requests[is_counted] += 1
-            if folder not in self._looked_up:
-                self.look_up(folder)
-        return is_counted
+    def counts(self, path: str) -> bool:
+        return self._has(folder_of(path))
 
-    def ask(self, path: str, requests: int, size: int = 0) -> None:
-        is_counted = self.look_up(path)
-        self.requests[is_counted] += requests
-        self.bytes[is_counted] += size
-
-    def list(self, folder: str) -> None:
-        self.look_up(folder)
-        self.requests[self._has(folder)] += 1
+    def totals(self) -> tuple[int, int]:
+        """The requests in the scope, and the rest. Each folder on the way is looked up once."""
+        by_folder = defaultdict(int, Counter(self.listings))
+        for path, requests in self.requests.items():
+            by_folder[folder_of(path)] += 1 + requests
+        seen = set(self.requests)
+        for folder in list(by_folder):
+            while folder not in seen:
+                seen.add(folder)
+                by_folder[folder := folder_of(folder)] += 1
+        counted = sum(requests for folder, requests in by_folder.items() if self._has(folder))
+        return counted, sum(by_folder.values()) - counted
 
 
 def storage_of(recording: Recording) -> Storage | None:
     if not (known := recording.machine.sizes):
         return None
-    tally, sizes = _Tally(Scope(recording)), known.by_path
-    read, libraries, packages = set[str](), set[str](), set[str]()
+    scope, sizes = Scope(recording), known.by_path
+    tally, read, libraries, packages = _Tally(scope), set[str](), set[str](), set[str]()
     for process in recording.processes:
         uses = timed_uses(process)
         for _, (path, how, name) in uses:
-            (tally.list if how == "list" else tally.look_up)(path)
-            if how == "library" or (how == "module" and not path.endswith((".py", ".pyc"))):
+            tally.requests.setdefault(path, 0)
+            if how == "list":
+                tally.listings.append(path)
+            elif how == "library" or (name and not path.endswith((".py", ".pyc"))):
                 libraries.add(path)
-            elif path.endswith("__init__.py") and name and not process.was_packed(name):
+            elif name and path.endswith("__init__.py") and not process.was_packed(name):
                 packages.add(path)
         # Data is cached for all processes, but each open is a request.
         opens = Counter(opened.path for opened in process.opens if not opened.is_write)
         for path in files_read(process, uses):
-            tally.ask(path, opens.get(path, 1))
+            tally.requests[path] += opens.get(path, 1)
             read.add(path)
     for path in packages:
-        tally.ask(path, EXTENSION_SUFFIXES)
+        tally.requests[path] += EXTENSION_SUFFIXES
 
-    large = {path: sizes[path] for path in read - libraries if sizes.get(path, 0) >= LARGE_FILE}
-    _read_whole(tally, {path: sizes.get(path, 1) for path in read - libraries - large.keys()})
-    _read_whole(tally, _parts_of_large_files(recording.processes, large))
+    whole = {path: sizes.get(path, 1) for path in read - libraries}
+    large = {path: size for path, size in whole.items() if size >= LARGE_FILE}
+    for path, size in (whole | _parts_of_large_files(recording.processes, large)).items():
+        tally.requests[path] += -(-size // READ_SIZE)
+        tally.bytes[path] = size
     _read_libraries(tally, recording.processes, {it: sizes.get(it, 0) for it in libraries}, large)
+    counted, (requests, others) = list(filter(tally.counts, read)), tally.totals()
+    sees_looks = recording.processes[0].has_hooks
     return Storage(
-        tally.requests[True],
-        sum(map(tally.look_up, read)),
-        round(to_mb(tally.bytes[True]), 1),
-        tally.requests[False],
-        known.has_all and not any(process.capped_uses for process in recording.processes),
+        requests,
+        len(counted),
+        round(to_mb(sum(map(tally.bytes.__getitem__, counted))), 1),
+        others,
+        known.has_all and sees_looks and not any(it.capped_uses for it in recording.processes),
+        scope.network_mount_of_most(counted),
     )
-
-
-def _read_whole(tally: _Tally, sizes: Mapping[str, int]) -> None:
-    for path, size in sizes.items():
-        tally.ask(path, -(-size // READ_SIZE), size)
 
 
 def _parts_of_large_files(
@@ -116,7 +116,7 @@ def _read_libraries(
     guesses = {
         it: min(size, LIBRARY_HEAD + int(size * LIBRARY_SHARE)) for it, size in sizes.items()
     }
-    counted = set(filter(tally.look_up, sizes))
+    counted = set(filter(tally.counts, sizes))
     growths = [growth for it in processes if (growth := _mapped_growth(it, large)) is not None]
     share = 1.0
     if growths and (guessed := sum(guesses[it] for it in counted)):
@@ -129,8 +129,8 @@ def _read_libraries(
             touched = min(touched, sum(sizes[it] for it in counted))
         share = touched / guessed
     for path, guess in guesses.items():
-        size = int(guess * share) if path in counted else guess
-        tally.ask(path, 1 + round(size / FAULT_SIZE), size)
+        tally.bytes[path] = int(guess * share) if path in counted else guess
+        tally.requests[path] += 1 + round(tally.bytes[path] / FAULT_SIZE)
 
 
 def _first_libraries(process: ProcessRecording) -> list[LoadedLibrary]:
@@ -146,6 +146,8 @@ def _mapped_growth(process: ProcessRecording, large: Mapping[str, int]) -> int |
     mapped = [(it.time, it.resident - it.anonymous) for it in readings if it.tells_files_apart]
     if not mapped or process.was_forked:
         return None
+    if kit := process.kit and process.kit.folder:
+        large = {path: size for path, size in large.items() if not is_within(path, kit)}
     opened = min((it.time for it in process.paths_used if it.path in large), default=process.end)
     before = max((size for time, size in mapped if time <= opened), default=0)
     return max(before, max(size for _, size in mapped) - sum(large.values())) - mapped[0][1]

@@ -47,6 +47,7 @@ PHASES: dict[str, tuple[Side, str]] = {
     "start-up": ("python", "interpreter"),
     "lost": ("system", "unattributed"),
     "unpack": ("native", "filesystem"),
+    "read-ahead": ("python", "filesystem"),
 }
 ASIDE_BY_CAUSE = {
     "scheduler": WAITING_FOR_A_CPU,
@@ -336,6 +337,8 @@ def _attribute(piece: Slice, waits: dict[Blocked, Wait], is_instrumented: bool) 
         side, cause = "system", "scheduler"
     elif phase_cause == "observer":
         side, cause = "system", "observer"
+    elif piece.phase_kind == "read-ahead":
+        side, cause = "python", "filesystem"
     elif piece.phase and phase_cause == "network":
         cause, piece.subject = "network", piece.phase.name
     elif piece.blocked:

@@ -47,6 +47,7 @@ class ImportRecords:
         self._open: dict[int, list[Span]] = defaultdict(list)
         self._finders: list[str] = []
         self._site_hook: Span | None = None
+        self._kits_import: Span | None = None
         self.is_starting_up = True
 
     def _begin(self, span: Span) -> None:
@@ -93,8 +94,16 @@ class ImportRecords:
             return
         span.error = error or None
         is_hook = name in ("sitecustomize", "usercustomize") and self.is_starting_up
-        if is_hook and span.origin:
+        if is_hook and span.origin and span is not self._kits_import:
             self.process.spans.append(Span("site-hook", span.origin, thread, span.start, time))
+
+    def exempt_site_hook(self, thread: int) -> str | None:
+        """The `sitecustomize` that is running is a kit's, and so no fault. Returns its file."""
+        for span in reversed(self._open[thread]):
+            if isinstance(span, ImportSpan) and span.name == "sitecustomize":
+                self._kits_import = span
+                return span.origin
+        return None
 
     def on_by_hand(self, time: int, thread: int, origin: str) -> None:
         if isinstance(span := self._open[thread][-1], ImportSpan):

@@ -13,6 +13,7 @@ from importdiag.capture.host.syscall_numbers import system_call_name
 from importdiag.capture.journal.call_records import CallRecords
 from importdiag.capture.journal.import_records import ImportRecords
 from importdiag.capture.journal.importtime import OWN_OPTIONS, parse_row
+from importdiag.capture.journal.kit_records import KitRecords
 from importdiag.capture.journal.loader_records import LoaderRecords
 from importdiag.capture.journal.look_records import LookRecords
 from importdiag.capture.journal.open_records import OpenRecords
@@ -73,16 +74,18 @@ class ProcessRecords:
         self.python_written: int | None = None
 
         self._imports = ImportRecords(self.process, self.decoder)
+        self.kit = KitRecords(self.process, self._imports)
         self._observer_start: int | None = None
         self._exec_time: int | None = None
         self._run_at = 0
         self._start_up: Span | None = None
-        parts = [
+        parts: list[object] = [
             part(self.process, self.decoder) for part in (LoaderRecords, CallRecords, OpenRecords)
         ]
+        parts += [self._imports, self.threads, self.waits, self.looks, self.kit]
         self._handlers: dict[str, Callable[..., None]] = {
             name[3:].replace("_", "-"): getattr(part, name)
-            for part in (self, self._imports, self.threads, self.waits, self.looks, *parts)
+            for part in (self, *parts)
             for name in dir(type(part))
             if name.startswith("on_")
         }

@@ -154,6 +154,9 @@ RECORDS: dict[str, Fields] = {
     "gc": {**_BEGUN, "generation": str},
     "error": {"kind": str, "message": str, "place": str},
     "finished": {},
+    # It passes on what a kit tells it, and marks each fork in which the kit reads ahead.
+    "kit": {"what": str, "subject": str},
+    "kit-reader": {},
     # The probe tells of each import and its phases.
     "import": {"name": str, "asked_by": str},
     "import-end": {"name": str, "error": str},

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 
 from importdiag.model.errors import UsageError
-from importdiag.model.file_uses import bytecode_of, timed_uses
+from importdiag.model.file_uses import files_read, timed_uses
 from importdiag.model.recording import Recording
 
 
@@ -18,9 +18,8 @@ def require_eviction() -> None:
 def files_used(recording: Recording) -> set[str]:
     files: set[str] = set()
     for process in recording.processes:
-        for _, use in timed_uses(process):
-            if use.how in ("module", "library"):
-                files.update((use.path, bytecode_of(use.path, process) or use.path))
+        code = [it for it in timed_uses(process) if it[1].how in ("module", "library")]
+        files.update((use.path for _, use in code), files_read(process, code))
     return files
 
 

@@ -44,7 +44,13 @@ from importdiag.output.text import (
     place,
     short_path,
 )
-from importdiag.output.verdict import call_of, notable_lines, opens_with_lines, timing_of
+from importdiag.output.verdict import (
+    call_of,
+    notable_lines,
+    opens_with_lines,
+    storage_sentences,
+    timing_of,
+)
 
 SCREEN_HEIGHT = 29  # The prompt takes the last line of 30.
 # From roomy to tight: how many rows have details, how many findings are explained, how many more
@@ -77,6 +83,7 @@ def report_lines(
     first_run = list(_first_run(report, width))
     closing = [
         *_memory(report.main, width, everything),
+        *(row for text in storage_sentences(report, everything) for row in wrapped(text, width)),
         *process_lines(report, width, None if everything else 3),
         *_notes(report.notes, width),
         *_footer(report, width, everything),
@@ -85,7 +92,7 @@ def report_lines(
     room = SCREEN_HEIGHT - len(opening + first_run + closing)
     # The next steps take a pass over all the imports, and most layouts offer the same.
     pointers_for = cache(partial(pointer_lines, whole, width))
-    for detailed, explained, brief, commands in [(None, None, 0, 2)] if everything else LAYOUTS:
+    for detailed, explained, brief, commands in [(None, None, 0, 3)] if everything else LAYOUTS:
         rows = breakdown_lines(report.main, width, detailed)
         advice = advice_lines(report, width, explained, brief)
         rows += [*_unattributed(report), *_slow_lines(report.main, rows + advice, width)]

@@ -39,6 +39,12 @@ static object *is_recording(object *self, object *argument) {
     return python.PyBool_FromLong(observing);
 }
 
+static object *stop_observing(object *self, object *argument) {
+    (void)self, (void)argument;
+    observing = false;
+    return python.PyBool_FromLong(true);
+}
+
 static object *on_collection(object *self, object *arguments) {
     (void)self;
     object *phase = python.PyTuple_GetItem(arguments, 0), *details = python.PyTuple_GetItem(arguments, 1);
@@ -142,6 +148,7 @@ void probe_functions_add_to(object *names, void (*on_fork)(void)) {
         {"check_layout", check_layout, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"on_fork", call_fork_callback, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"is_recording", is_recording, METHOD_WITHOUT_ARGUMENTS, NULL},
+        {"stop_observing", stop_observing, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"on_collection", on_collection, METHOD_WITH_TUPLE, NULL},
         {"cpu_clock", cpu_clock, METHOD_WITHOUT_ARGUMENTS, NULL},
         {"clock_of_search", clock_of_search, METHOD_WITHOUT_ARGUMENTS, NULL},
