@@ -23,6 +23,8 @@ from importdiag.kit.lazy.deferrals import EditedSource
 from importdiag.kit.lazy.module_file import ModuleFile
 
 STAND_IN = "_importdiag_lazy"
+# Warnings skip frames with such a file name, and so still blame the line that asked for a name.
+FILE = "<frozen importlib._bootstrap: deferred>"
 NAMES, MODULE = "__lazy_names__", "__lazy_module__"
 
 
@@ -39,7 +41,7 @@ def _making_the_stand_in() -> str:
     """An expression. A thread must not find the module before its body has run."""
     tree = ast.parse(Path(__file__).with_name("stand_in.py").read_text(encoding="utf-8"))
     modules, new = "__import__('sys').modules", f"type(__import__('sys'))({STAND_IN!r})"
-    run = f"exec(compile({ast.unparse(tree)!a}, '<deferred import>', 'exec'), vars(it))"
+    run = f"exec(compile({ast.unparse(tree)!a}, {FILE!r}, 'exec'), vars(it))"
     made = f"(lambda it: {run} or {modules}.setdefault({STAND_IN!r}, it))({new})"
     return f"({modules}.get({STAND_IN!r}) or {made})"
 

@@ -49,6 +49,7 @@ SDK = '''
 
     def __getattr__(name):
         if name == "old":
+            __import__("warnings").warn("old", DeprecationWarning, 2)
             return "its own"
         raise AttributeError(name)
 
@@ -63,7 +64,7 @@ SDK = '''
         return eval("by_text")
 '''
 USER = """
-    import pickle, sys
+    import pickle, sys, warnings
     from unittest import mock
     import sdk
 
@@ -71,6 +72,7 @@ USER = """
         return sorted({name[6] for name in sys.modules if name.startswith("heavy_")})
 
     print(loaded(), "sdk.heavy_part" in sys.modules, file=sys.stderr)
+    warnings.showwarning = lambda text, kind, file, line, *_: print(text, file, line)
     print(sdk.__doc__, sdk.after, sdk.old, hasattr(sdk, "absent"), "Thing" in dir(sdk))
     with mock.patch("sdk.patched", "fake"):
         print(sdk.Holder().get())
