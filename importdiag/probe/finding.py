@@ -26,8 +26,8 @@ KNOWN_NAMES = {
 OLD_KIND, COPYING = "_find_spec_legacy", "list"
 last_path: "list[str]" = []
 last_finders: "list[object]" = []
-# The native hooks' own also tells them that the paths which follow are the import system's.
-clock_of_search = cpu_clock
+# The native hooks' CPU clock, which also tells them that the next paths are the import system's.
+clock_of_search: "Any" = None
 
 
 def class_name(part: "Any") -> str:
@@ -63,7 +63,7 @@ def begin_search(path: object, finders: "list[object]") -> "int | None":
     if finders != last_finders:
         last_finders[:] = finders
         add("finders", list(map(class_name, finders)))
-    return int(clock_of_search())
+    return int((clock_of_search or cpu_clock)())
 
 
 def twin_of_find_spec(original: "Any") -> "Any":

@@ -49,6 +49,7 @@ def make_only_an_imports_calls(collections: "CollectionTimer") -> None:
     collections.stop()
     memory_gauge.works = False
     handlers.pop("open", None)
+    handlers.pop("os.listdir", None)
     asked_id, behind = thread_id, wall_clock() - cpu_clock()
     globals().update(
         cpu_clock=lambda: wall_clock() - behind,
