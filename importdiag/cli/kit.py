@@ -71,7 +71,7 @@ def execute(options: argparse.Namespace) -> int:
     files = destinations.checked(destinations.given(options, FORMATS, "kit "), options)
     wishes = Wishes(folder, options.budget, options.lazy, options.verify, options.cold)
     with ExperimentProgress(options.budget) as progress:
-        result = make_kit(target, settings, wishes, progress.tell)
+        result = make_kit(target, settings, wishes, progress.update)
     try:
         write_outputs(files, lambda _: indented_json(result))
     finally:

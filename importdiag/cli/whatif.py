@@ -181,7 +181,6 @@ def _experiment_in_private(
 def _experiment_with_status(
     target: Target, settings: Settings, wishes: Wishes, mask: Callable[[str], str] = str
 ) -> Outcome:
-    from importdiag.output.ci_commands import inert_text
     from importdiag.whatif.experimenting import experiment
     from importdiag.whatif.progress import ExperimentProgress
 
@@ -190,7 +189,7 @@ def _experiment_with_status(
             target,
             settings,
             wishes,
-            lambda doing, spent_s: progress.update(inert_text(mask(doing)), spent_s),
+            lambda doing, spent_s: progress.update(mask(doing), spent_s),
         )
 
 

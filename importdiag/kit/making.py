@@ -47,15 +47,16 @@ class Wishes(NamedTuple):
 
 
 def make_kit(
-    target: Target, settings: Settings, wishes: Wishes, tell: Callable[[str], None]
+    target: Target, settings: Settings, wishes: Wishes, on_step: Callable[[str, float], None]
 ) -> KitResult:
+    """`on_step` is given what is being done, and the seconds of the budget that are spent."""
     if set("EIS") & set(interpreter_flags(target.command)):
         raise UsageError(IGNORES_KITS)
     if wishes.is_cold:
         page_cache.require_eviction()
     changes = {**settings.environment, **without_kits(plain_environment(settings.environment))}
     settings = replace(settings, environment=changes, streams="discard", syscalls="off")
-    tell("recording the start")
+    on_step("recording the start", 0)
     began, kept = time.time(), list[Measurement]()
     with watching_pages() as touched, seeing_off(settings) as marked:
         report = measure(target, marked, keep=kept.append)
@@ -74,6 +75,10 @@ def make_kit(
     with catching_signals() as caught, workspace() as folder:
         project, deadline = project_of(report, recording), time.monotonic() + wishes.budget_s
         runs = Runs(report, target, settings, folder, caught, deadline, project.files)
+
+        def tell(doing: str) -> None:
+            on_step(doing, wishes.budget_s - max(0, runs.budget.counted_left_s()))
+
         with suppress(Stopped):
             _Maker(runs, project, recording, wishes, result, tell).make(packer, began)
     result.status = report.status

@@ -10,7 +10,7 @@ from importdiag.fixes.deferring.planning import some_of
 from importdiag.kit.lazy.deferrals import HeavyImport
 from importdiag.kit.result import KitResult, Proof
 from importdiag.model.shell import Shell, putting_first
-from importdiag.model.units import counted, duration, megabytes
+from importdiag.model.units import counted, duration, megabytes, roughly
 from importdiag.output.terminal.screen import cut_from_left, line, wrapped
 from importdiag.output.text import place, short_path
 
@@ -54,7 +54,7 @@ def _proof(result: KitResult, proof: Proof, width: int) -> Iterator[Text]:
     elif result.storage:
         how += (
             f" A kit is for cold storage, of which this start makes about "
-            f"{counted(result.storage.requests, 'request')}."
+            f"{counted(roughly(result.storage.requests), 'request')}."
         )
     yield from wrapped(how, width, style="dim")
     yield line()

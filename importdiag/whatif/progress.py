@@ -19,7 +19,7 @@ class ExperimentProgress:
     def __init__(self, budget_s: float) -> None:
         self._budget = duration(1000 * budget_s)
         self._is_redrawn = can_show_status()
-        self._began = self._logged = time.monotonic()
+        self._logged = time.monotonic()
 
     def __enter__(self) -> ExperimentProgress:
         _write(
@@ -33,13 +33,9 @@ class ExperimentProgress:
         if self._is_redrawn:
             _write(ERASE.decode())
 
-    def tell(self, doing: str) -> None:
-        """Where all the time counts towards the budget."""
-        self.update(inert_text(doing), time.monotonic() - self._began)
-
     def update(self, doing: str, spent_s: float) -> None:
         now = time.monotonic()
-        text = f"{spent_s:.0f} s of {self._budget}  {printable(doing)}"
+        text = f"{spent_s:.0f} s of {self._budget}  {inert_text(printable(doing))}"
         if self._is_redrawn:
             with suppress(OSError):
                 columns = os.get_terminal_size(STANDARD_ERROR).columns or 80

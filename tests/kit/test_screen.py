@@ -35,7 +35,7 @@ def screen(shows_all=False, **fields):
 def test_the_headline_says_what_the_pairs_show(times, headline, pairs):
     text = screen(proof=proof_of(*times))
     assert text.startswith(headline) and f"From {pairs} interleaved pairs" in text
-    assert "about 5,673 requests" in text
+    assert "about 5,600 requests" in text
 
 
 def test_deferred_imports_are_listed_and_a_kept_one_has_its_reason():

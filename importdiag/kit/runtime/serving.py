@@ -32,9 +32,11 @@ class Pack:
         self._path, self._header, self._give_up = path, header, give_up
         # One value, as several threads may import.
         self._window = 0, memoryview(b"")
-        self.is_usable = True
+        self._is_usable = True
 
     def read(self, at: int, size: int, checksum: bytes) -> "memoryview | None":
+        if not self._is_usable:
+            return None
         start, window = self._window
         try:
             if at < start or at + size > start + len(window):
@@ -50,7 +52,7 @@ class Pack:
             problem = "" if is_replaced else "modules.pack is damaged"
         except OSError as error:
             problem = f"modules.pack cannot be read ({error.strerror})"
-        was_usable, self.is_usable = self.is_usable, False
+        was_usable, self._is_usable = self._is_usable, False
         if problem and was_usable:
             self._give_up(problem)
         return None
@@ -86,7 +88,7 @@ class PackedCode:
         attributes = loader.__dict__
         name, path = attributes.get("name"), attributes.get("path")
         is_plain = len(attributes) == 2 and type(name) is str and type(path) is str
-        if not (is_plain and self._pack.is_usable and loading_steps() == self._usual_steps):
+        if not (is_plain and loading_steps() == self._usual_steps):
             return None
         entry = self._modules.get(name)
         if entry is None or not is_unchanged(path, entry[0]):
