@@ -38,7 +38,8 @@ def kit_step(report: Report) -> Step | None:
     if report.experiments or not report.target or report.status != "ok":
         return None
     if kit := report.kit:
-        folder = short_path(kit.folder or KIT_FOLDER)
+        # One that could not be used here may be right for another Python.
+        folder = short_path(kit.folder) if kit.folder and not kit.off else KIT_FOLDER
         return _step(report, "Make it again", "kit", "-o", folder) if kit.needs_making else None
     is_wanted = advises_a_kit(report) or is_cached_from_a_network(report)
     return _step(report, "Make a kit", "kit", "-o", KIT_FOLDER) if is_wanted else None
