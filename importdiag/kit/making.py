@@ -121,7 +121,8 @@ class _Maker:
         install(made, wishes.folder, packed.readers)
         self._describe(packed, deferrals)
         if behaviour:
-            is_cold = wishes.is_cold or (result.is_on_network and hasattr(os, "posix_fadvise"))
+            is_remote = result.storage and result.storage.network_mount
+            is_cold = wishes.is_cold or (is_remote and hasattr(os, "posix_fadvise"))
             evicted = [*packed.files, str(wishes.folder / PACK)] if is_cold else []
             result.proof = prove(runs, self._variant(wishes.folder), evicted, self._tell)
 
@@ -173,8 +174,6 @@ class _Maker:
             len(packed.plan.files),
             to_mb(packed.plan.size),
         )
-        mounts = map(self._recording.machine.mount_of, packed.origins)
-        result.is_on_network = any(mount and mount.is_remote for mount in mounts)
         if self._wishes.is_lazy:
             result.deferred, result.kept = deferrals.deferred, deferrals.kept
             result.modules_deferred = len(deferrals.avoided)

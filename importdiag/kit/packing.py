@@ -42,7 +42,6 @@ class Packed(NamedTuple):
     readers: int
     # All that a start reads, with a kit or without.
     files: set[str]
-    origins: list[str]
 
 
 class Packer:
@@ -100,9 +99,7 @@ class Packer:
         left_out = self._run_packer(_written(folder.parent / "order", json.dumps(order).encode()))
         files = {*plan.files, *sources.values(), *map(self._cache_of, sources.values())}
         readers = readers_of(packed.values())
-        return Packed(
-            len(packed) - len(left_out), private, plan, readers, files, [*origins.values()]
-        )
+        return Packed(len(packed) - len(left_out), private, plan, readers, files)
 
     def _plan(
         self, uses: Sequence[FileUse], unpacked: Collection[str], judged: Sequence[str]

@@ -40,7 +40,6 @@ class KitResult:
     python: str | None = None
     # Of a start without the kit.
     storage: Storage | None = None
-    is_on_network: bool = False
     modules: int = 0
     pack_mb: float = 0.0
     files_read_ahead: int = 0

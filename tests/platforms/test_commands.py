@@ -16,10 +16,11 @@ from made_up_reports import full_report
 
 import importdiag
 from importdiag.model.json_forms.report_json import to_json
-from importdiag.model.shell import command_line
+from importdiag.model.shell import command_line, putting_first
 
 FORMATS = ("json", "html", "markdown", "trace", "speedscope")
 IS_WINDOWS = sys.platform == "win32"
+SHELL = "cmd" if IS_WINDOWS else "sh"
 NAP = "import time\ntime.sleep(0.3)\n"
 WAITS_TO_BE_STOPPED = "import os, time\nprint(os.getpid(), flush=True)\ntime.sleep(60)\n"
 
@@ -87,9 +88,7 @@ def test_whatif_writes_a_patch_that_git_applies(stage):
     stage.write("pkg/__init__.py").write_bytes(source)
     stage.write("app.py", "import pkg\nprint(pkg.sys.platform)\n")
     stage.write("pyproject.toml")
-    tests = command_line(
-        [stage.python, "-c", "import pkg; pkg.rare()"], "cmd" if IS_WINDOWS else "sh"
-    )
+    tests = command_line([stage.python, "-c", "import pkg; pkg.rare()"], SHELL)
     options = ("--patch", "fix.patch", "--verify", tests, "--json", "tried.json", "--budget", "120")
     result = stage.tool("whatif", *options, "--", stage.python, "app.py")
     assert result.code == 0 and "git apply fix.patch" in result.out, result.out + result.err
@@ -177,3 +176,21 @@ def test_a_script_runs_in_the_projects_environment_until_a_command_succeeds(
     stage.write("ask.py", "assert open('up').read().endswith('.venv')\n")
     result = stage.tool("--timeout", 50, "--until-ok", "python ask.py", "app.py", "--help")
     assert result.code == 0 and "to its first answer" in result.out, result.out + result.err
+
+
+def test_a_kit_serves_modules_once_the_shell_has_put_it_first(stage):
+    stage.write("né/__init__.py", "from . import part")
+    stage.write("né/part.py", "print('old')")
+    stage.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    made = stage.tool("kit", "-o", "a kit", "--budget", "0.01", "--python", stage.python, "né")
+    assert made.code == 0, made.out + made.err
+    asking = command_line([stage.python, "-c", "import os; print(os.environ['PYTHONPATH'])"], SHELL)
+    setting = putting_first("PYTHONPATH", str(stage.folder / "a kit"), SHELL)
+    script = stage.write("use.cmd", f"{setting}\n{asking}\n")
+    shell = ["cmd", "/q", "/c"] if IS_WINDOWS else ["sh"]
+    path = subprocess.check_output([*shell, script], env=stage.env, text=True).splitlines()[-1]
+    assert path == str(stage.folder / "a kit")
+    stage.env["PYTHONPATH"] = path
+    stage.write("né/part.py", "print('new')")
+    used = stage.run("né", bytecode=False)
+    assert "new" in used.out and used.report.kit.stale == 1 and used.report.kit.packed
