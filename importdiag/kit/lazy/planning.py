@@ -16,16 +16,18 @@ from importdiag.kit.lazy.listing import deferrals_of
 from importdiag.kit.lazy.missing import Missing
 from importdiag.kit.lazy.needs import Needs
 from importdiag.kit.lazy.observing import observe_effects, observe_uses
-from importdiag.kit.lazy.proving import Proof, Prover
+from importdiag.kit.lazy.proving import Proof, Prover, Refutation
 from importdiag.model.recording import Recording
 from importdiag.timing.timed_run import Timing
 from importdiag.whatif.behaviour import Failure
-from importdiag.whatif.narrowing import MOST_PLANS, Bisection
+from importdiag.whatif.narrowing import NARROWING_SHARE, Bisection
 from importdiag.whatif.runs import Runs, Stopped
 from importdiag.whatif.verifying import Verifier
 
-# Of plain runs: what is left of the budget for those who called, and what one more try may take.
-RUNS_RESERVED = 12
+# Each failure leads to a new plan.
+MOST_PLANS = 8
+# In plain runs: what one more plan may take, and what the finished kit needs for being timed.
+RUNS_RESERVED = 25
 
 
 def plan_deferrals(
@@ -62,6 +64,7 @@ class _Planning:
         self._prover = Prover(runs, project, needs, self._dependencies, verifier, tell)
         self._unused = needs.avoided(self._chooser.candidates)
         self._best: Proof | None = None
+        self._failure: Failure | None = None
 
     def deferrals(self) -> Deferrals:
         runs, notes = self._runs, self._runs.report.notes
@@ -73,19 +76,34 @@ class _Planning:
         if missing.why_unknown:
             raise Obstacle(f"what imports do could not be observed: {missing.why_unknown}")
         try:
-            is_settled = any(self._settles(missing) for _ in range(MOST_PLANS))
+            is_settled = any(
+                self._settles(missing)
+                for count in range(MOST_PLANS)
+                if not count or self._may_plan()
+            )
         except Stopped:
             if runs.report.status != "ok":
                 raise
             is_settled = False
         if not (is_settled or self._has_time()):
             notes.append("Some imports were left untried. A larger --budget may defer more.")
+        if self._failure and not self._best:
+            notes.append(f"Nothing was deferred, as the edits failed: {self._failure.error}.")
+        runs.masking_edits = self._best.masking if self._best else []
+        if runs.masking_edits:
+            notes.append(
+                "The target prints whether a deferred module is loaded, which will differ."
+            )
         if self._best and self._best.is_verified_in_vain:
             notes.append("The command of --verify never imported an edited file.")
         return deferrals_of(self._best, self._needs, runs.sources, self._chooser, self._unused)
 
     def _has_time(self) -> bool:
         return self._runs.left_s() > RUNS_RESERVED * self._runs.usual_s
+
+    def _may_plan(self) -> bool:
+        """Until something is proved, that comes before the kit's timing."""
+        return self._has_time() or not self._best
 
     def _check_time(self) -> None:
         if self._runs.caught.tells_to_stop():
@@ -100,13 +118,15 @@ class _Planning:
         if not choice.deferred:
             return True
         count = self._chooser.lessons
-        if failure := self._fails(choice):
-            self._blame(choice, failure)
-        return not failure and count == self._chooser.lessons
+        if refutation := self._fails(choice):
+            self._failure = refutation.failure
+            if not self._blame_by_traceback(choice, refutation):
+                self._blame(choice, refutation)
+        return not refutation and count == self._chooser.lessons
 
-    def _fails(self, choice: Choice) -> Failure | None:
+    def _fails(self, choice: Choice) -> Refutation | None:
         proof = self._prover.prove(choice)
-        if isinstance(proof, Failure):
+        if isinstance(proof, Refutation):
             return proof
         # The graph is a prediction, and only those modules were observed that it named.
         unjudged = proof.avoided - self._needs.put_off(choice.deferred)
@@ -121,19 +141,45 @@ class _Planning:
             self._best = proof
         return None
 
-    def _blame(self, choice: Choice, failure: Failure) -> None:
+    def _blame_by_traceback(self, choice: Choice, refutation: Refutation) -> bool:
+        """It may keep a few imports too many, but a bisection takes some twenty runs."""
+        for file in refutation.files:
+            if guilty := [
+                binding
+                for binding in choice.deferred
+                if file
+                in (binding.file, self._hazards.file_of(self._hazards.module_behind(binding)))
+            ]:
+                self._chooser.keep(
+                    guilty, f"deferring it may break the run: {refutation.failure.error}"
+                )
+                return True
+        return False
+
+    def _blame(self, choice: Choice, refutation: Refutation) -> None:
         """The statements that import one module are of use only together."""
         groups: dict[str, list[Binding]] = defaultdict(list)
+        may_go_on, brought_ms = (
+            self._runs.allowance(NARROWING_SHARE),
+            defaultdict[Binding, float](float),
+        )
+        for module in self._unused:
+            for binding in self._needs.way_to(module):
+                brought_ms[binding] += self._needs.self_ms[module]
         for binding in choice.deferred:
             groups[self._hazards.module_behind(binding)].append(binding)
 
         def fails(some: Sequence[list[Binding]]) -> Failure | None:
             deferred = {it: choice.deferred[it] for group in some for it in group}
-            proof = self._prover.prove(choice._replace(deferred=deferred))
-            return proof if isinstance(proof, Failure) else None
+            proof = self._prover.prove(choice._replace(deferred=deferred), refutation.stage)
+            return proof.failure if isinstance(proof, Refutation) else None
 
-        bisection = Bisection[list[Binding]](fails, self._has_time)
-        bisection.sift(list(groups.values()), failure)
+        def weight(group: list[Binding]) -> float:
+            return max(brought_ms[binding] for binding in group)
+
+        bisection = Bisection[list[Binding]](fails, lambda: self._has_time() and may_go_on())
+        # The costliest first, as the time may not suffice for all.
+        bisection.sift(sorted(groups.values(), key=weight, reverse=True), refutation.failure)
         for group, its_failure in bisection.broken:
             self._chooser.keep(group, f"deferring it breaks the run: {its_failure.error}")
         passed = {it for group in bisection.kept for it in group}

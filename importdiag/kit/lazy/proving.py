@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Sequence
+from enum import IntEnum
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
-from importdiag.fixes.change import Change, Obstacle
+from importdiag.capture.host.small_files import read_text
+from importdiag.fixes.change import Change, Edit, Obstacle
 from importdiag.fixes.import_graph import with_packages
 from importdiag.fixes.project import Project
 from importdiag.fixes.survey import Binding
@@ -14,13 +18,14 @@ from importdiag.kit.lazy.choosing import Choice
 from importdiag.kit.lazy.dependencies import Dependencies
 from importdiag.kit.lazy.editing import Companions, edits_of
 from importdiag.kit.lazy.needs import Needs
+from importdiag.kit.lazy.reports import with_old_answers
 from importdiag.model.report import VERIFY_FAILS
 from importdiag.timing.timed_run import Timing
 from importdiag.whatif.behaviour import Behaviour, Failure
 from importdiag.whatif.runs import Runs
 from importdiag.whatif.safety import MOST_IN_CYCLES
 from importdiag.whatif.surveying import survey_in
-from importdiag.whatif.variant import Variant
+from importdiag.whatif.variant import MOST_OUTPUT, Variant
 from importdiag.whatif.verifying import Verifier
 
 
@@ -30,7 +35,25 @@ class Proof(NamedTuple):
     avoided: set[str]
     # The edited modules that an import hook loads in its own way.
     unedited: set[str]
+    # The edits to own code with which the target's output was the same.
+    masking: list[Edit]
     is_verified_in_vain: bool = False
+
+
+class Stage(IntEnum):
+    TARGET, FIRST_USE, TESTS = range(3)
+
+
+class Refutation(NamedTuple):
+    failure: Failure
+    stage: Stage
+    # Those of the last traceback, innermost first.
+    files: list[str]
+
+
+def _files_blamed(log: Path) -> list[str]:
+    _, heading, frames = read_text(log, MOST_OUTPUT).rpartition("Traceback (most recent call last)")
+    return re.findall(r'File "(.*)", line', frames)[::-1] if heading else []
 
 
 class Prover:
@@ -49,30 +72,36 @@ class Prover:
         self._behaviour = Behaviour(runs, project.root)
         self._loaded_plainly = self._loaded_in(runs.plain)
 
-    def prove(self, choice: Choice) -> Proof | Failure:
+    def prove(self, choice: Choice, up_to: Stage = Stage.TESTS) -> Proof | Refutation:
+        avoided = self._needs.avoided(choice.deferred)
+        masking = with_old_answers(self._project, self._runs.sources, avoided)
+        self._runs.masking_edits = masking
         try:
             change = self._change_of(choice)
             variant = self._runs.variant(change)
         except Obstacle as obstacle:
-            return Failure(str(obstacle))
+            return Refutation(Failure(str(obstacle)), Stage.TARGET, [])
         self._tell(f"trying the edits to {len(variant.copies)} files")
         if failure := self._behaviour.rehearse(variant):
-            return failure
+            return Refutation(failure, Stage.TARGET, _files_blamed(variant.home / "output"))
         loaded, used = self._loaded_in(variant), variant.copies_used()
         files = self._dependencies.files
         unedited = {it for it in loaded if files.get(it) in variant.copies.keys() - used}
-        proof = Proof(choice, change, self._loaded_plainly - loaded, unedited)
-        failure = self._on_first_use(variant, proof)
+        proof = Proof(choice, change, self._loaded_plainly - loaded, unedited, masking)
+        failure = self._on_first_use(variant, proof) if up_to >= Stage.FIRST_USE else None
         if variant.sandbox:
             variant.sandbox.reset()
-        if failure or not self._verifier:
-            return failure or proof
+        if failure:
+            return Refutation(failure, Stage.FIRST_USE, _files_blamed(variant.home / "log"))
+        if not self._verifier or up_to < Stage.TESTS:
+            return proof
         self._tell("verifying the edits")
         # A new one, so that it shows which edits the tests alone have loaded.
         variant = self._runs.variant(change)
         if (timing := self._verifier.run({}, variant)).error:
-            return Failure(VERIFY_FAILS + timing.error, timing.error_type)
-        return proof._replace(is_verified_in_vain=not variant.copies_used())
+            failure = Failure(VERIFY_FAILS + timing.error, timing.error_type)
+            return Refutation(failure, Stage.TESTS, [])
+        return proof._replace(is_verified_in_vain=variant.copies_used() <= set(self._project.files))
 
     def _change_of(self, choice: Choice) -> Change:
         by_owner: dict[str, dict[Binding, Companions]] = {it: {} for it in choice.submodules}

@@ -101,7 +101,7 @@ def test_what_breaks_the_output_or_the_tests_is_found_and_left_out(own_stage):
     files = {f"{name}.py": SLOW + "print('hello')" * (name == "loud") for name in names}
     files["sdk.py"] = "import fine\nimport loud\nimport tested\ndef f(): fine, loud, tested"
     install(own_stage, files)
-    own_stage.write("app.py", "import sdk")
+    own_stage.write("app.py", "import sdk, sys\nprint('fine' in sys.modules)")
     verify = "python -c \"import sdk, sys; sys.modules['tested']\""
     deferrals, notes = planned(own_stage, verify)
     assert [(it.module, os.path.basename(it.file), it.line) for it in deferrals.deferred] == [
@@ -111,6 +111,7 @@ def test_what_breaks_the_output_or_the_tests_is_found_and_left_out(own_stage):
     assert "output differs" in reasons["loud"]
     assert "KeyError" in reasons["tested"]
     assert not any("never imported" in note for note in notes)
+    assert any("prints whether a deferred module is loaded" in note for note in notes)
 
 
 def test_tests_that_fail_or_try_nothing_are_pointed_out(own_stage):
