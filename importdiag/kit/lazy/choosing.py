@@ -80,10 +80,10 @@ class Chooser:
                 or self._pin_for(missing.in_native_code(put_off, needs.reached(deferred)))
             )
             if not is_unsettled:
-                submodules, unserved = self._submodules(deferred)
-                relied_on = self._dependencies.taken_for_granted(unserved, needs.reached(deferred))
+                lacking = self._lacking(deferred)
+                relied_on = self._dependencies.taken_for_granted(lacking, needs.reached(deferred))
                 if not self._pin_for(relied_on):
-                    return Choice(self._with_companions(deferred, effects), submodules)
+                    return Choice(self._with_companions(deferred, effects), self._served(lacking))
 
     def _worth_deferring(self) -> set[Binding]:
         needs = self._needs
@@ -186,19 +186,18 @@ class Chooser:
             )
         return found
 
-    def _submodules(self, deferred: Collection[Binding]) -> tuple[dict[str, set[str]], set[str]]:
-        """Those that their package may now lack: where it can be edited, and where not."""
-        needs, served, unserved = self._needs, defaultdict[str, set[str]](set), set[str]()
+    def _lacking(self, deferred: Collection[Binding]) -> list[str]:
+        """The submodules that their package may now be without."""
+        needs = self._needs
         later = needs.put_off(deferred).union(
             it for it in needs.self_ms if any(each in deferred for each in needs.way_to(it))
         )
         reach = needs.among(inner := sorted(it for it in later if "." in it), deferred)
-        for module in inner:
-            package, _, name = module.rpartition(".")
-            if reach.has(package, module):
-                continue
+        return [it for it in inner if not reach.has(it.rpartition(".")[0], it)]
+
+    def _served(self, submodules: Iterable[str]) -> dict[str, set[str]]:
+        served: dict[str, set[str]] = defaultdict(set)
+        for package, _, name in (it.rpartition(".") for it in submodules):
             if self._dependencies.can_edit(package):
                 served[package].add(name)
-            else:
-                unserved.add(module)
-        return served, unserved
+        return served

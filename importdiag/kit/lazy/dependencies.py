@@ -67,7 +67,7 @@ class Dependencies:
         name, is_a_module = site.name, binding.target in graph.self_ms or not binding.attribute
         if file.is_there_for_itself(site, is_a_module, (binding.owner, name) in self._taken):
             raise file.obstacle(binding.line, f"imports {site.alias.name} only for its effect")
-        if file.has_submodule(name) and binding.target != f"{binding.owner}.{name}":
+        if name in file.submodules and binding.target != f"{binding.owner}.{name}":
             raise file.obstacle(binding.line, f"hides the submodule {name} behind that name")
         has_failed = binding.module not in graph.self_ms or binding.place in graph.survey.unsure
         if has_failed and not site.is_only_under_if:
@@ -90,10 +90,14 @@ class Dependencies:
     def taken_for_granted(
         self, submodules: Collection[str], loaded: Collection[Node]
     ) -> Iterator[Effect]:
-        """Those that some file may reach through their package, without importing them."""
+        """Those that some file may use without importing them, and that are not served to it."""
         endings: dict[str, list[str]] = {}
         for module in submodules:
-            package = module.rpartition(".")[0]
+            package, _, name = module.rpartition(".")
+            if self.can_edit(package):
+                if line := self.file_of(package).line_relying_on(name):
+                    yield Effect(module, Place(self.files[package], line), "submodule", "", "")
+                continue
             # These are cheap, and any file may rely on one.
             if package in loaded and self._hazards.is_standard(module):
                 yield Effect(module, Place("", 0), "submodule", "", "")

@@ -67,7 +67,10 @@ class ModuleFile(ImportingFile):
         self.namespace_calls: list[ast.Call] = []
         self._all_read_at, self._handles_itself = 0, HANDLES_ITSELF.search(source.text)
         self._chains: set[str] = set()
-        self._imported = {site.name for site in self.sites}
+        # Importing a submodule binds its name in the package too.
+        listed = os.listdir(os.path.dirname(source.file)) if self.is_package else ()
+        self.submodules = {name.partition(".")[0] for name in listed}
+        self._imported = {site.name for site in self.sites} | self.submodules
         self._visit(source.tree.body if self._imported else (), Scope())
 
     @cached_property
@@ -128,9 +131,12 @@ class ModuleFile(ImportingFile):
         is_offered = self.is_package and not (self.has_all or name.startswith("_"))
         return not is_offered or any(map(KEPT_ON_PURPOSE.search, lines))
 
-    def has_submodule(self, name: str) -> bool:
-        folder = os.path.dirname(self.source.file)
-        return self.is_package and any(it.partition(".")[0] == name for it in os.listdir(folder))
+    def line_relying_on(self, submodule: str) -> int | None:
+        """That reads or deletes its name, which no statement of this package binds."""
+        if any(site.name == submodule for site in self.sites):
+            return None
+        reads = (node.lineno for node in self.reads[submodule])
+        return next(reads, self._problems.get(submodule, (None,))[0])
 
     def _visit(self, nodes: Iterable[ast.AST | None], scope: Scope) -> None:
         """Without recursion for expressions, which generated code nests deeply."""

@@ -49,6 +49,9 @@ SDK = {
         from sdk.operators import Add
         from sdk.extras import extra
         import sdk.quiet
+        from sdk.implied import unused
+        def name():
+            return implied.__name__
     """,
     "sdk/calls.py": """
         import os
@@ -70,6 +73,7 @@ SDK = {
     "sdk/extras.py": SLOW + "from shapes.table import names\nfrom shapes.round import Round\n"
     "def extra(): return names, Round",
     "sdk/quiet.py": SLOW,
+    "sdk/implied.py": SLOW + "unused = 0",
     "shapes/__init__.py": "",
     "shapes/table.py": SLOW + "names = []",
     "shapes/round.py": SLOW + "from .table import names\nclass Round: pass\nnames.append(Round)",
@@ -88,6 +92,7 @@ def test_unused_imports_wait_and_effects_stay(edge_stage):
     reasons = {it.module: it.reason for it in deferrals.kept}
     assert "registers something in sdk.table.TABLE" in reasons["sdk.operators"]
     assert "only for its effect" in reasons["sdk.quiet"]
+    assert "uses sdk.implied without importing it" in reasons["sdk.implied"]
     code = """if 1:
         import os, sdk, sys
         print(os.environ["THREADS"], sdk.often(), "tuned" in sys.modules)
