@@ -67,8 +67,8 @@ def execute(options: argparse.Namespace) -> int:
     if options.verify is not None and not options.lazy:
         raise UsageError("--verify is for --lazy: without that, a kit changes no code")
     target_options.check_budget_and_verify(options)
-    folder = require_replaceable(options.output)
     files = destinations.checked(destinations.given(options, FORMATS, "kit "), options)
+    folder = require_replaceable(options.output, files.values())
     wishes = Wishes(folder, options.budget, options.lazy, options.verify, options.cold)
     with ExperimentProgress(options.budget) as progress:
         result = make_kit(target, settings, wishes, progress.update)

@@ -13,7 +13,7 @@ from importdiag.model.imports import package_of
 from importdiag.model.kinds import is_worth_showing
 from importdiag.model.paths import is_standard
 from importdiag.model.report import Finding, Import, Process, Report
-from importdiag.model.target import interpreter_flags
+from importdiag.model.target import ignores_python_path
 
 # Of modules to defer that nobody asked for.
 MOST_TRIED = 4
@@ -30,7 +30,7 @@ def count_candidates(report: Report, environment: Mapping[str, str]) -> int:
         return 0
     lasting = replace(report, findings=[it for it in report.findings if _comes_again(it)])
     # Under these options, Python ignores the variables and the hook that most changes rely on.
-    is_isolated = not set("EIS").isdisjoint(interpreter_flags(report.main.command))
+    is_isolated = ignores_python_path(report.main.command)
     around = [
         change
         for change in changes_around(lasting, environment)

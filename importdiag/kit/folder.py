@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from importdiag.model.errors import UsageError
 
-HOOK, PACK, BYTECODE = "sitecustomize.py", "modules.pack", "__pycache__"
+HOOK, PACK = "sitecustomize.py", "modules.pack"
 # Every version's files begin like this.
 HOOK_MARK, PACK_MARK = b"# A kit that importdiag made.", b"importdiag kit "
 FORMAT = 1
@@ -38,11 +38,14 @@ def without_kits(environment: Mapping[str, str]) -> dict[str, str | None]:
     return {} if others == entries else {"PYTHONPATH": os.pathsep.join(others) or None}
 
 
-def require_replaceable(given: str) -> Path:
-    """Called before the target runs. Raises UsageError."""
+def require_replaceable(given: str, outputs: Iterable[str]) -> Path:
+    """Called before the target runs, with the command's other outputs. Raises UsageError."""
     if given in ("", "-"):
         raise UsageError("-o needs the name of a folder")
     folder = Path(os.path.abspath(os.path.expanduser(given)))
+    ours = {os.path.realpath(folder / name) for name in ("", HOOK, PACK)}
+    for path in (path for path in outputs if os.path.realpath(path) in ours):
+        raise UsageError(f"will not write {path}: the kit goes there")
     if os.pathsep in str(folder):
         raise UsageError(f"cannot make a kit in {folder}: PYTHONPATH cannot hold a {os.pathsep}")
     try:
@@ -62,14 +65,13 @@ def _temporary_for(path: Path) -> Path:
     return path.with_name(f".{path.name[:100]}.{os.getpid()}.tmp")
 
 
-def install(made: Path, folder: Path, readers: int) -> None:
+def install(made: Path, folder: Path, is_private: bool = False) -> None:
     """All that differs between kits is in the pack, which one rename replaces. The hook comes last,
-    so a job that starts meanwhile finds a whole kit or none. `readers` limits the pack's mode."""
+    so a job that starts meanwhile finds a whole kit or none."""
     try:
-        (folder / BYTECODE).mkdir(parents=True, exist_ok=True)
-        _replace(made / PACK, folder / PACK, readers)
-        for file in (*(made / BYTECODE).iterdir(), made / HOOK):
-            _replace(file, folder / file.relative_to(made), 0o666)
+        folder.mkdir(exist_ok=True)
+        _replace(made / PACK, folder / PACK, 0o600 if is_private else 0o666)
+        _replace(made / HOOK, folder / HOOK, 0o666)
     except OSError as error:
         raise UsageError(f"cannot write {folder}: {error.strerror}") from None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -21,21 +22,27 @@ from importdiag.kit.mapped_pages import watching_pages
 from importdiag.kit.packing import Packed, Packer
 from importdiag.kit.proving import prove
 from importdiag.kit.result import KitResult
+from importdiag.kit.secrets import not_for_everyone
 from importdiag.measuring import measure
 from importdiag.model.errors import UsageError
+from importdiag.model.paths import is_python_program
 from importdiag.model.recording import Measurement, Recording
-from importdiag.model.target import Settings, Target, interpreter_flags
+from importdiag.model.report import Report
+from importdiag.model.target import Settings, Target, ignores_python_path
 from importdiag.model.units import to_mb
-from importdiag.output.text import STATUS_WORDS, error_line
+from importdiag.output.text import error_line
 from importdiag.timing.leftovers import seeing_off
 from importdiag.whatif.behaviour import Behaviour
 from importdiag.whatif.containing import contain_and_rehearse
 from importdiag.whatif.runs import Runs, Stopped
 from importdiag.whatif.variant import Variant
 
-IGNORES_KITS = (
-    "the target ignores PYTHONPATH or skips site, as under -I, -E or -S, so no kit can reach it"
+OUT_OF_REACH = (
+    "no kit can reach the target, as PYTHONPATH does not. If the command sets that variable, set "
+    "it outside the command; and leave out -I, -E and -S"
 )
+ENDINGS = {"interrupted": "was interrupted"}
+KITS_COMPLAINT = re.compile(r"importdiag: starting without the kit in .*?: (it .*)")
 
 
 class Wishes(NamedTuple):
@@ -50,8 +57,8 @@ def make_kit(
     target: Target, settings: Settings, wishes: Wishes, on_step: Callable[[str, float], None]
 ) -> KitResult:
     """`on_step` is given what is being done, and the seconds of the budget that are spent."""
-    if set("EIS") & set(interpreter_flags(target.command)):
-        raise UsageError(IGNORES_KITS)
+    if ignores_python_path(target.command):
+        raise UsageError(OUT_OF_REACH)
     if wishes.is_cold:
         page_cache.require_eviction()
     changes = {**settings.environment, **without_kits(plain_environment(settings.environment))}
@@ -61,15 +68,18 @@ def make_kit(
     with watching_pages() as touched, seeing_off(settings) as marked:
         report = measure(target, marked, keep=kept.append)
     result = KitResult(status=report.status, python=report.python.version, storage=report.storage)
-    if report.status != "ok":
-        hint = " To stop a program that goes on, use --until." * (report.status == "timeout")
-        result.error = f"{error_line(report) or f'the target {STATUS_WORDS[report.status]}.'}{hint}"
+    if failure := _failure_of(report, settings):
+        result.status, result.error = "failed" if report.status == "ok" else report.status, failure
         return result
     recording = kept[0].described
-    process = recording.by_pid[report.focused.pid]
+    # A launcher may have a Python of its own, and so may a helper that the program starts.
+    is_launched = target.command and not is_python_program(target.command[0])
+    process = recording.by_pid[(report.focused if is_launched else report.main).pid]
     if not process.has_probe:
         raise UsageError("the command ran no Python that importdiag could observe")
-    result.python, report.notes = process.python_version, result.notes
+    result.python = process.python_version
+    # The report's own notes are about its verdict. The runs that follow add theirs to this list.
+    report.notes = result.notes
     optimize = plain_environment(settings.environment).get("PYTHONOPTIMIZE", "")
     packer = Packer(recording, process, touched, optimize)
     with catching_signals() as caught, workspace() as folder:
@@ -86,6 +96,16 @@ def make_kit(
         result.status = result.status if result.folder else "timeout"
         result.notes.append("The time ran out. A larger --budget would settle more.")
     return result
+
+
+def _failure_of(report: Report, settings: Settings) -> str | None:
+    if report.status == "ok":
+        has_exited = settings.has_until and report.exit_code is not None
+        return "the target exited before it was ready." if has_exited else None
+    if report.status == "timeout":
+        hint = " To stop a program that goes on, use --until."
+        return "the target timed out." + hint * (not settings.has_until)
+    return error_line(report) or f"the target {ENDINGS.get(report.status, report.status)}."
 
 
 class _Maker:
@@ -118,7 +138,13 @@ class _Maker:
             self._tell("checking the kit")
             if behaviour and not self._behaves(behaviour, made, bool(deferrals.edited)):
                 return
-        install(made, wishes.folder, packed.readers)
+        closed = not_for_everyone(packed.sources, str(wishes.folder))
+        install(made, wishes.folder, is_private=bool(closed))
+        if closed:
+            result.notes.append(
+                f"Only you can read {PACK}, as not everyone can read {closed}. "
+                "To share the kit, use chmod."
+            )
         self._describe(packed, deferrals)
         if behaviour:
             is_remote = result.storage and result.storage.network_mount
@@ -139,7 +165,7 @@ class _Maker:
             runs.report.status = "ok"
             return None
         if not runs.plain.surveys():
-            raise UsageError(IGNORES_KITS)
+            raise UsageError(OUT_OF_REACH)
         return Behaviour(runs, self._project.root)
 
     def _deferrals(self) -> Deferrals:
@@ -162,7 +188,10 @@ class _Maker:
             self._runs.report.status = "failed"
             self._result.error = f"with the kit, {failure.error}."
             return False
-        if failure:
+        if complaint := KITS_COMPLAINT.search(variant.output()[1]):
+            note = f"A process of the target does not use the kit, and says so: {complaint[1]}."
+            self._result.notes.append(note)
+        elif failure:
             self._result.notes.append(f"The kit changes no code, but {failure.error}.")
         return True
 

@@ -41,6 +41,9 @@ def prove(
         while wants_another_pair(
             len(pairs), lambda: _verdict(_change(pairs)) != "inconclusive", time.monotonic() - began
         ):
+            if runs.left_s() < 0:
+                runs.budget.has_run_out = True
+                break
             tell(f"timing pair {len(pairs) + 1}")
             pairs.append(run_pair(partial(timed, runs.plain), partial(timed, with_kit)))
     if not pairs:

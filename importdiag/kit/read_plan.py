@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from importdiag.analysis.storage.uses import FileUse
 from importdiag.kit.mapped_pages import CHUNK, Touched
-from importdiag.kit.secrets import looks_secret
+from importdiag.kit.secrets import SHORTEST_SECRET, looks_secret
+from importdiag.model.file_uses import FileUse
 from importdiag.model.paths import below, is_installed, is_standard
 
 # In bytes: one read, a file that is read whole though only a part may be needed, and all files.
@@ -52,8 +52,11 @@ class Roots:
 
 
 class ReadPlan:
-    def __init__(self, roots: Roots, touched: Touched) -> None:
+    def __init__(self, roots: Roots, touched: Touched, arguments: Iterable[str] = ()) -> None:
+        """No path that may have been made from one of the `arguments` goes into the plan."""
         self._roots, self._touched = roots, touched
+        values = (os.path.basename(word.rpartition("=")[2].rstrip("/")) for word in arguments)
+        self._arguments = {value for value in values if len(value) >= SHORTEST_SECRET}
         self.jobs: list[list[Step]] = []
         self._open_jobs: dict[tuple[int, str], list[Step]] = {}
         self._planned: set[tuple[str, str]] = set()
@@ -75,9 +78,14 @@ class ReadPlan:
         self._add(path, "source")
 
     def add_use(self, use: FileUse) -> None:
-        """A name that is merely asked about may be anything, such as an argument of the program."""
-        is_public = is_installed(use.path) or is_standard(use.path) or use.how == "library"
-        if is_public or (os.path.exists(use.path) and not looks_secret(use.path)):
+        """A name that is merely asked about may be anything, such as a password."""
+        is_of_a_package = is_installed(use.path) or is_standard(use.path) or use.how == "library"
+        exists, rest = os.path.exists(use.path), self._roots.split(use.path)[1]
+        if (is_of_a_package and exists) or (
+            (is_of_a_package or exists)
+            and not any(word in rest for word in self._arguments)
+            and not looks_secret(rest)
+        ):
             if use.how in ("list", "look"):
                 self._add(use.path, use.how)
             else:

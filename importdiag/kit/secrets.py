@@ -8,20 +8,28 @@ import stat
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import takewhile
 
+from importdiag.model.paths import folders_above
 from importdiag.sharing.secret_patterns import LONG_WORD, SECRET_NAME, looks_random, secrets_in
 
 READ_BY_OTHERS = stat.S_IRGRP | stat.S_IROTH
 SHORTEST_SECRET = 4
 
 
-def readers_of(files: Iterable[str]) -> int:
-    """The widest mode that shows none of these files to more people than may read it now."""
-    mode = 0o666
+def not_for_everyone(files: Iterable[str], kit: str) -> str | None:
+    """One of those files, or a folder above it, that keeps out people who could read that kit."""
+    if os.name != "posix":
+        return None
+    seen = set(folders_above(os.path.realpath(kit)))
     for file in files:
-        with suppress(OSError):
-            mode &= os.stat(file).st_mode | ~READ_BY_OTHERS
-    return mode
+        for path in takewhile(lambda it: it not in seen, folders_above(os.path.realpath(file))):
+            seen.add(path)
+            with suppress(OSError):
+                mode = os.stat(path).st_mode
+                if not mode & (stat.S_IXOTH if stat.S_ISDIR(mode) else stat.S_IROTH):
+                    return path
+    return None
 
 
 def looks_secret(text: str) -> bool:
@@ -29,7 +37,7 @@ def looks_secret(text: str) -> bool:
 
 
 def may_hold_a_secret(file: str) -> bool:
-    """For a module that is not installed. It errs towards yes, as that costs only a little time."""
+    """It errs towards yes, as that costs only a little time."""
     try:
         with open(file, "rb") as source, warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -42,13 +50,14 @@ def may_hold_a_secret(file: str) -> bool:
     return any(
         len(text) >= SHORTEST_SECRET and SECRET_NAME.search(name)
         for name, value in named
+        if not isinstance(value, ast.Lambda | ast.Subscript | ast.Call)
         for text in _texts_in(value)
     )
 
 
 def _was_made_private(file: str) -> bool:
     os.umask(mask := os.umask(0o077))
-    return bool(READ_BY_OTHERS & ~mask) and not readers_of([file]) & READ_BY_OTHERS
+    return bool(READ_BY_OTHERS & ~mask) and not os.stat(file).st_mode & READ_BY_OTHERS
 
 
 def _texts_in(tree: ast.AST) -> Iterator[str]:
@@ -68,17 +77,26 @@ def _named_values(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
         pairs = [(node.target, node.value)]
     elif isinstance(node, ast.Dict):
         pairs = zip(node.keys, node.values, strict=True)
+    elif isinstance(node, ast.Tuple) and len(node.elts) == 2:
+        pairs = [(node.elts[0], node.elts[1])]
     elif isinstance(node, ast.Compare):
         pairs = [(node.left, node.comparators[0])]
     elif isinstance(node, ast.arguments):
         positional = zip([*node.posonlyargs, *node.args][::-1], node.defaults[::-1], strict=False)
         pairs = [*positional, *zip(node.kwonlyargs, node.kw_defaults, strict=True)]
     elif isinstance(node, ast.Call):
-        # As in `login("me", "...")` and `environ.get("PASSWORD", "...")`.
+        # As in `set_password("...")` and `environ.get("PASSWORD", "...")`.
         pairs = (
             (name, value)
             for value in node.args
             for name in (node.func, node.args[0])
             if name is not value and isinstance(value, ast.Constant)
         )
-    yield from ((ast.unparse(name), value) for name, value in pairs if name and value)
+    yield from ((_last_name_in(name), value) for name, value in pairs if name and value)
+
+
+def _last_name_in(node: ast.AST) -> str:
+    """Of `session.add`, only `add` says what its argument is."""
+    node = node.slice if isinstance(node, ast.Subscript) else node
+    names = (getattr(node, field, None) for field in ("id", "attr", "arg", "value"))
+    return next((name for name in names if isinstance(name, str)), "")

@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Literal, NamedTuple
 
 from importdiag.model.paths import absolute_path
-from importdiag.model.recording import CompileSpan, ImportSpan, ProcessRecording
+from importdiag.model.recording import CompileSpan, ImportSpan, ProcessRecording, Recording
 
 
 class FileUse(NamedTuple):
@@ -43,23 +43,33 @@ def timed_uses(process: ProcessRecording) -> list[tuple[int, FileUse]]:
     return sorted(((time, use) for use, time in first.items()), key=itemgetter(0))
 
 
+def uses_of(recording: Recording) -> list[FileUse]:
+    """Each distinct use by any process, in the order of first use."""
+    uses = (use for process in recording.processes for use in timed_uses(process))
+    return list(dict.fromkeys(use for _, use in sorted(uses, key=itemgetter(0))))
+
+
 def files_read(process: ProcessRecording, uses: Iterable[tuple[int, FileUse]]) -> Iterator[str]:
     """For a module, that is its bytecode, or its source if it was compiled. For one that a kit
     served, it is neither."""
     spans = (span for span in process.spans if isinstance(span, CompileSpan))
     compiled = {file_of(span.name, process) for span in spans}
-    tag = "".join((process.python_version or "").split(".")[:2])
+    tag = cache_tag(process)
     for _, (path, how, module) in uses:
         if process.kit and process.was_packed(module):
             continue
         if how == "module" and path not in compiled:
-            yield _bytecode_of(path, tag) if path.endswith(".py") else path
+            yield bytecode_of(path, tag) if path.endswith(".py") else path
         elif how not in ("list", "look"):
             yield path
 
 
-def _bytecode_of(source: str, tag: str) -> str:
+def cache_tag(process: ProcessRecording) -> str:
+    return "cpython-" + "".join((process.python_version or "").split(".")[:2])
+
+
+def bytecode_of(source: str, tag: str) -> str:
     """Where Python keeps it by default."""
     slash = "/" if source[0] == "/" else "\\"
     folder, _, name = source.rpartition(slash)
-    return f"{folder}{slash}__pycache__{slash}{name[:-3]}.cpython-{tag}.pyc"
+    return f"{folder}{slash}__pycache__{slash}{name[:-3]}.{tag}.pyc"

@@ -31,6 +31,11 @@ def interpreter_flags(command: Sequence[str]) -> str:
     return _python_options(command)[0]
 
 
+def ignores_python_path(command: Sequence[str]) -> bool:
+    """Or skips `site`, so that no `sitecustomize` of ours is loaded."""
+    return not set("EIS").isdisjoint(interpreter_flags(command))
+
+
 def code_in_command(command: Sequence[str]) -> str | None:
     return _python_options(command)[1].get("c")
 

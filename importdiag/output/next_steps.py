@@ -9,7 +9,7 @@ from importdiag.model.kinds import is_worth_showing
 from importdiag.model.paths import absolute_path, is_console_script, is_standard
 from importdiag.model.report import Process, Report
 from importdiag.model.shell import command_line
-from importdiag.model.target import Target
+from importdiag.model.target import Target, ignores_python_path
 from importdiag.output.text import short_path
 from importdiag.output.verdict import advises_a_kit, is_cached_from_a_network
 
@@ -36,6 +36,8 @@ def next_steps(report: Report) -> list[Step]:
 
 def kit_step(report: Report) -> Step | None:
     if report.experiments or not report.target or report.status != "ok":
+        return None
+    if ignores_python_path(report.target.command):
         return None
     if kit := report.kit:
         # One that could not be used here may be right for another Python.

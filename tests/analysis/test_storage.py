@@ -3,7 +3,7 @@
 import pytest
 from made_up_runs import MadeUpRun, screen_of
 
-from importdiag.analysis.storage.uses import FileUse, uses_of
+from importdiag.model.file_uses import FileUse, uses_of
 from importdiag.model.machine import BytecodeFacts, FileSizes, Machine
 from importdiag.model.recording import CompileSpan, KitRecording, PathUse
 from importdiag.output import markdown

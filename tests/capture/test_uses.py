@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from importdiag.analysis.storage.uses import uses_of
+from importdiag.model.file_uses import uses_of
 
 both_ways = pytest.mark.parametrize("hooks", [(), ("--no-native",)], ids=["hooks", "no-native"])
 

@@ -14,7 +14,7 @@ def test_a_kit_is_made_timed_and_replaced_and_holds_no_secret(kits):
     kits.install("dep.py", "VALUE = 1\n" + "def f(a):\n    return [a + 1]\n" * 1500).chmod(0o640)
     stage.write("settings.py", f"DB_PASSWORD = {SECRET!r}")
     stage.write("tools.py", "KIND = 'plain'")
-    stage.write("app.py", APP + "\nimport os; os.path.exists(sys.argv[1])")
+    stage.write("app.py", APP + "\nimport os; os.path.exists(f'{dep.__file__}.{sys.argv[1]}')")
     kits.folder.mkdir()
     (kits.folder / "modules.pack").write_text("importdiag kit 1 cut off")
     stage.env |= {"API_TOKEN": f"{SECRET}-variable", "PYTHONPATH": str(kits.folder)}
@@ -28,21 +28,35 @@ def test_a_kit_is_made_timed_and_replaced_and_holds_no_secret(kits):
     # Only the recorded run was not contained.
     assert (stage.folder / "runs").read_text() == "x"
     files = [path for path in kits.folder.rglob("*") if path.is_file()]
-    assert len(files) == 3 and not any(SECRET.encode() in path.read_bytes() for path in files)
-    assert not kits.pack.stat().st_mode & stat.S_IROTH
+    assert len(files) == 2 and not any(SECRET.encode() in path.read_bytes() for path in files)
+    assert not kits.pack.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH)
+    assert any("Only you can read" in note and "dep.py" in note for note in made["notes"])
     del stage.env["PYTHONPATH"]
     assert kits.spied("import dep, settings, tools") == ("", ["settings.py"], "")
 
     stage.env["PYTHONPATH"] = str(kits.folder)
     stage.write("tools.py", "KIND = 'other'")
     used = stage.run("app.py", "argument", bytecode=False).report.kit
-    assert (used.folder, used.stale, used.absent) == (str(kits.folder), 1, 1) and used.packed
+    assert (used.folder, used.stale, used.absent) == (str(kits.folder), 1, 0) and used.packed
 
 
-def test_a_target_that_fails_leaves_no_kit(stage):
-    result = stage.tool("kit", "-o", "kit", "--python", stage.python, "-c", "1 / 0")
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [(["-c", "1 / 0"], "ZeroDivisionError"), (["--until", "up", "json"], "before it was ready")],
+)
+def test_a_target_that_fails_leaves_no_kit(stage, words, reason):
+    result = stage.tool("kit", "-o", "kit", "--python", stage.python, *words)
     assert result.code == 3 and "No kit was made" in result.out
-    assert "ZeroDivisionError" in result.out and not (stage.folder / "kit").exists()
+    assert reason in result.out and not (stage.folder / "kit").exists()
+
+
+def test_a_kit_is_for_the_programs_python_and_not_for_a_helpers(kits):
+    helper = "subprocess.run([sys.executable, '-O', '-c', 'import time; time.sleep(0.2)'])"
+    kits.stage.write("app.py", f"import subprocess, sys\n{helper}")
+    words = ["-o", kits.folder, "--budget", "0.001", "--python", kits.stage.python, "app.py"]
+    said = " ".join(kits.stage.tool("kit", *words).out.split())
+    assert "does not use the kit, and says so: it was made with other -O options" in said
+    assert kits.start("-c", "pass").stderr == ""
 
 
 @pytest.mark.parametrize(
@@ -56,9 +70,10 @@ def test_a_target_that_fails_leaves_no_kit(stage):
         (["json", "-o", "-"], "needs the name of a folder"),
         (["json", "-o", f"a{os.pathsep}b"], "PYTHONPATH cannot hold"),
         (["json", "-o", "missing/kit"], "cannot write missing/kit"),
+        (["json", "-o", "kit", "--json", "kit"], "the kit goes there"),
         (["json", "-o", "kit", "--verify", "true"], "--verify is for --lazy"),
         (["json", "-o", "kit", "--json", "app.py"], "will not replace app.py"),
-        (["-o", "kit", "--", "python", "-I", "app.py"], "ignores PYTHONPATH"),
+        (["-o", "kit", "--", "python", "-I", "app.py"], "no kit can reach"),
     ],
 )
 def test_wrong_usage_is_refused_before_anything_runs(tool, tmp_path, words, message):

@@ -12,7 +12,9 @@ from importdiag.timing.timed_run import Timing
 
 def proof_of(*times_with_kit):
     times = iter(times_with_kit * 20)
-    runs = SimpleNamespace(run=lambda run: Timing(run()), plain=SimpleNamespace(run=lambda: 1000))
+    runs = SimpleNamespace(
+        run=lambda run: Timing(run()), plain=SimpleNamespace(run=lambda: 1000), left_s=lambda: 60
+    )
     return prove(runs, SimpleNamespace(run=lambda: next(times)), [], print)
 
 

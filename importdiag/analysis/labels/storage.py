@@ -140,7 +140,7 @@ def _reading_ahead(case: Case, pieces: list[Slice], mount: Mount | None) -> Labe
 def _advice_on_reads(case: Case, mount: Mount) -> str:
     platform = case.recording.machine.platform
     if mount.is_remote or platform == "linux":
-        return "Copy these files to a local disk."
+        return f"Copy what it reads from {mount.point} to a local disk."
     # Only Linux says whether the files were in memory.
     advice = "If a second start is no quicker, suspect a virus scanner or a syncing folder."
     return advice + " A Dev Drive is scanned in the background." * (platform == "win32")

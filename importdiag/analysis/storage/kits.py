@@ -6,6 +6,7 @@ from collections import Counter
 
 from importdiag.model.recording import Recording
 from importdiag.model.storage import KitUse
+from importdiag.model.target import ignores_python_path
 
 
 def kit_use_of(recording: Recording) -> KitUse | None:
@@ -24,6 +25,7 @@ def kit_use_of(recording: Recording) -> KitUse | None:
 def kit_advice(recording: Recording, benefit: str) -> str:
     """Empty if this run has a good kit already, or is none that a kit could be made from."""
     use = kit_use_of(recording)
-    if recording.status != "ok" or not recording.machine.sizes or (use and not use.needs_making):
+    is_possible = recording.status == "ok" and not ignores_python_path(recording.target.command)
+    if not (is_possible and recording.machine.sizes) or (use and not use.needs_making):
         return ""
     return f"{'Make the kit again' if use else 'Make a kit'}: it {benefit}."

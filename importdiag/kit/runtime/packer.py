@@ -29,18 +29,18 @@ SUFFIXES = [suffix for _, suffixes in LOADERS for suffix in suffixes]
 
 
 class Stamps:
-    def __init__(self, paths: "list[str]") -> None:
-        """An image that is built to be reproducible gives its new files one date, build after
-        build, and none a later one. No stamp with that date tells anything."""
-        dates = [os.stat(path).st_ctime_ns for path in paths]
-        self._fixed_date = max((date for date in dates if not date % SECOND), default=None)
+    def __init__(self, servers: "list[int]") -> None:
+        """`servers` are the devices of the file systems that a server keeps."""
+        self._servers = servers
 
     def trusted(self, path: str) -> "Any":
-        """None for what has just changed, as another change could still get the same date."""
+        """None for what has just changed, as another change could still get the same date. Dates
+        in whole seconds are a server's, or an image's, which may get the same in every build."""
         status = os.stat(path)
-        tick = SECOND // 20 if status.st_ctime_ns % SECOND else 2 * SECOND
-        is_settled = time.time_ns() - status.st_ctime_ns > tick
-        return stamp_of(status) if is_settled and status.st_ctime_ns != self._fixed_date else None
+        is_fine = bool(status.st_ctime_ns % SECOND)
+        is_settled = time.time_ns() - status.st_ctime_ns > (SECOND // 20 if is_fine else 2 * SECOND)
+        is_real = is_fine or status.st_dev in self._servers
+        return stamp_of(status) if is_settled and is_real else None
 
     def source(self, path: str) -> "tuple[bytes, Any]":
         """The stamp comes first, so an edit in between makes it stale and not wrong."""
@@ -55,10 +55,8 @@ def compiled(name: str, path: str, content: bytes) -> "Any":
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
         code = compile(content, path, "exec", dont_inherit=True)
-        if not os.path.exists(util.cache_from_source(path)):
-            return None if warned else code
-        del warned[:]
-        cached = machinery.SourceFileLoader(name, path).get_code(name)
+        has_cache = os.path.exists(util.cache_from_source(path))
+        cached = machinery.SourceFileLoader(name, path).get_code(name) if has_cache else code
     return code if cached == code and not warned else None
 
 
@@ -137,7 +135,7 @@ def runtime(parts: "list[str]") -> "list[Any]":
 
 
 def write_pack(pack: "IO[bytes]", order: "dict[str, Any]") -> "list[str]":
-    stamps, roots = Stamps(list(order["origins"].values())), order["roots"]
+    stamps, roots = Stamps(order["servers"]), order["roots"]
     pack.seek(HEADER_BYTES)
     modules = write_modules(pack, order, stamps)
     edited = {name: compiled_edit(*edit) for name, edit in order["edited"].items()}
@@ -145,6 +143,7 @@ def write_pack(pack: "IO[bytes]", order: "dict[str, Any]") -> "list[str]":
     index_at = pack.tell()
     index = {
         "modules": modules,
+        "left_out": frozenset(order["origins"]).difference(modules),
         "places": places_of(order, stamps),
         "suffixes": SUFFIXES,
         "edited": {name: marshal.dumps(code) for name, code in edited.items()},
@@ -164,17 +163,12 @@ def write_pack(pack: "IO[bytes]", order: "dict[str, Any]") -> "list[str]":
 
 
 def main() -> None:
-    import py_compile
-
     with open(sys.argv[1], encoding="utf-8") as file:
         order = json.load(file)
     with open(order["pack"], "wb") as pack:
         left_out = write_pack(pack, order)
         pack.flush()
         os.fsync(pack.fileno())
-    # A copy of the kit has other dates, so this bytecode is checked by its source's hash.
-    by_hash = py_compile.PycInvalidationMode.CHECKED_HASH
-    py_compile.compile(order["hook"], dfile="sitecustomize.py", invalidation_mode=by_hash)
     json.dump(left_out, sys.stdout)
 
 

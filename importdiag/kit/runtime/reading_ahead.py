@@ -102,11 +102,12 @@ def read_ahead(roots: "list[str]", jobs: bytes) -> None:
 
 def read_ahead_apart(roots: "list[str]", jobs: bytes) -> None:
     """In a grandchild, which the program cannot wait for, and whose threads are not its own."""
+    leaves_orphan = not is_under_a_first_python()
     ours, theirs = os.pipe()
     try:
         if not (child := os.fork()):
             try:
-                if helper := os.fork():
+                if helper := leaves_orphan and os.fork():
                     os.write(theirs, b"%d" % helper)
                 else:
                     # Whoever reads the program's output waits for every holder of that pipe.
@@ -116,11 +117,28 @@ def read_ahead_apart(roots: "list[str]", jobs: bytes) -> None:
                 os._exit(0)
         wait_if_ours(child)
         os.set_blocking(ours, False)
-        # An orphan comes back to a container's first process, which then waits for it here.
-        wait_if_ours(int(os.read(ours, 20)))
+        if leaves_orphan:
+            # It comes back to a process that adopts orphans, which then waits for it here.
+            wait_if_ours(int(os.read(ours, 20)))
     finally:
         os.close(ours)
         os.close(theirs)
+
+
+def is_under_a_first_python() -> bool:
+    """A container's first process adopts every orphan, and may take one for its worker."""
+    try:
+        return os.getppid() <= 1 or "python" in os.readlink("/proc/1/exe")
+    except OSError:
+        return False
+
+
+def can_fork() -> bool:
+    """Not beside a thread that a .pth file has started, nor in a sub-interpreter. Before 3.12, that
+    is known by having no signals."""
+    threads = builtin("_thread")
+    is_main = "_signal" in sys.modules and getattr(threads, "_is_main_interpreter", lambda: 1)()
+    return bool(hasattr(os, "fork") and is_main and not threads._count())
 
 
 def wait_if_ours(pid: int) -> None:
@@ -135,10 +153,8 @@ def read_ahead_if_cold(pack: str, index: "dict[str, Any]", tell: "Any") -> None:
     if not is_cold(roots, index["samples"]):
         return
     tell("reading-ahead", "")
-    try:
-        # A fork is not safe beside a thread that a .pth file has started.
-        can_fork = hasattr(os, "fork") and not builtin("_thread")._count()
-        (read_ahead_apart if can_fork else read_ahead)(roots, index["jobs"])
+    try:  # noqa: SIM105
+        (read_ahead_apart if can_fork() else read_ahead)(roots, index["jobs"])
     except (OSError, RuntimeError):
         pass  # At a limit on processes, the start is only slower.
     tell("read-ahead", "")

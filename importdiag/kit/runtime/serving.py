@@ -29,7 +29,7 @@ class Pack:
     """No descriptor is kept, as the program may count them, or close them all."""
 
     def __init__(self, path: str, header: bytes, give_up: "Callable[[str], None]") -> None:
-        self._path, self._header, self._give_up = path, header, give_up
+        self._path, self.header, self._give_up = path, header, give_up
         # One value, as several threads may import.
         self._window = 0, memoryview(b"")
         self._is_usable = True
@@ -48,7 +48,7 @@ class Pack:
             if source_hash(0, data) == checksum:
                 return data
             # A kit that is made anew while a job runs is no fault.
-            is_replaced = self._read(0, len(self._header)) != self._header
+            is_replaced = self._read(0, len(self.header)) != self.header
             problem = "" if is_replaced else "modules.pack is damaged"
         except OSError as error:
             problem = f"modules.pack cannot be read ({error.strerror})"
@@ -75,6 +75,7 @@ class PackedCode:
 
     def __init__(self, pack: Pack, index: "dict[str, Any]", tell: "Any") -> None:
         self._pack, self._index, self._tell = pack, index, tell
+        self.kit_header = pack.header
         self._modules, self._edited = index["modules"], index["edited"]
         self._usual_steps, self._edits_hold = loading_steps(), False
 
@@ -92,7 +93,9 @@ class PackedCode:
             return None
         entry = self._modules.get(name)
         if entry is None or not is_unchanged(path, entry[0]):
-            self._tell("stale" if entry else "absent", name)
+            # Making the kit again would not bring in what was left out on purpose.
+            if name not in self._index["left_out"]:
+                self._tell("stale" if entry else "absent", name)
             return None
         data = (self._edited and self._edit_of(name)) or self._pack.read(*entry[1:])
         if not data:
@@ -118,23 +121,25 @@ class Request:
     """Stands for a loader's bound `get_code`. The source is checked only as it is called."""
 
     def __init__(self, packed: PackedCode, loader: "Any", plain: "Any") -> None:
-        self._packed, self._loader, self._plain = packed, loader, plain
+        self._packed, self._loader, self.__wrapped__ = packed, loader, plain
 
     def __getattr__(self, name: str) -> "Any":
-        return getattr(object.__getattribute__(self, "_plain"), name)
+        return getattr(object.__getattribute__(self, "__wrapped__"), name)
 
     @property
     def __call__(self) -> "Any":
-        code, name, plain = self._packed.code_for(self._loader), self._loader.name, self._plain
+        code, name, plain = self._packed.code_for(self._loader), self._loader.name, self.__wrapped__
         if code is None:
             return plain
         return lambda fullname: code if fullname == name else plain(fullname)
 
 
 def serve(path: str, header: bytes, index: "dict[str, Any]", tell: "Any", give_up: "Any") -> None:
-    if hasattr(vars(source_loader).get("get_code"), "code_for"):
-        give_up("another kit comes first on PYTHONPATH")
+    if earlier := getattr(vars(source_loader).get("get_code"), "kit_header", None):
+        if earlier != header:
+            give_up("another kit comes first on PYTHONPATH")
         return
+    tell = tell or (lambda what, subject: None)
     tell("start", path[: -len("/modules.pack")])
     files = (getattr(getattr(it, "__code__", None), "co_filename", "") for it in loading_steps())
     if all(file == "<frozen importlib._bootstrap_external>" for file in files):

@@ -13,10 +13,11 @@ def start(folder):  # type: (str) -> None
     external = sys.modules.get("_frozen_importlib_external")
     watcher = external and vars(external.SourceLoader).get("get_code")
     # importdiag's probe has this, and counts what it is told.
-    tell = getattr(watcher, "on_kit", None) or (lambda what, subject: None)
+    tell = getattr(watcher, "on_kit", None)
 
     def give_up(why):  # type: (str) -> None
-        tell("off", why)
+        if tell:
+            tell("off", why)
         try:  # noqa: SIM105
             sys.stderr.write(
                 "importdiag: starting without the kit in " + folder + ": " + why + "\n"

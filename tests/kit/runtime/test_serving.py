@@ -1,7 +1,10 @@
 import os
 import random
+import runpy
 import shutil
 import sys
+import time
+from types import SimpleNamespace
 
 import pytest
 from interpreters import interpreters
@@ -9,6 +12,7 @@ from stage import FIXTURES
 
 from importdiag.kit.folder import install, is_kit
 from importdiag.kit.lazy.deferrals import Deferrals, EditedSource
+from importdiag.kit.packing import RUNTIME
 
 NOSY = """
 import importlib, inspect, os, pkgutil, re, sys, traceback, warnings
@@ -74,6 +78,21 @@ def test_an_edit_is_seen_though_it_keeps_the_size_and_the_date(small):
     assert small.spied(SHOW) == ("new same", ["part.py"], "")
 
 
+@pytest.mark.parametrize(
+    ("ago_s", "servers", "is_trusted"),
+    [(9.5, [], True), (-99.5, [], False), (9, [], False), (9, [7], True), (-99, [7], False)],
+)
+def test_a_stamp_is_not_kept_if_another_content_could_get_it(
+    monkeypatch, ago_s, servers, is_trusted
+):
+    date = int(time.time()) * 10**9 - int(ago_s * 10**9)
+    status = SimpleNamespace(st_dev=7, st_ino=1, st_size=1, st_mtime_ns=date, st_ctime_ns=date)
+    stamps = runpy.run_path(str(RUNTIME / "packer.py"))["Stamps"](servers)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "stat", lambda path: status)
+        assert bool(stamps.trusted("module.py")) == is_trusted
+
+
 def test_what_would_be_found_first_still_is(small):
     small.install("dep/part/__init__.py", "VALUE = 'package'")
     assert small.spied(SHOW)[0] == "package same"
@@ -83,6 +102,12 @@ def test_what_would_be_found_first_still_is(small):
     for name, text in {"__init__": "", "part": "VALUE = 'own'", "other": "VALUE = 'too'"}.items():
         small.stage.write(f"dep/{name}.py", text)
     assert small.spied(SHOW)[0] == "own too"
+
+
+def test_a_tracer_sees_no_file_of_the_kit(small):
+    tracing = "sys.settrace(lambda frame, *_: print(frame.f_code.co_filename))\n"
+    printed = small.spied(tracing + SHOW)[0]
+    assert str(small.part) in printed and str(small.folder) not in printed
 
 
 def test_a_submodule_is_found_without_a_listing(small):
@@ -178,5 +203,5 @@ def test_the_sample_of_format_1_serves_its_modules_and_can_be_replaced(small, tm
     small.folder, code = sample / "kit", "sys.path.insert(0, 'sample'); import greeting.words"
     assert small.spied(code, python=python) == ("hello", [], "")
     assert is_kit(small.folder)
-    install(made, small.folder, 0o666)
+    install(made, small.folder)
     assert small.spied(SHOW) == ("old same", [], "")
