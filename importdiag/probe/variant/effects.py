@@ -120,8 +120,9 @@ class Observer:
             body.entry = outer.entry
         if body.name in self._suspects:
             body.entry, body.reach = body, set(self._suspects[body.name])
-        is_apart = self._is_apart(body) and not self._has_only_imported(outer, body)
-        self._compare(outer, self._depth_for(outer) if is_apart else PROCESS)
+        depth = self._depth_for(outer) if self._is_apart(body) else PROCESS
+        is_idle = depth == ALL and self._has_only_imported(outer, body)
+        self._compare(outer, ITSELF if is_idle else depth)
         stack.append(body)
         # Own code cannot see the tables of a package that it never imports.
         if not is_foreign or body.package in self._named:
@@ -147,7 +148,7 @@ class Observer:
         return body.reach is not None or (outer.reach is not None and not body.is_standard)
 
     def _has_only_imported(self, outer: Body, body: Body) -> bool:
-        """Since a suspect's tables were last compared. That halves the comparisons."""
+        """Since a suspect's tables were last compared. Only its own can have changed then."""
         frame: Any = sys._getframe(2)
         while frame and frame.f_code.co_filename.startswith("<frozen imp"):
             frame = frame.f_back
@@ -252,7 +253,7 @@ class Observer:
 
     def _compare_tables(self, body: Body, depth: int) -> int:
         """Returns how many entries it compared."""
-        shelves = [it for it in self._tables.shelves if it.home.is_own or depth == ALL]
+        shelves = [it for it in self._tables.shelves if it.home.is_own or depth != OWN]
         shelves = [it for it in shelves if it.home is body] if depth == ITSELF else shelves
         if body.reach is not None:
             shelves = [it for it in shelves if it.home.package in body.reach]

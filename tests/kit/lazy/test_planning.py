@@ -49,6 +49,7 @@ SDK = {
         from sdk.operators import Add
         from sdk.extras import extra
         import sdk.quiet
+        from sdk.kinds import Used
         from sdk.implied import unused
         def name():
             return implied.__name__
@@ -73,6 +74,9 @@ SDK = {
     "sdk/extras.py": SLOW + "from shapes.table import names\nfrom shapes.round import Round\n"
     "def extra(): return names, Round",
     "sdk/quiet.py": SLOW,
+    "sdk/kinds/__init__.py": "from .used import Used\nfrom .spare import Spare",
+    "sdk/kinds/used.py": "class Used: pass",
+    "sdk/kinds/spare.py": SLOW + "class Spare: pass",
     "sdk/implied.py": SLOW + "unused = 0",
     "shapes/__init__.py": "",
     "shapes/table.py": SLOW + "names = []",
@@ -86,9 +90,16 @@ SDK = {
 
 def test_unused_imports_wait_and_effects_stay(edge_stage):
     install(edge_stage, SDK)
-    edge_stage.write("app.py", "import sdk\nsdk.often()\nfrom sdk.extras import extra")
+    edge_stage.write("app.py", "import sdk\nsdk.often()\nfrom sdk.extras import extra\nsdk.Used")
     deferrals, _ = planned(edge_stage)
-    assert deferrals.avoided == {"solver", "tuned", "shapes", "shapes.table", "shapes.round"}
+    assert deferrals.avoided == {
+        "solver",
+        "tuned",
+        "shapes",
+        "shapes.table",
+        "shapes.round",
+        "sdk.kinds.spare",
+    }
     reasons = {it.module: it.reason for it in deferrals.kept}
     assert "registers something in sdk.table.TABLE" in reasons["sdk.operators"]
     assert "only for its effect" in reasons["sdk.quiet"]
