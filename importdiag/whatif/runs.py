@@ -14,7 +14,7 @@ from pathlib import Path
 from importdiag.capture.launch.plan import importing_at_once, plain_arguments
 from importdiag.capture.launch.signals import CaughtSignals
 from importdiag.containment.sandbox import Containment
-from importdiag.fixes.change import Change
+from importdiag.fixes.change import Change, Edit
 from importdiag.fixes.source import Sources
 from importdiag.model.dataclass import dataclass
 from importdiag.model.paths import absolute_path, is_python_program
@@ -78,6 +78,8 @@ class Runs:
         self.python = report.python.path or "python" if target.command else self.arguments[0]
         self.sources = Sources(self.python)
         self.usual_s = report.wall_ms / 1000
+        # Made in every changed run, to hide a difference that the change is meant to make.
+        self.masking_edits: list[Edit] = []
         self._containment: Containment | None = None
         self.plain = self.variant(Change(), is_unchanged=True)
 
@@ -112,7 +114,7 @@ class Runs:
             change = replace(change, statement=statement)
         # Names of one length, as a target may print its environment in columns.
         home = self.folder / f"variant{next(self._numbers):04}"
-        edited = self.sources.edited(change.edits)
+        edited = self.sources.edited([*change.edits, *(() if is_unchanged else self.masking_edits)])
         sandbox = self._containment.sandbox(is_unchanged) if self._containment else None
         return Variant(change, edited, self.arguments, self.settings, home, sandbox, self._shape)
 
