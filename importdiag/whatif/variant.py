@@ -233,7 +233,7 @@ class Variant:
         at_once, in_forks = ([], parts) if self._shape.loads_in_forks else (parts, [])
         plan = {
             "parts_in_forks": list(in_forks),
-            "parts": [*at_once, *["edited"] * bool(self.copies), *["hidden"] * bool(hidden)],
+            "parts": [*at_once, *["hidden"] * bool(hidden)],
             "workspace": (os.path.join(workspace, ""), os.path.join(workspace.resolve(), "")),
             "hidden": [str(Path(path).parent.resolve() / Path(path).name) for path in hidden],
             "copies": self.copies,

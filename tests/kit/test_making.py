@@ -85,3 +85,16 @@ def test_wrong_usage_is_refused_before_anything_runs(tool, tmp_path, words, mess
     assert result.code == 2 and message in result.err
     assert {*tmp_path.rglob("*")} == {*files, tmp_path / "hooks"}
     assert {file.read_text() for file in files} == {"importdiag kit 1"}
+
+
+def test_a_lazy_kit_defers_inside_a_dependency_and_a_later_use_works(kits):
+    kits.install("bulky.py", "import time\ntime.sleep(0.05)\nVALUE = 42")
+    kits.install("sdk.py", "import bulky\ndef rarely():\n    return bulky.VALUE")
+    printing = """print(f"{'bulky' in sys.modules}", sys.argv[1:] and sdk.rarely())"""
+    kits.stage.write("app.py", f"import sys, sdk\n{printing}")
+    words = ["--lazy", "-o", kits.folder, "--python", kits.stage.python, "--json", "-", "app.py"]
+    result = kits.stage.tool("kit", *words)
+    made = json.loads(result.out)
+    assert [(it["module"], it["line"]) for it in made["deferred"]] == [("bulky", 1)], result.err
+    assert "sdk.py:1" in result.err and "which will differ" in result.err
+    assert kits.start().stdout == "False []\n" and kits.start("app.py", "x").stdout == "False 42\n"

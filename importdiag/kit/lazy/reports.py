@@ -7,11 +7,14 @@ left as it is, and what follows from it counts as a difference.
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Collection, Iterator
 
 from importdiag.fixes.change import Edit
 from importdiag.fixes.project import Project
-from importdiag.fixes.source import Sources
+from importdiag.fixes.source import Source, Sources
+
+WHOLE_TEST = re.compile(r"""['"][\w.]+['"] +(not +)?in +sys\.modules""")
 
 
 def with_old_answers(project: Project, sources: Sources, avoided: Collection[str]) -> list[Edit]:
@@ -23,12 +26,17 @@ def with_old_answers(project: Project, sources: Sources, avoided: Collection[str
                     left=ast.Constant(value=str(module)),
                     ops=[ast.In() | ast.NotIn() as test],
                     comparators=[ast.Attribute(value=ast.Name(id="sys"), attr="modules")],
-                ) if module in avoided and node.lineno == node.end_lineno:
+                ) if module in avoided and _is_at_its_place(source, node):
                     edits.append(source.replacing(node, str(isinstance(test, ast.In))))
     return edits
 
 
-def _printed(tree: ast.Module) -> Iterator[ast.expr]:
+def _is_at_its_place(source: Source, node: ast.expr) -> bool:
+    """Before 3.12, the parser may misplace what is in an f-string."""
+    return bool(WHOLE_TEST.fullmatch(source.text_of(node)))
+
+
+def _printed(tree: ast.Module) -> Iterator[ast.AST]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "print":
-            yield from node.args
+            yield from (part for argument in node.args for part in ast.walk(argument))

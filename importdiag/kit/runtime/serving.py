@@ -66,7 +66,7 @@ class Pack:
 def loading_steps() -> "tuple[Any, ...]":
     """Whoever replaces one of these has something other than the source in mind."""
     loader = source_loader
-    return loader.get_code, loader.get_data, loader.path_stats, loader.source_to_code
+    return external.SourceLoader.get_code, loader.get_data, loader.path_stats, loader.source_to_code
 
 
 class PackedCode:
@@ -141,7 +141,8 @@ def serve(path: str, header: bytes, index: "dict[str, Any]", tell: "Any", give_u
         return
     tell = tell or (lambda what, subject: None)
     tell("start", path[: -len("/modules.pack")])
-    files = (getattr(getattr(it, "__code__", None), "co_filename", "") for it in loading_steps())
+    steps = source_loader.get_code, *loading_steps()
+    files = (getattr(getattr(it, "__code__", None), "co_filename", "") for it in steps)
     if all(file == "<frozen importlib._bootstrap_external>" for file in files):
         source_loader.get_code = PackedCode(Pack(path, header, give_up), index, tell)
     skip_listings(index)

@@ -11,11 +11,12 @@ if TYPE_CHECKING:
 
 def start(home: str, plan: "dict[str, Any]") -> None:
     loader = sys.modules["_frozen_importlib_external"].SourceFileLoader
-    get_code, copies = loader.get_code, plan["copies"]
+    # A kit's acts only as it is bound to a loader.
+    get_code, copies = vars(loader).get("get_code", loader.get_code), plan["copies"]
 
     def get_edited_code(self: "Any", name: str) -> "Any":
         # The edited file would be as slow to read or compile as the real one, so that is paid for.
-        code = get_code(self, name)
+        code = get_code.__get__(self, type(self))(name)
         copy = copies.get(os.path.abspath(self.path))
         if copy is None:
             return code

@@ -88,7 +88,12 @@ if sys.version_info[:2] >= (3, 8):  # noqa: UP036
     if plan["parts_in_forks"]:
         os.register_at_fork(after_in_child=lambda: start_parts(home, plan, plan["parts_in_forks"]))
 
-if "sitecustomize.py" not in skipped:
-    # If this one shadows no other, `site` gets the ImportError that it expects.
-    this_module = sys.modules.pop("sitecustomize")
-    __import__("sitecustomize")
+try:
+    if "sitecustomize.py" not in skipped:
+        # If this one shadows no other, `site` gets the ImportError that it expects.
+        this_module = sys.modules.pop("sitecustomize")
+        __import__("sitecustomize")
+finally:
+    # A kit would stand aside if it found this part in its place.
+    if sys.version_info[:2] >= (3, 8) and plan["copies"]:
+        start_parts(home, plan, ["edited"])

@@ -205,3 +205,12 @@ def test_the_sample_of_format_1_serves_its_modules_and_can_be_replaced(small, tm
     assert is_kit(small.folder)
     install(made, small.folder)
     assert small.spied(SHOW) == ("old same", [], "")
+
+
+def test_a_hook_that_wraps_the_kit_is_still_served(small):
+    wrapping = """
+from importlib.machinery import SourceFileLoader as Loader
+inner = vars(Loader)["get_code"]
+Loader.get_code = lambda self, name: inner.__get__(self, Loader)(name)
+"""
+    assert small.spied(wrapping + SHOW) == ("old same", [], "")
