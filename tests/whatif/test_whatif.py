@@ -525,7 +525,7 @@ def test_a_module_that_serves_while_it_is_imported_gets_a_patch(stage, whatif_ti
 
 
 def test_a_use_that_a_paused_trace_misses_is_found_by_trying(stage, whatif_timed_by, monkeypatch):
-    monkeypatch.setattr("importdiag.whatif.experimenting.MOST_CALLS", 5000)
+    monkeypatch.setattr("importdiag.whatif.containing.MOST_CALLS", 5000)
     stage.write("heavy.py", HEAVY)
     stage.write("late.py", HEAVY)
     busy = "def step(): pass\nfor _ in range(6000): step()\ndef end(): return late.VALUE\nend()"
