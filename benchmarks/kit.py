@@ -42,6 +42,12 @@ STACKS = {
         "name = 'distilbert/distilbert-base-uncased-finetuned-sst-2-english'\n"
         "print(pipeline('sentiment-analysis', model=name)('A quick start')[0]['label'])",
     ),
+    "embeddings": (
+        "torch==2.13.0 sentence-transformers",
+        "from sentence_transformers import SentenceTransformer\n"
+        "model = SentenceTransformer('sentence-transformers/all-MiniLM-L6-v2')\n"
+        "print(model.encode('A quick start').shape)",
+    ),
 }
 PARTS = ("slow", "together", "others", "warm", "lazy")
 TOGETHER = 8

@@ -4,6 +4,7 @@ storage. Nothing is installed or edited."""
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 
 from importdiag.cli import destinations, exit_codes, target_options
@@ -66,6 +67,8 @@ def execute(options: argparse.Namespace) -> int:
         raise UsageError(f"say where the kit goes with -o FOLDER{hint}")
     if options.verify is not None and not options.lazy:
         raise UsageError("--verify is for --lazy: without that, a kit changes no code")
+    if re.search(r"PYTHONPATH=(?!\S*[$%]\{?PYTHONPATH)", options.verify or ""):
+        raise UsageError("--verify would not see the edits: set PYTHONPATH outside its command")
     target_options.check_budget_and_verify(options)
     files = destinations.checked(destinations.given(options, FORMATS, "kit "), options)
     folder = require_replaceable(options.output, files.values())

@@ -70,6 +70,7 @@ def test_a_kit_is_for_the_programs_python_and_not_for_a_helpers(kits):
         (["json", "-o", "-"], "needs the name of a folder"),
         (["json", "-o", f"a{os.pathsep}b"], "PYTHONPATH cannot hold"),
         (["json", "-o", "missing/kit"], "cannot write missing/kit"),
+        (["json", "-o", "k", "--lazy", "--verify", "PYTHONPATH=. pytest"], "not see the edits"),
         (["json", "-o", "kit", "--json", "kit"], "the kit goes there"),
         (["json", "-o", "kit", "--verify", "true"], "--verify is for --lazy"),
         (["json", "-o", "kit", "--json", "app.py"], "will not replace app.py"),

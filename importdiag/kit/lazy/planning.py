@@ -69,7 +69,7 @@ class _Planning:
     def deferrals(self) -> Deferrals:
         runs, notes = self._runs, self._runs.report.notes
         if not self._unused:
-            raise Obstacle("this run uses all that its dependencies import")
+            raise Obstacle("no module that a dependency imports for itself goes unused")
         self._tell("observing what the unused imports change")
         observed = observe_effects(runs, self._project, self._needs, self._unused)
         missing = Missing(self._hazards, self._needs, self._dependencies, observed, self._unused)

@@ -13,6 +13,28 @@ class Namespace:
     pass
 
 
+# By module: who has deferred taking a name from it, and as which name.
+waiting: "dict[str, list[tuple[LazyNames, str]]]" = {}
+
+
+def hand_over(module: str) -> None:
+    """A name is taken as soon as its module has it, and so before anybody can patch it."""
+    for lazy, name in list(waiting.get(module, ())):
+        lazy.take(name)
+
+
+class EndOfLoading:
+    """Python sets this attribute of a spec as its module has loaded. Reading it runs no code."""
+
+    def __set__(self, spec: "Any", is_loading: bool) -> None:
+        vars(spec)["_initializing"] = is_loading
+        if not is_loading:
+            hand_over(spec.name)
+
+    def __bool__(self) -> bool:
+        return False
+
+
 class LazyNames:
     def __init__(self, names: "dict[str, Any]", submodules: "tuple[str, ...]") -> None:
         self._names, self._submodules = names, submodules
@@ -66,6 +88,20 @@ class LazyNames:
             self.load(*later)
         elif not (is_top and self._names.get(name) is sys.modules.get(name)):
             self._names.pop(name, None)
+            if attribute and not later:
+                waiting.setdefault(module, []).append((self, name))
+                specs: Any = sys.modules["_frozen_importlib"].ModuleSpec
+                if "_initializing" not in vars(specs):
+                    specs._initializing = EndOfLoading()
+
+    def take(self, name: str) -> None:
+        """It imports nothing."""
+        module, attribute, _ = self._imports[name][-1]
+        theirs = getattr(sys.modules.get(module), "__dict__", {})
+        is_loading = getattr(theirs.get("__spec__"), "_initializing", False)
+        if attribute in theirs and not (name in self._names or self._later[name] or is_loading):
+            self._names[name] = theirs[attribute]
+            hand_over(self._names["__name__"])
 
     def load(self, *modules: str) -> None:
         for module in modules:
@@ -106,6 +142,7 @@ class LazyNames:
                     value = self._imported(*each)
                 value = self._names.setdefault(name, value)
                 self.load(*self._later.get(name, ()))
+                hand_over(package)
             except AttributeError as error:
                 # It would pass for a missing attribute.
                 raise ImportError(f"the deferred import of {name} in {package} failed") from error

@@ -68,6 +68,11 @@ def attributes_of(thing: "Any") -> "Any":
     return names if type(names) is dict else None
 
 
+def has_a_table(function: "Any") -> bool:
+    """As a decorator does that keeps its registry in an attribute."""
+    return any(issubclass(type(it), (dict, list, set)) for it in function.__dict__.values())
+
+
 class Address:
     """Stands for an object in a list, and is equal to it."""
 
@@ -265,7 +270,7 @@ class Tables:
             kind = type(value)
             if kind is str or identity(value) in seen or not self._kind_of(kind).walk:
                 continue
-            if kind is FUNCTION and not (home.is_own or value.__closure__):
+            if kind is FUNCTION and not (home.is_own or value.__closure__ or has_a_table(value)):
                 continue
             if table.of is None or type(key) is not str:
                 found.append((value, table.path, table.is_private))
@@ -289,7 +294,7 @@ class Tables:
                     continue
                 self._on_definition(thing)
             if kind.walk == "function":
-                names = attributes_of(thing) if home.is_own else None
+                names = attributes_of(thing) if home.is_own or has_a_table(thing) else None
                 held = (*(thing.__closure__ or ()), *(thing.__defaults__ or ()))
                 waiting += [(it, path, True) for it in held]
             elif kind.walk == "holder":

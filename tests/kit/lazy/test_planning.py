@@ -136,3 +136,35 @@ def test_tests_that_fail_or_try_nothing_are_pointed_out(own_stage):
     assert "never imported an edited file" in planned(own_stage, "exit 0")[1][-1]
     with pytest.raises(UsageError, match="--verify fails"):
         planned(own_stage, "exit 1")
+
+
+def test_what_no_comparison_of_tables_shows_stays_and_a_patch_is_not_kept(own_stage):
+    bodies = {
+        "codec": "import codecs\ncodecs.register(lambda name: None)",
+        "digits": "import decimal\ndecimal.getcontext().prec = 5",
+        "alias": "import sys\nsys.modules['old_name'] = sys",
+        "plugin": "from core import register\n@register\nclass Png: pass",
+        "mode": "import os\nMODE = os.environ.get('MODE')",
+        "copied": "",
+        "limit": "import core\ncore.LIMIT = 2",
+        "level": "import logging\nlogging.getLogger('another').setLevel(5)",
+        "harmless": "import copyreg\nclass Own: pass\ncopyreg.pickle(Own, print)",
+    }
+    files = {f"{name}.py": f"{SLOW}{body}\ndef go(): return 1" for name, body in bodies.items()}
+    files["core.py"] = "def register(kind):\n    register.all.append(kind)\nregister.all = []"
+    files["core.py"] += "\nLIMIT = 1"
+    files["sdk.py"] = "import core\ncore.register\n" + "".join(
+        f"from {name} import go as {name}\ndef use_{name}(): return {name}()\n" for name in bodies
+    )
+    files["offering.py"] = """
+        import sys
+        for name in list(sys.modules):
+            if name.startswith("copied"):
+                sys.modules[f"{__name__}.{name}"] = sys.modules[name]
+    """
+    install(own_stage, files)
+    own_stage.write("app.py", "import os, sdk, offering\nos.environ['MODE']='b'")
+    deferrals, _ = planned(own_stage)
+    assert deferrals.avoided & set(bodies) == {"harmless"}
+    code = "import sdk, harmless; harmless.go = lambda: 'patched'; print(sdk.use_harmless())"
+    assert output_with(own_stage, deferrals, code) == ["1"]

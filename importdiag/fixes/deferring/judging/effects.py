@@ -63,7 +63,8 @@ ONLY_WITH = {
     "new logger": r"(?s)\A(?!.*disable_existing_loggers).*(dict|file)Config\(",
 }
 SETS_A_VARIABLE = re.compile(
-    r"""environ\[(?:['"](\w+)['"]|.*)\] = |environ\.(?:setdefault|update|pop)\((?:['"](\w+))?|"""
+    r"""environ\[(?:['"](\w+)['"]|.*)\] *=(?!=)|"""
+    r"""environ\.(?:setdefault|update|pop)\((?:['"](\w+))?|"""
     r"load_dotenv\("
 )
 HANDED_ON = re.compile(r"\((?<!issubclass\()(?:\w+\.)*(_*[A-Z]\w*)[,)]")
